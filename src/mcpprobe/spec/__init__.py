@@ -1,0 +1,1 @@
+"""Private. What the specification defines: revisions, levels, codes and keys."""

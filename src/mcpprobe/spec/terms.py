@@ -1,0 +1,48 @@
+"""The vocabulary shared by probes, records and reports."""
+
+from enum import StrEnum
+
+
+class Level(StrEnum):
+    MUST = "MUST"
+    SHOULD = "SHOULD"
+    MAY = "MAY"
+
+
+class Scope(StrEnum):
+    CORE = "core"
+    EXTENSION = "extension"
+    HOST = "host"
+
+
+class Transport(StrEnum):
+    STDIO = "stdio"
+    HTTP = "http"
+    SSE = "sse"
+
+    @property
+    def label(self) -> str:
+        return {"stdio": "stdio", "http": "Streamable HTTP", "sse": "HTTP+SSE"}[self.value]
+
+
+class Status(StrEnum):
+    SUPPORTED = "SUPPORTED"
+    PARTIALLY_SUPPORTED = "PARTIALLY_SUPPORTED"
+    NOT_SUPPORTED = "NOT_SUPPORTED"
+    DEGRADED = "DEGRADED"
+    AUTH_REQUIRED = "AUTH_REQUIRED"
+    NOT_TESTED = "NOT_TESTED"
+    UNKNOWN = "UNKNOWN"
+
+    @property
+    def passed(self) -> bool:
+        return self in (Status.SUPPORTED, Status.DEGRADED)
+
+    @property
+    def present(self) -> bool:
+        """The behaviour was seen, wholly or in part."""
+        return self.passed or self is Status.PARTIALLY_SUPPORTED
+
+    @property
+    def is_verdict(self) -> bool:
+        return self.present or self is Status.NOT_SUPPORTED

@@ -1,0 +1,1 @@
+"""Private. Bytes in, messages out, with no I/O."""

@@ -1,0 +1,135 @@
+"""A frame is one unit that a server sent: an HTTP body, an SSE event or a line on stdout.
+
+Decoding is lenient and notes each flaw, so that one fault costs one probe and not all of them.
+"""
+
+import itertools
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+from mcpprobe.wire import limits
+from mcpprobe.wire.values import Object, as_object, dig, is_integer
+
+_arrivals = itertools.count()
+
+
+@dataclass(eq=False, slots=True)
+class Frame:
+    raw: bytes
+    value: Any = None
+    is_json: bool = False
+    is_utf8: bool = True
+    has_nan: bool = False  # NaN or Infinity, which JSON lacks; read as 0
+    limit: str | None = None  # the limit it broke; `raw` is then only its beginning
+    misframed: str | None = None  # on stdout, how it differed from one line
+    event: str | None = None  # SSE fields; `event` is None outside SSE
+    event_id: str | None = None
+    retry: int | None = None
+    order: int = field(default_factory=lambda: next(_arrivals))
+    messages: list["Message"] = field(default_factory=list)
+
+
+@dataclass(eq=False, slots=True)
+class Message:
+    """An object that is meant as a JSON-RPC message, valid or not."""
+
+    body: Object
+    frame: Frame = field(repr=False)
+
+    @property
+    def id(self) -> Any:
+        return self.body.get("id")
+
+    @property
+    def method(self) -> str | None:
+        method = self.body.get("method")
+        return method if isinstance(method, str) else None
+
+    @property
+    def params(self) -> Object:
+        return as_object(self.body.get("params"))
+
+    @property
+    def is_response(self) -> bool:
+        return "method" not in self.body or "result" in self.body or "error" in self.body
+
+    @property
+    def is_notification(self) -> bool:
+        named_as_one = (self.method or "").startswith("notifications/")
+        return not self.is_response and (named_as_one or "id" not in self.body)
+
+    @property
+    def is_request(self) -> bool:
+        return not self.is_response and not self.is_notification
+
+    @property
+    def is_error(self) -> bool:
+        return self.body.get("error") is not None
+
+    @property
+    def is_result(self) -> bool:
+        return "result" in self.body and not self.is_error
+
+    @property
+    def result(self) -> Object:
+        return as_object(self.body.get("result"))
+
+    @property
+    def code(self) -> int | None:
+        code = dig(self.body, "error", "code")
+        return int(code) if is_integer(code) else None
+
+
+def oversized(beginning: bytes | bytearray) -> Frame:
+    return Frame(bytes(beginning[: limits.SAMPLE_BYTES]), limit=limits.TOO_LARGE)
+
+
+def decode(raw: bytes) -> Frame:
+    if len(raw) > limits.MESSAGE_BYTES:
+        return oversized(raw)
+    frame = Frame(raw)
+    try:
+        text = raw.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        text = raw.decode("utf-8-sig", "replace")
+        frame.is_utf8 = False
+
+    def constant(_name: str) -> int:
+        frame.has_nan = True
+        return 0
+
+    try:
+        value = json.loads(text, parse_constant=constant)
+        if raw.count(b"[") + raw.count(b"{") > limits.JSON_DEPTH and _too_deep(value):
+            raise RecursionError
+    except RecursionError:
+        return Frame(raw[: limits.SAMPLE_BYTES], limit=limits.TOO_DEEP)
+    except ValueError:
+        return frame
+    frame.value, frame.is_json = value, True
+    members = value if isinstance(value, list) else [value]
+    frame.messages = [Message(member, frame) for member in members if _is_message(member)]
+    return frame
+
+
+def _is_message(value: Any) -> bool:
+    """Tells a message, even a faulty one, from a JSON log line or a gateway's error object."""
+    if not isinstance(value, dict):
+        return False
+    answers = "result" in value or isinstance(value.get("error"), dict)
+    return "jsonrpc" in value or ("id" in value and answers)
+
+
+def _too_deep(value: Any) -> bool:
+    level = [value] if isinstance(value, dict | list) else []
+    for _ in range(limits.JSON_DEPTH):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if isinstance(parent, dict) else parent)
+            if isinstance(child, dict | list)
+        ]
+        if not level:
+            return False
+    return True
