@@ -1,0 +1,1 @@
+"""Private. Records, redaction, run files, verification and the matrix."""

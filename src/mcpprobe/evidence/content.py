@@ -1,0 +1,53 @@
+"""Replaces users' content in a message by its length and SHA-256."""
+
+import hashlib
+from typing import Any
+
+from mcpprobe.wire.values import Object, as_object, encode
+
+# Replies to these hold content even when they are too broken to tell where.
+CONTENT_METHODS = frozenset(
+    {"tools/call", "resources/read", "prompts/get", "tasks/result", "tasks/get"}
+)
+
+_HOLDERS = ("content", "contents", "messages", "resource")
+_NESTED = ("params", "result")
+_PAYLOADS = ("text", "blob", "data")
+_WHOLE = ("structuredContent", "systemPrompt")
+
+
+def content_mark(content: Any) -> str:
+    if not isinstance(content, bytes):
+        is_text = isinstance(content, str)
+        content = content.encode(errors="backslashreplace") if is_text else encode(content)
+    return f"[redacted:content length={len(content)} sha256={hashlib.sha256(content).hexdigest()}]"
+
+
+def without_content(message: Any) -> Any:
+    """A copy of a message or batch; equal to it when it held no content."""
+    if isinstance(message, list):
+        return [without_content(member) for member in message]
+    if not isinstance(message, dict):
+        return message
+    return {key: _member(message, key) for key in message}
+
+
+def _member(owner: Object, key: str) -> Any:
+    value = owner[key]
+    if key in _WHOLE or (key == "content" and "action" in owner):  # the latter: an elicited answer
+        return content_mark(value)
+    if key in _HOLDERS:
+        return _blocks(value)
+    if key in ("inputRequests", "inputResponses") and isinstance(value, dict):
+        return {name: without_content(entry) for name, entry in value.items()}
+    return without_content(value) if key in _NESTED else value
+
+
+def _blocks(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_blocks(block) for block in value]
+    if isinstance(value, str):
+        return content_mark(value)
+    block = as_object(value)
+    marked = {k: content_mark(v) if k in _PAYLOADS else _member(block, k) for k, v in block.items()}
+    return marked or value

@@ -1,0 +1,171 @@
+"""Turns traffic into exchange entries: redacted, capped, and with large results stored once."""
+
+import base64
+import hashlib
+import re
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from mcpprobe.evidence.content import CONTENT_METHODS, content_mark, without_content
+from mcpprobe.evidence.models import ExchangeEntry, Part, ProcessInfo, Reply, Sent, timestamp
+from mcpprobe.evidence.redaction import (
+    REDACTED,
+    Redactor,
+    looks_like_a_token,
+    names_a_secret,
+    query_values,
+    session_mark,
+)
+from mcpprobe.spec.names import SESSION_HEADER
+from mcpprobe.wire import limits
+from mcpprobe.wire.exchange import Exchange, Process
+from mcpprobe.wire.frames import Frame, decode
+from mcpprobe.wire.values import encode, member_span
+
+# Half of the sample that was held. Cutting after redaction cannot leave part of a secret.
+_KEPT = limits.SAMPLE_BYTES // 2
+_LARGE_RESULT = 512
+_MOST_PARTS = 200
+
+
+class ExchangeCodec:
+    def __init__(self, redactor: Redactor, private_headers: Iterable[str], keep_content: bool):
+        self._redactor = redactor
+        self._private_headers = {name.lower() for name in private_headers}
+        self._keep_content = keep_content
+        self._results: dict[bytes, tuple[int, int]] = {}
+
+    def learn(self, exchange: Exchange) -> None:
+        """Note the secrets that a server handed out. Call it on all traffic before `entry`."""
+        for name, value in exchange.headers:
+            if name.lower() == SESSION_HEADER.lower():
+                self._redactor.hunt(value, session_mark(value))
+            elif name.lower() == "set-cookie":
+                self._redactor.hunt(value.partition(";")[0].partition("=")[2].strip('" '))
+        for frame in exchange.frames:
+            if frame.event == "endpoint":
+                url = frame.raw.decode(errors="replace").strip()
+                segments = filter(looks_like_a_token, re.split(r"[/?]", url.partition("?")[0]))
+                for value in (*query_values(url), *segments):
+                    self._redactor.hunt(value, session_mark(value))
+
+    def entry(self, exchange: Exchange, index: int) -> ExchangeEntry:
+        """The entry for line `index` of the run file."""
+        holds_content = exchange.method in CONTENT_METHODS
+        frames = exchange.frames
+        if len(frames) > _MOST_PARTS:
+            frames = [*frames[: _MOST_PARTS - 1], frames[-1]]
+        url = self._redactor.url
+        return ExchangeEntry(
+            started_at=timestamp(exchange.started_at),
+            connection=exchange.connection,
+            probe=exchange.probe,
+            elapsed_ms=None if exchange.elapsed is None else round(exchange.elapsed * 1000, 1),
+            retried=exchange.retried,
+            failure=self._redactor.statement(exchange.cause) if exchange.failure else None,
+            request=Sent(
+                verb=exchange.request.verb if exchange.url else None,
+                url=url(exchange.url) if exchange.url else None,
+                headers=self._headers(exchange.sent_headers.items(), self._private_headers),
+                body=self._part(decode(exchange.body), False) if exchange.body else None,
+            ),
+            reply=Reply(
+                status=exchange.status,
+                redirects=[(status, url(location)) for status, location in exchange.redirects],
+                headers=self._headers(exchange.headers, set()),
+                parts=[
+                    self._stored_once(self._part(frame, holds_content), (index, number))
+                    for number, frame in enumerate(frames)
+                ],
+                parts_omitted=len(exchange.frames) - len(frames),
+            ),
+            process=self._process(exchange.process) if exchange.process else None,
+        )
+
+    def _headers(
+        self, headers: Iterable[tuple[str, str]], private: set[str]
+    ) -> list[tuple[str, str]]:
+        def value_of(name: str, value: str) -> str:
+            if name in private or names_a_secret(name):
+                return REDACTED
+            if name == SESSION_HEADER.lower():
+                return session_mark(value)
+            return self._redactor.url(value) if name == "location" else self._redactor.text(value)
+
+        return [(name, value_of(name.lower(), value)) for name, value in headers]
+
+    def _part(self, frame: Frame, holds_content: bool) -> Part:
+        original = frame.raw.decode(errors="surrogateescape")
+        text = original if self._keep_content else self._without_content(frame, holds_content)
+        if frame.event == "endpoint":
+            text = self._redactor.url(original)
+        text = self._redactor.text(original if text is None else text)
+        redacted = text != original
+        cut = frame.limit is not None or (not frame.messages and len(text) > limits.SAMPLE_BYTES)
+        kept = (text[:_KEPT] if cut else text).encode(errors="surrogateescape")
+        body: dict[str, Any]
+        try:
+            body = {"text": kept.decode()}
+        except UnicodeDecodeError:
+            body = {"base64": base64.b64encode(kept).decode()}
+        return Part(
+            **body,
+            event=frame.event and self._redactor.name(frame.event),
+            event_id=frame.event_id and self._redactor.name(frame.event_id),
+            retry=frame.retry,
+            cut=cut,
+            redacted=redacted,
+        )
+
+    @staticmethod
+    def _without_content(frame: Frame, holds_content: bool) -> str | None:
+        """None when there is no content to remove."""
+        if frame.messages:
+            remainder = without_content(frame.value)
+            return None if remainder == frame.value else encode(remainder).decode()
+        unreadable_result = not frame.is_json and b'"result"' in frame.raw[: limits.SAMPLE_BYTES]
+        named = re.search(rb'"(contents?|messages)"', frame.raw[: limits.SAMPLE_BYTES])
+        if frame.raw and (holds_content or (unreadable_result and named)):
+            return content_mark(frame.raw)
+        return None
+
+    def _stored_once(self, part: Part, place: tuple[int, int]) -> Part:
+        text = part.text or ""
+        span = member_span(text, "result") if len(text) > _LARGE_RESULT else None
+        if span is None or span[1] - span[0] < _LARGE_RESULT:
+            return part
+        digest = hashlib.sha256(text[span[0] : span[1]].encode()).digest()
+        first = self._results.setdefault(digest, place)
+        if first == place:
+            return part
+        hollow = text[: span[0]] + "null" + text[span[1] :]
+        return part.model_copy(update={"text": hollow, "result_from": first})
+
+    def _process(self, process: Process) -> ProcessInfo:
+        return ProcessInfo(
+            stderr_end=stderr_end(process, self._redactor),
+            stderr_bytes=process.stderr_bytes,
+            exit_code=process.exit_code,
+        )
+
+
+def stderr_end(process: Process, redactor: Redactor) -> str:
+    return redactor.text(process.stderr.decode(errors="replace"))[-_KEPT // 2 :]
+
+
+def restored(entry: ExchangeEntry, entry_at: Callable[[int], ExchangeEntry]) -> ExchangeEntry:
+    """The entry with each result that was stored elsewhere put back in its place."""
+
+    def whole(part: Part) -> Part:
+        if part.result_from is None or part.text is None:
+            return part
+        index, number = part.result_from
+        source = entry_at(index).reply.parts[number].text or ""
+        here, there = member_span(part.text, "result"), member_span(source, "result")
+        if here is None or there is None:
+            return part
+        text = part.text[: here[0]] + source[there[0] : there[1]] + part.text[here[1] :]
+        return part.model_copy(update={"text": text, "result_from": None})
+
+    reply = entry.reply.model_copy(update={"parts": [whole(part) for part in entry.reply.parts]})
+    return entry.model_copy(update={"reply": reply})

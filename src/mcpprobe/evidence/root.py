@@ -1,0 +1,96 @@
+"""Where things lie under an evidence root."""
+
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import BaseFileLock, FileLock
+
+from mcpprobe.errors import UsageError
+
+MATRIX_PATH = "matrix/conformance-matrix.json"
+RUNS_PATH = "evidence/runs"
+
+_RUN_FILE = re.compile(r"(\d{4})-(\d\d)-(\d\d)/.*-([0-9a-f]{10})\.jsonl")
+
+
+@dataclass(frozen=True)
+class Root:
+    path: Path
+
+    @classmethod
+    def find(cls, given: Path | None) -> "Root":
+        if given is not None:
+            return cls(given.expanduser().absolute())
+        here = Path.cwd()
+        for folder in (here, *here.parents):
+            if (folder / "mcpprobe.toml").is_file() or (folder / MATRIX_PATH).is_file():
+                return cls(folder)
+        return cls(here)
+
+    @property
+    def matrix(self) -> Path:
+        return self.path / MATRIX_PATH
+
+    @property
+    def runs(self) -> Path:
+        return self.path / RUNS_PATH
+
+    @property
+    def pending(self) -> Path:
+        return self.path / "evidence" / ".pending"
+
+    def require_evidence(self) -> "Root":
+        if not self.matrix.exists() and not self.runs.exists():
+            raise UsageError(
+                f"There is no evidence in {self.path}. "
+                "Record some with `mcpprobe run`, or name its folder with --root."
+            )
+        return self
+
+    def prepare(self) -> None:
+        for folder in (self.pending, self.runs, self.matrix.parent):
+            folder.mkdir(parents=True, exist_ok=True)
+        ignore = self.pending.parent / ".gitignore"
+        if not ignore.exists() or not ignore.stat().st_size:
+            ignore.write_text("/.pending/\n/.lock\n")
+
+    def lock(self) -> BaseFileLock:
+        """Held while the matrix changes or a run moves into `runs/`."""
+        return FileLock(self.pending.parent / ".lock")
+
+    def run_files(self) -> list[Path]:
+        """Oldest first."""
+        return sorted(self.runs.rglob("*.jsonl"))
+
+    def run_file(self, run_id: str) -> Path | None:
+        date, _, nonce = run_id.partition("-")
+        folder = self.runs / f"{date[:4]}-{date[4:6]}-{date[6:]}"
+        try:
+            names = os.listdir(folder)  # noqa: PTH208 - a day may hold thousands of runs
+        except OSError:
+            return None
+        return next((folder / name for name in names if name.endswith(f"-{nonce}.jsonl")), None)
+
+    def run_id(self, run_file: Path) -> str | None:
+        """The id that leads to this file."""
+        match = _RUN_FILE.fullmatch(run_file.relative_to(self.runs).as_posix())
+        return "{}{}{}-{}".format(*match.groups()) if match else None
+
+    def relative(self, path: Path) -> str:
+        return path.relative_to(self.path).as_posix()
+
+
+def replace_file(path: Path, chunks: Iterable[bytes]) -> None:
+    """Write the whole of `path` or leave it as it was. The caller holds the root's lock."""
+    draft = path.with_name(f".{path.name}.new")
+    try:
+        with draft.open("wb") as file:
+            file.writelines(chunks)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

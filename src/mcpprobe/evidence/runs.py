@@ -1,0 +1,143 @@
+"""Reading run files."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from mcpprobe.errors import DamagedEvidence, UsageError
+from mcpprobe.evidence.chain import Break, Link, find_breaks, link_of, read_lines
+from mcpprobe.evidence.exchanges import restored
+from mcpprobe.evidence.models import (
+    FORMAT,
+    RECORD_ID_PATTERN,
+    ExchangeEntry,
+    Record,
+    Row,
+    RunEntry,
+    SealEntry,
+)
+from mcpprobe.evidence.root import Root
+from mcpprobe.spec.terms import Scope
+
+
+class DamagedRun(DamagedEvidence):
+    def __init__(self, path: Path, breaks: list[Break]) -> None:
+        first = breaks[0]
+        super().__init__(
+            f"{path.name} is damaged ({first.kind} at entry {first.index}). "
+            "Run `mcpprobe verify` for the full list, and restore the file from version control."
+        )
+        self.breaks = breaks
+
+
+class NewerFormat(UsageError):
+    def __init__(self, path: Path, found: int) -> None:
+        super().__init__(
+            f"{path.name} has format {found}, and this mcpprobe reads up to {FORMAT}. "
+            "Upgrade mcpprobe."
+        )
+
+
+def check_format(path: Path, header: dict[str, Any]) -> None:
+    found = header.get("format")
+    if isinstance(found, int) and found > FORMAT:
+        raise NewerFormat(path, found)
+
+
+def record_id(run_id: str, entry_hash: str) -> str:
+    return f"{run_id}-{entry_hash[:12]}"
+
+
+def rows_of(header: RunEntry, records: list[Record], seal: str) -> list[Row]:
+    """What the matrix says of a run."""
+    by_revision: dict[str, list[Record]] = {}
+    for record in records:
+        by_revision.setdefault(record.revision, []).append(record)
+    return [
+        Row(
+            run=header.run,
+            seal=seal,
+            observed_at=group[0].observed_at,
+            target=header.target,
+            server=next((record.server for record in group if record.server), None),
+            revision=revision,
+            **{s.value: {r.probe: r.status for r in group if r.scope is s} for s in Scope},
+        )
+        for revision, group in by_revision.items()
+    ]
+
+
+@dataclass(frozen=True)
+class Run:
+    """A sealed run whose chain holds. Exchanges stay on disk until they are asked for."""
+
+    path: Path
+    header: RunEntry
+    records: list[Record]
+    seal: SealEntry
+    seal_hash: str
+
+    @classmethod
+    def read(cls, path: Path) -> "Run":
+        links: list[Link | None] = []
+        entries, torn = [], False
+        for line in read_lines(path):
+            links.append(link_of(line))
+            torn = not line.terminated
+            if line.kind != "exchange":
+                entries.append(line.entry)
+        if entries:
+            check_format(path, entries[0])
+        if breaks := find_breaks(links, torn):
+            raise DamagedRun(path, breaks)
+        entry = entries[0]
+        try:
+            header, records = RunEntry.model_validate(entry), []
+            for entry in entries[1:-1]:
+                id_ = record_id(header.run, entry["hash"])
+                records.append(Record.model_validate({**entry, "id": id_}))
+            entry = entries[-1]
+            seal = SealEntry.model_validate(entry)
+        except ValidationError:
+            raise DamagedRun(path, [Break("invalid", entry["index"])]) from None
+        if seal.entries != len(links):
+            raise DamagedRun(path, [Break("edited", entry["index"])])
+        return cls(path, header, records, seal, entry["hash"])
+
+    @classmethod
+    def find(cls, root: Root, run_id: str) -> "Run":
+        path = root.run_file(run_id)
+        if path is None:
+            raise UsageError(f"There is no run {run_id} in {root.runs}. Check the id, or --root.")
+        return cls.read(path)
+
+    @property
+    def rows(self) -> list[Row]:
+        return rows_of(self.header, self.records, self.seal_hash)
+
+    def exchanges(self, indexes: list[int]) -> dict[int, ExchangeEntry]:
+        stored = {
+            line.entry["index"]: line.entry
+            for line in read_lines(self.path)
+            if line.kind == "exchange"
+        }
+
+        def entry_at(index: int) -> ExchangeEntry:
+            return ExchangeEntry.model_validate(stored[index])
+
+        return {index: restored(entry_at(index), entry_at) for index in indexes}
+
+
+def find_record(root: Root, wanted: str) -> tuple[Run, Record]:
+    if not re.fullmatch(RECORD_ID_PATTERN, wanted):
+        raise UsageError(
+            f"{wanted!r} is not a record id, which looks like 20261225-7c1e9a40d2-9f2c1ab07e33."
+        )
+    run = Run.find(root, wanted.rpartition("-")[0])
+    for record in run.records:
+        if record.id == wanted:
+            return run, record
+    raise UsageError(f"Run {run.header.run} has no record {wanted}. Check the id's last part.")

@@ -1,0 +1,179 @@
+"""Writing a run so that no crash can harm earlier evidence.
+
+A run is written under `evidence/.pending/` while its lock is held. Once sealed, its rows go into
+the matrix and then it is renamed into `runs/`. The rename is the last step, so whatever was left
+half done still shows as a pending file that nobody has locked, and `repair` finishes it.
+"""
+
+import os
+import re
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Literal
+
+from filelock import FileLock, Timeout
+
+from mcpprobe.errors import UnwritableEvidence
+from mcpprobe.evidence import matrix
+from mcpprobe.evidence.chain import chained, read_lines
+from mcpprobe.evidence.models import (
+    ExchangeEntry,
+    Model,
+    Observation,
+    Record,
+    Row,
+    RunEntry,
+    SealEntry,
+    timestamp,
+)
+from mcpprobe.evidence.root import Root
+from mcpprobe.evidence.runs import DamagedRun, NewerFormat, Run, record_id, rows_of
+
+
+class RunWriter:
+    """Every method raises UnwritableEvidence when the disk refuses."""
+
+    def __init__(self, root: Root, target_name: str) -> None:
+        self.started_at = timestamp()
+        date, nonce = self.started_at[:10], secrets.token_hex(5)
+        self.run_id = f"{date.replace('-', '')}-{nonce}"
+        slug = re.sub(r"[^a-z0-9]+", "-", re.sub(r"^https?:", "", target_name.lower()))
+        time = re.sub(r"[:.]", "", self.started_at[11:])
+        name = f"{date}_{time}-{slug[:40].strip('-') or 'target'}-{nonce}.jsonl"
+        self._root = root
+        self._header: RunEntry | None = None
+        self._records: list[Record] = []
+        with _writing(root):
+            root.prepare()
+            repair(root)
+            _prove_writable(root, date)
+            self._lock = _lock_for(root.pending / name)
+            self._lock.acquire()
+            self._file = _Appender(root.pending / name)
+
+    @property
+    def next_index(self) -> int:
+        return self._file.count
+
+    def begin(self, header: RunEntry) -> None:
+        self._header = header
+        self._add("run", header)
+
+    def add_exchange(self, entry: ExchangeEntry) -> None:
+        self._add("exchange", entry)
+
+    def add_record(self, observation: Observation) -> Record:
+        id_ = record_id(self.run_id, self._add("record", observation))
+        self._records.append(Record.model_construct(**dict(observation), id=id_))
+        return self._records[-1]
+
+    def seal(self, state: Literal["complete", "interrupted"]) -> Path:
+        assert self._header is not None
+        with _writing(self._root):
+            rows = rows_of(self._header, self._records, self._file.seal(state))
+            with self._root.lock():
+                return _publish(self._root, self._file.path, rows)
+
+    def close(self) -> None:
+        """Let go of the file. If it was not sealed, the next run repairs it."""
+        self._file.close()
+        self._lock.release()
+        with suppress(OSError):
+            Path(self._lock.lock_file).unlink()
+
+    def _add(self, kind: str, model: Model) -> str:
+        with _writing(self._root):
+            return self._file.add(kind, model)
+
+
+class _Appender:
+    def __init__(self, path: Path, count: int = 0, last_hash: str | None = None) -> None:
+        self.path, self.count, self._last_hash = path, count, last_hash
+        self._file = path.open("ab", buffering=0)
+
+    def add(self, kind: str, model: Model) -> str:
+        line, self._last_hash = chained(self.count, kind, self._last_hash, model)
+        while line:
+            line = line[self._file.write(line) :]
+        self.count += 1
+        return self._last_hash
+
+    def seal(self, state: Literal["complete", "interrupted"]) -> str:
+        seal = SealEntry(entries=self.count + 1, state=state, sealed_at=timestamp())
+        with self._file:
+            digest = self.add("seal", seal)
+            os.fsync(self._file.fileno())
+        return digest
+
+    def close(self) -> None:
+        self._file.close()
+
+
+def repair(root: Root) -> None:
+    """Finish what dead runs left behind."""
+    with root.lock():
+        if not matrix.is_appendable(root.matrix):
+            matrix.mend(root)
+        left = {path.with_suffix(".jsonl") for path in root.pending.glob("*_*")}
+        for path in sorted(left):
+            try:
+                with _lock_for(path).acquire(blocking=False), suppress(NewerFormat, DamagedRun):
+                    _recover(root, path)
+            except Timeout:
+                continue  # its run is still going
+            path.with_suffix(".lock").unlink(missing_ok=True)
+
+
+def _recover(root: Root, path: Path) -> None:
+    if not path.exists():
+        return
+    count, size, last = 0, 0, None
+    for line in read_lines(path):
+        if not (line.entry and line.terminated):
+            break
+        count, size, last = count + 1, size + line.size, line
+    if last is None:
+        path.unlink()  # not even the first line was written
+        return
+    os.truncate(path, size)
+    if last.kind != "seal":
+        _Appender(path, count, last.entry["hash"]).seal("interrupted")
+    run = Run.read(path)
+    listed = {r.revision for r in matrix.scan(root.matrix) if r and r.run == run.header.run}
+    _publish(root, path, [row for row in run.rows if row.revision not in listed])
+
+
+def _publish(root: Root, pending: Path, rows: list[Row]) -> Path:
+    date, _, name = pending.name.partition("_")
+    final = root.runs / date / name
+    final.parent.mkdir(exist_ok=True)
+    if not matrix.is_appendable(root.matrix):
+        matrix.mend(root)
+    matrix.append(root, rows)
+    return pending.rename(final)
+
+
+def _prove_writable(root: Root, date: str) -> None:
+    """Fail now, before anything is sent, at whatever would fail when the run is sealed."""
+    folder = root.runs / date
+    folder.mkdir(exist_ok=True)
+    if not os.access(folder, os.W_OK | os.X_OK):
+        raise PermissionError(f"{folder} is read-only")
+    root.matrix.open("r+b").close()
+
+
+def _lock_for(pending: Path) -> FileLock:
+    return FileLock(pending.with_suffix(".lock"), thread_local=False)
+
+
+@contextmanager
+def _writing(root: Root) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UnwritableEvidence(
+            f"Cannot write evidence in {root.path}: {error.strerror or error}. "
+            "Fix that, choose another folder with --root, or use --no-record."
+        ) from error
