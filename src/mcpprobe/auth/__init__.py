@@ -1,0 +1,1 @@
+"""Private. The credentials that go with a target."""

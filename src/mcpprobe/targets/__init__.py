@@ -1,0 +1,1 @@
+"""Private. What the user asked to probe."""

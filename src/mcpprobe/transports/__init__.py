@@ -1,0 +1,1 @@
+"""Private. stdio, Streamable HTTP and HTTP+SSE."""

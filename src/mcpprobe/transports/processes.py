@@ -1,0 +1,30 @@
+"""The calls that differ between POSIX and Windows."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from typing import Any
+
+
+def own_group() -> dict[str, Any]:
+    """Start-up arguments that let a child be ended with all it started, and spare it Ctrl-C."""
+    if sys.platform == "win32":
+        return {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
+    return {"start_new_session": True}
+
+
+def executable(program: str) -> str:
+    # Windows does not find `npx` by itself, because the file is `npx.cmd`.
+    return (shutil.which(program) or program) if sys.platform == "win32" else program
+
+
+def end_group(pid: int, force: bool) -> None:
+    if sys.platform == "win32":
+        command = ["taskkill", "/T", "/PID", str(pid), *(["/F"] if force else [])]
+        subprocess.run(command, capture_output=True)
+        return
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(pid, signal.SIGKILL if force else signal.SIGTERM)

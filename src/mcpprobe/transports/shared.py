@@ -1,0 +1,128 @@
+"""Sorting one stream of frames into exchanges, for stdio and HTTP+SSE."""
+
+import asyncio
+
+from mcpprobe.spec.names import SUBSCRIPTION_ID
+from mcpprobe.transports.channel import Channel
+from mcpprobe.transports.log import Log
+from mcpprobe.wire.exchange import Exchange, Failure, resembles
+from mcpprobe.wire.frames import Frame, Message
+from mcpprobe.wire.values import dig, same
+
+# How long a response with no known id waits for the real one before it is taken for it.
+_DOUBT_SECONDS = 0.25
+
+
+class SharedChannel(Channel):
+    shared = True
+    stream: Exchange  # holds whatever belongs to no request
+
+    def __init__(self, log: Log) -> None:
+        super().__init__(log)
+        self._abandoned: set[Exchange] = set()
+        self._doubtful: list[tuple[Message, Exchange]] = []
+        self._break: tuple[Failure, str, str] | None = None
+
+    def is_over(self, exchange: Exchange) -> bool:
+        return exchange.failure is not None or exchange.answered or exchange.http_error
+
+    async def hang_up(self, exchange: Exchange) -> None:
+        self._abandoned.add(exchange)
+
+    async def close(self) -> None:
+        self._settle_doubts()
+        await super().close()
+
+    def _admit(self, exchange: Exchange) -> bool:
+        """Start tracking an exchange. False, with the exchange failed, if it cannot be sent."""
+        self.exchanges.append(exchange)
+        if self._break:
+            self.log.begin(exchange)
+            exchange.fail(*self._break)
+        return self._break is None
+
+    def _break_off(self, failure: Failure, cause: str, advice: str = "") -> None:
+        self._settle_doubts()
+        self.broken = True
+        self._break = self._break or (failure, cause, advice)
+        for exchange in self._waiting(streams=True):
+            exchange.fail(*self._break)
+        self.log.changed()
+
+    def _receive(self, frame: Frame) -> bool:
+        """False once the stream has broken a limit."""
+        owner = self._owner(frame)
+        if owner and not self._deliver(owner, frame):
+            self._break_off(Failure.LIMIT, owner.cause)
+            return False
+        if self._doubtful and self.is_over(self._doubtful[0][1]):
+            self._settle_doubts()
+        self.log.changed()
+        return True
+
+    def _deliver(self, owner: Exchange, frame: Frame) -> bool:
+        if not self.log.attach(owner, frame):
+            return False
+        if owner is not self.stream:
+            owner.responses += [message for message in frame.messages if message.is_response]
+            if owner.answered:
+                self.log.stop_clock(owner)
+        self._pass_on_requests(frame)
+        return True
+
+    def _owner(self, frame: Frame) -> Exchange | None:
+        """The exchange that a frame belongs to, or None while that is in doubt."""
+        if not frame.messages:
+            return self._provoker() or self.stream if frame.value == [] else self.stream
+        message = frame.messages[0]
+        waiting = self._waiting(streams=False)
+        if not message.is_response:
+            tagged = self._by_id(dig(message.params, "_meta", SUBSCRIPTION_ID))
+            return tagged or (waiting[-1] if waiting else self.stream)
+        if owner := self._by_id(message.id) or self._provoker():
+            return owner
+        if not waiting:
+            return self._last_without_id()
+        # It is either this request's response with a wrong id, or a stray answer to an earlier
+        # notification. Only the arrival of the real response can tell which.
+        self._doubtful.append((message, waiting[-1]))
+        asyncio.get_running_loop().call_later(_DOUBT_SECONDS, self._settle_doubts)
+        return None
+
+    def _settle_doubts(self) -> None:
+        doubtful, self._doubtful = self._doubtful, []
+        for message, suspect in doubtful:
+            self._deliver(self._last_without_id() if suspect.answered else suspect, message.frame)
+        self.log.changed()
+
+    def _by_id(self, id_: object) -> Exchange | None:
+        if id_ is None:
+            return None
+        similar = [e for e in self.exchanges if any(resembles(sent, id_) for sent in e.ids)]
+        return min(
+            similar,
+            key=lambda e: (e.answered, not any(same(sent, id_) for sent in e.ids)),
+            default=None,
+        )
+
+    def _waiting(self, streams: bool) -> list[Exchange]:
+        return [
+            exchange
+            for exchange in self.exchanges
+            if exchange.ids
+            and exchange.elapsed is None
+            and not self.is_over(exchange)
+            and exchange not in self._abandoned
+            and (streams or exchange.method != "subscriptions/listen")
+        ]
+
+    def _provoker(self) -> Exchange | None:
+        """Malformed input whose answer is being awaited."""
+        awaited = (e for e in self.exchanges if e.request.malformed and e.elapsed is None)
+        return next(awaited, None)
+
+    def _last_without_id(self) -> Exchange:
+        for exchange in reversed(self.exchanges):
+            if exchange.request.malformed or not exchange.ids:
+                return exchange
+        return self.stream

@@ -1,0 +1,123 @@
+"""A server that runs as a child process."""
+
+import asyncio
+import os
+from collections.abc import Mapping, Sequence
+
+from mcpprobe.transports import processes
+from mcpprobe.transports.log import Log
+from mcpprobe.transports.shared import SharedChannel
+from mcpprobe.wire import limits
+from mcpprobe.wire.exchange import Exchange, Failure, Process
+from mcpprobe.wire.lines import LineParser
+
+# Seconds to wait after closing stdin, and then after each signal.
+_EXIT_GRACE = 1.0
+_STDIN, _STDOUT = 0, 1
+_RUN_IT = "Run the command by hand, and check that it stays up and speaks MCP over stdio."
+
+
+class StdioChannel(SharedChannel, asyncio.SubprocessProtocol):
+    def __init__(self, log: Log, command: Sequence[str], env: Mapping[str, str]) -> None:
+        super().__init__(log)
+        self._command, self._env = command, env
+        self._parser = LineParser()
+        self._process = Process()
+        self._transport: asyncio.SubprocessTransport | None = None
+        self._open_outputs = 2
+
+    async def open(self, stream: Exchange) -> None:
+        self.stream, stream.process = stream, self._process
+        self.log.begin(stream)
+        program, *arguments = self._command
+        try:
+            self._transport, _ = await asyncio.get_running_loop().subprocess_exec(
+                lambda: self,
+                processes.executable(program),
+                *arguments,
+                env={**os.environ, **self._env},
+                **processes.own_group(),
+            )
+        except OSError as error:
+            stream.fail(Failure.UNREACHABLE, *_start_failure(error, program))
+            self._break_off(Failure.UNREACHABLE, stream.cause)
+
+    async def start(self, exchange: Exchange) -> None:
+        if self._admit(exchange):
+            self.log.begin(exchange)
+            if (stdin := self._stdin()) and not stdin.is_closing():
+                stdin.write(exchange.body + b"\n")
+
+    async def close_input(self, within: float) -> bool:
+        """Close stdin, and say whether the process then ended by itself."""
+        self.broken = True
+        if stdin := self._stdin():
+            stdin.close()
+        return await self.log.until(self._has_exited, within)
+
+    async def close(self) -> None:
+        if self._transport:
+            pid = self._transport.get_pid()
+            try:
+                if not await self.close_input(_EXIT_GRACE):
+                    self._process.signalled = True
+                    processes.end_group(pid, force=False)
+                    await self.log.until(self._has_exited, _EXIT_GRACE)
+            finally:
+                processes.end_group(pid, force=True)  # also whatever it started
+                await self.log.until(lambda: self._has_exited() and not self._open_outputs, 1)
+                self._transport.close()
+                self._transport = None
+        await super().close()
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        if fd != _STDOUT:
+            self._process.stderr = (self._process.stderr + data)[-limits.SAMPLE_BYTES :]
+            self._process.stderr_bytes += len(data)
+        elif self._break is None:
+            all(map(self._receive, self._parser.feed(data)))
+
+    def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
+        if fd == _STDIN:
+            return
+        self._open_outputs -= 1
+        if fd == _STDOUT:
+            self.stream.ended = True
+            if self._break is None and not self._process.signalled:
+                all(map(self._receive, self._parser.finish()))
+        self._wind_up()
+
+    def process_exited(self) -> None:
+        self._process.exit_code = self._transport.get_returncode() if self._transport else None
+        self._wind_up()
+
+    def _wind_up(self) -> None:
+        """The exit and the ends of the pipes come in any order, and one may never come."""
+        if self._has_exited() and not self._open_outputs:
+            self._report_end()
+        elif self._has_exited() or self.stream.ended:
+            asyncio.get_running_loop().call_later(0.2, self._report_end)
+        self.log.changed()
+
+    def _report_end(self) -> None:
+        code = self._process.exit_code
+        how = "closed its output" if code is None else f"exited with code {code}"
+        self._break_off(Failure.CLOSED, f"the server process {how}", _RUN_IT)
+
+    def _has_exited(self) -> bool:
+        return self._transport is None or self._transport.get_returncode() is not None
+
+    def _stdin(self) -> asyncio.WriteTransport | None:
+        pipe = self._transport.get_pipe_transport(_STDIN) if self._transport else None
+        return pipe if isinstance(pipe, asyncio.WriteTransport) else None
+
+
+def _start_failure(error: OSError, program: str) -> tuple[str, str]:
+    if not isinstance(error, FileNotFoundError):
+        return (
+            f"the command could not be started ({error.strerror})",
+            "Make it executable, or name its interpreter first, as in: -- python server.py",
+        )
+    if " " in program:
+        return "the command was not found", "Give it as separate words, without quotes around it."
+    return "the command was not found", "Check its spelling and PATH, or give its full path."

@@ -1,0 +1,187 @@
+"""HTTP as both HTTP transports need it: politeness, redirects, bounded reads and plain causes."""
+
+import asyncio
+import os
+import socket
+import ssl
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
+
+import httpx
+
+from mcpprobe import __version__
+from mcpprobe.errors import UsageError
+from mcpprobe.transports.log import Log
+from mcpprobe.wire.body import BodyParser, Inflater
+from mcpprobe.wire.exchange import Exchange, Failure
+from mcpprobe.wire.frames import Frame
+from mcpprobe.wire.sse import EventParser
+
+MOST_AWAITING_HEADERS = 4
+_MOST_REDIRECTS = 5
+
+
+class Web:
+    """The HTTP client of one target. It sends nothing outside that target's origin."""
+
+    def __init__(
+        self, log: Log, url: str, credentials: Mapping[str, str], timeout: float, use_proxy: bool
+    ) -> None:
+        self.url, self.timeout = url, timeout
+        self._log, self._credentials = log, credentials
+        self._slots = asyncio.Semaphore(MOST_AWAITING_HEADERS)
+        try:
+            self._origin = _origin(httpx.URL(url))
+            self._client = httpx.AsyncClient(
+                verify=_tls_context(self._origin[0]),
+                trust_env=use_proxy,
+                timeout=None,
+                limits=httpx.Limits(max_connections=None, max_keepalive_connections=8),
+            )
+        except httpx.InvalidURL as error:
+            raise UsageError("The URL is not valid: check its host and port.") from error
+        except (ImportError, ValueError) as error:
+            raise UsageError(
+                "The proxy in HTTP_PROXY, HTTPS_PROXY or ALL_PROXY cannot be used. "
+                "Give an http:// proxy, or install httpx[socks] for a SOCKS one."
+            ) from error
+
+    def resolve(self, base: str, reference: str) -> str | None:
+        """The URL that a server named, or None when it lies outside the target's origin."""
+        try:
+            url = httpx.URL(base).join(reference)
+        except (httpx.InvalidURL, ValueError):
+            return None
+        return str(url) if _origin(url) == self._origin and not url.userinfo else None
+
+    async def send(self, exchange: Exchange) -> httpx.Response | None:
+        """Send the request and read the reply's headers. None when the exchange failed."""
+        own = {"User-Agent": f"mcpprobe/{__version__}", "Accept-Encoding": "identity"}
+        fields = {**own, **self._credentials, **exchange.sent_headers}
+        exchange.sent_headers = dict({k.lower(): (k, v) for k, v in fields.items()}.values())
+        exchange.url = exchange.url or self.url
+        async with self._slots:
+            self._log.begin(exchange)
+            try:
+                async with asyncio.timeout(self.timeout):
+                    return await self._follow(exchange, exchange.url)
+            except TimeoutError:
+                exchange.fail(Failure.TIMEOUT, f"no reply came within {self.timeout:g} s")
+            except (httpx.HTTPError, httpx.InvalidURL, OSError) as error:
+                exchange.fail(*_explain(error))
+        return None
+
+    async def read(
+        self, exchange: Exchange, response: httpx.Response, take: Callable[[Frame], bool]
+    ) -> None:
+        """Give each frame of the body to `take`, until the body ends or `take` returns False."""
+        parser = EventParser() if exchange.is_stream else BodyParser()
+        inflater = Inflater(exchange.header("content-encoding") or "")
+        try:
+            async for chunk in response.aiter_raw():
+                for piece in inflater.pieces(chunk):
+                    if not all(map(take, parser.feed(piece))):
+                        return
+                    await asyncio.sleep(0)  # a body that never pauses must not starve the timers
+            exchange.ended = all(map(take, parser.finish()))
+        except (httpx.HTTPError, OSError, zlib.error):
+            if not exchange.answered:
+                exchange.fail(Failure.CLOSED, "the reply broke off")
+        finally:
+            await response.aclose()
+            self._log.changed()
+
+    async def close(self) -> None:
+        await self._client.aclose()
+
+    async def _follow(self, exchange: Exchange, url: str) -> httpx.Response | None:
+        headers = [(k.encode(), v.encode("latin-1")) for k, v in exchange.sent_headers.items()]
+        while True:
+            # A request built here, unlike one built by the client, carries no stored cookies.
+            verb, body = exchange.request.verb, exchange.body or None
+            request = httpx.Request(verb, url, headers=headers, content=body)
+            response = await self._client.send(request, stream=True)
+            exchange.status = response.status_code
+            exchange.headers = [(k.decode(), v.decode("latin-1")) for k, v in response.headers.raw]
+            location = exchange.header("location")
+            if location is None or not 300 <= exchange.status < 400:
+                return response
+            await response.aclose()
+            exchange.redirects.append((exchange.status, location))
+            destination = self.resolve(url, location)
+            if destination is None:
+                why = "to another origin"
+            elif exchange.status not in (307, 308):
+                why = "that does not keep the method and body"
+            elif len(exchange.redirects) > _MOST_REDIRECTS:
+                why = "in a chain that does not end"
+            else:
+                url = destination
+                continue
+            exchange.fail(
+                Failure.REDIRECT,
+                f"HTTP {exchange.status}, a redirect {why}, was not followed",
+                "If that is the MCP endpoint, probe it directly.",
+            )
+            return None
+
+
+def _origin(url: httpx.URL) -> tuple[str, str, int | None]:
+    return url.scheme, url.host, url.port
+
+
+def _tls_context(scheme: str) -> ssl.SSLContext:
+    if scheme != "https":
+        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # unused, and loading CAs is slow
+    names = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+    name = next(filter(os.environ.get, names), names[0])
+    try:
+        return _trusting(os.environ.get(name) or None, os.environ.get("SSL_CERT_DIR") or None)
+    except OSError as error:
+        raise UsageError(f"The CA bundle named by {name} cannot be read: {error}.") from error
+
+
+@cache
+def _trusting(bundle: str | None, folder: str | None) -> ssl.SSLContext:
+    if bundle or folder:
+        return ssl.create_default_context(cafile=bundle, capath=folder)
+    return httpx.create_ssl_context()
+
+
+def _explain(error: Exception) -> tuple[Failure, str, str]:
+    for cause in _causes(error):
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            return (
+                Failure.UNREACHABLE,
+                f"the TLS certificate was rejected ({cause.verify_message.rstrip('.')})",
+                "For a private CA, set SSL_CERT_FILE to its certificate.",
+            )
+        if isinstance(cause, ssl.SSLError) and isinstance(error, httpx.ConnectError):
+            return Failure.UNREACHABLE, "the TLS handshake failed", "Try http:// for this port."
+        if isinstance(cause, socket.gaierror):
+            return Failure.UNREACHABLE, "the host name does not resolve", "Check its spelling."
+        if isinstance(cause, ConnectionRefusedError):
+            return (
+                Failure.UNREACHABLE,
+                "the connection was refused",
+                "Check that the server is running and listens on that port.",
+            )
+    if isinstance(error, httpx.ProxyError):
+        return Failure.UNREACHABLE, "the proxy refused", "Check HTTPS_PROXY and NO_PROXY."
+    if isinstance(error, httpx.ConnectError):
+        return Failure.UNREACHABLE, "no connection could be made", "Check the host and port."
+    return (
+        Failure.CLOSED,
+        "the connection ended without an HTTP reply",
+        "Check the server's log, and whether the port expects http or https.",
+    )
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        if isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        else:
+            error = error.__cause__ or error.__context__
