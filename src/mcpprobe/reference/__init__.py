@@ -1,0 +1,1 @@
+"""Private. The fixture server and its faults. It shares no code with the prober."""

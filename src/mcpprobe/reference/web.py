@@ -1,0 +1,72 @@
+"""The reference server over HTTP: `/mcp` for Streamable HTTP and `/sse` for HTTP+SSE."""
+
+import re
+from typing import Any
+
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from mcpprobe.reference.old_sse import POST_PATH, STREAM_PATH, OldSse
+from mcpprobe.reference.protocol import META, MODERN_REVISION, RpcError, member
+from mcpprobe.reference.server import Parts
+from mcpprobe.reference.sessions import Refused, Sessions
+from mcpprobe.reference.stateless import Stateless, json_response
+
+MCP_PATH = "/mcp"
+
+_LOCAL_ORIGIN = re.compile(r"https?://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?")
+
+
+class Web:
+    """An ASGI application."""
+
+    def __init__(self, parts: Parts) -> None:
+        self.profile, self.server = parts.profile, parts.server()
+        self.stateless = parts[Stateless](self.server)
+        self.sessions = parts[Sessions](self.server)
+        self.old_sse = parts[OldSse](self.server)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            response = await self.handle(Request(scope, receive))
+        except ClientDisconnect:
+            return
+        await response(scope, receive, send)
+
+    async def handle(self, request: Request) -> Response:
+        if not self.allows(request.headers.get("origin")):
+            return Response("This origin is not allowed", 403)
+        path = request.url.path
+        if path == MCP_PATH:
+            try:
+                return await self.streamable(request)
+            except Refused as refused:
+                return json_response(self.server, refused.error.response(), refused.status)
+            except RpcError as error:
+                return json_response(self.server, self.server.refusal(error), 400)
+        if (request.method, path) == ("GET", STREAM_PATH):
+            return self.old_sse.connect()
+        if (request.method, path) == ("POST", POST_PATH):
+            return await self.old_sse.post(request)
+        return Response(status_code=405 if path in (STREAM_PATH, POST_PATH) else 404)
+
+    def allows(self, origin: str | None) -> bool:
+        return origin is None or bool(_LOCAL_ORIGIN.fullmatch(origin))
+
+    async def streamable(self, request: Request) -> Response:
+        if request.method == "POST":
+            value = self.server.parse(await request.body())
+            era = self.stateless if self.is_modern(request, value) else self.sessions
+            return await era.post(request.headers, value)
+        if request.method == "GET" and self.profile.handshake_revisions:
+            return self.sessions.get(request.headers)
+        if request.method == "DELETE" and self.profile.handshake_revisions:
+            return self.sessions.delete(request.headers)
+        return Response(status_code=405, headers={"Allow": "POST"})
+
+    def is_modern(self, request: Request, value: Any) -> bool:
+        if not (self.profile.modern and self.profile.handshake_revisions):
+            return self.profile.modern
+        in_body = member(value, "params", "_meta", META + "protocolVersion") is not None
+        return in_body or request.headers.get("mcp-protocol-version") == MODERN_REVISION
