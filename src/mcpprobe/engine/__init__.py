@@ -1,0 +1,1 @@
+"""Private. Connections, prerequisites, scheduling and retries."""

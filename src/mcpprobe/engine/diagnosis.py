@@ -1,0 +1,87 @@
+"""Why a target could not be probed, and what to try next."""
+
+from dataclasses import replace
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+from mcpprobe.engine.dialer import Dialer
+from mcpprobe.engine.plan import Plan
+from mcpprobe.evidence.exchanges import stderr_end
+from mcpprobe.evidence.models import Trouble
+from mcpprobe.probes.catalogue import REVISION_PROBE
+from mcpprobe.probes.kit.finding import Finding
+from mcpprobe.spec.revisions import HANDSHAKE, Era
+from mcpprobe.spec.terms import Status, Transport
+from mcpprobe.wire.exchange import Exchange, Failure
+from mcpprobe.wire.request import Dialect, Request
+
+
+async def usual_endpoint(dialer: Dialer) -> str | None:
+    """The conventional path on the target's origin where MCP does answer, if there is one."""
+    if dialer.web is None:
+        return None
+    url = urlsplit(dialer.web.url)
+    for path in dict.fromkeys([f"{url.path.rstrip('/')}/mcp", "/mcp", "/sse"]):
+        if path == url.path:
+            continue
+        there = url._replace(path=path).geturl()
+        dialect = Dialect(Era.HANDSHAKE, HANDSHAKE[-1], {})
+        request = Request(verb="GET") if path == "/sse" else dialect.opening()
+        reply = await dialer.peek(
+            there, dialect, replace(request, off_revision=True), REVISION_PROBE
+        )
+        if (reply.response and reply.status != 404) or (reply.is_stream and path == "/sse"):
+            return there
+    return None
+
+
+def diagnose(
+    plan: Plan, transport: Transport, finding: Finding, traffic: list[Exchange], hint: str | None
+) -> Trouble:
+    """From the finding of `revision.supported`, when it reached no verdict."""
+    redactor = plan.redactor
+    opening = finding.exchanges[0] if finding.exchanges else None
+    cause = finding.reason or ""
+    if finding.status is Status.AUTH_REQUIRED:
+        cause = f"the server asks for credentials: {finding.observed}"
+    if opening and opening.failure is Failure.REDIRECT:
+        destination = opening.endpoint or opening.redirects[-1][1]
+        cause += f" ({redactor.url(destination)[:200]})"
+    stream = next(
+        (e for e in traffic if e.process and opening and e.connection == opening.connection), None
+    )
+    if stream and stream.frames:
+        cause += ", and what it wrote to stdout is not JSON-RPC"
+    next_step = _next_step(plan, transport, opening)
+    if hint:
+        next_step = f"MCP answers at {redactor.url(hint)}. Probe that URL."
+    elif _goes_through_proxy(plan):
+        next_step += " Requests went through the proxy in your environment; NO_PROXY bypasses it."
+    said = stderr_end(stream.process, redactor).strip() if stream and stream.process else ""
+    return Trouble(cause=redactor.text(cause), next_step=next_step, stderr_end=said or None)
+
+
+def _next_step(plan: Plan, transport: Transport, opening: Exchange | None) -> str:
+    if opening is None:
+        return "Try again, with a longer --deadline if that ran out."
+    if opening.advice:
+        return opening.advice
+    if opening.gated:
+        if plan.setting.authenticated:
+            return "Check that the credentials are current and meant for this server."
+        return "Give them with --bearer-env VAR or --header 'Name: ${VAR}'."
+    if opening.failure is Failure.TIMEOUT and transport is Transport.STDIO:
+        return "Check that it speaks MCP on stdio. If it is slow to start, raise --start-timeout."
+    if opening.failure is Failure.TIMEOUT:
+        return "Check the address. If the server is slow, raise --timeout."
+    if opening.busy or opening.failure or (opening.status or 0) >= 500:
+        return "Check the server's log, and try again."
+    if transport is Transport.STDIO:
+        return "Check that the command starts an MCP server."
+    return "Check that the URL is the MCP endpoint; its path often ends in /mcp."
+
+
+def _goes_through_proxy(plan: Plan) -> bool:
+    url = urlsplit(plan.target.url or "")
+    configured = {url.scheme, "all"} & getproxies().keys()
+    return bool(url.hostname and configured and not proxy_bypass(url.hostname))

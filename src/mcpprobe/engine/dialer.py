@@ -1,0 +1,175 @@
+"""Opens connections to one target, finds its transport, and closes whatever is left."""
+
+import asyncio
+import itertools
+from collections.abc import Sequence
+from dataclasses import replace
+
+from mcpprobe.engine.link import Link
+from mcpprobe.engine.plan import Plan
+from mcpprobe.engine.retries import Retries
+from mcpprobe.spec import names
+from mcpprobe.spec.revisions import HANDSHAKE, Era
+from mcpprobe.spec.terms import Transport
+from mcpprobe.transports.channel import Channel
+from mcpprobe.transports.log import Log
+from mcpprobe.transports.old_sse import OldSseChannel
+from mcpprobe.transports.stdio import StdioChannel
+from mcpprobe.transports.streamable import StreamableChannel
+from mcpprobe.transports.web import Web
+from mcpprobe.wire.exchange import Exchange, Failure
+from mcpprobe.wire.request import Dialect, Request
+
+# How long a stream that might be HTTP+SSE gets to announce its endpoint.
+_SNIFF_SECONDS = 3.0
+
+
+class Dialer:
+    def __init__(self, plan: Plan, address: str | Sequence[str]) -> None:
+        """`address` is a URL or a command."""
+        self.log = Log()
+        self.retries = Retries(plan.options.deadline)
+        self._plan, self._address, self._options = plan, address, plan.options
+        self._transport = plan.transport
+        self._links: list[Link] = []
+        self._numbers = itertools.count(1)
+        self._greetings: dict[tuple[Era, str], Exchange] = {}
+        self._hopeless: dict[Era, Exchange] = {}
+        self._startup: float | None = None
+        self.web: Web | None = None
+        if isinstance(address, str):
+            use_proxy = plan.target.fixture is None
+            headers = plan.credentials.headers
+            self.web = Web(self.log, address, headers, self._options.timeout, use_proxy)
+
+    @property
+    def transport(self) -> Transport:
+        return self._transport or Transport.HTTP
+
+    async def connect(
+        self,
+        dialect: Dialect,
+        revision: str | None,
+        probe: str,
+        *,
+        greet: bool = True,
+        alongside: bool = False,
+    ) -> Link:
+        """A link whose `opening` says how it went. `revision` is the one its traffic counts for."""
+        if self.transport is Transport.STDIO and not alongside:
+            await self.close_links()
+        if hopeless := self._hopeless.get(dialect.era):
+            link = self._link(dialect, revision)
+            link.opening, link.channel.broken = hopeless, True
+            return link
+        link = await self._dial(dialect, revision, probe, greet)
+        if self._transport is None:
+            self._transport = Transport.HTTP
+            if await self._is_old_sse(link, probe):
+                self._transport = Transport.SSE
+                self._greetings.clear()
+                link = await self._dial(dialect, revision, probe, greet)
+        if greet:
+            self._remember(dialect, link.opening)
+        return link
+
+    async def greeting(self, era: Era, version: str, probe: str) -> Exchange:
+        """How the server answers an opening request for `version`. It is asked only once."""
+        if (era, version) not in self._greetings:
+            link = await self.connect(Dialect(era, version, {}), None, probe)
+            await link.close()
+            self._greetings[era, version] = link.opening
+        return self._greetings[era, version]
+
+    async def peek(self, url: str, dialect: Dialect, request: Request, probe: str) -> Exchange:
+        """One request to another URL of the target's origin."""
+        assert self.web is not None
+        link = self._link(dialect, None, StreamableChannel(self.log, self.web, url))
+        reply = await link.finish(await link.start(request, probe), _SNIFF_SECONDS)
+        link.dialect = replace(dialect, session_id=reply.header(names.SESSION_HEADER))
+        await link.close()
+        return reply
+
+    async def close_links(self) -> None:
+        await asyncio.gather(*(link.close() for link in self._links))
+        self._links.clear()
+
+    async def close(self) -> None:
+        try:
+            await self.close_links()
+        finally:
+            if self.web:
+                await self.web.close()
+
+    async def _dial(self, dialect: Dialect, revision: str | None, probe: str, greet: bool) -> Link:
+        links: list[Link] = []
+
+        async def attempt() -> Exchange:
+            if links:
+                await links[-1].close()
+            links.append(link := self._link(dialect, revision))
+            if await link.open(probe) and greet:
+                await link.greet(probe, self.patience, self.transport is Transport.STDIO)
+            return link.opening
+
+        await self.retries.run(attempt)
+        return links[-1]
+
+    @property
+    def patience(self) -> float:
+        """How long to wait for a connection's first answer."""
+        options = self._options
+        if self.transport is not Transport.STDIO:
+            return options.timeout
+        if self._startup is None:
+            return (
+                min(options.timeout, options.start_timeout)
+                if self._hopeless
+                else options.start_timeout
+            )
+        return min(options.start_timeout, options.timeout + 3 * self._startup)
+
+    def _remember(self, dialect: Dialect, opening: Exchange) -> None:
+        if not dialect.capabilities:
+            self._greetings.setdefault((dialect.era, dialect.version), opening)
+        if opening.response and opening.includes_startup:
+            self._startup = max(self._startup or 0, opening.elapsed or 0)
+        # A server that is not there, or hangs, is not waited for again at each revision.
+        is_real = dialect.version in self._options.revisions or not self.retries.server_has_answered
+        never_up = opening.failure is not None and not self.retries.server_has_answered
+        if never_up or (opening.failure is Failure.TIMEOUT and is_real):
+            self._hopeless[dialect.era] = opening
+
+    def _channel(self) -> Channel:
+        if self.web is None:
+            return StdioChannel(self.log, self._address, self._plan.env)
+        kind = OldSseChannel if self._transport is Transport.SSE else StreamableChannel
+        return kind(self.log, self.web)
+
+    def _link(self, dialect: Dialect, revision: str | None, channel: Channel | None = None) -> Link:
+        channel = channel or self._channel()
+        link = Link(channel, dialect, revision, next(self._numbers), self._options.timeout)
+        self._links.append(link)
+        return link
+
+    async def _is_old_sse(self, link: Link, probe: str) -> bool:
+        """The specification's fallback: when POSTing `initialize` fails, try GET."""
+        if not self.web or not _rejects_posts(link.opening):
+            return False
+        await link.close()
+        if link.dialect.era is Era.MODERN:
+            handshake = await self.greeting(Era.HANDSHAKE, HANDSHAKE[-1], probe)
+            if not _rejects_posts(handshake):
+                return False
+        trial = self._link(link.dialect, None, OldSseChannel(self.log, self.web, _SNIFF_SECONDS))
+        await trial.open(probe)
+        await trial.close()
+        found = trial.opening.endpoint is not None or trial.opening.gated
+        if found:
+            link.opening.revision = None
+        return found
+
+
+def _rejects_posts(opening: Exchange) -> bool:
+    is_modern = opening.code in names.MODERN_CODES
+    return opening.endpoint is not None or (opening.status in (400, 404, 405) and not is_modern)

@@ -1,0 +1,54 @@
+"""What a run was asked to do."""
+
+from dataclasses import dataclass, field
+
+from mcpprobe.errors import UsageError
+from mcpprobe.spec.revisions import TRACKED
+from mcpprobe.spec.terms import Transport
+
+
+@dataclass(frozen=True)
+class Options:
+    named_revisions: tuple[str, ...] = ()
+    transport: Transport | None = None  # None: find out
+    only: tuple[str, ...] = ()
+    skip: tuple[str, ...] = ()
+    quick: bool = False
+    headers: tuple[str, ...] = field(default=(), repr=False)
+    bearer_env: str | None = None
+    env: tuple[str, ...] = field(default=(), repr=False)
+    name: str | None = None
+    timeout: float = 10
+    deadline: float = 300
+    slow: float = 5
+    start_timeout: float = 60
+    keep_content: bool = False
+
+    def __post_init__(self) -> None:
+        for revision in self.named_revisions:
+            check_revision(revision)
+        for name, seconds in self.clocks.items():
+            if not 0 < seconds < 1e7:
+                raise UsageError(f"--{name} takes a number of seconds above 0, not {seconds:g}.")
+        if self.name is not None and not (self.name.strip() and self.name.isprintable()):
+            raise UsageError("--name takes a name of printable characters.")
+
+    @property
+    def revisions(self) -> tuple[str, ...]:
+        return tuple(r for r in TRACKED if r in (self.named_revisions or TRACKED))
+
+    @property
+    def clocks(self) -> dict[str, float]:
+        return {
+            "timeout": self.timeout,
+            "deadline": self.deadline,
+            "slow": self.slow,
+            "start-timeout": self.start_timeout,
+        }
+
+
+def check_revision(revision: str) -> None:
+    if revision not in TRACKED:
+        raise UsageError(
+            f"{revision!r} is not a tracked revision. Choose from {', '.join(TRACKED)}."
+        )

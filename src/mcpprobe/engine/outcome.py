@@ -1,0 +1,33 @@
+"""From results to an exit code."""
+
+from collections.abc import Collection, Iterable
+
+from mcpprobe.engine.run import Result
+from mcpprobe.errors import Exit
+from mcpprobe.evidence.models import Record
+from mcpprobe.probes.catalogue import REVISION_PROBE
+from mcpprobe.spec.terms import Level, Status
+
+_PRECEDENCE = (Exit.INTERRUPTED, Exit.FAILED, Exit.NO_VERDICT)
+
+
+def exit_code(results: Iterable[Result], fail_on: Collection[Level]) -> Exit:
+    codes = set()
+    for result in results:
+        named = result.plan.options.named_revisions
+        codes |= {_code(record, fail_on, named) for record in result.output.records}
+        if result.output.interrupted:
+            codes.add(Exit.INTERRUPTED)
+        if result.unrecorded:
+            codes.add(Exit.NO_VERDICT)
+    return next((code for code in _PRECEDENCE if code in codes), Exit.OK)
+
+
+def _code(record: Record, fail_on: Collection[Level], named: Collection[str]) -> Exit:
+    is_opening = record.probe == REVISION_PROBE
+    if record.violation in fail_on:
+        return Exit.FAILED
+    if is_opening and record.revision in named and not record.status.present:
+        return Exit.FAILED if record.status is Status.NOT_SUPPORTED else Exit.NO_VERDICT
+    lost = "lost" in record.facts and (is_opening or record.level is Level.MUST)
+    return Exit.NO_VERDICT if lost or record.status is Status.AUTH_REQUIRED else Exit.OK

@@ -1,0 +1,105 @@
+"""Probing one target from start to finish."""
+
+import asyncio
+import sys
+import time
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, closing
+from dataclasses import dataclass
+from typing import Any
+
+from mcpprobe.engine.diagnosis import diagnose, usual_endpoint
+from mcpprobe.engine.dialer import Dialer
+from mcpprobe.engine.plan import Plan
+from mcpprobe.engine.recorder import Recorder
+from mcpprobe.engine.schedule import Progress, RevisionRun
+from mcpprobe.errors import UnwritableEvidence
+from mcpprobe.evidence.models import RunOutput, Trouble
+from mcpprobe.evidence.root import Root
+from mcpprobe.probes.kit.connection import Lost
+from mcpprobe.spec.terms import Transport
+
+_INTERRUPTED = "interrupted"
+
+
+@dataclass(frozen=True)
+class Result:
+    plan: Plan
+    output: RunOutput
+    seconds: float
+    unrecorded: UnwritableEvidence | None
+
+
+async def run_target(
+    plan: Plan,
+    root: Root | None,
+    stop: asyncio.Event | None = None,
+    notify: Callable[[Progress], None] = lambda _progress: None,
+) -> Result:
+    """Setting `stop` ends the run early; it is cleaned up and sealed as interrupted."""
+    began = time.monotonic()
+    async with AsyncExitStack() as stack:
+        dialer = Dialer(plan, await stack.enter_async_context(_address(plan)))
+        stack.push_async_callback(dialer.close)
+        recorder = stack.enter_context(closing(Recorder(plan, root)))
+        guard = _Guard(stop or asyncio.Event(), plan.options.deadline)
+        trouble: Trouble | None = None
+        any_verdict = False
+        for revision in plan.options.revisions:
+            run = RevisionRun(plan, dialer, revision, notify)
+            await guard.run(run.probe())
+            hint = None
+            if trouble is None and not any_verdict and run.found_no_server:
+                hint = await guard.run(usual_endpoint(dialer))
+            await dialer.close_links()
+            exchanges = dialer.log.drain()
+            findings = run.conclude(exchanges, guard.cut)
+            recorder.add(dialer.transport, revision, exchanges, findings)
+            spoken = findings[0][1]
+            any_verdict |= spoken.status.is_verdict
+            if trouble is None and not spoken.status.is_verdict and not any_verdict:
+                trouble = diagnose(plan, dialer.transport, spoken, exchanges, hint)
+        interrupted = guard.cut is not None and guard.cut.kind == _INTERRUPTED
+        output = recorder.finish(interrupted, None if any_verdict or interrupted else trouble)
+    return Result(plan, output, time.monotonic() - began, recorder.failure)
+
+
+class _Guard:
+    """Ends work at the deadline or on request. Clean-up happens outside it, and so is never cut."""
+
+    def __init__(self, stop: asyncio.Event, deadline: float) -> None:
+        self.cut: Lost | None = None
+        self._stop, self._seconds, self._end = stop, deadline, time.monotonic() + deadline
+
+    async def run(self, work: Coroutine[Any, Any, Any]) -> Any:
+        if self.cut:
+            work.close()
+            return None
+        task, stopped = asyncio.create_task(work), asyncio.create_task(self._stop.wait())
+        try:
+            left = self._end - time.monotonic()
+            await asyncio.wait([task, stopped], timeout=left, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            task.cancel()
+            stopped.cancel()
+            await asyncio.wait([task, stopped])
+        if self._stop.is_set():
+            self.cut = Lost(_INTERRUPTED, "the run was interrupted")
+        elif task.cancelled():
+            self.cut = Lost("deadline", f"the run reached its --deadline of {self._seconds:g} s")
+        return None if task.cancelled() else task.result()
+
+
+@asynccontextmanager
+async def _address(plan: Plan) -> AsyncIterator[str | Sequence[str]]:
+    """The URL or command to dial. A fixture is served for as long as the run lasts."""
+    fixture = plan.target.fixture
+    if fixture is None:
+        yield plan.target.url or plan.target.command
+    elif plan.transport is Transport.STDIO:
+        yield [sys.executable, "-P", "-m", "mcpprobe.reference", fixture]
+    else:
+        from mcpprobe.reference.hosting import serving
+
+        async with serving(fixture, plan.transport or Transport.HTTP) as url:
+            yield url

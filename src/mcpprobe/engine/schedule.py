@@ -1,0 +1,215 @@
+"""Runs the probes of one revision: gating, order, and a finding for each whatever happens."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from mcpprobe.engine.connection import Common, ProbeConnection
+from mcpprobe.engine.dialer import Dialer
+from mcpprobe.engine.line import Line
+from mcpprobe.engine.plan import Plan
+from mcpprobe.probes.catalogue import REVISION_PROBE
+from mcpprobe.probes.hosts import UNOBSERVED
+from mcpprobe.probes.kit.connection import Lost, Stage, Step
+from mcpprobe.probes.kit.finding import Finding, Untestable, untested
+from mcpprobe.probes.kit.registry import Probe
+from mcpprobe.probes.kit.traffic import Traffic
+from mcpprobe.spec.revisions import REVISIONS, Era
+from mcpprobe.spec.terms import Scope, Status, Transport
+from mcpprobe.transports.web import MOST_AWAITING_HEADERS
+from mcpprobe.wire.exchange import Exchange
+from mcpprobe.wire.request import Dialect
+from mcpprobe.wire.values import dig
+
+logger = logging.getLogger(__name__)
+
+Job = tuple[Probe, Step[Any] | None]  # a probe, or a step on a rule's behalf
+
+
+@dataclass(frozen=True)
+class Progress:
+    revision: str
+    probe: str
+    done: int
+    total: int
+
+
+class RevisionRun:
+    def __init__(
+        self, plan: Plan, dialer: Dialer, revision: str, notify: Callable[[Progress], None]
+    ) -> None:
+        self.revision = revision
+        self._plan, self._dialer, self._notify = plan, dialer, notify
+        self._era = REVISIONS[revision].era
+        main = Line(dialer, Dialect(self._era or Era.HANDSHAKE, revision, {}), revision)
+        self._common = Common(dialer, revision, plan.setting, main)
+        self._findings: dict[str, Finding] = {}
+        self._connections: dict[str, ProbeConnection] = {}
+
+    @property
+    def found_no_server(self) -> bool:
+        """Something answered, and it was not MCP."""
+        spoken = self._findings.get(REVISION_PROBE)
+        return spoken is not None and spoken.facts.get("lost") == "not-mcp"
+
+    @property
+    def probes(self) -> list[Probe]:
+        """Those that apply. The transport is known only once the first connection is open."""
+        return [
+            probe
+            for probe in self._plan.probes
+            if probe.id == REVISION_PROBE
+            or (self.revision in probe.revisions and self._dialer.transport in probe.transports)
+        ]
+
+    async def probe(self) -> None:
+        """Send everything. It may be cancelled at any point; `conclude` still works."""
+        await self._run((self._plan.probes[0], None))
+        if not self._is_spoken():
+            return
+        jobs = list(self._jobs())
+        stages = [Stage.ORDINARY, Stage.SOLO, Stage.SEPARATE, Stage.DISRUPTIVE]
+        if self._dialer.transport is Transport.STDIO:  # there, SEPARATE ends the main process
+            stages.sort()
+        for stage in stages:
+            queue = (job for job in jobs if (job[1] or job[0]).stage is stage)
+            side_by_side = stage is Stage.ORDINARY and self._dialer.transport is Transport.HTTP
+            async with asyncio.TaskGroup() as workers:
+                for _ in range(MOST_AWAITING_HEADERS if side_by_side else 1):
+                    workers.create_task(self._work(queue, stage))
+
+    def conclude(self, exchanges: list[Exchange], cut: Lost | None) -> list[tuple[Probe, Finding]]:
+        """Judge the traffic, and account for each probe that did not finish because of `cut`."""
+        traffic = self._traffic(exchanges) if self._is_spoken() else None
+        results = []
+        for probe in self.probes:
+            finding = self._findings.get(probe.id)
+            if probe.scope is Scope.HOST:
+                finding = untested(UNOBSERVED)
+            elif finding is None and traffic is None:
+                finding = self._blocked(probe, cut)
+            elif finding is None and traffic and probe.judges:
+                finding = self._judge(probe, traffic, cut)
+            results.append((probe, finding or self._lost(probe, cut)))
+        return results
+
+    def _is_spoken(self) -> bool:
+        spoken = self._findings.get(REVISION_PROBE)
+        return self._era is not None and spoken is not None and spoken.status.present
+
+    def _jobs(self) -> Iterator[Job]:
+        for probe in self.probes[1:]:
+            if reason := self._obstacle(probe):
+                self._findings[probe.id] = untested(reason)
+            elif probe.asks:
+                yield probe, None
+        steps = {s: p for p in reversed(self.probes) if p.id not in self._findings for s in p.after}
+        yield from ((probe, step) for step, probe in reversed(steps.items()))
+
+    def _obstacle(self, probe: Probe) -> str | None:
+        kind, _, name = probe.needs.partition(":")
+        if kind != "capability":
+            return None
+        declared = self._connection(probe).capabilities
+        value = (
+            dig(declared, "extensions", name) if "/" in name else dig(declared, *name.split("."))
+        )
+        if value is None or value is False:
+            return f"the server does not declare the {name} capability"
+        return None
+
+    async def _work(self, queue: Iterator[Job], stage: Stage) -> None:
+        for job in queue:
+            sent = len(self._dialer.log.exchanges)
+            await self._run(job)
+            if stage is Stage.DISRUPTIVE and len(self._dialer.log.exchanges) > sent:
+                await self._common.main.check(job[0].id)
+
+    async def _run(self, job: Job) -> None:
+        probe, step = job
+        server = self._connection(probe)
+        self._notify(Progress(self.revision, probe.id, len(self._findings), len(self.probes)))
+        try:
+            if probe.stage is Stage.OPENING:
+                await server.line.open(probe.id)
+            if step:
+                await server.once(step)
+            elif probe.asks:
+                self._findings[probe.id] = self._completed(await probe.asks(server), server.used)
+        except Exception as error:
+            if not step:  # a rule learns of its steps' errors when it is judged
+                self._findings[probe.id] = self._lost(probe, error)
+
+    def _connection(self, probe: Probe) -> ProbeConnection:
+        fresh = ProbeConnection(self._common, probe.id, self._common.main)
+        return self._connections.setdefault(probe.id, fresh)
+
+    def _completed(self, finding: Finding, used: list[Exchange]) -> Finding:
+        finding = replace(finding, exchanges=finding.exchanges or tuple(used))
+        if finding.status is not Status.SUPPORTED:
+            return finding
+        slow = self._plan.options.slow
+        for exchange in finding.exchanges:
+            if exchange.retried:
+                return replace(finding, status=Status.DEGRADED, reason="it took a retry")
+            if (exchange.elapsed or 0) > slow and not exchange.includes_startup:
+                reason = f"the reply took {exchange.elapsed:.2f} s, more than --slow {slow:g}"
+                return replace(finding, status=Status.DEGRADED, reason=reason)
+        return finding
+
+    def _traffic(self, exchanges: list[Exchange]) -> Traffic:
+        binding = [
+            e
+            for e in exchanges
+            if e.revision == self.revision and not e.gated and not e.from_gateway
+        ]
+        return Traffic(
+            self.revision,
+            self._era is Era.MODERN,
+            self._dialer.transport,
+            self._plan.setting,
+            self._connection(self._plan.probes[0]).capabilities,
+            binding,
+        )
+
+    def _judge(self, probe: Probe, traffic: Traffic, cut: Lost | None) -> Finding:
+        assert probe.judges is not None
+        outcomes = [self._common.steps.get(step) for step in probe.after]
+        errors = [o.error if o and o.done else cut for o in outcomes]
+        missed = next((e for e in errors if e and not isinstance(e, Untestable)), None)
+        try:
+            return probe.judges(traffic)
+        except Untestable as error:
+            return self._lost(probe, missed or next(filter(None, errors), error))
+        except Exception as error:
+            return self._lost(probe, error)
+
+    def _blocked(self, probe: Probe, cut: Lost | None) -> Finding:
+        """For a probe whose revision was not shown to be spoken."""
+        spoken = self._findings.get(REVISION_PROBE)
+        if spoken is None:
+            return self._lost(probe, cut)
+        if spoken.status is Status.AUTH_REQUIRED:
+            return spoken
+        if spoken.status is Status.NOT_SUPPORTED:
+            return untested(f"the server does not speak {self.revision}")
+        return untested(f"no connection at {self.revision} was made; see {REVISION_PROBE}")
+
+    def _lost(self, probe: Probe, error: Exception | None) -> Finding:
+        used = tuple(self._connection(probe).used)
+        if isinstance(error, Untestable):
+            return untested(str(error))
+        if not isinstance(error, Lost):
+            logger.debug("%s failed", probe.id, exc_info=error)
+            reason = f"mcpprobe itself failed ({type(error).__name__}); --debug shows where"
+            return Finding(Status.UNKNOWN, reason=reason, facts={"lost": "bug"}, exchanges=used)
+        exchanges = (error.exchange,) if error.exchange else used
+        if error.gated:
+            reason = "the server asks for credentials; give them with --bearer-env or --header"
+            return Finding(Status.AUTH_REQUIRED, error.cause, reason=reason, exchanges=exchanges)
+        was_sent = bool(used) or (probe.stage is Stage.OPENING and error.exchange is not None)
+        status = Status.UNKNOWN if was_sent else Status.NOT_TESTED
+        facts = {"lost": str(error.kind)}
+        return Finding(status, reason=error.cause, facts=facts, exchanges=exchanges * was_sent)

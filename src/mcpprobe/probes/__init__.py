@@ -1,0 +1,1 @@
+"""Private. The catalogue: one module for each page of the specification."""

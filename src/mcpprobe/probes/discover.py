@@ -1,0 +1,52 @@
+"""`server/discover`."""
+
+from mcpprobe.probes.kit import expect
+from mcpprobe.probes.kit.connection import Connection
+from mcpprobe.probes.kit.expect import member_problem
+from mcpprobe.probes.kit.finding import Finding, Untestable, absent, supported, verdict, violated
+from mcpprobe.probes.kit.registry import MAY, MUST, probe
+from mcpprobe.wire.values import Object, is_strings
+
+_RESULT = "server/discover#discoverresult"
+
+
+@probe("discover.implemented", MUST, spec="server/discover", since="2026-07-28")
+async def implemented(server: Connection) -> Finding:
+    """`server/discover` is answered with a result."""
+    return expect.result(server.opening)
+
+
+@probe("discover.supported-versions", MUST, spec=_RESULT, since="2026-07-28")
+async def supported_versions(server: Connection) -> Finding:
+    """The discovery result has supportedVersions, strings that include the version it served."""
+    result = _opening_result(server)
+    if problem := member_problem(result, "supportedVersions", list):
+        return violated(problem, server.opening)
+    versions = result["supportedVersions"]
+    if not is_strings(versions):
+        return violated("supportedVersions has an entry that is not a string", server.opening)
+    listed = server.revision in versions
+    observed = f"supportedVersions {'lists' if listed else 'lacks'} {server.revision}"
+    dates = list(filter(None, map(expect.version_in, versions[:20])))
+    return verdict(listed, observed, server.opening).noting(supported_versions=dates)
+
+
+@probe("discover.capabilities", MUST, spec=_RESULT, since="2026-07-28")
+async def capabilities(server: Connection) -> Finding:
+    """The discovery result has a capabilities object."""
+    problem = member_problem(_opening_result(server), "capabilities", dict)
+    return verdict(not problem, problem or "capabilities is an object", server.opening)
+
+
+@probe("discover.instructions", MAY, spec=_RESULT)
+async def instructions(server: Connection) -> Finding:
+    """The discovery or `initialize` result carries instructions for the model."""
+    if problem := member_problem(_opening_result(server), "instructions", str):
+        return absent(problem, server.opening)
+    return supported("instructions is a string", server.opening)
+
+
+def _opening_result(server: Connection) -> Object:
+    if not server.opening.is_result:
+        raise Untestable("server/discover gave no result; see discover.implemented")
+    return server.opening.result

@@ -1,0 +1,124 @@
+"""The server as a probe sees it. The engine implements this."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from enum import IntEnum, auto
+from typing import Any, Generic, Protocol, TypedDict, TypeVar, Unpack
+
+from mcpprobe.spec.revisions import Era
+from mcpprobe.spec.terms import Transport
+from mcpprobe.wire.exchange import Exchange
+from mcpprobe.wire.request import Request
+from mcpprobe.wire.values import Object
+
+T = TypeVar("T")
+T_co = TypeVar("T_co", covariant=True)
+
+
+class Stage(IntEnum):
+    """When a probe runs. Only ORDINARY probes ever run side by side."""
+
+    OPENING = auto()
+    ORDINARY = auto()
+    SOLO = auto()  # watches or changes the state of the connection
+    DISRUPTIVE = auto()  # sends what is known to break old servers
+    SEPARATE = auto()  # needs connections of its own
+    TRAFFIC = auto()  # sends nothing, and judges what the others caused
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What is known about the target before anything is sent."""
+
+    fixture: bool
+    loopback: bool
+    authenticated: bool
+
+
+@dataclass(frozen=True)
+class Step(Generic[T_co]):
+    """Requests that several probes need, sent once a revision."""
+
+    run: Callable[["Connection"], Awaitable[T_co]]
+    stage: Stage
+
+
+def step(
+    stage: Stage = Stage.ORDINARY,
+) -> Callable[[Callable[["Connection"], Awaitable[T]]], Step[T]]:
+    return lambda run: Step(run, stage)
+
+
+class Lost(Exception):
+    """No usable reply came. A probe lets this pass, and the engine records why."""
+
+    def __init__(self, kind: str, cause: str, exchange: Exchange | None = None) -> None:
+        super().__init__(cause)
+        self.kind, self.cause, self.exchange = kind, cause, exchange
+
+    @property
+    def gated(self) -> bool:
+        return self.exchange is not None and self.exchange.gated
+
+
+class Changes(TypedDict, total=False):
+    """The fields of `Request` after its method and params."""
+
+    id: Any
+    meta: Mapping[str, Any]
+    members: Mapping[str, Any]
+    headers: Mapping[str, Any]
+    provokes: bool
+    malformed: bool
+    off_revision: bool
+
+
+class Connection(Protocol):
+    """Requests are completed for the revision, and retried over a new connection when needed."""
+
+    @property
+    def revision(self) -> str: ...
+
+    @property
+    def modern(self) -> bool: ...
+
+    @property
+    def transport(self) -> Transport: ...
+
+    @property
+    def setting(self) -> Setting: ...
+
+    @property
+    def opening(self) -> Exchange:
+        """This revision's `initialize` or `server/discover`, however it went."""
+
+    @property
+    def capabilities(self) -> Object: ...
+
+    @property
+    def harmless(self) -> Request:
+        """A request that every server of this era serves and that changes nothing."""
+
+    async def send(self, request: Request) -> Exchange:
+        """Raises Lost unless a response came, or the request `provokes` and was refused."""
+
+    async def request(
+        self, method: str, params: Object | None = None, **changes: Unpack[Changes]
+    ) -> Exchange: ...
+
+    async def settle(self) -> None:
+        """Return once the server has had its chance to react to what was sent."""
+
+    async def greet(self, era: Era, version: str) -> Exchange:
+        """The opening request for `version` on a connection of its own, however it went."""
+
+    def declaring(self, capabilities: Object) -> "Connection":
+        """The same server, reached as a client with these capabilities."""
+
+    def fresh(
+        self, *, greet: bool = True, alongside: bool = False
+    ) -> AbstractAsyncContextManager["Connection"]:
+        """A new connection. On stdio it replaces the running process, unless `alongside`."""
+
+    async def once(self, step: Step[T]) -> T: ...

@@ -1,0 +1,102 @@
+"""Judging one reply, and saying what it was."""
+
+import re
+from collections.abc import Collection
+from typing import Any
+
+from mcpprobe.probes.kit.finding import Finding, partly, supported, unknown, verdict, violated
+from mcpprobe.wire.exchange import Exchange, Failure
+from mcpprobe.wire.values import kind_of
+
+_BODIES = {
+    "text/html": "an HTML page",
+    "text/event-stream": "a stream that held no response",
+    "application/json": "a body that is not a JSON-RPC response",
+}
+
+
+def describe(exchange: Exchange) -> str:
+    """The reply, as in "HTTP 404 with error -32601"."""
+    if exchange.failure and exchange.response is None:
+        return exchange.cause
+    if exchange.is_error:
+        body = (
+            "an error with no integer code" if exchange.code is None else f"error {exchange.code}"
+        )
+    elif exchange.response:
+        body = "a result with isError" if exchange.result.get("isError") is True else "a result"
+    elif exchange.status is None:
+        body = "no response, though later requests were answered"
+    elif size := sum(len(frame.raw) for frame in exchange.frames):
+        body = _BODIES.get(exchange.media_type, f"a {size:,}-byte body")
+    else:
+        body = "an event stream" if exchange.is_stream else "no body"
+    on_old_stream = exchange.response and exchange.response.frame not in _own_body(exchange)
+    if exchange.status is None or on_old_stream:
+        return body
+    return f"HTTP {exchange.status} with {body}"
+
+
+def _own_body(exchange: Exchange) -> list[Any]:
+    """On HTTP+SSE the POST's status says nothing about a response that came on the stream."""
+    return [frame for frame in exchange.frames if exchange.is_stream or frame.event is None]
+
+
+def version_in(value: Any) -> str | None:
+    """A protocol version that is fit to repeat in a record."""
+    return value if isinstance(value, str) and re.fullmatch(r"\d{4}-\d\d-\d\d", value) else None
+
+
+def member_problem(owner: Any, name: str, kind: type, optional: bool = False) -> str | None:
+    """What is wrong with a member that should be a string, an array or an object."""
+    if not isinstance(owner, dict) or name not in owner:
+        return None if optional else f"{name} is missing"
+    if isinstance(owner[name], kind):
+        return None
+    return f"{name} is {kind_of(owner[name])}, not {kind_of(kind())}"
+
+
+def inconclusive(exchange: Exchange) -> Finding | None:
+    """A finding for a reply that says nothing about the server, or None for any other."""
+    if exchange.from_gateway:
+        return unknown(f"{describe(exchange)} may not be the MCP server's own answer", exchange)
+    return None
+
+
+def error(
+    exchange: Exchange,
+    code: int | None = None,
+    *,
+    status: int | None = None,
+    also: Collection[int] = (),
+    bare: bool = False,
+) -> Finding:
+    """A JSON-RPC error: any, or `code`, or one of the defensible codes in `also`.
+
+    `status` binds on HTTP alone. With `bare`, an HTTP error status is enough by itself.
+    """
+    status = status if exchange.status is not None else None
+    wanted = "a JSON-RPC error" if code is None else f"error {code}"
+    if status:
+        wanted = f"HTTP {status} with {wanted}"
+    elif bare and exchange.status is not None:
+        wanted += ", or an HTTP error status"
+    observed = describe(exchange)
+    right_code = exchange.is_error and (code is None or exchange.code in (code, *also))
+    right_status = status in (None, exchange.status)
+    if exchange.failure is Failure.CLOSED:
+        finding = violated(f"{observed} instead of answering", exchange)
+    elif right_status and (right_code or (bare and exchange.http_error and not exchange.response)):
+        finding = supported(observed, exchange)
+    elif doubt := inconclusive(exchange):
+        finding = doubt
+    else:
+        finding = (partly if right_code or (status and right_status) else violated)(
+            observed, exchange
+        )
+    return finding.expecting(wanted)
+
+
+def result(exchange: Exchange) -> Finding:
+    finding = inconclusive(exchange) or verdict(exchange.is_result, describe(exchange), exchange)
+    return finding.expecting("a result")

@@ -1,0 +1,121 @@
+"""The decorators that put a probe in the catalogue."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Collection, Iterable
+from dataclasses import dataclass, replace
+from typing import Any, TypedDict, Unpack
+
+from mcpprobe.probes.kit.connection import Connection, Stage, Step
+from mcpprobe.probes.kit.finding import Check, Finding, tally
+from mcpprobe.probes.kit.traffic import Traffic
+from mcpprobe.spec import revisions
+from mcpprobe.spec.terms import Level, Scope, Transport
+
+MUST, SHOULD, MAY = Level.MUST, Level.SHOULD, Level.MAY
+STDIO, HTTP, SSE = (Transport.STDIO,), (Transport.HTTP,), (Transport.SSE,)
+
+Asks = Callable[[Connection], Awaitable[Finding]]
+Judges = Callable[[Traffic], Finding]
+Checks = Callable[[Traffic], Iterable[Check] | Finding]
+
+
+class Where(TypedDict, total=False):
+    since: str  # the first and last revision that has the requirement
+    until: str
+    on: Collection[Transport]
+    needs: str  # none, capability:NAME, call, fixture, auth or token
+    version: int  # raise it when the probe's meaning changes
+
+
+@dataclass(frozen=True)
+class Probe:
+    id: str
+    level: Level
+    claim: str
+    section: str | None  # page and anchor, as the probe's newest revision names them
+    revisions: tuple[str, ...]
+    transports: tuple[Transport, ...]
+    needs: str
+    version: int
+    stage: Stage = Stage.TRAFFIC
+    asks: Asks | None = None
+    judges: Judges | None = None
+    after: tuple[Step[Any], ...] = ()
+
+    @property
+    def scope(self) -> Scope:
+        family = self.id.partition(".")[0]
+        return {"tasks": Scope.EXTENSION, "apps": Scope.EXTENSION, "host": Scope.HOST}.get(
+            family, Scope.CORE
+        )
+
+    def spec_url(self, revision: str | None = None) -> str | None:
+        newest = self.revisions[-1]
+        return self.section and revisions.spec_url(self.section, newest, revision or newest)
+
+
+REGISTERED: dict[str, Probe] = {}
+
+
+def probe(
+    id: str, level: Level, *, spec: str, stage: Stage = Stage.ORDINARY, **where: Unpack[Where]
+) -> Callable[[Asks], Asks]:
+    """A probe that sends requests. The first paragraph of its docstring is its claim."""
+
+    def register(asks: Asks) -> Asks:
+        REGISTERED[id] = replace(_described(id, level, spec, asks, where), stage=stage, asks=asks)
+        return asks
+
+    return register
+
+
+def rule(
+    id: str,
+    level: Level,
+    *,
+    spec: str,
+    of: str = "message",
+    after: Iterable[Step[Any]] = (),
+    **where: Unpack[Where],
+) -> Callable[[Checks], Checks]:
+    """A probe that judges all traffic, yielding a check for each `of` that it finds.
+
+    The steps in `after` run first, so that there is something to judge even when it runs alone.
+    """
+
+    def register(checks: Checks) -> Checks:
+        def judges(traffic: Traffic) -> Finding:
+            found = checks(traffic)
+            return found if isinstance(found, Finding) else tally(of, found)
+
+        described = _described(id, level, spec, checks, where)
+        REGISTERED[id] = replace(described, judges=judges, after=tuple(after))
+        return checks
+
+    return register
+
+
+def unobserved(id: str, claim: str) -> None:
+    """An entry in the catalogue that probing a server can never settle."""
+    REGISTERED[id] = replace(_described(id, MAY, None, None, {}), claim=claim)
+
+
+def _described(id: str, level: Level, spec: str | None, function: object, where: Where) -> Probe:
+    if id in REGISTERED:
+        raise ValueError(f"two probes are named {id}")
+    first, last = where.get("since", ""), where.get("until", revisions.PROTOCOL[-1])
+    covered = tuple(revision for revision in revisions.PROTOCOL if first <= revision <= last)
+    # HTTP+SSE predates every rule that only the modern era has.
+    usual = STDIO + HTTP + (() if covered[0] in revisions.MODERN else SSE)
+    claim = " ".join((inspect.getdoc(function) or "").split("\n\n")[0].split())
+    transports = tuple(where.get("on", usual))
+    return Probe(
+        id,
+        level,
+        claim,
+        spec,
+        covered,
+        transports,
+        where.get("needs", "none"),
+        where.get("version", 1),
+    )
