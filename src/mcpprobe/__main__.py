@@ -1,0 +1,3 @@
+from mcpprobe.cli.main import main
+
+main()

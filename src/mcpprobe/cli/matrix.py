@@ -1,0 +1,48 @@
+"""`mcpprobe matrix`."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from mcpprobe.cli.common import (
+    DebugOption,
+    Format,
+    FormatOption,
+    RootOption,
+    print_json,
+    print_lines,
+)
+
+
+class Action(StrEnum):
+    SHOW = "show"
+    REBUILD = "rebuild"
+
+
+def matrix(
+    action: Annotated[Action, typer.Argument(metavar="[show | rebuild]")] = Action.SHOW,
+    format: FormatOption = Format.TEXT,
+    root: RootOption = None,
+    debug: DebugOption = False,
+) -> None:
+    """Show the newest row for each target and revision, or derive the matrix anew from the runs."""
+    from mcpprobe.evidence.latest import newest_rows
+    from mcpprobe.evidence.matrix import document, rebuild
+    from mcpprobe.evidence.root import MATRIX_PATH, Root
+    from mcpprobe.report.stored import matrix_report
+    from mcpprobe.report.text import count
+
+    evidence = Root.find(root).require_evidence()
+    if action is Action.REBUILD:
+        evidence.prepare()
+        with evidence.lock():
+            total = rebuild(evidence)
+        if format is Format.JSON:
+            print_json({"path": MATRIX_PATH, "rows": total})
+        else:
+            print_lines([f"Rebuilt {MATRIX_PATH} with {count(total, 'row')}"])
+    elif format is Format.JSON:
+        print_json(document(newest_rows(evidence)).model_dump())
+    else:
+        print_lines(list(matrix_report(newest_rows(evidence))) or ["The matrix has no rows."])

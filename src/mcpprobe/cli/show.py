@@ -1,0 +1,65 @@
+"""`mcpprobe show`."""
+
+from typing import Annotated
+
+import typer
+
+from mcpprobe.cli.common import (
+    DebugOption,
+    Format,
+    FormatOption,
+    RootOption,
+    complete_probe,
+    complete_revision,
+    print_json,
+    print_lines,
+)
+
+
+def show(
+    what: Annotated[str, typer.Argument(metavar="RECORD-ID | TARGET")],
+    probe: Annotated[
+        str | None, typer.Argument(metavar="[PROBE]", autocompletion=complete_probe)
+    ] = None,
+    revision: Annotated[
+        str | None,
+        typer.Option(
+            metavar="R",
+            help="With TARGET PROBE: only this revision.",
+            autocompletion=complete_revision,
+        ),
+    ] = None,
+    format: FormatOption = Format.TEXT,
+    root: RootOption = None,
+    debug: DebugOption = False,
+) -> None:
+    """Show one record with its exchanges: by its id, or the newest for a target and probe."""
+    from mcpprobe.engine.options import check_revision
+    from mcpprobe.evidence.latest import newest_record
+    from mcpprobe.evidence.root import Root
+    from mcpprobe.evidence.runs import find_record
+    from mcpprobe.report.stored import record_report
+
+    if revision is not None:
+        check_revision(revision)
+    evidence = Root.find(root).require_evidence()
+    run, record = (
+        newest_record(evidence, what, probe, revision) if probe else find_record(evidence, what)
+    )
+    exchanges = run.exchanges(record.exchanges)
+    if format is Format.TEXT:
+        print_lines(record_report(run, record, exchanges))
+        return
+    print_json(
+        {
+            "format": run.header.format,
+            "run": run.header.run,
+            "path": evidence.relative(run.path),
+            "target": run.header.target.model_dump(),
+            "record": record.model_dump(),
+            "exchanges": [
+                {"index": index, **exchange.model_dump(exclude_defaults=True)}
+                for index, exchange in exchanges.items()
+            ],
+        }
+    )

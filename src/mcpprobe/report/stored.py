@@ -1,0 +1,108 @@
+"""Stored evidence as people read it: one record, the matrix, and the result of verifying."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+
+from mcpprobe.evidence.models import ExchangeEntry, Part, Record, Row
+from mcpprobe.evidence.runs import Run
+from mcpprobe.evidence.verify import MEANINGS, Verification
+from mcpprobe.probes.catalogue import REVISION_PROBE
+from mcpprobe.report.text import Line, count, field, styled, table
+from mcpprobe.spec.terms import Scope, Status
+
+_LONGEST_BODY = 2_000
+
+
+def record_report(run: Run, record: Record, exchanges: dict[int, ExchangeEntry]) -> Iterator[Line]:
+    target = run.header.target
+    violation = f", a {record.violation} violation" if record.violation else ""
+    yield styled(f"{record.probe} · {record.revision} · {record.status}{violation}", "bold")
+    yield from field("target", f"{target.name} ({target.kind}, {target.transport.label})")
+    yield from field("date", record.observed_at)
+    yield from field("expected", record.expected)
+    yield from field("observed", record.observed)
+    yield from field("reason", record.reason)
+    yield from field("in", ", ".join(record.subjects))
+    yield from field("facts", ", ".join(f"{k}={json.dumps(v)}" for k, v in record.facts.items()))
+    yield from field("spec", record.spec_url, wrap=False)
+    yield from field("record", record.id, wrap=False)
+    for index, exchange in exchanges.items():
+        took = "" if exchange.elapsed_ms is None else f" · {exchange.elapsed_ms:g} ms"
+        yield ""
+        yield styled(f"Exchange {index}{took}", "bold")
+        yield from _exchange(exchange)
+
+
+def _exchange(exchange: ExchangeEntry) -> Iterator[str]:
+    request, reply = exchange.request, exchange.reply
+    if request.url:
+        yield f"> {request.verb} {request.url}"
+    yield from (f"> {name}: {value}" for name, value in request.headers)
+    if request.body:
+        yield f"> {_body(request.body)}"
+    yield from (f"< HTTP {status} to {location}" for status, location in reply.redirects)
+    if reply.status is not None:
+        yield f"< HTTP {reply.status}"
+    yield from (f"< {name}: {value}" for name, value in reply.headers)
+    for part in reply.parts:
+        label = " ".join(filter(None, (part.event, part.event_id and f"id={part.event_id}")))
+        yield f"< {f'({label}) ' if label else ''}{_body(part)}"
+    if reply.parts_omitted:
+        yield f"  {count(reply.parts_omitted, 'more part')} not kept"
+    if exchange.process:
+        yield from (f"stderr: {line}" for line in exchange.process.stderr_end.splitlines())
+    if exchange.failure:
+        yield f"! {exchange.failure}"
+
+
+def _body(part: Part) -> str:
+    text = f"(Base64) {part.base64}" if part.text is None else part.text
+    if len(text) > _LONGEST_BODY:
+        return f"{text[:_LONGEST_BODY]} … (--format json has the rest)"
+    return text + " … (only the beginning was kept)" * part.cut
+
+
+def matrix_report(rows: list[Row]) -> Iterator[Line]:
+    """Counts of statuses. Scopes have lines of their own, and are never added together."""
+    groups: dict[str, list[Row]] = {}
+    for row in rows:
+        target = row.target
+        auth = "" if target.auth == "none" else f" · auth: {target.auth}"
+        groups.setdefault(
+            f"{target.name} · {target.kind} · {target.transport.label}{auth}", []
+        ).append(row)
+    header = ["revision", "observed", "scope", "supported", "partly", "not", "no verdict"]
+    for number, (title, group) in enumerate(groups.items()):
+        yield from [""] * bool(number)
+        yield styled(title, "bold")
+        yield from table(header, (cells for row in group for cells in _matrix_lines(row)))
+
+
+def _matrix_lines(row: Row) -> Iterator[list[str]]:
+    start = [row.revision, row.observed_at[:10]]
+    spoken = row.core.get(REVISION_PROBE, Status.UNKNOWN)
+    if not spoken.present:
+        yield [*start, "not spoken" if spoken is Status.NOT_SUPPORTED else spoken.value]
+        return
+    for scope in Scope:
+        seen = Counter(row.statuses(scope).values())
+        if seen.keys() - {Status.NOT_TESTED}:
+            passed = sum(number for status, number in seen.items() if status.passed)
+            rest = sum(number for status, number in seen.items() if not status.is_verdict)
+            numbers = (passed, seen[Status.PARTIALLY_SUPPORTED], seen[Status.NOT_SUPPORTED], rest)
+            yield [*start, scope.value, *map(str, numbers)]
+            start = ["", ""]
+
+
+def verification_report(verification: Verification, against: str | None) -> Iterator[Line]:
+    for problem in verification.problems:
+        entry = "" if problem.index is None else f", entry {problem.index}"
+        run = f", run {problem.run}" if problem.run and not problem.path.endswith(".jsonl") else ""
+        yield f"{problem.path}{entry}{run}: {MEANINGS[problem.kind]}"
+    runs = count(verification.runs, "run")
+    if verification.problems:
+        yield styled(f"{count(len(verification.problems), 'problem')} in {runs}", "bold red")
+    else:
+        since = f", and no run of {against} has changed" if against else ""
+        yield styled(f"{runs} and the matrix are intact{since}", "green")

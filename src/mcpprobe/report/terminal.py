@@ -1,0 +1,193 @@
+"""A run as its author reads it: a verdict for each revision, each finding, then a summary."""
+
+import re
+import shlex
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator
+
+from rich.text import Text
+
+from mcpprobe.engine.plan import Plan
+from mcpprobe.engine.run import Result
+from mcpprobe.evidence.models import Record, Trouble
+from mcpprobe.evidence.redaction import REDACTED
+from mcpprobe.probes.catalogue import REVISION_PROBE
+from mcpprobe.report.text import Line, count, field, styled, table, wrapped
+from mcpprobe.spec.revisions import MODERN, REVISIONS
+from mcpprobe.spec.terms import Level, Scope, Status
+from mcpprobe.targets.settings import REFERENCE
+
+_MIGRATION = (
+    "Update the SDK if you use one: the official ones speak it from their version 2.",
+    "Answer server/discover with supportedVersions and capabilities.",
+    "Serve requests with no initialize and no session. Each brings its version and the client's "
+    "capabilities in params._meta.",
+    'Put "resultType" in every result, and ttlMs and cacheScope in lists and reads.',
+    "On HTTP, check the MCP-Protocol-Version, Mcp-Method and Mcp-Name headers against the body.",
+)
+
+
+def run_report(result: Result) -> Iterator[Line]:
+    output = result.output
+    server = (
+        " ".join(filter(None, (output.server.name, output.server.version))) if output.server else ""
+    )
+    title = filter(None, (server, output.target.name, output.target.transport.label))
+    yield styled(" · ".join(title), "bold")
+    yield ""
+    if output.trouble:
+        yield from trouble_report(output.trouble)
+    else:
+        yield from _verdicts(output.records)
+        yield from _findings(result)
+        yield from _without_verdict(output.records)
+        yield from _migration(result)
+    yield ""
+    yield from _summary(result)
+
+
+def trouble_report(trouble: Trouble) -> Iterator[Line]:
+    yield from (styled(line, "bold red") for line in wrapped(f"No verdict: {trouble.cause}."))
+    if trouble.stderr_end:
+        yield "The end of its stderr:"
+        yield from (f"  | {line[:200]}" for line in trouble.stderr_end.splitlines()[-10:])
+    yield from wrapped(trouble.next_step)
+
+
+def _grouped(records: Iterable[Record], key: Callable[[Record], Hashable]) -> list[list[Record]]:
+    groups: dict[Hashable, list[Record]] = {}
+    for record in records:
+        groups.setdefault(key(record), []).append(record)
+    return list(groups.values())
+
+
+def _verdicts(records: list[Record]) -> Iterator[Line]:
+    rows, extension_rows = [], []
+    for group in _grouped(records, lambda record: record.revision):
+        spoken = group[0]
+        if REVISIONS[spoken.revision].note:
+            word = {Status.NOT_SUPPORTED: "no", Status.SUPPORTED: "yes"}.get(
+                spoken.status, "unknown"
+            )
+            rows.append([spoken.revision, f"{word} (the registry's schema date, not a revision)"])
+        elif spoken.status.present:
+            word = "yes" if spoken.status.passed else "partly"
+            rows.append([spoken.revision, word, *_counts(group, Scope.CORE)])
+            if any(r.scope is Scope.EXTENSION and (r.status.present or r.violation) for r in group):
+                extension_rows.append([spoken.revision, "", *_counts(group, Scope.EXTENSION)])
+        elif spoken.status is Status.NOT_SUPPORTED:
+            rows.append([spoken.revision, f"no, {spoken.observed}"])
+        else:
+            rows.append([spoken.revision, f"unknown, {spoken.reason}"])
+    if extension_rows:
+        rows += [[""], ["extensions"], *extension_rows]
+    yield from table(
+        ["revision   ", "spoken", "supported", "violations       ", "not tested"], rows
+    )
+
+
+def _counts(group: list[Record], scope: Scope) -> list[str]:
+    records = [record for record in group if record.scope is scope]
+    levels = Counter(record.violation for record in records)
+    violations = ", ".join(f"{levels[level]} {level}" for level in Level if levels[level])  # type: ignore[index]
+    untested = sum(record.status is Status.NOT_TESTED for record in records)
+    return [
+        str(sum(record.status.passed for record in records)),
+        violations or "none",
+        str(untested),
+    ]
+
+
+def _findings(result: Result) -> Iterator[Line]:
+    violations = [record for record in result.output.records if record.violation]
+    violations.sort(key=lambda record: record.violation is not Level.MUST)
+    # Counts and dates differ between revisions without making it another finding.
+    shapes = re.compile(r"^[\d,]+ of [\d,]+ [^:]*")
+    for group in _grouped(violations, lambda r: (r.probe, shapes.sub("", r.observed or ""))):
+        record = group[-1]
+        colour = "bold red" if record.violation is Level.MUST else "bold yellow"
+        yield ""
+        yield Text.assemble((str(record.violation), colour), f"  {record.probe} · {_span(group)}")
+        yield from field("expected", record.expected)
+        yield from field("observed", record.observed)
+        yield from field("in", _some(record.subjects, 5))
+        yield from field("spec", record.spec_url, wrap=False)
+        yield from field("repeat", repeat_command(result.plan, record), wrap=False)
+        yield from field("record", record.id, wrap=False)
+
+
+def _span(group: list[Record]) -> str:
+    revisions = [record.revision for record in group]
+    tracked = [r for r in REVISIONS if revisions[0] <= r <= revisions[-1] and REVISIONS[r].era]
+    if len(revisions) > 2 and revisions == tracked:
+        return f"{revisions[0]} to {revisions[-1]}"
+    return ", ".join(revisions)
+
+
+def _some(names: Iterable[str], most: int) -> str:
+    unique = list(dict.fromkeys(names))
+    return ", ".join(unique[:most]) + (
+        f" and {len(unique) - most} more" if len(unique) > most else ""
+    )
+
+
+def _without_verdict(records: list[Record]) -> Iterator[Line]:
+    """Probes that were lost, gated or slow, grouped by cause."""
+    notable = (
+        record
+        for record in records
+        if record.probe != REVISION_PROBE or record.status is Status.DEGRADED
+        if "lost" in record.facts or record.status in (Status.AUTH_REQUIRED, Status.DEGRADED)
+    )
+    timing = re.compile(r"[\d.]+ s, more")
+    for group in _grouped(notable, lambda r: (r.status, timing.sub("", r.reason or ""))):
+        yield ""
+        yield Text.assemble((group[0].status.value, "bold"), f"  {count(len(group), 'record')}")
+        yield from field("reason", group[0].reason)
+        yield from field("probes", _some((record.probe for record in group), 4))
+
+
+def _migration(result: Result) -> Iterator[Line]:
+    for record in result.output.records:
+        asked_for = (
+            record.revision in MODERN and record.revision in result.plan.options.named_revisions
+        )
+        if asked_for and record.probe == REVISION_PROBE and "handshake_version" in record.facts:
+            yield ""
+            yield styled(f"First steps from initialize to {record.revision}:", "bold")
+            for number, step in enumerate(_MIGRATION, 1):
+                yield from wrapped(step, f"  {number}. ")
+            yield f"  https://modelcontextprotocol.io/specification/{record.revision}/changelog"
+
+
+def _summary(result: Result) -> Iterator[Line]:
+    output = result.output
+    if output.interrupted:
+        yield "Interrupted. These are the results so far."
+    where = f"Recorded in {output.path}" if output.path else "Not recorded"
+    yield styled(f"{where} · {result.seconds:.1f} s", "dim")
+
+
+def repeat_command(plan: Plan, record: Record) -> str:
+    """Secrets appear as the `${VAR}` that they came from, or else as a mark to fill in."""
+    options = plan.options
+    words = ["mcpprobe", "run", "--revision", record.revision, "--only", record.probe]
+    if cause := record.facts.get("provoked_by"):
+        words += ["--only", cause]
+    if options.transport:
+        words += ["--transport", options.transport]
+    if options.name:
+        words += ["--name", plan.name]
+    if options.bearer_env:
+        words += ["--bearer-env", options.bearer_env]
+    for flag, pairs, separator in (("--header", options.headers, ":"), ("--env", options.env, "=")):
+        for name, _, value in (pair.partition(separator) for pair in pairs):
+            literal = REFERENCE.sub("", value).strip().lower()
+            words += [
+                flag,
+                name + separator + (value if literal in ("", "bearer", "basic") else REDACTED),
+            ]
+    target = (
+        f"-- {plan.target.address}" if plan.target.command else shlex.quote(plan.target.address)
+    )
+    return plan.redactor.text(f"{shlex.join(words)} {target}", home="~")

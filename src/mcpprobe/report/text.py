@@ -1,0 +1,69 @@
+"""Printing to a terminal. A server's words are shown as text, never as markup or escape codes."""
+
+import textwrap
+from collections.abc import Iterable, Sequence
+from typing import TextIO
+
+from rich.cells import cell_len
+from rich.console import Console
+from rich.text import Text
+
+WIDTH = 80
+
+Line = Text | str
+
+
+def harmless(text: str) -> str:
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def styled(text: str, style: str) -> Text:
+    return Text(harmless(text), style)
+
+
+def wrapped(text: str, first: str = "", rest: str | None = None) -> list[str]:
+    indent = " " * len(first) if rest is None else rest
+    return textwrap.wrap(
+        harmless(text),
+        WIDTH,
+        initial_indent=first,
+        subsequent_indent=indent,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def field(label: str, value: str | None, wrap: bool = True) -> list[str]:
+    """A labelled value. One that is meant to be copied is not wrapped."""
+    start = f"  {label:<10}"
+    if not value:
+        return []
+    return wrapped(value, start) if wrap else [start + value]
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[Line]:
+    """The last cell of a row may run on, and so may that of a short row."""
+    cells = [list(header), *([harmless(cell) for cell in row] for row in rows)]
+    widths = [
+        max(cell_len(row[column]) for row in cells if column < len(row) - 1) + 2
+        for column in range(len(header) - 1)
+    ]
+    lines = [
+        "".join(
+            cell + " " * (width - cell_len(cell))
+            for cell, width in zip(row[:-1], widths, strict=False)
+        )
+        + row[-1]
+        for row in cells
+    ]
+    return [styled(lines[0], "dim"), *lines[1:]]
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def write(lines: Iterable[Line], file: TextIO) -> None:
+    console = Console(file=file, soft_wrap=True, highlight=False)
+    texts = (line if isinstance(line, Text) else Text(harmless(line)) for line in lines)
+    console.print(Text("\n").join(texts))

@@ -1,0 +1,1 @@
+"""What the tests share: running mcpprobe, and small servers to run it against."""

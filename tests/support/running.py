@@ -1,0 +1,66 @@
+"""Running mcpprobe, in this process or as the command."""
+
+import asyncio
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from mcpprobe.engine.options import Options
+from mcpprobe.engine.outcome import exit_code
+from mcpprobe.engine.plan import plan_run
+from mcpprobe.engine.run import run_target
+from mcpprobe.evidence.root import Root
+from mcpprobe.spec.terms import Level, Transport
+
+PROJECT = Path(__file__).resolve().parents[2]
+SHARED = PROJECT.parent / "shared"
+MCPPROBE = [sys.executable, "-m", "mcpprobe"]
+
+needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the reference material is absent")
+
+
+class Probed:
+    """A finished run. `probed["jsonrpc.utf8"]` is that probe's only record."""
+
+    def __init__(self, result):
+        self.result, self.output, self.records = result, result.output, result.output.records
+        self.exit = exit_code([result], [Level.MUST])
+
+    def __getitem__(self, key):
+        probe, revision = key if isinstance(key, tuple) else (key, None)
+        (record,) = [r for r in self.records if r.probe == probe and revision in (None, r.revision)]
+        return record
+
+    def violations(self, level=None):
+        return {r.probe for r in self.records if r.violation and level in (None, r.violation)}
+
+
+def probe(target, *revisions, root=None, transport=None, **options):
+    """Probes a URL, a fixture or a command (a list). Keywords are the fields of `Options`."""
+    options = {k: tuple(v) if isinstance(v, list) else v for k, v in options.items()}
+    settings = Options(revisions, transport and Transport(transport), **options)
+    plan = plan_run(target, settings)
+    return Probed(asyncio.run(run_target(plan, root and Root(Path(root)))))
+
+
+def cli(*arguments, cwd, env=None):
+    """Runs the command, and fails the test if it shows a traceback of its own."""
+    done = subprocess.run(
+        [*MCPPROBE, *map(str, arguments)],
+        cwd=cwd,
+        env={**os.environ, **(env or {})},
+        capture_output=True,
+        encoding="utf-8",
+        timeout=120,
+    )
+    if "--debug" not in arguments:
+        assert "\nTraceback" not in "\n" + done.stderr
+    return done
+
+
+def entries(run_file):
+    return [json.loads(line) for line in Path(run_file).read_bytes().splitlines()]

@@ -1,0 +1,119 @@
+"""A small MCP server on a real socket, which a test bends by overriding a method."""
+
+import json
+import threading
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+def error(code, message="refused"):
+    return {"error": {"code": code, "message": message}}
+
+
+class Scripted:
+    """Speaks one handshake-era revision over Streamable HTTP, without sessions.
+
+    `with Subclass() as server:` serves it at `server.url`. `server.received` has each JSON body.
+    """
+
+    revision = "2025-06-18"
+    capabilities = {"tools": {}}  # noqa: RUF012
+    tools = ({"name": "echo", "inputSchema": {"type": "object"}},)
+
+    def __init__(self, **attributes):
+        vars(self).update(attributes)
+        self.received = []
+        self.stopping = threading.Event()
+
+    def answer(self, method, params):
+        """The result or error member of the response to a request."""
+        if method == "initialize":
+            info = {"name": "scripted", "version": "1"}
+            agreed = {"protocolVersion": self.revision, "capabilities": self.capabilities}
+            return {"result": {**agreed, "serverInfo": info}}
+        if method == "ping":
+            return {"result": {}}
+        if method == "tools/list" and "cursor" not in params:
+            return {"result": {"tools": list(self.tools)}}
+        return error(-32602 if method in ("tools/list", "tools/call") else -32601)
+
+    def post(self, http, message):
+        """Replies to a POST. `message` is None when the body is not JSON."""
+        if http.headers.get("MCP-Protocol-Version", self.revision) != self.revision:
+            return http.reply(400)
+        if not isinstance(message, dict) or message.get("jsonrpc") != "2.0":
+            return http.reply(400)
+        if "id" not in message or "method" not in message:
+            return http.reply(202)
+        if not isinstance(message["method"], str):
+            return http.reply(400)
+        outcome = self.answer(message["method"], message.get("params", {}))
+        return self.respond(http, message, {"jsonrpc": "2.0", "id": message["id"], **outcome})
+
+    def respond(self, http, request, response):
+        http.reply(200, response)
+
+    def handle(self, http):
+        """Replies to any HTTP request."""
+        if "Origin" in http.headers:
+            return http.reply(403)
+        if http.command != "POST":
+            return http.reply(405)
+        return self.post(http, http.message)
+
+    def __enter__(self):
+        self.httpd = _Server(("127.0.0.1", 0), _Handler)
+        self.httpd.script = self
+        self.origin = f"http://127.0.0.1:{self.httpd.server_port}"
+        self.url = f"{self.origin}/mcp"
+        threading.Thread(target=self.httpd.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.stopping.set()
+        self.httpd.shutdown()
+        self.httpd.server_close()
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 64
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def handle(self):
+        with suppress(OSError):  # the prober hung up
+            super().handle()
+
+    def do_POST(self):
+        self.body, self.message = self.rfile.read(int(self.headers.get("Content-Length", 0))), None
+        with suppress(ValueError):
+            self.message = json.loads(self.body)
+            self.server.script.received.append(self.message)
+        self.server.script.handle(self)
+
+    do_GET = do_DELETE = do_POST
+
+    def reply(self, status, body=b"", headers=None, media_type="application/json"):
+        body = body if isinstance(body, bytes) else json.dumps(body).encode()
+        typed = {"Content-Type": media_type} if body else {}
+        self._head(status, {**typed, "Content-Length": len(body), **(headers or {})})
+        self.wfile.write(body)
+
+    def stream(self, chunks, headers=None, media_type="text/event-stream"):
+        """A body of no stated length, which ends when `chunks` does."""
+        self.close_connection = True
+        self._head(200, {"Content-Type": media_type, "Connection": "close", **(headers or {})})
+        for chunk in chunks:
+            self.wfile.write(chunk)
+
+    def _head(self, status, headers):
+        self.send_response(status)
+        for name, value in headers.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass

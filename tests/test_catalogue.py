@@ -1,0 +1,87 @@
+"""Every probe passes a conforming fixture and catches its own fault."""
+
+import csv
+from functools import cache
+
+import pytest
+
+from mcpprobe.probes.catalogue import catalogue
+from mcpprobe.reference.faults import all_faults
+from mcpprobe.reference.fixtures import PROFILES
+from mcpprobe.spec.terms import Level, Scope, Status
+
+from support.running import SHARED, needs_shared, probe
+
+PROBES = [entry for entry in catalogue().values() if entry.scope is not Scope.HOST]
+
+# Other probes that a fault rightly trips as well, because the one change breaks both rules.
+ALSO_BROKEN = {
+    "jsonrpc.unknown-method": {"http.method-not-found-404"},
+}
+
+
+@cache
+def healthy(fixture, revision, transport):
+    return probe(f"fixture:{fixture}", revision, transport=transport)
+
+
+def stage_for(entry):
+    """The fixture, revision and transport on which a probe's fault shows."""
+    fault = all_faults()[entry.id]
+    profile = PROFILES[fault.fixture]
+    spoken = [*profile.handshake_revisions, *["2026-07-28"] * profile.modern]
+    revision = [r for r in entry.revisions if r in spoken][-1]
+    transport = "http" if "http" in entry.transports else entry.transports[0]
+    return fault.fixture, revision, transport
+
+
+@pytest.mark.parametrize("entry", PROBES, ids=lambda entry: entry.id)
+def test_probe_passes_a_conforming_server_and_catches_its_fault(entry):
+    fixture, revision, transport = stage_for(entry)
+    if entry.id == "lifecycle.version-echo":
+        revision = "2025-06-18"  # the fault takes away the newest
+    assert healthy(fixture, revision, transport)[entry.id].status is Status.SUPPORTED
+
+    faulty = probe(f"fixture:{fixture}+{entry.id}", revision, transport=transport)
+    record = faulty[entry.id]
+    if entry.level is Level.MAY:
+        assert (record.status, record.violation) == (Status.NOT_SUPPORTED, None)
+    else:
+        assert record.violation == entry.level
+    assert faulty.violations() - {entry.id} == ALSO_BROKEN.get(entry.id, set())
+    assert not [r.probe for r in faulty.records if r.facts.get("lost")]
+
+
+@pytest.mark.parametrize("transport", ["http", "sse", "stdio"])
+@pytest.mark.parametrize("fixture", PROFILES)
+def test_conforming_fixture_is_accused_of_nothing(fixture, transport):
+    probed = probe(f"fixture:{fixture}", transport=transport)
+    unsound = {Status.UNKNOWN, Status.PARTIALLY_SUPPORTED, Status.DEGRADED}
+    assert [
+        (r.probe, r.revision) for r in probed.records if r.violation or r.status in unsound
+    ] == []
+    assert probed.exit == 0
+
+
+def test_every_fault_belongs_to_a_probe():
+    assert set(all_faults()) == {entry.id for entry in PROBES}
+
+
+@needs_shared
+def test_catalogue_agrees_with_the_requirements_table():
+    with (SHARED / "spec/requirements.tsv").open(encoding="utf-8") as file:
+        rows = {
+            row["id"]: row for row in csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE)
+        }
+    for entry in PROBES:
+        row = rows[entry.id]
+        ours = (
+            entry.level,
+            ",".join(entry.revisions),
+            ",".join(entry.transports),
+            entry.needs,
+            entry.section,
+        )
+        assert ours == tuple(
+            row[k] for k in ("level", "revisions", "transports", "needs", "spec")
+        ), entry.id
