@@ -78,6 +78,19 @@ def run(
         Words, _repeatable("--skip", "GLOB", "Leave these out.", complete_probe)
     ] = None,
     quick: Annotated[bool, typer.Option("--quick", help="Run only the basic probes.")] = False,
+    call: Annotated[
+        Words, _repeatable("--call", "'TOOL=JSON'", "Allow this tool to run with these arguments.")
+    ] = None,
+    vary_arguments: Annotated[
+        bool,
+        typer.Option("--vary-arguments", help="Also allow them to be altered or left out."),
+    ] = False,
+    answer: Annotated[
+        str | None,
+        typer.Option(
+            metavar="JSON", help="The reply when a tool elicits input; by default decline."
+        ),
+    ] = None,
     header: Annotated[
         Words, _repeatable("--header", "'K: V'", "An HTTP header; ${VAR} is filled in.")
     ] = None,
@@ -125,6 +138,9 @@ def run(
         only=tuple(only or ()),
         skip=tuple(skip or ()),
         quick=quick,
+        calls=tuple(call or ()),
+        vary_arguments=vary_arguments,
+        answer=answer,
         headers=tuple(header or ()),
         bearer_env=bearer_env,
         env=tuple(env or ()),

@@ -17,7 +17,7 @@ from mcpprobe.engine.run import Result, run_target
 from mcpprobe.errors import Exit, UsageError
 from mcpprobe.evidence.root import Root
 from mcpprobe.report.progress import live_progress
-from mcpprobe.report.terminal import run_report, trouble_report
+from mcpprobe.report.terminal import consent_report, run_report, trouble_report
 from mcpprobe.report.text import write
 from mcpprobe.spec.terms import Level
 
@@ -37,6 +37,8 @@ def run_plans(
         with _stop_on_signal() as stop, ExitStack() as files:
             file = sys.stdout
             for plan in plans:
+                if plan.setting.calls:
+                    write(consent_report(plan), sys.stderr)
                 with live_progress() as notify:
                     result = await run_target(plan, root, stop, notify)
                 if output is not None and not results:  # an earlier file stays until now

@@ -1,19 +1,24 @@
 """The `Connection` that each probe is given."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar, Unpack
 
+from mcpprobe.engine.consent import Consent
 from mcpprobe.engine.dialer import Dialer
 from mcpprobe.engine.line import Line
+from mcpprobe.engine.link import Link
 from mcpprobe.probes.kit.connection import Changes, Lost, Setting, Step
 from mcpprobe.probes.kit.expect import describe
 from mcpprobe.spec.names import CLIENT_CAPABILITIES
 from mcpprobe.spec.revisions import Era
 from mcpprobe.spec.terms import Transport
+from mcpprobe.transports.stdio import StdioChannel
+from mcpprobe.transports.streamable import LINGER_SECONDS
 from mcpprobe.wire.exchange import Exchange, Failure
+from mcpprobe.wire.frames import Message
 from mcpprobe.wire.request import Request
 from mcpprobe.wire.values import Object, as_object, encode
 
@@ -37,6 +42,7 @@ class Common:
     revision: str
     setting: Setting
     main: Line
+    consent: Consent
     steps: dict[Step[Any], StepOutcome] = field(default_factory=dict)
     lines: dict[bytes, Line] = field(default_factory=dict)  # by the capabilities they declare
 
@@ -78,12 +84,10 @@ class ProbeConnection:
         return self.line.dialect.heartbeat()
 
     async def send(self, request: Request) -> Exchange:
-        request = replace(request, meta={**self.meta, **request.meta})
-
         async def attempt() -> Exchange:
-            link = await self.line.ready(self.probe)
-            self.used.append(exchange := await link.start(request, self.probe))
+            link, exchange = await self._start(request)
             self.line.note(link, await link.finish(exchange))
+            self.common.consent.note(exchange)
             return exchange
 
         return self._usable(await self.common.dialer.retries.run(attempt))
@@ -93,11 +97,63 @@ class ProbeConnection:
     ) -> Exchange:
         return await self.send(Request(method, params, **changes))
 
+    async def start(self, request: Request) -> Exchange:
+        async def attempt() -> Exchange:
+            return (await self._start(request))[1]
+
+        exchange = await self.common.dialer.retries.run(attempt)
+        if (exchange.failure and request.patience is None) or exchange.gated or exchange.busy:
+            raise Lost.of(exchange)
+        return exchange
+
+    async def until(self, condition: Callable[[], object], within: float | None = None) -> bool:
+        seconds = self.setting.timeout if within is None else min(within, self.setting.timeout)
+        return await self.common.dialer.log.until(condition, seconds)
+
+    async def pause(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)
+
+    async def cancel(self, exchange: Exchange) -> None:
+        if self.line.link:
+            await self.line.link.cancel(exchange)
+
+    async def hang_up(self, exchange: Exchange) -> None:
+        if self.line.link:
+            await self.line.link.channel.hang_up(exchange)
+
+    async def listener(self) -> Exchange | None:
+        if self.modern or self.transport is not Transport.HTTP:
+            return None
+        return await (await self.line.ready(self.probe)).listener(self.probe)
+
+    def heard(self, since: Exchange | None = None) -> list[Message]:
+        messages = self.line.link.channel.heard() if self.line.link else []
+        return [message for message in messages if not since or message.frame.order > since.order]
+
+    async def peek(self, request: Request) -> Exchange:
+        dialer = self.common.dialer
+        assert dialer.web is not None
+        self.used.append(await dialer.peek(dialer.web.url, self.line.dialect, request, self.probe))
+        return self.used[-1]
+
+    async def close_input(self, within: float) -> bool:
+        channel = (await self.line.ready(self.probe)).channel
+        assert isinstance(channel, StdioChannel)
+        self.used.append(channel.stream)
+        return await channel.close_input(within)
+
     async def settle(self) -> None:
         link = await self.line.ready(self.probe)
         if link.channel.shared:
             self.line.note(link, follow_up := await link.settle(self.probe))
             self._usable(follow_up)
+            return
+        # Each reply has its own stream, so all has been said once the answered ones have ended.
+        streams = [e for e in link.channel.exchanges if e.answered and not e.abandoned]
+        await self.until(
+            lambda: all(e.ended for e in streams) or any(e.left_open for e in streams),
+            LINGER_SECONDS * 1.1,
+        )
 
     async def greet(self, era: Era, version: str) -> Exchange:
         self.used.append(await self.common.dialer.greeting(era, version, self.probe))
@@ -112,11 +168,11 @@ class ProbeConnection:
 
     @asynccontextmanager
     async def fresh(
-        self, *, greet: bool = True, alongside: bool = False
+        self, *, greet: bool = True, confirm: bool = True, alongside: bool = False
     ) -> AsyncIterator["ProbeConnection"]:
         line = Line(self.common.dialer, self.line.dialect, self.revision)
         try:
-            link = await line.open(self.probe, greet=greet, alongside=alongside)
+            link = await line.open(self.probe, greet=greet, confirm=confirm, alongside=alongside)
             if greet or not link.usable:
                 self.used.append(self._usable(link.opening))
             yield replace(self, line=line)
@@ -141,14 +197,20 @@ class ProbeConnection:
         value: T = outcome.value
         return value
 
+    async def _start(self, request: Request) -> tuple[Link, Exchange]:
+        link = await self.line.ready(self.probe)
+        self.common.consent.admit(request)
+        request = replace(request, meta={**self.meta, **request.meta})
+        self.used.append(exchange := await link.start(request, self.probe))
+        return link, exchange
+
     def _usable(self, exchange: Exchange) -> Exchange:
         request = exchange.request
         # Hanging up on the same request twice is the server's doing. On HTTP it may be a proxy's.
         hung_up = exchange.failure is Failure.CLOSED and exchange.retried
         if request.provokes and hung_up and self.transport is not Transport.HTTP:
             return exchange
-        if exchange.failure or exchange.gated or exchange.busy:
-            raise Lost(exchange.failure or "refused", describe(exchange), exchange)
+        Lost.unless_answered(exchange)
         if exchange.ids and exchange.response is None and not request.provokes:
             raise Lost("refused", f"{exchange.method} got {describe(exchange)}", exchange)
         return exchange

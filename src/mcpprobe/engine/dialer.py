@@ -37,6 +37,7 @@ class Dialer:
         self._hopeless: dict[Era, Exchange] = {}
         self._startup: float | None = None
         self.web: Web | None = None
+        self._other_webs: list[Web] = []
         if isinstance(address, str):
             use_proxy = plan.target.fixture is None
             headers = plan.credentials.headers
@@ -62,7 +63,7 @@ class Dialer:
             link = self._link(dialect, revision)
             link.opening, link.channel.broken = hopeless, True
             return link
-        link = await self._dial(dialect, revision, probe, greet)
+        link = await self._dial(dialect, revision, probe, greet, alongside)
         if self._transport is None:
             self._transport = Transport.HTTP
             if await self._is_old_sse(link, probe):
@@ -82,7 +83,7 @@ class Dialer:
         return self._greetings[era, version]
 
     async def peek(self, url: str, dialect: Dialect, request: Request, probe: str) -> Exchange:
-        """One request to another URL of the target's origin."""
+        """One HTTP request to a URL of the target's origin, outside any connection."""
         assert self.web is not None
         link = self._link(dialect, None, StreamableChannel(self.log, self.web, url))
         reply = await link.finish(await link.start(request, probe), _SNIFF_SECONDS)
@@ -93,6 +94,8 @@ class Dialer:
     async def close_links(self) -> None:
         await asyncio.gather(*(link.close() for link in self._links))
         self._links.clear()
+        while self._other_webs:
+            await self._other_webs.pop().close()
 
     async def close(self) -> None:
         try:
@@ -101,26 +104,28 @@ class Dialer:
             if self.web:
                 await self.web.close()
 
-    async def _dial(self, dialect: Dialect, revision: str | None, probe: str, greet: bool) -> Link:
+    async def _dial(
+        self, dialect: Dialect, revision: str | None, probe: str, greet: bool, apart: bool = False
+    ) -> Link:
         links: list[Link] = []
 
         async def attempt() -> Exchange:
             if links:
                 await links[-1].close()
-            links.append(link := self._link(dialect, revision))
+            links.append(link := self._link(dialect, revision, self._channel(apart)))
             if await link.open(probe) and greet:
-                await link.greet(probe, self.patience, self.transport is Transport.STDIO)
+                await link.greet(probe)
             return link.opening
 
         await self.retries.run(attempt)
         return links[-1]
 
     @property
-    def patience(self) -> float:
-        """How long to wait for a connection's first answer."""
+    def _start_patience(self) -> float | None:
+        """How long to wait for a new process's first answer."""
         options = self._options
         if self.transport is not Transport.STDIO:
-            return options.timeout
+            return None
         if self._startup is None:
             return (
                 min(options.timeout, options.start_timeout)
@@ -140,15 +145,18 @@ class Dialer:
         if never_up or (opening.failure is Failure.TIMEOUT and is_real):
             self._hopeless[dialect.era] = opening
 
-    def _channel(self) -> Channel:
+    def _channel(self, apart: bool = False) -> Channel:
         if self.web is None:
             return StdioChannel(self.log, self._address, self._plan.env)
         kind = OldSseChannel if self._transport is Transport.SSE else StreamableChannel
-        return kind(self.log, self.web)
+        if apart:
+            self._other_webs.append(self.web.apart())
+        return kind(self.log, self._other_webs[-1] if apart else self.web)
 
     def _link(self, dialect: Dialect, revision: str | None, channel: Channel | None = None) -> Link:
         channel = channel or self._channel()
         link = Link(channel, dialect, revision, next(self._numbers), self._options.timeout)
+        link.start_patience, link.answer = self._start_patience, self._plan.setting.answer
         self._links.append(link)
         return link
 

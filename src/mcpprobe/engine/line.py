@@ -27,7 +27,14 @@ class Line:
         self._revivals = 0
         self._dead: Lost | None = None
 
-    async def open(self, probe: str, *, greet: bool = True, alongside: bool = False) -> Link:
+    @property
+    def link(self) -> Link | None:
+        """The latest link, working or not."""
+        return self._link
+
+    async def open(
+        self, probe: str, *, greet: bool = True, confirm: bool = True, alongside: bool = False
+    ) -> Link:
         first = self._link is None
         link = self._link = await self._dialer.connect(
             self.dialect, self._revision, probe, greet=greet, alongside=alongside
@@ -35,7 +42,7 @@ class Line:
         if first:
             self.opening = link.opening
         agreed = link.opening.result.get("protocolVersion", self._revision) == self._revision
-        if link.opening.is_result and agreed:
+        if link.opening.is_result and agreed and confirm:
             await link.confirm(probe)
         return link
 
@@ -51,6 +58,7 @@ class Line:
     def note(self, link: Link, exchange: Exchange) -> None:
         """Learn from how a probe's request went."""
         stalled = exchange.failure in (Failure.TIMEOUT, Failure.UNREACHABLE) or exchange.busy
+        stalled &= exchange.request.patience is None
         if link is self._link and (stalled or (session_expired(exchange) and exchange.ids)):
             self._suspect = True
         elif exchange.response:

@@ -5,13 +5,14 @@ import itertools
 from contextlib import suppress
 from dataclasses import replace
 
+from mcpprobe.probes.kit.answers import CAPABILITY, SAMPLE, answer_to
 from mcpprobe.spec import names
 from mcpprobe.spec.revisions import HANDSHAKE, Era
 from mcpprobe.transports.channel import Channel
 from mcpprobe.wire.exchange import Exchange, Failure
 from mcpprobe.wire.frames import Message
 from mcpprobe.wire.request import OMIT, Dialect, Request, notification
-from mcpprobe.wire.values import Object
+from mcpprobe.wire.values import Object, as_object
 
 # A provoking request that is still unanswered after this long is followed by a heartbeat. Some
 # servers that it has broken only show that when they next read their input.
@@ -21,6 +22,8 @@ _GOODBYE_SECONDS = 2.0
 
 class Link:
     opening: Exchange
+    start_patience: float | None = None  # for the first request to a process that may not be up
+    answer: Object | None = None  # the user's reply to an elicitation
 
     def __init__(
         self, channel: Channel, dialect: Dialect, revision: str | None, number: int, timeout: float
@@ -34,6 +37,7 @@ class Link:
         )
         self._ids = itertools.count(100)  # clear of the small ids that probes choose themselves
         self._closing: asyncio.Task[None] | None = None
+        self._listener: Exchange | None = None
         channel.on_request = self._answer
 
     @property
@@ -45,11 +49,11 @@ class Link:
         await self.channel.open(self.opening)
         return not self.channel.broken
 
-    async def greet(self, probe: str, patience: float, starting: bool) -> None:
-        """Send the era's opening request. `starting` means that the process may not be up yet."""
+    async def greet(self, probe: str) -> None:
+        """Send the era's opening request."""
         self.opening = opening = await self.start(self.dialect.opening(), probe)
-        opening.includes_startup = starting
-        if starting and self.dialect.era is Era.MODERN and patience > 2 * self._timeout:
+        patience = self.start_patience
+        if patience and self.dialect.era is Era.MODERN and patience > 2 * self._timeout:
             patience = await self._until_started(opening, probe, patience)
         await self.finish(opening, patience)
         if self.dialect.era is Era.HANDSHAKE and opening.is_result:
@@ -62,6 +66,7 @@ class Link:
 
     async def start(self, request: Request, probe: str | None) -> Exchange:
         exchange = self._exchange(request, probe)
+        exchange.includes_startup = bool(self.start_patience) and not self.channel.exchanges
         await self.channel.start(exchange)
         return exchange
 
@@ -69,7 +74,8 @@ class Link:
         return await self.finish(await self.start(request, probe))
 
     async def finish(self, exchange: Exchange, patience: float | None = None) -> Exchange:
-        patience = patience or self._timeout
+        usual = self.start_patience if exchange.includes_startup else None
+        patience = patience or usual or self._timeout
         if not self.channel.shared:
             await self._await_response(exchange, patience)
             await self._resume(exchange, patience)
@@ -79,7 +85,11 @@ class Link:
             may_break = (
                 exchange.request.provokes and exchange.method != self.dialect.heartbeat().method
             )
-            if may_break and not await self._wait(exchange, min(_NUDGE_SECONDS, patience)):
+            if (
+                may_break
+                and not exchange.includes_startup
+                and not await self._wait(exchange, min(_NUDGE_SECONDS, patience))
+            ):
                 await self.start(self.dialect.heartbeat(), exchange.probe)
             await self._await_response(exchange, patience)
         self._log.stop_clock(exchange)
@@ -91,6 +101,23 @@ class Link:
         return (
             follow_up if follow_up.failure else await self.perform(self.dialect.heartbeat(), probe)
         )
+
+    async def cancel(self, exchange: Exchange) -> None:
+        """Give a request up, in the way that the era and the transport prescribe."""
+        by_message = self.channel.shared or self.dialect.era is Era.HANDSHAKE
+        if by_message and exchange.ids and not exchange.answered and self.usable:
+            params = {"requestId": exchange.ids[0]}
+            await self.perform(notification("notifications/cancelled", params), exchange.probe)
+        await self.channel.hang_up(exchange)
+
+    async def listener(self, probe: str) -> Exchange:
+        """The session's GET stream. It is opened once, because a server may allow only one."""
+        if self._listener is None:
+            # A server that has nothing to say may hold back its headers too.
+            patience = 0.5 + 4 * (self.opening.elapsed or 0)
+            request = Request(verb="GET", provokes=True, patience=patience)
+            self._listener = await self.perform(request, probe)
+        return self._listener
 
     async def close(self) -> None:
         """End the session and the channel. Cancelling the caller does not cut that short."""
@@ -112,6 +139,9 @@ class Link:
             revision=None if request.off_revision else self._revision,
             connection=self._number,
             probe=probe,
+            declared=as_object(
+                request.meta.get(names.CLIENT_CAPABILITIES, self.dialect.capabilities)
+            ),
         )
 
     async def _wait(self, exchange: Exchange, until_age: float) -> bool:
@@ -121,7 +151,7 @@ class Link:
     async def _await_response(self, exchange: Exchange, patience: float) -> None:
         if not await self._wait(exchange, patience):
             exchange.fail(Failure.TIMEOUT, f"no response came within {patience:.3g} s")
-            await self.channel.hang_up(exchange)
+            await (self.cancel if exchange.request.runs_tool else self.channel.hang_up)(exchange)
 
     async def _until_started(self, discovery: Exchange, probe: str, patience: float) -> float:
         """Tell a slow start from a handshake-era server that ignores discovery.
@@ -167,7 +197,7 @@ class Link:
                 exchange.fail(Failure.TIMEOUT, f"no response came within {patience:.3g} s")
                 return
             await asyncio.sleep(wait)
-            request = Request(verb="GET", headers={"Last-Event-ID": last_id})
+            request = Request(verb="GET", headers={names.LAST_EVENT_HEADER: last_id})
             stream = await self.start(request, exchange.probe)
             await self._collect(exchange, stream, patience)
 
@@ -188,8 +218,13 @@ class Link:
         if self.dialect.era is Era.MODERN or not self.usable:
             return  # a client of the modern era never sends a response
         outcome: Object = {"error": {"code": names.METHOD_NOT_FOUND, "message": "Method not found"}}
+        declared = CAPABILITY.get(request.method or "") in self.dialect.capabilities
         if request.method == "ping":
             outcome = {"result": {}}
+        elif declared and request.method == SAMPLE and self.answer is None:
+            outcome = {"error": {"code": -1, "message": "The user declined this request"}}
+        elif declared:
+            outcome = {"result": answer_to(request.method, request.params, self.answer)}
         self.channel.spawn(self._respond(Request(id=request.id, members=outcome)))
 
     async def _respond(self, response: Request) -> None:

@@ -14,6 +14,9 @@ class Options:
     only: tuple[str, ...] = ()
     skip: tuple[str, ...] = ()
     quick: bool = False
+    calls: tuple[str, ...] = ()
+    vary_arguments: bool = False
+    answer: str | None = field(default=None, repr=False)
     headers: tuple[str, ...] = field(default=(), repr=False)
     bearer_env: str | None = None
     env: tuple[str, ...] = field(default=(), repr=False)
@@ -30,6 +33,9 @@ class Options:
         for name, seconds in self.clocks.items():
             if not 0 < seconds < 1e7:
                 raise UsageError(f"--{name} takes a number of seconds above 0, not {seconds:g}.")
+        for flag, given in (("--vary-arguments", self.vary_arguments), ("--answer", self.answer)):
+            if given and not self.calls:
+                raise UsageError(f"{flag} applies to tools named with --call, and none is.")
         if self.name is not None and not (self.name.strip() and self.name.isprintable()):
             raise UsageError("--name takes a name of printable characters.")
 

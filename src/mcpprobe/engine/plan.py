@@ -2,17 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from mcpprobe.auth.credentials import Credentials, credentials_for
 from mcpprobe.engine.options import Options
 from mcpprobe.errors import UsageError
-from mcpprobe.evidence.redaction import Redactor
+from mcpprobe.evidence.redaction import Redactor, looks_like_a_token, names_a_secret
 from mcpprobe.probes.catalogue import select
 from mcpprobe.probes.kit.connection import Setting
 from mcpprobe.probes.kit.registry import Probe
 from mcpprobe.spec.terms import Transport
+from mcpprobe.targets.calls import parse_call, parse_object
 from mcpprobe.targets.settings import parse_env
 from mcpprobe.targets.target import Target, command_target, parse_target
+from mcpprobe.wire.values import as_list, as_object
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,7 @@ class Plan:
     credentials: Credentials
     env: dict[str, str] = field(repr=False)
     redactor: Redactor
+    setting: Setting
 
     @property
     def name(self) -> str:
@@ -33,14 +37,6 @@ class Plan:
         if self.target.command:
             return Transport.STDIO
         return self.options.transport or (Transport.HTTP if self.target.fixture else None)
-
-    @property
-    def setting(self) -> Setting:
-        return Setting(
-            fixture=self.target.fixture is not None,
-            loopback=self.target.kind != "remote",
-            authenticated=self.credentials.method != "none",
-        )
 
 
 def plan_run(what: str | Sequence[str], options: Options) -> Plan:
@@ -63,7 +59,26 @@ def plan_run(what: str | Sequence[str], options: Options) -> Plan:
     credentials = credentials_for(target, options.headers, options.bearer_env)
     redactor = Redactor([*target.secrets, *credentials.secrets, *env_secrets])
     probes = select(options.only, options.skip, options.quick)
-    return Plan(target, options, probes, credentials, env, redactor)
+    setting = Setting(
+        fixture=target.fixture is not None,
+        loopback=target.kind != "remote",
+        authenticated=credentials.method != "none",
+        timeout=options.timeout,
+        calls=tuple(map(parse_call, dict.fromkeys(options.calls))),
+        vary_arguments=options.vary_arguments or target.fixture is not None,
+        answer=None if options.answer is None else parse_object(options.answer, "--answer"),
+    )
+    for call in setting.calls:
+        _hunt_secret_members(call.arguments, redactor)
+    _hunt_secret_members(setting.answer, redactor)
+    return Plan(target, options, probes, credentials, env, redactor, setting)
+
+
+def _hunt_secret_members(value: Any, redactor: Redactor, name: str = "") -> None:
+    if isinstance(value, str) and (names_a_secret(name) or looks_like_a_token(value)):
+        redactor.hunt(value)
+    for key, member in (*as_object(value).items(), *((name, item) for item in as_list(value))):
+        _hunt_secret_members(member, redactor, key)
 
 
 def check_fixture(name: str) -> None:

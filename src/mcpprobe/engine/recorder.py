@@ -174,7 +174,7 @@ def _basic_facts(exchange: Exchange) -> dict[str, Any]:
 
 
 def _stored_options(plan: Plan) -> dict[str, Any]:
-    """Of headers and variables, only the names."""
+    """Of tools, headers and variables, only the names."""
     options = plan.options
     return {
         "revisions": options.revisions,
@@ -182,6 +182,9 @@ def _stored_options(plan: Plan) -> dict[str, Any]:
         "only": options.only,
         "skip": options.skip,
         "quick": options.quick,
+        "calls": [call.tool for call in plan.setting.calls],
+        "vary_arguments": options.vary_arguments,
+        "answered": options.answer is not None,
         "headers": list(plan.credentials.headers),
         "env": list(plan.env),
         **{name.replace("-", "_"): seconds for name, seconds in options.clocks.items()},

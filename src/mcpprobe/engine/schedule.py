@@ -7,12 +7,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from mcpprobe.engine.connection import Common, ProbeConnection
+from mcpprobe.engine.consent import Consent
 from mcpprobe.engine.dialer import Dialer
 from mcpprobe.engine.line import Line
 from mcpprobe.engine.plan import Plan
+from mcpprobe.probes.calls import NEEDS_CALL
 from mcpprobe.probes.catalogue import REVISION_PROBE
 from mcpprobe.probes.hosts import UNOBSERVED
-from mcpprobe.probes.kit.connection import Lost, Stage, Step
+from mcpprobe.probes.kit.connection import Lost, Stage, Step, declares
 from mcpprobe.probes.kit.finding import Finding, Untestable, untested
 from mcpprobe.probes.kit.registry import Probe
 from mcpprobe.probes.kit.traffic import Traffic
@@ -21,9 +23,10 @@ from mcpprobe.spec.terms import Scope, Status, Transport
 from mcpprobe.transports.web import MOST_AWAITING_HEADERS
 from mcpprobe.wire.exchange import Exchange
 from mcpprobe.wire.request import Dialect
-from mcpprobe.wire.values import dig
 
 logger = logging.getLogger(__name__)
+
+_COOPERATION = "; it takes a fixture, or a --call that brings one about"
 
 Job = tuple[Probe, Step[Any] | None]  # a probe, or a step on a rule's behalf
 
@@ -44,7 +47,7 @@ class RevisionRun:
         self._plan, self._dialer, self._notify = plan, dialer, notify
         self._era = REVISIONS[revision].era
         main = Line(dialer, Dialect(self._era or Era.HANDSHAKE, revision, {}), revision)
-        self._common = Common(dialer, revision, plan.setting, main)
+        self._common = Common(dialer, revision, plan.setting, main, Consent(plan.setting, revision))
         self._findings: dict[str, Finding] = {}
         self._connections: dict[str, ProbeConnection] = {}
 
@@ -70,8 +73,10 @@ class RevisionRun:
         if not self._is_spoken():
             return
         jobs = list(self._jobs())
-        stages = [Stage.ORDINARY, Stage.SOLO, Stage.SEPARATE, Stage.DISRUPTIVE]
-        if self._dialer.transport is Transport.STDIO:  # there, SEPARATE ends the main process
+        stages = [Stage.ORDINARY, Stage.SOLO, Stage.CAPABLE, Stage.SEPARATE, Stage.DISRUPTIVE]
+        if (
+            self._dialer.transport is Transport.STDIO
+        ):  # there, a new connection ends the main process
             stages.sort()
         for stage in stages:
             queue = (job for job in jobs if (job[1] or job[0]).stage is stage)
@@ -110,13 +115,13 @@ class RevisionRun:
 
     def _obstacle(self, probe: Probe) -> str | None:
         kind, _, name = probe.needs.partition(":")
-        if kind != "capability":
+        setting = self._plan.setting
+        if kind == "call" and not (setting.calls or setting.fixture):
+            return NEEDS_CALL
+        # 2024-11-05 has completions, but no capability for them.
+        if kind != "capability" or (name == "completions" and self.revision == "2024-11-05"):
             return None
-        declared = self._connection(probe).capabilities
-        value = (
-            dig(declared, "extensions", name) if "/" in name else dig(declared, *name.split("."))
-        )
-        if value is None or value is False:
+        if not declares(self._connection(probe).capabilities, name):
             return f"the server does not declare the {name} capability"
         return None
 
@@ -130,6 +135,7 @@ class RevisionRun:
     async def _run(self, job: Job) -> None:
         probe, step = job
         server = self._connection(probe)
+        server = replace(server, used=[]) if step else server
         self._notify(Progress(self.revision, probe.id, len(self._findings), len(self.probes)))
         try:
             if probe.stage is Stage.OPENING:
@@ -182,7 +188,7 @@ class RevisionRun:
         try:
             return probe.judges(traffic)
         except Untestable as error:
-            return self._lost(probe, missed or next(filter(None, errors), error))
+            return self._lost(probe, missed or error)
         except Exception as error:
             return self._lost(probe, error)
 
@@ -200,7 +206,8 @@ class RevisionRun:
     def _lost(self, probe: Probe, error: Exception | None) -> Finding:
         used = tuple(self._connection(probe).used)
         if isinstance(error, Untestable):
-            return untested(str(error))
+            lacks_help = probe.needs == "fixture" and not self._plan.setting.fixture
+            return untested(str(error) + _COOPERATION * (lacks_help and probe.judges is not None))
         if not isinstance(error, Lost):
             logger.debug("%s failed", probe.id, exc_info=error)
             reason = f"mcpprobe itself failed ({type(error).__name__}); --debug shows where"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from mcpprobe.probes.fixture import fixture_chatter
+from mcpprobe.probes.calls import CALLS
 from mcpprobe.probes.kit import expect
 from mcpprobe.probes.kit.connection import Connection, Lost, Stage, step
 from mcpprobe.probes.kit.expect import describe, member_problem
@@ -132,7 +132,7 @@ def notification_no_response(traffic: Traffic) -> Iterator[Check]:
     MUST,
     spec=_NOTIFICATIONS,
     of="notification from the server",
-    after=[fixture_chatter],
+    after=CALLS,
 )
 def notification_no_id(traffic: Traffic) -> Iterator[Check]:
     """A notification from the server has no id."""
@@ -228,7 +228,7 @@ def utf8(traffic: Traffic) -> Iterator[Check]:
     until="2025-11-25",
     needs="fixture",
     of="request from the server",
-    after=[fixture_chatter],
+    after=CALLS,
 )
 def server_request_id(traffic: Traffic) -> Iterator[Check]:
     """A request from the server has a string or integer id that is new to the session."""
@@ -250,7 +250,7 @@ def server_request_id(traffic: Traffic) -> Iterator[Check]:
     MUST,
     spec="basic/patterns/index",
     since="2026-07-28",
-    after=[fixture_chatter],
+    after=CALLS,
 )
 def no_server_requests(traffic: Traffic) -> Iterator[Check]:
     """The server sends no JSON-RPC request of its own, not even a ping."""

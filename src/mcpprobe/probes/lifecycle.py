@@ -102,7 +102,4 @@ async def counter_offer_is_latest(server: Connection) -> Finding:
 
 
 async def _greeted(server: Connection, version: str) -> Exchange:
-    reply = await server.greet(Era.HANDSHAKE, version)
-    if reply.failure or reply.gated or reply.busy:
-        raise Lost(reply.failure or "refused", describe(reply), reply)
-    return reply
+    return Lost.unless_answered(await server.greet(Era.HANDSHAKE, version))

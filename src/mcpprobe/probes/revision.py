@@ -43,7 +43,7 @@ def is_plainly_modern(exchange: Exchange) -> bool:
 
 
 async def _by_handshake(server: Connection, opening: Exchange) -> Finding:
-    _require_answer(opening)
+    Lost.unless_answered(opening)
     if has_handshake(opening):
         offered = version_in(opening.result["protocolVersion"])
         if offered == server.revision:
@@ -71,7 +71,7 @@ async def _by_discovery(server: Connection, opening: Exchange) -> Finding:
     # Where all replies share one stream, a handshake-era server may fall silent or exit.
     hung_up = opening.failure in (Failure.TIMEOUT, Failure.CLOSED)
     if not hung_up or server.transport is Transport.HTTP:
-        _require_answer(opening)
+        Lost.unless_answered(opening)
         if sign := await _modern_sign(server, opening):
             how = "does not list this revision" if opening.is_result else f"got {describe(opening)}"
             observed = f"server/discover {how}, yet the server's replies are of this era"
@@ -81,10 +81,10 @@ async def _by_discovery(server: Connection, opening: Exchange) -> Finding:
         offered = version_in(handshake.result["protocolVersion"])
         observed = f"the server offered {offered or 'another version'}"
         return absent(observed, opening, handshake).noting(handshake_version=offered)
-    _require_answer(opening)
+    Lost.unless_answered(opening)
     if _refuses_version(handshake):
         return absent(f"server/discover got {describe(opening)}", opening, handshake)
-    _require_answer(handshake)
+    Lost.unless_answered(handshake)
     raise _not_mcp(opening)
 
 
@@ -124,11 +124,6 @@ async def _in_both_eras(server: Connection) -> Finding:
 def _refuses_version(handshake: Exchange) -> bool:
     offers = dig(handshake.error_data, "supported") is not None
     return offers or handshake.code in (names.INVALID_PARAMS, *names.MODERN_CODES)
-
-
-def _require_answer(opening: Exchange) -> None:
-    if opening.gated or opening.failure or opening.busy:
-        raise Lost(opening.failure or "refused", describe(opening), opening)
 
 
 def _not_mcp(opening: Exchange) -> Lost:

@@ -1,15 +1,14 @@
 """What the two designs of Tasks share."""
 
+from mcpprobe.probes.calls import TASKS_CLIENT
 from mcpprobe.probes.jsonrpc import unknown_method
 from mcpprobe.probes.kit.connection import Connection, Stage
 from mcpprobe.probes.kit.expect import describe
 from mcpprobe.probes.kit.finding import Finding, absent, supported, unknown
 from mcpprobe.probes.kit.registry import MAY, probe
 from mcpprobe.spec import names
-from mcpprobe.wire.values import Object
 
 NO_SUCH_TASK = "mcpprobe-no-such-task"
-TASKS_CLIENT: Object = {"extensions": {names.TASKS_EXTENSION: {}}}
 
 
 @probe(

@@ -43,7 +43,7 @@ async def old_handshake(server: Connection) -> Exchange:
     reply = await server.greet(Era.HANDSHAKE, HANDSHAKE[-1])
     exited = reply.failure is Failure.CLOSED and server.transport is Transport.STDIO
     if reply.gated or reply.busy or (reply.failure and not exited):
-        raise Lost(reply.failure or "refused", describe(reply), reply)
+        raise Lost.of(reply)
     offers = as_list(dig(reply.error_data, "supported"))
     older = [version for version in HANDSHAKE if version in offers]
     return await server.greet(Era.HANDSHAKE, older[-1]) if older else reply

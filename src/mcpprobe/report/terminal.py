@@ -7,11 +7,13 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 
 from rich.text import Text
 
+from mcpprobe.engine.consent import most_calls
 from mcpprobe.engine.plan import Plan
 from mcpprobe.engine.run import Result
 from mcpprobe.evidence.models import Record, Trouble
 from mcpprobe.evidence.redaction import REDACTED
-from mcpprobe.probes.catalogue import REVISION_PROBE
+from mcpprobe.probes.calls import NEEDS_CALL
+from mcpprobe.probes.catalogue import REVISION_PROBE, catalogue
 from mcpprobe.report.text import Line, count, field, styled, table, wrapped
 from mcpprobe.spec.revisions import MODERN, REVISIONS
 from mcpprobe.spec.terms import Level, Scope, Status
@@ -44,6 +46,16 @@ def run_report(result: Result) -> Iterator[Line]:
         yield from _migration(result)
     yield ""
     yield from _summary(result)
+
+
+def consent_report(plan: Plan) -> Iterator[Line]:
+    """Printed before anything is sent."""
+    each = sum(map(most_calls, plan.options.revisions))
+    for tool, entries in Counter(call.tool for call in plan.setting.calls).items():
+        yield from wrapped(
+            f"mcpprobe may call {tool} at most {each * entries} times. An ordinary tool takes "
+            "three calls a revision; input requests, tasks and varied arguments take more."
+        )
 
 
 def trouble_report(trouble: Trouble) -> Iterator[Line]:
@@ -164,6 +176,13 @@ def _summary(result: Result) -> Iterator[Line]:
     output = result.output
     if output.interrupted:
         yield "Interrupted. These are the results so far."
+    if locked := {record.probe for record in output.records if record.reason == NEEDS_CALL}:
+        verb = "needs" if len(locked) == 1 else "need"
+        yield f"{count(len(locked), 'probe')} {verb} a tool to call: add --call 'TOOL={{…}}'"
+    for record in output.records:
+        if record.probe == "tools.call-result" and record.status is Status.UNKNOWN:
+            yield from wrapped(f"Check the --call: {record.reason}.")
+            break
     where = f"Recorded in {output.path}" if output.path else "Not recorded"
     yield styled(f"{where} · {result.seconds:.1f} s", "dim")
 
@@ -176,6 +195,13 @@ def repeat_command(plan: Plan, record: Record) -> str:
         words += ["--only", cause]
     if options.transport:
         words += ["--transport", options.transport]
+    if (
+        catalogue()[record.probe].needs in ("call", "fixture")
+        or "tools/call" in record.facts.values()
+    ):
+        words += [word for call in options.calls for word in ("--call", call)]
+        words += ["--vary-arguments"] * options.vary_arguments
+        words += ["--answer", REDACTED] * (options.answer is not None)
     if options.name:
         words += ["--name", plan.name]
     if options.bearer_env:

@@ -40,6 +40,11 @@ class Channel(ABC):
     async def hang_up(self, exchange: Exchange) -> None:
         """Stop listening for this exchange's reply."""
 
+    def heard(self) -> list[Message]:
+        """Every message from the server, in order of arrival."""
+        messages = (message for exchange in self.exchanges for message in exchange.messages)
+        return sorted(messages, key=lambda message: message.frame.order)
+
     async def close(self) -> None:
         self.broken = True
         for task in self._tasks:

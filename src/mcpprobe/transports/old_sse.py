@@ -40,7 +40,10 @@ class OldSseChannel(SharedChannel):
             self._break_off(stream.failure or Failure.CLOSED, stream.cause, stream.advice)
 
     async def start(self, exchange: Exchange) -> None:
-        exchange.url, exchange.sent_headers = self._endpoint, {"Content-Type": "application/json"}
+        exchange.url, exchange.sent_headers = (
+            self._endpoint,
+            {"Content-Type": "application/json", **exchange.request.headers},
+        )
         if not self._admit(exchange):
             return
         if response := await self._web.send(exchange):

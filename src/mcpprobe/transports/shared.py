@@ -19,7 +19,6 @@ class SharedChannel(Channel):
 
     def __init__(self, log: Log) -> None:
         super().__init__(log)
-        self._abandoned: set[Exchange] = set()
         self._doubtful: list[tuple[Message, Exchange]] = []
         self._break: tuple[Failure, str, str] | None = None
 
@@ -27,7 +26,11 @@ class SharedChannel(Channel):
         return exchange.failure is not None or exchange.answered or exchange.http_error
 
     async def hang_up(self, exchange: Exchange) -> None:
-        self._abandoned.add(exchange)
+        exchange.abandoned = True
+
+    def heard(self) -> list[Message]:
+        messages = super().heard() + self.stream.messages
+        return sorted(messages, key=lambda message: message.frame.order)
 
     async def close(self) -> None:
         self._settle_doubts()
@@ -112,7 +115,7 @@ class SharedChannel(Channel):
             if exchange.ids
             and exchange.elapsed is None
             and not self.is_over(exchange)
-            and exchange not in self._abandoned
+            and not exchange.abandoned
             and (streams or exchange.method != "subscriptions/listen")
         ]
 

@@ -1,7 +1,6 @@
 """Streamable HTTP: each request has a reply of its own, as JSON or as a stream."""
 
 import asyncio
-from contextlib import suppress
 
 import httpx
 
@@ -40,6 +39,7 @@ class StreamableChannel(Channel):
         return exchange.is_stream and (not expects_response or exchange.endpoint is not None)
 
     async def hang_up(self, exchange: Exchange) -> None:
+        exchange.abandoned = True
         if reader := self._readers.pop(exchange, None):
             reader.cancel()
             await asyncio.wait([reader])
@@ -56,9 +56,12 @@ class StreamableChannel(Channel):
             self.log.changed()
             return True
 
-        with suppress(TimeoutError):
+        try:
             async with asyncio.timeout(None) as linger:
                 await self._web.read(exchange, response, take)
+        except TimeoutError:
+            exchange.left_open = True
+            self.log.changed()
 
     def _answers(self, exchange: Exchange, message: Message) -> bool:
         """A response in a POST's reply answers it, unless it plainly answers another request."""

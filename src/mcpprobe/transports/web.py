@@ -1,12 +1,13 @@
 """HTTP as both HTTP transports need it: politeness, redirects, bounded reads and plain causes."""
 
 import asyncio
+import copy
 import os
 import socket
 import ssl
 import zlib
 from collections.abc import Callable, Iterator, Mapping
-from functools import cache
+from functools import cache, partial
 
 import httpx
 
@@ -33,12 +34,14 @@ class Web:
         self._slots = asyncio.Semaphore(MOST_AWAITING_HEADERS)
         try:
             self._origin = _origin(httpx.URL(url))
-            self._client = httpx.AsyncClient(
+            self._new_client = partial(
+                httpx.AsyncClient,
                 verify=_tls_context(self._origin[0]),
                 trust_env=use_proxy,
                 timeout=None,
                 limits=httpx.Limits(max_connections=None, max_keepalive_connections=8),
             )
+            self._client = self._new_client()
         except httpx.InvalidURL as error:
             raise UsageError("The URL is not valid: check its host and port.") from error
         except (ImportError, ValueError) as error:
@@ -46,6 +49,12 @@ class Web:
                 "The proxy in HTTP_PROXY, HTTPS_PROXY or ALL_PROXY cannot be used. "
                 "Give an http:// proxy, or install httpx[socks] for a SOCKS one."
             ) from error
+
+    def apart(self) -> "Web":
+        """The same target over TCP connections that nothing has used. Close it too."""
+        other = copy.copy(self)
+        other._client = self._new_client()
+        return other
 
     def resolve(self, base: str, reference: str) -> str | None:
         """The URL that a server named, or None when it lies outside the target's origin."""
@@ -61,13 +70,14 @@ class Web:
         fields = {**own, **self._credentials, **exchange.sent_headers}
         exchange.sent_headers = dict({k.lower(): (k, v) for k, v in fields.items()}.values())
         exchange.url = exchange.url or self.url
+        patience = min(exchange.request.patience or self.timeout, self.timeout)
         async with self._slots:
             self._log.begin(exchange)
             try:
-                async with asyncio.timeout(self.timeout):
+                async with asyncio.timeout(patience):
                     return await self._follow(exchange, exchange.url)
             except TimeoutError:
-                exchange.fail(Failure.TIMEOUT, f"no reply came within {self.timeout:g} s")
+                exchange.fail(Failure.TIMEOUT, f"no reply came within {patience:.3g} s")
             except (httpx.HTTPError, httpx.InvalidURL, OSError) as error:
                 exchange.fail(*_explain(error))
         return None

@@ -5,7 +5,7 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Any
 
-from mcpprobe.wire.frames import Frame, Message, decode
+from mcpprobe.wire.frames import Frame, Message, decode, next_in_order
 from mcpprobe.wire.request import Request
 from mcpprobe.wire.values import Object, as_object, dig
 
@@ -41,6 +41,7 @@ class Exchange:
     revision: str | None = None
     connection: int = 0
     probe: str | None = None
+    declared: Object = field(default_factory=dict)  # the client capabilities in force
 
     status: int | None = None
     headers: list[tuple[str, str]] = field(default_factory=list)
@@ -49,10 +50,13 @@ class Exchange:
     responses: list[Message] = field(default_factory=list)
     process: Process | None = None  # set on the exchange that stands for a whole stdio process
     ended: bool = False  # the server finished its HTTP reply or closed its output
+    left_open: bool = False  # the server kept the stream open after the response
+    abandoned: bool = False  # mcpprobe cancelled the request or stopped listening
     failure: Failure | None = None
     cause: str = ""  # the failure, in mcpprobe's own words
     advice: str = ""  # what the user can do about it
 
+    order: int = field(default_factory=next_in_order)  # comparable with the order of frames
     started_at: float = 0.0  # seconds since the epoch
     elapsed: float | None = None
     retried: bool = False  # an earlier attempt at the same request failed
@@ -100,6 +104,13 @@ class Exchange:
         return self.response.result if self.response else {}
 
     @property
+    def is_complete(self) -> bool:
+        """It has the method's own result, and not a request for input or a task."""
+        is_task = "task" in self.result and dig(self.sent, "params", "task") is not None
+        interim = self.result.get("resultType") in ("input_required", "task")
+        return self.is_result and not interim and not is_task
+
+    @property
     def code(self) -> int | None:
         return self.response.code if self.response else None
 
@@ -122,8 +133,13 @@ class Exchange:
     @property
     def endpoint(self) -> str | None:
         """The address announced in an HTTP+SSE `endpoint` event."""
-        events = (frame for frame in self.frames[:10] if frame.event == "endpoint")
-        return next((frame.raw.decode(errors="replace").strip() for frame in events), None)
+        for frame in self.frames[:10]:
+            if frame.event == "endpoint":
+                # Some servers wrongly wrap it in JSON.
+                wrapped = [frame.value, *as_object(frame.value).values()]
+                plain = frame.raw.decode(errors="replace").strip()
+                return next((value for value in wrapped if isinstance(value, str)), plain)
+        return None
 
     @property
     def gated(self) -> bool:

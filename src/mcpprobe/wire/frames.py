@@ -11,7 +11,8 @@ from typing import Any
 from mcpprobe.wire import limits
 from mcpprobe.wire.values import Object, as_object, dig, is_integer
 
-_arrivals = itertools.count()
+# Puts all frames and requests in one order.
+next_in_order = itertools.count().__next__
 
 
 @dataclass(eq=False, slots=True)
@@ -26,7 +27,7 @@ class Frame:
     event: str | None = None  # SSE fields; `event` is None outside SSE
     event_id: str | None = None
     retry: int | None = None
-    order: int = field(default_factory=lambda: next(_arrivals))
+    order: int = field(default_factory=next_in_order)
     messages: list["Message"] = field(default_factory=list)
 
 

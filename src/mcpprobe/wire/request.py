@@ -43,6 +43,7 @@ class Request:
     meta: Mapping[str, Any] = field(default_factory=dict)  # merged into `params._meta`
     members: Mapping[str, Any] = field(default_factory=dict)  # merged into the envelope
     headers: Mapping[str, Any] = field(default_factory=dict)  # merged into the HTTP headers
+    param_headers: Mapping[str, str] = field(default_factory=dict)  # sent in the modern era only
     body: bytes | None = None  # sent in place of the encoded message
     verb: str = "POST"
     # Any refusal, even a bare HTTP status or hanging up, is the probe's to judge.
@@ -53,6 +54,8 @@ class Request:
     off_revision: bool = False
     # It runs a tool, so it is sent once whatever happens.
     runs_tool: bool = False
+    # Seconds to wait for HTTP headers that a conforming server may hold back indefinitely.
+    patience: float | None = None
 
 
 def notification(method: str, params: Object | None = None) -> Request:
@@ -89,7 +92,7 @@ class Dialect:
         if request.method is not None:
             message["method"] = request.method
         params = dict(request.params or {})
-        standard = self.meta() if request.id is not OMIT else {}
+        standard = self.meta() if request.id is not OMIT and request.method else {}
         if meta := _merged(standard, request.meta):
             params["_meta"] = meta
         if params or request.params is not None:
@@ -107,6 +110,7 @@ class Dialect:
             headers[names.SESSION_HEADER] = self.session_id
         if self.era is Era.MODERN:
             headers[names.VERSION_HEADER] = self.version
+            headers |= request.param_headers
             if request.method is not None:
                 headers[names.METHOD_HEADER] = request.method
                 name = as_object(request.params).get(_NAMED_BY.get(request.method, ""))

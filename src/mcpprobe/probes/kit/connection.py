@@ -6,11 +6,14 @@ from dataclasses import dataclass
 from enum import IntEnum, auto
 from typing import Any, Generic, Protocol, TypedDict, TypeVar, Unpack
 
+from mcpprobe.probes.kit.expect import describe
 from mcpprobe.spec.revisions import Era
 from mcpprobe.spec.terms import Transport
+from mcpprobe.targets.calls import Call
 from mcpprobe.wire.exchange import Exchange
+from mcpprobe.wire.frames import Message
 from mcpprobe.wire.request import Request
-from mcpprobe.wire.values import Object
+from mcpprobe.wire.values import Object, dig
 
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
@@ -23,6 +26,7 @@ class Stage(IntEnum):
     ORDINARY = auto()
     SOLO = auto()  # watches or changes the state of the connection
     DISRUPTIVE = auto()  # sends what is known to break old servers
+    CAPABLE = auto()  # acts as a client with every capability, which takes a second session
     SEPARATE = auto()  # needs connections of its own
     TRAFFIC = auto()  # sends nothing, and judges what the others caused
 
@@ -34,6 +38,10 @@ class Setting:
     fixture: bool
     loopback: bool
     authenticated: bool
+    timeout: float
+    calls: tuple[Call, ...]
+    vary_arguments: bool
+    answer: Object | None
 
 
 @dataclass(frozen=True)
@@ -50,12 +58,29 @@ def step(
     return lambda run: Step(run, stage)
 
 
+def declares(capabilities: Object, name: str) -> bool:
+    """`name` is a dotted path, or an extension's identifier."""
+    value = dig(capabilities, *(("extensions", name) if "/" in name else name.split(".")))
+    return value is not None and value is not False
+
+
 class Lost(Exception):
     """No usable reply came. A probe lets this pass, and the engine records why."""
 
     def __init__(self, kind: str, cause: str, exchange: Exchange | None = None) -> None:
         super().__init__(cause)
         self.kind, self.cause, self.exchange = kind, cause, exchange
+
+    @classmethod
+    def of(cls, exchange: Exchange) -> "Lost":
+        return cls(exchange.failure or "refused", describe(exchange), exchange)
+
+    @classmethod
+    def unless_answered(cls, exchange: Exchange) -> Exchange:
+        """The exchange, if the server itself dealt with the request."""
+        if exchange.failure or exchange.gated or exchange.busy:
+            raise cls.of(exchange)
+        return exchange
 
     @property
     def gated(self) -> bool:
@@ -107,6 +132,32 @@ class Connection(Protocol):
         self, method: str, params: Object | None = None, **changes: Unpack[Changes]
     ) -> Exchange: ...
 
+    async def start(self, request: Request) -> Exchange:
+        """Send a request once and return at once. The exchange fills as the reply arrives."""
+
+    async def until(self, condition: Callable[[], object], within: float | None = None) -> bool:
+        """Wait, by default for up to the timeout, for traffic to make `condition` true."""
+
+    async def pause(self, seconds: float) -> None: ...
+
+    async def cancel(self, exchange: Exchange) -> None:
+        """Give up a started request, as a conforming client would."""
+
+    async def hang_up(self, exchange: Exchange) -> None:
+        """Stop listening for a started request's reply, and tell the server nothing."""
+
+    async def listener(self) -> Exchange | None:
+        """The session's GET, however it went. None where the era or transport has none."""
+
+    def heard(self, since: Exchange | None = None) -> list[Message]:
+        """The messages on any stream of this connection since a request was sent, or all."""
+
+    async def peek(self, request: Request) -> Exchange:
+        """One HTTP request to the target's URL, outside any connection."""
+
+    async def close_input(self, within: float) -> bool:
+        """Close a stdio server's stdin, and say whether it then exited."""
+
     async def settle(self) -> None:
         """Return once the server has had its chance to react to what was sent."""
 
@@ -117,8 +168,11 @@ class Connection(Protocol):
         """The same server, reached as a client with these capabilities."""
 
     def fresh(
-        self, *, greet: bool = True, alongside: bool = False
+        self, *, greet: bool = True, confirm: bool = True, alongside: bool = False
     ) -> AbstractAsyncContextManager["Connection"]:
-        """A new connection. On stdio it replaces the running process, unless `alongside`."""
+        """A new connection, with its opening request and `initialized` unless told otherwise.
+
+        On stdio it replaces the running process, unless `alongside`.
+        """
 
     async def once(self, step: Step[T]) -> T: ...

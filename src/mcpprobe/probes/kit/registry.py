@@ -24,6 +24,7 @@ class Where(TypedDict, total=False):
     until: str
     on: Collection[Transport]
     needs: str  # none, capability:NAME, call, fixture, auth or token
+    after: Collection[Step[Any]]  # steps that run first, each in its own stage
     version: int  # raise it when the probe's meaning changes
 
 
@@ -37,10 +38,10 @@ class Probe:
     transports: tuple[Transport, ...]
     needs: str
     version: int
+    after: tuple[Step[Any], ...]
     stage: Stage = Stage.TRAFFIC
     asks: Asks | None = None
     judges: Judges | None = None
-    after: tuple[Step[Any], ...] = ()
 
     @property
     def scope(self) -> Scope:
@@ -75,12 +76,11 @@ def rule(
     *,
     spec: str,
     of: str = "message",
-    after: Iterable[Step[Any]] = (),
     **where: Unpack[Where],
 ) -> Callable[[Checks], Checks]:
     """A probe that judges all traffic, yielding a check for each `of` that it finds.
 
-    The steps in `after` run first, so that there is something to judge even when it runs alone.
+    Its `after` steps see to it that there is something to judge even when it runs alone.
     """
 
     def register(checks: Checks) -> Checks:
@@ -89,7 +89,7 @@ def rule(
             return found if isinstance(found, Finding) else tally(of, found)
 
         described = _described(id, level, spec, checks, where)
-        REGISTERED[id] = replace(described, judges=judges, after=tuple(after))
+        REGISTERED[id] = replace(described, judges=judges)
         return checks
 
     return register
@@ -118,4 +118,5 @@ def _described(id: str, level: Level, spec: str | None, function: object, where:
         transports,
         where.get("needs", "none"),
         where.get("version", 1),
+        tuple(where.get("after", ())),
     )
