@@ -1,0 +1,1 @@
+"""What servers send, as JSON Schema: our own definitions, and checks of their schemas."""
