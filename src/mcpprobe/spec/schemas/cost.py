@@ -8,18 +8,21 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
-from mcpprobe.spec.schemas.dialects import DEPENDENT, IN_PLACE, ON_ITEMS, subschemas
+from mcpprobe.spec.schemas.dialects import DEPENDENT, IN_PLACE, ON_ITEMS, UNEVALUATED, subschemas
 from mcpprobe.spec.schemas.flatten import Flattened
 from mcpprobe.spec.schemas.problem import Unjudgeable
 from mcpprobe.spec.schemas.standins import everything_in
 
 MAX_COST = 500_000_000
 MAX_STEPS = 1_000_000
-MAX_DEPTH = 600
+# Schemas applied within one another, which the library does on the native stack.
+MAX_DEPTH = 520
+MAX_DEPTH_UNDER_UNEVALUATED = 20
 MAX_PATTERN_STATES = 100_000
 
 _VISIT = 200
 _TOO_COSTLY = "evaluating the schema could take too long"
+_TOO_DEEP = "evaluating the schema would nest too deeply"
 _TOKEN = re.compile(r"\\[pP]|\\.|\{(\d{1,9})(?:,(\d{0,9}))?\}|.", re.DOTALL)
 
 
@@ -27,9 +30,15 @@ def evaluation_cost(flat: Flattened, value: Any) -> int:
     """Raises `Unjudgeable` for a cycle, and for work beyond the limits."""
     meter = _Meter(flat)
     # Compiling follows references too, whichever parts of the schema the value reaches.
-    if sum(meter.cost(node, None) for node in flat.nodes) > MAX_COST // 10:
+    compiling = 0
+    for node in flat.nodes:
+        cost, height = meter.measure(node, None)
+        compiling += cost
+        if UNEVALUATED & node.keys() and height > MAX_DEPTH_UNDER_UNEVALUATED:
+            raise Unjudgeable(_TOO_DEEP)
+    if compiling > MAX_COST // 10:
         raise Unjudgeable(_TOO_COSTLY)
-    return meter.cost(flat.root, value)
+    return meter.measure(flat.root, value)[0]
 
 
 def require_few_wide_integers(value: Any) -> None:
@@ -79,18 +88,21 @@ class _Meter:
         self._steps = 0
         self._sizes: dict[int, int] = {}
         # By the identities of a schema and a value; None while that pair is being measured.
-        self._costs: dict[tuple[int, int], int | None] = {}
+        self._costs: dict[tuple[int, int], tuple[int, int] | None] = {}
         self._weights = {id(node): self._weigh(node) for node in flat.nodes}
         patterns = {pattern for node in flat.nodes for pattern in _patterns(node)}
         if sum(map(_states, patterns)) > MAX_PATTERN_STATES:
             raise Unjudgeable("the schema's patterns are too large to compile")
 
-    def cost(self, node: Any, value: Any, depth: int = 0) -> int:
+    def measure(self, node: Any, value: Any, depth: int = 0) -> tuple[int, int]:
+        """The cost of applying `node` to `value`, and how many levels that descends."""
         self._steps += 1
-        if self._steps > MAX_STEPS or depth > MAX_DEPTH:
+        if self._steps > MAX_STEPS:
             raise Unjudgeable(_TOO_COSTLY)
+        if depth > MAX_DEPTH:
+            raise Unjudgeable(_TOO_DEEP)
         if not isinstance(node, dict):
-            return _VISIT + self._size(value)
+            return _VISIT + self._size(value), 0
         key = id(node), id(value)
         if key in self._costs:
             if (known := self._costs[key]) is None:
@@ -99,14 +111,18 @@ class _Meter:
         self._costs[key] = None
         fixed, per_byte = self._weights.get(id(node), (_VISIT, 1))
         total = fixed + per_byte * self._size(value)
+        height = 0
         for child, part in self._applied(node, value):
-            total += self.cost(child, part, depth + 1)
-        if "unevaluatedProperties" in node or "unevaluatedItems" in node:
+            cost, below = self.measure(child, part, depth + 1)
+            total, height = total + cost, max(height, below + 1)
+        if height > MAX_DEPTH:
+            raise Unjudgeable(_TOO_DEEP)
+        if UNEVALUATED & node.keys():
             total *= 2  # these evaluate their neighbours a second time
         if total > MAX_COST:
             raise Unjudgeable(_TOO_COSTLY)
-        self._costs[key] = total
-        return total
+        self._costs[key] = total, height
+        return total, height
 
     def _weigh(self, node: dict[str, Any]) -> tuple[int, int]:
         """The cost of one visit: a fixed part, and a part for each byte of the value."""

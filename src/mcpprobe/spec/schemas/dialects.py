@@ -12,6 +12,7 @@ from mcpprobe.spec.schemas.problem import Unjudgeable
 IN_PLACE = frozenset({"allOf", "anyOf", "oneOf", "not", "if", "then", "else"})
 ON_ITEMS = frozenset({"items", "prefixItems", "additionalItems", "contains", "unevaluatedItems"})
 ON_MEMBERS = frozenset({"additionalProperties", "unevaluatedProperties", "propertyNames"})
+UNEVALUATED = frozenset({"unevaluatedItems", "unevaluatedProperties"})
 DEPENDENT = frozenset({"dependencies", "dependentSchemas"})
 APPLICATORS = IN_PLACE | ON_ITEMS | ON_MEMBERS
 MAPS = DEPENDENT | {"properties", "patternProperties", "$defs", "definitions"}

@@ -1,14 +1,24 @@
 """A server's schema, rewritten so that the library meets no address of the server's choosing."""
 
+from heapq import nlargest
 from typing import Any
 from urllib.parse import unquote, urljoin
 
-from mcpprobe.spec.schemas.dialects import APPLICATORS, MAPS, REFERENCES, Dialect, subschemas
+from mcpprobe.spec.schemas.dialects import (
+    APPLICATORS,
+    MAPS,
+    REFERENCES,
+    UNEVALUATED,
+    Dialect,
+    subschemas,
+)
 from mcpprobe.spec.schemas.problem import Unjudgeable
 
-# The library compiles by recursion on the native stack, through references too.
 MAX_SUBSCHEMAS = 10_000
-MAX_REFERENCED_DEPTH = 1_000
+# The library compiles by recursion on the native stack, some 3 KB a level, and follows several
+# references in one descent. The depths of that many definitions together must fit in 1 MiB.
+MAX_COMPILED_DEPTH = 200
+_REFERENCES_PER_DESCENT = 10
 
 _PREFIX = "#/definitions/"
 _NO_BASE = "https://schema.invalid/root"
@@ -24,17 +34,17 @@ class Flattened:
         self._named: dict[tuple[str, str], list[Any]] = {}
         self._bases: dict[int, str] = {}
         self._index(source, _NO_BASE, root=True)
+        self._resources = len({base for base, _ in self._named})
         self._targets: list[tuple[Any, str]] = []
         self._numbers: dict[int, int] = {}
         self.nodes: list[dict[str, Any]] = []
         self.root = self._refer(source, _NO_BASE)
         self._definitions: dict[str, Any] = {}
-        depth = 0
         for number, (target, base) in enumerate(self._targets):  # grows as it is read
-            self._definitions[str(number)] = copy = self._copy(target, base)
-            depth += _depth(copy)
-            if depth > MAX_REFERENCED_DEPTH:
-                raise Unjudgeable(_TOO_LARGE)
+            self._definitions[str(number)] = self._copy(target, base)
+        depths = nlargest(_REFERENCES_PER_DESCENT, map(_depth, self._definitions.values()))
+        if sum(depths) > MAX_COMPILED_DEPTH:
+            raise Unjudgeable(_TOO_LARGE)
         self.schema = {**self.root, "definitions": self._definitions}
 
     def target(self, node: dict[str, Any]) -> Any:
@@ -73,7 +83,7 @@ class Flattened:
             if keyword not in self._dialect.keywords:
                 continue
             if keyword in REFERENCES:
-                if "$ref" in copy or (keyword != "$ref" and self._has_several_resources()):
+                if "$ref" in copy or (keyword != "$ref" and self._resources > 1):
                     raise Unjudgeable("the schema has a dynamic reference with several meanings")
                 copy |= self._resolve(held, base)
             elif keyword in MAPS and isinstance(held, dict):
@@ -81,9 +91,6 @@ class Flattened:
             else:
                 copy[keyword] = self._copy(held, base) if keyword in APPLICATORS else held
         return copy
-
-    def _has_several_resources(self) -> bool:
-        return len(self._named) > MAX_REFERENCED_DEPTH or len({b for b, _ in self._named}) > 1
 
     def _resolve(self, reference: Any, base: str) -> dict[str, str]:
         if not isinstance(reference, str):
@@ -123,4 +130,5 @@ def _join(base: str, address: str) -> str:
 
 
 def _depth(node: Any) -> int:
-    return 1 + max(map(_depth, subschemas(node)), default=0)
+    level = 4 if isinstance(node, dict) and UNEVALUATED & node.keys() else 1
+    return level + max(map(_depth, subschemas(node)), default=0)

@@ -41,7 +41,7 @@ __all__ = [
 
 # The library builds every error, each with a copy of its value, before it yields the first.
 # Beyond these, a misfit is reported without its place.
-_MAX_EXPLAINED_SIZE = 200_000
+_MAX_EXPLAINED_SIZE = 50_000
 _MAX_EXPLAINED_COST = 10_000_000
 
 _INVALID = "the schema is not valid in its dialect"
@@ -118,7 +118,8 @@ def _contained() -> Iterator[None]:
         yield
     except RecursionError:
         raise Unjudgeable("the schema or the value is nested too deeply") from None
-    except (ValueError, jsonschema_rs.ReferencingError):
+    except (ValueError, RuntimeError, jsonschema_rs.ReferencingError):
+        # A panic inside the library arrives as a RuntimeError.
         raise Unjudgeable("the validator cannot take the schema or the value") from None
 
 
@@ -172,7 +173,7 @@ def _has_vast(items: list[Any]) -> bool:
 def _deepest(error: ValidationError) -> ValidationError:
     """The metaschemas' choices hide the real fault: follow the one that gets furthest."""
     if isinstance(error.kind, jsonschema_rs.ValidationErrorKind.AnyOf):
-        inner = (_deepest(cause) for choice in error.kind.context for cause in choice)
+        inner = (_deepest(choice[0]) for choice in error.kind.context if choice)
         return max([error, *inner], key=lambda found: len(found.instance_path))
     return error
 
