@@ -3,14 +3,22 @@ BIN := .venv/bin
 
 # The TypeScript fixtures are installed only where there is Node; their tests skip elsewhere.
 NODE_FIXTURES := $(if $(shell command -v npm),fixtures/typescript/node_modules/.installed)
+# Each of these SDKs needs an environment of its own. mcp 2.x is among the dev dependencies.
+PYTHON_FIXTURES := $(patsubst fixtures/python/requirements/%.txt,fixtures/python/.venv/%/.installed,\
+	$(wildcard fixtures/python/requirements/*.txt))
 
-.PHONY: demo test lint generated
+.PHONY: demo test fixtures evidence lint generated
 
 demo: .venv/.installed
 	$(BIN)/mcpprobe run --root build/demo fixture:dual
 
-test: .venv/.installed-dev $(NODE_FIXTURES)
-	$(BIN)/pytest -q -n auto
+test: .venv/.installed-dev fixtures
+	$(BIN)/pytest -q -n auto --dist loadgroup
+
+fixtures: $(PYTHON_FIXTURES) $(NODE_FIXTURES)
+
+evidence: .venv/.installed-dev fixtures
+	$(BIN)/python scripts/record_sdks.py
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
@@ -29,6 +37,12 @@ generated: .venv/.installed
 .venv/.installed-dev: .venv/.installed
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@
+
+# The pins of an old SDK may have no wheels for a new Python. Its tests then skip, except in CI.
+fixtures/python/.venv/%/.installed: fixtures/python/requirements/%.txt
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/python -I -m pip install --quiet --only-binary :all: --requirement $< && touch $@ \
+		|| { echo "$* does not install on $$($(PYTHON) --version)." >&2; test -z "$$CI"; }
 
 fixtures/typescript/node_modules/.installed: fixtures/typescript/package-lock.json
 	cd fixtures/typescript && npm ci --no-audit --no-fund
