@@ -1,13 +1,15 @@
 """The headers that identify the user to a target."""
 
 import base64
+import os
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from urllib.parse import parse_qsl, urlsplit
 
 from mcpprobe.errors import UsageError
-from mcpprobe.evidence.redaction import names_a_secret
+from mcpprobe.evidence.secrets import looks_like_a_token, names_a_secret
 from mcpprobe.targets.settings import expand, variable
 from mcpprobe.targets.target import Target
 
@@ -38,8 +40,7 @@ def credentials_for(target: Target, headers: Iterable[str], bearer_env: str | No
         if re.search(r"[^\t\x20-\x7e]", value):
             raise UsageError(f"{source} has a line break or a character that is not ASCII.")
         fields[name] = value
-        # A server may echo only the token after a scheme, or one value of a cookie.
-        secrets.extend([value, value.split(" ")[-1], *re.findall(r"=([^;\s]+)", value)])
+        secrets.extend(_echoes(value))
 
     for header in headers:
         match = _HEADER.fullmatch(header)
@@ -51,16 +52,28 @@ def credentials_for(target: Target, headers: Iterable[str], bearer_env: str | No
         secrets += [part.strip() for part in brought]
         add(match[1], value.strip(), f"--header {match[1]}")
     if bearer_env is not None:
-        if not re.fullmatch(r"[A-Za-z_]\w{0,63}", bearer_env) or re.search(
-            r"[a-z]\w{23}", bearer_env
-        ):
-            raise UsageError("--bearer-env takes the name of an environment variable, not a token.")
+        is_a_name = re.fullmatch(r"[A-Z_][A-Z0-9_]*", bearer_env)
+        if bearer_env not in os.environ and (not is_a_name or looks_like_a_token(bearer_env)):
+            raise UsageError(
+                "--bearer-env takes the name of an environment variable that is set, not a token."
+            )
         token = variable(bearer_env, "--bearer-env").strip().removeprefix("Bearer ")
         add("Authorization", f"Bearer {token}", "--bearer-env")
     if target.user_info:
         pair = target.user_info if ":" in target.user_info else f"{target.user_info}:"
         add("Authorization", f"Basic {base64.b64encode(pair.encode()).decode()}", "The URL")
     return Credentials(fields, tuple(secrets), _method(fields, target))
+
+
+def _echoes(value: str) -> list[str]:
+    """A server may echo only the token after a scheme, a cookie's value, or a decoded password."""
+    token = value.split(" ")[-1]
+    found = [value, token, *re.findall(r'="?([^";\s]+)', value)]
+    if value.lower().startswith("basic "):
+        with suppress(ValueError):
+            pair = base64.b64decode(token).decode()
+            found += [pair, *pair.split(":", 1)]
+    return found
 
 
 def _method(headers: dict[str, str], target: Target) -> str:

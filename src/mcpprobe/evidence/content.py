@@ -13,7 +13,7 @@ CONTENT_METHODS = frozenset(
 _HOLDERS = ("content", "contents", "messages", "resource")
 _NESTED = ("params", "result")
 _PAYLOADS = ("text", "blob", "data")
-_WHOLE = ("structuredContent", "systemPrompt")
+_WHOLE = ("structuredContent", "systemPrompt", "toolResult", "text", "blob")
 
 
 def content_mark(content: Any) -> str:
@@ -23,13 +23,19 @@ def content_mark(content: Any) -> str:
     return f"[redacted:content length={len(content)} sha256={hashlib.sha256(content).hexdigest()}]"
 
 
-def without_content(message: Any) -> Any:
-    """A copy of a message or batch; equal to it when it held no content."""
+def without_content(message: Any, holds_content: bool = False) -> Any:
+    """A copy of a message or batch; equal to it when it held no content.
+
+    `holds_content` says that it answers one of `CONTENT_METHODS`.
+    """
     if isinstance(message, list):
-        return [without_content(member) for member in message]
+        return [without_content(member, holds_content) for member in message]
     if not isinstance(message, dict):
         return message
-    return {key: _member(message, key) for key in message}
+    remainder = {key: _member(message, key) for key in message}
+    if holds_content and isinstance(message.get("result"), str | list):
+        remainder["result"] = content_mark(message["result"])
+    return remainder
 
 
 def _member(owner: Object, key: str) -> Any:

@@ -8,24 +8,20 @@ from typing import Any
 
 from mcpprobe.evidence.content import CONTENT_METHODS, content_mark, without_content
 from mcpprobe.evidence.models import ExchangeEntry, Part, ProcessInfo, Reply, Sent, timestamp
-from mcpprobe.evidence.redaction import (
-    REDACTED,
-    Redactor,
-    looks_like_a_token,
-    names_a_secret,
-    query_values,
-    session_mark,
-)
+from mcpprobe.evidence.redaction import REDACTED, Redactor, session_mark, storable
+from mcpprobe.evidence.secrets import looks_like_a_token, names_a_secret, query_values, url_parts
 from mcpprobe.spec.names import SESSION_HEADER
 from mcpprobe.wire import limits
 from mcpprobe.wire.exchange import Exchange, Process
 from mcpprobe.wire.frames import Frame, decode
-from mcpprobe.wire.values import encode, member_span
+from mcpprobe.wire.values import dig, encode, member_span
 
-# Half of the sample that was held. Cutting after redaction cannot leave part of a secret.
+# Half of the sample that was held, so that a secret at the cut is still seen whole.
 _KEPT = limits.SAMPLE_BYTES // 2
 _LARGE_RESULT = 512
 _MOST_PARTS = 200
+_ISSUED_SECRETS = ("access_token", "refresh_token", "id_token", "client_secret")
+_URL_HEADERS = ("location", "content-location")
 
 
 class ExchangeCodec:
@@ -42,12 +38,16 @@ class ExchangeCodec:
                 self._redactor.hunt(value, session_mark(value))
             elif name.lower() == "set-cookie":
                 self._redactor.hunt(value.partition(";")[0].partition("=")[2].strip('" '))
+            elif names_a_secret(name):
+                self._redactor.hunt(value.split(" ")[-1])
         for frame in exchange.frames:
             if frame.event == "endpoint":
                 url = frame.raw.decode(errors="replace").strip()
-                segments = filter(looks_like_a_token, re.split(r"[/?]", url.partition("?")[0]))
-                for value in (*query_values(url), *segments):
+                for value in _session_ids(url, exchange.url or ""):
                     self._redactor.hunt(value, session_mark(value))
+            for name in _ISSUED_SECRETS:
+                if isinstance(issued := dig(frame.value, name), str):
+                    self._redactor.hunt(issued)
 
     def entry(self, exchange: Exchange, index: int) -> ExchangeEntry:
         """The entry for line `index` of the run file."""
@@ -66,13 +66,13 @@ class ExchangeCodec:
             request=Sent(
                 verb=exchange.request.verb if exchange.url else None,
                 url=url(exchange.url) if exchange.url else None,
-                headers=self._headers(exchange.sent_headers.items(), self._private_headers),
+                headers=self._headers(exchange.sent_headers.items()),
                 body=self._part(decode(exchange.body), False) if exchange.body else None,
             ),
             reply=Reply(
                 status=exchange.status,
                 redirects=[(status, url(location)) for status, location in exchange.redirects],
-                headers=self._headers(exchange.headers, set()),
+                headers=self._headers(exchange.headers),
                 parts=[
                     self._stored_once(self._part(frame, holds_content), (index, number))
                     for number, frame in enumerate(frames)
@@ -82,27 +82,30 @@ class ExchangeCodec:
             process=self._process(exchange.process) if exchange.process else None,
         )
 
-    def _headers(
-        self, headers: Iterable[tuple[str, str]], private: set[str]
-    ) -> list[tuple[str, str]]:
+    def _headers(self, headers: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
         def value_of(name: str, value: str) -> str:
-            if name in private or names_a_secret(name):
+            if name in self._private_headers or names_a_secret(name):
                 return REDACTED
             if name == SESSION_HEADER.lower():
                 return session_mark(value)
-            return self._redactor.url(value) if name == "location" else self._redactor.text(value)
+            return self._redactor.url(value) if name in _URL_HEADERS else self._redactor.text(value)
 
-        return [(name, value_of(name.lower(), value)) for name, value in headers]
+        return [
+            (self._redactor.text(name), storable(value_of(name.lower(), value)))
+            for name, value in headers
+        ]
 
     def _part(self, frame: Frame, holds_content: bool) -> Part:
         original = frame.raw.decode(errors="surrogateescape")
-        text = original if self._keep_content else self._without_content(frame, holds_content)
+        text = None if self._keep_content else self._without_content(frame, holds_content)
         if frame.event == "endpoint":
-            text = self._redactor.url(original)
-        text = self._redactor.text(original if text is None else text)
-        redacted = text != original
+            text = self._redactor.url(original.strip())
+        text = original if text is None else text
         cut = frame.limit is not None or (not frame.messages and len(text) > limits.SAMPLE_BYTES)
-        kept = (text[:_KEPT] if cut else text).encode(errors="surrogateescape")
+        keep = slice(_KEPT if cut else None)
+        text = self._redactor.text(text, keep=keep)
+        redacted = text != original[keep]
+        kept = text.encode(errors="surrogateescape")
         body: dict[str, Any]
         try:
             body = {"text": kept.decode()}
@@ -121,7 +124,7 @@ class ExchangeCodec:
     def _without_content(frame: Frame, holds_content: bool) -> str | None:
         """None when there is no content to remove."""
         if frame.messages:
-            remainder = without_content(frame.value)
+            remainder = without_content(frame.value, holds_content)
             return None if remainder == frame.value else encode(remainder).decode()
         unreadable_result = not frame.is_json and b'"result"' in frame.raw[: limits.SAMPLE_BYTES]
         named = re.search(rb'"(contents?|messages)"', frame.raw[: limits.SAMPLE_BYTES])
@@ -150,7 +153,14 @@ class ExchangeCodec:
 
 
 def stderr_end(process: Process, redactor: Redactor) -> str:
-    return redactor.text(process.stderr.decode(errors="replace"))[-_KEPT // 2 :]
+    return redactor.text(process.stderr.decode(errors="replace"), keep=slice(-_KEPT // 2, None))
+
+
+def _session_ids(endpoint: str, stream_url: str) -> list[str]:
+    """What may name the session in the address that an HTTP+SSE server announces."""
+    segments = set(url_parts(endpoint)["path"].split("/")) - set(stream_url.split("/"))
+    ids = [s for s in segments if looks_like_a_token(s) or re.search(r"\d[A-Za-z]|\d{5}", s)]
+    return [*query_values(endpoint), *ids]
 
 
 def restored(entry: ExchangeEntry, entry_at: Callable[[int], ExchangeEntry]) -> ExchangeEntry:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 
 from mcpprobe.errors import UsageError
+from mcpprobe.targets.arguments import secrets_within
 
 REFERENCE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 
@@ -31,5 +32,5 @@ def parse_env(pairs: Iterable[str]) -> tuple[dict[str, str], list[str]]:
         if not equals or not re.fullmatch(r"[A-Za-z_][\w.-]*", name):
             raise UsageError("--env takes NAME=VALUE, as in --env 'API_KEY=${API_KEY}'.")
         env[name], brought = expand(template, f"--env {name}")
-        secrets += [env[name], *brought]
+        secrets += [part for value in (env[name], *brought) for part in secrets_within(value)]
     return env, secrets
