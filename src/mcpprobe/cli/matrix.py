@@ -26,10 +26,14 @@ def matrix(
     root: RootOption = None,
     debug: DebugOption = False,
 ) -> None:
-    """Show the newest row for each target and revision, or derive the matrix anew from the runs."""
+    """Show the matrix, or rebuild it from the runs.
+
+    `show` has the newest row for each target and revision. `rebuild` also settles a git conflict.
+    """
     from mcpprobe.evidence.latest import newest_rows
     from mcpprobe.evidence.matrix import document, rebuild
     from mcpprobe.evidence.root import MATRIX_PATH, Root
+    from mcpprobe.evidence.writer import recover_pending
     from mcpprobe.report.stored import matrix_report
     from mcpprobe.report.text import count
 
@@ -37,6 +41,7 @@ def matrix(
     if action is Action.REBUILD:
         evidence.prepare()
         with evidence.lock():
+            recover_pending(evidence)
             total = rebuild(evidence)
         if format is Format.JSON:
             print_json({"path": MATRIX_PATH, "rows": total})

@@ -33,7 +33,7 @@ class Link:
     index: int
     prev: str | None
     hash: str
-    kind: str | None
+    is_seal: bool
 
 
 @dataclass(frozen=True)
@@ -67,21 +67,27 @@ def _intact_entry(line: bytes) -> dict[str, Any]:
         entry: dict[str, Any] = json.loads(line)
     except (ValueError, RecursionError):
         return {}
-    return entry if type(entry.get("index")) is int and isinstance(entry.get("kind"), str) else {}
+    shaped = type(entry.get("index")) is int and isinstance(entry.get("kind"), str)
+    return entry if shaped and isinstance(entry.get("prev", 0), str | None) else {}
 
 
 def link_of(line: Line) -> Link | None:
     entry = line.entry
-    return Link(entry["index"], entry.get("prev"), entry["hash"], line.kind) if entry else None
+    if not entry:
+        return None
+    # Two of a seal's three signs, so that one edit neither makes a seal nor hides one.
+    signs = (line.kind == "seal") + ("entries" in entry) + ("sealed_at" in entry)
+    return Link(entry["index"], entry["prev"], entry["hash"], signs >= 2)
 
 
-def find_breaks(links: list[Link | None], torn: bool) -> list[Break]:
+def find_breaks(links: list[Link | None], torn: bool, seal: str | None = None) -> list[Break]:
     """The fewest changes that explain a file. A link is None where a line fails its own hash.
 
-    `torn` says that the last line has no line end.
+    `torn` says that the last line has no line end. `seal` is the hash that it should have.
     """
-    if torn and links[-1] is None:
+    if torn and links[-1] is None and not any(link and link.is_seal for link in links):
         links = links[:-1]
+    links = _without_renumbered(links)
     placed, breaks = _place(links)
     edited = {found.index for found in breaks if found.kind == "edited"}
     last = max([*placed, *edited], default=-1)
@@ -99,27 +105,42 @@ def find_breaks(links: list[Link | None], torn: bool) -> list[Break]:
     unlinked = {i for i in placed if i + 1 in placed and placed[i + 1].prev != placed[i].hash}
     if 0 in placed and placed[0].prev is not None:
         unlinked.add(0)
+    if last - 1 in unlinked and placed[last].is_seal and seal not in (None, placed[last].hash):
+        unlinked.add(last)
     while unlinked:
         index = max(unlinked)
         unlinked -= {index, index - 1}
         breaks.append(Break("edited", index))
 
-    if last not in edited and (last < 0 or placed[last].kind != "seal"):
+    if last not in edited and (last < 0 or not placed[last].is_seal):
         breaks.append(Break("truncated", last + 1))
     return sorted(breaks, key=lambda found: found.index)
+
+
+def _without_renumbered(links: list[Link | None]) -> list[Link | None]:
+    """A line that follows from the one above it, and has another index than the next, is edited."""
+    due: dict[str | None, int] = {link.hash: link.index + 1 for link in links if link}
+    above = [None, *(link.hash if link else "" for link in links)]
+    return [
+        None if link and link.prev == prev and link.index != due.get(prev, 0) else link
+        for link, prev in zip(links, above, strict=False)
+    ]
 
 
 def _place(links: list[Link | None]) -> tuple[dict[int, Link], list[Break]]:
     """Gives each index its line, in file order. The lines left over were edited or inserted."""
     vouched = {link.prev for link in links if link}
-    seals = [link.index for link in links if link and link.kind == "seal"]
+    seals = [link.index for link in links if link and link.is_seal]
     end = min(seals, default=len(links) * 2)
     chosen: dict[int, int] = {}
     for position, link in enumerate(links):
         if link is None or not 0 <= link.index <= end:
             continue
         rival = links[chosen[link.index]] if link.index in chosen else None
-        if rival is None or (link.hash in vouched and rival.hash not in vouched):
+        if rival is None or (link.hash in vouched, link.is_seal) > (
+            rival.hash in vouched,
+            rival.is_seal,
+        ):
             chosen[link.index] = position
 
     placed, misfits, due = {}, [], 0

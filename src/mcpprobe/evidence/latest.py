@@ -21,14 +21,16 @@ def newest_rows(root: Root) -> list[Row]:
 
 
 def newest_record(root: Root, target: str, probe: str, revision: str | None) -> tuple[Run, Record]:
-    """The newest record that reached a verdict or, when none did, the newest of all."""
+    """From the newest run that tested the probe. Among its revisions, a verdict comes first."""
     targets: set[str] = set()
-    best: tuple[tuple[bool, str], Row] | None = None
+    began: dict[str, str] = {}
+    best: tuple[tuple[bool, str, bool, str], Row] | None = None
     for row in matrix.read_rows(root):
         targets.add(row.target.name)
         status = _status(row, probe)
         if status and row.target.name == target and revision in (None, row.revision):
-            rank = (status.is_verdict, row.observed_at)
+            run_time = began.setdefault(row.run, row.observed_at)
+            rank = (status is not Status.NOT_TESTED, run_time, status.is_verdict, row.revision)
             if best is None or rank >= best[0]:
                 best = (rank, row)
     if target not in targets:

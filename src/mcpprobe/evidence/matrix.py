@@ -33,12 +33,13 @@ def document(rows: list[Row]) -> Matrix:
 
 
 def read_rows(root: Root) -> Iterator[Row]:
-    if not root.matrix.exists() and not root.run_files():
-        return
-    for row in scan(root.matrix):
-        if row is None:
-            raise DamagedMatrix
-        yield row
+    with root.held_still():
+        if not root.matrix.exists() and not root.run_files():
+            return
+        for row in scan(root.matrix):
+            if row is None:
+                raise DamagedMatrix
+            yield row
 
 
 def scan(path: Path) -> Iterator[Row | None]:
@@ -143,7 +144,7 @@ def _is_header(path: Path, line: bytes) -> bool:
         header = json.loads(line + _END)
         check_format(path, header)
         Matrix.model_validate(header)
-    except (ValueError, AttributeError):
+    except (ValueError, AttributeError, RecursionError):
         return False
     return line.rstrip().endswith(_OPEN)
 
@@ -154,5 +155,5 @@ def _read_whole(path: Path) -> Matrix | None:
         document = json.loads(path.read_bytes())
         check_format(path, document)
         return Matrix.model_validate(document)
-    except (ValueError, AttributeError):
+    except (ValueError, AttributeError, RecursionError):
         return None

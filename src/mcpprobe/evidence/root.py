@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from mcpprobe.errors import UsageError
 MATRIX_PATH = "matrix/conformance-matrix.json"
 RUNS_PATH = "evidence/runs"
 
+_IGNORED = (b"/.pending/", b"/.lock")
 _RUN_FILE = re.compile(r"(\d{4})-(\d\d)-(\d\d)/.*-([0-9a-f]{10})\.jsonl")
 
 
@@ -54,12 +56,24 @@ class Root:
         for folder in (self.pending, self.runs, self.matrix.parent):
             folder.mkdir(parents=True, exist_ok=True)
         ignore = self.pending.parent / ".gitignore"
-        if not ignore.exists() or not ignore.stat().st_size:
-            ignore.write_text("/.pending/\n/.lock\n")
+        present = ignore.read_bytes() if ignore.exists() else b""
+        if missing := [line for line in _IGNORED if line not in present.split()]:
+            gap = b"\n" if present and not present.endswith(b"\n") else b""
+            with ignore.open("ab") as file:
+                file.write(gap + b"\n".join(missing) + b"\n")
 
     def lock(self) -> BaseFileLock:
         """Held while the matrix changes or a run moves into `runs/`."""
         return FileLock(self.pending.parent / ".lock")
+
+    @contextmanager
+    def held_still(self) -> Iterator[None]:
+        """For readers: no run lands meanwhile. Where none is being written, nothing is locked."""
+        with ExitStack() as stack:
+            if self.pending.exists():
+                with suppress(OSError):  # a read-only copy
+                    stack.enter_context(self.lock())
+            yield
 
     def run_files(self) -> list[Path]:
         """Oldest first."""
@@ -83,9 +97,13 @@ class Root:
         return path.relative_to(self.path).as_posix()
 
 
+def draft_of(path: Path) -> Path:
+    return path.with_name(f".{path.name}.new")
+
+
 def replace_file(path: Path, chunks: Iterable[bytes]) -> None:
     """Write the whole of `path` or leave it as it was. The caller holds the root's lock."""
-    draft = path.with_name(f".{path.name}.new")
+    draft = draft_of(path)
     try:
         with draft.open("wb") as file:
             file.writelines(chunks)

@@ -81,18 +81,20 @@ class Run:
     seal_hash: str
 
     @classmethod
-    def read(cls, path: Path) -> "Run":
+    def read(cls, path: Path, listed_seal: str | None = None) -> "Run":
         links: list[Link | None] = []
         entries, torn = [], False
         for line in read_lines(path):
             links.append(link_of(line))
             torn = not line.terminated
-            if line.kind != "exchange":
+            if line.kind != "exchange" or len(links) == 1:
                 entries.append(line.entry)
         if entries:
             check_format(path, entries[0])
-        if breaks := find_breaks(links, torn):
+        if breaks := find_breaks(links, torn, listed_seal):
             raise DamagedRun(path, breaks)
+        if line.kind != "seal":
+            raise DamagedRun(path, [Break("edited", len(links) - 1)])
         entry = entries[0]
         try:
             header, records = RunEntry.model_validate(entry), []
@@ -126,7 +128,10 @@ class Run:
         }
 
         def entry_at(index: int) -> ExchangeEntry:
-            return ExchangeEntry.model_validate(stored[index])
+            try:
+                return ExchangeEntry.model_validate(stored.get(index))
+            except ValidationError:
+                raise DamagedRun(self.path, [Break("invalid", index)]) from None
 
         return {index: restored(entry_at(index), entry_at) for index in indexes}
 
@@ -134,7 +139,8 @@ class Run:
 def find_record(root: Root, wanted: str) -> tuple[Run, Record]:
     if not re.fullmatch(RECORD_ID_PATTERN, wanted):
         raise UsageError(
-            f"{wanted!r} is not a record id, which looks like 20261225-7c1e9a40d2-9f2c1ab07e33."
+            f"{wanted!r} is not a record id, which looks like 20261225-7c1e9a40d2-9f2c1ab07e33. "
+            "After a target's name, give a probe."
         )
     run = Run.find(root, wanted.rpartition("-")[0])
     for record in run.records:

@@ -4,8 +4,7 @@ import hashlib
 import json
 import subprocess
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from mcpprobe.errors import UsageError
@@ -21,6 +20,7 @@ MEANINGS = {
     "reordered": "entries are out of order from here",
     "truncated": "the file is cut off here and has no seal",
     "invalid": "the entry does not have the published shape",
+    "resealed": "the chain holds, but ends in another seal than the one the matrix lists",
     "unreadable": "the file cannot be read",
     "misplaced": "the file's name does not match the run's id, or another file has that id",
     "missing-run": "the matrix lists this run, but its file is gone",
@@ -46,27 +46,40 @@ class Verification:
     problems: list[Problem]
 
 
+@dataclass
+class _Listing:
+    """What the matrix says of one run. Digests stand for the rows, which can be many."""
+
+    rows: set[bytes] = field(default_factory=set)
+    seals: set[str] = field(default_factory=set)
+
+    def add(self, row: Row) -> bool:
+        """False for a row that is there already."""
+        before = len(self.rows)
+        self.rows.add(_digest(row))
+        self.seals.add(row.seal)
+        return len(self.rows) > before
+
+
 def verify(root: Root, against: str | None = None) -> Verification:
     committed = list(_compare_with_commit(root, against)) if against is not None else []
-    problems: list[Problem] = []
-    listed: dict[str, set[bytes]] = {}
-    with ExitStack() as stack:
-        if root.pending.exists():  # runs may be landing; see the files and rows of one moment
-            with suppress(OSError):
-                stack.enter_context(root.lock())
+    listed: dict[str, _Listing] = {}
+    malformed = False
+    with root.held_still():
         paths = root.run_files()
         pending = [path.name for path in root.pending.glob("*.jsonl")]
         for row in matrix.scan(root.matrix) if paths or root.matrix.exists() else ():
-            if row and (digest := _digest(row)) not in listed.setdefault(row.run, set()):
-                listed[row.run].add(digest)
-            else:
-                problems = [Problem(MATRIX_PATH, None, "matrix-damaged")]
+            if row is None or not listed.setdefault(row.run, _Listing()).add(row):
+                malformed = True
 
+    problems = [Problem(MATRIX_PATH, None, "matrix-damaged")] if malformed else []
     seen: set[str | None] = set()
     for path in paths:
         run_id = root.run_id(path)
-        rows = listed.pop(run_id or "", set())
-        problems += _check_run(root, path, None if run_id in seen else run_id, rows)
+        listing = listed.pop(run_id or "", _Listing())
+        found = _check_run(root, path, None if run_id in seen else run_id, listing)
+        # Rows that a damaged matrix has lost are no further problem.
+        problems += [p for p in found if p.path != MATRIX_PATH or listing.rows or not malformed]
         seen.add(run_id)
     for run_id in listed:
         unfinished = any(run_id.partition("-")[2] in name for name in pending)
@@ -76,27 +89,41 @@ def verify(root: Root, against: str | None = None) -> Verification:
     return Verification(len(paths), problems + committed)
 
 
-def _check_run(root: Root, path: Path, run_id: str | None, rows: set[bytes]) -> list[Problem]:
+def _check_run(root: Root, path: Path, run_id: str | None, listing: _Listing) -> list[Problem]:
     name = root.relative(path)
+    seal = min(listing.seals) if len(listing.seals) == 1 else None
     try:
-        run = Run.read(path)
+        run = Run.read(path, seal)
     except DamagedRun as damage:
         return [Problem(name, found.index, found.kind, run_id) for found in damage.breaks]
     except OSError:
         return [Problem(name, None, "unreadable", run_id)]
     if run.header.run != run_id:
         return [Problem(name, None, "misplaced", run.header.run)]
-    if rows != set(map(_digest, run.rows)):
-        return [Problem(MATRIX_PATH, None, "matrix-mismatch", run_id)]
-    return []
+    problems = []
+    if seal not in (None, run.seal_hash):
+        problems.append(Problem(name, run.seal.entries - 1, "resealed", run_id))
+    if listing.rows != set(map(_digest, run.rows)) or len(listing.seals) > 1:
+        problems.append(Problem(MATRIX_PATH, None, "matrix-mismatch", run_id))
+    return problems
 
 
 def _digest(row: Row) -> bytes:
-    return hashlib.sha256(json.dumps(row.model_dump(), sort_keys=True).encode()).digest()[:16]
+    members = json.dumps(row.model_dump(exclude={"seal"}), sort_keys=True)
+    return hashlib.sha256(members.encode()).digest()[:16]
 
 
 def _compare_with_commit(root: Root, ref: str) -> Iterator[Problem]:
-    commit = _git(root, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}").strip()
+    _git(root, "rev-parse", "--git-dir")
+    try:
+        commit = _git(
+            root, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}"
+        ).strip()
+    except UsageError:
+        raise UsageError(
+            f"--against: {ref!r} is no commit of the repository at {root.path}. "
+            "In a shallow clone, fetch it first."
+        ) from None
     listing = _git(root, "ls-tree", "-r", "-z", commit.decode(), "--", RUNS_PATH)
     for item in filter(None, listing.split(b"\0")):
         details, _, name = item.decode(errors="surrogateescape").partition("\t")
@@ -126,5 +153,5 @@ def _git(root: Root, *arguments: str) -> bytes:
         raise UsageError(f"--against needs git: {error.strerror}.") from error
     if done.returncode:
         said = done.stderr.decode(errors="replace").strip()
-        raise UsageError(f"--against needs a commit of the repository at {root.path}. git: {said}")
+        raise UsageError(f"--against needs a git repository at {root.path}. git: {said}")
     return done.stdout

@@ -28,8 +28,8 @@ from mcpprobe.evidence.models import (
     SealEntry,
     timestamp,
 )
-from mcpprobe.evidence.root import Root
-from mcpprobe.evidence.runs import DamagedRun, NewerFormat, Run, record_id, rows_of
+from mcpprobe.evidence.root import Root, draft_of
+from mcpprobe.evidence.runs import DamagedRun, NewerFormat, Run, check_format, record_id, rows_of
 
 
 class RunWriter:
@@ -47,11 +47,13 @@ class RunWriter:
         self._records: list[Record] = []
         with _writing(root):
             root.prepare()
-            repair(root)
-            _prove_writable(root, date)
-            self._lock = _lock_for(root.pending / name)
-            self._lock.acquire()
-            self._file = _Appender(root.pending / name)
+            # All under the root's lock, or another run's repair could take the new file for dead.
+            with root.lock():
+                repair(root)
+                _prove_writable(root, date)
+                self._lock = _lock_for(root.pending / name)
+                self._lock.acquire()
+                self._file = _Appender(root.pending / name)
 
     @property
     def next_index(self) -> int:
@@ -112,27 +114,36 @@ class _Appender:
 
 
 def repair(root: Root) -> None:
-    """Finish what dead runs left behind."""
-    with root.lock():
-        if not matrix.is_appendable(root.matrix):
-            matrix.mend(root)
-        left = {path.with_suffix(".jsonl") for path in root.pending.glob("*_*")}
-        for path in sorted(left):
-            try:
-                with _lock_for(path).acquire(blocking=False), suppress(NewerFormat, DamagedRun):
-                    _recover(root, path)
-            except Timeout:
-                continue  # its run is still going
-            path.with_suffix(".lock").unlink(missing_ok=True)
+    """Finish what dead runs left behind. The caller holds the root's lock."""
+    draft_of(root.matrix).unlink(missing_ok=True)
+    if not matrix.is_appendable(root.matrix):
+        matrix.mend(root)
+    recover_pending(root)
+
+
+def recover_pending(root: Root) -> None:
+    left = {path.with_suffix(".jsonl") for path in root.pending.glob("????-??-??_*")}
+    for path in sorted(left):
+        try:
+            with _lock_for(path).acquire(blocking=False), suppress(NewerFormat, DamagedRun):
+                _recover(root, path)
+        except Timeout:
+            continue  # its run is still going
+        path.with_suffix(".lock").unlink(missing_ok=True)
 
 
 def _recover(root: Root, path: Path) -> None:
     if not path.exists():
         return
+    if _destination(root, path).exists():
+        path.unlink()  # a copy of the root caught the run half way, and it has landed since
+        return
     count, size, last = 0, 0, None
     for line in read_lines(path):
         if not (line.entry and line.terminated):
             break
+        if last is None:
+            check_format(path, line.entry)
         count, size, last = count + 1, size + line.size, line
     if last is None:
         path.unlink()  # not even the first line was written
@@ -145,9 +156,13 @@ def _recover(root: Root, path: Path) -> None:
     _publish(root, path, [row for row in run.rows if row.revision not in listed])
 
 
-def _publish(root: Root, pending: Path, rows: list[Row]) -> Path:
+def _destination(root: Root, pending: Path) -> Path:
     date, _, name = pending.name.partition("_")
-    final = root.runs / date / name
+    return root.runs / date / name
+
+
+def _publish(root: Root, pending: Path, rows: list[Row]) -> Path:
+    final = _destination(root, pending)
     final.parent.mkdir(exist_ok=True)
     if not matrix.is_appendable(root.matrix):
         matrix.mend(root)
