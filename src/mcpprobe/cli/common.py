@@ -57,4 +57,6 @@ def print_lines(lines: "Iterable[Line]") -> None:
 
 
 def print_json(value: Any) -> None:
-    print(json.dumps(value))
+    from mcpprobe.report.text import emit
+
+    emit(json.dumps(value) + "\n", sys.stdout)

@@ -1,6 +1,7 @@
 """The `mcpprobe` command. Each command imports what it needs only when it runs."""
 
 import io
+import logging
 import os
 import sys
 from itertools import takewhile
@@ -11,6 +12,7 @@ import typer
 from mcpprobe import __version__
 from mcpprobe.cli import matrix, probes, run, serve, show, verify
 from mcpprobe.cli.common import DebugOption
+from mcpprobe.cli.debugging import debug_log
 from mcpprobe.errors import Exit, ProbeError
 
 app = typer.Typer(
@@ -47,10 +49,14 @@ def _options(
 
 def main() -> None:
     debug = "--debug" in takewhile(lambda word: word != "--", sys.argv)
-    _set_up_logging(debug)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
+    with debug_log(debug):
+        _run_command()
+
+
+def _run_command() -> None:
     try:
         app(prog_name="mcpprobe")
     except ProbeError as error:
@@ -61,24 +67,15 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(Exit.NO_VERDICT)
     except Exception as error:
-        if debug:
-            sys.excepthook(type(error), error, error.__traceback__)
+        logging.getLogger(__name__).debug("the command failed", exc_info=error)
         if isinstance(error, OSError):
-            _leave(f"{error.filename or 'The system'}: {error.strerror}.", Exit.NO_VERDICT)
+            _leave(f"{error.filename or 'The system'}: {error.strerror or error}.", Exit.NO_VERDICT)
         _leave(f"A bug of ours ({type(error).__name__}). --debug shows where.", Exit.NO_VERDICT)
 
 
-def _set_up_logging(debug: bool) -> None:
-    import logging
-
-    # Only our own logger is turned up: libraries log URLs and headers.
-    logging.basicConfig(level=logging.ERROR if debug else logging.CRITICAL + 1)
-    logging.getLogger("mcpprobe").setLevel(logging.DEBUG if debug else logging.NOTSET)
-
-
 def _leave(message: str, code: Exit) -> NoReturn:
-    from mcpprobe.evidence.redaction import Redactor
+    from mcpprobe.evidence.redaction import without_any_secret
     from mcpprobe.report.text import harmless
 
-    print(f"mcpprobe: {harmless(Redactor().text(message, home='~'))}", file=sys.stderr)
+    print(f"mcpprobe: {harmless(without_any_secret(message))}", file=sys.stderr)
     sys.exit(code)

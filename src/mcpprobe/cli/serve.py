@@ -25,7 +25,7 @@ def serve(
     ] = Transport.HTTP,
     debug: DebugOption = False,
 ) -> None:
-    """Run the reference server on loopback, or on stdio, until it is interrupted."""
+    """Run the reference server, on loopback or stdio."""
     import asyncio
 
     from mcpprobe.engine.plan import check_fixture

@@ -1,5 +1,6 @@
 """`mcpprobe show`."""
 
+import re
 from typing import Annotated
 
 import typer
@@ -33,16 +34,22 @@ def show(
     root: RootOption = None,
     debug: DebugOption = False,
 ) -> None:
-    """Show one record with its exchanges: by its id, or the newest for a target and probe."""
+    """Show one record with its exchanges.
+
+    Give its id, or a target and a probe for their newest record.
+    """
     from mcpprobe.engine.options import check_revision
     from mcpprobe.evidence.latest import newest_record
     from mcpprobe.evidence.root import Root
     from mcpprobe.evidence.runs import find_record
     from mcpprobe.report.stored import record_report
+    from mcpprobe.targets.target import parse_target
 
     if revision is not None:
         check_revision(revision)
     evidence = Root.find(root).require_evidence()
+    if re.match(r"https?://[^\s\[]+$", what):  # as it was given to `run`, credentials and all
+        what = parse_target(what).name
     run, record = (
         newest_record(evidence, what, probe, revision) if probe else find_record(evidence, what)
     )

@@ -25,7 +25,7 @@ def verify(
     root: RootOption = None,
     debug: DebugOption = False,
 ) -> None:
-    """Check that the run files are intact and that the matrix agrees with them."""
+    """Check that the runs are intact and the matrix agrees with them."""
     from mcpprobe.evidence.root import Root
     from mcpprobe.evidence.verify import verify as check
     from mcpprobe.report.stored import verification_report

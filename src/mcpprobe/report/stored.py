@@ -3,12 +3,14 @@
 import json
 from collections import Counter
 from collections.abc import Iterator
+from itertools import groupby
 
 from mcpprobe.evidence.models import ExchangeEntry, Part, Record, Row
+from mcpprobe.evidence.root import MATRIX_PATH
 from mcpprobe.evidence.runs import Run
 from mcpprobe.evidence.verify import MEANINGS, Verification
 from mcpprobe.probes.catalogue import REVISION_PROBE
-from mcpprobe.report.text import Line, count, field, styled, table
+from mcpprobe.report.text import Line, count, field, styled, table, wrapped
 from mcpprobe.spec.terms import Scope, Status
 
 _LONGEST_BODY = 2_000
@@ -17,7 +19,8 @@ _LONGEST_BODY = 2_000
 def record_report(run: Run, record: Record, exchanges: dict[int, ExchangeEntry]) -> Iterator[Line]:
     target = run.header.target
     violation = f", a {record.violation} violation" if record.violation else ""
-    yield styled(f"{record.probe} · {record.revision} · {record.status}{violation}", "bold")
+    title = f"{record.probe} · {record.revision} · {record.status}{violation}"
+    yield from (styled(line, "bold") for line in wrapped(title))
     yield from field("target", f"{target.name} ({target.kind}, {target.transport.label})")
     yield from field("date", record.observed_at)
     yield from field("expected", record.expected)
@@ -75,7 +78,7 @@ def matrix_report(rows: list[Row]) -> Iterator[Line]:
     header = ["revision", "observed", "scope", "supported", "partly", "not", "no verdict"]
     for number, (title, group) in enumerate(groups.items()):
         yield from [""] * bool(number)
-        yield styled(title, "bold")
+        yield from (styled(line, "bold") for line in wrapped(title, "", "  "))
         yield from table(header, (cells for row in group for cells in _matrix_lines(row)))
 
 
@@ -96,10 +99,12 @@ def _matrix_lines(row: Row) -> Iterator[list[str]]:
 
 
 def verification_report(verification: Verification, against: str | None) -> Iterator[Line]:
-    for problem in verification.problems:
-        entry = "" if problem.index is None else f", entry {problem.index}"
-        run = f", run {problem.run}" if problem.run and not problem.path.endswith(".jsonl") else ""
-        yield f"{problem.path}{entry}{run}: {MEANINGS[problem.kind]}"
+    for path, problems in groupby(verification.problems, lambda problem: problem.path):
+        yield styled(path, "bold")
+        for problem in problems:
+            run = f"run {problem.run}: " if problem.run and path == MATRIX_PATH else ""
+            place = run if problem.index is None else f"entry {problem.index}: "
+            yield from wrapped(f"{place}{MEANINGS[problem.kind]} ({problem.kind})", "  ", "    ")
     runs = count(verification.runs, "run")
     if verification.problems:
         yield styled(f"{count(len(verification.problems), 'problem')} in {runs}", "bold red")

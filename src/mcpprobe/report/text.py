@@ -1,5 +1,6 @@
 """Printing to a terminal. A server's words are shown as text, never as markup or escape codes."""
 
+import os
 import textwrap
 from collections.abc import Iterable, Sequence
 from typing import TextIO
@@ -48,14 +49,12 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[Line]:
         max(cell_len(row[column]) for row in cells if column < len(row) - 1) + 2
         for column in range(len(header) - 1)
     ]
-    lines = [
-        "".join(
-            cell + " " * (width - cell_len(cell))
-            for cell, width in zip(row[:-1], widths, strict=False)
-        )
-        + row[-1]
-        for row in cells
-    ]
+    lines: list[str] = []
+    for row in cells:
+        pairs = zip(row[:-1], widths, strict=False)
+        start = "".join(cell + " " * (width - cell_len(cell)) for cell, width in pairs)
+        fits = cell_len(start + row[-1]) <= WIDTH or len(start) > WIDTH // 2
+        lines += [start + row[-1]] if fits else wrapped(row[-1], start)
     return [styled(lines[0], "dim"), *lines[1:]]
 
 
@@ -66,4 +65,15 @@ def count(number: int, noun: str) -> str:
 def write(lines: Iterable[Line], file: TextIO) -> None:
     console = Console(file=file, soft_wrap=True, highlight=False)
     texts = (line if isinstance(line, Text) else Text(harmless(line)) for line in lines)
-    console.print(Text("\n").join(texts))
+    with console.capture() as rendered:
+        console.print(Text("\n").join(texts))
+    emit(rendered.get(), file)
+
+
+def emit(text: str, file: TextIO) -> None:
+    """A reader that has left, as `head` does, changes neither the work nor the exit code."""
+    try:
+        file.write(text)
+        file.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), file.fileno())
