@@ -1,5 +1,7 @@
 """A target's name says what it is, and holds no secret."""
 
+import base64
+import random
 import re
 import shlex
 
@@ -8,6 +10,7 @@ import pytest
 from mcpprobe.engine.options import Options
 from mcpprobe.engine.plan import plan_run
 from mcpprobe.errors import UsageError
+from mcpprobe.evidence.secrets import looks_like_a_token
 
 SECRET = "opensesame"
 
@@ -32,6 +35,9 @@ def plan(target, **options):
         "docker run -i secret-manager:latest",
         "java -jar weatherforecastserver-1.0.0-SNAPSHOT.jar",
         "java com.example.v2.WeatherForecastServer",
+        "java AbstractWeatherForecastServerFactoryBean",
+        "uvx k8s-s3-ec2-mcp-server-v2",
+        "/Users/Shared/Code/McpServer/bin",
         "python --no-auth server.py --max-tokens 4096 --auth-mode disabled",
         "python server.py --token-file /run/token --db sqlite:///data.db",
         "python server.py --auth --verbose",
@@ -95,6 +101,13 @@ def test_what_looks_like_a_token_needs_no_flag(token):
     assert (
         plan(f"https://h.invalid/{token}/mcp").target.address == "https://h.invalid/[redacted]/mcp"
     )
+
+
+@pytest.mark.parametrize("encode", [base64.b16encode, base64.b64encode, base64.urlsafe_b64encode])
+def test_nearly_all_random_tokens_are_recognised(encode):
+    source = random.Random(0)
+    tokens = [encode(source.randbytes(30)).decode() for _ in range(1_000)]
+    assert sum(map(looks_like_a_token, tokens)) >= 980
 
 
 def test_a_short_secret_is_hidden_where_it_was_given():

@@ -20,6 +20,8 @@ _ISSUED = re.compile(
     r"|(?i:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})"
 )
 _LONG_WORD = re.compile(r"[\w+=.~%-]{24,}")
+_BASE64 = re.compile(r"(?:[A-Za-z0-9+/=]{4}){6,}")
+_SYLLABLE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 
 # A password that should have been escaped may hold / ? # or @. What tells it from a host with an
 # @ further on is that no port follows the colon.
@@ -42,14 +44,25 @@ def is_file_name(value: str) -> bool:
 def looks_like_a_token(value: str) -> bool:
     if is_file_name(value):
         return False
-    runs = re.findall(r"[A-Za-z0-9]{12,}", value) if _LONG_WORD.fullmatch(value) else []
-    return bool(_ISSUED.fullmatch(value)) or any(map(_is_random, runs))
+    if _ISSUED.fullmatch(value):
+        return True
+    is_word = _LONG_WORD.fullmatch(value)
+    if is_word and any(map(_scatters_digits, re.findall(r"[A-Za-z0-9]{12,}", value))):
+        return True
+    return bool(is_word or _BASE64.fullmatch(value)) and _scatters_cases(value)
 
 
-def _is_random(run: str) -> bool:
-    """Words and dates keep their letters and digits, or their cases, together."""
-    digits = len(re.findall(r"\d(?=\D)|\D(?=\d)", run))
-    return digits >= 3 or len(re.findall(r"[a-z][A-Z]", run)) * 5 >= len(run) or len(run) >= 32
+def _scatters_digits(run: str) -> bool:
+    """A name keeps its digits together."""
+    switches = len(re.findall(r"\d(?=\D)|\D(?=\d)", run))
+    return switches >= (1 if len(run) >= 32 else 3)
+
+
+def _scatters_cases(value: str) -> bool:
+    """Random text changes case or turns to digits about every second character."""
+    syllables = _SYLLABLE.findall(value)
+    mixed = value not in (value.lower(), value.upper())
+    return mixed and sum(map(len, syllables)) < 2.8 * len(syllables)
 
 
 def url_parts(url: str) -> dict[str, str]:
