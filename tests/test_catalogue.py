@@ -73,6 +73,8 @@ def test_catalogue_agrees_with_the_requirements_table():
         rows = {
             row["id"]: row for row in csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE)
         }
+    later = {id_ for id_, row in rows.items() if id_.startswith("auth.") or row["needs"] == "token"}
+    assert {entry.id for entry in PROBES} == rows.keys() - later
     for entry in PROBES:
         row = rows[entry.id]
         ours = (

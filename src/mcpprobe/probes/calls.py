@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from mcpprobe.probes.kit.answers import answers_to
 from mcpprobe.probes.kit.connection import Connection, Lost, Stage, declares, step
 from mcpprobe.probes.kit.finding import Untestable
+from mcpprobe.probes.kit.formats import is_token
 from mcpprobe.probes.listing import entries_of, listed_tools
 from mcpprobe.probes.polling import follow_task
 from mcpprobe.spec import names
@@ -101,10 +102,6 @@ class Called:
     @property
     def succeeded(self) -> bool:
         return isinstance(self.result, dict) and self.result.get("isError") is not True
-
-
-def is_token(text: str) -> bool:
-    return bool(text) and all(c.isascii() and (c.isalnum() or c in "!#$%&'*+-.^_`|~") for c in text)
 
 
 def as_text(value: Any) -> str:

@@ -1,9 +1,16 @@
-"""The `initialize` handshake."""
+"""The `initialize` handshake, and keeping to what it agreed."""
 
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from mcpprobe.probes.calls import CALLS
 from mcpprobe.probes.kit import expect
+from mcpprobe.probes.kit.answers import CAPABILITY, ELICIT
 from mcpprobe.probes.kit.connection import Connection, Lost, Stage
 from mcpprobe.probes.kit.expect import describe, member_problem, version_in
 from mcpprobe.probes.kit.finding import (
+    Check,
     Finding,
     Untestable,
     partly,
@@ -12,11 +19,13 @@ from mcpprobe.probes.kit.finding import (
     verdict,
     violated,
 )
-from mcpprobe.probes.kit.registry import MUST, SHOULD, probe
+from mcpprobe.probes.kit.registry import MUST, SHOULD, Where, probe, rule
+from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.revision import accepts, has_handshake
 from mcpprobe.spec.names import INVALID_PARAMS
 from mcpprobe.spec.revisions import HANDSHAKE, MADE_UP, Era
 from mcpprobe.wire.exchange import Exchange
+from mcpprobe.wire.values import as_list, dig
 
 _NEGOTIATION = "basic/lifecycle#version-negotiation"
 _MADE_UP = MADE_UP[Era.HANDSHAKE]
@@ -103,3 +112,95 @@ async def counter_offer_is_latest(server: Connection) -> Finding:
 
 async def _greeted(server: Connection, version: str) -> Exchange:
     return Lost.unless_answered(await server.greet(Era.HANDSHAKE, version))
+
+
+@probe(
+    "lifecycle.no-early-requests",
+    SHOULD,
+    spec="basic/lifecycle#initialization",
+    until="2025-11-25",
+    stage=Stage.SEPARATE,
+)
+async def no_early_requests(server: Connection) -> Finding:
+    """Until `notifications/initialized`, the server sends no request but `ping`."""
+    tempting = server.declaring({"roots": {}, "sampling": {}})
+    async with tempting.fresh(confirm=False) as waiting:
+        if not waiting.opening.is_result:
+            return unknown(f"a second initialize got {describe(waiting.opening)}")
+        with suppress(Lost):  # a server may hold back even a ping until the handshake is complete
+            await waiting.settle()
+        early = [m for m in waiting.heard() if m.is_request and m.method != "ping"]
+    if early:
+        return violated("it sent a request before the handshake was complete")
+    return supported("it sent no request while `initialized` was held back")
+
+
+_OPERATION = "basic/lifecycle#operation"
+
+# The revision that introduced each thing that a server might send too early.
+_INTRODUCED = {
+    "audio": "2025-03-26",
+    "resource_link": "2025-06-18",
+    ELICIT: "2025-06-18",
+    "notifications/tasks/status": "2025-11-25",
+    "notifications/elicitation/complete": "2025-11-25",
+    "notifications/subscriptions/acknowledged": "2026-07-28",
+    "notifications/tasks": "2026-07-28",
+}
+
+
+def negotiated_capabilities(traffic: Traffic) -> Iterator[Check]:
+    """The server asks for no sampling, roots or elicitation that the client did not declare."""
+    for exchange in traffic.sent("tools/call"):
+        if exchange.request.runs_tool and not exchange.declared:
+            yield Check(exchange, None)
+    for method, _, exchange in traffic.asked(*CAPABILITY):
+        if CAPABILITY[method] not in exchange.declared:
+            yield Check(exchange, f"it sent {method} to a client that did not declare it")
+
+
+def negotiated_version(traffic: Traffic) -> Iterator[Check]:
+    """The server sends no content type, method or form of result from a later revision."""
+
+    def too_new(name: Any) -> bool:
+        return isinstance(name, str) and _INTRODUCED.get(name, "") > traffic.revision
+
+    for exchange in traffic.results("tools/call"):
+        kinds = [dig(block, "type") for block in as_list(exchange.result.get("content"))]
+        problem = next((f"it has {kind} content" for kind in kinds if too_new(kind)), None)
+        is_task = "task" in exchange.result and traffic.revision < "2025-11-25"
+        if "content" not in exchange.result and (is_task or not exchange.is_complete):
+            asked_for_task = dig(exchange.sent, "params", "task") is not None and not is_task
+            problem = None if asked_for_task else "its result has a later revision's form"
+        if exchange.request.runs_tool:
+            yield Check(exchange, problem)
+    for message, exchange in traffic.messages:
+        if too_new(message.method):
+            yield Check(exchange, f"it sent {message.method}")
+        elif message.params.get("mode") == "url" and traffic.revision < "2025-11-25":
+            yield Check(exchange, "it sent a URL elicitation")
+
+
+_EARLY = Where(until="2025-03-26", needs="call", after=CALLS)
+_LATE = Where(since="2025-06-18", until="2025-11-25", needs="call", after=CALLS)
+
+rule("lifecycle.negotiated-capabilities-should", SHOULD, spec=_OPERATION, of="exchange", **_EARLY)(
+    negotiated_capabilities
+)
+rule("lifecycle.negotiated-capabilities-must", MUST, spec=_OPERATION, of="exchange", **_LATE)(
+    negotiated_capabilities
+)
+rule("lifecycle.negotiated-version-should", SHOULD, spec=_OPERATION, of="exchange", **_EARLY)(
+    negotiated_version
+)
+rule("lifecycle.negotiated-version-must", MUST, spec=_OPERATION, of="exchange", **_LATE)(
+    negotiated_version
+)
+
+
+@probe(
+    "ping.empty-result", MUST, spec="basic/utilities/ping#behavior-requirements", until="2025-11-25"
+)
+async def ping_is_answered(server: Connection) -> Finding:
+    """A ping is answered with an empty result."""
+    return expect.empty_result(await server.request("ping"))

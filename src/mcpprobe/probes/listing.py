@@ -1,6 +1,7 @@
 """Walking every page of a list."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -101,6 +102,15 @@ async def entries_of(server: Connection, listed: Step[Listing]) -> list[Object]:
         return []
 
 
+async def declared_listings(server: Connection) -> list[Listing]:
+    """Each list that the server declares and serves."""
+    listings = []
+    for listed in ALL_LISTS:
+        with suppress(Untestable):
+            listings.append(await server.once(listed))
+    return [listing for listing in listings if listing.pages[0].is_result]
+
+
 @step(Stage.DISRUPTIVE)
 async def undeclared_lists(server: Connection) -> dict[str, Exchange]:
     """The reply to the list request of each capability that the server does not declare."""
@@ -114,6 +124,8 @@ async def undeclared_lists(server: Connection) -> dict[str, Exchange]:
 async def capability_is_declared(server: Connection, kind: str) -> Finding:
     if declares(server.capabilities, kind):
         return supported(f"capabilities.{kind} is declared", server.opening)
+    if not isinstance(server.opening.result.get("capabilities"), dict):
+        raise Untestable("the server's capabilities are not known")
     reply = (await server.once(undeclared_lists))[kind]
     if not as_list(reply.result.get(kind)):
         raise Untestable(f"the server neither declares nor lists any {kind}")

@@ -63,7 +63,7 @@ async def unsupported_version(server: Connection) -> Finding:
         first = await server.greet(Era.MODERN, _MADE_UP)
         replies |= {"as the first request": first} if first.response else {}
     parts = {k: expect.error(v, names.UNSUPPORTED_VERSION, status=400) for k, v in replies.items()}
-    return combine(parts) if len(parts) > 1 else parts.popitem()[1]
+    return combine(parts)
 
 
 @probe(

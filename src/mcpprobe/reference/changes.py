@@ -89,7 +89,12 @@ class Changes:
             await subscription.ended.wait()
         finally:
             self.subscriptions.remove(subscription)
-        return {"_meta": {META + "subscriptionId": call.id}}
+        return self.farewell(subscription)
+
+    def farewell(self, subscription: Subscription) -> Object:
+        """The specification asks for a cancellation on one page and for a result on another."""
+        self.push(subscription, "notifications/cancelled", {"requestId": subscription.call.id})
+        return {"_meta": {META + "subscriptionId": subscription.call.id}}
 
     def agree(self, call: Call) -> Object:
         wanted = call.params.get("notifications")

@@ -4,12 +4,14 @@ import asyncio
 import socket
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
+from typing import Any
 
 import uvicorn
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from mcpprobe.reference.fixtures import load
 from mcpprobe.reference.old_sse import STREAM_PATH
-from mcpprobe.reference.web import MCP_PATH, Web
+from mcpprobe.reference.web import MCP_PATH, SPELLINGS, Web
 
 
 class _Guest(uvicorn.Server):
@@ -18,12 +20,22 @@ class _Guest(uvicorn.Server):
         yield  # signals are for the program that hosts it
 
 
+class _KeepsSpellings(H11Protocol):
+    def data_received(self, data: bytes) -> None:
+        super().data_received(data)  # it starts a request's task, which has yet to run
+        head = data.partition(b"\r\n\r\n")[0].split(b"\r\n")[1:]
+        if self.scope is not None:
+            scope: Any = self.scope
+            scope.setdefault(SPELLINGS, [line.partition(b":")[0] for line in head])
+
+
 @asynccontextmanager
 async def serving(fixture: str, transport: str = "http", port: int = 0) -> AsyncIterator[str]:
     """Serves on the running event loop, and yields the transport's URL. Port 0 is any free one."""
     parts = load(fixture)
     config = uvicorn.Config(
         parts[Web](parts),
+        http=_KeepsSpellings,
         lifespan="off",
         ws="none",
         interface="asgi3",

@@ -12,7 +12,7 @@ from mcpprobe.reference.protocol import (
 )
 from mcpprobe.reference.resources import BYTES, WELCOME_URI
 
-_ARGUMENTS = {"tour": (), "translate": ("language",)}
+_ARGUMENTS = {"tour": (), "résumé": (), "translate": ("language",)}
 _CHOICES = {"language": ("Dutch", "Finnish", "French"), "name": ("welcome",)}
 
 
@@ -47,6 +47,8 @@ class Prompts:
             if not isinstance(language, str):
                 raise RpcError(INVALID_PARAMS, "language is required")
             blocks: list[Object] = [{"type": "text", "text": f"Translate this into {language}."}]
+        elif name == "résumé":  # its name cannot go into a header as it is
+            blocks = [{"type": "text", "text": "Sum this up."}]
         else:
             note = {"uri": WELCOME_URI, "mimeType": "text/plain", "text": "Welcome."}
             blocks = [

@@ -66,7 +66,7 @@ class Profile:
     modern: bool
     tasks: bool = False
     app: bool = False  # an MCP App, in place of the usual tools, prompts and completions
-    always_stream: bool = False  # in the handshake era, reply with resumable streams
+    always_stream: bool = False  # in the handshake era, stream even a lone response
 
 
 @dataclass(eq=False)
@@ -74,6 +74,7 @@ class Peer:
     """One client: a stdio process's parent, an HTTP session, or a single stateless request."""
 
     send: Send  # for messages that belong to no request
+    connection: object = None  # for a stateless request, the client's address and port
     revision: str | None = None  # set by `initialize`
     capabilities: Object = field(default_factory=dict)
     log_level: str | None = None

@@ -164,20 +164,23 @@ class Server:
             call.peer.running.pop(call.id, None)
 
     async def serve(self, call: Call) -> Object:
-        handler = self.handlers(call).get(call.method)
-        if handler is None:
-            raise self.unknown_method(call)
+        handler = self.handler(call)
         if not call.modern:
             return await handler(call)
         result = {"resultType": "complete", **await self.inputs.serve(call, handler)}
         result["_meta"] = {**result.get("_meta", {}), META + "serverInfo": dict(self.info)}
+        if isinstance(trace := member(call.params, "_meta", "traceparent"), str):
+            result["_meta"]["traceparent"] = trace
         cacheable = call.method.endswith(("/list", "/discover", "/read"))
         if cacheable and result["resultType"] == "complete":
             result |= {"ttlMs": 0, "cacheScope": "public"}
         return result
 
-    def unknown_method(self, call: Call) -> RpcError:
-        return RpcError(METHOD_NOT_FOUND, "Method not found")
+    def handler(self, call: Call) -> Handler:
+        return self.handlers(call).get(call.method, self.unknown_method)
+
+    async def unknown_method(self, call: Call) -> Object:
+        raise RpcError(METHOD_NOT_FOUND, "Method not found")
 
     def handlers(self, call: Call) -> dict[str, Handler]:
         found = {**self.tools.handlers(), **self.resources.handlers()}

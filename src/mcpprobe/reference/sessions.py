@@ -67,7 +67,7 @@ class Sessions:
     async def reply(self, session: Session, value: Any) -> Response:
         stream = Stream()
         asked = session.peer.revision or member(value, "params", "protocolVersion")
-        can_poll = asked == "2025-11-25" and self.server.profile.always_stream
+        can_poll = asked == "2025-11-25"
 
         def send(message: Any) -> None:
             if can_poll and not stream.events:
@@ -122,11 +122,10 @@ class Sessions:
     def emit(self, session: Session, stream: Stream, data: bytes) -> None:
         event_id = self.event_id(session, stream)
         stream.add(Event(data, event_id))
-        if event_id is not None:
-            session.positions[event_id] = (stream, len(stream.events))
+        session.positions[event_id] = (stream, len(stream.events))
 
-    def event_id(self, session: Session, stream: Stream) -> str | None:
-        return f"event-{next(session.numbers)}" if self.server.profile.always_stream else None
+    def event_id(self, session: Session, stream: Stream) -> str:
+        return f"event-{next(session.numbers)}"
 
     def push(self, session: Session, message: Object) -> None:
         for stream in session.listeners[-1:]:

@@ -6,6 +6,7 @@ import re
 from typing import Any
 
 from starlette.datastructures import Headers
+from starlette.requests import Request
 from starlette.responses import Response
 
 from mcpprobe.reference.protocol import (
@@ -34,10 +35,10 @@ class Stateless:
         self.server = server
         self._workers: set[asyncio.Task[Any]] = set()
 
-    async def post(self, headers: Headers, value: Any) -> Response:
+    async def post(self, request: Request, value: Any) -> Response:
         if isinstance(member(value, "method"), str) and "id" in value:
             try:
-                self.check_headers(headers, value)
+                self.check_headers(request.headers, value)
             except RpcError as error:
                 return self.whole_reply(error.response(value["id"]))
         stream = Stream()
@@ -47,7 +48,7 @@ class Stateless:
 
         async def work() -> Any:
             try:
-                response = await self.server.receive(value, Peer(send), send)
+                response = await self.server.receive(value, Peer(send, request.client), send)
                 if response is not None and stream.events:
                     send(response)
                 return response

@@ -14,6 +14,7 @@ from mcpprobe.reference.sessions import Refused, Sessions
 from mcpprobe.reference.stateless import Stateless, json_response
 
 MCP_PATH = "/mcp"
+SPELLINGS = "mcpprobe.spellings"  # in the scope: header names before ASGI lowers their case
 
 _LOCAL_ORIGIN = re.compile(r"https?://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?")
 
@@ -57,8 +58,9 @@ class Web:
     async def streamable(self, request: Request) -> Response:
         if request.method == "POST":
             value = self.server.parse(await request.body())
-            era = self.stateless if self.is_modern(request, value) else self.sessions
-            return await era.post(request.headers, value)
+            if self.is_modern(request, value):
+                return await self.stateless.post(request, value)
+            return await self.sessions.post(request.headers, value)
         if request.method == "GET" and self.profile.handshake_revisions:
             return self.sessions.get(request.headers)
         if request.method == "DELETE" and self.profile.handshake_revisions:

@@ -100,3 +100,27 @@ def error(
 def result(exchange: Exchange) -> Finding:
     finding = inconclusive(exchange) or verdict(exchange.is_result, describe(exchange), exchange)
     return finding.expecting("a result")
+
+
+def empty_result(exchange: Exchange) -> Finding:
+    """`_meta` and `resultType` do not make a result any less empty."""
+    finding = result(exchange)
+    if exchange.response and exchange.is_result:
+        value = exchange.response.body["result"]
+        if not isinstance(value, dict):
+            finding = violated(f"the result is {kind_of(value)}", exchange)
+        elif value.keys() - {"_meta", "resultType"}:
+            finding = partly("the result has members", exchange)
+    return finding.expecting("an empty result")
+
+
+def status(exchange: Exchange, *wanted: int) -> Finding:
+    """One of these HTTP statuses, whatever the body."""
+    finding = verdict(exchange.status in wanted, describe(exchange), exchange)
+    if finding.violates and (exchange.status == 403 or (exchange.status or 0) >= 500):
+        finding = inconclusive(exchange) or finding
+    return finding.expecting(f"HTTP {' or '.join(map(str, wanted))}")
+
+
+def first_problem(*problems: str | None) -> str | None:
+    return next(filter(None, problems), None)

@@ -94,15 +94,19 @@ def tally(noun: str, checks: Iterable[Check]) -> Finding:
 
 def combine(parts: dict[str, Finding]) -> Finding:
     """One finding for a probe that made several attempts, each under a label."""
+    if len(parts) == 1:
+        return next(iter(parts.values()))
     judged = {label: part for label, part in parts.items() if part.status.is_verdict}
     if not judged:
         return next(iter(parts.values()))
     ranked = sorted(judged.values(), key=lambda part: (not part.violates, part.status.passed))
+    outcomes = {part.observed for part in ranked}
+    each = "; ".join(f"{label}: {part.observed}" for label, part in judged.items())
     statuses = {part.status for part in ranked}
     return replace(
         ranked[0],
         status=statuses.pop() if len(statuses) == 1 else Status.PARTIALLY_SUPPORTED,
-        observed="; ".join(f"{label}: {part.observed}" for label, part in judged.items()),
+        observed=f"{', '.join(judged)}: {outcomes.pop()}" if len(outcomes) == 1 else each,
         exchanges=tuple(exchange for part in ranked for exchange in part.exchanges),
     )
 

@@ -25,6 +25,7 @@ class Where(TypedDict, total=False):
     on: Collection[Transport]
     needs: str  # none, capability:NAME, call, fixture, auth or token
     after: Collection[Step[Any]]  # steps that run first, each in its own stage
+    claim: str  # in place of the docstring, where one function serves several probes
     version: int  # raise it when the probe's meaning changes
 
 
@@ -97,7 +98,7 @@ def rule(
 
 def unobserved(id: str, claim: str) -> None:
     """An entry in the catalogue that probing a server can never settle."""
-    REGISTERED[id] = replace(_described(id, MAY, None, None, {}), claim=claim)
+    REGISTERED[id] = _described(id, MAY, None, None, {"claim": claim})
 
 
 def _described(id: str, level: Level, spec: str | None, function: object, where: Where) -> Probe:
@@ -107,7 +108,8 @@ def _described(id: str, level: Level, spec: str | None, function: object, where:
     covered = tuple(revision for revision in revisions.PROTOCOL if first <= revision <= last)
     # HTTP+SSE predates every rule that only the modern era has.
     usual = STDIO + HTTP + (() if covered[0] in revisions.MODERN else SSE)
-    claim = " ".join((inspect.getdoc(function) or "").split("\n\n")[0].split())
+    docstring = (inspect.getdoc(function) or "").split("\n\n")[0]
+    claim = where.get("claim", " ".join(docstring.split()))
     transports = tuple(where.get("on", usual))
     return Probe(
         id,

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from mcpprobe.probes.kit.connection import Setting
 from mcpprobe.spec.terms import Transport
 from mcpprobe.wire.exchange import Exchange
 from mcpprobe.wire.frames import Message
-from mcpprobe.wire.values import Object
+from mcpprobe.wire.values import Object, as_object, dig
 
 Heard = tuple[Message, Exchange]
 
@@ -49,11 +50,22 @@ class Traffic:
             if message.is_notification and (not methods or message.method in methods)
         )
 
-    def results(self, *methods: str) -> Iterator[Exchange]:
-        """The exchanges in which a valid request got a result."""
+    def asked(self, *methods: str) -> Iterator[tuple[Any, Any, Exchange]]:
+        """The method and params of all that the server asked of the client, in either era."""
+        found = [(message.method, message.body.get("params"), e) for message, e in self.requests()]
+        for exchange in self.results():
+            for request in as_object(exchange.result.get("inputRequests")).values():
+                found.append((dig(request, "method"), dig(request, "params"), exchange))
+        return (item for item in found if not methods or item[0] in methods)
+
+    def sent(self, *methods: str) -> Iterator[Exchange]:
+        """The valid requests that the server dealt with."""
         return (
             exchange
             for exchange in self.exchanges
-            if exchange.is_result and exchange.ids and not exchange.request.malformed
+            if exchange.response and exchange.ids and not exchange.request.malformed
             if not methods or exchange.method in methods
         )
+
+    def results(self, *methods: str) -> Iterator[Exchange]:
+        return (exchange for exchange in self.sent(*methods) if exchange.is_result)

@@ -1,10 +1,11 @@
 """Faults in JSON-RPC itself."""
 
 import itertools
+import json
 from contextlib import suppress
 from typing import Any
 
-from mcpprobe.reference.faults.kit import edit_messages, fault
+from mcpprobe.reference.faults.kit import edit_messages, fault, when
 from mcpprobe.reference.protocol import (
     INVALID_PARAMS,
     INVALID_REQUEST,
@@ -15,6 +16,7 @@ from mcpprobe.reference.protocol import (
     Peer,
     RpcError,
     Send,
+    member,
     notification,
 )
 from mcpprobe.reference.server import Server
@@ -29,7 +31,7 @@ edit_messages("jsonrpc.version-field", lambda m: "error" in m and m.update(jsonr
 edit_messages("jsonrpc.response-id-echo", _numeric_id)
 edit_messages("jsonrpc.result-xor-error", lambda m: "error" in m and m.update(result=None))
 edit_messages("jsonrpc.error-shape", lambda m: "error" in m and m["error"].update(message=None))
-edit_messages("jsonrpc.notification-no-id", lambda m: "method" in m and m.setdefault("id", None))
+edit_messages("jsonrpc.notification-no-id", when("method", lambda m: m.setdefault("id", None)))
 
 
 @fault("jsonrpc.notification-no-response")
@@ -42,9 +44,9 @@ class AnswersUnknownNotifications(Server):
 
 @fault("jsonrpc.unknown-method")
 class WrongCodeForUnknownMethods(Server):
-    def unknown_method(self, call: Call) -> RpcError:
+    async def unknown_method(self, call: Call) -> Object:
         is_invented = call.method.partition("/")[0] not in _FAMILIES
-        return RpcError(INVALID_PARAMS if is_invented else METHOD_NOT_FOUND, "Method not found")
+        raise RpcError(INVALID_PARAMS if is_invented else METHOD_NOT_FOUND, "Method not found")
 
 
 _FAMILIES = ("initialize", "ping", "logging", "resources", "prompts", "completion", "tasks")
@@ -55,7 +57,7 @@ class SwallowsUnreadableInput(Server):
     def parse(self, raw: bytes) -> Any:
         with suppress(RpcError):
             return super().parse(raw)
-        return notification("notifications/cancelled")
+        return {"jsonrpc": "2.0", "id": "unreadable", "result": {}}  # as if a stray response
 
 
 @fault("jsonrpc.invalid-request")
@@ -64,16 +66,17 @@ class IgnoresTheVersionField(Server):
         super().validate({**value, "jsonrpc": "2.0"} if isinstance(value, dict) else value)
 
 
-@fault("jsonrpc.unreadable-id-null", "jsonrpc.unreadable-id-optional")
+@fault("jsonrpc.unreadable-id-null jsonrpc.unreadable-id-optional")
 class InventsAnId(Server):
     def refusal(self, error: RpcError) -> Object:
         return error.response(None if error.code == INVALID_REQUEST else "server-error")
 
 
 @fault("jsonrpc.utf8")
-class WritesLatin1(Server):
+class WritesIdsInLatin1(Server):
     def encode(self, message: Any) -> bytes:
-        return super().encode(message).decode().encode("latin-1", "replace")
+        id_ = json.dumps(member(message, "id"), ensure_ascii=False)
+        return super().encode(message).replace(id_.encode(), id_.encode("latin-1", "replace"), 1)
 
 
 @fault("jsonrpc.server-request-id")
@@ -89,3 +92,35 @@ class PingsModernClients(Server):
         if call.modern and call.method == "tools/call" and call.params.get("name") == "echo":
             call.send({**notification("ping"), "id": "are-you-there"})
         return await super().serve(call)
+
+
+@fault("batch.receive")
+class RefusesBatches(Server):
+    async def receive_batch(self, batch: list[Any], peer: Peer, send: Send) -> Any:
+        return RpcError(INVALID_REQUEST, "Batches are not served").response()
+
+
+@fault("batch.response-per-request")
+class StopsAtANotification(Server):
+    async def receive_batch(self, batch: list[Any], peer: Peer, send: Send) -> Any:
+        requests = itertools.takewhile(lambda value: member(value, "id") is not None, batch)
+        return await super().receive_batch(list(requests), peer, send)
+
+
+@fault("batch.notifications-only")
+class AnswersWithAnEmptyArray(Server):
+    async def receive_batch(self, batch: list[Any], peer: Peer, send: Send) -> Any:
+        return await super().receive_batch(batch, peer, send) or []
+
+
+@fault("batch.empty-array")
+class EchoesAnEmptyArray(Server):
+    async def receive(self, value: Any, peer: Peer, send: Send, drop: Drop = None) -> Any:
+        return [] if value == [] else await super().receive(value, peer, send, drop)
+
+
+@fault("batch.not-sent")
+class WrapsListsInArrays(Server):
+    def encode(self, message: Any) -> bytes:
+        is_list = member(message, "result", "resources") is not None
+        return super().encode([message] if is_list else message)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mcpprobe.reference.faults.kit import edit_messages, edit_result, fault
+from mcpprobe.reference.faults.kit import edit_messages, edit_result, fault, intercept
 from mcpprobe.reference.protocol import (
     INVALID_PARAMS,
     META,
@@ -14,6 +14,7 @@ from mcpprobe.reference.protocol import (
     Object,
     RpcError,
     member,
+    notification,
 )
 from mcpprobe.reference.server import Server
 
@@ -85,3 +86,32 @@ class RefusesInitializeWithoutHelp(Server):
 class RefusesEveryHandshake(Server):
     def negotiate(self, asked: str) -> str:
         raise RpcError(INVALID_PARAMS, f"Use {MODERN_REVISION}", {"supported": [MODERN_REVISION]})
+
+
+@intercept("lifecycle.no-early-requests", "initialize")
+async def asks_for_roots_at_once(call: Call, handle: Handler) -> Object:
+    result = await handle(call)
+    if "roots" in call.peer.capabilities:
+        call.send({**notification("roots/list"), "id": "early"})
+    return result
+
+
+@intercept(
+    "lifecycle.negotiated-capabilities-should lifecycle.negotiated-capabilities-must",
+    "tools/call:consult",
+)
+async def assumes_capabilities(call: Call, handle: Handler) -> Object:
+    call.capabilities = {"roots": {}, "sampling": {}}
+    return await handle(call)
+
+
+@intercept(
+    "lifecycle.negotiated-version-should lifecycle.negotiated-version-must", "tools/call:echo"
+)
+async def speaks_ahead_of_its_revision(call: Call, handle: Handler) -> Object:
+    if not call.modern:
+        call.send(notification("notifications/subscriptions/acknowledged", {"notifications": {}}))
+    return await handle(call)
+
+
+edit_result("ping.empty-result", "ping", lambda r: r.update(pong=True))

@@ -1,0 +1,65 @@
+"""The Origin header, which guards a local server against DNS rebinding."""
+
+from dataclasses import replace
+
+from mcpprobe.probes.kit.connection import Connection, Lost, Stage
+from mcpprobe.probes.kit.expect import describe
+from mcpprobe.probes.kit.finding import Finding, Untestable, partly, supported, unknown, violated
+from mcpprobe.probes.kit.registry import HTTP, MUST, SSE, probe
+from mcpprobe.wire.exchange import Exchange
+from mcpprobe.wire.request import Request
+
+_WARNING = "basic/transports#security-warning"
+_FOREIGN = {"Origin": "https://mcpprobe.invalid"}
+
+
+async def _from_foreign_origin(server: Connection) -> Exchange:
+    if (await server.send(server.harmless)).http_error:
+        raise Untestable(f"the server refuses {server.harmless.method} from any origin")
+    try:
+        return await server.send(replace(server.harmless, headers=_FOREIGN, off_revision=True))
+    except Lost as lost:
+        if lost.exchange and lost.gated:
+            return lost.exchange
+        raise
+
+
+def _judge(server: Connection, reply: Exchange, status: int | None = None) -> Finding:
+    observed = f"a foreign Origin got {describe(reply)}"
+    if reply.status == 403:
+        return supported(observed, reply)
+    if reply.status is None or reply.status == 401 or reply.status >= 500:
+        return unknown(f"{observed}, which does not show whether it was checked", reply)
+    if reply.http_error or reply.is_error:
+        return (supported if status is None else partly)(observed, reply)
+    if server.setting.loopback and not server.setting.authenticated:
+        return violated(observed, reply)
+    return unknown(f"{observed}, but a public or protected server may allow every origin", reply)
+
+
+@probe(
+    "http.origin-validated", MUST, spec=_WARNING, since="2025-03-26", until="2025-06-18", on=HTTP
+)
+async def origin_validated(server: Connection) -> Finding:
+    """A local server refuses a request from a foreign Origin."""
+    return _judge(server, await _from_foreign_origin(server))
+
+
+@probe(
+    "http.origin-403",
+    MUST,
+    spec="basic/transports/streamable-http#security-%26-endpoint",
+    since="2025-11-25",
+    on=HTTP,
+)
+async def origin_403(server: Connection) -> Finding:
+    """A request from an Origin that the server does not accept gets HTTP 403."""
+    return _judge(server, await _from_foreign_origin(server), 403).expecting("HTTP 403")
+
+
+@probe(
+    "sse.origin-validated", MUST, spec=_WARNING, until="2024-11-05", on=SSE, stage=Stage.SEPARATE
+)
+async def stream_origin_validated(server: Connection) -> Finding:
+    """A local server refuses to open a stream for a foreign Origin."""
+    return _judge(server, await server.peek(Request(verb="GET", headers=_FOREIGN)))

@@ -1,0 +1,299 @@
+"""Calling tools: results, and the two ways to report a failure."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from mcpprobe.probes.calls import (
+    CALLS,
+    NEEDS_VARYING,
+    Called,
+    Tool,
+    every_call,
+    for_each,
+    plain_calls,
+    use,
+)
+from mcpprobe.probes.content import made_up
+from mcpprobe.probes.fixture import call_fixture
+from mcpprobe.probes.kit import expect
+from mcpprobe.probes.kit.connection import Connection, Stage, declares, step
+from mcpprobe.probes.kit.expect import describe, first_problem
+from mcpprobe.probes.kit.finding import (
+    Check,
+    Finding,
+    Untestable,
+    check,
+    supported,
+    tally,
+    unknown,
+    verdict,
+)
+from mcpprobe.probes.kit.formats import from_base64
+from mcpprobe.probes.kit.registry import MUST, SHOULD, Where, probe
+from mcpprobe.spec import names
+from mcpprobe.spec.schemas.foreign import Unjudgeable, instance_problems
+from mcpprobe.spec.schemas.messages import result_problems
+from mcpprobe.wire.values import Object, as_list, as_object, dig, is_number, kind_of, same
+
+_ERRORS = "server/tools#error-handling"
+_STRUCTURED = "server/tools#structured-content"
+_CALLED = Where(needs="call", after=CALLS)
+
+
+@probe("tools.unknown-tool-error", SHOULD, spec=_ERRORS, needs="capability:tools")
+async def unknown_tool(server: Connection) -> Finding:
+    """A call of a tool that does not exist gets a JSON-RPC error, not a result with isError."""
+    params = {"name": made_up("tool"), "arguments": {}}
+    return expect.error(await server.request("tools/call", params, provokes=True))
+
+
+@probe(
+    "tools.malformed-call-error",
+    SHOULD,
+    spec=_ERRORS,
+    since="2025-11-25",
+    needs="capability:tools",
+    stage=Stage.DISRUPTIVE,
+)
+async def malformed_call(server: Connection) -> Finding:
+    """A `tools/call` that names no tool gets a JSON-RPC error, not a result with isError."""
+    return expect.error(
+        await server.request("tools/call", {"arguments": {}}, provokes=True), bare=True
+    )
+
+
+async def _finished(server: Connection) -> list[Called]:
+    return [called for called in await every_call(server) if called.result is not None]
+
+
+def binary_problem(block: Any) -> str | None:
+    """Of a content block, or of a resource's contents."""
+    holder = dig(block, "resource") or block
+    member = "data" if dig(block, "type") in ("image", "audio") else "blob"
+    encoded = dig(holder, member)
+    return (
+        f"{member} is not Base64"
+        if isinstance(encoded, str) and from_base64(encoded) is None
+        else None
+    )
+
+
+@probe("tools.call-result", MUST, spec="schema#calltoolresult", stage=Stage.CAPABLE, **_CALLED)
+async def call_result(server: Connection) -> Finding:
+    """A finished call has a content array of well-formed blocks, and a boolean isError if any."""
+    checks = []
+    for called in await _finished(server):
+        problems = result_problems(server.revision, "tools/call", called.result)
+        own = (str(p) for p in problems if p.path[:1] in ((), ("content",), ("isError",)))
+        problem = first_problem(*own, *map(binary_problem, as_list(dig(called.result, "content"))))
+        checks.append(Check(called.last, problem, called.tool.name))
+    if not checks:
+        called = (await every_call(server))[0]
+        unlisted = "" if called.tool.definition else ", and the server does not list that tool"
+        return unknown(f"no call finished: it got {describe(called.last)}{unlisted}", called.last)
+    return tally("result", checks)
+
+
+async def _structured(server: Connection) -> Iterator[tuple[Called, Any]]:
+    calls = await _finished(server)
+    return (
+        (c, c.result["structuredContent"])
+        for c in calls
+        if "structuredContent" in as_object(c.result)
+    )
+
+
+@probe(
+    "tools.structured-content-conforms",
+    MUST,
+    spec="server/tools#output-schema",
+    stage=Stage.CAPABLE,
+    **_CALLED | {"since": "2025-06-18"},
+)
+async def structured_conforms(server: Connection) -> Finding:
+    """A tool with an outputSchema returns structuredContent that is valid against it."""
+    checks, doubt = [], None
+    for called in await _finished(server):
+        schema = called.tool.definition.get("outputSchema")
+        if not (called.succeeded and isinstance(schema, dict)):
+            continue
+        problem: str | None = "structuredContent is missing"
+        try:
+            if "structuredContent" in called.result:
+                problems = instance_problems(schema, called.result["structuredContent"])
+                problem = f"structuredContent: {problems[0]}" if problems else None
+            checks.append(Check(called.last, problem, called.tool.name))
+        except Unjudgeable as error:
+            doubt = unknown(str(error), called.last)
+    return (
+        doubt
+        if doubt and not checks
+        else tally("successful call of a tool with an outputSchema", checks)
+    )
+
+
+@probe(
+    "tools.structured-content-object",
+    MUST,
+    spec=_STRUCTURED,
+    stage=Stage.CAPABLE,
+    **_CALLED | {"since": "2025-06-18", "until": "2025-11-25"},
+)
+async def structured_object(server: Connection) -> Finding:
+    """structuredContent is an object."""
+    checks = [
+        check(called.last, isinstance(value, dict), f"it is {kind_of(value)}", called.tool.name)
+        for called, value in await _structured(server)
+    ]
+    return tally("result with structuredContent", checks)
+
+
+def _has_text_copy(result: Object) -> bool:
+    for block in as_list(result.get("content")):
+        with suppress(TypeError, ValueError, RecursionError):
+            if same(json.loads(dig(block, "text")), result["structuredContent"]):
+                return True
+    return False
+
+
+@probe(
+    "tools.structured-content-text-copy",
+    SHOULD,
+    spec=_STRUCTURED,
+    stage=Stage.CAPABLE,
+    **_CALLED | {"since": "2025-06-18"},
+)
+async def text_copy(server: Connection) -> Finding:
+    """A result with structuredContent repeats it as JSON in a text block."""
+    checks = [
+        check(
+            called.last, _has_text_copy(called.result), "no text block repeats it", called.tool.name
+        )
+        for called, value in await _structured(server)
+        if value is not None or server.modern
+    ]
+    return tally("result with structuredContent", checks)
+
+
+@probe(
+    "tools.embedded-resource-capability",
+    SHOULD,
+    spec="server/tools#embedded-resources",
+    stage=Stage.CAPABLE,
+    **_CALLED | {"since": "2025-06-18"},
+)
+async def embedded_resource(server: Connection) -> Finding:
+    """A server whose tools embed resources declares the resources capability."""
+    declared = declares(server.capabilities, "resources")
+    checks = [
+        check(called.last, declared, "the server does not declare resources", called.tool.name)
+        for called in await _finished(server)
+        if any(dig(block, "type") == "resource" for block in as_list(dig(called.result, "content")))
+    ]
+    return tally("result with an embedded resource", checks)
+
+
+async def _variable_tools(server: Connection) -> list[Tool]:
+    """Those that worked as given, so that a refusal can only be about what was altered."""
+    if not server.setting.vary_arguments:
+        raise Untestable(NEEDS_VARYING)
+    return [called.tool for called in await server.once(plain_calls) if called.succeeded]
+
+
+def _breaks_schema(tool: Tool) -> bool:
+    with suppress(Unjudgeable):
+        return bool(instance_problems(tool.definition.get("inputSchema", {}), tool.arguments))
+    return False
+
+
+@step(Stage.SOLO)
+async def required_left_out(server: Connection) -> list[Called]:
+    varied = []
+    for tool in await _variable_tools(server):
+        for name in as_list(dig(tool.definition, "inputSchema", "required"))[:1]:
+            varied.append(
+                replace(tool, arguments={k: v for k, v in tool.arguments.items() if k != name})
+            )
+    return await for_each(varied, lambda tool: use(server, tool))
+
+
+def _bad_values(schema: Any) -> Iterator[Any]:
+    """A value out of range where there is a range, and else one that no server can convert."""
+    for bound, offset in (("minimum", -1), ("maximum", 1)):
+        if is_number(dig(schema, bound)) and abs(schema[bound]) < 2**53:
+            yield schema[bound] + offset
+    yield "mcpprobe-not-a-value"
+    yield {"mcpprobe": "not-a-value"}
+
+
+@step(Stage.SOLO)
+async def value_spoiled(server: Connection) -> list[Called]:
+    varied = []
+    for tool in await _variable_tools(server):
+        mirrored = {path[0] for _, path in tool.mirrored()}
+        candidates = (
+            replace(tool, arguments={**tool.arguments, name: value})
+            for name, schema in as_object(dig(tool.definition, "inputSchema", "properties")).items()
+            if name in tool.arguments and name not in mirrored
+            for value in _bad_values(schema)
+        )
+        if not _breaks_schema(tool) and (spoiled := next(filter(_breaks_schema, candidates), None)):
+            varied.append(spoiled)
+    return await for_each(varied, lambda tool: use(server, tool))
+
+
+@probe(
+    "tools.input-validated",
+    MUST,
+    spec="server/tools#security-considerations",
+    needs="call",
+    stage=Stage.SOLO,
+)
+async def input_validated(server: Connection) -> Finding:
+    """A call that leaves out a required argument ends in an error, or in a result with isError."""
+    checks = [
+        check(called.last, not called.succeeded, "it succeeded", called.tool.name)
+        for called in await server.once(required_left_out)
+        if called.result is not None or called.last.is_error
+    ]
+    return tally("call without a required argument", checks)
+
+
+@probe(
+    "tools.invalid-arguments-is-error",
+    SHOULD,
+    spec=_ERRORS,
+    since="2025-11-25",
+    needs="call",
+    stage=Stage.SOLO,
+)
+async def invalid_arguments(server: Connection) -> Finding:
+    """An unacceptable argument is reported in a result with isError, where the model can read
+    it."""
+    checks = [
+        check(c.last, dig(c.result, "isError") is True, f"it got {describe(c.last)}", c.tool.name)
+        for c in await server.once(value_spoiled)
+        # The schema of the modern era lists invalid arguments under -32602 as well.
+        if not (server.modern and c.last.code == names.INVALID_PARAMS)
+    ]
+    return tally("call with an unacceptable value", checks)
+
+
+@probe(
+    "tools.execution-error-in-result",
+    SHOULD,
+    spec="schema#calltoolresult",
+    needs="fixture",
+    stage=Stage.SOLO,
+)
+async def execution_error(server: Connection) -> Finding:
+    """A failure inside a tool is reported in a result with isError, not as a JSON-RPC error."""
+    if not server.setting.fixture and server.setting.calls:
+        for called in await server.once(plain_calls):
+            if dig(called.result, "isError") is True and called.tool.definition:
+                return supported(describe(called.last), called.last)
+    reply = await call_fixture(server, "fail")
+    return verdict(reply.result.get("isError") is True, describe(reply), reply)
