@@ -16,7 +16,44 @@ PROBES = [entry for entry in catalogue().values() if entry.scope is not Scope.HO
 
 # Other probes that a fault rightly trips as well, because the one change breaks both rules.
 ALSO_BROKEN = {
+    "batch.not-sent": {"http.request-content-type"},
+    "elicitation.decline-handled": {"tools.call-result"},
+    "elicitation.form-schema-flat": {"mrtr.input-request-types"},
+    "extensions.fallback-or-error": {"tasks.ext.only-when-declared"},
+    "http.method-not-found-404": {"removed.core-methods"},
+    "jsonrpc.notification-no-response": {"http.notification-202"},
     "jsonrpc.unknown-method": {"http.method-not-found-404"},
+    "prompts.capability-declared": {"capabilities.undeclared-method-error"},
+    "resources.capability-declared": {"capabilities.undeclared-method-error"},
+    "resources.not-found-no-empty-contents": {"resources.not-found-32602"},
+    "subscriptions.teardown-cancelled": {"subscriptions.graceful-close"},
+    "tasks.ext.no-progress-or-logs": {"subscriptions.filter-honoured"},
+    "tasks.ext.only-when-declared": {"extensions.fallback-or-error"},
+    "tools.capability-declared": {"capabilities.undeclared-method-error"},
+}
+
+# Faults in a message's shape, which therefore trip `schema.message-valid` as well.
+MISSHAPEN = {
+    "caching.hints-present",
+    "caching.scope-values",
+    "caching.ttl-non-negative",
+    "completion.result",
+    "discover.capabilities",
+    "elicitation.decline-handled",
+    "elicitation.form-schema-flat",
+    "lifecycle.initialize-result",
+    "logging.message-shape",
+    "mrtr.input-request-types",
+    "pagination.next-cursor",
+    "prompts.get-result",
+    "prompts.list-result",
+    "resources.list-result",
+    "resources.read-result",
+    "result.type-present",
+    "tools.input-schema-object",
+    "tools.list-result",
+    "tools.output-schema-object",
+    "tools.structured-content-object",
 }
 
 
@@ -48,7 +85,8 @@ def test_probe_passes_a_conforming_server_and_catches_its_fault(entry):
         assert (record.status, record.violation) == (Status.NOT_SUPPORTED, None)
     else:
         assert record.violation == entry.level
-    assert faulty.violations() - {entry.id} == ALSO_BROKEN.get(entry.id, set())
+    schema = {"schema.message-valid"} if entry.id in MISSHAPEN else set()
+    assert faulty.violations() - {entry.id} == ALSO_BROKEN.get(entry.id, set()) | schema
     assert not [r.probe for r in faulty.records if r.facts.get("lost")]
 
 

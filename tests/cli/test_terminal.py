@@ -105,6 +105,7 @@ def test_a_terminal_without_unicode_still_gets_its_report(tmp_path):
         ["probes"],
         ["probes", "--format", "json"],
         [*QUICK, "fixture:dual"],
+        [*QUICK, "--format", "json", "fixture:dual"],
     ],
 )
 def test_a_reader_that_leaves_early_does_not_change_the_exit_code(tmp_path, arguments):

@@ -18,7 +18,7 @@ from mcpprobe.errors import Exit, UsageError
 from mcpprobe.evidence.root import Root
 from mcpprobe.report.progress import live_progress
 from mcpprobe.report.terminal import consent_report, run_report, trouble_report
-from mcpprobe.report.text import write
+from mcpprobe.report.text import emit, write
 from mcpprobe.spec.terms import Level
 
 
@@ -54,7 +54,7 @@ def run_plans(
 
 def _print(result: Result, format: Format, file: TextIO, first: bool) -> None:
     if format is Format.JSON:
-        print(json.dumps(result.output.model_dump(mode="json")), file=file, flush=True)
+        emit(json.dumps(result.output.model_dump(mode="json")) + "\n", file)
     else:
         write([*[""] * (not first), *run_report(result)], file)
     if result.output.trouble and (format is not Format.TEXT or file is not sys.stdout):

@@ -7,7 +7,8 @@ from typing import Any
 from mcpprobe.auth.credentials import Credentials, credentials_for
 from mcpprobe.engine.options import Options
 from mcpprobe.errors import UsageError
-from mcpprobe.evidence.redaction import Redactor, looks_like_a_token, names_a_secret
+from mcpprobe.evidence.redaction import Redactor
+from mcpprobe.evidence.secrets import looks_like_a_token, names_a_secret
 from mcpprobe.probes.catalogue import select
 from mcpprobe.probes.kit.connection import Setting
 from mcpprobe.probes.kit.registry import Probe

@@ -7,8 +7,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from mcpprobe.evidence.secrets import looks_like_a_token as looks_like_a_token
-from mcpprobe.evidence.secrets import names_a_secret as names_a_secret
 from mcpprobe.evidence.secrets import url_parts
 from mcpprobe.evidence.spellings import base64_forms, escapings, fixed_part
 

@@ -124,6 +124,8 @@ async def allowed_tools(server: Connection) -> list[Tool]:
     listed = {str(tool.get("name")): tool for tool in await entries_of(server, listed_tools)}
     calls = [(call.tool, call.arguments) for call in setting.calls]
     calls += [call for call in _FIXTURE_CALLS.items() if setting.fixture and call[0] in listed]
+    if not calls:
+        raise Untestable("the fixture lists no tool")
     return [Tool(name, arguments, listed.get(name, {})) for name, arguments in calls]
 
 

@@ -83,4 +83,7 @@ class StreamResponse(Response):
             await send({"type": "http.response.body", "body": event.encode(), "more_body": True})
             if event.ends_connection:
                 break
+        await self.end(send)
+
+    async def end(self, send: Send) -> None:
         await send({"type": "http.response.body", "body": b""})

@@ -23,7 +23,8 @@ class Web:
     """An ASGI application."""
 
     def __init__(self, parts: Parts) -> None:
-        self.profile, self.server = parts.profile, parts.server()
+        self.server = parts.server()
+        self.profile = self.server.profile
         self.stateless = parts[Stateless](self.server)
         self.sessions = parts[Sessions](self.server)
         self.old_sse = parts[OldSse](self.server)

@@ -15,7 +15,10 @@ def _edit_ui(probe: str, **change: object) -> None:
 
 def _edit_resource(probe: str, method: str, member: str, **change: object) -> None:
     edit_result(
-        probe, method, lambda r: [e.update(change) for e in r[member] if e["uri"] == APP_URI], ON
+        probe,
+        method,
+        lambda r: [e.update(change) for e in r.get(member, []) if e["uri"] == APP_URI],
+        ON,
     )
 
 

@@ -34,7 +34,9 @@ edit_result(
 replace_error("errors.reserved-range", "tools/call", "Unknown tool", -32050)
 replace_error("errors.retired-codes", "tools/call", "Unknown tool", -32002)
 replace_error("errors.custom-code-range", "tools/call", "Unknown tool", -32001)
-edit_result("result.type-present", "resources/read", lambda r: r.pop("resultType", None))
+edit_result(
+    "result.type-present", "resources/read", when("contents", lambda r: r.pop("resultType", None))
+)
 edit_result(
     "result.type-known", "prompts/list", when("resultType", lambda r: r.update(resultType="done"))
 )

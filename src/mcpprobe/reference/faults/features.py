@@ -16,7 +16,6 @@ from mcpprobe.reference.protocol import (
     INVALID_PARAMS,
     LEVELS,
     META,
-    METHOD_NOT_FOUND,
     Call,
     Drop,
     Handler,
@@ -62,7 +61,7 @@ replace_error(
     "resources.not-found-32002 resources.not-found-32602", _READ, "No such", INTERNAL_ERROR
 )
 replace_error("resources.not-found-no-empty-contents", _READ, "No such", {"contents": []})
-refuse("resources.subscribe", "resources/unsubscribe", METHOD_NOT_FOUND)
+edit_result("resources.subscribe", "resources/subscribe", lambda r: r.update(subscribed=True))
 
 
 @fault("resources.uri-validated")

@@ -6,11 +6,11 @@
 
 from collections.abc import Awaitable, Callable
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from mcpprobe.reference.protocol import Call, Handler, Object, RpcError
-from mcpprobe.reference.server import Server
+from mcpprobe.reference.server import Parts, Server
 
 Part = TypeVar("Part", bound=type)
 Edit = Callable[[Object], object]
@@ -34,6 +34,15 @@ def fault(probes: str, on: str = "dual") -> Callable[[Part], Part]:
         return part
 
     return register
+
+
+def edit_profile(probes: str, on: str = "dual", **changes: Any) -> None:
+    """Takes away something that the fixture speaks or offers."""
+
+    @fault(probes, on)
+    class EditsProfile(Server):
+        def __init__(self, parts: Parts) -> None:
+            super().__init__(Parts(replace(parts.profile, **changes)))
 
 
 def matches(call: Call, methods: str) -> bool:

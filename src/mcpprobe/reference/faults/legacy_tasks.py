@@ -1,10 +1,10 @@
 """Faults in the Tasks of 2025-11-25."""
 
 import itertools
-from dataclasses import replace
 
 from mcpprobe.reference.faults.kit import (
     edit_capabilities,
+    edit_profile,
     edit_result,
     fault,
     intercept,
@@ -19,16 +19,12 @@ from mcpprobe.reference.protocol import (
     Object,
     RpcError,
 )
-from mcpprobe.reference.server import Parts, Server
 from mcpprobe.reference.tasks import RELATED, LegacyTasks, Task, Tasks
 
 ON = "legacy-tasks"
 
 
-@fault("tasks.get-method", ON)
-class HasNoTasks(Server):
-    def __init__(self, parts: Parts) -> None:
-        super().__init__(Parts(replace(parts.profile, tasks=False)))
+edit_profile("tasks.get-method", ON, tasks=False)
 
 
 class Counts(Tasks):

@@ -6,6 +6,7 @@ from weakref import WeakSet
 from mcpprobe.reference.changes import Changes
 from mcpprobe.reference.faults.kit import (
     edit_capabilities,
+    edit_profile,
     edit_result,
     fault,
     intercept,
@@ -13,7 +14,7 @@ from mcpprobe.reference.faults.kit import (
     replace_error,
     when,
 )
-from mcpprobe.reference.faults.legacy_tasks import Counts, HasNoTasks
+from mcpprobe.reference.faults.legacy_tasks import Counts
 from mcpprobe.reference.protocol import (
     INTERNAL_ERROR,
     INVALID_PARAMS,
@@ -29,7 +30,7 @@ ON = "modern-tasks"
 _DECLARED: Object = {"extensions": {TASKS: {}}}
 
 
-fault("tasks.ext.advertised", ON)(HasNoTasks)
+edit_profile("tasks.ext.advertised", ON, tasks=False)
 
 
 def _assume_the_extension(probes: str, methods: str) -> None:

@@ -113,4 +113,6 @@ class HasNoSessions(Sessions):
         return await self.reply(next(iter(self.sessions.values())), value)
 
     def get(self, headers: Headers) -> Response:
-        return Response(status_code=405)
+        if "last-event-id" not in headers:
+            return Response(status_code=405)
+        return self.resume(next(iter(self.sessions.values())), headers["last-event-id"])

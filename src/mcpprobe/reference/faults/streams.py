@@ -4,6 +4,7 @@ import asyncio
 from typing import Any
 
 from starlette.responses import Response
+from starlette.types import Send
 
 from mcpprobe.reference.faults.kit import fault, intercept
 from mcpprobe.reference.faults.web_kit import Incoming, middleware
@@ -22,12 +23,18 @@ async def ends_without_the_response(request: Incoming) -> Response:
     return await request.proceed()
 
 
+class _Endless(StreamResponse):
+    async def end(self, send: Send) -> None:
+        await asyncio.Event().wait()
+
+
 @middleware("http.sse-closes-after-response")
 async def leaves_streams_open(request: Incoming) -> Response:
     response = await request.proceed()
-    if isinstance(response, StreamResponse) and response.stream.closed and request.verb == "POST":
-        response.stream = Stream(response.stream.events)
-    return response
+    chosen = request.method == "ping" or member(request.body, "params", "name") == "add"
+    return (
+        _Endless(response.stream) if chosen and isinstance(response, StreamResponse) else response
+    )
 
 
 @middleware("http.sse-accel-buffering")

@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from mcpprobe.reference.faults.kit import edit_messages, edit_result, fault, intercept
+from mcpprobe.reference.faults.kit import edit_messages, edit_profile, edit_result, fault, intercept
 from mcpprobe.reference.protocol import (
-    INVALID_PARAMS,
     META,
     METHOD_NOT_FOUND,
     MODERN_REVISION,
@@ -82,10 +81,7 @@ class RefusesInitializeWithoutHelp(Server):
         return super().read_meta(method, meta)
 
 
-@fault("version.dual-era")
-class RefusesEveryHandshake(Server):
-    def negotiate(self, asked: str) -> str:
-        raise RpcError(INVALID_PARAMS, f"Use {MODERN_REVISION}", {"supported": [MODERN_REVISION]})
+edit_profile("version.dual-era", handshake_revisions=(), modern=True)
 
 
 @intercept("lifecycle.no-early-requests", "initialize")
