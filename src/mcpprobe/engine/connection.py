@@ -170,9 +170,10 @@ class ProbeConnection:
     async def fresh(
         self, *, greet: bool = True, confirm: bool = True, alongside: bool = False
     ) -> AsyncIterator["ProbeConnection"]:
-        line = Line(self.common.dialer, self.line.dialect, self.revision)
+        manner = {"greet": greet, "confirm": confirm, "alongside": alongside}
+        line = Line(self.common.dialer, self.line.dialect, self.revision, **manner)
         try:
-            link = await line.open(self.probe, greet=greet, confirm=confirm, alongside=alongside)
+            link = await line.open(self.probe)
             if greet or not link.usable:
                 self.used.append(self._usable(link.opening))
             yield replace(self, line=line)
@@ -190,6 +191,9 @@ class ProbeConnection:
                     outcome.value = await step.run(server)
                 except Exception as error:
                     outcome.error = error
+                except asyncio.CancelledError:
+                    self.used.extend(outcome.used)
+                    raise
                 outcome.done = True
         self.used.extend(outcome.used)
         if outcome.error:
@@ -211,6 +215,9 @@ class ProbeConnection:
         if request.provokes and hung_up and self.transport is not Transport.HTTP:
             return exchange
         Lost.unless_answered(exchange)
+        # The same 404 in a new session that is known to work is the server's answer.
+        if exchange.session_expired and not exchange.retried:
+            raise Lost("expired", "the server ended the session", exchange)
         if exchange.ids and exchange.response is None and not request.provokes:
             raise Lost("refused", f"{exchange.method} got {describe(exchange)}", exchange)
         return exchange

@@ -1,14 +1,13 @@
 """Why a target could not be probed, and what to try next."""
 
-from dataclasses import replace
 from urllib.parse import urlsplit
-from urllib.request import getproxies, proxy_bypass
 
 from mcpprobe.engine.dialer import Dialer
 from mcpprobe.engine.plan import Plan
 from mcpprobe.evidence.exchanges import stderr_end
 from mcpprobe.evidence.models import Trouble
 from mcpprobe.probes.catalogue import REVISION_PROBE
+from mcpprobe.probes.kit.connection import Lost
 from mcpprobe.probes.kit.finding import Finding
 from mcpprobe.spec.revisions import HANDSHAKE, Era
 from mcpprobe.spec.terms import Status, Transport
@@ -27,16 +26,17 @@ async def usual_endpoint(dialer: Dialer) -> str | None:
         there = url._replace(path=path).geturl()
         dialect = Dialect(Era.HANDSHAKE, HANDSHAKE[-1], {})
         request = Request(verb="GET") if path == "/sse" else dialect.opening()
-        reply = await dialer.peek(
-            there, dialect, replace(request, off_revision=True), REVISION_PROBE
-        )
+        try:
+            reply = await dialer.peek(there, dialect, request, REVISION_PROBE)
+        except Lost:
+            return None
         if (reply.response and reply.status != 404) or (reply.is_stream and path == "/sse"):
             return there
     return None
 
 
 def diagnose(
-    plan: Plan, transport: Transport, finding: Finding, traffic: list[Exchange], hint: str | None
+    plan: Plan, dialer: Dialer, finding: Finding, traffic: list[Exchange], hint: str | None
 ) -> Trouble:
     """From the finding of `revision.supported`, when it reached no verdict."""
     redactor = plan.redactor
@@ -52,10 +52,10 @@ def diagnose(
     )
     if stream and stream.frames:
         cause += ", and what it wrote to stdout is not JSON-RPC"
-    next_step = _next_step(plan, transport, opening)
+    next_step = _next_step(plan, dialer.transport, opening)
     if hint:
         next_step = f"MCP answers at {redactor.url(hint)}. Probe that URL."
-    elif _goes_through_proxy(plan):
+    elif dialer.web and dialer.web.proxy:
         next_step += " Requests went through the proxy in your environment; NO_PROXY bypasses it."
     said = stderr_end(stream.process, redactor).strip() if stream and stream.process else ""
     return Trouble(cause=redactor.text(cause), next_step=next_step, stderr_end=said or None)
@@ -79,9 +79,3 @@ def _next_step(plan: Plan, transport: Transport, opening: Exchange | None) -> st
     if transport is Transport.STDIO:
         return "Check that the command starts an MCP server."
     return "Check that the URL is the MCP endpoint; its path often ends in /mcp."
-
-
-def _goes_through_proxy(plan: Plan) -> bool:
-    url = urlsplit(plan.target.url or "")
-    configured = {url.scheme, "all"} & getproxies().keys()
-    return bool(url.hostname and configured and not proxy_bypass(url.hostname))

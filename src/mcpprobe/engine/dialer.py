@@ -3,8 +3,8 @@
 import asyncio
 import itertools
 from collections.abc import Sequence
-from dataclasses import replace
 
+from mcpprobe.engine.health import Health
 from mcpprobe.engine.link import Link
 from mcpprobe.engine.plan import Plan
 from mcpprobe.engine.retries import Retries
@@ -13,35 +13,36 @@ from mcpprobe.spec.revisions import HANDSHAKE, Era
 from mcpprobe.spec.terms import Transport
 from mcpprobe.transports.channel import Channel
 from mcpprobe.transports.log import Log
+from mcpprobe.transports.network import proxy_for
 from mcpprobe.transports.old_sse import OldSseChannel
 from mcpprobe.transports.stdio import StdioChannel
 from mcpprobe.transports.streamable import StreamableChannel
 from mcpprobe.transports.web import Web
-from mcpprobe.wire.exchange import Exchange, Failure
+from mcpprobe.wire.exchange import Exchange
 from mcpprobe.wire.request import Dialect, Request
 
 # How long a stream that might be HTTP+SSE gets to announce its endpoint.
 _SNIFF_SECONDS = 3.0
+# A heavier greeting is asked for again in a later revision, and not held in memory until then.
+_GREETING_BYTES = 2**20
 
 
 class Dialer:
     def __init__(self, plan: Plan, address: str | Sequence[str]) -> None:
         """`address` is a URL or a command."""
         self.log = Log()
-        self.retries = Retries(plan.options.deadline)
-        self._plan, self._address, self._options = plan, address, plan.options
+        self.health = Health(plan.options)
+        self.retries = Retries(self.health, plan.options.deadline)
+        self._plan, self._address = plan, address
         self._transport = plan.transport
         self._links: list[Link] = []
         self._numbers = itertools.count(1)
         self._greetings: dict[tuple[Era, str], Exchange] = {}
-        self._hopeless: dict[Era, Exchange] = {}
-        self._startup: float | None = None
         self.web: Web | None = None
         self._other_webs: list[Web] = []
         if isinstance(address, str):
-            use_proxy = plan.target.fixture is None
-            headers = plan.credentials.headers
-            self.web = Web(self.log, address, headers, self._options.timeout, use_proxy)
+            proxy = None if plan.target.fixture else proxy_for(address)
+            self.web = Web(self.log, address, plan.credentials.headers, proxy)
 
     @property
     def transport(self) -> Transport:
@@ -59,7 +60,7 @@ class Dialer:
         """A link whose `opening` says how it went. `revision` is the one its traffic counts for."""
         if self.transport is Transport.STDIO and not alongside:
             await self.close_links()
-        if hopeless := self._hopeless.get(dialect.era):
+        if hopeless := self.health.obstacle(dialect.era):
             link = self._link(dialect, revision)
             link.opening, link.channel.broken = hopeless, True
             return link
@@ -86,16 +87,30 @@ class Dialer:
         """One HTTP request to a URL of the target's origin, outside any connection."""
         assert self.web is not None
         link = self._link(dialect, None, StreamableChannel(self.log, self.web, url))
-        reply = await link.finish(await link.start(request, probe), _SNIFF_SECONDS)
-        link.dialect = replace(dialect, session_id=reply.header(names.SESSION_HEADER))
+        reply = await link.finish(await link.start(request, probe, _SNIFF_SECONDS))
         await link.close()
         return reply
 
+    async def end_revision(self) -> list[Exchange]:
+        """Close every connection, and hand over the revision's traffic."""
+        await self.close_links()
+        self.health.next_revision()
+        self._greetings = {
+            key: greeting
+            for key, greeting in self._greetings.items()
+            if sum(frame.weight for frame in greeting.frames) < _GREETING_BYTES
+        }
+        return self.log.drain()
+
     async def close_links(self) -> None:
-        await asyncio.gather(*(link.close() for link in self._links))
+        """All are closed, even when a bug of ours makes one raise."""
+        closings = (link.close() for link in self._links)
+        outcomes = await asyncio.gather(*closings, return_exceptions=True)
         self._links.clear()
         while self._other_webs:
             await self._other_webs.pop().close()
+        if crash := next(filter(None, outcomes), None):
+            raise crash
 
     async def close(self) -> None:
         try:
@@ -120,30 +135,13 @@ class Dialer:
         await self.retries.run(attempt)
         return links[-1]
 
-    @property
-    def _start_patience(self) -> float | None:
-        """How long to wait for a new process's first answer."""
-        options = self._options
-        if self.transport is not Transport.STDIO:
-            return None
-        if self._startup is None:
-            return (
-                min(options.timeout, options.start_timeout)
-                if self._hopeless
-                else options.start_timeout
-            )
-        return min(options.start_timeout, options.timeout + 3 * self._startup)
-
     def _remember(self, dialect: Dialect, opening: Exchange) -> None:
+        self.health.note_opening(dialect, opening)
+        if opening.response is None:
+            # The server may have gone since it answered in the other era, so that proves nothing.
+            self._greetings = {k: v for k, v in self._greetings.items() if k[0] is dialect.era}
         if not dialect.capabilities:
             self._greetings.setdefault((dialect.era, dialect.version), opening)
-        if opening.response and opening.includes_startup:
-            self._startup = max(self._startup or 0, opening.elapsed or 0)
-        # A server that is not there, or hangs, is not waited for again at each revision.
-        is_real = dialect.version in self._options.revisions or not self.retries.server_has_answered
-        never_up = opening.failure is not None and not self.retries.server_has_answered
-        if never_up or (opening.failure is Failure.TIMEOUT and is_real):
-            self._hopeless[dialect.era] = opening
 
     def _channel(self, apart: bool = False) -> Channel:
         if self.web is None:
@@ -155,8 +153,8 @@ class Dialer:
 
     def _link(self, dialect: Dialect, revision: str | None, channel: Channel | None = None) -> Link:
         channel = channel or self._channel()
-        link = Link(channel, dialect, revision, next(self._numbers), self._options.timeout)
-        link.start_patience, link.answer = self._start_patience, self._plan.setting.answer
+        link = Link(channel, dialect, revision, next(self._numbers), self.health, self.retries)
+        link.answer = self._plan.setting.answer
         self._links.append(link)
         return link
 
@@ -169,8 +167,8 @@ class Dialer:
             handshake = await self.greeting(Era.HANDSHAKE, HANDSHAKE[-1], probe)
             if not _rejects_posts(handshake):
                 return False
-        trial = self._link(link.dialect, None, OldSseChannel(self.log, self.web, _SNIFF_SECONDS))
-        await trial.open(probe)
+        trial = self._link(link.dialect, None, OldSseChannel(self.log, self.web))
+        await trial.open(probe, _SNIFF_SECONDS)
         await trial.close()
         found = trial.opening.endpoint is not None or trial.opening.gated
         if found:

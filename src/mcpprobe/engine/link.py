@@ -5,10 +5,17 @@ import itertools
 from contextlib import suppress
 from dataclasses import replace
 
+from mcpprobe.engine import sessions
+from mcpprobe.engine.health import Health
+from mcpprobe.engine.resumption import resume
+from mcpprobe.engine.retries import Retries
 from mcpprobe.probes.kit.answers import CAPABILITY, SAMPLE, answer_to
+from mcpprobe.probes.kit.connection import Lost
 from mcpprobe.spec import names
 from mcpprobe.spec.revisions import HANDSHAKE, Era
 from mcpprobe.transports.channel import Channel
+from mcpprobe.transports.stdio import StdioChannel
+from mcpprobe.wire import limits
 from mcpprobe.wire.exchange import Exchange, Failure
 from mcpprobe.wire.frames import Message
 from mcpprobe.wire.request import OMIT, Dialect, Request, notification
@@ -21,20 +28,22 @@ _GOODBYE_SECONDS = 2.0
 
 
 class Link:
-    opening: Exchange
-    start_patience: float | None = None  # for the first request to a process that may not be up
     answer: Object | None = None  # the user's reply to an elicitation
 
     def __init__(
-        self, channel: Channel, dialect: Dialect, revision: str | None, number: int, timeout: float
+        self,
+        channel: Channel,
+        dialect: Dialect,
+        revision: str | None,
+        number: int,
+        health: Health,
+        retries: Retries,
     ) -> None:
         self.channel, self.dialect = channel, dialect
-        self._log, self._revision, self._number, self._timeout = (
-            channel.log,
-            revision,
-            number,
-            timeout,
-        )
+        self._log, self._revision, self._number = channel.log, revision, number
+        self._health, self._retries = health, retries
+        self.opening = Exchange(Request(verb="GET"))  # until `open` or `greet` replaces it
+        self._answers = 0
         self._ids = itertools.count(100)  # clear of the small ids that probes choose themselves
         self._closing: asyncio.Task[None] | None = None
         self._listener: Exchange | None = None
@@ -44,55 +53,59 @@ class Link:
     def usable(self) -> bool:
         return not self.channel.broken and self._closing is None
 
-    async def open(self, probe: str) -> bool:
-        self.opening = self._exchange(Request(verb="GET"), probe)
+    async def open(self, probe: str, within: float | None = None) -> bool:
+        self.opening = self._exchange(Request(verb="GET"), probe, within, opens=True)
+        await self._retries.honour_retry_after()
         await self.channel.open(self.opening)
+        self._retries.note(self.opening)
         return not self.channel.broken
 
     async def greet(self, probe: str) -> None:
         """Send the era's opening request."""
-        self.opening = opening = await self.start(self.dialect.opening(), probe)
-        patience = self.start_patience
-        if patience and self.dialect.era is Era.MODERN and patience > 2 * self._timeout:
-            patience = await self._until_started(opening, probe, patience)
-        await self.finish(opening, patience)
+        self.opening = opening = self._exchange(self.dialect.opening(), probe, opens=True)
+        await self._send(opening)
+        first_ever = opening.includes_startup and self._health.startup is None
+        if first_ever and self.dialect.era is Era.MODERN:
+            await self._until_started(opening, probe)
+        await self.finish(opening)
         if self.dialect.era is Era.HANDSHAKE and opening.is_result:
             self.dialect = replace(self.dialect, session_id=opening.header(names.SESSION_HEADER))
 
-    async def confirm(self, probe: str) -> None:
-        """Complete the handshake, where the era has one."""
-        if self.dialect.era is Era.HANDSHAKE:
-            await self.perform(notification("notifications/initialized"), probe)
+    async def confirm(self, probe: str) -> Exchange:
+        """Complete the handshake."""
+        initialized = notification("notifications/initialized")
 
-    async def start(self, request: Request, probe: str | None) -> Exchange:
-        exchange = self._exchange(request, probe)
-        exchange.includes_startup = bool(self.start_patience) and not self.channel.exchanges
-        await self.channel.start(exchange)
-        return exchange
+        async def attempt() -> Exchange:
+            exchange = await self.perform(initialized, probe)
+            exchange.session_expired = False  # only a new link could do better
+            return exchange
+
+        return await (attempt() if self.channel.shared else self._retries.run(attempt))
+
+    async def start(
+        self, request: Request, probe: str | None, within: float | None = None
+    ) -> Exchange:
+        """Raises Lost when the server has asked to be left alone until after the deadline."""
+        return await self._send(self._exchange(request, probe, within))
 
     async def perform(self, request: Request, probe: str | None) -> Exchange:
         return await self.finish(await self.start(request, probe))
 
-    async def finish(self, exchange: Exchange, patience: float | None = None) -> Exchange:
-        usual = self.start_patience if exchange.includes_startup else None
-        patience = patience or usual or self._timeout
+    async def finish(self, exchange: Exchange) -> Exchange:
         if not self.channel.shared:
-            await self._await_response(exchange, patience)
-            await self._resume(exchange, patience)
+            await self._await_response(exchange)
+            if self.dialect.era is Era.HANDSHAKE and exchange.ids:
+                await resume(exchange, self.channel, lambda r, s: self.start(r, exchange.probe, s))
+            exchange.session_expired = sessions.has_expired(exchange, self.channel.exchanges)
         elif exchange.request.malformed:
             await self._prove_silence(exchange)
         elif exchange.ids:
-            may_break = (
-                exchange.request.provokes and exchange.method != self.dialect.heartbeat().method
-            )
-            if (
-                may_break
-                and not exchange.includes_startup
-                and not await self._wait(exchange, min(_NUDGE_SECONDS, patience))
-            ):
-                await self.start(self.dialect.heartbeat(), exchange.probe)
-            await self._await_response(exchange, patience)
+            await self._nudge(exchange)
+            await self._await_response(exchange)
         self._log.stop_clock(exchange)
+        self._health.note(exchange, opens=exchange is self.opening)
+        if exchange.failure is Failure.TIMEOUT and exchange.request.runs_tool:
+            await self.cancel(exchange)
         return exchange
 
     async def settle(self, probe: str | None) -> Exchange:
@@ -116,7 +129,7 @@ class Link:
             # A server that has nothing to say may hold back its headers too.
             patience = 0.5 + 4 * (self.opening.elapsed or 0)
             request = Request(verb="GET", provokes=True, patience=patience)
-            self._listener = await self.perform(request, probe)
+            self._listener = await self._retries.run(lambda: self.perform(request, probe))
         return self._listener
 
     async def close(self) -> None:
@@ -125,17 +138,40 @@ class Link:
         await asyncio.shield(self._closing)
 
     async def _close(self) -> None:
-        if self.dialect.session_id is not None and not self.channel.shared:
+        try:
             with suppress(TimeoutError):
                 async with asyncio.timeout(_GOODBYE_SECONDS):
-                    await self.perform(Request(verb="DELETE", off_revision=True), None)
-        await self.channel.close()
+                    goodbyes = (
+                        [] if self.channel.shared else sessions.goodbyes(self.channel.exchanges)
+                    )
+                    await asyncio.gather(*map(self._say_goodbye, goodbyes))
+        finally:
+            await self.channel.close()
 
-    def _exchange(self, request: Request, probe: str | None) -> Exchange:
+    async def _say_goodbye(self, request: Request) -> None:
+        """Whatever `Retry-After` said: there will be no later chance."""
+        exchange = self._exchange(request, None, _GOODBYE_SECONDS)
+        await self.channel.start(exchange)
+        await self._await_response(exchange)
+        self._log.stop_clock(exchange)
+
+    async def _send(self, exchange: Exchange) -> Exchange:
+        await self._retries.honour_retry_after()
+        await self.channel.start(exchange)
+        self._retries.note(exchange)
+        return exchange
+
+    def _exchange(
+        self, request: Request, probe: str | None, within: float | None = None, opens: bool = False
+    ) -> Exchange:
+        starts = isinstance(self.channel, StdioChannel) and not self.channel.exchanges
+        timeout = self._health.start_timeout if starts else self._health.timeout(request, opens)
         return Exchange(
             request,
             self.dialect.body(request, next(self._ids)),
             sent_headers={} if self.channel.shared else self.dialect.headers(request),
+            timeout=min(timeout, within or timeout),
+            includes_startup=starts and request.verb == "POST",
             revision=None if request.off_revision else self._revision,
             connection=self._number,
             probe=probe,
@@ -148,28 +184,36 @@ class Link:
         left = until_age - self._log.age(exchange)
         return await self._log.until(lambda: self.channel.is_over(exchange), left)
 
-    async def _await_response(self, exchange: Exchange, patience: float) -> None:
-        if not await self._wait(exchange, patience):
-            exchange.fail(Failure.TIMEOUT, f"no response came within {patience:.3g} s")
-            await (self.cancel if exchange.request.runs_tool else self.channel.hang_up)(exchange)
+    async def _await_response(self, exchange: Exchange) -> None:
+        if not await self._wait(exchange, exchange.timeout):
+            exchange.time_out(exchange.timeout)
+            await self.channel.hang_up(exchange)
 
-    async def _until_started(self, discovery: Exchange, probe: str, patience: float) -> float:
+    async def _nudge(self, exchange: Exchange) -> None:
+        heartbeat = self.dialect.heartbeat()
+        may_break = exchange.request.provokes and exchange.method != heartbeat.method
+        due = may_break and not exchange.includes_startup
+        if due and not await self._wait(exchange, min(_NUDGE_SECONDS, exchange.timeout / 2)):
+            await self.start(heartbeat, exchange.probe)
+
+    async def _until_started(self, discovery: Exchange, probe: str) -> None:
         """Tell a slow start from a handshake-era server that ignores discovery.
 
-        Only the latter answers `initialize` and not the earlier request. Returns how long
-        discovery is still worth waiting for.
+        Only the latter answers `initialize` and not the earlier request, and then discovery is
+        not worth the rest of the start-up time.
         """
-        if await self._wait(discovery, self._timeout):
-            return patience
+        usual = self._health.timeout(discovery.request, opens=True)
+        if discovery.timeout <= 2 * usual or await self._wait(discovery, usual):
+            return
         greeting = Dialect(Era.HANDSHAKE, HANDSHAKE[-1], {}).opening()
         unmarked = dict.fromkeys(self.dialect.meta(), OMIT)
         handshake = await self.start(replace(greeting, meta=unmarked, off_revision=True), probe)
         self.channel.broken = True  # the process may have changed era; it is not used again
         await self._log.until(
             lambda: self.channel.is_over(discovery) or self.channel.is_over(handshake),
-            patience - self._log.age(discovery),
+            discovery.timeout - self._log.age(discovery),
         )
-        return min(patience, self._log.age(discovery) + 1)
+        discovery.timeout = min(discovery.timeout, self._log.age(discovery) + min(usual, 1))
 
     async def _prove_silence(self, exchange: Exchange) -> None:
         """Malformed input may never be answered. Later requests that are show that it was not."""
@@ -181,42 +225,12 @@ class Link:
         elif not exchange.answered:
             exchange.fail(follow_up.failure, follow_up.cause)
 
-    async def _resume(self, exchange: Exchange, patience: float) -> None:
-        """In the handshake era, a stream that closed before its response can be picked up again."""
-        stream, delay = exchange, 0.0
-        last_id: str | None = None
-        while self.dialect.era is Era.HANDSHAKE and exchange.ids and not exchange.answered:
-            for frame in stream.frames:
-                last_id = frame.event_id or last_id
-                delay = delay if frame.retry is None else frame.retry / 1000
-            closed = stream.ended or stream.failure is Failure.CLOSED
-            if not (closed and stream.is_stream and last_id and last_id.isascii()):
-                return
-            wait = max(delay, 0.0 if stream is exchange else 0.1)
-            if self._log.age(exchange) + wait >= patience:
-                exchange.fail(Failure.TIMEOUT, f"no response came within {patience:.3g} s")
-                return
-            await asyncio.sleep(wait)
-            request = Request(verb="GET", headers={names.LAST_EVENT_HEADER: last_id})
-            stream = await self.start(request, exchange.probe)
-            await self._collect(exchange, stream, patience)
-
-    async def _collect(self, exchange: Exchange, stream: Exchange, patience: float) -> None:
-        def responses() -> list[Message]:
-            return [m for m in stream.messages if m.is_response and m.id in exchange.ids]
-
-        left = patience - self._log.age(exchange)
-        if await self._log.until(lambda: responses() or stream.ended or stream.failure, left):
-            exchange.responses += responses()
-        else:
-            exchange.fail(Failure.TIMEOUT, f"no response came within {patience:.3g} s")
-        if exchange.answered:
-            exchange.failure = None
-        await self.channel.hang_up(stream)
-
     def _answer(self, request: Message) -> None:
         if self.dialect.era is Era.MODERN or not self.usable:
             return  # a client of the modern era never sends a response
+        self._answers += 1
+        if self._answers > limits.ANSWERS_PER_CONNECTION:
+            return
         outcome: Object = {"error": {"code": names.METHOD_NOT_FOUND, "message": "Method not found"}}
         declared = CAPABILITY.get(request.method or "") in self.dialect.capabilities
         if request.method == "ping":
@@ -228,4 +242,5 @@ class Link:
         self.channel.spawn(self._respond(Request(id=request.id, members=outcome)))
 
     async def _respond(self, response: Request) -> None:
-        await self.perform(response, None)
+        with suppress(Lost):
+            await self.perform(response, None)

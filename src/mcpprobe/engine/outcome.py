@@ -29,5 +29,6 @@ def _code(record: Record, fail_on: Collection[Level], named: Collection[str]) ->
         return Exit.FAILED
     if is_opening and record.revision in named and not record.status.present:
         return Exit.FAILED if record.status is Status.NOT_SUPPORTED else Exit.NO_VERDICT
-    lost = "lost" in record.facts and (is_opening or record.level is Level.MUST)
+    cause = record.facts.get("lost")
+    lost = cause == "bug" or (cause and (is_opening or record.level is Level.MUST))
     return Exit.NO_VERDICT if lost or record.status is Status.AUTH_REQUIRED else Exit.OK

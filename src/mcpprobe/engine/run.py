@@ -1,6 +1,7 @@
 """Probing one target from start to finish."""
 
 import asyncio
+import gc
 import sys
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
@@ -20,6 +21,7 @@ from mcpprobe.probes.kit.connection import Lost
 from mcpprobe.spec.terms import Transport
 
 _INTERRUPTED = "interrupted"
+_HEAVY_BYTES = 4 * 2**20
 
 
 @dataclass(frozen=True)
@@ -48,17 +50,19 @@ async def run_target(
         for revision in plan.options.revisions:
             run = RevisionRun(plan, dialer, revision, notify)
             await guard.run(run.probe())
-            hint = None
-            if trouble is None and not any_verdict and run.found_no_server:
-                hint = await guard.run(usual_endpoint(dialer))
-            await dialer.close_links()
-            exchanges = dialer.log.drain()
+            is_first = revision == plan.options.revisions[0]
+            lost = is_first and run.found_no_server
+            hint = await guard.run(usual_endpoint(dialer)) if lost else None
+            exchanges = await dialer.end_revision()
             findings = run.conclude(exchanges, guard.cut)
             recorder.add(dialer.transport, revision, exchanges, findings)
-            spoken = findings[0][1]
-            any_verdict |= spoken.status.is_verdict
-            if trouble is None and not spoken.status.is_verdict and not any_verdict:
-                trouble = diagnose(plan, dialer.transport, spoken, exchanges, hint)
+            any_verdict |= findings[0][1].status.is_verdict
+            if is_first and not any_verdict:
+                trouble = diagnose(plan, dialer, findings[0][1], exchanges, hint)
+            heavy = sum(f.weight for e in exchanges for f in e.frames) > _HEAVY_BYTES
+            del run, exchanges, findings
+            if heavy:
+                gc.collect()  # traffic is full of cycles, and would outlast the next revision
         interrupted = guard.cut is not None and guard.cut.kind == _INTERRUPTED
         output = recorder.finish(interrupted, None if any_verdict or interrupted else trouble)
     return Result(plan, output, time.monotonic() - began, recorder.failure)

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -21,7 +22,7 @@ from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.spec.revisions import REVISIONS, Era
 from mcpprobe.spec.terms import Scope, Status, Transport
 from mcpprobe.transports.web import MOST_AWAITING_HEADERS
-from mcpprobe.wire.exchange import Exchange
+from mcpprobe.wire.exchange import Exchange, Failure
 from mcpprobe.wire.request import Dialect
 
 logger = logging.getLogger(__name__)
@@ -74,10 +75,8 @@ class RevisionRun:
             return
         jobs = list(self._jobs())
         stages = [Stage.ORDINARY, Stage.SOLO, Stage.CAPABLE, Stage.SEPARATE, Stage.DISRUPTIVE]
-        if (
-            self._dialer.transport is Transport.STDIO
-        ):  # there, a new connection ends the main process
-            stages.sort()
+        if self._dialer.transport is Transport.STDIO:
+            stages.sort()  # there, a new connection ends the main process
         for stage in stages:
             queue = (job for job in jobs if (job[1] or job[0]).stage is stage)
             side_by_side = stage is Stage.ORDINARY and self._dialer.transport is Transport.HTTP
@@ -87,6 +86,8 @@ class RevisionRun:
 
     def conclude(self, exchanges: list[Exchange], cut: Lost | None) -> list[tuple[Probe, Finding]]:
         """Judge the traffic, and account for each probe that did not finish because of `cut`."""
+        if cut:
+            self._break_off(exchanges, cut)
         traffic = self._traffic(exchanges) if self._is_spoken() else None
         results = []
         for probe in self.probes:
@@ -99,6 +100,14 @@ class RevisionRun:
                 finding = self._judge(probe, traffic, cut)
             results.append((probe, finding or self._lost(probe, cut)))
         return results
+
+    def _break_off(self, exchanges: list[Exchange], cut: Lost) -> None:
+        """A request still in flight was sent, and its missing reply is not to be judged."""
+        for exchange in exchanges:
+            if exchange.elapsed is None and exchange.request.verb != "GET":
+                exchange.fail(Failure.TIMEOUT, cut.cause)
+                if server := self._connections.get(exchange.probe or ""):
+                    server.used.append(exchange)
 
     def _is_spoken(self) -> bool:
         spoken = self._findings.get(REVISION_PROBE)
@@ -130,7 +139,8 @@ class RevisionRun:
             sent = len(self._dialer.log.exchanges)
             await self._run(job)
             if stage is Stage.DISRUPTIVE and len(self._dialer.log.exchanges) > sent:
-                await self._common.main.check(job[0].id)
+                with suppress(Lost):
+                    await self._common.main.check(job[0].id)
 
     async def _run(self, job: Job) -> None:
         probe, step = job
@@ -185,9 +195,12 @@ class RevisionRun:
         outcomes = [self._common.steps.get(step) for step in probe.after]
         errors = [o.error if o and o.done else cut for o in outcomes]
         missed = next((e for e in errors if e and not isinstance(e, Untestable)), None)
+        if missed and not isinstance(missed, Lost):
+            return self._lost(probe, missed)
         try:
             return probe.judges(traffic)
         except Untestable as error:
+            self._connection(probe).used.extend(e for o in outcomes if o for e in o.used)
             return self._lost(probe, missed or error)
         except Exception as error:
             return self._lost(probe, error)
@@ -218,5 +231,7 @@ class RevisionRun:
             return Finding(Status.AUTH_REQUIRED, error.cause, reason=reason, exchanges=exchanges)
         was_sent = bool(used) or (probe.stage is Stage.OPENING and error.exchange is not None)
         status = Status.UNKNOWN if was_sent else Status.NOT_TESTED
-        facts = {"lost": str(error.kind)}
-        return Finding(status, reason=error.cause, facts=facts, exchanges=exchanges * was_sent)
+        facts, reason = {"lost": str(error.kind)}, error.cause
+        if error.exchange and error.exchange.revision not in (None, self.revision):
+            reason = f"at {error.exchange.revision} {reason}, so it was not tried again"
+        return Finding(status, reason=reason, facts=facts, exchanges=exchanges * was_sent)

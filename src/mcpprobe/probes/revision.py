@@ -43,6 +43,13 @@ def is_plainly_modern(exchange: Exchange) -> bool:
 
 
 async def _by_handshake(server: Connection, opening: Exchange) -> Finding:
+    if opening.failure is Failure.CLOSED and server.transport is Transport.STDIO:
+        # A server of the modern era alone may exit on any `initialize`.
+        newest = await server.greet(Era.HANDSHAKE, HANDSHAKE[-1])
+        if newest.failure is Failure.CLOSED:
+            discovery = await server.greet(Era.MODERN, MODERN[-1])
+            if is_plainly_modern(discovery) and not _lists_a_handshake(discovery):
+                return absent(f"on initialize, {describe(opening)}", opening, discovery)
     Lost.unless_answered(opening)
     if has_handshake(opening):
         offered = version_in(opening.result["protocolVersion"])
@@ -56,9 +63,12 @@ async def _by_handshake(server: Connection, opening: Exchange) -> Finding:
     refusal = f"initialize got {describe(opening)}"
     if _refuses_version(opening):
         return absent(refusal, opening)
-    discovery = await server.greet(Era.MODERN, MODERN[-1])
-    if is_plainly_modern(discovery) and not opening.from_gateway:
-        return absent(refusal, opening, discovery)
+    if not opening.from_gateway:
+        discovery = await server.greet(Era.MODERN, MODERN[-1])
+        if is_plainly_modern(discovery):
+            return absent(refusal, opening, discovery)
+        if accepted := await _any_handshake(server, opening):
+            return absent(refusal, opening, accepted)
     raise _not_mcp(opening)
 
 
@@ -68,15 +78,14 @@ async def _by_discovery(server: Connection, opening: Exchange) -> Finding:
         return listed.noting(protocol_version=server.revision)
     if opening.code == names.UNSUPPORTED_VERSION:
         return absent(f"server/discover got {describe(opening)}", opening)
-    # Where all replies share one stream, a handshake-era server may fall silent or exit.
-    hung_up = opening.failure in (Failure.TIMEOUT, Failure.CLOSED)
-    if not hung_up or server.transport is Transport.HTTP:
+    if not _hung_up(server, opening):
         Lost.unless_answered(opening)
         if sign := await _modern_sign(server, opening):
             how = "does not list this revision" if opening.is_result else f"got {describe(opening)}"
             observed = f"server/discover {how}, yet the server's replies are of this era"
             return partly(observed, opening, sign, violates=False)
     handshake = await server.greet(Era.HANDSHAKE, HANDSHAKE[-1])
+    handshake = await _any_handshake(server, handshake) or handshake
     if has_handshake(handshake):
         offered = version_in(handshake.result["protocolVersion"])
         observed = f"the server offered {offered or 'another version'}"
@@ -86,6 +95,24 @@ async def _by_discovery(server: Connection, opening: Exchange) -> Finding:
         return absent(f"server/discover got {describe(opening)}", opening, handshake)
     Lost.unless_answered(handshake)
     raise _not_mcp(opening)
+
+
+def _hung_up(server: Connection, discovery: Exchange) -> bool:
+    """Where all replies share one stream, a handshake-era server may fall silent or exit."""
+    is_shared = server.transport is not Transport.HTTP
+    return is_shared and discovery.failure in (Failure.TIMEOUT, Failure.CLOSED)
+
+
+async def _any_handshake(server: Connection, refusal: Exchange) -> Exchange | None:
+    """An `initialize` that succeeds, which shows that `refusal` was one of its version."""
+    for version in reversed(HANDSHAKE) if refusal.is_error or refusal.status == 400 else ():
+        if has_handshake(other := await server.greet(Era.HANDSHAKE, version)):
+            return other
+    return None
+
+
+def _lists_a_handshake(discovery: Exchange) -> bool:
+    return any(accepts(discovery, version) for version in HANDSHAKE)
 
 
 async def _modern_sign(server: Connection, opening: Exchange) -> Exchange | None:
@@ -107,13 +134,15 @@ async def _in_both_eras(server: Connection) -> Finding:
     """For a date that is no revision, and so belongs to neither era."""
     parts = {"initialize": await _by_handshake(server, server.opening)}
     discovery = await server.greet(Era.MODERN, server.revision)
+    if not _hung_up(server, discovery):
+        Lost.unless_answered(discovery)
     if discovery.is_result and accepts(discovery, server.revision):
         parts["server/discover"] = supported("it is listed", discovery)
     else:
         parts["server/discover"] = absent(describe(discovery), discovery)
     for era, part in zip(Era, parts.values(), strict=True):
         if part.status is Status.SUPPORTED:
-            control = await server.greet(era, MADE_UP[era])
+            control = Lost.unless_answered(await server.greet(era, MADE_UP[era]))
             if not accepts(control, MADE_UP[era]):
                 return part
             doubt = unknown("", *part.exchanges, control)

@@ -30,7 +30,7 @@ class Log:
 
     def attach(self, exchange: Exchange, frame: Frame) -> bool:
         """Add a frame to an exchange. False, with the exchange failed, once a limit is reached."""
-        self._bytes += len(frame.raw)
+        self._bytes += frame.weight
         limit = frame.limit
         if len(exchange.frames) >= limits.FRAMES_PER_EXCHANGE:
             limit = limits.TOO_MANY_FRAMES

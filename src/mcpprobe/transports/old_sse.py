@@ -11,10 +11,9 @@ _TRY_HTTP = "Check the path, or try --transport http."
 
 
 class OldSseChannel(SharedChannel):
-    def __init__(self, log: Log, web: Web, patience: float | None = None) -> None:
+    def __init__(self, log: Log, web: Web) -> None:
         super().__init__(log)
         self._web = web
-        self._patience = min(patience or web.timeout, web.timeout)
         self._endpoint: str | None = None
 
     async def open(self, stream: Exchange) -> None:
@@ -22,7 +21,8 @@ class OldSseChannel(SharedChannel):
         stream.sent_headers = {"Accept": "text/event-stream", **stream.sent_headers}
         if response := await self._web.send(stream):
             self.spawn(self._listen(response))
-            await self.log.until(lambda: self.broken or stream.endpoint, self._patience)
+            left = stream.timeout - self.log.age(stream)
+            await self.log.until(lambda: self.broken or stream.endpoint, left)
         self.log.stop_clock(stream)
         if stream.endpoint is not None:
             base = str(response.url) if response else self._web.url
@@ -34,7 +34,7 @@ class OldSseChannel(SharedChannel):
                     "Have the server announce a relative URL, or probe it under that origin.",
                 )
         elif stream.is_stream and not self.broken:
-            cause = f"the stream gave no endpoint event within {self._patience:g} s"
+            cause = f"the stream gave no endpoint event within {stream.timeout:g} s"
             stream.fail(Failure.TIMEOUT, cause, _TRY_HTTP)
         if self._endpoint is None:
             self._break_off(stream.failure or Failure.CLOSED, stream.cause, stream.advice)
@@ -49,7 +49,8 @@ class OldSseChannel(SharedChannel):
         if response := await self._web.send(exchange):
             # A response in the POST's own reply is against the rules, but still the response.
             self.spawn(self._web.read(exchange, response, lambda f: self._deliver(exchange, f)))
-            await self.log.until(lambda: exchange.ended or exchange.failure, self._web.timeout)
+            left = exchange.timeout - self.log.age(exchange)
+            await self.log.until(lambda: exchange.ended or exchange.failure, left)
 
     async def _listen(self, response: httpx.Response) -> None:
         await self._web.read(self.stream, response, self._receive)

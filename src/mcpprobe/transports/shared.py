@@ -7,19 +7,22 @@ from mcpprobe.transports.channel import Channel
 from mcpprobe.transports.log import Log
 from mcpprobe.wire.exchange import Exchange, Failure, resembles
 from mcpprobe.wire.frames import Frame, Message
+from mcpprobe.wire.request import Request
 from mcpprobe.wire.values import dig, same
 
 # How long a response with no known id waits for the real one before it is taken for it.
 _DOUBT_SECONDS = 0.25
+_MOST_DOUBTS = 2
 
 
 class SharedChannel(Channel):
     shared = True
-    stream: Exchange  # holds whatever belongs to no request
 
     def __init__(self, log: Log) -> None:
         super().__init__(log)
+        self.stream = Exchange(Request(verb="GET"))  # holds whatever belongs to no request
         self._doubtful: list[tuple[Message, Exchange]] = []
+        self._timer: asyncio.TimerHandle | None = None
         self._break: tuple[Failure, str, str] | None = None
 
     def is_over(self, exchange: Exchange) -> bool:
@@ -89,10 +92,23 @@ class SharedChannel(Channel):
         # It is either this request's response with a wrong id, or a stray answer to an earlier
         # notification. Only the arrival of the real response can tell which.
         self._doubtful.append((message, waiting[-1]))
-        asyncio.get_running_loop().call_later(_DOUBT_SECONDS, self._settle_doubts)
+        seconds = _DOUBT_SECONDS
+        if message.id is None and self._follows_notification(waiting[-1]):
+            seconds = 0.9 * (waiting[-1].timeout - self.log.age(waiting[-1]))
+        if len(self._doubtful) == 1:
+            self._timer = asyncio.get_running_loop().call_later(seconds, self._settle_doubts)
+        elif len(self._doubtful) > _MOST_DOUBTS:
+            self._settle_doubts()
         return None
 
+    def _follows_notification(self, request: Exchange) -> bool:
+        """Whether one was sent just before it, and the server may yet be answering that."""
+        earlier = self.exchanges[: self.exchanges.index(request)]
+        return bool(earlier) and not earlier[-1].ids and not earlier[-1].responses
+
     def _settle_doubts(self) -> None:
+        if self._timer:
+            self._timer.cancel()
         doubtful, self._doubtful = self._doubtful, []
         for message, suspect in doubtful:
             self._deliver(self._last_without_id() if suspect.answered else suspect, message.frame)

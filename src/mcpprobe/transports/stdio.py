@@ -31,7 +31,7 @@ class StdioChannel(SharedChannel, asyncio.SubprocessProtocol):
         self.log.begin(stream)
         program, *arguments = self._command
         try:
-            self._transport, _ = await asyncio.get_running_loop().subprocess_exec(
+            await asyncio.get_running_loop().subprocess_exec(
                 lambda: self,
                 processes.executable(program),
                 *arguments,
@@ -69,6 +69,11 @@ class StdioChannel(SharedChannel, asyncio.SubprocessProtocol):
                 self._transport.close()
                 self._transport = None
         await super().close()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        """This comes before any other news of the process, which `open` returning may not."""
+        assert isinstance(transport, asyncio.SubprocessTransport)
+        self._transport = transport
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         if fd != _STDOUT:

@@ -1,19 +1,17 @@
-"""HTTP as both HTTP transports need it: politeness, redirects, bounded reads and plain causes."""
+"""HTTP as both HTTP transports need it: politeness, redirects and bounded reads."""
 
 import asyncio
 import copy
-import os
-import socket
-import ssl
 import zlib
-from collections.abc import Callable, Iterator, Mapping
-from functools import cache, partial
+from collections.abc import Callable, Mapping
+from functools import partial
 
 import httpx
 
 from mcpprobe import __version__
 from mcpprobe.errors import UsageError
 from mcpprobe.transports.log import Log
+from mcpprobe.transports.network import explain, tls_context
 from mcpprobe.wire.body import BodyParser, Inflater
 from mcpprobe.wire.exchange import Exchange, Failure
 from mcpprobe.wire.frames import Frame
@@ -27,24 +25,26 @@ class Web:
     """The HTTP client of one target. It sends nothing outside that target's origin."""
 
     def __init__(
-        self, log: Log, url: str, credentials: Mapping[str, str], timeout: float, use_proxy: bool
+        self, log: Log, url: str, credentials: Mapping[str, str], proxy: str | None
     ) -> None:
-        self.url, self.timeout = url, timeout
+        self.url, self.proxy = url, proxy
         self._log, self._credentials = log, credentials
         self._slots = asyncio.Semaphore(MOST_AWAITING_HEADERS)
         try:
             self._origin = _origin(httpx.URL(url))
-            self._new_client = partial(
-                httpx.AsyncClient,
-                verify=_tls_context(self._origin[0]),
-                trust_env=use_proxy,
-                timeout=None,
-                limits=httpx.Limits(max_connections=None, max_keepalive_connections=8),
-            )
-            self._client = self._new_client()
-        except httpx.InvalidURL as error:
+        except (httpx.InvalidURL, ValueError) as error:
             raise UsageError("The URL is not valid: check its host and port.") from error
-        except (ImportError, ValueError) as error:
+        self._new_client = partial(
+            httpx.AsyncClient,
+            verify=tls_context(self._origin[0]),
+            proxy=proxy,
+            trust_env=False,
+            timeout=None,
+            limits=httpx.Limits(max_connections=None, max_keepalive_connections=8),
+        )
+        try:
+            self._client = self._new_client()
+        except (ImportError, ValueError, httpx.InvalidURL) as error:
             raise UsageError(
                 "The proxy in HTTP_PROXY, HTTPS_PROXY or ALL_PROXY cannot be used. "
                 "Give an http:// proxy, or install httpx[socks] for a SOCKS one."
@@ -70,16 +70,16 @@ class Web:
         fields = {**own, **self._credentials, **exchange.sent_headers}
         exchange.sent_headers = dict({k.lower(): (k, v) for k, v in fields.items()}.values())
         exchange.url = exchange.url or self.url
-        patience = min(exchange.request.patience or self.timeout, self.timeout)
+        patience = min(exchange.request.patience or exchange.timeout, exchange.timeout)
         async with self._slots:
             self._log.begin(exchange)
             try:
                 async with asyncio.timeout(patience):
                     return await self._follow(exchange, exchange.url)
             except TimeoutError:
-                exchange.fail(Failure.TIMEOUT, f"no reply came within {patience:.3g} s")
+                exchange.time_out(patience)
             except (httpx.HTTPError, httpx.InvalidURL, OSError) as error:
-                exchange.fail(*_explain(error))
+                exchange.fail(*explain(error))
         return None
 
     async def read(
@@ -95,7 +95,10 @@ class Web:
                         return
                     await asyncio.sleep(0)  # a body that never pauses must not starve the timers
             exchange.ended = all(map(take, parser.finish()))
-        except (httpx.HTTPError, OSError, zlib.error):
+        except zlib.error:
+            if not exchange.answered:
+                exchange.fail(Failure.CLOSED, "the reply's Content-Encoding could not be undone")
+        except (httpx.HTTPError, OSError):
             if not exchange.answered:
                 exchange.fail(Failure.CLOSED, "the reply broke off")
         finally:
@@ -139,59 +142,3 @@ class Web:
 
 def _origin(url: httpx.URL) -> tuple[str, str, int | None]:
     return url.scheme, url.host, url.port
-
-
-def _tls_context(scheme: str) -> ssl.SSLContext:
-    if scheme != "https":
-        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # unused, and loading CAs is slow
-    names = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
-    name = next(filter(os.environ.get, names), names[0])
-    try:
-        return _trusting(os.environ.get(name) or None, os.environ.get("SSL_CERT_DIR") or None)
-    except OSError as error:
-        raise UsageError(f"The CA bundle named by {name} cannot be read: {error}.") from error
-
-
-@cache
-def _trusting(bundle: str | None, folder: str | None) -> ssl.SSLContext:
-    if bundle or folder:
-        return ssl.create_default_context(cafile=bundle, capath=folder)
-    return httpx.create_ssl_context()
-
-
-def _explain(error: Exception) -> tuple[Failure, str, str]:
-    for cause in _causes(error):
-        if isinstance(cause, ssl.SSLCertVerificationError):
-            return (
-                Failure.UNREACHABLE,
-                f"the TLS certificate was rejected ({cause.verify_message.rstrip('.')})",
-                "For a private CA, set SSL_CERT_FILE to its certificate.",
-            )
-        if isinstance(cause, ssl.SSLError) and isinstance(error, httpx.ConnectError):
-            return Failure.UNREACHABLE, "the TLS handshake failed", "Try http:// for this port."
-        if isinstance(cause, socket.gaierror):
-            return Failure.UNREACHABLE, "the host name does not resolve", "Check its spelling."
-        if isinstance(cause, ConnectionRefusedError):
-            return (
-                Failure.UNREACHABLE,
-                "the connection was refused",
-                "Check that the server is running and listens on that port.",
-            )
-    if isinstance(error, httpx.ProxyError):
-        return Failure.UNREACHABLE, "the proxy refused", "Check HTTPS_PROXY and NO_PROXY."
-    if isinstance(error, httpx.ConnectError):
-        return Failure.UNREACHABLE, "no connection could be made", "Check the host and port."
-    return (
-        Failure.CLOSED,
-        "the connection ended without an HTTP reply",
-        "Check the server's log, and whether the port expects http or https.",
-    )
-
-
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    while error is not None:
-        yield error
-        if isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
-        else:
-            error = error.__cause__ or error.__context__

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from mcpprobe.wire import limits
 from mcpprobe.wire.frames import Frame, decode, oversized
 
-_PIECE_BYTES = 2**18
+_PIECE_BYTES = 2**16
+_EITHER_HEADER = zlib.MAX_WBITS | 32
 
 
 class BodyParser:
@@ -21,21 +22,28 @@ class BodyParser:
         return [frame]
 
     def finish(self) -> list[Frame]:
-        return [decode(bytes(self._body))] if self._body else []
+        body, self._body = bytes(self._body), bytearray()
+        return [decode(body)] if body else []
 
 
 class Inflater:
     """Undoes gzip or deflate in small pieces, so that a reader can stop at its own limit."""
 
     def __init__(self, content_encoding: str) -> None:
-        compressed = content_encoding.strip().lower() in ("gzip", "x-gzip", "deflate")
-        self._stream = zlib.decompressobj(zlib.MAX_WBITS | 32) if compressed else None
+        encoding = content_encoding.strip().lower()
+        compressed = encoding in ("gzip", "x-gzip", "deflate", "br", "zstd", "compress")
+        self._stream = zlib.decompressobj(_EITHER_HEADER) if compressed else None
 
     def pieces(self, chunk: bytes) -> Iterator[bytes]:
-        """Raises zlib.error for bytes that are not what the header said."""
+        """Raises zlib.error for compressed bytes that are neither."""
         if self._stream is None:
             yield chunk
             return
-        while not self._stream.eof and (piece := self._stream.decompress(chunk, _PIECE_BYTES)):
-            yield piece
+        while True:
+            if self._stream.eof:  # a server may compress each event by itself
+                chunk, self._stream = self._stream.unused_data, zlib.decompressobj(_EITHER_HEADER)
+            piece = self._stream.decompress(chunk, _PIECE_BYTES)
             chunk = self._stream.unconsumed_tail
+            if not piece and not self._stream.eof:
+                return
+            yield piece

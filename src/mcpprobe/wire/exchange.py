@@ -58,9 +58,11 @@ class Exchange:
 
     order: int = field(default_factory=next_in_order)  # comparable with the order of frames
     started_at: float = 0.0  # seconds since the epoch
+    timeout: float = 0.0  # seconds from then that the response is waited for
     elapsed: float | None = None
     retried: bool = False  # an earlier attempt at the same request failed
     includes_startup: bool = False
+    session_expired: bool = False  # it got 404 in a session that mcpprobe had not ended
 
     @cached_property
     def sent(self) -> Any:
@@ -166,6 +168,9 @@ class Exchange:
     def fail(self, failure: Failure, cause: str, advice: str = "") -> None:
         if self.failure is None:
             self.failure, self.cause, self.advice = failure, cause, advice
+
+    def time_out(self, seconds: float) -> None:
+        self.fail(Failure.TIMEOUT, f"no response came within {round(seconds, 2):g} s")
 
 
 def resembles(sent_id: Any, returned_id: Any) -> bool:

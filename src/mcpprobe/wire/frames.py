@@ -5,6 +5,7 @@ Decoding is lenient and notes each flaw, so that one fault costs one probe and n
 
 import itertools
 import json
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +14,9 @@ from mcpprobe.wire.values import Object, as_object, dig, is_integer
 
 # Puts all frames and requests in one order.
 next_in_order = itertools.count().__next__
+
+# Skips to just after the next mark that starts a value and lies outside any string.
+_NEXT_VALUE = re.compile(rb'(?:[^"\[{,]++|"(?:[^"\\]++|\\.)*+")*+[\[{,]', re.DOTALL)
 
 
 @dataclass(eq=False, slots=True)
@@ -29,6 +33,13 @@ class Frame:
     retry: int | None = None
     order: int = field(default_factory=next_in_order)
     messages: list["Message"] = field(default_factory=list)
+    values: int = 0  # about how many JSON values it holds
+
+    @property
+    def weight(self) -> int:
+        """Its bytes, and an allowance for what parsing adds to them in memory."""
+        fields = len(self.event or "") + len(self.event_id or "")
+        return len(self.raw) + fields + 48 * self.values + 256
 
 
 @dataclass(eq=False, slots=True)
@@ -82,14 +93,16 @@ class Message:
         return int(code) if is_integer(code) else None
 
 
-def oversized(beginning: bytes | bytearray) -> Frame:
-    return Frame(bytes(beginning[: limits.SAMPLE_BYTES]), limit=limits.TOO_LARGE)
+def oversized(beginning: bytes | bytearray, limit: str = limits.TOO_LARGE) -> Frame:
+    return Frame(bytes(beginning[: limits.SAMPLE_BYTES]), limit=limit)
 
 
 def decode(raw: bytes) -> Frame:
     if len(raw) > limits.MESSAGE_BYTES:
         return oversized(raw)
-    frame = Frame(raw)
+    frame = Frame(raw, values=_count_values(raw))
+    if frame.values > limits.JSON_VALUES:
+        return oversized(raw, limits.TOO_MANY_VALUES)
     try:
         text = raw.decode("utf-8-sig")
     except UnicodeDecodeError:
@@ -102,16 +115,29 @@ def decode(raw: bytes) -> Frame:
 
     try:
         value = json.loads(text, parse_constant=constant)
-        if raw.count(b"[") + raw.count(b"{") > limits.JSON_DEPTH and _too_deep(value):
-            raise RecursionError
     except RecursionError:
-        return Frame(raw[: limits.SAMPLE_BYTES], limit=limits.TOO_DEEP)
-    except ValueError:
+        return oversized(raw, limits.TOO_DEEP)
+    except json.JSONDecodeError:
         return frame
+    except ValueError:  # valid JSON, with an integer that Python declines to read
+        return oversized(raw, limits.TOO_MANY_DIGITS)
+    if frame.values >= limits.JSON_DEPTH and _too_deep(value):
+        return oversized(raw, limits.TOO_DEEP)
     frame.value, frame.is_json = value, True
     members = value if isinstance(value, list) else [value]
     frame.messages = [Message(member, frame) for member in members if _is_message(member)]
     return frame
+
+
+def _count_values(raw: bytes) -> int:
+    """Without parsing. Marks inside strings are told apart only when there are very many."""
+    marks = sum(map(raw.count, (b"[", b"{", b",")))
+    if marks <= limits.JSON_VALUES // 10:
+        return marks
+    count = position = 0
+    while count <= limits.JSON_VALUES and (found := _NEXT_VALUE.match(raw, position)):
+        count, position = count + 1, found.end()
+    return count
 
 
 def _is_message(value: Any) -> bool:

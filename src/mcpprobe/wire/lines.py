@@ -15,6 +15,7 @@ SPREAD = "spread over several lines"
 UNTERMINATED = "not followed by a newline"
 
 _LENGTH_HEADER = re.compile(rb"content-length: *(\d{1,7})\s*", re.IGNORECASE)
+_OBJECT_START = re.compile(r"[ \t\r]*\{")
 _DECODER = json.JSONDecoder()
 _SALVAGE_BYTES = 2**20
 
@@ -38,7 +39,7 @@ class LineParser:
             if not self._skipping:
                 frames.append(oversized(self._buffer))
             self._buffer, self._searched, self._skipping = bytearray(), 0, True
-        elif self._buffer.endswith(b"}") and not self._spread and self._body_length is None:
+        elif self._may_be_whole():
             # The newline may never come. If it does, it clears the mark.
             found, rest = self._leading_messages(bytes(self._buffer))
             frames += found
@@ -49,6 +50,10 @@ class LineParser:
         rest = bytes(self._spread + self._buffer)
         self._spread, self._buffer = bytearray(), bytearray()
         return [decode(rest)] if rest.strip() else []
+
+    def _may_be_whole(self) -> bool:
+        in_a_line = not self._spread and self._body_length is None
+        return in_a_line and len(self._buffer) <= _SALVAGE_BYTES and self._buffer.endswith(b"}")
 
     def _advance(self, frames: list[Frame]) -> bool:
         if self._body_length is not None:
@@ -110,19 +115,20 @@ class LineParser:
     def _leading_messages(self, raw: bytes) -> tuple[list[Frame], bytes]:
         """The whole messages that `raw` begins with, and what follows them."""
         frames: list[Frame] = []
-        while raw.lstrip().startswith(b"{") and len(raw) <= _SALVAGE_BYTES:
-            text = raw.decode("latin-1")  # one character a byte, so that offsets agree
+        # One character a byte, so that offsets agree.
+        text, start = raw.decode("latin-1") if len(raw) <= _SALVAGE_BYTES else "", 0
+        while opening := _OBJECT_START.match(text, start):
             try:
-                _, end = _DECODER.raw_decode(text, text.index("{"))
+                _, end = _DECODER.raw_decode(text, opening.end() - 1)
             except (ValueError, RecursionError):
                 break
-            frame = decode(raw[:end])
+            frame = decode(raw[start:end])
             if not frame.messages:
                 break
-            self._unterminated = _marked(frame, UNTERMINATED)
+            self._unterminated, self._announced = _marked(frame, UNTERMINATED), None
             frames.append(frame)
-            raw = raw[end:]
-        return frames, raw
+            start = end
+        return frames, raw[start:]
 
 
 def _marked(frame: Frame, how: str) -> Frame:

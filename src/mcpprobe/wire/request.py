@@ -70,6 +70,7 @@ class Dialect:
     version: str
     capabilities: Object
     session_id: str | None = None
+    pulse: str | None = None  # the heartbeat's method, for a server that fails the usual one
 
     def opening(self) -> Request:
         if self.era is Era.MODERN:
@@ -83,7 +84,8 @@ class Dialect:
 
     def heartbeat(self) -> Request:
         """The cheapest request that any server of this era answers."""
-        return Request("server/discover" if self.era is Era.MODERN else "ping", provokes=True)
+        usual = "server/discover" if self.era is Era.MODERN else "ping"
+        return Request(self.pulse or usual, provokes=True)
 
     def body(self, request: Request, number: int) -> bytes:
         if request.body is not None or request.verb != "POST":

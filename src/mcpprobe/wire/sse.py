@@ -7,6 +7,7 @@ from mcpprobe.wire import limits
 from mcpprobe.wire.frames import Frame, decode, oversized
 
 _LINE_END = re.compile(rb"\r\n|\r|\n")
+_ROOM_FOR_FIELDS = 2**12
 
 
 class EventParser:
@@ -16,6 +17,7 @@ class EventParser:
         self._line = bytearray()
         self._data = bytearray()
         self._fields: dict[bytes, bytes] = {}
+        self._size = 0  # of the lines since the last frame, comments included
         self._after_cr = False
         self._first_line = True
 
@@ -30,12 +32,13 @@ class EventParser:
         for piece in complete:
             line = bytes(self._line + piece)
             self._line.clear()
+            self._size += len(line) + 1
             if frame := self._take(line):
                 frames.append(frame)
         self._line += rest
-        if len(self._line) + len(self._data) > limits.MESSAGE_BYTES + len(b"data: "):
+        if self._size + len(self._line) > limits.MESSAGE_BYTES + _ROOM_FOR_FIELDS:
             frames.append(oversized(self._data or self._line))
-            self._line, self._data = bytearray(), bytearray()
+            self._line, self._data, self._size = bytearray(), bytearray(), 0
         return frames
 
     def finish(self) -> list[Frame]:
@@ -60,9 +63,11 @@ class EventParser:
         self._data, self._fields = bytearray(), {}
         if not data and not fields:
             return None
-        frame = decode(bytes(data[:-1]))
+        self._size = 0
+        del data[-1:]
+        frame = decode(bytes(data))
         frame.event = fields.get(b"event", b"").decode(errors="replace") or "message"
-        if b"id" in fields:
+        if b"id" in fields and b"\0" not in fields[b"id"]:
             frame.event_id = fields[b"id"].decode(errors="replace")
         if re.fullmatch(rb"\d{1,15}", fields.get(b"retry", b"")):
             frame.retry = int(fields[b"retry"])

@@ -1,0 +1,82 @@
+"""What lies between mcpprobe and a URL: the proxy, TLS, and the ways that connecting fails."""
+
+import os
+import socket
+import ssl
+from collections.abc import Iterator
+from functools import cache
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+import httpx
+
+from mcpprobe.errors import UsageError
+from mcpprobe.wire.exchange import Failure
+
+
+def proxy_for(url: str) -> str | None:
+    """The proxy that the environment names for this URL."""
+    parts, proxies = urlsplit(url), getproxies()
+    proxy = proxies.get(parts.scheme) or proxies.get("all")
+    if not proxy or proxy_bypass(parts.netloc) or proxy_bypass(parts.hostname or ""):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def tls_context(scheme: str) -> ssl.SSLContext:
+    if scheme != "https":
+        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # unused, and loading CAs is slow
+    names = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+    name = next(filter(os.environ.get, names), names[0])
+    try:
+        return _trusting(os.environ.get(name) or None, os.environ.get("SSL_CERT_DIR") or None)
+    except OSError as error:
+        raise UsageError(f"The CA bundle named by {name} cannot be read: {error}.") from error
+
+
+@cache
+def _trusting(bundle: str | None, folder: str | None) -> ssl.SSLContext:
+    if bundle or folder:
+        return ssl.create_default_context(cafile=bundle, capath=folder)
+    return httpx.create_ssl_context()
+
+
+def explain(error: Exception) -> tuple[Failure, str, str]:
+    """The failure, its cause and the advice for an error that came before any reply."""
+    for cause in _causes(error):
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            return (
+                Failure.UNREACHABLE,
+                f"the TLS certificate was rejected ({cause.verify_message.rstrip('.')})",
+                "For a private CA, set SSL_CERT_FILE to its certificate.",
+            )
+        if isinstance(cause, ssl.SSLError) and isinstance(error, httpx.ConnectError):
+            return Failure.UNREACHABLE, "the TLS handshake failed", "Try http:// for this port."
+        if isinstance(cause, socket.gaierror):
+            return Failure.UNREACHABLE, "the host name does not resolve", "Check its spelling."
+        if isinstance(cause, ConnectionRefusedError):
+            return (
+                Failure.UNREACHABLE,
+                "the connection was refused",
+                "Check that the server is running and listens on that port.",
+            )
+    if isinstance(error, httpx.ProxyError):
+        return Failure.UNREACHABLE, "the proxy refused", "Check HTTPS_PROXY and NO_PROXY."
+    if isinstance(error, httpx.ConnectError):
+        return Failure.UNREACHABLE, "no connection could be made", "Check the host and port."
+    return (
+        Failure.CLOSED,
+        "the connection ended without an HTTP reply",
+        "Check the server's log, and whether the port expects http or https.",
+    )
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    seen = set()  # an exception that is raised again can become its own cause
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        if isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        else:
+            error = error.__cause__ or error.__context__
