@@ -1,13 +1,22 @@
 """A small MCP server on a real socket, which a test bends by overriding a method."""
 
 import json
+import queue
 import threading
+import uuid
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
 def error(code, message="refused"):
     return {"error": {"code": code, "message": message}}
+
+
+def event(message, **fields):
+    """One server-sent event. A message of None gives empty data."""
+    lines = [f"{name}: {value}" for name, value in fields.items()]
+    lines.append(f"data: {'' if message is None else json.dumps(message)}")
+    return "\n".join([*lines, "\n"]).encode()
 
 
 class Scripted:
@@ -19,11 +28,15 @@ class Scripted:
     revision = "2025-06-18"
     capabilities = {"tools": {}}  # noqa: RUF012
     tools = ({"name": "echo", "inputSchema": {"type": "object"}},)
+    tls = None  # an ssl.SSLContext, to serve https
 
     def __init__(self, **attributes):
         vars(self).update(attributes)
         self.received = []
         self.stopping = threading.Event()
+
+    def methods(self):
+        return [message.get("method") for message in self.received if isinstance(message, dict)]
 
     def answer(self, method, params):
         """The result or error member of the response to a request."""
@@ -64,8 +77,10 @@ class Scripted:
     def __enter__(self):
         self.httpd = _Server(("127.0.0.1", 0), _Handler)
         self.httpd.script = self
-        self.origin = f"http://127.0.0.1:{self.httpd.server_port}"
-        self.url = f"{self.origin}/mcp"
+        if self.tls:
+            self.httpd.socket = self.tls.wrap_socket(self.httpd.socket, server_side=True)
+        self.origin = f"http{'s' * bool(self.tls)}://127.0.0.1:{self.httpd.server_port}"
+        self.url = self.target = f"{self.origin}/mcp"
         threading.Thread(target=self.httpd.serve_forever, args=(0.01,), daemon=True).start()
         return self
 
@@ -73,6 +88,86 @@ class Scripted:
         self.stopping.set()
         self.httpd.shutdown()
         self.httpd.server_close()
+
+
+class AnyVersion(Scripted):
+    """Agrees to every version in `versions`, or to any at all when that is None."""
+
+    versions = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
+
+    def answer(self, method, params):
+        outcome = super().answer(method, params)
+        if method == "initialize":
+            asked = params.get("protocolVersion")
+            agreed = self.versions is None or asked in self.versions
+            outcome["result"]["protocolVersion"] = asked if agreed else self.versions[-1]
+        return outcome
+
+    def post(self, http, message):
+        if self.versions is None or http.headers.get("MCP-Protocol-Version") in self.versions:
+            del http.headers["MCP-Protocol-Version"]
+        return super().post(http, message)
+
+
+class WithSessions(Scripted):
+    """Gives each `initialize` a session. `live` holds those that have not ended."""
+
+    def __init__(self, **attributes):
+        self.live, self.issued = set(), []
+        super().__init__(**attributes)
+
+    def handle(self, http):
+        session = http.headers.get("Mcp-Session-Id")
+        if session is not None and session not in self.live:
+            return http.reply(404)
+        in_its_version = http.headers.get("MCP-Protocol-Version", self.revision) == self.revision
+        if http.command == "DELETE" and session and in_its_version:
+            self.live.discard(session)
+            return http.reply(200)
+        return super().handle(http)
+
+    def new_session(self):
+        self.issued.append(session := uuid.uuid4().hex)
+        self.live.add(session)
+        return {"Mcp-Session-Id": session}
+
+    def respond(self, http, request, response):
+        http.reply(200, response, self.new_session() if request["method"] == "initialize" else {})
+
+
+class OldSse(Scripted):
+    """HTTP+SSE, with its stream at `url`."""
+
+    revision = "2024-11-05"
+    endpoint = "/messages?stream={}"
+
+    def __init__(self, **attributes):
+        self.streams = {}
+        super().__init__(**attributes)
+
+    def handle(self, http):
+        if "Origin" in http.headers:
+            return http.reply(403)
+        if http.command == "GET":
+            return http.stream(self.events())
+        if not http.path.startswith("/messages"):
+            return self.post_to_stream(http)
+        return self.post(http, http.message)
+
+    def post_to_stream(self, http):
+        http.reply(405)
+
+    def events(self):
+        name, waiting = uuid.uuid4().hex, queue.SimpleQueue()
+        self.streams[name] = waiting
+        yield f"event: endpoint\ndata: {self.endpoint.format(name)}\n\n".encode()
+        while not self.stopping.is_set():
+            with suppress(queue.Empty):
+                yield event(waiting.get(timeout=0.2))
+
+    def respond(self, http, request, response):
+        http.reply(202)
+        self.streams[http.path.partition("=")[2]].put(response)
 
 
 class _Server(ThreadingHTTPServer):
@@ -108,6 +203,9 @@ class _Handler(BaseHTTPRequestHandler):
         self._head(200, {"Content-Type": media_type, "Connection": "close", **(headers or {})})
         for chunk in chunks:
             self.wfile.write(chunk)
+
+    def hang_up(self):
+        self.close_connection = True
 
     def _head(self, status, headers):
         self.send_response(status)
