@@ -3,6 +3,7 @@
 from collections import Counter
 
 from mcpprobe.probes.kit.connection import Lost, Setting
+from mcpprobe.probes.kit.expect import describe
 from mcpprobe.probes.kit.finding import Untestable
 from mcpprobe.spec.revisions import REVISIONS, Era
 from mcpprobe.targets.calls import Call
@@ -23,14 +24,14 @@ class Consent:
     def __init__(self, setting: Setting, revision: str) -> None:
         self._setting, self._most = setting, most_calls(revision)
         self._made: Counter[Call] = Counter()
-        self._unanswered: dict[str, Exchange] = {}
+        self._unanswered: dict[str, Exchange] = {}  # by tool
 
     def admit(self, request: Request) -> None:
         if not request.runs_tool or self._setting.fixture:
             return
         tool, arguments = dig(request.params, "name"), dig(request.params, "arguments")
         if earlier := self._unanswered.get(tool):
-            cause = f"an earlier call of this tool failed, so it was not repeated: {earlier.cause}"
+            cause = f"a call is never repeated, and an earlier one got {describe(earlier)}"
             raise Lost(earlier.failure or "refused", cause, earlier)
         named = [call for call in self._setting.calls if call.tool == tool]
         exact = [call for call in named if same(call.arguments, arguments)]
@@ -44,5 +45,5 @@ class Consent:
 
     def note(self, exchange: Exchange) -> None:
         """A call that went unanswered may still be running, or may have done its work."""
-        if exchange.request.runs_tool and exchange.failure:
+        if exchange.request.runs_tool and (exchange.failure or exchange.busy):
             self._unanswered[dig(exchange.request.params, "name")] = exchange

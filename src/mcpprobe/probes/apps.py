@@ -7,8 +7,8 @@ from typing import Any
 from mcpprobe.probes.calls import (
     APP_MIME_TYPE,
     CALLS,
-    CAPABLE_CLIENT,
     Called,
+    capable,
     capable_calls,
     plain_calls,
 )
@@ -49,7 +49,7 @@ class Apps:
 async def apps_listed(server: Connection) -> Apps:
     """A server may show its interfaces only to a client that declares the extension."""
     await server.once(listed_tools)  # only where there are tools at all
-    client = server.declaring(CAPABLE_CLIENT)
+    client = capable(server)
     try:
         listing = await walk(client, "tools/list")
     except Lost as lost:
@@ -136,7 +136,7 @@ async def content_mime_type(server: Connection) -> Finding:
 async def listed_mime_type(server: Connection) -> Finding:
     """A user interface is listed with the MIME type text/html;profile=mcp-app."""
     named = [dig(tool, "_meta", "ui", "resourceUri") for tool, _ in (await _apps(server)).tools]
-    listing = await walk(server.declaring(CAPABLE_CLIENT), "resources/list")
+    listing = await walk(capable(server), "resources/list")
     checks = [
         check(page, _has_app_type(entry), "it has another type", entry["uri"])
         for entry, page in listing.objects()

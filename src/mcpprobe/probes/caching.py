@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from mcpprobe.probes.calls import CALLS, CAPABLE_CLIENT, needs_input
+from mcpprobe.probes.calls import CALLS, capable, needs_input
 from mcpprobe.probes.content import SURVEY
 from mcpprobe.probes.fixture import require_fixture
 from mcpprobe.probes.kit.connection import Connection, Stage, step
@@ -79,9 +79,7 @@ async def scope_same_across_pages(server: Connection) -> Finding:
 @step(Stage.CAPABLE)
 async def read_that_asks(server: Connection) -> None:
     require_fixture(server)
-    await server.declaring(CAPABLE_CLIENT).request(
-        "resources/read", {"uri": "fixture://notes/diary"}
-    )
+    await capable(server).request("resources/read", {"uri": "fixture://notes/diary"})
 
 
 @rule(

@@ -24,13 +24,6 @@ NEEDS_VARYING = "it alters a tool's arguments: add --vary-arguments"
 
 APP_MIME_TYPE = "text/html;profile=mcp-app"
 TASKS_CLIENT: Object = {"extensions": {names.TASKS_EXTENSION: {}}}
-# Forms but no URLs, and sampling but no tools in it, so that overstepping either shows.
-CAPABLE_CLIENT: Object = {
-    "elicitation": {},
-    "sampling": {},
-    "roots": {},
-    "extensions": {names.TASKS_EXTENSION: {}, names.APPS_EXTENSION: {"mimeTypes": [APP_MIME_TYPE]}},
-}
 
 _MOST_ROUNDS = 4
 
@@ -102,6 +95,16 @@ class Called:
     @property
     def succeeded(self) -> bool:
         return isinstance(self.result, dict) and self.result.get("isError") is not True
+
+
+def capable(server: Connection) -> Connection:
+    """As a client with every capability that the revision has.
+
+    It takes forms but no URLs, and sampling but no tools in it, so that overstepping either shows.
+    """
+    extensions = {names.TASKS_EXTENSION: {}, names.APPS_EXTENSION: {"mimeTypes": [APP_MIME_TYPE]}}
+    forms: Object = {"elicitation": {}} if server.revision >= "2025-06-18" else {}
+    return server.declaring({**forms, "sampling": {}, "roots": {}, "extensions": extensions})
 
 
 def as_text(value: Any) -> str:
@@ -220,7 +223,7 @@ async def chatty_calls(server: Connection) -> list[Called]:
 @step(Stage.CAPABLE)
 async def capable_calls(server: Connection) -> list[Called]:
     """As a client with every capability, with an integer progress token and almost no logs."""
-    return await _use_all(server.declaring(CAPABLE_CLIENT), "emergency", lambda number: number + 1)
+    return await _use_all(capable(server), "emergency", lambda number: number + 1)
 
 
 CALLS = (plain_calls, chatty_calls, capable_calls)

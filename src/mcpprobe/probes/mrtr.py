@@ -7,9 +7,9 @@ from typing import Any
 
 from mcpprobe.probes.calls import (
     CALLS,
-    CAPABLE_CLIENT,
     NEEDS_VARYING,
     Tool,
+    capable,
     capable_calls,
     needs_input,
     with_input,
@@ -156,7 +156,7 @@ async def _retried(
     if not server.setting.fixture and not server.setting.calls:
         raise Untestable("it takes a fixture, or a --call of a tool that asks for input")
     request = (await server.once(asking_tool)).request()
-    client = server.declaring(CAPABLE_CLIENT)
+    client = capable(server)
     interim = await client.send(request)
     if not needs_input(interim):
         raise Untestable("the tool did not ask for input again")

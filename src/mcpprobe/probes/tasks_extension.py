@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from mcpprobe.probes.calls import (
     CALLS,
-    CAPABLE_CLIENT,
     TASKS_CLIENT,
     Tool,
+    capable,
     capable_calls,
     send_with_input,
     task_id,
@@ -81,15 +81,13 @@ async def fixture_tasks(server: Connection) -> None:
     tools = [await fixture_tool(server, "fail", crash=crash) for crash in (False, True)]
     await server.once(first_task)
     for tool in (*tools, await fixture_tool(server, "interview")):
-        await use(server.declaring(CAPABLE_CLIENT), tool)
+        await use(capable(server), tool)
 
 
 async def _live_task(server: Connection, meta: Object | None = None) -> tuple[str, Hold | None]:
     tool, _ = await server.once(first_task)
     hold = await Hold.new(server) if server.setting.fixture else None
-    rounds = await send_with_input(
-        server.declaring(CAPABLE_CLIENT), (hold.tool if hold else tool).request(meta)
-    )
+    rounds = await send_with_input(capable(server), (hold.tool if hold else tool).request(meta))
     if (task := task_id(rounds[-1])) is None:
         raise Untestable("the tool did not start a task again")
     return task, hold

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from mcpprobe.probes.calls import CAPABLE_CLIENT, Tool, allowed_tools, for_each, plain_calls
+from mcpprobe.probes.calls import Tool, allowed_tools, capable, for_each, plain_calls
 from mcpprobe.probes.content import made_up
 from mcpprobe.probes.fixture import Hold, fixture_tool
 from mcpprobe.probes.kit import expect
@@ -86,7 +86,7 @@ async def _collect(client: Connection, task: str) -> None:
 @step(Stage.CAPABLE)
 async def tasks_run(server: Connection) -> list[str]:
     """Each tool twice: polled first, and with its result asked for at once."""
-    client = server.declaring(CAPABLE_CLIENT)
+    client = capable(server)
     tools = await _task_tools(server)
     if server.setting.fixture:
         tools.append(await fixture_tool(server, "fail"))
@@ -328,7 +328,7 @@ async def list_invalid_cursor(server: Connection) -> Finding:
 async def _own_task(server: Connection, capability: str) -> tuple[Connection, str]:
     if not declares(server.capabilities, capability):
         raise Untestable(f"the server does not declare the {capability} capability")
-    return server.declaring(CAPABLE_CLIENT), (await server.once(tasks_run))[0]
+    return capable(server), (await server.once(tasks_run))[0]
 
 
 @probe(

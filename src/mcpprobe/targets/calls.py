@@ -1,6 +1,7 @@
 """The user's consent to run a tool."""
 
 import json
+import math
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -27,18 +28,27 @@ def parse_object(text: str, flag: str) -> Object:
     def refuse(constant: str) -> NoReturn:
         raise UsageError(f"{flag} has {constant}, which is not JSON.")
 
+    def number(digits: str) -> float:
+        if math.isinf(value := float(digits)):
+            raise UsageError(f"{flag} has a number that is too large.")
+        return value
+
     def members(pairs: list[tuple[str, Any]]) -> Object:
         if len(dict(pairs)) < len(pairs):
             raise UsageError(f"{flag} gives the same member twice.")
         return dict(pairs)
 
     try:
-        value = json.loads(text, parse_constant=refuse, object_pairs_hook=members)
+        value = json.loads(
+            text, parse_constant=refuse, parse_float=number, object_pairs_hook=members
+        )
     except json.JSONDecodeError as error:
         raise UsageError(
             f"{flag} is not JSON: {error.msg.lower()} at character {error.pos + 1}. "
             "Put single quotes around the whole value, and double quotes inside it."
         ) from error
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{flag} is too large or too deeply nested.") from error
     if not isinstance(value, dict):
         raise UsageError(f"{flag} takes a JSON object, not {kind_of(value)}.")
     return value
