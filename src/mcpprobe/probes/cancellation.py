@@ -11,6 +11,7 @@ from mcpprobe.probes.kit.finding import (
     Finding,
     Untestable,
     check,
+    combine,
     supported,
     verdict,
     violated,
@@ -20,7 +21,7 @@ from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.subscriptions import LISTEN, watched_changes
 from mcpprobe.spec.terms import Transport
 from mcpprobe.wire.exchange import Exchange
-from mcpprobe.wire.request import notification
+from mcpprobe.wire.request import AUTO, OMIT, notification
 from mcpprobe.wire.values import same
 
 CANCELLED = "notifications/cancelled"
@@ -36,15 +37,28 @@ async def invalid_ignored(server: Connection) -> Finding:
     """A cancellation that is malformed, or names an unknown or finished request, has no effect."""
     if server.modern and server.transport is Transport.HTTP:
         raise Untestable("on Streamable HTTP this revision cancels by closing the stream")
+    parts = {}
+    for label, named in (
+        ("unknown", "mcpprobe-never-sent"),
+        ("finished", AUTO),
+        ("malformed", OMIT),
+    ):
+        parts[label] = await _effect(server, named)
+        if parts[label].violates:
+            break  # it may cost a restart, and one is enough
+    return combine(parts)
+
+
+async def _effect(server: Connection, named: object) -> Finding:
     for _ in range(2):  # only what breaks a connection twice has shown that it did
         before = await server.send(server.harmless)
-        for params in ({"requestId": "mcpprobe-never-sent"}, {"requestId": before.ids[0]}, {}):
-            await server.send(notification(CANCELLED, params))
+        params = {} if named is OMIT else {"requestId": before.ids[0] if named is AUTO else named}
+        await server.send(notification(CANCELLED, params))
         after = await server.send(server.harmless)
         if after.connection == before.connection and after.response:
             unchanged = (after.is_result, after.code) == (before.is_result, before.code)
             return verdict(unchanged, f"the next request got {describe(after)}", after)
-    return violated("the connection did not survive them", after)
+    return violated("the connection did not survive it", after)
 
 
 async def _cancelled_call(server: Connection) -> tuple[Exchange, int, Exchange]:
