@@ -13,6 +13,7 @@ from mcpprobe import __version__
 from mcpprobe.cli import matrix, probes, run, serve, show, verify
 from mcpprobe.cli.common import DebugOption
 from mcpprobe.cli.debugging import debug_log
+from mcpprobe.cli.exam import exam
 from mcpprobe.errors import Exit, ProbeError
 
 app = typer.Typer(
@@ -28,6 +29,7 @@ app.command()(show.show)
 app.command()(verify.verify)
 app.command()(matrix.matrix)
 app.command()(serve.serve)
+app.add_typer(exam, name="exam")
 
 
 def _print_version(asked: bool) -> None:

@@ -1,0 +1,1 @@
+"""Private. Question banks, citations and checks. It reads only evidence and the catalogue."""
