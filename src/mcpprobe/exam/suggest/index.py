@@ -1,0 +1,73 @@
+"""The catalogue as documents, scored against a question by BM25 over weighted fields."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from functools import cache
+from urllib.parse import unquote
+
+from mcpprobe.exam.suggest.words import Features, features
+from mcpprobe.probes.catalogue import catalogue
+from mcpprobe.probes.kit.registry import Probe
+from mcpprobe.spec.terms import Scope
+
+_K1, _B = 1.2, 0.5
+_ID, _CLAIM, _SECTION = 1.2, 1.0, 0.4
+_PAIR = 0.35
+
+Weights = Mapping[str, float]
+
+
+def weighted(found: Features, weight: float) -> dict[str, float]:
+    return {
+        **dict.fromkeys(found.pairs, weight * _PAIR),
+        **dict.fromkeys(found.words | found.meanings | found.names, weight),
+    }
+
+
+def _document(probe: Probe) -> dict[str, float]:
+    # The first part of a page's path only groups pages: basic, server, client.
+    section = unquote(probe.section or "").replace("index", "")
+    page, _, anchor = section.partition("#")
+    fields = (
+        (probe.id, _ID),
+        (probe.claim, _CLAIM),
+        (f"{page.rpartition('/')[2]} {anchor}", _SECTION),
+    )
+    document: dict[str, float] = defaultdict(float)
+    for text, weight in fields:
+        found = features(text)
+        for feature in found.words | found.meanings | found.names | found.pairs:
+            document[feature] += weight
+    return document
+
+
+class Index:
+    def __init__(self, probes: Iterable[Probe]) -> None:
+        self.probes = {probe.id: probe for probe in probes if probe.scope is not Scope.HOST}
+        documents = {id_: _document(probe) for id_, probe in self.probes.items()}
+        lengths = {id_: sum(document.values()) for id_, document in documents.items()}
+        average = sum(lengths.values()) / len(lengths)
+        holders = Counter(feature for document in documents.values() for feature in document)
+        self._postings: dict[str, dict[str, float]] = {feature: {} for feature in holders}
+        for id_, document in documents.items():
+            damping = _K1 * (1 - _B + _B * lengths[id_] / average)
+            for feature, weight in document.items():
+                rarity = math.log((len(documents) + 1) / (holders[feature] + 0.5))
+                self._postings[feature][id_] = rarity * weight * (_K1 + 1) / (weight + damping)
+
+    def knows(self, feature: str) -> bool:
+        return feature in self._postings
+
+    def scores(self, query: Weights) -> dict[str, float]:
+        """By probe id, for the probes that share anything with the query."""
+        scores: dict[str, float] = defaultdict(float)
+        for feature in sorted(query):  # a fixed order of addition keeps ties the same in every run
+            for id_, value in self._postings.get(feature, {}).items():
+                scores[id_] += query[feature] * value
+        return dict(scores)
+
+
+@cache
+def index() -> Index:
+    return Index(catalogue().values())

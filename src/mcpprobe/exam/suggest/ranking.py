@@ -1,0 +1,64 @@
+"""Choosing the probes that bear on a question, or none."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from mcpprobe.exam.suggest.index import index
+from mcpprobe.exam.suggest.question import Reading, read
+from mcpprobe.probes.kit.registry import Probe
+
+MOST = 3
+
+_OTHER_REVISION, _IMPOSSIBLE_REVISION = 0.6, 0.8
+_ENOUGH = 9.0
+_RUNNER_UP = 0.45
+_RELATED = 3.0
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    probe: str
+    revision: str
+    score: float  # comparable only among the suggestions for one question
+
+
+def suggest(stem: str, keys: Sequence[str] = (), rationale: str = "") -> list[Suggestion]:
+    """Up to three probes, the closest first; none where nothing on the wire bears on it."""
+    reading = read(stem, keys, rationale)
+    ranked = _ranked(reading)
+    if not ranked or _confidence(reading, ranked[0].score) < _ENOUGH:
+        return []
+    return [found for found in ranked[:MOST] if found.score >= _RUNNER_UP * ranked[0].score]
+
+
+def relatedness(probe: str, text: str) -> bool:
+    """False only where the probe plainly has nothing to do with the text."""
+    if probe not in index().probes:
+        return True
+    return index().scores(read("", (), text).query).get(probe, 0) >= _RELATED * 0.45
+
+
+def _ranked(reading: Reading) -> list[Suggestion]:
+    found = []
+    for id_, score in index().scores(reading.query).items():
+        probe = index().probes[id_]
+        found.append(Suggestion(id_, _revision(probe, reading), score * _fit(probe, reading)))
+    return sorted(found, key=lambda suggestion: (-suggestion.score, suggestion.probe))
+
+
+def _fit(probe: Probe, reading: Reading) -> float:
+    if reading.named:
+        return 1 if set(reading.named) & set(probe.revisions) else _OTHER_REVISION
+    return 1 if set(reading.possible) & set(probe.revisions) else _IMPOSSIBLE_REVISION
+
+
+def _revision(probe: Probe, reading: Reading) -> str:
+    preferred = (*reading.named, *reversed(reading.possible), probe.revisions[-1])
+    return next(revision for revision in preferred if revision in probe.revisions)
+
+
+def _confidence(reading: Reading, score: float) -> float:
+    """The leading score, less for each sign that the question is about something else."""
+    words = reading.asked.words
+    known = sum(map(index().knows, words)) / max(len(words), 1)
+    return float(score * (0.3 + known) * 0.7 ** len(reading.asked.off_the_wire))

@@ -1,0 +1,169 @@
+"""How exam authors say what the catalogue says in other words. No entry names a probe."""
+
+STOP_WORDS = """
+a about according after again all also an and another any are as at be because been before being
+both but by can could did do does doing done each either else even ever every for from further
+get gets got had has have having he her here his how however i if in instead into is it its itself
+just let lets may me might more most must my no nor not now of off on once one only onto or other
+our out over own per rather same shall she should since so some still such than that the their them
+then there these they this those though through thus to too under until up upon us very was we were
+what whatever when where whether which while who whom whose why will with within would yet you your
+actually always answer-key apply best compliant conformant conforming correct correctly describes
+developer engineer following happen happens likely mcp need needs option revision say says scenario
+select simply spec specification statement team true two use used uses using want wants way
+"""
+
+# A word of the catalogue, and the words and phrases that stand for it. Inflection does not matter.
+SYNONYMS = {
+    "missing": "absent, omit, without, lack, leave out, left out, leaves off, forget, forgot, "
+    "strip, neglect, never sent, not include, not send, not supply, not provide, carries no, "
+    "has no, with no, skip",
+    "unknown": "not exist, nonexistent, non existent, no such, unrecognised, unrecognized, "
+    "not recognise, not recognize, not found, made up, never issued, bogus, misspell, misspelt, "
+    "typo, never heard, not know, not implement, unimplemented, no longer exist, never existed, "
+    "invented, fabricated, not have, not offer, never registered, never defined, server lacks, "
+    "mistype, never created",
+    "unsupported": "not support, not speak, cannot speak, not implement, server lacks, it lacks",
+    "invalid": "malformed, bad, garbage, corrupt, garbled, illegal, unacceptable, wrong type, "
+    "out of range, not valid, nonsense, fail validation, wrong format",
+    "mismatch": "differ, disagree, not match, conflict, contradict, inconsistent, "
+    "but the body, while the body, but its body, while its body, body says, body names",
+    "refuse": "reject, deny, turn away, turn down, block",
+    "ignore": "disregard, no effect, no difference, discard, silently drop",
+    "declare": "advertise, announce, opt in, undeclared",
+    "terminate": "expire, ended, end its, end the, end a, tear down, teardown, evict, log out",
+    "close": "disconnect, hang up, hangs up, drop, shut down, shutdown, sever, broken, breaks",
+    "exit": "shut down, shutdown, process end, quit, eof, end of file, sigterm",
+    "cancel": "abort, abandon, stop button, call off",
+    "resume": "resumability, resumable, reconnect, redeliver, redelivery, replay, pick up, "
+    "catch up, missed, last event id",
+    "altered": "tamper, modify, forge, edit, integrity, hmac, flip, signed, manipulate",
+    "unique": "duplicate, same name, same id, collide, collision, reuse, identical name, no two, "
+    "share a name, distinct",
+    "unguessable": "guess, predictable, sequential, entropy, random, counter, enumerate, "
+    "cryptographically, incrementing, uuid",
+    "order": "deterministic, sort, shuffle, sequence, reorder",
+    "increasing": "greater than, monotonic, decrease, backwards, go down, go up, rise, lower than",
+    "echo": "same id, same version, unchanged, repeat, correlate, mirror, copy",
+    "response": "reply, respond, answer",
+    "request": "ask",
+    "argument": "parameter, param, arg",
+    "call": "invoke, invocation",
+    "read": "fetch, retrieve",
+    "fail": "failure, throw, exception, crash, goes wrong, outage, times out, is down",
+    "execution": "inside a tool, while running, business logic, upstream api, downstream api, "
+    "runtime, handler",
+    "finished": "terminal, final, already completed, has completed, has ended, after completion, "
+    "after the response",
+    "initialize": "handshake, initialise, initialization, initialisation",
+    "negotiate": "agree, counter offer, settle on",
+    "latest": "newest, most recent, highest",
+    "version": "protocol revision, which revisions, what revisions, supported revisions",
+    "stateless": "no prior, earlier request, previous request, sticky, stickiness, any instance, "
+    "any replica, load balancer, self contained, no handshake, first request, remember, inherit",
+    "dual": "both eras, older client, legacy client, old client, backward compatibility, "
+    "backwards compatible",
+    "removed": "gone, no longer, retired, dropped from, eliminated, abolished",
+    "stream": "sse, server sent events, event stream",
+    "broadcast": "several streams, multiple streams, two streams, both streams, every stream, "
+    "all streams, open streams",
+    "origin": "dns rebinding, cross site, web page, website, browser",
+    "stdio": "subprocess, child process, stdin, stdout, stderr, pipe",
+    "stdout": "standard output, print, console log, banner, println",
+    "stderr": "standard error, debug, diagnostic",
+    "stdin": "standard input, input stream",
+    "newline": "line break, delimit, delimiter, framing, framed, pretty print, one line, "
+    "multi line, line feed",
+    "utf": "encoding, charset, character set, unicode, latin",
+    "parse": "not json, not valid json, invalid json, malformed json, truncated, unparseable, "
+    "unparsable, syntax error, broken json",
+    "batch": "array of requests, json array, one array, several requests, multiple requests",
+    "notification": "notify, fire and forget, one way, no id, without an id",
+    "pagination": "page, paging, paginate, cursor",
+    "caching": "cache, cacheable, ttl, freshness, fresh for, stale, cdn",
+    "ttl": "time to live, how long, lifetime, retention, retain",
+    "log": "logger, severity, verbosity, syslog",
+    "level": "severity, verbosity, severe",
+    "progress": "percent, percentage, how far",
+    "completion": "autocomplete, autocompletion, auto complete, typeahead, type ahead, suggestion",
+    "change": "added, adds, update, new tool",
+    "subscription": "subscribe, listen, watch",
+    "acknowledgment": "ack, acknowledge, acknowledgement, confirm",
+    "elicitation": "elicit, ask the user, asks the user, user input, input from the user, "
+    "prompt the user, from the user",
+    "decline": "user refuses, user rejects, dismiss, says no",
+    "flat": "nested, primitive type, primitive properties, primitives or",
+    "sampling": "llm completion, model completion, inference, create message",
+    "mrtr": "multi round trip, round trip, input required, request state, input requests, "
+    "input responses",
+    "retry": "resend, re send, resubmit, reissue, re issue, try again",
+    "task": "long running, background job, asynchronous, async, poll",
+    "apps": "user interface, ui, widget, iframe, interactive view, mcp app",
+    "fallback": "fall back, degrade, text only, cannot render",
+    "blob": "binary, bytes, png, pdf, jpeg",
+    "media": "image, audio, picture, screenshot",
+    "mime": "media type, content type",
+    "template": "parameterised, parameterized, placeholder",
+    "confined": "traversal, dot segments, dot dot, escape, etc passwd, outside the",
+    "folder": "directory",
+    "schema": "dialect",
+    "structured": "machine readable, typed output",
+    "conforms": "valid against, validate against, match the schema, satisfy, adhere",
+    "format": "naming, characters, syntax, allowed name, valid name, well formed",
+    "shape": "fields, members, structure, must contain",
+    "case": "lowercase, uppercase, capitalisation, capitalization, casing",
+    "base64": "non ascii, sentinel, accented",
+    "ping": "liveness, keepalive, keep alive, heartbeat, still alive, health check, responsive",
+    "buffering": "nginx, reverse proxy",
+    "trace": "opentelemetry, otel, tracing, traceparent",
+    "independent": "per connection, vary, every connection, different connections, two connections",
+    "range": "allocate, allocation, reserved, application defined, application specific",
+    "custom": "own error, application defined, application specific, vendor",
+    "extension": "vendor prefix, reverse dns",
+    "info": "identify itself, identifies itself, identity, name and version",
+    "auth": "oauth, authorization, authorisation, authenticate, bearer, access token, credential, "
+    "unauthenticated, protected",
+    "audience": "resource indicator, 8707, aud, confused deputy, issued for, minted for, "
+    "intended for, another server, different server, different resource, another resource",
+    "passthrough": "pass through, forward, relay, upstream, downstream, pass along, passes on",
+    "insufficient": "too little, under scoped, step up, not enough, lacks the scope, only grants",
+    "scope": "permission, privilege",
+    "challenge": "www authenticate",
+    "metadata": "well known, 9728, 8414",
+    "discovery": "discover, find out, locate, learn",
+    "pkce": "code challenge, s256, code verifier, proof key",
+    "registration": "register, dcr, 7591",
+    "issuer": "iss, mix up, 9207",
+    "https": "tls, plain http, unencrypted",
+    "202": "accepted with no body",
+    "400": "bad request",
+    "401": "unauthorized",
+    "403": "forbidden",
+    "405": "method not allowed",
+    "32700": "parse error",
+    "32600": "invalid request",
+    "32601": "method not found",
+    "32602": "invalid params",
+    "32020": "header mismatch",
+    "32022": "unsupported protocol version",
+}
+
+# Subjects of MCP exams that no exchange with a server can show.
+OFF_THE_WIRE = """
+governance, governs, foundation, steering, maintainer, working group, sep process, donate, licence,
+license, trademark, anthropic, openai, vendor lock, adoption, ecosystem, a2a, agent to agent,
+marketplace, registry, server json, npm, pypi, publish, sdk tier, roadmap, certification, analogy,
+usb, inspired, motivation, business, cost, pricing, budget, latency target, benefit, advantage,
+owasp, nsa, nist, gdpr, compliance, regulation, policy, posture, threat model, poisoning, injection,
+rug pull, shadowing, supply chain, typosquat, exfiltrate, malicious, sandbox, least privilege,
+egress, firewall, dlp, pii, audit, siem, incident response, secret manager, vault, rotate,
+untrusted,
+trust, consent, approval, approve, human in the loop, confirmation, dialog, ux, user experience,
+display, host, context window, system prompt, token budget, hallucinate, fine tune, embedding, rag,
+model controlled, application controlled, application driven, user controlled, who decides,
+responsible for, responsibility, architecture, aggregate, orchestrate, framework, decorator,
+library,
+language, python, typescript, ide, inspector, config file, configuration file, install, docker,
+container, kubernetes, deploy, monitor, dashboard, unit test, documentation, design, practice,
+guideline, boundary, granularity, organisation, organization, enterprise, company
+"""
