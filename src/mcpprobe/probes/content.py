@@ -46,14 +46,18 @@ async def resources_read(server: Connection) -> list[Exchange]:
 
 @step()
 async def prompts_got(server: Connection) -> list[Exchange]:
-    """The first few prompts that need no arguments."""
-    prompts = [prompt for prompt, _ in (await server.once(listed_prompts)).objects()]
-    plain = [
-        p["name"] for p in prompts if isinstance(p.get("name"), str) and not required_arguments(p)
-    ]
-    if not plain:
-        raise Untestable("the server lists no prompt that works without arguments")
-    return [await server.request("prompts/get", {"name": name}) for name in plain[:_MOST_PROMPTS]]
+    """The first few prompts that need no arguments, or else one with placeholders for them."""
+    listed = (await server.once(listed_prompts)).objects()
+    prompts = [prompt for prompt, _ in listed if isinstance(prompt.get("name"), str)]
+    plain = [prompt["name"] for prompt in prompts if not required_arguments(prompt)]
+    if plain:
+        return [await server.request("prompts/get", {"name": n}) for n in plain[:_MOST_PROMPTS]]
+    for prompt in prompts[:1]:
+        arguments = {str(argument.get("name")): "1" for argument in required_arguments(prompt)}
+        params = {"name": prompt["name"], "arguments": arguments}
+        if (reply := await server.request("prompts/get", params, provokes=True)).is_result:
+            return [reply]
+    raise Untestable("the server lists no prompt that works without real arguments")
 
 
 @step()

@@ -140,7 +140,7 @@ async def named(server: Connection) -> Named:
         except Untestable:
             continue
         for reply in replies:
-            if reply.is_result:
+            if reply.is_result and "arguments" not in as_object(reply.request.params):
                 return Named(
                     str(reply.method), member, as_object(reply.request.params)[member], True
                 )

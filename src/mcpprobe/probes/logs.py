@@ -7,7 +7,7 @@ from mcpprobe.probes.calls import CALLS, capable_calls, chatty_calls
 from mcpprobe.probes.content import SURVEY
 from mcpprobe.probes.kit import expect
 from mcpprobe.probes.kit.connection import Connection, Stage, declares, step
-from mcpprobe.probes.kit.finding import Check, Finding, Untestable, check, tally
+from mcpprobe.probes.kit.finding import Check, Finding, Untestable, check, supported, tally
 from mcpprobe.probes.kit.registry import MUST, SHOULD, probe, rule
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.meta import require_discovery
@@ -38,11 +38,11 @@ async def logs_invited(server: Connection) -> None:
     of="log message",
     after=[logs_invited, *CALLS],
 )
-def capability_declared(traffic: Traffic) -> Iterator[Check]:
+def capability_declared(traffic: Traffic) -> Iterator[Check] | Finding:
     """A server that sends log messages declares the logging capability."""
-    for _, exchange in traffic.notifications(_LOG):
-        declared = declares(traffic.capabilities, "logging")
-        yield check(exchange, declared, "capabilities.logging is missing")
+    if declares(traffic.capabilities, "logging"):
+        return supported("capabilities.logging is declared", next(traffic.results()))
+    return (Check(e, "capabilities.logging is missing") for _, e in traffic.notifications(_LOG))
 
 
 @rule(

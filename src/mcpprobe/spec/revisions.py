@@ -49,6 +49,7 @@ _TRACKED = (
         Era.HANDSHAKE,
         {
             "basic/index#error-responses": "basic/index#responses",
+            "client/elicitation#requested-schema": "client/elicitation#request-schema",
             "server/tools#tool-names": "server/tools#tool",
         },
     ),
