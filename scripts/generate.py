@@ -1,18 +1,51 @@
 """Writes the files under docs/ that are derived from the code. A test fails when one is stale."""
 
 import json
+from collections.abc import Iterator
+from itertools import groupby
 from pathlib import Path
 
 from mcpprobe.evidence.schemas import published
+from mcpprobe.probes.catalogue import catalogue
+from mcpprobe.report.catalogue import revision_span
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 
+_INTRODUCTION = """\
+# The catalogue
+
+The {count} probes, as `mcpprobe probes` lists them. `make generated` writes this page from the
+code. Each id links to the specification in the probe's newest revision; a record links to its own.
+
+| Needs | The probe is `NOT_TESTED` unless |
+|---|---|
+| declares X | the server declares that capability. |
+| call | you name a tool with `--call`, or the target is a fixture. |
+| fixture | the target is a fixture, or the traffic shows it, as after a `--call`. |
+
+[Verdicts](verdicts.md) says how replies are judged, and what is not covered."""
+
 
 def generated() -> dict[Path, str]:
-    return {
+    schemas = {
         DOCS / "schemas" / f"{name}.schema.json": json.dumps(schema, indent=2) + "\n"
         for name, schema in published().items()
     }
+    return {**schemas, DOCS / "catalogue.md": "\n".join(catalogue_page()) + "\n"}
+
+
+def catalogue_page() -> Iterator[str]:
+    yield _INTRODUCTION.format(count=len(catalogue()))
+    families = sorted(catalogue().values(), key=lambda probe: probe.id.partition(".")[0])
+    for family, probes in groupby(families, lambda probe: probe.id.partition(".")[0]):
+        yield f"\n## {family}\n"
+        yield "| Probe | Level | Revisions | Transports | Needs | Claim |"
+        yield "|---|---|---|---|---|---|"
+        for probe in probes:
+            name = f"[`{probe.id}`]({probe.spec_url()})" if probe.section else f"`{probe.id}`"
+            needs = "" if probe.needs == "none" else probe.needs.replace("capability:", "declares ")
+            where = [revision_span(probe), ", ".join(probe.transports)]
+            yield f"| {' | '.join([name, probe.level, *where, needs, probe.claim])} |"
 
 
 if __name__ == "__main__":
