@@ -30,13 +30,14 @@ class Log:
 
     def attach(self, exchange: Exchange, frame: Frame) -> bool:
         """Add a frame to an exchange. False, with the exchange failed, once a limit is reached."""
-        self._bytes += frame.weight
         limit = frame.limit
         if len(exchange.frames) >= limits.FRAMES_PER_EXCHANGE:
             limit = limits.TOO_MANY_FRAMES
-        elif self._bytes > limits.REVISION_BYTES:
+        elif self._bytes + frame.weight > limits.REVISION_BYTES:
             limit = limits.TOO_MUCH_TRAFFIC
+            frame.messages.clear()  # they point back at it, which would delay freeing it
         else:
+            self._bytes += frame.weight
             exchange.frames.append(frame)
         if limit:
             exchange.fail(Failure.LIMIT, f"the reply passed {limit}")

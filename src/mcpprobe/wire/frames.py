@@ -37,9 +37,9 @@ class Frame:
 
     @property
     def weight(self) -> int:
-        """Its bytes, and an allowance for what parsing adds to them in memory."""
+        """About how many bytes of memory it takes, raw and parsed."""
         fields = len(self.event or "") + len(self.event_id or "")
-        return len(self.raw) + fields + 48 * self.values + 256
+        return 2 * len(self.raw) + fields + 64 * self.values + 256
 
 
 @dataclass(eq=False, slots=True)
