@@ -10,7 +10,7 @@ import pytest
 from mcpprobe.errors import UsageError
 
 from support.running import probe
-from support.scripted import Scripted, WithSessions
+from support.scripted import Modern, Scripted, WithSessions
 from support.scripted_stdio import OnStdio, note
 
 REVISION = "2025-06-18"
@@ -39,6 +39,14 @@ def test_one_process_runs_at_a_time():
         assert len(server.noted("pid")) > 2
         assert set(server.noted("alongside")) == {0}
         assert server.survivors() == []
+
+
+def test_two_processes_run_only_to_compare_connections():
+    with OnStdio(Modern) as server:
+        run = probe(server.target, "2026-07-28")
+        assert sorted(server.noted("alongside"))[-2:] == [0, 1]
+        assert server.survivors() == []
+    assert "lost" not in run["stateless.no-prior-context"].facts
 
 
 def test_every_session_is_ended():

@@ -156,6 +156,17 @@ def test_a_server_that_ignores_ping_and_notifications_still_gets_verdicts(transp
     assert (run[LIST].status, run.violations()) == ("SUPPORTED", set())
 
 
+def test_a_process_that_leaves_out_ids_is_blamed_for_that_alone():
+    class Anonymous(Scripted):
+        def respond(self, http, request, response):
+            http.reply(200, {key: value for key, value in response.items() if key != "id"})
+
+    only = ["jsonrpc.response-id-echo", "jsonrpc.unreadable-id-null", LIST]
+    with OnStdio(Anonymous) as server:
+        run = probe(server.target, REVISION, only=only)
+    assert (run.violations(), run[LIST].status) == ({"jsonrpc.response-id-echo"}, "SUPPORTED")
+
+
 class Polling(Scripted):
     """Closes the stream of `tools/list`, and has the response ready for resumption `ready`."""
 

@@ -4,30 +4,10 @@ import pytest
 
 from support.misbehaving import serving
 from support.running import cli, probe
-from support.scripted import AnyVersion, Scripted, error
+from support.scripted import AnyVersion, Modern, Scripted, error
 from support.scripted_stdio import OnStdio
 
 DATE, MODERN = "2025-12-11", "2026-07-28"
-
-
-class Modern(Scripted):
-    versions = ("2026-07-28",)
-
-    def post(self, http, message):
-        del http.headers["MCP-Protocol-Version"]
-        return super().post(http, message)
-
-    def answer(self, method, params):
-        asked = params.get("_meta", {}).get("io.modelcontextprotocol/protocolVersion")
-        if asked is None or (self.versions and asked not in self.versions):
-            return error(-32022)
-        if method == "server/discover":
-            listed = {"supportedVersions": self.versions or [asked]}
-            outcome = {"result": {**listed, "capabilities": self.capabilities}}
-        else:
-            outcome = super().answer(method, params)
-        outcome.get("result", {}).update(resultType="complete")
-        return outcome
 
 
 @pytest.mark.parametrize(

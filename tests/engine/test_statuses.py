@@ -125,8 +125,8 @@ def test_start_up_is_neither_slow_nor_a_timeout():
 def test_the_deadline(tmp_path):
     revisions = (REVISION, "2026-07-28")
     with Stalling(reached=threading.Event()) as server:
-        run = probe(server.url, *revisions, root=tmp_path, deadline=1)
-        alone = probe(server.url, REVISION, only=[LIST], deadline=0.5)
+        run = probe(server.url, *revisions, root=tmp_path, deadline=1.5)
+        alone = probe(server.url, REVISION, only=[LIST], deadline=1)
     assert_one_record_each([(r.revision, r.probe) for r in run.records], revisions)
     assert (run.violations(), run.exit, server.live) == (set(), 3, set())
     assert run["revision.supported", "2026-07-28"].status == "NOT_TESTED"

@@ -106,7 +106,36 @@ class AnyVersion(Scripted):
     def post(self, http, message):
         if self.versions is None or http.headers.get("MCP-Protocol-Version") in self.versions:
             del http.headers["MCP-Protocol-Version"]
+        if isinstance(message, list) and message:  # 2025-03-26 requires batches
+            asked = [member for member in message if "id" in member]
+            answers = [
+                {"jsonrpc": "2.0", "id": m["id"], **self.answer(m["method"], m.get("params", {}))}
+                for m in asked
+            ]
+            return http.reply(200, answers) if answers else http.reply(202)
         return super().post(http, message)
+
+
+class Modern(Scripted):
+    """The least of 2026-07-28. It speaks `versions`, or any at all when that is None."""
+
+    versions = ("2026-07-28",)
+
+    def post(self, http, message):
+        del http.headers["MCP-Protocol-Version"]
+        return super().post(http, message)
+
+    def answer(self, method, params):
+        asked = params.get("_meta", {}).get("io.modelcontextprotocol/protocolVersion")
+        if asked is None or (self.versions and asked not in self.versions):
+            return error(-32022)
+        if method == "server/discover":
+            listed = {"supportedVersions": self.versions or [asked]}
+            outcome = {"result": {**listed, "capabilities": self.capabilities}}
+        else:
+            outcome = super().answer(method, params)
+        outcome.get("result", {}).update(resultType="complete")
+        return outcome
 
 
 class WithSessions(Scripted):

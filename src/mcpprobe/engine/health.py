@@ -46,6 +46,8 @@ class Health:
         excused = opens or exchange.request.runs_tool or exchange.request.patience is not None
         if exchange.failure is Failure.TIMEOUT and not excused:
             self._timeouts += 1
+            if exchange.timeout < self._options.timeout and not exchange.includes_startup:
+                exchange.cause += ", a wait cut short after earlier timeouts"
 
     def note_opening(self, dialect: Dialect, opening: Exchange) -> None:
         """A server that is not there, or hangs, is not waited for again at each revision."""

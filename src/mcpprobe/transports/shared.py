@@ -85,7 +85,10 @@ class SharedChannel(Channel):
         if not message.is_response:
             tagged = self._by_id(dig(message.params, "_meta", SUBSCRIPTION_ID))
             return tagged or (waiting[-1] if waiting else self.stream)
-        if owner := self._by_id(message.id) or self._provoker():
+        # A result with no known id more likely answers a valid request than malformed input.
+        valid = any(not exchange.request.malformed for exchange in waiting)
+        provoker = None if message.is_result and valid else self._provoker()
+        if owner := self._by_id(message.id) or provoker:
             return owner
         if not waiting:
             return self._last_without_id()
@@ -104,7 +107,8 @@ class SharedChannel(Channel):
     def _follows_notification(self, request: Exchange) -> bool:
         """Whether one was sent just before it, and the server may yet be answering that."""
         earlier = self.exchanges[: self.exchanges.index(request)]
-        return bool(earlier) and not earlier[-1].ids and not earlier[-1].responses
+        echoes_ids = any(e.response and e.response.id is not None for e in earlier)
+        return echoes_ids and not earlier[-1].ids and not earlier[-1].responses
 
     def _settle_doubts(self) -> None:
         if self._timer:

@@ -17,6 +17,8 @@ next_in_order = itertools.count().__next__
 
 # Skips to just after the next mark that starts a value and lies outside any string.
 _NEXT_VALUE = re.compile(rb'(?:[^"\[{,]++|"(?:[^"\\]++|\\.)*+")*+[\[{,]', re.DOTALL)
+_WIDE_CHARACTER = re.compile(rb"[\xf0-\xf4]|\\u[dD][89abAB]")
+_LARGE_BYTES = 4 * 2**20
 
 
 @dataclass(eq=False, slots=True)
@@ -39,7 +41,9 @@ class Frame:
     def weight(self) -> int:
         """About how many bytes of memory it takes, raw and parsed."""
         fields = len(self.event or "") + len(self.event_id or "")
-        return 2 * len(self.raw) + fields + 64 * self.values + 256
+        # One emoji makes Python hold the whole text, and each copy, at four bytes a character.
+        wide = len(self.raw) > _LARGE_BYTES and _WIDE_CHARACTER.search(self.raw)
+        return (8 if wide else 2) * len(self.raw) + fields + 64 * self.values + 256
 
 
 @dataclass(eq=False, slots=True)
