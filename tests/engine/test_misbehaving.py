@@ -8,9 +8,12 @@ from mcpprobe.wire import limits
 
 from support import misbehaving as bad
 from support.running import entries, probe
+from support.scripted import Scripted
 
 REVISION, LIST = "2025-06-18", "tools.list-result"
 BOTH = ("http", "stdio")
+CONFORMS = "tools.structured-content-conforms"
+CALLING = {"calls": ["echo={}"], "only": ["tools.*", "schema.*"]}
 
 
 @pytest.fixture
@@ -40,6 +43,7 @@ def run_against(tmp_path):
             (bad.CompressionBomb, ["http"], limits.TOO_LARGE),
             (bad.FloodOfComments, ["http"], limits.TOO_LARGE),
             (bad.HugeEventIds, ["http"], limits.TOO_MUCH_TRAFFIC),
+            (bad.LargeWithEmoji, BOTH, limits.TOO_MUCH_TRAFFIC),
             (bad.FloodOfRequests, BOTH, limits.TOO_MANY_FRAMES),
             (bad.DeepNesting, BOTH, limits.TOO_DEEP),
             (bad.TinyValues, BOTH, limits.TOO_MANY_VALUES),
@@ -70,6 +74,28 @@ def test_odd_values_cost_no_other_verdict(run_against, script, transport):
     run = run_against(script, transport, REVISION)
     assert run[LIST].status == "SUPPORTED"
     assert run.output.model_dump_json()
+
+
+@pytest.mark.parametrize("transport", BOTH)
+def test_a_catastrophic_pattern_gives_no_verdict(run_against, transport):
+    run = run_against(bad.CatastrophicPattern, transport, REVISION, **CALLING)
+    assert (run[CONFORMS].status, run[CONFORMS].violation) == ("UNKNOWN", None)
+
+
+@pytest.mark.parametrize("transport", BOTH)
+def test_a_remote_reference_is_never_fetched(run_against, transport):
+    class Watching(Scripted):
+        def handle(self, http):
+            self.received.append(http.path)
+            http.reply(200, {"type": "number"})
+
+    with Watching() as elsewhere:
+        attributes = {"reference": elsewhere.url}
+        run = run_against(
+            bad.RemoteReference, transport, REVISION, attributes=attributes, **CALLING
+        )
+    assert elsewhere.received == []
+    assert (run[CONFORMS].status, run[CONFORMS].violation) == ("UNKNOWN", None)
 
 
 def test_a_flood_on_stderr(run_against):

@@ -73,6 +73,13 @@ class TinyValues(_BadList):
         return b"[" + b"{}," * 5_000_000 + b"{}]"
 
 
+class MostValues(_BadList):
+    """As heavy as a message can be and still be read."""
+
+    def value(self):
+        return b"[" + b'{"a":{"b":{"c":"dd"}}},' * 124_000 + b"{}]"
+
+
 class LongNumber(_BadList):
     def value(self):
         return b"9" * 1_000_000
@@ -86,6 +93,11 @@ class NotANumber(_BadList):
 class LargestMessage(_BadList):
     def value(self):
         return b'"%s"' % (b"a" * (16 * MIB - 200))
+
+
+class LargeWithEmoji(_BadList):
+    def value(self):
+        return b'"%s%s"' % ("😀".encode(), b"a" * (16 * MIB - 200))
 
 
 class CompressionBomb(_BadList):
@@ -121,7 +133,7 @@ class LoneSurrogate(AnyVersion):
         return outcome
 
 
-class _Structured(AnyVersion):
+class Structured(AnyVersion):
     """Its tool `echo` returns a value that its output schema has to be applied to."""
 
     def answer(self, method, params):
@@ -136,12 +148,16 @@ class _Structured(AnyVersion):
         return super().answer(method, params)
 
 
-class CatastrophicPattern(_Structured):
+class CatastrophicPattern(Structured):
     schema = {"type": "string", "pattern": r"^(a+)+\1$"}  # noqa: RUF012
 
 
-class RemoteReference(_Structured):
-    """Give it `schema`, with a `$ref` to a server that the caller started."""
+class RemoteReference(Structured):
+    reference: str  # the URL of another server that the caller started
+
+    @property
+    def schema(self):
+        return {"$ref": self.reference}
 
 
 class FloodOnStderr(AnyVersion):
