@@ -1,0 +1,183 @@
+"""Changing one rationale, or one passage of prose, and nothing else."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from mcpprobe.errors import UsageError
+from mcpprobe.exam.banks.files import encoded
+from mcpprobe.exam.banks.model import Bank, Question, Slot, Style, one_line
+from mcpprobe.exam.banks.reading import parse
+from mcpprobe.exam.banks.source import Source
+from mcpprobe.exam.banks.spelling import spelled, visible_spans
+from mcpprobe.exam.banks.wrapping import prose_width, wrap_width, wrapped
+
+_QUOTED = {Style.YAML_PLAIN: Style.YAML_DOUBLE, Style.CELL_BARE: Style.CELL_QUOTED}
+_FOLDING = (Style.YAML_DOUBLE, Style.YAML_SINGLE, Style.YAML_PLAIN, Style.YAML_BLOCK)
+_MARGIN = re.compile(r"[ \t]*(?:>[ \t]*)*")
+_BULLET = re.compile(r"(?:[-*+•]|\d+[.)])[ \t]+")
+_BLANK_LINE = re.compile(r"\n[ \t\r]*\n|\r[ \t]*\r")
+
+
+def edit_rationale(bank: Bank, question_id: str, new: str, replacing: str | None = None) -> Bank:
+    """Appends the sentence `new` to a rationale, or puts it in place of `replacing`."""
+    question, new = bank.question(question_id), one_line(new)
+    where = f"{bank.path}, line {question.line}: the rationale of question {question.id}"
+    if question.slot is None:
+        raise UsageError(f"{where} is not a string of its own. Write it out as one.")
+    old = question.rationale
+    if replacing is None:
+        first = last = len(old)
+        expected = one_line(f"{old} {new}")
+    else:
+        replacing = one_line(replacing)
+        if not replacing or (first := old.find(replacing)) < 0:
+            raise UsageError(f"{where} does not hold {replacing!r}.")
+        last = first + len(replacing)
+        expected = one_line(old[:first] + new + old[last:])
+    if expected == old:
+        return bank
+    wanted = [replace(q, rationale=expected) if q is question else q for q in bank.questions]
+    for text in _attempts(bank, question, question.slot, first, last, new):
+        if (edited := _reread(bank, text)) and _content(edited.questions) == _content(wanted):
+            encoded(edited)
+            return edited
+    raise UsageError(
+        f"{where} cannot be edited without changing how the bank reads, so nothing was changed. "
+        f"Add this by hand: {new}"
+    )
+
+
+def replace_text(bank: Bank, old: str, new: str) -> Bank:
+    """Replaces the first `old` outside every question, however it is wrapped."""
+    source, new = Source(bank.path, bank.text), one_line(new)
+    styles = {"json": [Style.JSON], "yaml": [Style.PROSE, Style.YAML_DOUBLE, Style.YAML_SINGLE]}
+    slots = [q.slot for q in bank.questions if q.slot]
+    for style in styles.get(bank.format, [Style.PROSE]) if old.strip() else []:
+        words = spelled(style, one_line(old), ascii_only=False).split()
+        pattern = r"(?:\s*[\r\n][\s>#]*|\s+)".join(map(re.escape, words))
+        for match in re.finditer(pattern, bank.text):
+            start, end = match.span()
+            if any(slot.start <= start < slot.end for slot in slots):
+                continue
+            written = spelled(style, new, ascii_only=False)
+            if bank.format == "markdown":
+                written = _fitted_to_prose(source, start, end, written)
+            edited = _reread(bank, bank.text[:start] + written + bank.text[end:])
+            if edited and _content(edited.questions) == _content(bank.questions):
+                encoded(edited)
+                return edited
+    raise UsageError(
+        f"{bank.path} does not hold {one_line(old)!r} where it can be replaced without changing "
+        f"a question. Put this in its place by hand: {new}"
+    )
+
+
+def _reread(bank: Bank, text: str) -> Bank | None:
+    try:
+        edited = parse(bank.path, text, bank.stored)
+    except UsageError:
+        return None
+    return edited if edited.format == bank.format else None
+
+
+def _content(questions: list[Question] | tuple[Question, ...]) -> list[object]:
+    return [(q.id, q.stem, q.options, q.keys, q.rationale) for q in questions]
+
+
+def _attempts(
+    bank: Bank, question: Question, slot: Slot, first: int, last: int, new: str
+) -> Iterator[str]:
+    """The edited text, gentlest first: an unquoted string gets quotes only if it needs them."""
+    source, text, old = Source(bank.path, bank.text), bank.text, question.rationale
+    spans = _spans(source, slot) if old else []
+    if len(spans) != len(old.replace(" ", "")):
+        return
+    before, through = (len(old[:index].replace(" ", "")) for index in (first, last))
+    if not spans:
+        start, end = slot.start, slot.end
+    elif first == last:
+        start = end = spans[-1][1]
+        new = f" {new}"
+    else:
+        start, end = spans[before][0], spans[through - 1][1]
+        if not new and before:  # a removal takes the space before it too
+            start = spans[before - 1][1] if old[last : last + 1] in ("", " ") else start
+    # A file that escapes what is not ASCII, or cannot hold it, gets escapes.
+    ascii_only = not bank.stored.encoding.startswith("utf") or (text.isascii() and "\\u" in text)
+    written = spelled(slot.style, new, ascii_only)
+    if not (slot.style is Style.CELL_BARE and re.search(r'[,;"|]', new)):
+        for body in dict.fromkeys([_fitted(source, slot, start, end, written), written]):
+            edits = [(at, at, insertion) for at, insertion in slot.elsewhere]
+            yield _applied(text, [*edits, (start, end, slot.before + body + slot.after)])
+    if quoted := _QUOTED.get(slot.style):
+        head, tail = (
+            re.sub(r"[^\r\n\t]+", lambda part: spelled(quoted, part[0], False), kept)
+            for kept in (text[slot.start : start], text[end : slot.end])
+        )
+        body = _fitted(source, slot, start, end, spelled(quoted, new, ascii_only))
+        yield _applied(text, [(slot.start, slot.end, f'"{head}{body}{tail}"')])
+
+
+def _spans(source: Source, slot: Slot) -> list[tuple[int, int]]:
+    spans = visible_spans(slot.style, source.text, slot.start, slot.end)
+    line = source.text[source.line_start(slot.start) : slot.start]
+    if slot.style is Style.PROSE and line.lstrip().startswith(">"):
+        margins = (source.text[source.line_start(start) : end].strip() for start, end in spans)
+        return [span for span, margin in zip(spans, margins, strict=True) if margin != ">"]
+    return spans
+
+
+def _applied(text: str, edits: list[tuple[int, int, str]]) -> str:
+    parts, at = [], 0
+    for start, end, replacement in sorted(edits, key=lambda edit: edit[0]):
+        parts += [text[at:start], replacement]
+        at = end
+    return "".join([*parts, text[at:]])
+
+
+def _fitted(source: Source, slot: Slot, start: int, end: int, words: str) -> str:
+    if slot.style is Style.PROSE:
+        return _fitted_to_prose(source, start, end, words, slot.before)
+    if slot.style not in _FOLDING or source.line(slot.start) == source.line(slot.end):
+        return words
+    lines = source.text[source.line_start(slot.start) : slot.end]
+    width = wrap_width(lines) or prose_width(source.text)
+    last_line = source.text[source.line_start(slot.end) : slot.end]
+    margin = last_line[: len(last_line) - len(last_line.lstrip())]
+    return _wrapped_at(source, start, end, words, width, margin)
+
+
+def _fitted_to_prose(source: Source, start: int, end: int, words: str, label: str = "") -> str:
+    text = source.text
+    if label.strip():  # a new paragraph
+        label = label.lstrip("\r\n")
+        width = prose_width(text)
+        line_break = source.newline(start) + _margin_under(label)
+        return wrapped(words, len(label), width, line_break) if width else words
+    line = text[source.line_start(start) : source.line_end(start)]
+    if line.lstrip().startswith(("|", "#")):
+        return words
+    top = max((m.end() for m in _BLANK_LINE.finditer(text, max(0, start - 5000), start)), default=0)
+    bottom = _BLANK_LINE.search(text, end)
+    paragraph = text[top : bottom.start() if bottom else len(text)].rstrip()
+    page = prose_width(text)
+    own = (
+        wrap_width(paragraph) if page or prose_width(paragraph) or end > start + len(line) else None
+    )
+    return _wrapped_at(source, start, end, words, max(own or 0, page or 0), _margin_under(line))
+
+
+def _margin_under(line: str) -> str:
+    margin = match[0] if (match := _MARGIN.match(line)) else ""
+    bullet = _BULLET.match(line, len(margin))
+    return margin + " " * (len(bullet[0]) if bullet else 0)
+
+
+def _wrapped_at(
+    source: Source, start: int, end: int, words: str, width: int | None, margin: str
+) -> str:
+    if not width:
+        return words
+    column, trailing = start - source.line_start(start), source.line_end(end) - end
+    return wrapped(words, column, width, source.newline(start) + margin, trailing)

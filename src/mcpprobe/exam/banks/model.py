@@ -1,0 +1,100 @@
+"""A bank, its questions, and where each rationale lies in the text."""
+
+import re
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from enum import Enum, auto
+from pathlib import Path
+
+from mcpprobe.errors import UsageError
+
+_LABEL = re.compile(r"\[([A-Z]{2,16})\](?!\()")
+
+
+class Style(Enum):
+    """How a string is spelled in its file."""
+
+    JSON = auto()
+    YAML_DOUBLE = auto()
+    YAML_SINGLE = auto()
+    YAML_PLAIN = auto()
+    YAML_BLOCK = auto()
+    CELL_QUOTED = auto()
+    CELL_BARE = auto()
+    PROSE = auto()
+
+
+@dataclass(frozen=True)
+class Slot:
+    """A rationale's characters, inside any quotes.
+
+    Where there is none yet, `before` and `after` go around the new one in place of this span,
+    and `elsewhere` lists the insertions that make room for it.
+    """
+
+    style: Style
+    start: int
+    end: int
+    before: str = ""
+    after: str = ""
+    elsewhere: tuple[tuple[int, str], ...] = ()
+
+
+@dataclass(frozen=True)
+class Question:
+    id: str
+    line: int
+    end_line: int
+    stem: str
+    options: tuple[str, ...]
+    keys: tuple[int, ...]
+    rationale: str
+    labels: tuple[str, ...] = ()
+    slot: Slot | None = field(default=None, compare=False, repr=False)
+
+
+@dataclass(frozen=True)
+class Stored:
+    """The file as it was read."""
+
+    encoding: str = "utf-8"
+    bom: bytes = b""
+    digest: str = ""
+
+
+@dataclass(frozen=True)
+class Bank:
+    path: Path
+    format: str
+    text: str = field(repr=False)
+    questions: tuple[Question, ...]
+    stored: Stored = field(default=Stored(), compare=False, repr=False)
+
+    def question(self, id: str) -> Question:
+        found = [q for q in self.questions if q.id == id] or [
+            q for q in self.questions if q.id.casefold() == id.casefold()
+        ]
+        if len(found) == 1:
+            return found[0]
+        if found:
+            lines = ", ".join(str(q.line) for q in found)
+            raise UsageError(
+                f"{self.path}: the id {id!r} is ambiguous: the questions at lines {lines} have it. "
+                "Give each its own id."
+            )
+        ids = [q.id for q in self.questions]
+        if close := get_close_matches(id, ids, n=3, cutoff=0.5):
+            advice = f"Did you mean {' or '.join(map(repr, close))}?"
+        elif ids:
+            advice = f"Its ids run from {ids[0]!r} to {ids[-1]!r}."
+        else:
+            advice = "It has no questions."
+        raise UsageError(f"{self.path} has no question {id!r}. {advice}")
+
+
+def one_line(text: str) -> str:
+    return " ".join(text.split())
+
+
+def labels_in(*texts: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(label for text in texts for label in _LABEL.findall(text)))

@@ -1,0 +1,37 @@
+"""A bank's text, with line numbers for its messages."""
+
+import re
+from bisect import bisect_right
+from functools import cached_property
+from pathlib import Path
+
+from mcpprobe.errors import UsageError
+
+LINE_END = re.compile(r"\r\n|\n|\r")
+
+
+class Source:
+    def __init__(self, path: Path, text: str) -> None:
+        self.path, self.text = path, text
+
+    @cached_property
+    def starts(self) -> list[int]:
+        return [0, *(match.end() for match in LINE_END.finditer(self.text))]
+
+    def line(self, offset: int) -> int:
+        return bisect_right(self.starts, offset)
+
+    def line_start(self, offset: int) -> int:
+        return self.starts[self.line(offset) - 1]
+
+    def line_end(self, offset: int) -> int:
+        match = LINE_END.search(self.text, offset)
+        return match.start() if match else len(self.text)
+
+    def newline(self, offset: int) -> str:
+        """The line end in use at this place."""
+        match = LINE_END.search(self.text, offset) or LINE_END.search(self.text)
+        return match[0] if match else "\n"
+
+    def error(self, offset: int, message: str) -> UsageError:
+        return UsageError(f"{self.path}, line {self.line(offset)}: {message}")
