@@ -13,7 +13,8 @@ from mcpprobe.spec.terms import Scope
 
 _K1, _B = 1.2, 0.5
 _ID, _CLAIM, _SECTION = 1.2, 1.0, 0.4
-_PAIR = 0.35
+_PAIR, _MEANING, _CODE = 0.35, 0.9, 1.4
+_OFF_TOPIC = 0.5
 
 Weights = Mapping[str, float]
 
@@ -21,7 +22,9 @@ Weights = Mapping[str, float]
 def weighted(found: Features, weight: float) -> dict[str, float]:
     return {
         **dict.fromkeys(found.pairs, weight * _PAIR),
-        **dict.fromkeys(found.words | found.meanings | found.names, weight),
+        **dict.fromkeys(found.meanings, weight * _MEANING),
+        **dict.fromkeys(found.words | found.names, weight),
+        **dict.fromkeys(found.codes, weight * _CODE),
     }
 
 
@@ -37,15 +40,39 @@ def _document(probe: Probe) -> dict[str, float]:
     document: dict[str, float] = defaultdict(float)
     for text, weight in fields:
         found = features(text)
-        for feature in found.words | found.meanings | found.names | found.pairs:
+        for feature in found.words | found.meanings | found.names | found.pairs | found.codes:
             document[feature] += weight
     return document
+
+
+def _topic(probe: Probe) -> frozenset[str]:
+    return features(_family(probe)).words
+
+
+def _family(probe: Probe) -> str:
+    return probe.id.partition(".")[0]
+
+
+def _insistence(probes: Iterable[Probe]) -> dict[str, float]:
+    """By family, the share of its claims that name it.
+
+    Every claim about tasks says "task", and so would a question. Few about JSON-RPC say that.
+    """
+    named = defaultdict(list)
+    for probe in probes:
+        found = features(probe.claim)
+        named[_family(probe)].append(bool(_topic(probe) & (found.words | found.meanings)))
+    return {family: sum(each) / (len(each) + 1) for family, each in named.items()}
 
 
 class Index:
     def __init__(self, probes: Iterable[Probe]) -> None:
         self.probes = {probe.id: probe for probe in probes if probe.scope is not Scope.HOST}
         documents = {id_: _document(probe) for id_, probe in self.probes.items()}
+        insistence = _insistence(self.probes.values())
+        self._topics = {
+            id_: (_topic(probe), insistence[_family(probe)]) for id_, probe in self.probes.items()
+        }
         lengths = {id_: sum(document.values()) for id_, document in documents.items()}
         average = sum(lengths.values()) / len(lengths)
         holders = Counter(feature for document in documents.values() for feature in document)
@@ -65,6 +92,10 @@ class Index:
         for feature in sorted(query):  # a fixed order of addition keeps ties the same in every run
             for id_, value in self._postings.get(feature, {}).items():
                 scores[id_] += query[feature] * value
+        for id_ in scores:
+            topic, insistence = self._topics[id_]
+            if topic.isdisjoint(query):
+                scores[id_] *= 1 - _OFF_TOPIC * insistence
         return dict(scores)
 
 

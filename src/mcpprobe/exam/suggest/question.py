@@ -11,6 +11,8 @@ from mcpprobe.spec.revisions import PROTOCOL
 
 # A rationale also discusses the wrong options, so it counts for less.
 _RATIONALE = 0.45
+# What a question is after when it names something that its revision no longer has.
+_OUTDATED, _IMPLIED = "removed, retired, ignored", 0.7
 _TOKEN = re.compile(r"\\?\[mcpprobe:[^\]\s]*\]")
 _SENTENCE_END = re.compile(r"[.!?][\"')`*]*\s+(?=[A-Z])|\n\s*\n")
 _REVISION = re.compile("|".join(PROTOCOL))
@@ -43,4 +45,6 @@ def read(stem: str, keys: Sequence[str], rationale: str) -> Reading:
     possible = tuple(r for r in PROTOCOL if all(r in term.revisions for term in terms))
     # Where a stem names two, it asks what the later one does about the earlier.
     named = sorted(set(_REVISION.findall(plain_dashes(stem))), reverse=True)
+    if named and any(named[0] > term.revisions[-1] for term in terms):
+        query = weighted(features(_OUTDATED), _IMPLIED) | query
     return Reading(asked, query, tuple(named), possible or PROTOCOL)

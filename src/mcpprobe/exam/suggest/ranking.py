@@ -1,7 +1,7 @@
 """Choosing the probes that bear on a question, or none."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mcpprobe.exam.suggest.index import index
 from mcpprobe.exam.suggest.question import Reading, read
@@ -9,9 +9,9 @@ from mcpprobe.probes.kit.registry import Probe
 
 MOST = 3
 
-_OTHER_REVISION, _IMPOSSIBLE_REVISION = 0.6, 0.8
+_OTHER_REVISION, _IMPOSSIBLE_REVISION = 0.55, 0.8
 _ENOUGH = 9.0
-_RUNNER_UP = 0.45
+_RUNNER_UP, _NEAR = 0.4, 0.85
 _RELATED = 3.0
 
 
@@ -43,7 +43,19 @@ def _ranked(reading: Reading) -> list[Suggestion]:
     for id_, score in index().scores(reading.query).items():
         probe = index().probes[id_]
         found.append(Suggestion(id_, _revision(probe, reading), score * _fit(probe, reading)))
-    return sorted(found, key=lambda suggestion: (-suggestion.score, suggestion.probe))
+    found.sort(key=lambda suggestion: (-suggestion.score, suggestion.probe))
+    return _one_for_each_claim(found)
+
+
+def _one_for_each_claim(ranked: list[Suggestion]) -> list[Suggestion]:
+    """A rule whose level changed is two probes with one claim. The newer wins a near tie."""
+    chosen: dict[str, Suggestion] = {}
+    for found in ranked:
+        claim = index().probes[found.probe].claim
+        first = chosen.setdefault(claim, found)
+        if found.revision > first.revision and found.score > _NEAR * first.score:
+            chosen[claim] = replace(found, score=first.score)
+    return list(chosen.values())
 
 
 def _fit(probe: Probe, reading: Reading) -> float:
@@ -59,6 +71,10 @@ def _revision(probe: Probe, reading: Reading) -> str:
 
 def _confidence(reading: Reading, score: float) -> float:
     """The leading score, less for each sign that the question is about something else."""
-    words = reading.asked.words
-    known = sum(map(index().knows, words)) / max(len(words), 1)
-    return float(score * (0.3 + known) * 0.7 ** len(reading.asked.off_the_wire))
+    asked, knows = reading.asked, index().knows
+    known = sum(map(knows, asked.words)) / max(len(asked.words), 1)
+    exact = sum(map(knows, asked.names)) + len(asked.codes) + bool(reading.named)
+    signs = 2 * min(exact, 2) + min(len(asked.on_the_wire), 3)
+    # A synonym whose word no claim has belongs to a subject that no probe covers.
+    doubts = len(asked.off_the_wire) + sum(not knows(word) for word in asked.meanings)
+    return float((score * (0.3 + known) + 2 * signs) * 0.7**doubts)

@@ -147,7 +147,7 @@ def _pattern(term: Term) -> str:
     return (
         rf"(?<=[`\"']){name}(?=[`\"'])|\A\s*{name}\W*\Z"
         rf"|\b{name}(?= (?:request|method|handshake|call|result|response|message))"
-        rf"|\b(?:an?|the|on|sends?|calls?|sending|calling) {name}\b"
+        rf"|\b(?:an?|the|on|[Ss]ends?|[Cc]alls?|sending|calling) {name}\b"
     )
 
 

@@ -8,10 +8,40 @@ just let lets may me might more most must my no nor not now of off on once one o
 our out over own per rather same shall she should since so some still such than that the their them
 then there these they this those though through thus to too under until up upon us very was we were
 what whatever when where whether which while who whom whose why will with within would yet you your
-actually always answer-key apply best compliant conformant conforming correct correctly describes
+actually always apply best compliant conformant conforming correct correctly describes
 developer engineer following happen happens likely mcp need needs option revision say says scenario
-select simply spec specification statement team true two use used uses using want wants way
+select several simply spec specification statement team true two use used uses using want wants way
 """
+
+# Words that a stemmer would confuse with others: "initiate", "completed", "response", "sever".
+UNSTEMMED = {
+    "initialize": "initialise initializes initialized initializing initialization initialisation",
+    "completion": "completions",
+    "responsible": "responsibility responsibilities",
+    "severity": "severities severe",
+    "shadowing": "",
+    "embedding": "embeddings",
+    "hosted": "hosting",
+    "container": "containers",
+    "confirmation": "",
+}
+
+# Words that mean the same wherever they stand, so that a rare one does not look significant.
+EQUIVALENTS = {
+    "response": "reply respond answer",
+    "send": "sent emit",
+    "refuse": "reject deny refusal",
+    "declare": "advertise",
+    "argument": "arg",
+    "call": "invoke invocation",
+    "id": "identifier",
+    "field": "member property",
+    "latest": "newest",
+    "acknowledgment": "ack acknowledge acknowledgement",
+    "fail": "failure",
+    "subscription": "subscribe",
+    "discovery": "discover",
+}
 
 # A word of the catalogue, and the words and phrases that stand for it. Inflection does not matter.
 SYNONYMS = {
@@ -28,9 +58,10 @@ SYNONYMS = {
     "out of range, not valid, nonsense, fail validation, wrong format",
     "mismatch": "differ, disagree, not match, conflict, contradict, inconsistent, "
     "but the body, while the body, but its body, while its body, body says, body names",
-    "refuse": "reject, deny, turn away, turn down, block",
-    "ignore": "disregard, no effect, no difference, discard, silently drop",
-    "declare": "advertise, announce, opt in, undeclared",
+    "refuse": "turn away, turn down, block",
+    "ignore": "disregard, no effect, no difference, discard, silently drop, no attention, nothing, "
+    "no op",
+    "declare": "announce, opt in, undeclared",
     "terminate": "expire, ended, end its, end the, end a, tear down, teardown, evict, log out",
     "close": "disconnect, hang up, hangs up, drop, shut down, shutdown, sever, broken, breaks",
     "exit": "shut down, shutdown, process end, quit, eof, end of file, sigterm",
@@ -40,24 +71,40 @@ SYNONYMS = {
     "altered": "tamper, modify, forge, edit, integrity, hmac, flip, signed, manipulate",
     "unique": "duplicate, same name, same id, collide, collision, reuse, identical name, no two, "
     "share a name, distinct",
-    "unguessable": "guess, predictable, sequential, entropy, random, counter, enumerate, "
-    "cryptographically, incrementing, uuid",
+    "unguessable": "hijack, increment, guess, predictable, sequential, entropy, random, "
+    "counter, enumerate, cryptographically, uuid",
     "order": "deterministic, sort, shuffle, sequence, reorder",
     "increasing": "greater than, monotonic, decrease, backwards, go down, go up, rise, lower than",
     "echo": "same id, same version, unchanged, repeat, correlate, mirror, copy",
-    "response": "reply, respond, answer",
     "request": "ask",
-    "argument": "parameter, param, arg",
-    "call": "invoke, invocation",
+    "send": "push, initiate, write, issue",
+    "earlier": "previous, prior, preceding, last call, last request",
+    "unreadable": "no readable, cannot be read, cannot be determined, not be read, cannot read, "
+    "not be determined, cannot tell, unparseable",
+    "xor": "both result, result and error, result and an error, result or error, exactly one of, "
+    "mutually exclusive, never both",
+    "empty": "no body, no content",
+    "filter": "opt in, asked for, notification types, kinds of notification",
+    "threshold": "and above, or above, or higher, minimum level, less severe, more severe",
+    "instructions": "guidance, usage hints, how to use",
+    "optional": "not required, not mandatory, may omit, left out",
+    "required": "mandatory, compulsory, obligatory",
+    "offer": "propose, counter, suggest",
+    "durable": "stored, persist, immediately, right after, straight after, race",
+    "ascii": "printable, visible characters",
+    "status": "state",
+    "result": "return",
+    "error": "code",
+    "argument": "parameter, param",
     "read": "fetch, retrieve",
-    "fail": "failure, throw, exception, crash, goes wrong, outage, times out, is down",
+    "fail": "throw, exception, crash, goes wrong, outage, times out, is down",
     "execution": "inside a tool, while running, business logic, upstream api, downstream api, "
     "runtime, handler",
     "finished": "terminal, final, already completed, has completed, has ended, after completion, "
-    "after the response",
-    "initialize": "handshake, initialise, initialization, initialisation",
+    "after the response, already answered, already been answered, already responded, too late",
+    "initialize": "handshake",
     "negotiate": "agree, counter offer, settle on",
-    "latest": "newest, most recent, highest",
+    "latest": "most recent, highest",
     "version": "protocol revision, which revisions, what revisions, supported revisions",
     "stateless": "no prior, earlier request, previous request, sticky, stickiness, any instance, "
     "any replica, load balancer, self contained, no handshake, first request, remember, inherit",
@@ -65,9 +112,10 @@ SYNONYMS = {
     "backwards compatible",
     "removed": "gone, no longer, retired, dropped from, eliminated, abolished",
     "stream": "sse, server sent events, event stream",
-    "broadcast": "several streams, multiple streams, two streams, both streams, every stream, "
-    "all streams, open streams",
+    "broadcast": "several streams, sse connections, multiple streams, two streams, "
+    "both streams, every stream, all streams, open streams",
     "origin": "dns rebinding, cross site, web page, website, browser",
+    "local": "localhost, loopback",
     "stdio": "subprocess, child process, stdin, stdout, stderr, pipe",
     "stdout": "standard output, print, console log, banner, println",
     "stderr": "standard error, debug, diagnostic",
@@ -82,13 +130,13 @@ SYNONYMS = {
     "pagination": "page, paging, paginate, cursor",
     "caching": "cache, cacheable, ttl, freshness, fresh for, stale, cdn",
     "ttl": "time to live, how long, lifetime, retention, retain",
-    "log": "logger, severity, verbosity, syslog",
-    "level": "severity, verbosity, severe",
+    "log": "logger, severity, verbosity, syslog, warning, notifications message",
+    "level": "severity, verbosity, warning",
     "progress": "percent, percentage, how far",
     "completion": "autocomplete, autocompletion, auto complete, typeahead, type ahead, suggestion",
     "change": "added, adds, update, new tool",
-    "subscription": "subscribe, listen, watch",
-    "acknowledgment": "ack, acknowledge, acknowledgement, confirm",
+    "subscription": "listen, listener, watch",
+    "acknowledgment": "confirm",
     "elicitation": "elicit, ask the user, asks the user, user input, input from the user, "
     "prompt the user, from the user",
     "decline": "user refuses, user rejects, dismiss, says no",
@@ -103,7 +151,7 @@ SYNONYMS = {
     "blob": "binary, bytes, png, pdf, jpeg",
     "media": "image, audio, picture, screenshot",
     "mime": "media type, content type",
-    "template": "parameterised, parameterized, placeholder",
+    "template": "placeholder, 6570, uri pattern",
     "confined": "traversal, dot segments, dot dot, escape, etc passwd, outside the",
     "folder": "directory",
     "schema": "dialect",
@@ -130,7 +178,7 @@ SYNONYMS = {
     "scope": "permission, privilege",
     "challenge": "www authenticate",
     "metadata": "well known, 9728, 8414",
-    "discovery": "discover, find out, locate, learn",
+    "discovery": "find out, locate, learn",
     "pkce": "code challenge, s256, code verifier, proof key",
     "registration": "register, dcr, 7591",
     "issuer": "iss, mix up, 9207",
@@ -148,6 +196,14 @@ SYNONYMS = {
     "32022": "unsupported protocol version",
 }
 
+# Words that are at home only where messages are discussed.
+ON_THE_WIRE = """
+jsonrpc, http, header, status, error, code, request, response, notification, field, id, send,
+return, receive, stream, stdio, stdout, stderr, stdin, session, cursor, capability, handshake,
+initialize, payload, body, uri, schema, task, cancel, progress, subscription, elicitation, ping,
+batch, endpoint, method, refuse, declare, argument, base64, pagination, autocomplete
+"""
+
 # Subjects of MCP exams that no exchange with a server can show.
 OFF_THE_WIRE = """
 governance, governs, foundation, steering, maintainer, working group, sep process, donate, licence,
@@ -161,7 +217,7 @@ untrusted,
 trust, consent, approval, approve, human in the loop, confirmation, dialog, ux, user experience,
 display, host, context window, system prompt, token budget, hallucinate, fine tune, embedding, rag,
 model controlled, application controlled, application driven, user controlled, who decides,
-responsible for, responsibility, architecture, aggregate, orchestrate, framework, decorator,
+responsible, skill, agent, feature, who, architecture, aggregate, orchestrate, framework, decorator,
 library,
 language, python, typescript, ide, inspector, config file, configuration file, install, docker,
 container, kubernetes, deploy, monitor, dashboard, unit test, documentation, design, practice,

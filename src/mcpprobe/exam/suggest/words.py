@@ -9,12 +9,24 @@ from itertools import pairwise
 import snowballstemmer  # type: ignore[import-untyped]
 
 from mcpprobe.exam.suggest import vocabulary
-from mcpprobe.exam.suggest.terms import Kind, find_terms, plain_dashes
+from mcpprobe.exam.suggest.terms import TERMS, Kind, find_terms, plain_dashes
 
 _STEMMER = snowballstemmer.stemmer("english")
 _STOP_WORDS = frozenset(vocabulary.STOP_WORDS.split())
+_UNSTEMMED = {
+    form: word.upper()
+    for word, forms in vocabulary.UNSTEMMED.items()
+    for form in (word, *forms.split())
+}
+_EQUIVALENTS = {
+    _STEMMER.stemWord(other): _STEMMER.stemWord(word)
+    for word, others in vocabulary.EQUIVALENTS.items()
+    for other in others.split()
+} | {"ids": "id"}
 _NOISE = re.compile(r"https?://\S+|\b\d{4}-\d\d-\d\d\b|\bio\.modelcontextprotocol/|['\u2019]s\b")
-_IDENTIFIER = re.compile(r"\b(?:[a-z]+(?:[A-Z][a-z]+)+|[a-z]+(?:_[a-z]+)+|_meta)\b")
+_IDENTIFIER = re.compile(r"\b(?:[a-z]+(?:[A-Z][a-z]+)+|[a-z]+(?:_[a-z]+)+|_meta|GET|POST|DELETE)\b")
+_ERROR_CODE = re.compile(r"(?<!\d)-32\d{3}\b")
+_HTTP_STATUS = re.compile(r"\b(?:20[0-4]|40\d|41[05]|429|50[0-4])\b")
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z][a-z])")
 
 Phrase = tuple[str, ...]
@@ -26,12 +38,17 @@ class Features:
     meanings: frozenset[str]  # the stems of the words that its synonyms stand for
     names: frozenset[str]  # methods, headers and field names, whole
     pairs: frozenset[str]  # neighbouring words
+    codes: frozenset[str]  # error codes and HTTP statuses
+    on_the_wire: frozenset[Phrase]
     off_the_wire: frozenset[Phrase]
 
 
 @lru_cache(maxsize=20_000)
 def _stem(word: str) -> str:
-    return str(_STEMMER.stemWord(word))
+    if word in _UNSTEMMED:
+        return _UNSTEMMED[word]
+    stem = str(_STEMMER.stemWord(word))
+    return _EQUIVALENTS.get(stem, stem)
 
 
 def _split(text: str) -> list[str]:
@@ -54,8 +71,8 @@ def _synonyms() -> dict[Phrase, set[str]]:
 
 
 @cache
-def _off_the_wire() -> frozenset[Phrase]:
-    return frozenset(_phrases(vocabulary.OFF_THE_WIRE))
+def _phrase_set(listed: str) -> frozenset[Phrase]:
+    return frozenset(_phrases(listed))
 
 
 def features(text: str) -> Features:
@@ -67,10 +84,18 @@ def features(text: str) -> Features:
     terms = find_terms(text)
     codes = {term.name.lstrip("-") for term in terms if term.kind is Kind.ERROR_CODE}
     names = {term.name for term in terms if term.kind is not Kind.ERROR_CODE}
+    meanings = {word for phrase in phrases for word in _synonyms().get(phrase, ())}
+    if undefined := set(_ERROR_CODE.findall(text)) - set(TERMS):
+        codes |= {code.lstrip("-") for code in undefined}
+        meanings |= {_stem("reserved"), _stem("range")}
+    if "../" in text:
+        meanings.add(_stem("confined"))
     return Features(
-        frozenset(words) | codes,
-        frozenset(word for phrase in phrases for word in _synonyms().get(phrase, ())),
+        frozenset(words),
+        frozenset(meanings),
         frozenset(f"`{name}`" for name in names.union(_IDENTIFIER.findall(text))),
         frozenset(" ".join(sorted(pair)) for pair in pairwise(words)),
-        _off_the_wire() & phrases,
+        frozenset(codes.union(_HTTP_STATUS.findall(text))),
+        _phrase_set(vocabulary.ON_THE_WIRE) & phrases,
+        _phrase_set(vocabulary.OFF_THE_WIRE) & phrases,
     )
