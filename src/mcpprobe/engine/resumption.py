@@ -16,7 +16,7 @@ Start = Callable[[Request, float], Awaitable[Exchange]]  # sends a request, with
 
 
 async def resume(exchange: Exchange, channel: Channel, start: Start) -> None:
-    """Leaves `exchange` answered or failed, unless its stream cannot be resumed at all."""
+    """Adds the responses that resuming brings to `exchange`, or fails it when there are none."""
     stream, empty = exchange, 0
     last_id: str | None = None
     retry: float | None = None
@@ -42,7 +42,9 @@ async def resume(exchange: Exchange, channel: Channel, start: Start) -> None:
         request = Request(verb="GET", headers={names.LAST_EVENT_HEADER: last_id.strip()})
         stream = await start(request, left)
         await _collect(exchange, stream, channel)
-    if stream is not exchange and not exchange.answered:
+    # A batch that was answered in part, on a stream that ended properly, has had its reply.
+    replied = exchange.answered or (exchange.responses and exchange.ended)
+    if stream is not exchange and not replied:
         exchange.fail(Failure.CLOSED, "the stream closed, and resuming it brought no response")
 
 
