@@ -1,5 +1,6 @@
 """The hash chain of a run file: writing a line, and finding what was changed."""
 
+import gzip
 import hashlib
 import json
 import re
@@ -51,11 +52,16 @@ def chained(index: int, kind: str, prev: str | None, model: Model) -> tuple[byte
     return hashed + _HASH_MEMBER + f'"{digest}"}}\n'.encode(), digest
 
 
+def raw_lines(path: Path) -> Iterator[bytes]:
+    """Of a run file, or of a compressed one such as the package carries."""
+    with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
+        yield from file
+
+
 def read_lines(path: Path) -> Iterator[Line]:
-    with path.open("rb") as file:
-        for raw in file:
-            entry = _intact_entry(raw.removesuffix(b"\n").removesuffix(b"\r"))
-            yield Line(entry, len(raw), raw.endswith(b"\n"))
+    for raw in raw_lines(path):
+        entry = _intact_entry(raw.removesuffix(b"\n").removesuffix(b"\r"))
+        yield Line(entry, len(raw), raw.endswith(b"\n"))
 
 
 def _intact_entry(line: bytes) -> dict[str, Any]:

@@ -37,6 +37,10 @@ def storable(text: str) -> str:
     return text.encode(errors="backslashreplace").decode()
 
 
+def without_ratings(text: str, mark: str = "[word]") -> str:
+    return _RATING_WORD.sub(mark, text)
+
+
 def without_any_secret(text: str) -> str:
     """For error messages and tracebacks."""
     redactor = Redactor()
@@ -79,7 +83,7 @@ class Redactor:
 
     def statement(self, text: str) -> str:
         """mcpprobe's own words, which never rate a server, whatever found its way into them."""
-        return _RATING_WORD.sub("[word]", storable(self.text(text)))
+        return without_ratings(storable(self.text(text)))
 
     def facts(self, value: Any) -> Any:
         if isinstance(value, dict):

@@ -17,7 +17,7 @@ from filelock import FileLock, Timeout
 
 from mcpprobe.errors import UnwritableEvidence
 from mcpprobe.evidence import matrix
-from mcpprobe.evidence.chain import chained, read_lines
+from mcpprobe.evidence.chain import chained, raw_lines, read_lines
 from mcpprobe.evidence.models import (
     ExchangeEntry,
     Model,
@@ -28,7 +28,7 @@ from mcpprobe.evidence.models import (
     SealEntry,
     timestamp,
 )
-from mcpprobe.evidence.root import Root, draft_of
+from mcpprobe.evidence.root import Root, draft_of, replace_file
 from mcpprobe.evidence.runs import DamagedRun, NewerFormat, Run, check_format, record_id, rows_of
 
 
@@ -113,6 +113,19 @@ class _Appender:
         self._file.close()
 
 
+def adopt(root: Root, run: Run) -> None:
+    """Copy in a sealed run that lies elsewhere as `<date>/<name>`, unless the root has it."""
+    pending = root.pending / f"{run.path.parent.name}_{run.path.name.removesuffix('.gz')}"
+    with _writing(root, "Fix that, or choose another folder with --root."):
+        root.prepare()
+        with root.lock():
+            repair(root)
+            if root.run_file(run.header.run) is None:
+                # Whole or absent: repair would give half a copy a seal of its own.
+                replace_file(pending, raw_lines(run.path))
+                _recover(root, pending)
+
+
 def repair(root: Root) -> None:
     """Finish what dead runs left behind. The caller holds the root's lock."""
     draft_of(root.matrix).unlink(missing_ok=True)
@@ -184,11 +197,12 @@ def _lock_for(pending: Path) -> FileLock:
 
 
 @contextmanager
-def _writing(root: Root) -> Iterator[None]:
+def _writing(
+    root: Root, advice: str = "Fix that, choose another folder with --root, or use --no-record."
+) -> Iterator[None]:
     try:
         yield
     except OSError as error:
         raise UnwritableEvidence(
-            f"Cannot write evidence in {root.path}: {error.strerror or error}. "
-            "Fix that, choose another folder with --root, or use --no-record."
+            f"Cannot write evidence in {root.path}: {error.strerror or error}. {advice}"
         ) from error

@@ -1,0 +1,80 @@
+"""Refusing to cite, and saying what would make a citation possible."""
+
+import shlex
+from difflib import get_close_matches
+
+from mcpprobe.errors import UsageError
+from mcpprobe.evidence.root import Root
+from mcpprobe.probes.catalogue import REVISION_PROBE, catalogue
+from mcpprobe.probes.kit.registry import Probe
+from mcpprobe.spec.revisions import MODERN, REVISIONS, TRACKED
+from mcpprobe.spec.terms import Scope, Transport
+
+# The first prefix that fits names the fixture that shows a probe. `dual` shows the rest.
+_FIXTURES = {
+    "tasks.ext.inactive-on-legacy": "legacy-tasks",
+    "tasks.legacy.": "legacy-tasks",
+    "tasks.": "modern-tasks",
+    "apps.": "apps",
+}
+
+
+class NotObserved(UsageError):
+    pass
+
+
+def check_subject(probe: str, revision: str) -> None:
+    """Raises UsageError unless a run could yield a record of this probe at this revision."""
+    if revision not in TRACKED:
+        raise UsageError(
+            f"{revision!r} is not a tracked revision. Choose from {', '.join(TRACKED)}."
+        )
+    if probe not in catalogue():
+        close = get_close_matches(probe, catalogue(), n=1)
+        advice = f"Did you mean {close[0]!r}?" if close else "`mcpprobe probes` lists them."
+        raise UsageError(f"There is no probe {probe!r}. {advice}")
+    revisions = catalogue()[probe].revisions
+    if revision not in revisions and probe != REVISION_PROBE:
+        note = REVISIONS[revision].note
+        raise UsageError(
+            f"{probe} does not apply to {revision}, only to {', '.join(revisions)}."
+            + (f" {note}." if note else "")
+        )
+
+
+def fixture_for(probe: Probe, revision: str) -> str:
+    fixture = next((f for start, f in _FIXTURES.items() if probe.id.startswith(start)), "dual")
+    if fixture == "modern-tasks" and revision not in MODERN:
+        return "fixture:legacy-tasks"
+    return f"fixture:{fixture}"
+
+
+def run_command(root: Root, probe_id: str, revision: str, target: str | None = None) -> str:
+    """`target` is as `run` takes it. By default, the fixture that shows the probe."""
+    probe = catalogue()[probe_id]
+    where = shlex.quote(fixture_for(probe, revision)) if target is None else target
+    words = ["--revision", revision, "--only", probe.id]
+    if where.startswith("fixture:"):
+        if Transport.HTTP not in probe.transports:
+            words += ["--transport", probe.transports[0].value]
+    elif probe.needs == "call":
+        words += ["--call", "TOOL=JSON"]
+    if root.path != Root.find(None).path:
+        words += ["--root", str(root.path)]
+    pieces = [shlex.join(words), where] if "-- " in where else [where, shlex.join(words)]
+    return f"mcpprobe run {' '.join(pieces)}"
+
+
+def refusal(
+    root: Root, probe: str, revision: str, why: str, target: str | None = None
+) -> NotObserved:
+    entry = catalogue().get(probe)
+    if entry is None:
+        return NotObserved(why)
+    if entry.scope is Scope.HOST:
+        return NotObserved(f"{why} Only a real host shows it, through `mcpprobe tap`.")
+    if target is None or (entry.needs == "fixture" and not target.startswith("fixture:")):
+        return NotObserved(
+            f"{why} To observe it on the reference fixture: {run_command(root, probe, revision)}"
+        )
+    return NotObserved(f"{why} To observe it: {run_command(root, probe, revision, target)}")
