@@ -13,19 +13,26 @@ from mcpprobe.spec.terms import Scope
 
 _K1, _B = 1.2, 0.5
 _ID, _CLAIM, _SECTION = 1.2, 1.0, 0.4
-_PAIR, _MEANING, _CODE = 0.35, 0.9, 1.4
-_OFF_TOPIC = 0.5
+_PAIR, _MEANING, _CODE = 0.25, 0.9, 1.4
+_NAME = 0.4  # its parts count as words besides
+_REPEATED = 0.35  # for each further synonym of one word, up to two
+_OFF_TOPIC = 0.4
+_DECAY = 0.88
 
 Weights = Mapping[str, float]
 
 
 def weighted(found: Features, weight: float) -> dict[str, float]:
-    return {
+    weights = {
         **dict.fromkeys(found.pairs, weight * _PAIR),
         **dict.fromkeys(found.meanings, weight * _MEANING),
-        **dict.fromkeys(found.words | found.names, weight),
+        **dict.fromkeys(found.words, weight),
+        **dict.fromkeys(found.names, weight * _NAME),
         **dict.fromkeys(found.codes, weight * _CODE),
     }
+    for word, synonyms in found.meanings.items():
+        weights[word] *= 1 + _REPEATED * min(synonyms + (word in found.words) - 1, 2)
+    return weights
 
 
 def _document(probe: Probe) -> dict[str, float]:
@@ -40,7 +47,7 @@ def _document(probe: Probe) -> dict[str, float]:
     document: dict[str, float] = defaultdict(float)
     for text, weight in fields:
         found = features(text)
-        for feature in found.words | found.meanings | found.names | found.pairs | found.codes:
+        for feature in found.words.union(found.meanings, found.names, found.pairs, found.codes):
             document[feature] += weight
     return document
 
@@ -61,14 +68,17 @@ def _insistence(probes: Iterable[Probe]) -> dict[str, float]:
     named = defaultdict(list)
     for probe in probes:
         found = features(probe.claim)
-        named[_family(probe)].append(bool(_topic(probe) & (found.words | found.meanings)))
-    return {family: sum(each) / (len(each) + 1) for family, each in named.items()}
+        named[_family(probe)].append(bool(_topic(probe) & found.words.union(found.meanings)))
+    return {name: sum(each) / (len(each) + 1) for name, each in named.items()}
 
 
 class Index:
     def __init__(self, probes: Iterable[Probe]) -> None:
         self.probes = {probe.id: probe for probe in probes if probe.scope is not Scope.HOST}
         documents = {id_: _document(probe) for id_, probe in self.probes.items()}
+        self._words = {
+            word for p in self.probes.values() for word in features(f"{p.id} {p.claim}").words
+        }
         insistence = _insistence(self.probes.values())
         self._topics = {
             id_: (_topic(probe), insistence[_family(probe)]) for id_, probe in self.probes.items()
@@ -86,17 +96,30 @@ class Index:
     def knows(self, feature: str) -> bool:
         return feature in self._postings
 
+    def revisions_with(self, feature: str) -> set[str]:
+        holders = self._postings.get(feature, {})
+        return {revision for id_ in holders for revision in self.probes[id_].revisions}
+
+    def says(self, word: str) -> bool:
+        """Whether an id or a claim has this very word, and not just a synonym."""
+        return word in self._words
+
     def scores(self, query: Weights) -> dict[str, float]:
         """By probe id, for the probes that share anything with the query."""
-        scores: dict[str, float] = defaultdict(float)
-        for feature in sorted(query):  # a fixed order of addition keeps ties the same in every run
+        matches = defaultdict(list)
+        for feature, weight in query.items():
             for id_, value in self._postings.get(feature, {}).items():
-                scores[id_] += query[feature] * value
-        for id_ in scores:
-            topic, insistence = self._topics[id_]
-            if topic.isdisjoint(query):
-                scores[id_] *= 1 - _OFF_TOPIC * insistence
-        return dict(scores)
+                matches[id_].append(weight * value)
+        return {id_: _total(values) * self._topical(id_, query) for id_, values in matches.items()}
+
+    def _topical(self, probe: str, query: Weights) -> float:
+        topic, insistence = self._topics[probe]
+        return 1 - _OFF_TOPIC * insistence if topic.isdisjoint(query) else 1
+
+
+def _total(values: list[float]) -> float:
+    """Each further match adds less, so that a long scenario's stray words do not decide."""
+    return sum(value * _DECAY**place for place, value in enumerate(sorted(values, reverse=True)))
 
 
 @cache

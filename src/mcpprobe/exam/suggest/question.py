@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mcpprobe.exam.suggest.index import weighted
+from mcpprobe.exam.suggest.index import index, weighted
 from mcpprobe.exam.suggest.terms import find_terms, plain_dashes
 from mcpprobe.exam.suggest.words import Features, features
 from mcpprobe.spec.revisions import PROTOCOL
@@ -14,6 +14,7 @@ _RATIONALE = 0.45
 # What a question is after when it names something that its revision no longer has.
 _OUTDATED, _IMPLIED = "removed, retired, ignored", 0.7
 _TOKEN = re.compile(r"\\?\[mcpprobe:[^\]\s]*\]")
+_OPENING = re.compile(r"(?=\bOn\s+\d{4}-\d\d-\d\d,\s+mcpprobe\b)")
 _SENTENCE_END = re.compile(r"[.!?][\"')`*]*\s+(?=[A-Z])|\n\s*\n")
 _REVISION = re.compile("|".join(PROTOCOL))
 
@@ -22,17 +23,18 @@ _REVISION = re.compile("|".join(PROTOCOL))
 class Reading:
     asked: Features  # the stem and the keys
     query: dict[str, float]
-    named: tuple[str, ...]  # the revisions that it names, the likeliest subject first
+    named: tuple[str, ...]  # the revisions that its stem names, the likeliest subject first
+    mentioned: tuple[str, ...]  # those that only its keys or its rationale name
     possible: tuple[str, ...]  # the revisions that have all of its methods, headers and codes
 
 
 def without_citations(text: str) -> str:
-    """A citation is the sentence that ends with a token."""
+    """A citation is the sentence that ends with a token, even if its author reworded it."""
     *cited, rest = _TOKEN.split(text)
     kept = []
     for part in cited:
-        ends = list(_SENTENCE_END.finditer(part.rstrip()))
-        kept.append(part[: ends[-1].end()] if ends else "")
+        starts = list(_OPENING.finditer(part)) or list(_SENTENCE_END.finditer(part.rstrip()))
+        kept.append(part[: starts[-1].end()] if starts else "")
     return " ".join([*kept, rest])
 
 
@@ -43,8 +45,16 @@ def read(stem: str, keys: Sequence[str], rationale: str) -> Reading:
     query = weighted(features(rationale), _RATIONALE) | weighted(asked, 1)
     terms = find_terms(text)
     possible = tuple(r for r in PROTOCOL if all(r in term.revisions for term in terms))
-    # Where a stem names two, it asks what the later one does about the earlier.
-    named = sorted(set(_REVISION.findall(plain_dashes(stem))), reverse=True)
+    for name in sorted(asked.names):
+        # A field such as `resultType` dates a question too: the claims that name it tell how.
+        possible = tuple(r for r in possible if r in index().revisions_with(name)) or possible
+    named = _revisions(stem)
+    mentioned = _revisions(" ".join(keys)) + _revisions(rationale)
     if named and any(named[0] > term.revisions[-1] for term in terms):
         query = weighted(features(_OUTDATED), _IMPLIED) | query
-    return Reading(asked, query, tuple(named), possible or PROTOCOL)
+    return Reading(asked, query, named, mentioned, possible or PROTOCOL)
+
+
+def _revisions(text: str) -> tuple[str, ...]:
+    """A text that names two is taken to be about what the later one does with the earlier."""
+    return tuple(sorted(set(_REVISION.findall(plain_dashes(text))), reverse=True))

@@ -4,15 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from mcpprobe.exam.suggest.index import index
-from mcpprobe.exam.suggest.question import Reading, read
+from mcpprobe.exam.suggest.question import Reading, read, without_citations
 from mcpprobe.probes.kit.registry import Probe
 
 MOST = 3
 
-_OTHER_REVISION, _IMPOSSIBLE_REVISION = 0.55, 0.8
-_ENOUGH = 9.0
-_RUNNER_UP, _NEAR = 0.4, 0.85
-_RELATED = 3.0
+# Factors for a probe that lacks the revision that the stem names, or any that its terms allow.
+_OTHER_REVISION, _IMPOSSIBLE_REVISION = 0.55, 0.7
+_NEAR = 0.85
+_RUNNER_UP = 0.4  # of the leading score
+_ENOUGH = 8.5  # of `_confidence`
+_RELATED = 2.0  # about one shared word that few claims have
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ def relatedness(probe: str, text: str) -> bool:
     """False only where the probe plainly has nothing to do with the text."""
     if probe not in index().probes:
         return True
-    return index().scores(read("", (), text).query).get(probe, 0) >= _RELATED * 0.45
+    return index().scores(read(without_citations(text), (), "").query).get(probe, 0) >= _RELATED
 
 
 def _ranked(reading: Reading) -> list[Suggestion]:
@@ -65,7 +67,12 @@ def _fit(probe: Probe, reading: Reading) -> float:
 
 
 def _revision(probe: Probe, reading: Reading) -> str:
-    preferred = (*reading.named, *reversed(reading.possible), probe.revisions[-1])
+    preferred = (
+        *reading.named,
+        *reading.mentioned,
+        *reversed(reading.possible),
+        probe.revisions[-1],
+    )
     return next(revision for revision in preferred if revision in probe.revisions)
 
 
@@ -76,5 +83,5 @@ def _confidence(reading: Reading, score: float) -> float:
     exact = sum(map(knows, asked.names)) + len(asked.codes) + bool(reading.named)
     signs = 2 * min(exact, 2) + min(len(asked.on_the_wire), 3)
     # A synonym whose word no claim has belongs to a subject that no probe covers.
-    doubts = len(asked.off_the_wire) + sum(not knows(word) for word in asked.meanings)
+    doubts = len(asked.off_the_wire) + sum(not index().says(word) for word in asked.meanings)
     return float((score * (0.3 + known) + 2 * signs) * 0.7**doubts)

@@ -41,6 +41,7 @@ EQUIVALENTS = {
     "fail": "failure",
     "subscription": "subscribe",
     "discovery": "discover",
+    "extension": "ext",
 }
 
 # A word of the catalogue, and the words and phrases that stand for it. Inflection does not matter.
@@ -142,8 +143,7 @@ SYNONYMS = {
     "decline": "user refuses, user rejects, dismiss, says no",
     "flat": "nested, primitive type, primitive properties, primitives or",
     "sampling": "llm completion, model completion, inference, create message",
-    "mrtr": "multi round trip, round trip, input required, request state, input requests, "
-    "input responses",
+    "mrtr": "multi round trip, input required, request state, input requests, input responses",
     "retry": "resend, re send, resubmit, reissue, re issue, try again",
     "task": "long running, background job, asynchronous, async, poll",
     "apps": "user interface, ui, widget, iframe, interactive view, mcp app",

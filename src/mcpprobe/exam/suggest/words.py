@@ -1,7 +1,7 @@
 """A text as the features by which it is matched: stems, names, synonyms and pairs of words."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from itertools import pairwise
@@ -23,7 +23,7 @@ _EQUIVALENTS = {
     for word, others in vocabulary.EQUIVALENTS.items()
     for other in others.split()
 } | {"ids": "id"}
-_NOISE = re.compile(r"https?://\S+|\b\d{4}-\d\d-\d\d\b|\bio\.modelcontextprotocol/|['\u2019]s\b")
+_NOISE = re.compile(r"https?://\S+|\b\d{4}-\d\d-\d\d\b|['\u2019]s\b")
 _IDENTIFIER = re.compile(r"\b(?:[a-z]+(?:[A-Z][a-z]+)+|[a-z]+(?:_[a-z]+)+|_meta|GET|POST|DELETE)\b")
 _ERROR_CODE = re.compile(r"(?<!\d)-32\d{3}\b")
 _HTTP_STATUS = re.compile(r"\b(?:20[0-4]|40\d|41[05]|429|50[0-4])\b")
@@ -35,7 +35,7 @@ Phrase = tuple[str, ...]
 @dataclass(frozen=True)
 class Features:
     words: frozenset[str]  # stems, without those of stop words
-    meanings: frozenset[str]  # the stems of the words that its synonyms stand for
+    meanings: Counter[str]  # the stems that its synonyms stand for, and how many stand for each
     names: frozenset[str]  # methods, headers and field names, whole
     pairs: frozenset[str]  # neighbouring words
     codes: frozenset[str]  # error codes and HTTP statuses
@@ -76,7 +76,7 @@ def _phrase_set(listed: str) -> frozenset[Phrase]:
 
 
 def features(text: str) -> Features:
-    text = _NOISE.sub(" ", plain_dashes(text))
+    text = _NOISE.sub(" ", plain_dashes(text).replace("io.modelcontextprotocol/", " "))
     split = _split(text)
     stems = [_stem(word) for word in split]
     phrases = {tuple(stems[at : at + size]) for size in (1, 2, 3, 4) for at in range(len(stems))}
@@ -84,15 +84,15 @@ def features(text: str) -> Features:
     terms = find_terms(text)
     codes = {term.name.lstrip("-") for term in terms if term.kind is Kind.ERROR_CODE}
     names = {term.name for term in terms if term.kind is not Kind.ERROR_CODE}
-    meanings = {word for phrase in phrases for word in _synonyms().get(phrase, ())}
+    meanings = Counter(word for phrase in phrases for word in _synonyms().get(phrase, ()))
     if undefined := set(_ERROR_CODE.findall(text)) - set(TERMS):
         codes |= {code.lstrip("-") for code in undefined}
-        meanings |= {_stem("reserved"), _stem("range")}
+        meanings.update([_stem("reserved"), _stem("range")])
     if "../" in text:
-        meanings.add(_stem("confined"))
+        meanings[_stem("confined")] += 1
     return Features(
         frozenset(words),
-        frozenset(meanings),
+        meanings,
         frozenset(f"`{name}`" for name in names.union(_IDENTIFIER.findall(text))),
         frozenset(" ".join(sorted(pair)) for pair in pairwise(words)),
         frozenset(codes.union(_HTTP_STATUS.findall(text))),
