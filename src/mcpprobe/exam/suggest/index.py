@@ -6,17 +6,18 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 from urllib.parse import unquote
 
-from mcpprobe.exam.suggest.words import Features, features
+from mcpprobe.exam.suggest.words import Features, commonplace, features
 from mcpprobe.probes.catalogue import catalogue
 from mcpprobe.probes.kit.registry import Probe
 from mcpprobe.spec.terms import Scope
 
 _K1, _B = 1.2, 0.5
-_ID, _CLAIM, _SECTION = 1.2, 1.0, 0.4
+_ID, _CLAIM, _SECTION = 0.9, 1.0, 0.4
 _PAIR, _MEANING, _CODE = 0.25, 0.9, 1.4
-_NAME = 0.4  # its parts count as words besides
+_NAME, _HEADER = 0.4, 0.9  # the parts of a name count as words besides
 _REPEATED = 0.35  # for each further synonym of one word, up to two
 _OFF_TOPIC = 0.4
+_COMMON = 0.5
 _DECAY = 0.88
 
 Weights = Mapping[str, float]
@@ -27,11 +28,13 @@ def weighted(found: Features, weight: float) -> dict[str, float]:
         **dict.fromkeys(found.pairs, weight * _PAIR),
         **dict.fromkeys(found.meanings, weight * _MEANING),
         **dict.fromkeys(found.words, weight),
-        **dict.fromkeys(found.names, weight * _NAME),
+        **{name: weight * (_HEADER if "-" in name else _NAME) for name in found.names},
         **dict.fromkeys(found.codes, weight * _CODE),
     }
     for word, synonyms in found.meanings.items():
         weights[word] *= 1 + _REPEATED * min(synonyms + (word in found.words) - 1, 2)
+    for word in commonplace() & weights.keys():
+        weights[word] *= _COMMON
     return weights
 
 

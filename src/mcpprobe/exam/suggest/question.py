@@ -10,7 +10,7 @@ from mcpprobe.exam.suggest.words import Features, features
 from mcpprobe.spec.revisions import PROTOCOL
 
 # A rationale also discusses the wrong options, so it counts for less.
-_RATIONALE = 0.45
+_RATIONALE, _KEY = 0.45, 1.1
 # What a question is after when it names something that its revision no longer has.
 _OUTDATED, _IMPLIED = "removed, retired, ignored", 0.7
 _TOKEN = re.compile(r"\\?\[mcpprobe:[^\]\s]*\]")
@@ -43,6 +43,8 @@ def read(stem: str, keys: Sequence[str], rationale: str) -> Reading:
     text = "\n".join([stem, *keys])
     asked = features(text)
     query = weighted(features(rationale), _RATIONALE) | weighted(asked, 1)
+    for feature in weighted(features("\n".join(keys)), 1):
+        query[feature] = query.get(feature, 1) * _KEY
     terms = find_terms(text)
     possible = tuple(r for r in PROTOCOL if all(r in term.revisions for term in terms))
     for name in sorted(asked.names):

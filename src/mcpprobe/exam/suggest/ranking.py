@@ -11,9 +11,10 @@ MOST = 3
 
 # Factors for a probe that lacks the revision that the stem names, or any that its terms allow.
 _OTHER_REVISION, _IMPOSSIBLE_REVISION = 0.55, 0.7
+_AGE = 0.95
 _NEAR = 0.85
 _RUNNER_UP = 0.4  # of the leading score
-_ENOUGH = 8.5  # of `_confidence`
+_ENOUGH = 7.5  # of `_confidence`
 _RELATED = 2.0  # about one shared word that few claims have
 
 
@@ -63,7 +64,10 @@ def _one_for_each_claim(ranked: list[Suggestion]) -> list[Suggestion]:
 def _fit(probe: Probe, reading: Reading) -> float:
     if reading.named:
         return 1 if set(reading.named) & set(probe.revisions) else _OTHER_REVISION
-    return 1 if set(reading.possible) & set(probe.revisions) else _IMPOSSIBLE_REVISION
+    if not set(reading.possible) & set(probe.revisions):
+        return _IMPOSSIBLE_REVISION
+    # With no revision named, a question is seldom about a rule that ended long ago.
+    return _AGE ** sum(probe.revisions[-1] < later for later in reading.possible)
 
 
 def _revision(probe: Probe, reading: Reading) -> str:

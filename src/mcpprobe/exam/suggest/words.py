@@ -10,6 +10,7 @@ import snowballstemmer  # type: ignore[import-untyped]
 
 from mcpprobe.exam.suggest import vocabulary
 from mcpprobe.exam.suggest.terms import TERMS, Kind, find_terms, plain_dashes
+from mcpprobe.spec.names import INVALID_PARAMS, METHOD_NOT_FOUND
 
 _STEMMER = snowballstemmer.stemmer("english")
 _STOP_WORDS = frozenset(vocabulary.STOP_WORDS.split())
@@ -25,9 +26,21 @@ _EQUIVALENTS = {
 } | {"ids": "id"}
 _NOISE = re.compile(r"https?://\S+|\b\d{4}-\d\d-\d\d\b|['\u2019]s\b")
 _IDENTIFIER = re.compile(r"\b(?:[a-z]+(?:[A-Z][a-z]+)+|[a-z]+(?:_[a-z]+)+|_meta|GET|POST|DELETE)\b")
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _ERROR_CODE = re.compile(r"(?<!\d)-32\d{3}\b")
 _HTTP_STATUS = re.compile(r"\b(?:20[0-4]|40\d|41[05]|429|50[0-4])\b")
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z][a-z])")
+# These words name a code, and say nothing about what was invalid or not found.
+_ERROR_NAMES = {"invalid params": INVALID_PARAMS, "method not found": METHOD_NOT_FOUND}
+
+# What a piece of notation says in words.
+_NOTATION = {
+    r"\.\./": "confined",
+    r"\[\s*\]": "empty array",
+    r"\{\s*\}": "empty",
+    # An example's name for a tool: snake case, but not one of the protocol's own values.
+    r"(?<![\w/])(?!input_required|list_changed)[a-z]+_[a-z0-9_]+\b": "tool",
+}
 
 Phrase = tuple[str, ...]
 
@@ -75,8 +88,16 @@ def _phrase_set(listed: str) -> frozenset[Phrase]:
     return frozenset(_phrases(listed))
 
 
+@cache
+def commonplace() -> frozenset[str]:
+    return frozenset(map(_stem, vocabulary.COMMONPLACE.split())) | {"`tools/call`", "call tool"}
+
+
 def features(text: str) -> Features:
+    dated = len(set(_DATE.findall(text))) > 1
     text = _NOISE.sub(" ", plain_dashes(text).replace("io.modelcontextprotocol/", " "))
+    for name, code in _ERROR_NAMES.items():
+        text = re.sub(rf"(?i)\b{name}\b", f" error {code} ", text)
     split = _split(text)
     stems = [_stem(word) for word in split]
     phrases = {tuple(stems[at : at + size]) for size in (1, 2, 3, 4) for at in range(len(stems))}
@@ -88,8 +109,11 @@ def features(text: str) -> Features:
     if undefined := set(_ERROR_CODE.findall(text)) - set(TERMS):
         codes |= {code.lstrip("-") for code in undefined}
         meanings.update([_stem("reserved"), _stem("range")])
-    if "../" in text:
-        meanings[_stem("confined")] += 1
+    if dated:
+        meanings[_stem("version")] += 1
+    for pattern, meant in _NOTATION.items():
+        if re.search(pattern, text):
+            meanings.update(map(_stem, meant.split()))
     return Features(
         frozenset(words),
         meanings,
