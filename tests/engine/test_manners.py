@@ -10,7 +10,7 @@ import pytest
 from mcpprobe.errors import UsageError
 
 from support.running import probe
-from support.scripted import Modern, Scripted, WithSessions
+from support.scripted import BarelyModern, Scripted, WithSessions
 from support.scripted_stdio import OnStdio, note
 
 REVISION = "2025-06-18"
@@ -42,7 +42,7 @@ def test_one_process_runs_at_a_time():
 
 
 def test_two_processes_run_only_to_compare_connections():
-    with OnStdio(Modern) as server:
+    with OnStdio(BarelyModern) as server:
         run = probe(server.target, "2026-07-28")
         assert sorted(server.noted("alongside"))[-2:] == [0, 1]
         assert server.survivors() == []

@@ -4,7 +4,7 @@ import pytest
 
 from support.misbehaving import serving
 from support.running import cli, probe
-from support.scripted import AnyVersion, Modern, Scripted, error
+from support.scripted import AnyVersion, BarelyModern, Scripted, error
 from support.scripted_stdio import OnStdio
 
 DATE, MODERN = "2025-12-11", "2026-07-28"
@@ -14,11 +14,11 @@ DATE, MODERN = "2025-12-11", "2026-07-28"
     ("server", "status", "exit"),
     [
         (AnyVersion(), "NOT_SUPPORTED", 1),
-        (Modern(), "NOT_SUPPORTED", 1),
+        (BarelyModern(), "NOT_SUPPORTED", 1),
         (AnyVersion(versions=[DATE]), "SUPPORTED", 0),
-        (Modern(versions=[DATE, MODERN]), "SUPPORTED", 0),
+        (BarelyModern(versions=[DATE, MODERN]), "SUPPORTED", 0),
         (AnyVersion(versions=None), "UNKNOWN", 3),
-        (Modern(versions=None), "UNKNOWN", 3),
+        (BarelyModern(versions=None), "UNKNOWN", 3),
     ],
 )
 def test_the_date_that_is_no_revision(server, status, exit):
@@ -43,7 +43,7 @@ def test_a_timeout_proves_nothing_about_the_date(unanswered):
 
 
 def test_silence_on_the_date_says_nothing_of_the_modern_revision():
-    class Choosy(Modern):
+    class Choosy(BarelyModern):
         def post(self, http, message):
             if message.get("method") == "initialize" or "2025-12-11" not in str(message):
                 super().post(http, message)
@@ -53,7 +53,7 @@ def test_silence_on_the_date_says_nothing_of_the_modern_revision():
     assert run["revision.supported", MODERN].status == "SUPPORTED"
 
 
-class HalfMigrated(Modern):
+class HalfMigrated(BarelyModern):
     bare = False
 
     def post(self, http, message):
@@ -85,7 +85,7 @@ def test_a_legacy_server_is_shown_the_migration_only_when_asked(tmp_path):
 
 
 def test_a_modern_process_that_exits_on_initialize():
-    class Abrupt(Modern):
+    class Abrupt(BarelyModern):
         def post(self, http, message):
             return http.hang_up() if "initialize" in str(message) else super().post(http, message)
 
@@ -119,7 +119,7 @@ def test_a_server_that_vanishes_is_not_taken_for_a_legacy_one():
 
 
 def test_a_modern_process_that_starts_slowly_is_not_restarted_for_each_request():
-    class Sleepy(Modern):
+    class Sleepy(BarelyModern):
         def starting(self):
             self.stopping.wait(0.7)
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import uuid
 
 import pytest
 
@@ -263,3 +264,63 @@ def test_roots_are_empty_and_sampling_is_declined(served, tmp_path, revision, re
     assert '"roots":[]' in sent
     assert refusal in sent
     assert "roots: True" in received
+
+
+def test_a_server_that_runs_its_tool_under_any_name_is_tried_only_once():
+    class HasOneTool(Modern):
+        def serve(self, method, params):
+            ran = {"result": {"content": []}}
+            return ran if method == "tools/call" else super().serve(method, params)
+
+    with HasOneTool() as server:
+        probed = probe(server.url, MODERN)
+    assert server.methods().count("tools/call") == 1
+    assert probed["tools.unknown-tool-error"].violation == "SHOULD"
+
+
+class NeverFinishes(Scripted):
+    """Its tasks run until they are cancelled."""
+
+    revision = "2025-11-25"
+    capabilities = {  # noqa: RUF012
+        "tools": {},
+        "tasks": {"cancel": {}, "requests": {"tools": {"call": {}}}},
+    }
+    tools = ({**SQUARE, "execution": {"taskSupport": "required"}},)
+
+    def answer(self, method, params):
+        task = params.get("taskId")
+        if method == "tools/call" and params.get("name") == "square":
+            if "task" not in params:
+                return error(-32601)
+            self.live.add(task := uuid.uuid4().hex)
+        elif task not in self.live:
+            return error(-32602) if task else super().answer(method, params)
+        elif method == "tasks/result":
+            self.stopping.wait()
+        elif method == "tasks/cancel":
+            self.live.remove(task)
+        moment = "2026-01-01T00:00:00Z"
+        state = {"taskId": task, "status": "working", "createdAt": moment, "lastUpdatedAt": moment}
+        state |= {"ttl": None, "pollInterval": 10**400}
+        return {"result": {"task": state} if method == "tools/call" else state}
+
+
+def test_a_task_that_outlasts_the_timeout_is_cancelled_and_costs_no_verdict():
+    with NeverFinishes(live=set()) as server:
+        probed = probe(
+            server.url, "2025-11-25", calls=['square={"n": 1}'], only=["tasks.*"], timeout=2
+        )
+    assert ("tasks/result" in server.methods(), server.live) == (True, set())
+    assert (probed["tasks.legacy.task-fields"].status, probed.exit) == ("SUPPORTED", 0)
+
+
+def test_every_task_that_a_retry_starts_is_ended(tmp_path):
+    with listening([*MCPPROBE, "serve", "fixture:modern-tasks"]) as url:
+        probed = probe(url, MODERN, root=tmp_path, calls=["confirm={}"], only=["mrtr.*"])
+    stored = [e for e in entries(tmp_path / probed.output.path) if e["kind"] == "exchange"]
+    sent = " ".join(e["request"].get("body", {}).get("text", "") for e in stored)
+    received = " ".join(part["text"] for e in stored for part in e["reply"].get("parts", []))
+    tasks = set(re.findall(r'"resultType": "task", "taskId": "([^"]+)"', received))
+    assert len(tasks) > 1
+    assert all(f'"taskId":"{task}"' in sent for task in tasks)

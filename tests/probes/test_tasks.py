@@ -80,7 +80,9 @@ def test_a_call_unlocks_the_rows_of_the_older_design():
 
 def test_accepting_an_altered_state_is_no_violation_for_a_stranger():
     with listening([*MCPPROBE, "serve", "fixture:modern+mrtr.state-integrity"]) as url:
-        record = probe(url, MODERN, calls=["confirm={}"], only=["mrtr.*"])["mrtr.state-integrity"]
+        record = probe(url, MODERN, calls=["confirm={}"], only=["mrtr.*"], vary_arguments=True)[
+            "mrtr.state-integrity"
+        ]
     assert (record.status, record.violation) == ("UNKNOWN", None)
 
 

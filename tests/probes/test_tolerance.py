@@ -1,10 +1,13 @@
 """Where the specification allows several answers all pass, and doubt is never a violation."""
 
+import sys
+
 import pytest
 
 from support.modern import Modern
 from support.running import probe
 from support.scripted import Scripted, WithSessions, error
+from support.scripted_stdio import OnStdio
 
 LEGACY, MODERN = "2025-06-18", "2026-07-28"
 
@@ -37,7 +40,9 @@ class BehindAFirewall(Modern):
 
 class BehindAStrictProxy(Modern):
     def post(self, http, message):
-        return super().post(http, message) if "Mcp-Method" in http.headers else http.reply(400)
+        return (
+            super().post(http, message) if "Mcp-Method" in http.headers else http.reply(self.status)
+        )
 
 
 class GatesForeignOrigins(Scripted):
@@ -57,6 +62,46 @@ class AnswersEverythingAlike(Scripted):
     def answer(self, method, params):
         outcome = super().answer(method, params)
         return error(-32602) if "error" in outcome else outcome
+
+
+class GatedByPlan(Modern):
+    """Refuses what the user has not paid for, as JSON-RPC or in its gateway's own JSON."""
+
+    capabilities = {"tools": {}, "resources": {}}  # noqa: RUF012
+
+    def respond(self, http, request, response):
+        if request["method"].startswith("resources/"):
+            return http.reply(403, self.body or {**response, **error(-32000)})
+        return super().respond(http, request, response)
+
+
+GATEWAY_JSON = {"id": "req_8f3", "error": {"code": "forbidden"}}
+
+
+class ExpiresBeforeTheGet(WithSessions):
+    def handle(self, http):
+        if http.command == "GET" and not self.expired:
+            self.expired = True
+            self.live.clear()
+        return super().handle(http)
+
+
+class KnowsItsSchemes(Scripted):
+    capabilities = {"resources": {}}  # noqa: RUF012
+
+    def answer(self, method, params):
+        if method == "resources/list":
+            return {"result": {"resources": [{"uri": "file:///a.txt", "name": "a"}]}}
+        if method == "resources/read":
+            return error(-32002 if params["uri"].startswith("file:") else -32602)
+        return super().answer(method, params)
+
+
+class DropsOddBytes(Modern):
+    def post(self, http, message):
+        if http.headers.get("Mcp-Name", "").isascii():
+            return super().post(http, message)
+        return http.hang_up()
 
 
 def with_schema(schema):
@@ -82,7 +127,13 @@ CASES = [
     (WritesFractions(), "jsonrpc.response-id-echo", "PARTIALLY_SUPPORTED"),
     (AnswersEverythingAlike(), "tasks.get-method", "UNKNOWN"),
     (BehindAFirewall(), "headers.method-missing", "UNKNOWN"),
-    (BehindAStrictProxy(), "headers.method-missing", "SUPPORTED"),
+    (BehindAStrictProxy(status=400), "headers.method-missing", "SUPPORTED"),
+    (BehindAStrictProxy(status=422), "headers.method-missing", "SUPPORTED"),
+    (GatedByPlan(body=None), "resources.list-result", "UNKNOWN"),
+    (GatedByPlan(body=None), "resources.not-found-32602", "UNKNOWN"),
+    (ExpiresBeforeTheGet(expired=False), "http.get-stream-or-405", "SUPPORTED"),
+    (KnowsItsSchemes(), "resources.not-found-32002", "SUPPORTED"),
+    (DropsOddBytes(), "headers.invalid-characters", "UNKNOWN"),
     (Modern(), "subscriptions.ack-first", "NOT_SUPPORTED"),
     (Modern(), "headers.invalid-characters", "UNKNOWN"),
     (
@@ -142,3 +193,40 @@ def test_an_empty_cursor_that_means_the_end_costs_only_a_should():
     assert probed["tools.list-result"].facts["tool_count"] == 1
     assert probed["pagination.stable-cursor"].violation == "SHOULD"
     assert probed.exit == 0
+
+
+@pytest.mark.parametrize("status", [400, 403])
+def test_a_gateways_own_json_is_not_read_as_a_message(status):
+    class Fronted(Modern):
+        def post(self, http, message):
+            return super().post(http, message) if message else http.reply(status, GATEWAY_JSON)
+
+    with Fronted() as server:
+        assert probe(server.url, MODERN, only=["jsonrpc.*"]).violations() == set()
+
+
+class RegistersLate(Modern):
+    """A new process has one tool less in its first listings."""
+
+    def serve(self, method, params):
+        self.listings += method == "tools/list"
+        self.tools = Modern.tools if self.listings > 2 or self.launches == 1 else ()
+        return super().serve(method, params)
+
+
+class RunsAlone(Modern):
+    def starting(self):
+        import fcntl
+
+        self.lock = open(sys.argv[0])  # noqa: PTH123, SIM115
+        fcntl.flock(self.lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+
+@pytest.mark.parametrize(
+    ("server", "status"),
+    [(OnStdio(RegistersLate, listings=0), "SUPPORTED"), (OnStdio(RunsAlone), "NOT_TESTED")],
+)
+def test_a_second_process_need_not_be_like_the_first_at_once(server, status):
+    with server:
+        probed = probe(server.target, MODERN, only=["tools.list-*", "stateless.*"])
+    assert (probed["tools.list-connection-independent"].status, probed.exit) == (status, 0)

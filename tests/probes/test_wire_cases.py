@@ -224,3 +224,27 @@ def test_an_oddity_gets_a_full_run_and_no_accusation(server, revision, concerned
         probed = probe(server.url, revision, timeout=600, deadline=100)
     assert (probed[concerned].status, probed[concerned].violation) == (status, None)
     assert (probed.violations("MUST"), probed.exit) == (set(), 0)
+
+
+class TakesZeroForNoId(Scripted):
+    def post(self, http, message):
+        is_zero = isinstance(message, dict) and message.get("id") == 0
+        return http.reply(202) if is_zero else super().post(http, message)
+
+
+def test_an_id_of_zero_that_goes_unanswered_does_not_pass():
+    only = ["jsonrpc.response-id-echo"]
+    with TakesZeroForNoId() as server:
+        assert probe(server.url, LEGACY, only=only).violations() == set(only)
+    with OnStdio(TakesZeroForNoId) as server:
+        probed = probe(server.target, LEGACY, only=only, timeout=2)
+    assert (probed[only[0]].status, probed.exit) == ("UNKNOWN", 3)
+
+
+def test_a_server_without_discovery_still_has_its_lists_judged():
+    probed = probe("fixture:modern+discover.implemented", MODERN)
+    assert probed["revision.supported"].status == "PARTIALLY_SUPPORTED"
+    assert (
+        probed["tools.list-result"].status == probed["caching.hints-present"].status == "SUPPORTED"
+    )
+    assert probed["tools.capability-declared"].status == "NOT_TESTED"

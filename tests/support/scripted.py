@@ -116,7 +116,7 @@ class AnyVersion(Scripted):
         return super().post(http, message)
 
 
-class Modern(Scripted):
+class BarelyModern(Scripted):
     """The least of 2026-07-28. It speaks `versions`, or any at all when that is None."""
 
     versions = ("2026-07-28",)

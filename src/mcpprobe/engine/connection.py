@@ -20,7 +20,7 @@ from mcpprobe.transports.streamable import LINGER_SECONDS
 from mcpprobe.wire.exchange import Exchange, Failure
 from mcpprobe.wire.frames import Message
 from mcpprobe.wire.request import Request
-from mcpprobe.wire.values import Object, as_object, encode
+from mcpprobe.wire.values import Object, encode
 
 T = TypeVar("T")
 
@@ -43,6 +43,7 @@ class Common:
     setting: Setting
     main: Line
     consent: Consent
+    capabilities: Object = field(default_factory=dict)  # the server's, once it has answered
     steps: dict[Step[Any], StepOutcome] = field(default_factory=dict)
     lines: dict[bytes, Line] = field(default_factory=dict)  # by the capabilities they declare
 
@@ -77,7 +78,7 @@ class ProbeConnection:
 
     @property
     def capabilities(self) -> Object:
-        return as_object(self.common.main.opening.result.get("capabilities"))
+        return self.common.capabilities
 
     @property
     def harmless(self) -> Request:

@@ -5,7 +5,7 @@ import itertools
 from contextlib import suppress
 from dataclasses import replace
 
-from mcpprobe.engine import sessions
+from mcpprobe.engine import leftovers
 from mcpprobe.engine.health import Health
 from mcpprobe.engine.resumption import resume
 from mcpprobe.engine.retries import Retries
@@ -96,7 +96,7 @@ class Link:
             await self._await_response(exchange)
             if self.dialect.era is Era.HANDSHAKE and exchange.ids:
                 await resume(exchange, self.channel, lambda r, s: self.start(r, exchange.probe, s))
-            exchange.session_expired = sessions.has_expired(exchange, self.channel.exchanges)
+            exchange.session_expired = leftovers.has_expired(exchange, self.channel.exchanges)
         elif exchange.request.malformed:
             await self._prove_silence(exchange)
         elif exchange.ids:
@@ -141,10 +141,11 @@ class Link:
         try:
             with suppress(TimeoutError):
                 async with asyncio.timeout(_GOODBYE_SECONDS):
-                    goodbyes = (
-                        [] if self.channel.shared else sessions.goodbyes(self.channel.exchanges)
-                    )
-                    await asyncio.gather(*map(self._say_goodbye, goodbyes))
+                    history = self.channel.exchanges
+                    tasks = [] if self.channel.broken else leftovers.cancellations(history)
+                    sessions = [] if self.channel.shared else leftovers.goodbyes(history)
+                    for requests in (tasks, sessions):
+                        await asyncio.gather(*map(self._say_goodbye, requests))
         finally:
             await self.channel.close()
 

@@ -2,6 +2,7 @@
 
 import platform
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, TypeVar
 from weakref import WeakKeyDictionary
@@ -63,7 +64,12 @@ class Recorder:
             self._codec.learn(exchange)
         for exchange in exchanges:
             self._write(partial(self._add_exchange, exchange))
+        processes = {exchange.connection: exchange for exchange in exchanges if exchange.process}
         for probe, finding in findings:
+            # A process's own exchange has its exit code and stderr, which explain a failure.
+            failed = (e.connection for e in finding.exchanges if e.failure)
+            context = [processes[number] for number in failed if number in processes]
+            finding = replace(finding, exchanges=(*finding.exchanges, *context))
             self._add_record(self._observation(probe, finding, revision))
 
     def finish(self, interrupted: bool, trouble: Trouble | None) -> RunOutput:

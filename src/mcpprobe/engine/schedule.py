@@ -16,9 +16,11 @@ from mcpprobe.probes.calls import NEEDS_CALL
 from mcpprobe.probes.catalogue import REVISION_PROBE
 from mcpprobe.probes.hosts import UNOBSERVED
 from mcpprobe.probes.kit.connection import Lost, Stage, Step, declares
+from mcpprobe.probes.kit.expect import inconclusive
 from mcpprobe.probes.kit.finding import Finding, Untestable, untested
 from mcpprobe.probes.kit.registry import Probe
 from mcpprobe.probes.kit.traffic import Traffic
+from mcpprobe.probes.listing import offered_capabilities
 from mcpprobe.spec.revisions import REVISIONS, Era
 from mcpprobe.spec.terms import Scope, Status, Transport
 from mcpprobe.transports.web import MOST_AWAITING_HEADERS
@@ -49,6 +51,7 @@ class RevisionRun:
         self._era = REVISIONS[revision].era
         main = Line(dialer, Dialect(self._era or Era.HANDSHAKE, revision, {}), revision)
         self._common = Common(dialer, revision, plan.setting, main, Consent(plan.setting, revision))
+        self._total = len(self.probes)
         self._findings: dict[str, Finding] = {}
         self._connections: dict[str, ProbeConnection] = {}
 
@@ -73,7 +76,10 @@ class RevisionRun:
         await self._run((self._plan.probes[0], None))
         if not self._is_spoken():
             return
+        server = replace(self._connection(self._plan.probes[0]), used=[])
+        self._common.capabilities.update(await offered_capabilities(server))
         jobs = list(self._jobs())
+        self._total = len(self.probes)
         stages = [Stage.ORDINARY, Stage.SOLO, Stage.CAPABLE, Stage.SEPARATE, Stage.DISRUPTIVE]
         if self._dialer.transport is Transport.STDIO:
             stages.sort()  # there, a new connection ends the main process
@@ -130,7 +136,7 @@ class RevisionRun:
         # 2024-11-05 has completions, but no capability for them.
         if kind != "capability" or (name == "completions" and self.revision == "2024-11-05"):
             return None
-        if not declares(self._connection(probe).capabilities, name):
+        if not declares(self._common.capabilities, name):
             return f"the server does not declare the {name} capability"
         return None
 
@@ -146,7 +152,7 @@ class RevisionRun:
         probe, step = job
         server = self._connection(probe)
         server = replace(server, used=[]) if step else server
-        self._notify(Progress(self.revision, probe.id, len(self._findings), len(self.probes)))
+        self._notify(Progress(self.revision, probe.id, len(self._findings), self._total))
         try:
             if probe.stage is Stage.OPENING:
                 await server.line.open(probe.id)
@@ -179,14 +185,15 @@ class RevisionRun:
         binding = [
             e
             for e in exchanges
-            if e.revision == self.revision and not e.gated and not e.from_gateway
+            if e.revision == self.revision and not e.gated and not inconclusive(e)
         ]
         return Traffic(
             self.revision,
             self._era is Era.MODERN,
             self._dialer.transport,
             self._plan.setting,
-            self._connection(self._plan.probes[0]).capabilities,
+            self._common.main.opening,
+            self._common.capabilities,
             binding,
         )
 
@@ -197,10 +204,10 @@ class RevisionRun:
         missed = next((e for e in errors if e and not isinstance(e, Untestable)), None)
         if missed and not isinstance(missed, Lost):
             return self._lost(probe, missed)
+        self._connection(probe).used.extend(e for o in outcomes if o for e in o.used)
         try:
             return probe.judges(traffic)
         except Untestable as error:
-            self._connection(probe).used.extend(e for o in outcomes if o for e in o.used)
             return self._lost(probe, missed or error)
         except Exception as error:
             return self._lost(probe, error)

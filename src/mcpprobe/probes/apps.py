@@ -13,7 +13,7 @@ from mcpprobe.probes.calls import (
     plain_calls,
 )
 from mcpprobe.probes.kit.connection import Connection, Lost, Stage, Step, declares, step
-from mcpprobe.probes.kit.expect import describe, first_problem
+from mcpprobe.probes.kit.expect import describe, first_problem, outage
 from mcpprobe.probes.kit.finding import Check, Finding, Untestable, absent, check, supported, tally
 from mcpprobe.probes.kit.formats import from_base64
 from mcpprobe.probes.kit.registry import MAY, MUST, SHOULD, probe
@@ -117,7 +117,7 @@ async def resource_exists(server: Connection) -> Finding:
     checks = [
         check(read, as_list(read.result.get("contents")), f"reading it got {describe(read)}", uri)
         for uri, read in (await _apps(server)).reads.items()
-        if read.response and (read.is_error or read.is_complete)
+        if read.response and not outage(read) and (read.is_error or read.is_complete)
     ]
     return tally("user interface", checks)
 

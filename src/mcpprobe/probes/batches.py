@@ -82,7 +82,7 @@ async def notifications_only(server: Connection) -> Finding:
     gets 202 with no body, or an error status."""
     batch = await _send(server, _cancellation("never-sent-1"), _cancellation("never-sent-2"))
     if batch.http_error:
-        return supported(describe(batch), batch)
+        return expect.inconclusive(batch) or supported(describe(batch), batch)
     if server.transport is Transport.HTTP:
         return verdict(batch.status == 202 and not batch.frames, describe(batch), batch)
     if not _was_processed(await server.once(two_pings)) and (batch.failure or batch.responses):

@@ -181,7 +181,7 @@ async def use(server: Connection, tool: Tool, meta: Object | None = None) -> Cal
     """Call a tool and see it through: answer what it asks, and follow the task that it starts."""
     rounds = await send_with_input(server, tool.request(meta))
     id_ = task_id(rounds[-1]) if server.modern else None
-    polls = await follow_task(server.declaring(TASKS_CLIENT), id_) if id_ else []
+    polls = await follow_task(capable(server), id_) if id_ else []
     with suppress(Lost):
         await server.settle()
     return Called(tool, rounds, polls, server.heard(rounds[0]))

@@ -16,7 +16,12 @@ from mcpprobe.probes.kit.finding import (
     violated,
 )
 from mcpprobe.probes.kit.registry import MUST, SHOULD, probe
-from mcpprobe.probes.listing import entries_of, listed_prompts, listed_templates
+from mcpprobe.probes.listing import (
+    entries_of,
+    listed_prompts,
+    listed_templates,
+    require_declaration,
+)
 from mcpprobe.spec import names
 from mcpprobe.spec.schemas.messages import result_problems
 from mcpprobe.wire.exchange import Exchange
@@ -53,10 +58,6 @@ async def completed(server: Connection) -> tuple[Exchange, bool]:
     return await server.request(_METHOD, params or _made_up_params(), provokes=True), bool(params)
 
 
-def _is_known(server: Connection) -> bool:
-    return isinstance(server.opening.result.get("capabilities"), dict)
-
-
 @probe(
     "completion.capability-declared",
     MUST,
@@ -66,10 +67,11 @@ def _is_known(server: Connection) -> bool:
 )
 async def capability_declared(server: Connection) -> Finding:
     """A server that completes arguments declares the completions capability."""
+    require_declaration(server.opening)
     if declares(server.capabilities, "completions"):
         return supported("capabilities.completions is declared", server.opening)
     reply, _ = await server.once(completed)
-    if not _is_known(server) or not as_list(dig(reply.result, "completion", "values")):
+    if not as_list(dig(reply.result, "completion", "values")):
         raise Untestable("the server neither declares nor offers completions")
     return violated(
         "it offers values, but capabilities.completions is missing", reply, server.opening
@@ -106,7 +108,8 @@ async def completion_result(server: Connection) -> Finding:
 )
 async def unsupported(server: Connection) -> Finding:
     """A server without completions answers `completion/complete` with error -32601."""
-    if declares(server.capabilities, "completions") or not _is_known(server):
+    require_declaration(server.opening)
+    if declares(server.capabilities, "completions"):
         raise Untestable("it binds only a server that declares no completions")
     reply, _ = await server.once(completed)
     if as_list(dig(reply.result, "completion", "values")):

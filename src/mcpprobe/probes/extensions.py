@@ -10,7 +10,7 @@ from mcpprobe.probes.kit.finding import Check, Finding, Untestable, check, combi
 from mcpprobe.probes.kit.formats import is_meta_key
 from mcpprobe.probes.kit.registry import MUST, SHOULD, probe, rule
 from mcpprobe.probes.kit.traffic import Traffic
-from mcpprobe.probes.listing import undeclared_lists
+from mcpprobe.probes.listing import require_declaration, undeclared_lists
 from mcpprobe.probes.versioning import old_handshake
 from mcpprobe.spec import names
 from mcpprobe.spec.revisions import Era
@@ -100,8 +100,7 @@ async def removed_core_methods(server: Connection) -> Finding:
 )
 async def undeclared_method(server: Connection) -> Finding:
     """The list method of a capability that the server does not declare gets error -32601."""
-    if not isinstance(server.opening.result.get("capabilities"), dict):
-        raise Untestable("the server's capabilities are not known; see discover.capabilities")
+    require_declaration(server.opening)
     replies = await server.once(undeclared_lists)
     if not replies:
         raise Untestable("the server declares tools, prompts and resources")

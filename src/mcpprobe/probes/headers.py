@@ -11,7 +11,7 @@ from mcpprobe.probes.content import (
     resources_read,
 )
 from mcpprobe.probes.kit import expect
-from mcpprobe.probes.kit.connection import Connection, Stage, declares, step
+from mcpprobe.probes.kit.connection import Connection, Lost, Stage, declares, step
 from mcpprobe.probes.kit.expect import describe
 from mcpprobe.probes.kit.finding import Finding, Untestable, combine, unknown, verdict
 from mcpprobe.probes.kit.registry import MUST, probe
@@ -20,7 +20,7 @@ from mcpprobe.probes.meta import require_discovery
 from mcpprobe.probes.streamable_http import MODERN_HTTP
 from mcpprobe.spec import names
 from mcpprobe.spec.revisions import HANDSHAKE, Era
-from mcpprobe.wire.exchange import Exchange
+from mcpprobe.wire.exchange import Exchange, Failure
 from mcpprobe.wire.request import OMIT, base64_value, header_value
 from mcpprobe.wire.values import Object, as_object
 
@@ -125,11 +125,10 @@ class Named:
 
 
 def _made_up(server: Connection, suffix: str = "") -> Named:
-    if declares(server.capabilities, "prompts"):
-        return Named("prompts/get", "name", made_up("prompt") + suffix, real=False)
-    if declares(server.capabilities, "resources") and not declares(server.capabilities, "tools"):
+    """Never a tool: a server that has only one may run it under any name."""
+    if declares(server.capabilities, "resources") and not declares(server.capabilities, "prompts"):
         return Named("resources/read", "uri", missing_uri() + suffix, real=False)
-    return Named("tools/call", "name", made_up("tool") + suffix, real=False)
+    return Named("prompts/get", "name", made_up("prompt") + suffix, real=False)
 
 
 @step()
@@ -174,7 +173,12 @@ _name_probe(
 async def name_base64(server: Connection) -> Finding:
     """An Mcp-Name that is marked as Base64 is decoded before it is compared with the body."""
     subject = _made_up(server, "-世界")
-    return not_refused(await subject.send(server, base64_value(subject.name)))
+    finding = not_refused(await subject.send(server, base64_value(subject.name)))
+    if finding.status.passed:
+        control = await subject.send(server, base64_value(f"{subject.name}-other"))
+        if control.code != names.HEADER_MISMATCH:
+            raise Untestable("the server does not compare Mcp-Name with a made-up name at all")
+    return finding
 
 
 @probe("headers.invalid-characters", MUST, spec=_VALIDATION, **MODERN_HTTP)
@@ -189,4 +193,9 @@ async def invalid_characters(server: Connection) -> Finding:
         )
         if in_latin1 and not required_arguments(prompt):
             subject = Named("prompts/get", "name", name, real=True)
-    return subject.refusal(await subject.send(server, subject.name))
+    try:
+        return subject.refusal(await subject.send(server, subject.name))
+    except Lost as lost:
+        if lost.kind is not Failure.CLOSED:
+            raise
+        return unknown("the connection was dropped, as a front end may do on such a byte")

@@ -13,8 +13,9 @@ from mcpprobe.probes.kit.finding import Check, Finding, check, combine, partly, 
 from mcpprobe.probes.kit.registry import MUST, SHOULD, probe, rule
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.spec import names
-from mcpprobe.wire.exchange import Exchange
-from mcpprobe.wire.request import Request, notification
+from mcpprobe.spec.terms import Transport
+from mcpprobe.wire.exchange import Exchange, Failure
+from mcpprobe.wire.request import AUTO, Request, notification
 from mcpprobe.wire.values import Object, dig, is_integer, kind_of, same
 
 _MESSAGES = "basic/index#messages"
@@ -68,9 +69,19 @@ def version_field(traffic: Traffic) -> Iterator[Check]:
 @rule("jsonrpc.response-id-echo", MUST, spec=_RESPONSES, after=[varied_ids])
 def id_echo(traffic: Traffic) -> Finding:
     """A request gets one response, whose id has the value and the JSON type of the request's."""
-    checks, fractional = [], []
+    checks, fractional, unanswered = [], [], []
     for exchange in traffic.exchanges:
-        if len(exchange.ids) != 1 or exchange.request.malformed or not exchange.response:
+        if len(exchange.ids) != 1 or exchange.request.malformed:
+            continue
+        if exchange.response is None:
+            if exchange.request.id is not AUTO and exchange.failure is Failure.TIMEOUT:
+                unanswered.append(exchange)
+            elif (
+                exchange.status == 202
+                and traffic.transport is Transport.HTTP
+                and exchange.request.id is not AUTO
+            ):
+                checks.append(Check(exchange, f"the id {exchange.ids[0]!r} was taken for no id"))
             continue
         sent, returned = exchange.ids[0], exchange.response.id
         if returned is None and exchange.http_error:
@@ -86,6 +97,10 @@ def id_echo(traffic: Traffic) -> Finding:
             problem = f"an id that was {kind_of(sent)} came back as {other}"
             checks.append(check(exchange, same(sent, returned), problem))
     finding = tally("response", checks)
+    if unanswered and not finding.violates:
+        raise Lost(
+            Failure.TIMEOUT, f"the id {unanswered[0].ids[0]!r} got no response", unanswered[0]
+        )
     if fractional and not finding.violates:
         return partly("integer ids came back with a fraction part", *fractional, violates=False)
     return finding

@@ -128,6 +128,8 @@ async def no_early_requests(server: Connection) -> Finding:
         if not waiting.opening.is_result:
             return unknown(f"a second initialize got {describe(waiting.opening)}")
         with suppress(Lost):  # a server may hold back even a ping until the handshake is complete
+            if await waiting.listener():
+                await waiting.send(waiting.harmless)
             await waiting.settle()
         early = [m for m in waiting.heard() if m.is_request and m.method != "ping"]
     if early:

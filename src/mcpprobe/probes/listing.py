@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from mcpprobe.probes.kit.connection import Connection, Lost, Stage, Step, declares, step
-from mcpprobe.probes.kit.expect import describe, member_problem
+from mcpprobe.probes.kit.expect import describe, member_problem, outage
 from mcpprobe.probes.kit.finding import (
     Check,
     Finding,
@@ -49,11 +49,8 @@ class Listing:
         return (pair for pair in self.entries() if isinstance(pair[0], dict))
 
     def names(self) -> list[str]:
-        return [str(identity(entry)) for entry, _ in self.entries()]
-
-
-def identity(entry: Any) -> Any:
-    return dig(entry, "uri") or dig(entry, "name") or dig(entry, "taskId")
+        key = {"resources/list": "uri", "tasks/list": "taskId"}.get(self.method, "name")
+        return [str(dig(entry, key)) for entry, _ in self.entries()]
 
 
 async def walk(server: Connection, method: str) -> Listing:
@@ -121,11 +118,28 @@ async def undeclared_lists(server: Connection) -> dict[str, Exchange]:
     }
 
 
+async def offered_capabilities(server: Connection) -> Object:
+    """Those that the server declares. One that gave no declaration at all is asked for each list,
+    so that a half-migrated server still has its lists and results judged."""
+    if isinstance(declared := server.opening.result.get("capabilities"), dict):
+        return declared
+    served: Object = {}
+    for kind in KINDS:
+        with suppress(Lost):
+            if (await server.request(f"{kind}/list", provokes=True)).is_result:
+                served[kind] = {}
+    return served
+
+
+def require_declaration(opening: Exchange) -> None:
+    if not isinstance(opening.result.get("capabilities"), dict):
+        raise Untestable("the server gave no declaration of its capabilities")
+
+
 async def capability_is_declared(server: Connection, kind: str) -> Finding:
+    require_declaration(server.opening)
     if declares(server.capabilities, kind):
         return supported(f"capabilities.{kind} is declared", server.opening)
-    if not isinstance(server.opening.result.get("capabilities"), dict):
-        raise Untestable("the server's capabilities are not known")
     reply = (await server.once(undeclared_lists))[kind]
     if not as_list(reply.result.get(kind)):
         raise Untestable(f"the server neither declares nor lists any {kind}")
@@ -138,7 +152,7 @@ def list_result(server: Connection, listing: Listing, noun: str, checks: list[Ch
     """The shape of a list. Only the modern era obliges a server to answer it."""
     if page := listing.refusal:
         observed = f"{listing.method} got {describe(page)}"
-        return (violated if server.modern else absent)(observed, page)
+        return outage(page) or (violated if server.modern else absent)(observed, page)
     for page in listing.pages:
         if problem := member_problem(page.result, MEMBERS[listing.method], list):
             return violated(problem, page)

@@ -10,6 +10,7 @@ from mcpprobe.probes.kit.connection import Connection, Stage, declares, step
 from mcpprobe.probes.kit.finding import Check, Finding, Untestable, check, supported, tally
 from mcpprobe.probes.kit.registry import MUST, SHOULD, probe, rule
 from mcpprobe.probes.kit.traffic import Traffic
+from mcpprobe.probes.listing import require_declaration
 from mcpprobe.probes.meta import require_discovery
 from mcpprobe.spec.names import INVALID_PARAMS, LOG_LEVEL
 from mcpprobe.wire.exchange import Exchange
@@ -40,8 +41,9 @@ async def logs_invited(server: Connection) -> None:
 )
 def capability_declared(traffic: Traffic) -> Iterator[Check] | Finding:
     """A server that sends log messages declares the logging capability."""
+    require_declaration(traffic.opening)
     if declares(traffic.capabilities, "logging"):
-        return supported("capabilities.logging is declared", next(traffic.results()))
+        return supported("capabilities.logging is declared", traffic.opening)
     return (Check(e, "capabilities.logging is missing") for _, e in traffic.notifications(_LOG))
 
 

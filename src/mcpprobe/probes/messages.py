@@ -10,6 +10,7 @@ from mcpprobe.probes.kit.expect import member_problem
 from mcpprobe.probes.kit.finding import Check, check
 from mcpprobe.probes.kit.registry import MUST, SHOULD, rule
 from mcpprobe.probes.kit.traffic import Traffic
+from mcpprobe.probes.listing import require_declaration
 from mcpprobe.probes.versioning import made_up_version
 from mcpprobe.spec import names
 from mcpprobe.spec.schemas.messages import message_problems, result_problems
@@ -107,6 +108,7 @@ def type_present(traffic: Traffic) -> Iterator[Check]:
 def type_known(traffic: Traffic) -> Iterator[Check]:
     """A resultType is "complete", "input_required", or that of an extension that the server
     advertises."""
+    require_declaration(traffic.opening)
     known = ["complete", "input_required"]
     known += ["task"] * declares(traffic.capabilities, names.TASKS_EXTENSION)
     advertised = as_object(traffic.capabilities.get("extensions")).keys()

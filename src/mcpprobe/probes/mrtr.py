@@ -147,7 +147,7 @@ async def asking_tool(server: Connection) -> Tool:
 
 
 async def _retried(
-    server: Connection, change: Callable[[Request], Request], needs_state: bool = False
+    server: Connection, change: Callable[[Request], Request], alters_state: bool = False
 ) -> tuple[Exchange, Exchange]:
     """A new first round, since a state may be good for one use, and its altered retry.
 
@@ -156,11 +156,13 @@ async def _retried(
     if not server.setting.fixture and not server.setting.calls:
         raise Untestable("it takes a fixture, or a --call of a tool that asks for input")
     request = (await server.once(asking_tool)).request()
+    if alters_state and not server.setting.vary_arguments:
+        raise Untestable(NEEDS_VARYING)
     client = capable(server)
     interim = await client.send(request)
     if not needs_input(interim):
         raise Untestable("the tool did not ask for input again")
-    if needs_state and not dig(interim.result, "requestState"):
+    if alters_state and not dig(interim.result, "requestState"):
         raise Untestable("the server keeps no requestState")
     declined = answers_to(interim.result.get("inputRequests"), None)
     return await client.send(change(with_input(request, interim, declined))), interim
@@ -199,9 +201,6 @@ async def state_integrity(server: Connection) -> Finding:
 @probe("mrtr.state-binding", SHOULD, spec=_REQUIREMENTS, stage=Stage.CAPABLE, **_WHEN_ASKED)
 async def state_binding(server: Connection) -> Finding:
     """A requestState is refused on a request other than the one that it was issued for."""
-    if (server.setting.calls or server.setting.fixture) and not server.setting.vary_arguments:
-        await server.once(asking_tool)
-        raise Untestable(NEEDS_VARYING)
     other = _with(arguments=lambda arguments: {**arguments, "mcpprobe": "another request"})
     return _state_is_refused(server, *await _retried(server, other, True))
 

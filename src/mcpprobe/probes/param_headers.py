@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from mcpprobe.probes.calls import NEEDS_VARYING, Tool, allowed_tools, as_text, plain_calls
+from mcpprobe.probes.content import made_up
 from mcpprobe.probes.headers import PAGE, not_refused, refused
 from mcpprobe.probes.kit.connection import Connection, Stage
 from mcpprobe.probes.kit.finding import Check, Finding, Untestable, check, tally
@@ -123,14 +124,9 @@ async def _given(server: Connection) -> Mirrored:
 async def param_mismatch(server: Connection) -> Finding:
     """A call whose Mcp-Param header differs from its argument gets HTTP 400 with error -32020."""
     argument = await _given(server)
-    other = (
-        not argument.value
-        if isinstance(argument.value, bool)
-        else "1"
-        if as_text(argument.value) != "1"
-        else "2"
-    )
-    return refused(await argument.with_header(server, as_text(other)))
+    if isinstance(argument.value, bool) and not server.setting.vary_arguments:
+        raise Untestable(NEEDS_VARYING)  # a server that obeys the header would read it as false
+    return refused(await argument.with_header(server, made_up("value")))
 
 
 @probe("headers.param-missing", MUST, spec=_BEHAVIOUR, stage=Stage.SOLO, **_CALLED)

@@ -1,10 +1,9 @@
 """Polling a task, in either design, at the pace that the server asks for."""
 
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 
 from mcpprobe.probes.kit.answers import answers_to
-from mcpprobe.probes.kit.connection import Connection, Lost
+from mcpprobe.probes.kit.connection import Connection
 from mcpprobe.wire.exchange import Exchange
 from mcpprobe.wire.values import as_object, encode, is_number
 
@@ -32,7 +31,9 @@ async def poll(
         if (len(polls) > 1 and not latest.is_result) or await stop(latest):
             break
         asked = latest.result.get("pollIntervalMs", latest.result.get("pollInterval"))
-        interval = max(asked / 1000 if is_number(asked) else 0.05, 0.01 * len(polls))
+        interval = max(
+            min(max(asked, 0), 10**9) / 1000 if is_number(asked) else 0.05, 0.01 * len(polls)
+        )
         seconds -= interval
         if seconds < 0:
             break
@@ -42,7 +43,7 @@ async def poll(
 
 
 async def follow_task(server: Connection, task: str) -> list[Exchange]:
-    """See a task of the extension to its end, answering what it asks, or else cancel it."""
+    """See a task of the extension to its end, answering what it asks, for up to the timeout."""
     answered: set[bytes] = set()
 
     async def answer(latest: Exchange) -> bool:
@@ -60,9 +61,6 @@ async def follow_task(server: Connection, task: str) -> list[Exchange]:
     polls = await poll(server, task, server.setting.timeout, answer)
     if has_ended(polls[-1]):
         await get_task(server, task)  # to see that it stays ended
-    else:
-        with suppress(Lost):
-            await server.request("tasks/cancel", {"taskId": task}, provokes=True)
     return polls
 
 

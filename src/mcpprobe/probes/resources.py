@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from mcpprobe.probes.content import missing_resource, resources_read
+from mcpprobe.probes.content import is_readable, made_up, missing_resource, resources_read
 from mcpprobe.probes.fixture import require_fixture
 from mcpprobe.probes.kit import expect
 from mcpprobe.probes.kit.connection import Connection, Stage
@@ -142,7 +142,14 @@ async def _not_found(server: Connection, code: int) -> Finding:
 @probe("resources.not-found-32002", SHOULD, spec=_ERRORS, until="2025-11-25", needs=_RESOURCES)
 async def not_found_32002(server: Connection) -> Finding:
     """Reading a resource that does not exist gets error -32002."""
-    return await _not_found(server, names.RESOURCE_NOT_FOUND)
+    finding = await _not_found(server, names.RESOURCE_NOT_FOUND)
+    listed = [r["uri"] for r in await entries_of(server, listed_resources) if is_readable(r)]
+    if finding.violates and listed:  # the made-up scheme may have been refused as invalid
+        uri = f"{listed[0].partition(':')[0]}:///{made_up('resource')}"
+        reply = await server.request("resources/read", {"uri": uri}, provokes=True)
+        if reply.code == names.RESOURCE_NOT_FOUND:
+            return expect.error(reply, names.RESOURCE_NOT_FOUND)
+    return finding
 
 
 @probe("resources.not-found-32602", MUST, spec=_ERRORS, since="2026-07-28", needs=_RESOURCES)

@@ -7,34 +7,46 @@ from mcpprobe.probes.kit.connection import Connection, Stage, declares, step
 from mcpprobe.probes.kit.expect import describe
 from mcpprobe.probes.kit.finding import Finding, Untestable, supported, unknown, violated
 from mcpprobe.probes.kit.registry import MUST, SHOULD, probe
-from mcpprobe.probes.listing import KINDS, Listing, walk
+from mcpprobe.probes.listing import KINDS, LISTED, Listing, walk
 from mcpprobe.probes.meta import without_capabilities
 from mcpprobe.spec import names
 from mcpprobe.wire.exchange import Exchange
 from mcpprobe.wire.request import OMIT
+
+# Time for a new process to finish registering what it offers.
+_WARM_UP_SECONDS = 1.5
 
 
 @dataclass(frozen=True)
 class Comparison:
     first: Exchange  # the very first request of a new connection
     stripped: Exchange  # the same again, without the client's capabilities
-    used: dict[str, list[Listing]]  # for each kind, before and after the new connection's listing
-    new: dict[str, Listing]
+    # For each kind: on the used connection, on the new one, and on the used one again.
+    listings: dict[str, list[Listing]]
 
 
 @step(Stage.SOLO)
 async def second_connection(server: Connection) -> Comparison:
     kinds = [kind for kind in KINDS if declares(server.capabilities, kind)]
-    before = {kind: await walk(server, f"{kind}/list") for kind in kinds}
-    method = next((f"{k}/list" for k in kinds if not before[k].refusal), "server/discover")
+    served = [kind for kind in kinds if not (await server.once(LISTED[kind])).refusal]
+    method = f"{served[0]}/list" if served else "server/discover"
     async with server.fresh(greet=False, alongside=True) as other:
+
+        async def alternately(kind: str) -> list[Listing]:
+            return [
+                await walk(connection, f"{kind}/list") for connection in (server, other, server)
+            ]
+
         first = await other.request(method, provokes=True)
-        new = {kind: await walk(other, f"{kind}/list") for kind in kinds}
-        stripped = await other.request(
-            method, meta={names.CLIENT_CAPABILITIES: OMIT}, provokes=True
-        )
-    used = {kind: [before[kind], await walk(server, f"{kind}/list")] for kind in kinds}
-    return Comparison(first, stripped, used, new)
+        if first.failure:
+            raise Untestable("a second process cannot run beside the first")
+        listings = {kind: await alternately(kind) for kind in served}
+        differing = [k for k, (old, new, _) in listings.items() if {*old.names()} != {*new.names()}]
+        if differing:
+            await server.pause(_WARM_UP_SECONDS)
+            listings |= {kind: await alternately(kind) for kind in differing}
+        meta = {names.CLIENT_CAPABILITIES: OMIT}
+        return Comparison(first, await other.request(method, meta=meta, provokes=True), listings)
 
 
 @probe(
@@ -51,10 +63,10 @@ async def no_prior_context(server: Connection) -> Finding:
         raise Untestable("the server serves neither a list nor server/discover")
     if not seen.first.is_result:
         refusal = f"{seen.first.method} as a connection's first request got {describe(seen.first)}"
-        return expect.inconclusive(seen.first) or violated(refusal, seen.first)
+        return expect.outage(seen.first) or violated(refusal, seen.first)
     if not seen.stripped.is_result:
         observed = "a first request was served, and its capabilities did not carry over to the next"
-        return supported(observed, seen.first, seen.stripped)
+        return expect.inconclusive(seen.stripped) or supported(observed, seen.first, seen.stripped)
     if (await server.once(without_capabilities)).is_result:
         return unknown(
             "the server never asks for capabilities, so inheriting cannot show", seen.stripped
@@ -62,12 +74,11 @@ async def no_prior_context(server: Connection) -> Finding:
     return violated("a request without capabilities was served after one with them", seen.stripped)
 
 
-async def _listings(server: Connection, kind: str) -> tuple[Listing, Listing, Listing]:
-    seen = await server.once(second_connection)
-    before, after = seen.used[kind]
-    if before.refusal or after.refusal or seen.new[kind].refusal:
+async def _listings(server: Connection, kind: str) -> list[Listing]:
+    listings = (await server.once(second_connection)).listings.get(kind, [])
+    if not listings or any(listing.refusal for listing in listings):
         raise Untestable(f"{kind}/list was refused")
-    return before, seen.new[kind], after
+    return listings
 
 
 def _connection_independent(id_: str) -> None:
@@ -88,6 +99,8 @@ def _connection_independent(id_: str) -> None:
         pages = [listing.pages[-1] for listing in listings]
         if before != after:
             return unknown(f"the {kind} changed while they were being compared", *pages)
+        if before != new and not server.setting.loopback:
+            return unknown("they differ, as they may between replicas during an update", *pages)
         if before != new:
             observed = f"a used connection lists {len(before)} both times, a new one {len(new)}"
             return violated(f"{observed}; they differ in {len(before ^ new)}", *pages)

@@ -93,7 +93,8 @@ def notification_202(traffic: Traffic) -> Iterator[Check]:
 async def client_response_202(server: Connection) -> Finding:
     """A response from the client gets HTTP 202 with no body, or else an error status."""
     reply = await server.send(Request(id="never-asked", members={"result": {}}, provokes=True))
-    return verdict(_is_accepted_or_refused(reply), describe(reply), reply)
+    finding = verdict(_is_accepted_or_refused(reply), describe(reply), reply)
+    return expect.inconclusive(reply) or finding
 
 
 @probe(
@@ -107,6 +108,8 @@ async def get_stream_or_405(server: Connection) -> Finding:
     """A GET on the endpoint opens an event stream, or gets HTTP 405."""
     reply = await server.listener()
     assert reply is not None
+    if reply.status == 404 and (await server.send(server.harmless)).connection != reply.connection:
+        reply = await server.listener() or reply  # the session had ended; this is a new one
     if reply.is_stream and reply.status == 200:
         return supported("HTTP 200 with an event stream", reply)
     if reply.gated or reply.busy:

@@ -306,6 +306,8 @@ async def same_stream_only(server: Connection) -> Finding:
     replay = await server.once(replayed)
     if replay.stream is None or not replay.stream.is_stream:
         raise Untestable("the server does not resume streams")
+    if not replay.stream.messages:
+        raise Untestable("nothing was replayed")
     mixed = any(m.is_response and m.id in replay.other.ids for m in replay.stream.messages)
     observed = f"another request's response was {'' if mixed else 'not '}replayed"
     return verdict(not mixed, observed, replay.stream, replay.resumed, replay.other)

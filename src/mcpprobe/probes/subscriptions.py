@@ -198,14 +198,13 @@ def id_tag(traffic: Traffic) -> Iterator[Check]:
     "subscriptions.no-unrequested-changes",
     MUST,
     spec=f"{_PAGE}#opening-a-stream",
-    of="notification from outside a subscription",
+    of="change notification",
     **_WATCHED,
 )
 def no_unrequested_changes(traffic: Traffic) -> Iterator[Check]:
     """A change is announced only on a subscription."""
-    for message, exchange in traffic.notifications():
-        if exchange.method != LISTEN:
-            yield check(exchange, message.method not in _FILTERS, f"it is {message.method}")
+    for message, exchange in traffic.notifications(*_FILTERS):
+        yield check(exchange, exchange.method == LISTEN, f"{message.method} came outside one")
 
 
 @rule(

@@ -111,7 +111,8 @@ def histories(traffic: Traffic) -> Iterator[History]:
 
 
 def unguessable_ids(traffic: Traffic) -> Finding:
-    tasks = list(histories(traffic))
+    """A repeated id is left to other rules: a server may hand out a live task a second time."""
+    tasks = list({task.id: task for task in histories(traffic)}.values())
     if len(tasks) < 2:
         raise Untestable("fewer than two tasks were created")
     problem = weakness([task.id for task in tasks])

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from mcpprobe.probes.calls import (
     CALLS,
-    TASKS_CLIENT,
     Tool,
     capable,
     capable_calls,
@@ -96,7 +95,7 @@ async def _live_task(server: Connection, meta: Object | None = None) -> tuple[st
 @step(Stage.CAPABLE)
 async def cancelled_task(server: Connection) -> tuple[Exchange, Exchange]:
     task, _ = await _live_task(server)
-    client = server.declaring(TASKS_CLIENT)
+    client = capable(server)
     before = await get_task(client, task)
     return await client.request("tasks/cancel", {"taskId": task}, provokes=True), before
 
@@ -110,7 +109,7 @@ class Watched:
 @step(Stage.CAPABLE)
 async def watched_task(server: Connection) -> Watched:
     task, hold = await _live_task(server, {"progressToken": "task", names.LOG_LEVEL: "debug"})
-    client = server.declaring(TASKS_CLIENT)
+    client = capable(server)
     subscription = await listen(client, {"taskIds": [task]})
     try:
         before = await get_task(client, task)
@@ -150,7 +149,7 @@ async def no_legacy_capability(server: Connection) -> Finding:
 async def removed_methods(server: Connection) -> Finding:
     """`tasks/result` is gone, and gets error -32601."""
     headers = {names.NAME_HEADER: NO_SUCH_TASK}
-    client = server.declaring(TASKS_CLIENT)
+    client = capable(server)
     reply = await client.request(
         "tasks/result", {"taskId": NO_SUCH_TASK}, headers=headers, provokes=True
     )
@@ -228,7 +227,7 @@ async def listen_needs_capability(server: Connection) -> Finding:
 
 
 async def _for_unknown_task(server: Connection, *methods: str) -> Finding:
-    client = server.declaring(TASKS_CLIENT)
+    client = capable(server)
     replies = {m: await client.request(m, _params(m, NO_SUCH_TASK), provokes=True) for m in methods}
     return combine({m: expect.error(reply, names.INVALID_PARAMS) for m, reply in replies.items()})
 
@@ -255,9 +254,7 @@ async def update_cancel_unknown_id(server: Connection) -> Finding:
 async def name_header_mismatch(server: Connection) -> Finding:
     """A `tasks/get` whose Mcp-Name is not its taskId gets HTTP 400 with error -32020."""
     subject = Named("tasks/get", "taskId", *await _some_task(server))
-    return subject.refusal(
-        await subject.send(server.declaring(TASKS_CLIENT), "mcpprobe-another-task")
-    )
+    return subject.refusal(await subject.send(capable(server), "mcpprobe-another-task"))
 
 
 @rule(
@@ -282,7 +279,8 @@ def durable_on_create(traffic: Traffic) -> Iterator[Check]:
     """`tasks/get` finds a task from the moment that its id is returned."""
     for task in histories(traffic):
         for first in task.replies("tasks/get")[:1]:
-            yield check(first, first.is_result, f"the first tasks/get got {describe(first)}")
+            if first.is_result or first.code == names.INVALID_PARAMS:
+                yield check(first, first.is_result, f"the first tasks/get got {describe(first)}")
 
 
 _PAYLOADS = {"input_required": "inputRequests", "completed": "result", "failed": "error"}

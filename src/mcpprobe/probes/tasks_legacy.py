@@ -1,7 +1,6 @@
 """Tasks as 2025-11-25 has them: the client asks for one, and fetches its result."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 
 from mcpprobe.probes.calls import Tool, allowed_tools, capable, for_each, plain_calls
 from mcpprobe.probes.content import made_up
@@ -33,7 +32,8 @@ from mcpprobe.probes.tasks import (
 )
 from mcpprobe.spec import names
 from mcpprobe.spec.terms import Transport
-from mcpprobe.wire.exchange import Exchange
+from mcpprobe.wire.exchange import Exchange, Failure
+from mcpprobe.wire.request import Request
 from mcpprobe.wire.values import dig
 
 _PAGE = "basic/utilities/tasks"
@@ -72,13 +72,17 @@ async def _create(client: Connection, tool: Tool) -> str:
 
 
 async def _collect(client: Connection, task: str) -> None:
-    """Wait for the result, then look at the task twice. One that runs on is cancelled."""
+    """Wait for the result, then look at the task twice."""
+    # It has to block, so running out of time here says nothing against the server.
+    waiting = Request(
+        "tasks/result", {"taskId": task}, provokes=True, patience=client.setting.timeout
+    )
     try:
-        await client.request("tasks/result", {"taskId": task}, provokes=True)
-    except Lost:
-        with suppress(Lost):
-            await client.request("tasks/cancel", {"taskId": task}, provokes=True)
-        raise
+        await client.send(waiting)
+    except Lost as lost:
+        if lost.kind is not Failure.TIMEOUT:
+            raise
+        raise Untestable("the task did not end within --timeout") from lost
     for _ in range(2):
         await get_task(client, task)
 
@@ -118,9 +122,7 @@ def _traced(needs: str = "call") -> Where:
 def capability_declared(traffic: Traffic) -> Finding:
     """A server that runs tool calls as tasks declares tasks.requests.tools.call."""
     if declares(traffic.capabilities, _FOR_CALLS):
-        return supported(
-            f"capabilities.{_FOR_CALLS} is declared", *list(traffic.results("initialize"))[:1]
-        )
+        return supported(f"capabilities.{_FOR_CALLS} is declared", traffic.opening)
     for task in histories(traffic):
         return violated(
             f"a task was created, but capabilities.{_FOR_CALLS} is missing", task.creation

@@ -36,6 +36,7 @@ from mcpprobe.probes.kit.registry import MUST, SHOULD, Where, probe
 from mcpprobe.spec import names
 from mcpprobe.spec.schemas.foreign import Unjudgeable, instance_problems
 from mcpprobe.spec.schemas.messages import result_problems
+from mcpprobe.wire.exchange import Exchange
 from mcpprobe.wire.values import Object, as_list, as_object, dig, is_number, kind_of, same
 
 _ERRORS = "server/tools#error-handling"
@@ -43,11 +44,16 @@ _STRUCTURED = "server/tools#structured-content"
 _CALLED = Where(needs="call", after=CALLS)
 
 
+@step()
+async def unknown_tool_called(server: Connection) -> Exchange:
+    params = {"name": made_up("tool"), "arguments": {}}
+    return await server.request("tools/call", params, provokes=True)
+
+
 @probe("tools.unknown-tool-error", SHOULD, spec=_ERRORS, needs="capability:tools")
 async def unknown_tool(server: Connection) -> Finding:
     """A call of a tool that does not exist gets a JSON-RPC error, not a result with isError."""
-    params = {"name": made_up("tool"), "arguments": {}}
-    return expect.error(await server.request("tools/call", params, provokes=True))
+    return expect.error(await server.once(unknown_tool_called))
 
 
 @probe(
@@ -60,6 +66,9 @@ async def unknown_tool(server: Connection) -> Finding:
 )
 async def malformed_call(server: Connection) -> Finding:
     """A `tools/call` that names no tool gets a JSON-RPC error, not a result with isError."""
+    earlier = await server.once(unknown_tool_called)
+    if earlier.is_result and earlier.result.get("isError") is not True:
+        raise Untestable("a made-up name succeeded, so the server may run a tool whatever is named")
     return expect.error(
         await server.request("tools/call", {"arguments": {}}, provokes=True), bare=True
     )

@@ -15,7 +15,6 @@ from mcpprobe.probes.kit.finding import (
     verdict,
 )
 from mcpprobe.probes.kit.registry import MAY, MUST, SHOULD, probe
-from mcpprobe.probes.revision import accepts, has_handshake
 from mcpprobe.spec import names
 from mcpprobe.spec.revisions import HANDSHAKE, MADE_UP, Era
 from mcpprobe.spec.terms import Transport
@@ -115,8 +114,7 @@ async def initialize_names_versions(server: Connection) -> Finding:
 async def dual_era(server: Connection) -> Finding:
     """The server also serves clients that open with `initialize`."""
     reply = await server.once(old_handshake)
-    if has_handshake(reply) and any(accepts(reply, version) for version in HANDSHAKE):
-        offered = reply.result["protocolVersion"]
+    if (offered := reply.result.get("protocolVersion")) in HANDSHAKE:
         observed = f"initialize was answered with {offered}"
         return supported(observed, reply, server.opening).noting(protocol_version=offered)
     return expect.inconclusive(reply) or absent(f"initialize got {describe(reply)}", reply)

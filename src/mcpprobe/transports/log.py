@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 
 from mcpprobe.wire import limits
-from mcpprobe.wire.exchange import Exchange, Failure
+from mcpprobe.wire.exchange import Exchange, Failure, resembles
 from mcpprobe.wire.frames import Frame
 
 
@@ -39,6 +39,13 @@ class Log:
         else:
             self._bytes += frame.weight
             exchange.frames.append(frame)
+        if exchange.http_error:  # a gateway's JSON error can look much like a response
+            frame.messages = [
+                message
+                for message in frame.messages
+                if "jsonrpc" in message.body
+                or any(resembles(id_, message.id) for id_ in exchange.ids)
+            ]
         if limit:
             exchange.fail(Failure.LIMIT, f"the reply passed {limit}")
         return limit is None

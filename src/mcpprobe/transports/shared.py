@@ -1,6 +1,7 @@
 """Sorting one stream of frames into exchanges, for stdio and HTTP+SSE."""
 
 import asyncio
+from itertools import takewhile
 
 from mcpprobe.spec.names import SUBSCRIPTION_ID
 from mcpprobe.transports.channel import Channel
@@ -96,19 +97,20 @@ class SharedChannel(Channel):
         # notification. Only the arrival of the real response can tell which.
         self._doubtful.append((message, waiting[-1]))
         seconds = _DOUBT_SECONDS
-        if message.id is None and self._follows_notification(waiting[-1]):
+        if message.id is None and self._notifications_before(waiting[-1]):
             seconds = 0.9 * (waiting[-1].timeout - self.log.age(waiting[-1]))
         if len(self._doubtful) == 1:
             self._timer = asyncio.get_running_loop().call_later(seconds, self._settle_doubts)
-        elif len(self._doubtful) > _MOST_DOUBTS:
+        elif len(self._doubtful) > _MOST_DOUBTS + self._notifications_before(waiting[-1]):
             self._settle_doubts()
         return None
 
-    def _follows_notification(self, request: Exchange) -> bool:
-        """Whether one was sent just before it, and the server may yet be answering that."""
+    def _notifications_before(self, request: Exchange) -> int:
+        """How many were sent just before it, that the server may yet be answering."""
         earlier = self.exchanges[: self.exchanges.index(request)]
-        echoes_ids = any(e.response and e.response.id is not None for e in earlier)
-        return echoes_ids and not earlier[-1].ids and not earlier[-1].responses
+        if not any(e.response and e.response.id is not None for e in earlier):
+            return 0  # this server leaves the id out of its real responses too
+        return sum(not e.responses for e in takewhile(lambda e: not e.ids, reversed(earlier)))
 
     def _settle_doubts(self) -> None:
         if self._timer:

@@ -54,7 +54,7 @@ class Request:
     off_revision: bool = False
     # It runs a tool, so it is sent once whatever happens.
     runs_tool: bool = False
-    # Seconds to wait for HTTP headers that a conforming server may hold back indefinitely.
+    # Seconds to wait for a reply that a conforming server may hold back indefinitely.
     patience: float | None = None
 
 

@@ -3,8 +3,10 @@
 import re
 from collections.abc import Collection
 from typing import Any
+from urllib.parse import urlsplit
 
 from mcpprobe.probes.kit.finding import Finding, partly, supported, unknown, verdict, violated
+from mcpprobe.targets.target import is_loopback
 from mcpprobe.wire.exchange import Exchange, Failure
 from mcpprobe.wire.values import kind_of
 
@@ -58,6 +60,8 @@ def member_problem(owner: Any, name: str, kind: type, optional: bool = False) ->
 
 def inconclusive(exchange: Exchange) -> Finding | None:
     """A finding for a reply that says nothing about the server, or None for any other."""
+    if exchange.status in (403, 407):
+        return unknown(f"{describe(exchange)} denies access, whatever was asked", exchange)
     if exchange.from_gateway:
         return unknown(f"{describe(exchange)} may not be the MCP server's own answer", exchange)
     return None
@@ -84,12 +88,17 @@ def error(
     observed = describe(exchange)
     right_code = exchange.is_error and (code is None or exchange.code in (code, *also))
     right_status = status in (None, exchange.status)
+    is_bare = exchange.http_error and exchange.response is None
     if exchange.failure is Failure.CLOSED:
         finding = violated(f"{observed} instead of answering", exchange)
-    elif right_status and (right_code or (bare and exchange.http_error and not exchange.response)):
+    elif (right_status and right_code) or (bare and is_bare and status is None):
         finding = supported(observed, exchange)
     elif doubt := inconclusive(exchange):
         finding = doubt
+    elif bare and is_bare:
+        finding = supported(observed, exchange)
+    elif is_bare and not is_loopback(urlsplit(exchange.url or "").hostname or ""):
+        finding = unknown(f"{observed} may come from a proxy in front of the server", exchange)
     else:
         finding = (partly if right_code or (status and right_status) else violated)(
             observed, exchange
@@ -97,8 +106,15 @@ def error(
     return finding.expecting(wanted)
 
 
+def outage(exchange: Exchange) -> Finding | None:
+    """`inconclusive`, for a valid request: there, any 5xx may be a passing failure."""
+    if (exchange.status or 0) >= 500:
+        return unknown(f"{describe(exchange)} may be a passing failure", exchange)
+    return inconclusive(exchange)
+
+
 def result(exchange: Exchange) -> Finding:
-    finding = inconclusive(exchange) or verdict(exchange.is_result, describe(exchange), exchange)
+    finding = outage(exchange) or verdict(exchange.is_result, describe(exchange), exchange)
     return finding.expecting("a result")
 
 

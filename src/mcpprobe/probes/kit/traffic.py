@@ -20,6 +20,7 @@ class Traffic:
     modern: bool
     transport: Transport
     setting: Setting
+    opening: Exchange
     capabilities: Object
     exchanges: list[Exchange]
 

@@ -1,9 +1,17 @@
-"""The sessions that a Streamable HTTP connection was given, and the requests that end them."""
+"""The sessions and tasks that a connection leaves on a server, and the requests that end them."""
 
+from mcpprobe.probes.calls import TASKS_CLIENT
 from mcpprobe.probes.kit.expect import version_in
-from mcpprobe.spec.names import METHOD_NOT_FOUND, SESSION_HEADER, VERSION_HEADER
+from mcpprobe.probes.polling import has_ended
+from mcpprobe.spec.names import (
+    CLIENT_CAPABILITIES,
+    METHOD_NOT_FOUND,
+    SESSION_HEADER,
+    VERSION_HEADER,
+)
 from mcpprobe.wire.exchange import Exchange
 from mcpprobe.wire.request import OMIT, Request
+from mcpprobe.wire.values import dig
 
 
 def has_expired(exchange: Exchange, history: list[Exchange]) -> bool:
@@ -33,6 +41,23 @@ def goodbyes(history: list[Exchange]) -> list[Request]:
         for session, version in versions.items()
         if session not in deleted
     ]
+
+
+def cancellations(history: list[Exchange]) -> list[Request]:
+    """A `tasks/cancel` for each task that a call started and that was not seen to end."""
+    live: dict[str, Request] = {}
+    for exchange in history:
+        result = exchange.result
+        task = dig(result, "task", "taskId") or result.get("taskId")
+        if exchange.request.runs_tool and isinstance(task, str):
+            is_modern = dig(exchange.sent, "params", "_meta", CLIENT_CAPABILITIES) is not None
+            declared = exchange.declared | TASKS_CLIENT
+            meta = {CLIENT_CAPABILITIES: declared} if is_modern else {}
+            live[task] = Request("tasks/cancel", {"taskId": task}, meta=meta, off_revision=True)
+        cancelled = exchange.method == "tasks/cancel" and exchange.is_result
+        if cancelled or has_ended(exchange):
+            live.pop(str(dig(exchange.request.params, "taskId") or task), None)
+    return list(live.values())
 
 
 def _deleted(history: list[Exchange]) -> set[str | None]:
