@@ -113,7 +113,7 @@ def save(bank: Bank) -> None:
                     f"{bank.path} changed since it was read, so nothing was written. "
                     "Run the command again."
                 )
-            _replace(path, data, status)
+            replace_keeping_mode(path, data)
     except OSError as error:
         raise UsageError(f"Cannot write {bank.path}: {error.strerror}. It is unchanged.") from None
 
@@ -124,7 +124,8 @@ def _lock(path: Path) -> FileLock:
     return FileLock(Path(tempfile.gettempdir()) / f"mcpprobe-bank-{name}.lock")
 
 
-def _replace(path: Path, data: bytes, status: os.stat_result) -> None:
+def replace_keeping_mode(path: Path, data: bytes) -> None:
+    status = path.stat()
     handle, name = tempfile.mkstemp(dir=path.parent, prefix=".mcpprobe-", suffix=".new")
     draft = Path(name)
     try:

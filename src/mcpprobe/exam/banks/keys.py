@@ -9,7 +9,7 @@ from mcpprobe.exam.banks.source import Source
 _NUMBER = re.compile(r"(\d{1,3})(?:\.0+)?")
 _LETTER = re.compile(r"(?:(?:option|choice)[ _]?)?\(?([a-z])[.):]?", re.I)
 _LETTER_AND_TEXT = re.compile(r"\(?([a-z])[.):] (.+)", re.I)
-_SEPARATOR = re.compile(r"\s*(?:[,;|&/]|\band\b)\s*", re.I)
+_SEPARATOR = re.compile(r" ?(?:[,;|&]|(?<!n)/|\band\b) ?", re.I)
 
 
 @dataclass(frozen=True)

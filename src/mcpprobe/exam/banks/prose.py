@@ -54,19 +54,27 @@ class _Reader:
                 done = at = span.stop
             else:
                 at = options[-1].stop if options else at + 1
-        self._refuse_leftovers(loose + self.lines[done:], bool(entries))
+        self._refuse_leftovers(loose + self.lines[done:], entries)
         numbers = [entry.id for entry in entries if entry.id.isdigit()]
         if len(set(numbers)) < len(numbers):  # numbering that restarts in each section
             return [replace(entry, id="") if entry.id.isdigit() else entry for entry in entries]
         return entries
 
-    def _refuse_leftovers(self, loose: list[Line], is_bank: bool) -> None:
-        heading = None
+    def _refuse_leftovers(self, loose: list[Line], entries: list[Entry]) -> None:
+        """Whatever looks like part of a question, and was not read as one, is an error."""
+        heading, is_bank = None, bool(entries)
+        shapes = {_shape(entry.heading) for entry in entries}
         for line in loose:
-            heading = line if line.kind is Kind.HEADING else heading
+            if line.kind is Kind.HEADING or (
+                line.kind is Kind.NUMBERED
+                and _shape(line.text[: line.body]) in shapes
+                and (not line.text.strip()[0].isdigit() or line.text.endswith("?"))
+                and not line.text.lstrip().startswith("#")
+            ):
+                heading = line
             marked = line.kind is not Kind.CODE and (
                 _MARK.search(line.text)
-                if heading or line.kind is Kind.OPTION
+                if heading or (line.kind is Kind.OPTION and line.label.isalpha())
                 else line.kind is not Kind.BREAK and _LISTED_MARK.search(line.text)
             )
             if heading and (is_bank or marked):
@@ -234,6 +242,12 @@ class _Reader:
         first, end = self.lines[rationale.first], self.lines[rationale.stop - 1].end
         start = first.start + first.body
         return Slot(Style.PROSE, start, end, " " if start == end else "")
+
+
+def _shape(heading: str) -> str:
+    """What `**F-S1 (Easy).**` has in common with `**A-S12.**`."""
+    bare = re.sub(r"\(.*?\)|`?\[.*?\]`?|\s", "", heading)
+    return re.sub(r"\d+", "0", re.sub(r"[A-Za-z]+", "a", bare))
 
 
 def _without_open_bold(text: str) -> str:

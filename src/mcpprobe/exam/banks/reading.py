@@ -37,9 +37,19 @@ def read_bank(path: Path | str, allow_empty: bool = False) -> Bank:
 
 
 def parse(path: Path, text: str, stored: Stored) -> Bank:
-    source = Source(path, text)
+    source = Source(path, _unfenced(text))
     format, entries = _entries(source)
     return Bank(path, format, text, questions_of(source, entries), stored)
+
+
+def _unfenced(text: str) -> str:
+    """Blanks a code fence around the whole file, as pasted from a chat, so offsets still hold."""
+    opening = re.match(r"\s*```[\w-]*", text)
+    closing = len(text.rstrip()) - len("```")
+    if not opening or text.find("```", opening.end()) != closing:
+        return text
+    blank = re.sub(r"\S", " ", opening[0])
+    return f"{blank}{text[opening.end() : closing]}   {text[closing + 3 :]}"
 
 
 def _entries(source: Source) -> tuple[str, list[Entry]]:

@@ -7,9 +7,11 @@ from mcpprobe.exam.banks.source import LINE_END
 
 _NARROWEST, _WIDEST = 40, 130
 # At the start of a line these would open a list, a heading, a quote, an option or a comment.
-_MARKUP = re.compile(
-    r"[-+*=_>#|<]|```|~~~|\(?\w[.)]$|\d+[.):]$|(?i:question|answers?|correct|rationale|explanation)"
+_MARKUP = (
+    r"[-+*](?: |$)|[-=_]{2}|[>#|<]|```|~~~|\(?\w[.)] |\d+[.):] "
+    r"|(?i:question|answers?|correct|rationale|explanation|feedback)\b"
 )
+_BREAKABLE = re.compile(f" (?!{_MARKUP})")
 
 
 def wrap_width(paragraph: str) -> int | None:
@@ -39,12 +41,12 @@ def prose_width(text: str) -> int | None:
 
 def wrapped(words: str, column: int, width: int, line_break: str, trailing: int = 0) -> str:
     """Breaks only at spaces. `words` starts at `column`, and `trailing` characters follow it."""
-    first, *rest = words.split(" ")
+    first, *rest = _BREAKABLE.split(words)
     indent = len(line_break.lstrip("\r\n"))
     parts, column = [first], column + len(first)
     for index, word in enumerate(rest, 1):
         needed = len(word) + (trailing if index == len(rest) else 0)
-        if word and column + 1 + needed > width and not _MARKUP.match(word):
+        if word and column + 1 + needed > width:
             parts += [line_break, word]
             column = indent + len(word)
         else:

@@ -1,0 +1,76 @@
+"""`mcpprobe exam draft`."""
+
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mcpprobe.cli.common import DebugOption, RootOption, complete_probe, complete_revision
+
+
+class BankFormat(StrEnum):
+    JSON = "json"
+    YAML = "yaml"
+    MARKDOWN = "markdown"
+
+
+_BY_SUFFIX = {".yaml": BankFormat.YAML, ".yml": BankFormat.YAML, ".md": BankFormat.MARKDOWN}
+
+
+def draft(
+    revision: Annotated[
+        str,
+        typer.Option(
+            metavar="R", help="The revision to ask about.", autocompletion=complete_revision
+        ),
+    ],
+    glob: Annotated[
+        str,
+        typer.Argument(metavar="[GLOB]", help="Only these probes.", autocompletion=complete_probe),
+    ] = "*",
+    format: Annotated[
+        BankFormat | None,
+        typer.Option(help="By default as the name of --output suggests, else lesson JSON."),
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the bank here, not to stdout.")
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace FILE if it exists.")] = False,
+    root: RootOption = None,
+    debug: DebugOption = False,
+) -> None:
+    """Write new questions from evidence, each with a cited rationale."""
+    from mcpprobe.evidence.root import Root
+    from mcpprobe.exam.citations import Sources
+    from mcpprobe.exam.drafting.formats import WRITERS
+    from mcpprobe.exam.drafting.request import check_destination, draft_bank, write_bank
+    from mcpprobe.report.text import count, emit, write
+
+    if output:
+        check_destination(output, force)
+    format = format or _BY_SUFFIX.get(output.suffix.lower() if output else "", BankFormat.JSON)
+    sources = Sources(Root.find(root))
+    drafted = draft_bank(sources, glob, revision)
+    copied = sum(sources.adopt(question.citation) for question in drafted.questions)
+    text = WRITERS[format](drafted.questions, revision)
+    if output:
+        write_bank(output, text, force)
+    else:
+        emit(text, sys.stdout)
+
+    notes = list(sources.damage.values())
+    notes.append(
+        f"Drafted {count(len(drafted.questions), 'question')}{f' in {output}' if output else ''}."
+    )
+    for skipped, lacking in (
+        (drafted.no_distractors, "three plainly wrong, plausible distractors"),
+        (drafted.no_evidence, "a conforming exchange, which `mcpprobe run` records"),
+    ):
+        if skipped:
+            named = ", ".join(skipped[:3]) + (", ..." if skipped[3:] else "")
+            notes.append(f"Skipped {count(len(skipped), 'probe')} for want of {lacking}: {named}")
+    if copied:
+        notes.append(f"Copied {count(copied, 'cited run')} into {sources.root.runs}.")
+    write(notes, sys.stderr)

@@ -1,0 +1,62 @@
+"""From a glob and a revision to a drafted bank, or to the reason why there is none."""
+
+import shlex
+from pathlib import Path
+
+from mcpprobe.errors import DamagedEvidence, UsageError
+from mcpprobe.exam.banks.files import replace_keeping_mode
+from mcpprobe.exam.citations import Sources
+from mcpprobe.exam.drafting.questions import Drafted, draft_questions
+from mcpprobe.exam.unobserved import check_subject, fixture_for
+from mcpprobe.probes.catalogue import REVISION_PROBE, catalogue, matching
+
+
+def draft_bank(sources: Sources, glob: str, revision: str) -> Drafted:
+    check_subject(REVISION_PROBE, revision)
+    matched = matching(glob)
+    probes = [id_ for id_ in matched if revision in catalogue()[id_].revisions]
+    if not probes:
+        others = sorted({other for id_ in matched for other in catalogue()[id_].revisions})
+        raise UsageError(
+            f"No probe that matches {glob!r} applies to {revision}. "
+            f"Choose from {', '.join(others)}."
+        )
+    drafted = draft_questions(sources, probes, revision)
+    if drafted.questions:
+        return drafted
+    if not drafted.no_evidence:
+        raise UsageError(
+            f"No probe that matches {glob!r} yields three plainly wrong, plausible distractors "
+            f"at {revision}. Widen the glob, or write the question and use `mcpprobe exam cite`."
+        )
+    if sources.damage:
+        raise DamagedEvidence(next(iter(sources.damage.values())))
+    probe = catalogue()[drafted.no_evidence[0]]
+    command = ["mcpprobe", "run", fixture_for(probe, revision), "--revision", revision]
+    command += ["--transport", probe.transports[0].value] * (len(probe.transports) == 1)
+    command += ["--only", glob, "--root", str(sources.root.path)]
+    raise UsageError(
+        f"No conforming exchange at {revision} has been observed for {glob!r}. "
+        f"Record one with: {shlex.join(command)}"
+    )
+
+
+def check_destination(path: Path, overwrite: bool) -> None:
+    if path.is_dir():
+        raise UsageError(f"{path} is a folder. Give --output the name of a file.")
+    if not path.parent.is_dir():
+        raise UsageError(f"Cannot write {path}: there is no folder {path.parent}.")
+    if path.is_file() and not overwrite:
+        raise UsageError(f"{path} exists. Name another file, or replace it with --force.")
+
+
+def write_bank(path: Path, text: str, overwrite: bool) -> None:
+    try:
+        if overwrite and path.is_file():
+            replace_keeping_mode(path.resolve(), text.encode())
+        else:
+            is_stream = path.exists() and not path.is_file()
+            with path.open("wb" if is_stream else "xb") as file:
+                file.write(text.encode())
+    except OSError as error:
+        raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
