@@ -10,7 +10,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from mcpprobe import __version__
-from mcpprobe.cli import matrix, probes, run, serve, show, verify
+from mcpprobe.cli import cite, matrix, probes, run, serve, show, verify
 from mcpprobe.cli.common import DebugOption
 from mcpprobe.cli.debugging import debug_log
 from mcpprobe.cli.exam import exam
@@ -28,6 +28,7 @@ app.command()(probes.probes)
 app.command()(show.show)
 app.command()(verify.verify)
 app.command()(matrix.matrix)
+app.command()(cite.cite)
 app.command()(serve.serve)
 app.add_typer(exam, name="exam")
 

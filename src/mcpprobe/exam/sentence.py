@@ -32,17 +32,20 @@ def compose(
     agreeing: Sequence[TargetInfo] = (),
 ) -> str:
     target = run.header.target
-    outcome = record.status.value
-    if record.violation:
-        outcome += f", a violation of a {record.violation}"
-    if seen := _seen(record):
-        outcome += f" ({seen})"
     return (
         f"On {record.observed_at[:10]}, mcpprobe {_action(record)} {_server(run, record)} "
         f"over {target.transport.label} at revision {_name(record.revision)} "
-        f"to check whether {_claim(record)}; probe {_plain(record.probe)} recorded {outcome}"
+        f"to check whether {_claim(record)}; "
+        f"probe {_plain(record.probe)} recorded {outcome(record)}"
         f"{_dissent(dissenters, [target, *agreeing])}. {token(record.id)}"
     )
+
+
+def outcome(record: Record) -> str:
+    """The status, and what was seen."""
+    violation = f", a violation of a {record.violation}" if record.violation else ""
+    seen = _seen(record)
+    return f"{record.status}{violation}" + (f" ({seen})" if seen else "")
 
 
 def server_of(run: Run, record: Record) -> ServerInfo | None:
@@ -153,4 +156,5 @@ def _name(text: str, also: str = "") -> str:
 def _plain(text: str) -> str:
     text = "".join(c if c.isprintable() else " " for c in text)
     text = re.sub(r'[`"\\*<>#|~]', "", text).replace("[", "(").replace("]", ")")
+    text = re.sub(r"(?<!\.)[.!?] ", "; ", text)  # it must stay one sentence
     return without_ratings(" ".join(re.sub(r":(?= |$)", ",", text).split()), _OMITTED)

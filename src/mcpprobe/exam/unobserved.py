@@ -16,11 +16,27 @@ _FIXTURES = {
     "tasks.legacy.": "legacy-tasks",
     "tasks.": "modern-tasks",
     "apps.": "apps",
+    "capabilities.undeclared-method-error": "apps",
+    "completion.unsupported-32601": "apps",
+    "extensions.": "apps",
+    "meta.key-format": "apps",
+    "http.get-delete-405": "modern",
+    "http.last-event-id-ignored": "modern",
+    "http.session-header-ignored": "modern",
+    "version.initialize-names-versions": "modern",
 }
 
 
 class NotObserved(UsageError):
     pass
+
+
+def known_probe(probe: str) -> Probe:
+    if probe not in catalogue():
+        close = get_close_matches(probe, catalogue(), n=1)
+        advice = f"Did you mean {close[0]!r}?" if close else "`mcpprobe probes` lists them."
+        raise UsageError(f"There is no probe {probe!r}. {advice}")
+    return catalogue()[probe]
 
 
 def check_subject(probe: str, revision: str) -> None:
@@ -29,11 +45,7 @@ def check_subject(probe: str, revision: str) -> None:
         raise UsageError(
             f"{revision!r} is not a tracked revision. Choose from {', '.join(TRACKED)}."
         )
-    if probe not in catalogue():
-        close = get_close_matches(probe, catalogue(), n=1)
-        advice = f"Did you mean {close[0]!r}?" if close else "`mcpprobe probes` lists them."
-        raise UsageError(f"There is no probe {probe!r}. {advice}")
-    revisions = catalogue()[probe].revisions
+    revisions = known_probe(probe).revisions
     if revision not in revisions and probe != REVISION_PROBE:
         note = REVISIONS[revision].note
         raise UsageError(
@@ -57,6 +69,8 @@ def run_command(root: Root, probe_id: str, revision: str, target: str | None = N
     if where.startswith("fixture:"):
         if Transport.HTTP not in probe.transports:
             words += ["--transport", probe.transports[0].value]
+        elif probe.id.startswith("cancellation.") and revision in MODERN:
+            words += ["--transport", Transport.STDIO.value]  # on HTTP, a client hangs up instead
     elif probe.needs == "call":
         words += ["--call", "TOOL=JSON"]
     if root.path != Root.find(None).path:

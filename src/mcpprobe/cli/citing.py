@@ -1,0 +1,82 @@
+"""Options and output that the citing commands share."""
+
+import re
+import sys
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from mcpprobe.cli.common import complete_probe, complete_revision
+from mcpprobe.errors import UsageError
+
+if TYPE_CHECKING:
+    from mcpprobe.exam.citations import Citation, Sources
+
+
+class ProseFormat(StrEnum):
+    TEXT = "text"
+    MARKDOWN = "markdown"
+    JSON = "json"
+
+
+ProseFormatOption = Annotated[
+    ProseFormat, typer.Option("--format", help="How to print the results.")
+]
+SubjectArgument = Annotated[
+    str, typer.Argument(metavar="PROBE | RECORD-ID", autocompletion=complete_probe)
+]
+RevisionOption = Annotated[
+    str | None,
+    typer.Option(
+        "--revision",
+        metavar="R",
+        help="With PROBE: the revision that it was observed at.",
+        autocompletion=complete_revision,
+    ),
+]
+TargetOption = Annotated[
+    str | None, typer.Option("--target", metavar="NAME", help="With PROBE: only this target.")
+]
+DryRunOption = Annotated[bool, typer.Option("--dry-run", help="Show the diff, and write nothing.")]
+
+
+def choose(sources: "Sources", what: str, revision: str | None, target: str | None) -> "Citation":
+    from mcpprobe.exam.unobserved import known_probe
+    from mcpprobe.targets.target import parse_target
+
+    if target and re.match(r"https?://[^\s\[]+$", target):  # as given to `run`, credentials and all
+        target = parse_target(target).name
+    what = what.strip().removeprefix("[").removeprefix("mcpprobe:").removesuffix("]")
+    if what[:1].isdigit():
+        citation = sources.by_id(what)
+        found = citation.record.revision, citation.target.name
+        if revision not in (None, found[0]) or target not in (None, found[1]):
+            raise UsageError(
+                f"{what} is a record of {found[1]} at {found[0]}. "
+                "Leave out --revision and --target, or name a probe instead."
+            )
+        return citation
+    if revision is None:
+        revisions = ", ".join(known_probe(what).revisions)
+        raise UsageError(f"Give --revision with a probe. {what} applies to {revisions}.")
+    return sources.best(what, revision, target)
+
+
+def tell(message: str) -> None:
+    from mcpprobe.report.text import write
+
+    write([message], sys.stderr)
+
+
+def tell_of_damage(sources: "Sources") -> None:
+    for run, problem in sources.damage.items():
+        tell(f"mcpprobe: run {run} was passed over. {problem}")
+
+
+def print_text(text: str) -> None:
+    """Unwrapped, so that it can be pasted or piped."""
+    from mcpprobe.report.text import emit, harmless
+
+    lines = text.replace("\r\n", "\n").split("\n")
+    emit("\n".join("\t".join(map(harmless, line.split("\t"))) for line in lines), sys.stdout)

@@ -1,0 +1,59 @@
+"""`mcpprobe exam refresh`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mcpprobe.cli.citing import DryRunOption, print_text, tell, tell_of_damage
+from mcpprobe.cli.common import (
+    DebugOption,
+    Format,
+    FormatOption,
+    RootOption,
+    print_json,
+    print_lines,
+)
+from mcpprobe.errors import Exit
+
+
+def refresh(
+    paths: Annotated[list[Path], typer.Argument(metavar="BANK...")],
+    accept: Annotated[
+        bool, typer.Option("--accept", help="Also move citations whose observation changed.")
+    ] = False,
+    dry_run: DryRunOption = False,
+    format: FormatOption = Format.TEXT,
+    root: RootOption = None,
+    debug: DebugOption = False,
+) -> None:
+    """Move each citation to the newest record.
+
+    Where the observation changed, the citation is left for you to review, and the exit code is 1.
+    """
+    from mcpprobe.evidence.root import Root
+    from mcpprobe.exam import banks, citing
+    from mcpprobe.exam.citations import Sources
+    from mcpprobe.report.exam_citing import refresh_json, refresh_report
+
+    distinct = {path.resolve(): path for path in paths}.values()
+    read = [banks.read_bank(path, allow_empty=True) for path in distinct]
+    sources = Sources(Root.find(root))
+    results = [citing.refresh(bank, sources, accept) for bank in read]
+    for result in () if dry_run else results:
+        # The runs go first, so that a crash leaves no token without its record.
+        for step in result.steps:
+            if step.newest and not step.needs_author and sources.adopt(step.newest):
+                tell(f"Copied run {step.newest.run.header.run} into {sources.root.runs}.")
+        if result.after.text != result.before.text:
+            banks.save(result.after)
+    diff = "".join(banks.diff(result.before, result.after) for result in results)
+    if format is Format.JSON:
+        written = bool(diff) and not dry_run
+        print_json({"citations": refresh_json(results), "written": written, "diff": diff})
+    else:
+        print_text(diff if dry_run else "")
+        print_lines(refresh_report(results, dry_run))
+    tell_of_damage(sources)
+    stopped = any(step.needs_author for result in results for step in result.steps)
+    raise typer.Exit(Exit.FAILED if stopped else Exit.OK)

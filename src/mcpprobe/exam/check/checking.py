@@ -1,0 +1,78 @@
+"""A verdict and findings for each question of some banks."""
+
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+
+from mcpprobe.exam.banks import Bank, Question
+from mcpprobe.exam.check import craft, revisions, stems
+from mcpprobe.exam.check.currency import Inspector
+from mcpprobe.exam.check.keys import KeyCheck
+from mcpprobe.exam.check.model import Checked, Finding, Item, Verdict
+from mcpprobe.exam.check.notes import check_notes
+from mcpprobe.exam.citations import Citation, Sources
+from mcpprobe.exam.mentions import mentions_in, without_citations
+from mcpprobe.exam.suggest import relatedness
+
+
+def check_banks(
+    banks: Sequence[Bank], sources: Sources, max_age: int = 180, now: datetime | None = None
+) -> Checked:
+    inspector = Inspector(sources, max_age, now or datetime.now(UTC))
+    items: list[Item] = []
+    for bank in banks:
+        own = [_check_question(bank, question, inspector) for question in bank.questions]
+        for positions, finding in craft.guessable_keys(bank.questions):
+            for position in positions:
+                own[position].note([finding])
+        items += own
+    for later, earlier in craft.near_duplicates([q for bank in banks for q in bank.questions]):
+        items[later].note([_duplicate_of(items[earlier], items[later])])
+        if not any(finding.code == "near-duplicate" for finding in items[earlier].findings):
+            items[earlier].note([_duplicate_of(items[later], items[earlier])])
+    return Checked(items, [note for bank in banks for note in check_notes(bank, inspector)])
+
+
+def _duplicate_of(twin: Item, item: Item) -> Finding:
+    where = f"line {twin.line}" if twin.bank == item.bank else f"{twin.bank}:{twin.line}"
+    return Finding("near-duplicate", f"It is nearly the same as question {twin.id} ({where}).")
+
+
+def _check_question(bank: Bank, question: Question, inspector: Inspector) -> Item:
+    item, verified = Item(str(bank.path), question.id, question.line), []
+    for mention in mentions_in(question.rationale):
+        citation, findings = inspector.inspect(mention)
+        item.records.append(mention.id)
+        item.note(findings)
+        verified += [citation] if citation else []
+
+    text = "\n".join([question.stem, *question.options, without_citations(question.rationale)])
+    related = [citation for citation in verified if relatedness(citation.record.probe, text)]
+    item.note(
+        Finding("unrelated-citation", f"{c.record.probe} seems unrelated to this question.")
+        for c in verified
+        if c not in related
+    )
+    meant = stems.revisions_meant(question.stem)
+    item.note(_other_revisions(meant, verified))
+    if fitting := [c for c in related if not meant or c.record.revision in meant]:
+        key = KeyCheck(question, fitting)
+        at_odds = list(key.findings())
+        item.note(at_odds)
+        item.corroborated = not at_odds and key.corroborated()
+
+    item.note(revisions.revision_findings(question, related))
+    if revisions.is_candidate(question):
+        item.note(revisions.candidate_findings(question.stem, related))
+    return item
+
+
+def _other_revisions(meant: list[str], citations: list[Citation]) -> Iterator[Finding]:
+    """Beside a citation of the right revision, another one is taken as a contrast."""
+    others = [c.record for c in citations if meant and c.record.revision not in meant]
+    for record in others:
+        yield Finding(
+            "other-revision",
+            f"The question is about {revisions.span(meant)}, and the record of {record.probe} "
+            f"is of {record.revision}.",
+            Verdict.STALE if len(others) == len(citations) else None,
+        )

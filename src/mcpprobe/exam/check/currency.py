@@ -1,0 +1,78 @@
+"""Whether a citation can be verified, and whether it is still current."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from mcpprobe.errors import DamagedEvidence
+from mcpprobe.exam.check.answers import Aspect, read_answer
+from mcpprobe.exam.check.model import Finding, Verdict
+from mcpprobe.exam.citations import Citation, MissingRecord, Sources
+from mcpprobe.exam.citing import change
+from mcpprobe.exam.mentions import Mention
+from mcpprobe.exam.sentence import compose
+from mcpprobe.probes.catalogue import catalogue
+
+
+@dataclass(frozen=True)
+class Inspector:
+    sources: Sources
+    max_age: int  # days
+    now: datetime
+
+    def inspect(self, mention: Mention) -> tuple[Citation | None, list[Finding]]:
+        """The citation is None when it is broken."""
+        try:
+            cited = self.sources.find(mention.id, carried=False)
+            newest = self.sources.newest(cited)
+        except MissingRecord as error:
+            return None, [Finding("record-missing", str(error), Verdict.BROKEN)]
+        except DamagedEvidence as error:
+            return None, [Finding("record-damaged", str(error), Verdict.BROKEN)]
+        if wrong := mention.misstatements(cited.record):
+            message = f"In the citation of {cited.id}, {'; '.join(wrong)}. Cite it again."
+            return None, [Finding("citation-misstated", message, Verdict.BROKEN)]
+        if not cited.record.status.is_verdict:
+            message = f"{cited.id} is {cited.record.status}, so it observed nothing to cite."
+            return None, [Finding("record-without-verdict", message, Verdict.BROKEN)]
+        return cited, [*self._currency(cited, newest), *_remarks(mention, cited)]
+
+    def _currency(self, cited: Citation, newest: Citation) -> Iterator[Finding]:
+        changed = newest.differs_from(cited)
+        if changed:
+            yield Finding("observation-changed", change(cited, newest), Verdict.CONTRADICTED)
+        age = self.now - datetime.fromisoformat(cited.record.observed_at)
+        if age / timedelta(days=1) > self.max_age:
+            advice = "`mcpprobe exam refresh` moves it to a newer one."
+            if changed or newest.id == cited.id:
+                advice = f"Probe {cited.target.name} again, then run `mcpprobe exam refresh`."
+            yield Finding(
+                "too-old",
+                f"The record of {cited.record.probe} is from {cited.date}, "
+                f"more than {self.max_age:,} days ago. {advice}",
+                Verdict.STALE,
+            )
+
+
+def _remarks(mention: Mention, cited: Citation) -> Iterator[Finding]:
+    record, probe = cited.record, catalogue().get(cited.record.probe)
+    if record.violation:
+        yield Finding(
+            "cites-violation",
+            f"{cited.id} shows {cited.target.name} violating {record.probe}, "
+            "which says nothing for or against the key.",
+        )
+    if probe is None or probe.version != record.probe_version:
+        yield Finding(
+            "probe-changed",
+            f"{record.probe} is not now the probe that made {cited.id}. Cite a new record.",
+        )
+    elif mention.ours:
+        actual = read_answer(compose(cited.run, record)).named
+        stated = read_answer(mention.passage.partition(", though ")[0]).named
+        added = [str(v) for v in sorted(stated - actual) if v.aspect is not Aspect.RESULT]
+        if mention.subject and mention.subject[0] != record.probe:
+            added.insert(0, mention.subject[0])
+        if added:
+            message = f"The sentence names {' and '.join(added)}, and {cited.id} does not."
+            yield Finding("citation-edited", f"{message} Cite it again.")

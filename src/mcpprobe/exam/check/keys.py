@@ -1,0 +1,119 @@
+"""Holding a question's key against the facts that it cites.
+
+A key is contradicted only when every doubt is settled. Short of that, a difference is a finding.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from mcpprobe.exam.banks import Question
+from mcpprobe.exam.check import stems
+from mcpprobe.exam.check.answers import ERROR, Answer, Aspect, Value, read_answer
+from mcpprobe.exam.check.facts import Facts, claimed, facts_of
+from mcpprobe.exam.check.model import Finding, Verdict
+from mcpprobe.exam.citations import Citation
+from mcpprobe.exam.sentence import outcome
+from mcpprobe.exam.suggest import suggest
+from mcpprobe.probes.catalogue import catalogue
+
+# Another probe that fits the stem nearly as well may be the one that the question is about.
+_RIVAL = 0.9
+
+
+@dataclass(frozen=True)
+class _Shown:
+    citation: Citation
+    facts: Facts
+
+
+class KeyCheck:
+    """`citations` are verified, related to the question, and of a revision that it is about."""
+
+    def __init__(self, question: Question, citations: list[Citation]) -> None:
+        self._question = question
+        self._shown = [_Shown(c, facts) for c in citations if (facts := facts_of(c.record))]
+        answers = [read_answer(option, question.stem) for option in question.options]
+        self._keys = [answers[index] for index in question.keys]
+        self._distractors = [a for index, a in enumerate(answers) if index not in question.keys]
+        self._negated = stems.is_negated(question.stem)
+
+    def corroborated(self) -> bool:
+        """Each key matches a record, and no distractor matches that record."""
+        telling = [
+            shown.facts
+            for shown in self._shown
+            if not any(self._matches(other, shown.facts) for other in self._distractors)
+        ]
+        return (
+            bool(self._keys)
+            and not self._negated
+            and all(any(self._matches(key, facts) for facts in telling) for key in self._keys)
+        )
+
+    def findings(self) -> Iterator[Finding]:
+        if self._negated:
+            return
+        for aspect in Aspect:
+            named = {value for key in self._keys for value in key.of(aspect)}
+            # The stem's own values are its scenario, which a key may well repeat.
+            values = named - self._in_stem
+            if not values or any(s.facts.allows(v) for s in self._shown for v in named):
+                continue
+            against = [s for s in self._shown if all(map(s.facts.rules_out, values))]
+            if against:
+                yield self._at_odds(values, against)
+                return
+
+    def _at_odds(self, values: set[Value], against: list[_Shown]) -> Finding:
+        plainly = len(values) == 1 and not any(k.hedged for k in self._keys if k.asserted & values)
+        certain = [s for s in against if plainly and self._is_the_subject(s, min(values))]
+        citation = (certain or against)[0].citation
+        said = values
+        if values == {ERROR}:
+            said = {value for key in self._keys for value in key.of(Aspect.CODE)} or values
+        message = (
+            f"The key names {' and '.join(map(str, sorted(said)))}, but {citation.record.probe} "
+            f"at {citation.record.revision} is {outcome(citation.record)} in {citation.id}."
+        )
+        if certain:
+            return Finding("key-contradicted", message, Verdict.CONTRADICTED)
+        return Finding("key-differs", f"{message} The question may be about another case.")
+
+    def _is_the_subject(self, shown: _Shown, value: Value) -> bool:
+        """Whether the stem describes what this probe does, at this revision."""
+        record, stem = shown.citation.record, self._question.stem
+        named = stems.revisions_named(stem)
+        asked = stems.revisions_named(stems.asking_sentence(stem))
+        if len(named) > 1 and asked != [record.revision]:
+            return False
+        if value.aspect is Aspect.STATUS and "stdio" in stem:
+            return False
+        ranked = suggest(stem)
+        ours = claimed(record.probe, record.revision)
+        own = next((found.score for found in ranked if found.probe == record.probe), None)
+        if own is None:  # a probe that claims the same answer can stand in for it
+            twins = (f for f in ranked[:1] if ours and claimed(f.probe, f.revision) >= ours)
+            own = next((found.score for found in twins), None)
+        wanted = {value} if value != ERROR else {v for k in self._keys for v in k.of(Aspect.CODE)}
+        return own is not None and not any(
+            found.score >= _RIVAL * own
+            and record.revision in catalogue()[found.probe].revisions
+            and (wanted or {value}) & claimed(found.probe, record.revision)
+            for found in ranked
+        )
+
+    @cached_property
+    def _in_stem(self) -> frozenset[Value]:
+        return read_answer(self._question.stem, self._question.stem).named
+
+    def _matches(self, answer: Answer, facts: Facts) -> bool:
+        """It names something that was seen, and in no aspect only what was not."""
+        if not answer.asserted & facts.seen or answer.denied & facts.seen:
+            return False
+        # A code that the record says nothing about is not borne out by its being an error.
+        if answer.of(Aspect.CODE) and not answer.of(Aspect.CODE) & facts.seen:
+            return False
+        return not any(
+            values and all(map(facts.differs, values)) for values in map(answer.of, Aspect)
+        )

@@ -1,0 +1,75 @@
+"""What a stem asks: about which revisions, and whether it wants the statement that is false."""
+
+import re
+
+from mcpprobe.exam.check.answers import plain
+from mcpprobe.spec.revisions import PROTOCOL
+
+_REVISION = re.compile(
+    r"(?i)(?:\b(?P<before>before|prior to|earlier than|older than|until|up to|through|after"
+    r"|since|as of|from|starting (?:with|in|from)) (?:(?:the|MCP|protocol|revision|version) )*)?"
+    rf"(?P<revision>{'|'.join(PROTOCOL)})"
+    r"(?P<after> (?:(?:and|or) (?:later|newer|earlier|older)|onwards?)\b)?"
+)
+_SHOUTED = re.compile(r"\b(?:(?<!MUST )(?<!SHOULD )NOT|EXCEPT|FALSE|NEVER|LEAST|INCORRECT|WRONG)\b")
+_SENTENCE_END = re.compile(r"(?<=[.?!]) (?=[A-Z])")
+_ASKS = re.compile(r"(?i)\b(?:which|what|how|why|where|all of|each of|select|choose|pick)\b")
+# What follows these describes the situation, as in "a method that does not exist".
+_SITUATION = re.compile(
+    r"(?i)\b(?:when|if|whose|after|because|that(?! (?:an? |the )?(?:\w+ )?(?:server|client)s?\b))\b"
+    r"|\b(?:method|tool|version|resource|prompt|capability)s? (?:it|the server) (?=does|has)"
+)
+_NEGATIVE = re.compile(
+    r"(?i)\b(?:not|never|cannot|no longer|except)\b|n't\b"
+    r"|\b(?:is|are|be|was) (?:an? )?(?:wrong|invalid|false|untrue)\b"
+)
+_NEGATIVE_ANYWHERE = re.compile(
+    r"(?i)\b(?:incorrect\w*|violat\w+|non-?(?:conform|complian)\w+|(?<!at )least|mistake\w*"
+    r"|avoid\w*"
+    r"|forbid\w*|prohibit\w*|disallow\w*|retire\w*|remov\w+|drop(?:ped|s)|deprecat\w+|replac\w+"
+    r"|bugs?|buggy|faulty|broken|breaks?|misconception|myth|formerly|previously|used to"
+    r"|(?:must|should|may)(?: not|n't| never)|(?:wrong|false) (?:answer|statement|code|status))\b"
+)
+_FAULTY_SERVER = re.compile(
+    r"(?i)\b(?:buggy|faulty|broken|misbehaving|non-?(?:conform|complian)\w+) (?:\w+ )?server"
+)
+
+
+def asking_sentence(stem: str) -> str:
+    sentences = _SENTENCE_END.split(plain(stem))
+    return next((s for s in reversed(sentences) if "?" in s), sentences[-1])
+
+
+def is_negated(stem: str) -> bool:
+    """Whether the key may be something that a conforming server does not do."""
+    asking = asking_sentence(stem)
+    if _SHOUTED.search(asking) or _NEGATIVE_ANYWHERE.search(asking) or _FAULTY_SERVER.search(stem):
+        return True
+    start = _ASKS.search(asking)
+    main_clause = _SITUATION.split(asking[start.start() if start else 0 :])[0]
+    # "Which of these is a reply that is not allowed?" and "When X, ... all of these except:"
+    ending = re.search(r"(?i)\bnot (?:be )?(?:allowed|permitted|correct|true)\b|\bexcept\b", asking)
+    return bool(_NEGATIVE.search(main_clause) or ending)
+
+
+def revisions_named(text: str) -> list[str]:
+    return sorted({match["revision"] for match in _REVISION.finditer(plain(text))})
+
+
+def revisions_meant(stem: str) -> list[str]:
+    """Those named, and those that a phrase such as "before 2026-07-28" covers."""
+    meant: set[str] = set()
+    for match in _REVISION.finditer(plain(stem)):
+        named = match["revision"]
+        before, after = ((match[side] or "").lower() for side in ("before", "after"))
+        earlier = {revision for revision in PROTOCOL if revision < named}
+        later = {revision for revision in PROTOCOL if revision > named}
+        if before.startswith(("before", "prior", "earlier", "older")):
+            meant |= earlier or {named}
+        elif before in ("until", "up to", "through") or after.endswith(("earlier", "older")):
+            meant |= earlier | {named}
+        elif after or before.startswith(("since", "starting", "after")):
+            meant |= later | {named}
+        else:
+            meant.add(named)
+    return sorted(meant)

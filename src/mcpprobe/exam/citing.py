@@ -1,0 +1,129 @@
+"""Putting a citation into a bank, and moving citations to the newest records."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from mcpprobe.errors import DamagedEvidence, UsageError
+from mcpprobe.exam.banks import Bank, edit_rationale, replace_text
+from mcpprobe.exam.citations import Citation, MissingRecord, Sources
+from mcpprobe.exam.mentions import Mention, loose_mentions, mentions_in
+from mcpprobe.exam.sentence import outcome, token
+
+
+class Action(StrEnum):
+    CURRENT = "current"
+    MOVED = "moved"
+    CHANGED = "changed"
+    BROKEN = "broken"
+
+
+@dataclass(frozen=True)
+class Step:
+    """What `refresh` did about one citation. `question` is None in study notes."""
+
+    question: str | None
+    line: int
+    action: Action
+    record: str
+    newest: Citation | None
+    message: str
+
+    @property
+    def needs_author(self) -> bool:
+        return self.action in (Action.CHANGED, Action.BROKEN)
+
+
+@dataclass(frozen=True)
+class Refreshed:
+    before: Bank
+    after: Bank
+    steps: list[Step]
+
+
+def cite(bank: Bank, question_id: str, citation: Citation, sources: Sources) -> tuple[Bank, int]:
+    """The edited bank, and how many citations of the same probe and revision were replaced."""
+    subject = citation.record.probe, citation.record.revision
+    mentions = mentions_in(bank.question(question_id).rationale)
+    earlier = [mention for mention in mentions if _subject(mention, sources) == subject]
+    kept = next((mention for mention in reversed(earlier) if mention.ours), None)
+    for mention in earlier:
+        if mention is not kept:
+            old = mention.passage if mention.ours else mention.token
+            bank = edit_rationale(bank, question_id, "", old)
+    replacing = kept.passage if kept else None
+    return edit_rationale(bank, question_id, citation.sentence, replacing), len(earlier)
+
+
+def _subject(mention: Mention, sources: Sources) -> tuple[str, str] | None:
+    try:
+        record = sources.find(mention.id).record
+    except (MissingRecord, DamagedEvidence):
+        return mention.subject
+    return record.probe, record.revision
+
+
+def refresh(bank: Bank, sources: Sources, accept: bool = False) -> Refreshed:
+    """Nothing is written. With `accept`, a citation moves even where the observation changed."""
+    places: list[tuple[str | None, int, Mention]] = [
+        *((q.id, q.line, mention) for q in bank.questions for mention in mentions_in(q.rationale)),
+        *((None, line, mention) for line, mention in loose_mentions(bank)),
+    ]
+    edited, steps = bank, []
+    for question, line, mention in sorted(places, key=lambda place: place[1]):
+        action, newest, message, new = _decide(mention, sources, accept)
+        if new is not None:
+            try:
+                edited = _replaced(edited, question, mention.passage, new)
+            except UsageError as error:
+                action, message = Action.BROKEN, str(error)
+        steps.append(Step(question, line, action, mention.id, newest, message))
+    return Refreshed(bank, edited, steps)
+
+
+def _replaced(bank: Bank, question: str | None, old: str, new: str) -> Bank:
+    if question is None:
+        return replace_text(bank, old, new)
+    return edit_rationale(bank, question, new, old)
+
+
+def _decide(
+    mention: Mention, sources: Sources, accept: bool
+) -> tuple[Action, Citation | None, str, str | None]:
+    """The action, the newest record, the reason, and the passage to write if any."""
+    try:
+        cited = sources.by_id(mention.id)
+        newest = sources.newest(cited)
+    except (UsageError, DamagedEvidence) as error:
+        return Action.BROKEN, None, str(error), None
+    if wrong := mention.misstatements(cited.record):
+        message = f"In the citation of {cited.id}, {'; '.join(wrong)}. Cite it again."
+        return Action.BROKEN, None, message, None
+    probe = cited.record.probe
+    if newest.id == cited.id:
+        return Action.CURRENT, newest, f"{probe} has no newer record than {cited.date}.", None
+    if not newest.differs_from(cited):
+        message = f"{probe} moves from {cited.date} to {newest.date}."
+    elif accept:
+        message = change(cited, newest)
+    else:
+        advice = "Review the text, then take the new record with --accept."
+        return Action.CHANGED, newest, f"{change(cited, newest)} {advice}", None
+    return Action.MOVED, newest, message, _reworded(mention, cited, newest)
+
+
+def change(cited: Citation, newest: Citation) -> str:
+    return (
+        f"The observation changed: {cited.record.probe} on {cited.target.name} was "
+        f"{outcome(cited.record)} on {cited.date}, and is {outcome(newest.record)} in the newest "
+        f"record, {newest.id} of {newest.date}."
+    )
+
+
+def _reworded(mention: Mention, cited: Citation, newest: Citation) -> str:
+    """An author's own sentence keeps its words."""
+    if mention.ours:
+        return newest.sentence
+    lead = mention.passage.removesuffix(mention.token)
+    if cited.date != cited.record.revision:
+        lead = lead.replace(cited.date, newest.date)
+    return lead.replace(cited.record.status, newest.record.status) + token(newest.id)

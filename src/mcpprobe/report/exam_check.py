@@ -1,0 +1,106 @@
+"""The result of `exam check`, as text, JSON and Markdown."""
+
+import re
+from collections import Counter
+from typing import Any
+
+from rich.text import Text
+
+from mcpprobe.exam.check import Checked, Finding, Item, Verdict
+from mcpprobe.report.text import Line, count, harmless, styled, wrapped
+
+_STYLES = {
+    Verdict.BROKEN: "red",
+    Verdict.CONTRADICTED: "red",
+    Verdict.STALE: "yellow",
+    Verdict.CORROBORATED: "green",
+    Verdict.CITED: "cyan",
+    Verdict.UNCITED: "dim",
+}
+
+
+def check_json(checked: Checked, strict: bool) -> dict[str, Any]:
+    return {
+        "ok": not checked.fails(strict),
+        "questions": [_item_json(item) for item in checked.questions],
+        "notes": [
+            _item_json(item)
+            | {"probes": [{"probe": s.probe, "revision": s.revision} for s in item.suggestions]}
+            for item in checked.notes
+        ],
+    }
+
+
+def _item_json(item: Item) -> dict[str, Any]:
+    return {
+        "bank": item.bank,
+        "id": item.id,
+        "line": item.line,
+        "verdict": item.verdict,
+        "records": item.records,
+        "findings": [{"code": f.code, "message": f.message} for f in item.findings],
+    }
+
+
+def check_text(checked: Checked) -> list[Line]:
+    lines: list[Line] = []
+    for bank, items in _by_bank(checked).items():
+        for item in items:
+            verdict = styled(f"{item.verdict:<14}", _STYLES[item.verdict])
+            lines.append(verdict + Text(harmless(f"{bank}:{item.line}  {item.id or '(note)'}")))
+            lines += _finding_lines([f for f in item.findings if not f.of_bank])
+        if shared := _of_bank(items):
+            lines += [f"{'':<14}{bank}, as a whole", *_finding_lines(shared)]
+        lines.append("")
+    return [*lines, *wrapped(_summary(checked))]
+
+
+def _finding_lines(findings: list[Finding]) -> list[str]:
+    return [line for f in findings for line in wrapped(f"{f.code}: {f.message}", "  ", "    ")]
+
+
+def check_markdown(checked: Checked) -> str:
+    lines = ["# Exam check", "", _summary(checked)]
+    for bank, items in _by_bank(checked).items():
+        lines += ["", f"## {_escaped(bank)}", ""]
+        if shared := _of_bank(items):
+            lines += [*(f"- {_finding_markdown(finding)}" for finding in shared), ""]
+        lines += ["| Line | Question | Verdict | Findings |", "|---:|---|---|---|"]
+        for item in items:
+            findings = "<br>".join(_finding_markdown(f) for f in item.findings if not f.of_bank)
+            name = _escaped(item.id or "(note)")
+            lines.append(f"| {item.line} | {name} | {item.verdict} | {findings} |")
+    return "\n".join(lines) + "\n"
+
+
+def _finding_markdown(finding: Finding) -> str:
+    return f"`{finding.code}`: {_escaped(finding.message)}"
+
+
+def _escaped(text: str) -> str:
+    text = harmless(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    return re.sub(r"[\\`*\[\]|~#$@]|(?<!\w)_|_(?![^\W_])|:(?=//)|(?<=www)\.", r"\\\g<0>", text)
+
+
+def _by_bank(checked: Checked) -> dict[str, list[Item]]:
+    banks: dict[str, list[Item]] = {}
+    for item in (*checked.questions, *checked.notes):
+        banks.setdefault(item.bank, []).append(item)
+    return {bank: sorted(items, key=lambda item: item.line) for bank, items in banks.items()}
+
+
+def _of_bank(items: list[Item]) -> list[Finding]:
+    return list(dict.fromkeys(f for item in items for f in item.findings if f.of_bank))
+
+
+def _summary(checked: Checked) -> str:
+    parts = [_tally(checked.questions, "question")]
+    if checked.notes:
+        parts.append(_tally(checked.notes, "note"))
+    return " ".join(parts)
+
+
+def _tally(items: list[Item], noun: str) -> str:
+    tally = Counter(item.verdict for item in items)
+    parts = ", ".join(f"{tally[verdict]} {verdict}" for verdict in Verdict if tally[verdict])
+    return count(len(items), noun) + (f": {parts}." if parts else ".")
