@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from mcpprobe.exam.mentions import without_citations
 from mcpprobe.exam.suggest.index import index, weighted
 from mcpprobe.exam.suggest.terms import find_terms, plain_dashes
 from mcpprobe.exam.suggest.words import Features, features
@@ -13,9 +14,6 @@ from mcpprobe.spec.revisions import PROTOCOL
 _RATIONALE, _KEY = 0.45, 1.1
 # What a question is after when it names something that its revision no longer has.
 _OUTDATED, _IMPLIED = "removed, retired, ignored", 0.7
-_TOKEN = re.compile(r"\\?\[mcpprobe:[^\]\s]*\]")
-_OPENING = re.compile(r"(?=\bOn\s+\d{4}-\d\d-\d\d,\s+mcpprobe\b)")
-_SENTENCE_END = re.compile(r"[.!?][\"')`*]*\s+(?=[A-Z])|\n\s*\n")
 _REVISION = re.compile("|".join(PROTOCOL))
 
 
@@ -26,16 +24,6 @@ class Reading:
     named: tuple[str, ...]  # the revisions that its stem names, the likeliest subject first
     mentioned: tuple[str, ...]  # those that only its keys or its rationale name
     possible: tuple[str, ...]  # the revisions that have all of its methods, headers and codes
-
-
-def without_citations(text: str) -> str:
-    """A citation is the sentence that ends with a token, even if its author reworded it."""
-    *cited, rest = _TOKEN.split(text)
-    kept = []
-    for part in cited:
-        starts = list(_OPENING.finditer(part)) or list(_SENTENCE_END.finditer(part.rstrip()))
-        kept.append(part[: starts[-1].end()] if starts else "")
-    return " ".join([*kept, rest])
 
 
 def read(stem: str, keys: Sequence[str], rationale: str) -> Reading:

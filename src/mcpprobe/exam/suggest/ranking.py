@@ -3,16 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from mcpprobe.exam.mentions import without_citations
 from mcpprobe.exam.suggest.index import index
-from mcpprobe.exam.suggest.question import Reading, read, without_citations
+from mcpprobe.exam.suggest.question import Reading, read
 from mcpprobe.probes.kit.registry import Probe
 
-MOST = 3
+_MOST = 3
 
 # Factors for a probe that lacks the revision that the stem names, or any that its terms allow.
 _OTHER_REVISION, _IMPOSSIBLE_REVISION = 0.55, 0.7
-_AGE = 0.95
-_NEAR = 0.85
+_AGE = 0.95  # for each revision since the probe's last
+_NEAR = 0.85  # of a twin's score
 _RUNNER_UP = 0.4  # of the leading score
 _ENOUGH = 7.5  # of `_confidence`
 _RELATED = 2.0  # about one shared word that few claims have
@@ -31,7 +32,7 @@ def suggest(stem: str, keys: Sequence[str] = (), rationale: str = "") -> list[Su
     ranked = _ranked(reading)
     if not ranked or _confidence(reading, ranked[0].score) < _ENOUGH:
         return []
-    return [found for found in ranked[:MOST] if found.score >= _RUNNER_UP * ranked[0].score]
+    return [found for found in ranked[:_MOST] if found.score >= _RUNNER_UP * ranked[0].score]
 
 
 def relatedness(probe: str, text: str) -> bool:

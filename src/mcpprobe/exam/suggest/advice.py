@@ -1,0 +1,39 @@
+"""The suggestions for a whole bank, each with the evidence that there is for it."""
+
+from dataclasses import dataclass
+
+from mcpprobe.exam.banks import Bank, Question
+from mcpprobe.exam.citations import Citation, Sources
+from mcpprobe.exam.mentions import mentions_in
+from mcpprobe.exam.suggest.ranking import Suggestion, suggest
+from mcpprobe.exam.unobserved import run_command
+
+
+@dataclass(frozen=True)
+class Lead:
+    suggestion: Suggestion
+    evidence: Citation | None  # the record that `exam cite` would choose
+    observe: str | None  # without one, the command that would make one
+    cited: bool  # the rationale already cites this probe at this revision
+
+
+@dataclass(frozen=True)
+class Advice:
+    question: Question
+    leads: list[Lead]
+
+
+def advise(bank: Bank, sources: Sources) -> list[Advice]:
+    return [Advice(question, _leads(question, sources)) for question in bank.questions]
+
+
+def _leads(question: Question, sources: Sources) -> list[Lead]:
+    keys = [question.options[index] for index in question.keys]
+    cited = {mention.subject for mention in mentions_in(question.rationale)}
+    leads = []
+    for found in suggest(question.stem, keys, question.rationale):
+        subject = found.probe, found.revision
+        evidence = sources.observed(*subject)
+        observe = None if evidence else run_command(sources.root, *subject)
+        leads.append(Lead(found, evidence, observe, subject in cited))
+    return leads

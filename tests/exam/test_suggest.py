@@ -1,0 +1,184 @@
+"""The ranker: what it suggests, at which revision, and when it keeps silent."""
+
+import runpy
+from dataclasses import replace
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from mcpprobe.exam.banks import read_bank
+from mcpprobe.exam.suggest import ranking, relatedness, suggest
+from mcpprobe.exam.suggest.index import Index
+from mcpprobe.probes.catalogue import catalogue
+from mcpprobe.spec.terms import Scope
+
+from support.running import PROJECT, SHARED, needs_shared
+
+CITATION = (
+    "On 2026-12-25, mcpprobe sent tools/list to a server (version 1.0) over Streamable HTTP "
+    "at revision 2025-11-25 to check whether a request with the id of an ended session gets HTTP "
+    "404; probe session.terminated-404 recorded SUPPORTED (HTTP 404). "
+    "[mcpprobe:20261225-7c1e9a40d2-9f2c1ab07e33]"
+)
+
+
+def subjects(*question):
+    return [(found.probe, found.revision) for found in suggest(*question)]
+
+
+def probes(*question):
+    return [found.probe for found in suggest(*question)]
+
+
+@pytest.mark.parametrize(
+    ("revision", "expected"),
+    [("2025-06-18", "resources.not-found-32002"), ("2026-07-28", "resources.not-found-32602")],
+)
+def test_the_stems_revision_chooses_between_rules(revision, expected):
+    stem = f"In {revision}, what is the error for reading a resource that does not exist?"
+    assert subjects(stem)[0] == (expected, revision)
+
+
+@pytest.mark.parametrize(
+    ("stem", "rationale", "revision"),
+    [
+        ("Which encoding do messages use?", "", "2026-07-28"),
+        ("Which encoding do 2025\u201106\u201118 messages use?", "", "2025-06-18"),
+        ("Which encoding do messages use?", "See the 2025-03-26 transports page.", "2025-03-26"),
+        ("Which encoding do 2025-06-18 messages use?", "As in 2025-11-25.", "2025-06-18"),
+        ("Which encoding do messages with an Mcp-Session-Id use?", "", "2025-11-25"),
+        ("Which encoding do 2024-11-05 messages use?", "", "2026-07-28"),  # it had no such rule
+    ],
+)
+def test_the_revision_is_the_questions_or_else_the_probes_newest(stem, rationale, revision):
+    assert ("jsonrpc.utf8", revision) in subjects(stem, ["UTF-8"], rationale)
+
+
+def test_twin_probes_take_one_place():
+    found = probes("May a server ask for sampling or roots that the client did not declare?")
+    assert [probe for probe in found if probe.startswith("lifecycle.negotiated-cap")] == [
+        "lifecycle.negotiated-capabilities-must"
+    ]
+
+
+def test_a_citation_in_the_rationale_changes_nothing():
+    question = "Which encoding do messages use?", ["UTF-8"]
+    before = suggest(*question, "No other is allowed.")
+    assert before
+    assert suggest(*question, f"No other is allowed. {CITATION}") == before
+    assert suggest("Who founded the project?", ["Two engineers"], CITATION) == []
+
+
+def test_no_host_probe_is_suggested_even_for_its_own_claim():
+    hosts = [probe for probe in catalogue().values() if probe.scope is Scope.HOST]
+    assert hosts
+    for host in hosts:
+        assert not [p for p in probes(f"{host.id}: {host.claim}") if p.startswith("host.")]
+
+
+def test_each_probe_is_found_by_its_own_claim():
+    lost = [
+        probe.id
+        for probe in catalogue().values()
+        if probe.scope is not Scope.HOST
+        and probe.claim
+        not in [catalogue()[p].claim for p in probes(f"{probe.revisions[-1]}: {probe.claim}")]
+    ]
+    assert lost == []
+
+
+def test_a_new_probe_is_found_without_a_new_table(monkeypatch):
+    new = replace(
+        catalogue()["jsonrpc.utf8"],
+        id="quota.exhausted-429",
+        claim="A caller whose quota is exhausted gets HTTP 429 with Retry-After.",
+        section="basic/quotas#exhaustion",
+    )
+    question = "A client has used up its quota. Which status does it get?", ["429"]
+    assert new.id not in probes(*question)
+    larger = Index([*catalogue().values(), new])
+    monkeypatch.setattr(ranking, "index", lambda: larger)
+    assert probes(*question)[0] == new.id
+
+
+@settings(deadline=None, max_examples=60)
+@given(st.text(), st.lists(st.text(), max_size=3), st.text())
+def test_any_text_gives_at_most_three_applicable_probes_in_order(noise, keys, rationale):
+    found = suggest(f"Which error does an unknown method get? {noise}", keys, rationale)
+    assert len({each.probe for each in found}) == len(found) <= 3
+    assert all(each.revision in catalogue()[each.probe].revisions for each in found)
+    assert [each.score for each in found] == sorted((e.score for e in found), reverse=True)
+
+
+@pytest.mark.parametrize("stem", ["", "?", "the of and", "何ですか"])
+def test_a_stem_with_nothing_to_match_gets_nothing(stem):
+    assert suggest(stem) == []
+
+
+def test_relatedness_refuses_only_the_plainly_unrelated():
+    text = "A client comes back after its session has expired. What does it see? 404"
+    assert relatedness("session.terminated-404", text)
+    assert relatedness("session.delete", text)
+    assert not relatedness("jsonrpc.utf8", text)
+    assert not relatedness("session.terminated-404", f"Who governs the protocol? {CITATION}")
+    assert relatedness("a.probe-of-another-release", text)
+
+
+def test_the_held_out_questions_meet_the_target():
+    benchmark = runpy.run_path(str(PROJECT / "benchmarks/suggest.py"))
+    held_out = benchmark["trials"](benchmark["SETS"] / "held-out.tsv")
+    tuning = benchmark["trials"](benchmark["SETS"] / "tuning.tsv")
+    assert not {trial.stem for trial in held_out} & {trial.stem for trial in tuning}
+    for observable, fewest in ((True, 80), (False, 30)):
+        right = [trial.right for trial in held_out if bool(trial.acceptable) is observable]
+        assert len(right) >= fewest
+        assert sum(right) >= 0.85 * len(right)
+
+
+EXAM, YAML = "markdown/practice-exam.md", "yaml/questions.yaml"
+CAPSTONE, HOSTS = "lesson-json/33-*", "lesson-json/06-*"
+
+
+def shared_question(pattern, id):
+    (path,) = (SHARED / "banks").glob(pattern)
+    question = read_bank(path).question(id)
+    return question.stem, [question.options[key] for key in question.keys], question.rationale
+
+
+@needs_shared
+@pytest.mark.parametrize(
+    ("bank", "id", "probe", "revision"),
+    [
+        (EXAM, "F-S1", "http.protocol-version-absent-default", "2025-11-25"),
+        (EXAM, "F-S2", "stdio.stdout-only-messages", "2025-11-25"),
+        (EXAM, "A-S1", "session.terminated-404", "2025-11-25"),
+        (EXAM, "A-S2", "stateless.no-prior-context", "2026-07-28"),
+        (YAML, "q-session-id-mechanics", "session.id-assigned", "2025-11-25"),
+        (YAML, "q-rc-stateless-core", "stateless.no-prior-context", "2026-07-28"),
+        (YAML, "q-json-encoding", "jsonrpc.utf8", "2026-07-28"),
+        (CAPSTONE, "1", "tools.unknown-tool-error", "2026-07-28"),
+        (CAPSTONE, "2", "version.unsupported-error", "2026-07-28"),
+        (CAPSTONE, "3", "meta.missing-capability-error", "2026-07-28"),
+        (CAPSTONE, "5", "tasks.ext.only-when-declared", "2026-07-28"),
+    ],
+)
+def test_real_questions_get_their_probe(bank, id, probe, revision):
+    assert (probe, revision) in subjects(*shared_question(bank, id))
+
+
+@needs_shared
+@pytest.mark.parametrize(
+    ("bank", "id"),
+    [
+        (EXAM, "E-S1"),
+        (EXAM, "E-S2"),
+        (YAML, "q-tool-poisoning"),
+        (YAML, "q-nsa-egress"),
+        (YAML, "q-governance-a2a"),
+        (HOSTS, "2"),
+        (HOSTS, "3"),
+    ],
+)
+def test_real_questions_that_the_wire_cannot_settle_get_none(bank, id):
+    assert suggest(*shared_question(bank, id)) == []
