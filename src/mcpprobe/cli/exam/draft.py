@@ -65,7 +65,7 @@ def draft(
         f"Drafted {count(len(drafted.questions), 'question')}{f' in {output}' if output else ''}."
     )
     for skipped, lacking in (
-        (drafted.no_distractors, "three plainly wrong, plausible distractors"),
+        (drafted.no_distractors, "an outline with three plainly wrong distractors"),
         (drafted.no_evidence, "a conforming exchange, which `mcpprobe run` records"),
     ):
         if skipped:

@@ -43,15 +43,17 @@ class _Reader:
     def entries(self) -> list[Entry]:
         entries: list[Entry] = []
         loose: list[Line] = []
-        done = at = 0
+        done = floor = at = 0
         while at < len(self.lines):
             options = self._options(at)
-            found = self._question(done, options) if len(options) > 1 else None
+            found = self._question(floor, options) if len(options) > 1 else None
             if found:
                 entry, span = found
                 entries.append(entry)
                 loose += self.lines[done : span.first]
-                done = at = span.stop
+                done = floor = at = span.stop
+            elif len(options) > 1:
+                floor = at = options[-1].stop
             else:
                 at = options[-1].stop if options else at + 1
         self._refuse_leftovers(loose + self.lines[done:], entries)

@@ -26,8 +26,9 @@ def draft_bank(sources: Sources, glob: str, revision: str) -> Drafted:
         return drafted
     if not drafted.no_evidence:
         raise UsageError(
-            f"No probe that matches {glob!r} yields three plainly wrong, plausible distractors "
-            f"at {revision}. Widen the glob, or write the question and use `mcpprobe exam cite`."
+            f"No probe that matches {glob!r} at {revision} has an outline with "
+            "three plainly wrong, plausible distractors. "
+            "Widen the glob, or write the question and use `mcpprobe exam cite`."
         )
     if sources.damage:
         raise DamagedEvidence(next(iter(sources.damage.values())))
