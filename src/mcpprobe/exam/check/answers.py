@@ -77,7 +77,9 @@ _MAY_FOLLOW = re.compile(
 _ABOUT_HTTP = re.compile(r"(?i)HTTP|\bstatus\b|\bheader|\bsession|\bPOST\b|\bGET\b|\borigin\b")
 _ABOUT_AMOUNTS = re.compile(r"(?i)\bhow (?:many|long|much|large)|\bmaximum|\bat most|\blimit\b")
 
-_CLAUSE_END = re.compile(r"[;,:.()](?:\s|$)|[()]| - |\b(?:(?<!anything )but|and then|so|because)\b")
+_CLAUSE_END = re.compile(
+    r"[;,:.()](?:\s|$)|[()]| - |\b(?:(?<![Aa]nything )but|and then|so|because)\b"
+)
 _DENIAL = re.compile(
     r"(?i)\b(?:not|no|never|neither|nor|without|instead of|rather than|unlike|anything but"
     r"|other than|in place of|replac\w+|cannot)\b|n't\b"
@@ -132,6 +134,7 @@ def is_denied(text: str, start: int, end: int) -> bool:
     clause = _CLAUSE_END.split(_HARMLESS_NOT.sub("", text[:start] + "\0"))[-1]
     # In "a method that does not exist gets -32601", and "no body and 202", the denial is spent.
     clause = re.split(r"(?<!never )\b(?:gets|and|is answered|is reported|ends in)\b", clause)[-1]
+    clause = re.sub(r"\bwithout .* with (?:HTTP |error )*\0", "", clause)
     return bool(_DENIAL.search(clause) or _DENIED_AFTER.match(text, end))
 
 

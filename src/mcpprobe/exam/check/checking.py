@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
 from mcpprobe.exam.banks import Bank, Question
-from mcpprobe.exam.check import craft, revisions, stems
+from mcpprobe.exam.check import craft, revisions, situations, stems
 from mcpprobe.exam.check.currency import Inspector
 from mcpprobe.exam.check.keys import KeyCheck
 from mcpprobe.exam.check.model import Checked, Finding, Item, Verdict
@@ -46,7 +46,11 @@ def _check_question(bank: Bank, question: Question, inspector: Inspector) -> Ite
         verified += [citation] if citation else []
 
     text = "\n".join([question.stem, *question.options, without_citations(question.rationale)])
-    related = [citation for citation in verified if relatedness(citation.record.probe, text)]
+    related = [
+        c
+        for c in verified
+        if situations.describes(question.stem, c.record.probe) or relatedness(c.record.probe, text)
+    ]
     item.note(
         Finding("unrelated-citation", f"{c.record.probe} seems unrelated to this question.")
         for c in verified

@@ -8,17 +8,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from mcpprobe.exam.banks import Question
-from mcpprobe.exam.check import stems
+from mcpprobe.exam.check import situations, stems
 from mcpprobe.exam.check.answers import ERROR, Answer, Aspect, Value, read_answer
 from mcpprobe.exam.check.facts import Facts, claimed, facts_of
 from mcpprobe.exam.check.model import Finding, Verdict
 from mcpprobe.exam.citations import Citation
 from mcpprobe.exam.sentence import outcome
-from mcpprobe.exam.suggest import suggest
 from mcpprobe.probes.catalogue import catalogue
-
-# Another probe that fits the stem nearly as well may be the one that the question is about.
-_RIVAL = 0.9
 
 
 @dataclass(frozen=True)
@@ -89,18 +85,14 @@ class KeyCheck:
             return False
         if value.aspect is Aspect.STATUS and "stdio" in stem:
             return False
-        ranked = suggest(stem)
-        ours = claimed(record.probe, record.revision)
-        own = next((found.score for found in ranked if found.probe == record.probe), None)
-        if own is None:  # a probe that claims the same answer can stand in for it
-            twins = (f for f in ranked[:1] if ours and claimed(f.probe, f.revision) >= ours)
-            own = next((found.score for found in twins), None)
-        wanted = {value} if value != ERROR else {v for k in self._keys for v in k.of(Aspect.CODE)}
-        return own is not None and not any(
-            found.score >= _RIVAL * own
-            and record.revision in catalogue()[found.probe].revisions
-            and (wanted or {value}) & claimed(found.probe, record.revision)
-            for found in ranked
+        if not situations.is_only_about(stem, record.probe):
+            return False
+        wanted = {v for key in self._keys for v in key.of(Aspect.CODE)} if value == ERROR else None
+        # The stem may describe two situations, and the key may be right for the other.
+        return not any(
+            record.revision in catalogue()[other].revisions
+            and (wanted or {value}) & claimed(other, record.revision)
+            for other in situations.described_by(stem)
         )
 
     @cached_property

@@ -26,9 +26,14 @@ _NEGATIVE = re.compile(
 _NEGATIVE_ANYWHERE = re.compile(
     r"(?i)\b(?:incorrect\w*|violat\w+|non-?(?:conform|complian)\w+|(?<!at )least|mistake\w*"
     r"|avoid\w*"
-    r"|forbid\w*|prohibit\w*|disallow\w*|retire\w*|remov\w+|drop(?:ped|s)|deprecat\w+|replac\w+"
+    r"|forbid\w*|prohibit\w*|disallow\w*|retire\w*|remov\w+"
+    r"|(?:was|were|been) dropped|drops?\W*$|deprecat\w+|replac\w+"
     r"|bugs?|buggy|faulty|broken|breaks?|misconception|myth|formerly|previously|used to"
     r"|(?:must|should|may)(?: not|n't| never)|(?:wrong|false) (?:answer|statement|code|status))\b"
+)
+_ODD_ONE = re.compile(
+    r"(?i)\bodd one\b|\ball but one\b|\b(?:one|two|three) of (?:these|the following)\b"
+    r"[^.?]*\b(?:wrong|false|incorrect|not|violat\w+)\b"
 )
 _FAULTY_SERVER = re.compile(
     r"(?i)\b(?:buggy|faulty|broken|misbehaving|non-?(?:conform|complian)\w+) (?:\w+ )?server"
@@ -44,6 +49,8 @@ def is_negated(stem: str) -> bool:
     """Whether the key may be something that a conforming server does not do."""
     asking = asking_sentence(stem)
     if _SHOUTED.search(asking) or _NEGATIVE_ANYWHERE.search(asking) or _FAULTY_SERVER.search(stem):
+        return True
+    if _ODD_ONE.search(stem):
         return True
     start = _ASKS.search(asking)
     main_clause = _SITUATION.split(asking[start.start() if start else 0 :])[0]
