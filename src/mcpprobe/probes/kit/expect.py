@@ -29,6 +29,8 @@ def describe(exchange: Exchange) -> str:
         body = "a result with isError" if exchange.result.get("isError") is True else "a result"
     elif exchange.status is None:
         body = "no response, though later requests were answered"
+    elif exchange.is_stream and not exchange.ids:
+        body = "an event stream"
     elif size := sum(len(frame.raw) for frame in exchange.frames):
         body = _BODIES.get(exchange.media_type, f"a {size:,}-byte body")
     else:

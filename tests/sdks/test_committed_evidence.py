@@ -1,0 +1,29 @@
+"""The project's own evidence, and the page that cites it."""
+
+import re
+
+from mcpprobe.evidence.latest import newest_rows
+from mcpprobe.evidence.models import RECORD_ID_PATTERN
+from mcpprobe.evidence.root import Root
+from mcpprobe.evidence.runs import Run, find_record
+from mcpprobe.evidence.verify import verify
+
+from support.running import PROJECT
+from support.sdks import PAIRS
+
+ROOT = Root(PROJECT)
+
+
+def test_it_verifies_and_covers_every_server():
+    assert verify(ROOT).problems == []
+    assert {(row.target.name, row.target.transport) for row in newest_rows(ROOT)} == set(PAIRS)
+
+
+def test_the_page_lists_exactly_the_must_violations_of_the_newest_runs():
+    def key(run, record):
+        return run.header.target.name, run.header.target.transport, record.probe, record.violation
+
+    runs = [Run.find(ROOT, run_id) for run_id in {row.run for row in newest_rows(ROOT)}]
+    drawn = {key(run, r) for run in runs for r in run.records if r.violation == "MUST"}
+    cited = re.findall(RECORD_ID_PATTERN, (PROJECT / "docs/sdks.md").read_text(encoding="utf-8"))
+    assert {key(*find_record(ROOT, record_id)) for record_id in cited} == drawn
