@@ -105,10 +105,19 @@ replace_error(
     "completion.invalid-params", _COMPLETE, "Unknown prompt", {"completion": {"values": []}}
 )
 
-edit_capabilities("logging.capability-declared", lambda c: c.pop("logging"))
 edit_params("logging.message-shape", "notifications/message", lambda p: p.pop("data"))
 edit_result("logging.set-level", "logging/setLevel", lambda r: r.update(ok=True))
 replace_error("logging.set-level-invalid", "logging/setLevel", "Unknown log level", {})
+
+
+@fault("logging.capability-declared")
+class LogsWithoutDeclaringIt(Server):
+    def capabilities(self, revision: str) -> Object:
+        return {k: v for k, v in super().capabilities(revision).items() if k != "logging"}
+
+    async def initialize(self, call: Call) -> Object:
+        call.peer.log_level = "info"
+        return await super().initialize(call)
 
 
 @intercept("logging.level-threshold", "tools/call")

@@ -9,7 +9,7 @@ from starlette.responses import Response
 from mcpprobe.reference.faults.kit import fault
 from mcpprobe.reference.faults.web_kit import Incoming, change_status, middleware
 from mcpprobe.reference.protocol import member
-from mcpprobe.reference.sessions import Sessions
+from mcpprobe.reference.sessions import Session, Sessions
 from mcpprobe.reference.streams import StreamResponse
 from mcpprobe.reference.web import Web
 
@@ -102,17 +102,27 @@ class CountsSessions(Sessions):
 @fault("session.id-assigned")
 @fault("tasks.legacy.list-needs-identity", on="legacy-tasks")
 class HasNoSessions(Sessions):
-    """All clients share one state, which credits none of them with any capability."""
+    """All clients of one revision share a state, which credits none with any capability."""
+
+    def find(self, headers: Headers) -> Session:
+        self.check_version(version := headers.get(_VERSION))
+        return self.shared(version or "2025-03-26")
+
+    def shared(self, version: str) -> Session:
+        revision = self.server.negotiate(version)
+        if revision not in self.sessions:
+            self.sessions[revision] = self.open()
+            self.sessions[revision].peer.revision = revision
+        return self.sessions[revision]
 
     async def post(self, headers: Headers, value: Any) -> Response:
-        self.check_version(headers.get(_VERSION))
-        if not self.sessions:
-            self.open()
-        if member(value, "method") == "initialize":
-            value["params"]["capabilities"] = {}
-        return await self.reply(next(iter(self.sessions.values())), value)
+        if member(value, "method") != "initialize":
+            return await super().post(headers, value)
+        value["params"]["capabilities"] = {}
+        return await self.reply(self.shared(value["params"]["protocolVersion"]), value)
 
     def get(self, headers: Headers) -> Response:
-        if "last-event-id" not in headers:
-            return Response(status_code=405)
-        return self.resume(next(iter(self.sessions.values())), headers["last-event-id"])
+        return super().get(headers) if "last-event-id" in headers else Response(status_code=405)
+
+    def delete(self, headers: Headers) -> Response:
+        return Response(status_code=405)
