@@ -90,7 +90,8 @@ _DENIED_AFTER = re.compile(
 )
 _HARMLESS_NOT = re.compile(r"(?i)\bnot (?=found|allowed|acceptable|implemented)|\bno (?=content)")
 _HEDGE = re.compile(
-    r"(?i)\b(?:may|might|can|could|if|unless|otherwise|either|depend\w*|such as|for example|e\.g"
+    r"(?i)\b(?:may|might|(?<!that )can|could|"
+    r"if|unless|otherwise|either|depend\w*|such as|for example|e\.g"
     r"|any|or|formerly|previously|earlier|older|legacy|used to|only)\b"
 )
 

@@ -25,12 +25,14 @@ def _unknown(thing: str) -> str:
         rf"|\b(?:{thing}){_NEARBY}(?:{_NOT} (?:\w+ )?(?:{verb}|provid|defin|issu|heard)\w*+"
         rf"(?! (?:an?|the|any) )|\blacks\b(?! (?:an?|the|any) )|\bis (?:{adjective}))"
         rf"|{_NOT} (?:{verb})\w* (?:an?|the|that|this) (?:requested |named )?(?:{thing})"
+        rf"|\bno (?:{thing}) (?:named|called|(?:of|by|with|at) that)\b"
+        rf"|\bserver has no (?:{thing})\b(?! capab)|\b(?:{thing})[^.?]*none of that name"
     )
 
 
 def _omitted(thing: str) -> str:
     return (
-        rf"(?:\b(?:without|omit\w*|missing|lack\w*|no|forg[eo]t\w*|leaves? out|left out|strips?)"
+        rf"(?:\b(?:without|omit\w*|missing|lack\w*|no|forg[eo]t\w*|leaves? out|left out|strip\w*)"
         rf"|{_NOT} (?:send|sent|include|carry|set|give|supply|provide)) (?:[\w/.'-]+ ){{0,3}}"
         rf"[\w/.-]*(?:{thing})|(?:{thing})\S* (?:\w+ ){{0,2}}(?:missing|absent|omitted|left out)"
     )
@@ -40,14 +42,14 @@ _MISMATCH = (
     rf"mismatch|differ|disagree|{_NOT} (?:match|agree)|header says|while the body|but the body"
 )
 _BAD = r"invalid|unacceptable|malformed|out.of.range|wrong|bad|illegal|garbage|fails? validation"
-_UNDECLARED = rf"{_NOT} (?:\w+ )?(?:declar|advertis)|undeclared|declares no|without declaring"
+_UNDECLARED = rf"{_NOT} (?:\w+ )?(?:declar|advertis)|undeclared|declare[sd] no|without declaring"
 _VERSION_HEADER = r"protocol-version|version header"
 _METHOD = rf"{_unknown('method')}|{_NOT} implement(?:ed)?\b(?! (?:an?|the|any) )"
 _NO_VERSION = rf"{_unknown('version|revision')}|version (?:\S+ )?(?:19|20[3-9])\d\d-"
 _NO_RESOURCE = rf"{_unknown('resource|URI')}|missing resource(?!s/)"
 _NO_TASK = _unknown("task")
 _BAD_CURSOR = rf"{_unknown('cursor')}|(?:{_BAD}) (?:\w+ )?cursor"
-_BAD_LEVEL = rf"{_unknown('(?:log )?level')}|(?:{_BAD}) (?:\w+ )?level"
+_BAD_LEVEL = rf"{_unknown('(?:log )?level')}|(?:{_BAD}) (?:\w+ )?level|level that is not"
 _ENDED = (
     r"\b(?:expired|terminated|ended|deleted|closed|stale|unknown) (?:Mcp-)?session"
     r"|(?:terminat|end|delet|expir|clos)\w* (?:an?|the|its|that) (?:\w+'s )?session"
@@ -103,7 +105,7 @@ _CUES: dict[str, tuple[str, ...]] = {
     "meta.missing-protocol-version": ("_meta", _omitted(r"protocol ?Version")),
     "mrtr.missing-input-asked-again": ("retr(?:y|ies)", _omitted("answer|inputResponse")),
     "pagination.invalid-cursor": (_BAD_CURSOR,),
-    "prompts.missing-argument": ("prompt", _omitted("argument")),
+    "prompts.missing-argument": ("prompt", _omitted("argument|value for it")),
     "prompts.unknown-name": (_unknown("prompt"),),
     "removed.core-methods": (
         r"(?:sends?|calls?) (?:an? )?(?:ping|logging/setLevel|resources/\w*subs)",
@@ -127,7 +129,8 @@ _CUES: dict[str, tuple[str, ...]] = {
     "tasks.legacy.required-tool-32601": (r"taskSupport\W+(?:is )?required|only as a task",),
     "tools.execution-error-in-result": (
         r"\btool",
-        r"(?:API|upstream|database|logic|execution|handler|tool) (?:\w+ )?(?:fail|throws|is down)",
+        r"(?:API|upstream|database|logic|execution|handler|tool|work) (?:\w+ )?"
+        r"(?:fail|throws|raises|is down|times out)",
     ),
     "tools.invalid-arguments-is-error": (
         r"\btool",
