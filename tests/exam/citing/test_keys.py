@@ -287,3 +287,8 @@ def test_no_claim_is_contradicted_by_a_record_of_any_probe(everything):
         for cited in citations:
             found = [finding.code for finding in KeyCheck(question, [cited]).findings()]
             assert "key-contradicted" not in found, (stem, cited.record.probe)
+
+
+def test_a_very_long_question_is_judged(judged):
+    stem, key = "unknown method HTTP with 404 " * 2000, "a 404 with -32601 " * 2000
+    assert judged(stem, [f"*{key}", "Nothing"], METHOD).verdict == "CORROBORATED"

@@ -41,6 +41,7 @@ COMPLETE = Value(Aspect.RESULT, "complete")
 INPUT_REQUIRED = Value(Aspect.RESULT, "input_required")
 TASK = Value(Aspect.RESULT, "task")
 
+_REACH = 200  # characters on either side of a value that can bear on it
 _RESULT_NAMES = {"error": "a JSON-RPC error", "isError": "a result with isError"}
 _TYPED = r"resultType(?: of| is| set to|[:=])? ?"
 _RESULTS = {
@@ -132,11 +133,15 @@ def read_answer(text: str, stem: str = "") -> Answer:
 
 def is_denied(text: str, start: int, end: int) -> bool:
     """Whether the clause around this span says that it is not so."""
-    clause = _CLAUSE_END.split(_HARMLESS_NOT.sub("", text[:start] + "\0"))[-1]
+    clause = _CLAUSE_END.split(_HARMLESS_NOT.sub("", _before(text, start) + "\0"))[-1]
     # In "a method that does not exist gets -32601", and "no body and 202", the denial is spent.
     clause = re.split(r"(?<!never )\b(?:gets|and|is answered|is reported|ends in)\b", clause)[-1]
     clause = re.sub(r"\bwithout .* with (?:HTTP |error )*\0", "", clause)
     return bool(_DENIAL.search(clause) or _DENIED_AFTER.match(text, end))
+
+
+def _before(text: str, start: int) -> str:
+    return text[max(0, start - _REACH) : start]
 
 
 def _values(text: str, stem: str) -> Iterator[tuple[Value, int, int]]:
@@ -149,24 +154,22 @@ def _values(text: str, stem: str) -> Iterator[tuple[Value, int, int]]:
         alone = rf"(?i:\A(?:an? )?{name}(?: error)?\W*\Z)"
         if found := re.search(rf"\b{joined}(?:Error)?\b|{alone}", text):
             yield code(number), *found.span()
+    on_http = bool(numbered or _ABOUT_HTTP.search(f"{stem} {text}"))
+    bare = on_http and not _ABOUT_AMOUNTS.search(stem)
     for match in _NUMBER.finditer(text):
-        if _is_status(match, stem):
+        if _is_status(match, bare):
             yield status(match[1]), *match.span()
     for value, pattern in _RESULTS.items():
         for match in re.finditer(pattern, text):
             yield value, *match.span()
 
 
-def _is_status(match: re.Match[str], stem: str) -> bool:
-    before, after = match.string[: match.start()], match.string[match.end() :]
+def _is_status(match: re.Match[str], bare: bool) -> bool:
+    """With `bare`, it needs neither "HTTP" before it nor its phrase after."""
     if match[1] not in _PHRASES:
         return False
+    before = _before(match.string, match.start())
+    after = match.string[match.end() : match.end() + _REACH]
     if _BEFORE_STATUS.search(before) or after.lower().lstrip(" (").startswith(_PHRASES[match[1]]):
         return True
-    on_http = _ABOUT_HTTP.search(f"{stem} {match.string}") or _CODE.search(match.string)
-    return bool(
-        on_http
-        and not _ABOUT_AMOUNTS.search(stem)
-        and _MAY_PRECEDE.search(before)
-        and _MAY_FOLLOW.match(after)
-    )
+    return bool(bare and _MAY_PRECEDE.search(before) and _MAY_FOLLOW.match(after))

@@ -67,8 +67,8 @@ def _remarks(mention: Mention, cited: Citation) -> Iterator[Finding]:
             "probe-changed",
             f"{record.probe} is not now the probe that made {cited.id}. Cite a new record.",
         )
-    elif mention.ours:
-        actual = read_answer(compose(cited.run, record)).named
+    elif mention.ours and mention.passage != (sentence := compose(cited.run, record)):
+        actual = read_answer(sentence).named
         stated = read_answer(mention.passage.partition(", though ")[0]).named
         added = [str(v) for v in sorted(stated - actual) if v.aspect is not Aspect.RESULT]
         if mention.subject and mention.subject[0] != record.probe:

@@ -26,7 +26,7 @@ def _unknown(thing: str) -> str:
         rf"(?! (?:an?|the|any) )|\blacks\b(?! (?:an?|the|any) )|\bis (?:{adjective}))"
         rf"|{_NOT} (?:{verb})\w* (?:an?|the|that|this) (?:requested |named )?(?:{thing})"
         rf"|\bno (?:{thing}) (?:named|called|(?:of|by|with|at) that)\b"
-        rf"|\bserver has no (?:{thing})\b(?! capab)|\b(?:{thing})[^.?]*none of that name"
+        rf"|\bserver has no (?:{thing})\b(?! capab)|\b(?:{thing})[^.?]{{0,100}}none of that name"
     )
 
 
@@ -65,7 +65,7 @@ _CUES: dict[str, tuple[str, ...]] = {
     "completion.unsupported-32601": ("completion", rf"{_UNDECLARED}|{_NOT} support|without"),
     "headers.invalid-characters": (
         "header",
-        r"non-ASCII|control char|invalid char|outside .*ASCII",
+        r"non-ASCII|control char|invalid char|outside .{0,20}ASCII",
     ),
     "headers.method-mismatch": ("Mcp-Method", _MISMATCH),
     "headers.method-missing": (_omitted("Mcp-Method"),),
@@ -74,7 +74,10 @@ _CUES: dict[str, tuple[str, ...]] = {
     "headers.name-missing": (_omitted("Mcp-Name"),),
     "headers.names-case-insensitive": (r"header names?\b", r"(?:lower|upper|letter).?case"),
     "headers.param-mismatch": ("Mcp-Param", _MISMATCH),
-    "headers.param-missing": (_omitted("Mcp-Param"), r"\b(?:gives|has|with|carries)\b.* argument"),
+    "headers.param-missing": (
+        _omitted("Mcp-Param"),
+        r"\b(?:gives|has|with|carries)\b.{0,80} argument",
+    ),
     "headers.protocol-version-mismatch": (_VERSION_HEADER, _MISMATCH),
     "headers.protocol-version-missing": (_omitted(_VERSION_HEADER),),
     "http.client-response-202": (r"client (?:POSTs|sends) (?:an?|its) (?:JSON-RPC )?response",),

@@ -33,7 +33,7 @@ _NEGATIVE_ANYWHERE = re.compile(
 )
 _ODD_ONE = re.compile(
     r"(?i)\bodd one\b|\ball but one\b|\b(?:one|two|three) of (?:these|the following)\b"
-    r"[^.?]*\b(?:wrong|false|incorrect|not|violat\w+)\b"
+    r"[^.?]{0,100}\b(?:wrong|false|incorrect|not|violat\w+)\b"
 )
 _FAULTY_SERVER = re.compile(
     r"(?i)\b(?:buggy|faulty|broken|misbehaving|non-?(?:conform|complian)\w+) (?:\w+ )?server"
