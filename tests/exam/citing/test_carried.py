@@ -1,0 +1,62 @@
+"""The runs in the package, and the script that puts them there."""
+
+import gzip
+import json
+import runpy
+
+import pytest
+
+from mcpprobe.errors import ProbeError
+from mcpprobe.evidence.root import Root
+from mcpprobe.exam import carried
+from mcpprobe.exam.citations import Sources
+
+from support.citing import LEGACY, MODERN, UNKNOWN_METHOD, filed
+from support.running import PROJECT, cli
+
+SCRIPT = runpy.run_path(str(PROJECT / "scripts/bundle_runs.py"))
+
+
+def test_the_package_carries_the_latest_runs(with_carried):
+    latest = {
+        run.path.name: run.path.read_bytes().replace(b"\r\n", b"\n")
+        for run in SCRIPT["latest_runs"](Root(PROJECT))
+    }
+    packed = {p.stem: gzip.decompress(p.read_bytes()) for p in carried.FOLDER.glob("*/*")}
+    assert packed.keys() == latest.keys(), "run scripts/bundle_runs.py"
+    assert all(packed[name] == latest[name] for name in latest)
+
+
+def test_an_author_with_no_server_can_cite_and_verify(tmp_path):
+    done = cli("cite", UNKNOWN_METHOD, "--revision", MODERN, "--format", "json", cwd=tmp_path)
+    assert json.loads(done.stdout)["target"]["name"] in carried.GENERAL_SERVERS
+    verified = cli("verify", "--format", "json", cwd=tmp_path)
+    assert json.loads(verified.stdout) == {"ok": True, "runs": 1, "problems": []}
+
+
+@pytest.mark.parametrize(
+    ("probe", "revision"),
+    [
+        ("session.terminated-404", LEGACY),
+        ("stdio.stdout-only-messages", MODERN),
+        ("tasks.ext.get-unknown-id", MODERN),
+        ("tasks.legacy.capability-declared", LEGACY),
+    ],
+)
+def test_both_transports_and_both_kinds_of_task_are_carried(with_carried, root, probe, revision):
+    assert Sources(root).best(probe, revision).record.status.passed
+
+
+def test_bundling_takes_whole_runs_and_drops_older_ones(root, tmp_path, whole_runs, conforming):
+    first, *others = SCRIPT["SERVERS"]
+    folder = tmp_path / "bundle"
+    kept = [filed(whole_runs[2], root, name, days_ago=5) for name in others]
+    with pytest.raises(ProbeError, match=first):
+        SCRIPT["bundle"](root, folder)
+    filed(whole_runs[2], root, first, days_ago=9)
+    SCRIPT["bundle"](root, folder)
+    kept.append(filed(whole_runs[2], root, first, days_ago=5))
+    filed(conforming, root, first, days_ago=1)  # of a few probes only
+    SCRIPT["bundle"](root, folder)
+    assert {path.stem for path in folder.glob("*/*")} == {path.name for path in kept}
+    assert len(list(folder.iterdir())) == 1
