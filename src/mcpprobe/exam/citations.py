@@ -149,7 +149,11 @@ class Sources:
         if not record.status.is_verdict:
             why = f"{record_id} observed nothing to cite: it is {_excuse(record)}."
             raise refusal(
-                self.root, record.probe, record.revision, why, _again(citation.run.header)
+                self.root,
+                record.probe,
+                record.revision,
+                why,
+                _again(citation.run.header, record.probe),
             )
         return citation
 
@@ -215,9 +219,14 @@ class Sources:
         why = f"{probe} has not been observed on {target} at {revision}"
         tried = [row for row in rows if row.revision == revision and _status(row, probe)]
         last = max(tried or rows, key=lambda row: row.observed_at)
-        if tried and (attempt := self._at(last, probe)):
+        transports = catalogue()[probe].transports
+        if not any(row.target.transport in transports for row in rows):
+            why += f": it needs {' or '.join(transport.label for transport in transports)}"
+        elif tried and (attempt := self._at(last, probe)):
             why += f": its last record is {_excuse(attempt.record)}"
-        return refusal(self.root, probe, revision, f"{why}.", _again(self._run(last.run).header))
+        return refusal(
+            self.root, probe, revision, f"{why}.", _again(self._run(last.run).header, probe)
+        )
 
 
 def _series(target: TargetInfo) -> _Series:
@@ -261,8 +270,11 @@ def _excuse(record: Record) -> str:
     return f"{record.status} ({record.reason})" if record.reason else record.status
 
 
-def _again(header: RunEntry) -> str:
-    """The arguments that make `run` probe this target again."""
+def _again(header: RunEntry, probe: str) -> str | None:
+    """The arguments that make `run` probe this target again, unless that could not show it."""
+    entry = catalogue().get(probe)
+    if header.run in carried_runs() or not entry or header.target.transport not in entry.transports:
+        return None
     target, address = header.target, header.address
     name = "" if target.name == address else f"--name {shlex.quote(target.name)}"
     if target.transport is Transport.STDIO and target.kind != "reference":

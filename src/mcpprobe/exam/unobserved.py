@@ -91,4 +91,7 @@ def refusal(
         return NotObserved(
             f"{why} To observe it on the reference fixture: {run_command(root, probe, revision)}"
         )
-    return NotObserved(f"{why} To observe it: {run_command(root, probe, revision, target)}")
+    command = run_command(root, probe, revision, target)
+    if "--vary-arguments" in why:
+        command = command.replace(" --call ", " --vary-arguments --call ", 1)
+    return NotObserved(f"{why} To observe it: {command}")

@@ -6,7 +6,7 @@ import runpy
 
 import pytest
 
-from mcpprobe.errors import ProbeError
+from mcpprobe.errors import ProbeError, UsageError
 from mcpprobe.evidence.root import Root
 from mcpprobe.exam import carried
 from mcpprobe.exam.citations import Sources
@@ -60,3 +60,18 @@ def test_bundling_takes_whole_runs_and_drops_older_ones(root, tmp_path, whole_ru
     SCRIPT["bundle"](root, folder)
     assert {path.stem for path in folder.glob("*/*")} == {path.name for path in kept}
     assert len(list(folder.iterdir())) == 1
+
+
+def test_a_refusal_does_not_send_the_author_to_a_carried_server(with_carried, root):
+    with pytest.raises(UsageError, match=r"it needs HTTP\+SSE\..* mcpprobe run fixture:dual "):
+        Sources(root).best("sse.post-endpoint", "2024-11-05", "python-sdk-2")
+    with pytest.raises(UsageError, match=r"NOT_TESTED.* mcpprobe run fixture:dual "):
+        Sources(root).best(UNKNOWN_METHOD, MODERN, "server-everything")
+
+
+def test_nothing_is_copied_for_a_dry_run_or_a_read_only_bank(tmp_path, bank):
+    words = "exam", "cite", bank, "1", UNKNOWN_METHOD, "--revision", MODERN
+    assert cli(*words, "--dry-run", cwd=tmp_path).returncode == 0
+    bank.chmod(0o444)
+    assert "read-only" in cli(*words, cwd=tmp_path).stderr
+    assert list(tmp_path.iterdir()) == [bank]

@@ -47,6 +47,8 @@ def cite(
     after, replaced = citing.cite(before, asked.id, citation, sources)
     changed = after.text != before.text
     if not dry_run:
+        if changed:
+            banks.save(before)  # writes nothing, but refuses a read-only bank before any copy
         if sources.adopt(citation):  # first, so that a crash leaves no token without its record
             tell(f"Copied run {citation.run.header.run} into {sources.root.runs}.")
         if changed:
