@@ -112,9 +112,11 @@ def _labelled(part: str) -> str:
     label, colon, outcome = part.partition(": ")
     if colon and re.match(r"[\d,]+ of ", label):
         return f"in {label}, {outcome}"
+    if not re.match(r"(?:after|as|before|in|on|with|without) ", label):
+        label = f"for {label}"
     if outcome.startswith(("HTTP ", "error ", "a result")):
-        return f"{outcome} for {label}"
-    return f"for {label}, {outcome}" if colon else part
+        return f"{outcome} {label}"
+    return f"{label}, {outcome}" if colon else part
 
 
 def _dissent(dissenters: Sequence[TargetInfo], agreeing: Sequence[TargetInfo]) -> str:

@@ -13,7 +13,7 @@ from mcpprobe.evidence.models import ServerInfo
 from mcpprobe.evidence.runs import Run
 from mcpprobe.exam.citations import Sources
 from mcpprobe.exam.mentions import mentions_in, without_citations
-from mcpprobe.exam.sentence import compose
+from mcpprobe.exam.sentence import compose, outcome
 from mcpprobe.probes.catalogue import catalogue
 
 from support.citing import MODERN, UNKNOWN_METHOD, day, filed
@@ -116,3 +116,16 @@ def test_an_authors_own_sentence_is_held_to_what_it_states(run, lead, wrong):
 def test_a_token_survives_a_formatter():
     (mention,) = mentions_in("See \\[mcpprobe:20260101-\n  0123456789-0123456789ab\\].")
     assert mention.id == "20260101-0123456789-0123456789ab"
+
+
+@pytest.mark.parametrize(
+    ("observed", "worded"),
+    [
+        ("GET, DELETE: HTTP 405 with no body", "HTTP 405 with no body for GET, DELETE"),
+        ("after other requests: a result", "a result after other requests"),
+        ("1 of 2 tools: it has no name", "in 1 of 2 tools, it has no name"),
+    ],
+)
+def test_labelled_attempts_become_phrases(run, observed, worded):
+    record = run.records[0].model_copy(update={"observed": observed})
+    assert outcome(record) == f"SUPPORTED ({worded})"
