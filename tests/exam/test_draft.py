@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from collections import Counter
 
 import pytest
@@ -61,7 +62,7 @@ def test_every_outline_is_borne_out_by_the_fixtures(root, own_evidence_only):
 
 
 @pytest.mark.parametrize("revision", PROTOCOL)
-def test_a_draft_names_its_revision_and_spreads_its_keys(root, revision):
+def test_a_draft_names_its_revision_and_spreads_its_keys(root, own_evidence_only, revision):
     questions = drafts(root, revision=revision)
     assert len(questions) >= 20
     for question in questions:
@@ -70,7 +71,7 @@ def test_a_draft_names_its_revision_and_spreads_its_keys(root, revision):
         assert question.rationale.endswith(f"[mcpprobe:{question.citation.id}]")
     positions = Counter(question.key for question in questions)
     assert max(positions.values()) - min(positions[n] for n in range(4)) <= 1
-    assert sum(question.key_is_longest for question in questions) <= len(questions) / 3
+    assert 0.1 <= sum(question.key_is_longest for question in questions) / len(questions) <= 1 / 3
 
 
 def test_the_scenario_is_the_recorded_request(root):
@@ -142,3 +143,21 @@ def test_the_command_replaces_a_file_only_when_told_to(root, tmp_path):
     assert "--force" in refused.stderr
     assert cli(*command, "--output", "bank.yaml", "--force", cwd=tmp_path).stdout == ""
     assert read_bank(tmp_path / "bank.yaml").format == "yaml"
+
+
+@pytest.mark.parametrize("revision", ["2025-11-25", NEW])
+def test_drafts_pass_the_check_with_no_finding(root, tmp_path, revision):
+    shutil.copytree(root, tmp_path, dirs_exist_ok=True)
+    cli("exam", "draft", "--revision", revision, "--output", "bank.md", cwd=tmp_path)
+    checked = cli("exam", "check", "bank.md", "--format", "json", "--max-age", 99999, cwd=tmp_path)
+    questions = json.loads(checked.stdout)["questions"]
+    assert checked.returncode == 0
+    assert len(questions) >= 20
+    assert [q for q in questions if q["findings"]] == []
+
+
+def test_an_author_with_no_server_drafts_from_the_carried_runs(tmp_path):
+    drafted = cli("exam", "draft", "--revision", NEW, "--output", "bank.json", cwd=tmp_path)
+    assert "cited run" in drafted.stderr
+    assert len(read_bank(tmp_path / "bank.json").questions) >= 20
+    assert cli("exam", "check", "bank.json", cwd=tmp_path).returncode == 0

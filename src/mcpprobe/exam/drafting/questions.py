@@ -46,15 +46,35 @@ class Drafted:
     no_evidence: list[str]
 
 
+class _Exchanges:
+    """Reads each run once, for all of its records that could become a question."""
+
+    def __init__(self, revision: str) -> None:
+        self._revision = revision
+        self._by_run: dict[str, dict[int, ExchangeEntry]] = {}
+
+    def of(self, citation: Citation) -> list[ExchangeEntry]:
+        run = citation.run
+        if run.header.run not in self._by_run:
+            wanted = {
+                index
+                for record in run.records
+                if record.revision == self._revision and record.probe in outlines()
+                for index in record.exchanges
+            }
+            self._by_run[run.header.run] = run.exchanges(sorted(wanted))
+        return [self._by_run[run.header.run][index] for index in citation.record.exchanges]
+
+
 def draft_questions(sources: Sources, probes: Iterable[str], revision: str) -> Drafted:
     """The same evidence always gives the same questions."""
-    drafted = Drafted([], [], [])
+    drafted, exchanges = Drafted([], [], []), _Exchanges(revision)
     for probe in (catalogue()[id_] for id_ in probes):
         if (outline := outlines().get(probe.id)) is None:
             drafted.no_distractors.append(probe.id)
             continue
         citations = sources.all(probe.id, revision)
-        if (example := next(_examples(outline, citations), None)) is None:
+        if (example := next(_examples(outline, citations, exchanges), None)) is None:
             drafted.no_evidence.append(probe.id)
         elif len(wrong := _distractors(probe, outline, citations)) < OPTIONS - 1:
             drafted.no_distractors.append(probe.id)
@@ -65,7 +85,7 @@ def draft_questions(sources: Sources, probes: Iterable[str], revision: str) -> D
 
 
 def _examples(
-    outline: Outline, citations: list[Citation]
+    outline: Outline, citations: list[Citation], exchanges: _Exchanges
 ) -> Iterator[tuple[Citation, ExchangeEntry]]:
     for citation in citations:
         record = citation.record
@@ -74,7 +94,7 @@ def _examples(
             and all(code == record.facts.get("error_code") for code in codes_in(outline.key))
             and all(s == record.facts.get("http_status") for s in statuses_in(outline.key))
         ):
-            for exchange in citation.run.exchanges(record.exchanges).values():
+            for exchange in exchanges.of(citation):
                 if fits(outline, exchange):
                     yield citation, exchange
 
