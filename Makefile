@@ -19,6 +19,7 @@ fixtures: $(PYTHON_FIXTURES) $(NODE_FIXTURES)
 
 evidence: .venv/.installed-dev fixtures
 	$(BIN)/python scripts/record_sdks.py
+	$(BIN)/python scripts/bundle_runs.py
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

@@ -1,5 +1,6 @@
 import pytest
 
+from mcpprobe.probes.kit.finding import Check, tally
 from mcpprobe.probes.kit.formats import (
     from_base64,
     is_meta_key,
@@ -73,3 +74,16 @@ def test_guessable_ids(ids):
 )
 def test_ids_with_a_common_part_are_not_accused(ids):
     assert weakness(ids) is None
+
+
+@pytest.mark.parametrize(
+    ("noun", "counted"),
+    [
+        ("reply", "2 replies"),
+        ("_meta key", "2 _meta keys"),
+        ("request without a log level", "2 requests without a log level"),
+        ("message about a task", "2 messages about a task"),
+    ],
+)
+def test_a_tally_counts_in_plain_english(noun, counted):
+    assert tally(noun, [Check(None, None)] * 2).observed == f"{counted} checked, none at fault"

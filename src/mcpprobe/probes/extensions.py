@@ -40,7 +40,7 @@ async def identifier_format(server: Connection) -> Finding:
     spec=_NEGOTIATION,
     since="2026-07-28",
     needs="call",
-    of="call that declares no extension",
+    of="call with no extension declared",
     after=[plain_calls],
 )
 def fallback_or_error(traffic: Traffic) -> Iterator[Check]:

@@ -163,7 +163,7 @@ async def removed_methods(server: Connection) -> Finding:
     since="2025-11-25",
     until="2025-11-25",
     needs="call",
-    of="call that declares the extension",
+    of="call with the extension declared",
     after=[capable_calls],
 )
 def inactive_on_legacy(traffic: Traffic) -> Iterator[Check]:
@@ -184,7 +184,7 @@ async def called_without_extension(server: Connection) -> None:
     "tasks.ext.only-when-declared",
     MUST,
     spec=_NEGOTIATION,
-    of="call that does not declare the extension",
+    of="call without the extension declared",
     **_traced() | {"after": [*CALLS, called_without_extension]},
 )
 def only_when_declared(traffic: Traffic) -> Iterator[Check]:

@@ -114,7 +114,7 @@ def combine(parts: dict[str, Finding]) -> Finding:
 def _plural(noun: str) -> str:
     """Of a noun phrase whose head comes before any "that", "of", "with" and the like."""
     words = noun.split(" ")
-    joints = ("that", "of", "with", "to", "for", "in", "on", "from", "after")
+    joints = ("that", "of", "with", "without", "about", "to", "for", "in", "on", "from", "after")
     head = next((i for i, word in enumerate(words) if word in joints), len(words)) - 1
     word = words[head]
     words[head] = word[:-1] + "ies" if word.endswith(("ly", "ry", "ty")) else word + "s"
