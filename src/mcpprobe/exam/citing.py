@@ -102,7 +102,7 @@ def _decide(
     if newest.id == cited.id:
         return Action.CURRENT, newest, f"{probe} has no newer record than {cited.date}.", None
     if not newest.differs_from(cited):
-        message = f"{probe} moves from {cited.date} to {newest.date}."
+        message = f"{probe} moves to a newer record, of {newest.date}."
     elif accept:
         message = change(cited, newest)
     else:

@@ -86,7 +86,7 @@ def refusal(
     if entry is None:
         return NotObserved(why)
     if entry.scope is Scope.HOST:
-        return NotObserved(f"{why} Only a real host shows it, through `mcpprobe tap`.")
+        return NotObserved(f"{why} Only the traffic of a real host could show it.")
     if target is None or (entry.needs == "fixture" and not target.startswith("fixture:")):
         return NotObserved(
             f"{why} To observe it on the reference fixture: {run_command(root, probe, revision)}"

@@ -116,7 +116,7 @@ def test_a_record_without_a_verdict_is_refused(root, conforming):
         (UNKNOWN_METHOD, "2025-12-11", None, "no protocol revision"),
         ("discover.implemented", LEGACY, None, f"only to {MODERN}"),
         (UNKNOWN_METHOD, MODERN, "acne", "Did you mean 'acme'"),
-        ("host.codex", MODERN, None, "mcpprobe tap"),
+        ("host.codex", MODERN, None, "a real host"),
     ],
 )
 def test_bad_requests_name_their_cause(root, conforming, probe, revision, target, message):

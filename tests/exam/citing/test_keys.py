@@ -87,6 +87,13 @@ CONTRADICTED = [
     (NO_TOOL, "-32601 Method not found", TOOL),
     (NO_TOOL, "A normal result with isError true", TOOL),
     (f"In {MODERN}: {NO_RESOURCE}", "-32002", "resources.not-found-32602"),
+    # Worded as no pattern foresees.
+    (
+        "A note was deleted, and a client reads it by its old URI. Code?",
+        "-32002",
+        "resources.not-found-32602",
+    ),
+    ("What does the server answer to the method weather/teleport?", "-32602", METHOD),
     (ENDED, "410 Gone", "session.terminated-404"),
     (ENDED, "400", "session.terminated-404"),
     (BAD_VALUE, "JSON-RPC error -32602", "tools.invalid-arguments-is-error"),

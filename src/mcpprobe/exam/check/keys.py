@@ -92,7 +92,7 @@ class KeyCheck:
         return not any(
             record.revision in catalogue()[other].revisions
             and (wanted or {value}) & claimed(other, record.revision)
-            for other in situations.described_by(stem)
+            for other in situations.candidates(stem)
         )
 
     @cached_property

@@ -1,13 +1,14 @@
 """Whether a stem describes the situation that a probe brings about.
 
-Sharing its words is not enough: "a method's handler crashes" is no unknown method. A probe without
-an entry here can corroborate a key, and never contradicts one.
+The author cited the record for this question, so it is taken to be about it, unless the stem
+describes some other situation: "a method's handler crashes" is no unknown method.
 """
 
 import re
 
 from mcpprobe.exam.check.answers import plain
 from mcpprobe.exam.check.stems import asking_sentence
+from mcpprobe.exam.suggest import suggest
 
 _THINGS = r"method|tool|resource|prompt|version|capabilit|task|cursor|session|argument|param|header"
 _NEARBY = rf"(?:(?!{_THINGS}|[.?] ).){{0,70}}?"
@@ -151,6 +152,11 @@ _ANOTHER_CAUSE = re.compile(
     r"(?i)(?<!progress )\b(?:tokens?|bearer|OAuth|credentials?|unauth\w+|scopes?|rate.limit\w*)\b"
     r"|\b(?:gateway|proxy|balancer|firewall) (?:\w+ )?(?:return|answer|respond|reject|send)"
 )
+# Ways for a request to fail that no entry above stands for.
+_ANOTHER_FAILURE = re.compile(
+    r"(?i)\b(?:crash\w*|exception|throws|internal|bug|overload\w*|tim(?:es?|ed) ?out|too large)\b"
+    r"|(?:required|wrong|invalid|missing) (?:\w+ )?param|param\w* of the wrong"
+)
 _EMPTY_WORDS = re.compile(
     r"(?i)\b(?:what|which|how|is|are|does|do|should|must|will|the|an?|in|at|under|per|with|here|this"
     r"|case|MCP|JSON-RPC|HTTP|revision|spec\w*|server|client|error|code|status|result|type|back"
@@ -168,13 +174,18 @@ def described_by(stem: str) -> list[str]:
     return [probe for probe in _CUES if describes(stem, probe)]
 
 
+def candidates(stem: str) -> list[str]:
+    """The probes that a stem may be about. One with no words of its own is about its citation."""
+    if not _EMPTY_WORDS.sub("", stem):
+        return []
+    return described_by(stem) or [suggestion.probe for suggestion in suggest(stem)]
+
+
 def is_only_about(stem: str, probe: str) -> bool:
-    """A stem that describes nothing at all leaves the situation to its citation."""
-    if probe in _CUES and not _EMPTY_WORDS.sub("", stem):
-        return True
+    is_open = not described_by(stem) and not _ANOTHER_FAILURE.search(stem)
     # "What happens when that is mended?" and "And for a known one?" leave the scenario behind.
     moves_on = re.search(
         r"(?i)\b(?:instead|next|then|afterwards?|retry|second|once|now|contrast|other)\b",
         asking_sentence(stem),
     )
-    return describes(stem, probe) and not moves_on and not _ANOTHER_CAUSE.search(stem)
+    return (describes(stem, probe) or is_open) and not moves_on and not _ANOTHER_CAUSE.search(stem)
