@@ -35,6 +35,6 @@ def catalogue_report(probes: list[Probe]) -> Iterator[Line]:
         details = [probe.level, revision_span(probe), ", ".join(probe.transports), *needs]
         yield styled(probe.id, "bold")
         yield from wrapped(probe.claim, "  ")
-        yield styled(f"  {' · '.join(details)}", "dim")
+        yield from (styled(line, "dim") for line in wrapped(" · ".join(details), "  "))
     yield ""
     yield count(len(probes), "probe")
