@@ -25,6 +25,7 @@ def mcpprobe(*arguments: str | Path) -> int:
 def record(sdk: Sdk, transport: str, root: Path) -> int:
     calls = [word for call in sdk.calls for word in ("--call", call)]
     options = ["--root", root, "--name", sdk.name, "--fail-on", "never", "--deadline", "900"]
+    options += ["--vary-arguments"]
     with started(sdk, transport, relative=True) as target:
         where = ["--", *target] if transport == "stdio" else [target]
         return mcpprobe("run", *options, *calls, *where)

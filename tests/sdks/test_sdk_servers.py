@@ -218,7 +218,9 @@ def run(request):
     asked = (*BATCHING, newest, *MODERN) if transport == "stdio" else tuple(TRACKED)
     with started(sdk, transport) as target:
         # A busy machine must not turn a result into DEGRADED or UNKNOWN.
-        probed = probe(target, *asked, calls=sdk.calls, slow=60, timeout=15, deadline=900)
+        probed = probe(
+            target, *asked, calls=sdk.calls, vary_arguments=True, slow=60, timeout=15, deadline=900
+        )
     assert probed.output.target.transport == transport
     return Run(transport, asked, speaks, rows, probed.records)
 
