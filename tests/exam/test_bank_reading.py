@@ -125,6 +125,7 @@ def test_keys(read, text, keys):
     assert [q.keys for q in read(text).questions] == keys
 
 
+NUMBERED = "1. What?\n   A) x ✅\n   B) y\n\n"
 GOOD = "**T-1.** Q?\n\nA. x (correct)\nB. y\n\n"
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
 
@@ -157,6 +158,9 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
         (GOOD + "Question 2: Explain.\n", "line 6: this question has no options"),
         (GOOD + "Q?\n\n- x\n- y (correct)\n", "line 9: this key or rationale belongs to no"),
         (GOOD + "Q?\nA. x\nB. y ✅\nD. z\n", "line 9: option D stands where C should"),
+        (NUMBERED + "2. A server must:\n   A) x\n   B) y\n", "line 5: this question has no key"),
+        (NUMBERED + "2. Which? A) x B) y ✅\n", "line 5: this question has no options"),
+        ("Q?\nA) x ✅\nB) y\n\nPick one.\nA) x\nB) y\n", "line 5: this question has no key"),
         (GOOD + "Answer: B\n", "line 6: the key disagrees with the option marked"),
         (GOOD + "```\n" + GOOD, "line 6: this block hides the rest"),
         ("Just notes.\n", "holds no questions"),
@@ -222,3 +226,15 @@ def test_real_banks(tmp_path, name, keys):
     bank = read_bank(shutil.copyfile(SHARED / "banks" / name, tmp_path / "bank"))
     assert " ".join("".join("ABCD"[key] for key in q.keys) for q in bank.questions) == keys
     assert {len(q.options) for q in bank.questions} == {4}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        NUMBERED + "2. Pick one.\n   - [ ] x\n   - [x] y\n",
+        "Pick one.\n- [x] x\n- [ ] y\n\nWhich?\n- [ ] x\n- [x] y\n",
+    ],
+)
+def test_a_question_without_a_question_mark_is_known_by_its_neighbours(tmp_path, text):
+    (tmp_path / "bank.md").write_text(text)
+    assert [question.keys for question in read_bank(tmp_path / "bank.md").questions] == [(0,), (1,)]

@@ -39,8 +39,20 @@ class _Reader:
             (x.text[: x.body].rstrip() for x in self.lines if x.kind is Kind.RATIONALE),
             "Rationale:",
         )
+        self.looks: set[str] = set()
 
     def entries(self) -> list[Entry]:
+        """The first reading learns how the file's questions look. The second finds all such."""
+        self._read()
+        entries, loose = self._read()
+        self._refuse_leftovers(loose, entries)
+        numbers = [entry.id for entry in entries if entry.id.isdigit()]
+        if len(set(numbers)) < len(numbers):  # numbering that restarts in each section
+            return [replace(entry, id="") if entry.id.isdigit() else entry for entry in entries]
+        return entries
+
+    def _read(self) -> tuple[list[Entry], list[Line]]:
+        """The questions, and the lines that belong to none."""
         entries: list[Entry] = []
         loose: list[Line] = []
         done = floor = at = 0
@@ -56,11 +68,7 @@ class _Reader:
                 floor = at = options[-1].stop
             else:
                 at = options[-1].stop if options else at + 1
-        self._refuse_leftovers(loose + self.lines[done:], entries)
-        numbers = [entry.id for entry in entries if entry.id.isdigit()]
-        if len(set(numbers)) < len(numbers):  # numbering that restarts in each section
-            return [replace(entry, id="") if entry.id.isdigit() else entry for entry in entries]
-        return entries
+        return entries, loose + self.lines[done:]
 
     def _refuse_leftovers(self, loose: list[Line], entries: list[Entry]) -> None:
         """Whatever looks like part of a question, and was not read as one, is an error."""
@@ -70,7 +78,11 @@ class _Reader:
             if line.kind is Kind.HEADING or (
                 line.kind is Kind.NUMBERED
                 and _shape(line.text[: line.body]) in shapes
-                and (not line.text.strip()[0].isdigit() or line.text.endswith("?"))
+                and (
+                    not line.text.strip()[0].isdigit()
+                    or line.text.endswith("?")
+                    or _MARK.search(line.text)
+                )
                 and not line.text.lstrip().startswith("#")
             ):
                 heading = line
@@ -210,8 +222,12 @@ class _Reader:
         )
         asked = heading.kind is Kind.HEADING or "?" in stem_text[-40:] or bool(below)
         is_list = lines[options[0].first].label.startswith("[") or not marked
-        if is_list and not asked:
+        # An unnumbered question is known only by how its options are labelled.
+        label = lines[options[0].first].label
+        look = _shape(heading.text[: heading.body]) or ("[" if label[0] == "[" else label)
+        if is_list and not asked and look not in self.looks:
             return None
+        self.looks.add(look)
         if not marked and Kind.ANSWER not in below:
             raise self.source.error(heading.start, f"this question has no key. {_HOW_TO_KEY}")
         keys = []
