@@ -50,6 +50,8 @@ class Archive:
                 f"The matrix lists run {run_id}, but its file is gone. "
                 "Restore it from version control."
             )
+        if run_id not in self.rows:  # another process may have added it since they were read
+            self.forget_rows()
         listed = self.rows.get(run_id, [])
         try:
             run = Run.read(path, listed[0].seal if listed else None)

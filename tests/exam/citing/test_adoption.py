@@ -97,3 +97,11 @@ def test_a_damaged_package_says_so(root, carry):
     path.write_bytes(path.read_bytes()[:-40])
     with pytest.raises(DamagedEvidence, match="Reinstall"):
         adopt(root)
+
+
+def test_a_run_that_another_process_adopted_meanwhile_is_no_damage(with_carried, root):
+    first, second = Sources(root), Sources(root)
+    cited = first.best("jsonrpc.unknown-method", "2026-07-28")
+    assert second.adopt(second.by_id(cited.id))
+    assert first.best("jsonrpc.unknown-method", "2026-07-28").id == cited.id
+    assert not first.damage
