@@ -141,6 +141,7 @@ def test_the_command_replaces_a_file_only_when_told_to(root, tmp_path):
     refused = cli(*command, "--output", "bank.yaml", cwd=tmp_path)
     assert (refused.returncode, (tmp_path / "bank.yaml").read_text()) == (2, "mine")
     assert "--force" in refused.stderr
+    assert "JSON, YAML or Markdown" in cli(*command, "--output", "bank.csv", cwd=tmp_path).stderr
     assert cli(*command, "--output", "bank.yaml", "--force", cwd=tmp_path).stdout == ""
     assert read_bank(tmp_path / "bank.yaml").format == "yaml"
 

@@ -8,12 +8,13 @@ import pytest
 
 from support.running import cli
 
+# No carried run observes the first question's probe.
 QUESTIONS = [
     {
-        "question": "In 2026-07-28, what happens when a client alters a requestState?",
-        "options": ["It is refused", "It is used", "It is repaired"],
+        "question": "In 2026-07-28, which error does a completion for an unknown prompt get?",
+        "options": ["-32602", "-32601", "-32603"],
         "correct": 0,
-        "explanation": "The server checks its integrity.",
+        "explanation": "The params are invalid.",
     },
     {
         "question": "Which vendor is \x1b[31mbest\x1b[0m [bold]known[/bold], and the best funded?",
@@ -46,7 +47,7 @@ def test_every_question_is_listed_and_nothing_is_written(folder):
     before = (folder / "my bank.json").read_bytes()
     first, second, third = suggested(folder)
     assert [q["id"] for q in (first, second, third)] == ["1", "2", "3"]
-    assert first["probes"][0]["probe"] == "mrtr.state-integrity"
+    assert first["probes"][0]["probe"] == "completion.invalid-params"
     assert second["probes"] == []
     assert third["probes"][0]["revision"] == "2025-06-18"
     assert [path.name for path in folder.iterdir()] == ["my bank.json"]

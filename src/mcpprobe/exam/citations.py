@@ -66,7 +66,10 @@ class Citation:
         every = self.sources.all(self.record.probe, self.record.revision)
         agreeing = [other.target for other in every if other not in self.dissenters]
         dissenters = [other.target for other in self.dissenters]
-        return sentence.compose(self.run, self.record, dissenters, agreeing)
+        optional = self.record.status.passed and not any(
+            other.record.violation for other in self.dissenters
+        )
+        return sentence.compose(self.run, self.record, dissenters, agreeing, optional)
 
     def differs_from(self, other: "Citation") -> bool:
         return _outcome(self.record) != _outcome(other.record)

@@ -48,10 +48,19 @@ def cite(bank: Bank, question_id: str, citation: Citation, sources: Sources) -> 
     kept = next((mention for mention in reversed(earlier) if mention.ours), None)
     for mention in earlier:
         if mention is not kept:
-            old = mention.passage if mention.ours else mention.token
-            bank = edit_rationale(bank, question_id, "", old)
+            bank = _without(bank, question_id, mention)
     replacing = kept.passage if kept else None
     return edit_rationale(bank, question_id, citation.sentence, replacing), len(earlier)
+
+
+def _without(bank: Bank, question_id: str, mention: Mention) -> Bank:
+    """An author's own sentence keeps its words, and is closed if the token was its end."""
+    if mention.ours:
+        return edit_rationale(bank, question_id, "", mention.passage)
+    lead = mention.passage.removesuffix(mention.token).rstrip()
+    if lead[-1:].isalnum() and bank.question(question_id).rationale.endswith(mention.token):
+        return edit_rationale(bank, question_id, f"{lead}.", mention.passage)
+    return edit_rationale(bank, question_id, "", mention.token)
 
 
 def _subject(mention: Mention, sources: Sources) -> tuple[str, str] | None:

@@ -17,7 +17,10 @@ _START = re.compile(r"On [^\s,]+, mcpprobe (?:sent|probed) ")
 _DATE = re.compile(r"^On ([^\s,]+), mcpprobe ")
 _REVISION = re.compile(r"\) over [\w +]+? at revision (\S+)")
 _OUTCOME = re.compile(r"; probe \[?([^\s\]]+)\S* recorded (\w+)")
+_TARGET = re.compile(r"mcpprobe (?:sent .*? to|probed) (.+?) \(")
 
+_REPORTS = re.compile(r"(?i)\b(?:observed|recorded|checked|tested|seen|mcpprobe)")
+_CONTRAST = re.compile(r"[,;]? \b(?:but|whereas|though|although) ")
 _SENTENCE_END = re.compile(r"(?<!\.\.)[.!?][\"')`*]* (?=\S)")
 _ANY_DATE = re.compile(r"(?<![\d-])\d{4}-\d\d-\d\d(?![\d-])")
 _ANY_STATUS = re.compile(rf"(?<![A-Z_])(?:{'|'.join(Status)})(?![A-Z_])")
@@ -41,6 +44,12 @@ class Mention:
         outcome, revision = _OUTCOME.search(self._words), _REVISION.search(self._words)
         return (outcome[1], revision[1]) if self.ours and outcome and revision else None
 
+    @property
+    def target(self) -> str | None:
+        """As mcpprobe's sentence names it."""
+        named = _TARGET.search(self._words) if self.ours else None
+        return named[1].replace("- ", "-") if named else None
+
     def misstatements(self, record: Record) -> list[str]:
         """Of the date, the revision and the status, each that is stated and is not the record's."""
         actual = (record.observed_at[:10], record.revision, record.status.value)
@@ -58,6 +67,9 @@ class Mention:
 
     def _stated(self) -> tuple[list[str], list[str], list[str]]:
         words = self._words
+        reports = [c for c in _CONTRAST.split(words) if _REPORTS.search(c) or _ANY_STATUS.search(c)]
+        if reports and not self.ours:
+            words = " ".join(reports)
         dates = _ANY_DATE.findall(words)
         days = [date for date in dates if date not in TRACKED]
         revisions = [date for date in dates if date in TRACKED]
@@ -69,7 +81,7 @@ class Mention:
                 _REVISION.findall(words) or revisions,
                 [outcome[2]] if outcome else statuses,
             )
-        if statuses or re.search(r"(?i)\b(observed|recorded|checked|tested|seen|mcpprobe)", words):
+        if reports:
             return days and dates, revisions and dates, statuses
         # The author's own claim, as in "batches went in 2025-06-18", does not describe the record.
         return [], re.findall(r"\bat revision (\d{4}-\d\d-\d\d)", words), []

@@ -75,3 +75,8 @@ def test_nothing_is_copied_for_a_dry_run_or_a_read_only_bank(tmp_path, bank):
     bank.chmod(0o444)
     assert "read-only" in cli(*words, cwd=tmp_path).stderr
     assert list(tmp_path.iterdir()) == [bank]
+
+
+def test_servers_that_lack_an_optional_behaviour_are_not_said_to_disagree(with_carried, root):
+    sentence = Sources(root).best("stdio.stderr-logging", "2025-11-25").sentence
+    assert " did not show it. " in sentence

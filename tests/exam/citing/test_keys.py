@@ -299,3 +299,27 @@ def test_no_claim_is_contradicted_by_a_record_of_any_probe(everything):
 def test_a_very_long_question_is_judged(judged):
     stem, key = "unknown method HTTP with 404 " * 2000, "a 404 with -32601 " * 2000
     assert judged(stem, [f"*{key}", "Nothing"], METHOD).verdict == "CORROBORATED"
+
+
+@pytest.mark.parametrize(
+    ("stem", "key", "probe", "revision"),
+    [
+        (NO_METHOD, "-32602", TOOL, MODERN),
+        ("A POST has no Mcp-Method header. Which error?", "-32602", TOOL, MODERN),
+        ("A client omits the session id. Which status?", "404", "session.terminated-404", LEGACY),
+        (
+            f"{LEGACY} had sessions. In {MODERN}, what does an ended session get?",
+            "HTTP 404",
+            "session.terminated-404",
+            LEGACY,
+        ),
+    ],
+)
+def test_a_record_of_another_case_corroborates_nothing(judged, stem, key, probe, revision):
+    assert judged(stem, [f"*{key}", "Nothing"], probe, revision=revision).verdict == "CITED"
+
+
+def test_a_revision_named_as_a_contrast_is_not_the_subject(judged):
+    stem = f"In {MODERN}, unlike {LEGACY}, what status does an ended session get?"
+    item = judged(stem, ["*HTTP 404", "Nothing"], "session.terminated-404", revision=LEGACY)
+    assert item.verdict == "STALE"

@@ -119,8 +119,11 @@ def test_a_misstated_citation_is_broken_until_it_is_cited_again(root, bank, cite
     assert bank.read_bytes() == before
 
 
-def test_an_altered_observation_is_a_finding(root, bank, cited):
-    edit(bank, "(HTTP 404", "(HTTP 400")
+@pytest.mark.parametrize(
+    ("old", "new"), [("(HTTP 404", "(HTTP 400"), ("method to ", "method to go-")]
+)
+def test_an_altered_observation_is_a_finding(root, bank, cited, old, new):
+    edit(bank, old, new)
     assert only(bank, root)[1] == ["citation-edited"]
 
 
@@ -159,6 +162,12 @@ def test_only_the_same_probe_and_revision_is_replaced(root, conforming, bank, ci
     again = cite(bank, "1", UNKNOWN_METHOD, MODERN, root)
     sentences = " ".join(citation.sentence for citation in (again, *others))
     assert read_bank(bank).questions[0].rationale == f"See the specification. {sentences}"
+
+
+def test_an_authors_own_sentence_is_closed_when_its_token_goes(root, bank, cited):
+    edit(bank, cited.sentence, f"We saw it [mcpprobe:{cited.id}]")
+    cite(bank, "1", UNKNOWN_METHOD, MODERN, root)
+    assert read_bank(bank).questions[0].rationale.endswith(f" We saw it. {cited.sentence}")
 
 
 def test_an_authors_own_sentence_keeps_its_words(root, conforming, bank, cited):

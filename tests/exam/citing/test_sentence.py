@@ -100,6 +100,8 @@ def test_no_name_can_spoil_it(run, names):
         ("The blog of 2026-05-21 says so", None),
         ("Observed on {date} at {revision}: SUPPORTED", None),
         ("Observed on 2020-01-01. The rule is old.", None),
+        ("Option A was right in 2024-11-05, but 404 is what we observed", None),
+        ("Observed on 2020-01-01, but the rule is old", "date"),
         ("Observed on 2020-01-01", "date"),
         ("Seen at revision 2024-11-05.", "revision"),
         ("It was **NOT\\_SUPPORTED**", "status"),

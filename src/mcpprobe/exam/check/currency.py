@@ -9,7 +9,7 @@ from mcpprobe.exam.check.answers import Aspect, read_answer
 from mcpprobe.exam.check.model import Finding, Verdict
 from mcpprobe.exam.citations import Citation, MissingRecord, Sources
 from mcpprobe.exam.citing import change
-from mcpprobe.exam.mentions import Mention
+from mcpprobe.exam.mentions import Mention, mentions_in
 from mcpprobe.exam.sentence import compose
 from mcpprobe.probes.catalogue import catalogue
 
@@ -73,6 +73,8 @@ def _remarks(mention: Mention, cited: Citation) -> Iterator[Finding]:
         added = [str(v) for v in sorted(stated - actual) if v.aspect is not Aspect.RESULT]
         if mention.subject and mention.subject[0] != record.probe:
             added.insert(0, mention.subject[0])
+        if mention.target and mention.target != mentions_in(sentence)[0].target:
+            added.insert(0, mention.target)
         if added:
             message = f"The sentence names {' and '.join(added)}, and {cited.id} does not."
             yield Finding("citation-edited", f"{message} Cite it again.")

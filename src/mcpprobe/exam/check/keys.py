@@ -35,11 +35,15 @@ class KeyCheck:
         self._negated = stems.is_negated(question.stem)
 
     def corroborated(self) -> bool:
-        """Each key matches a record, and no distractor matches that record."""
+        """Each key matches a record of the stem's case, and no distractor matches that record."""
+        stem = self._question.stem
+        asked = stems.revisions_meant(stems.asking_sentence(stem))
         telling = [
             shown.facts
             for shown in self._shown
-            if not any(self._matches(other, shown.facts) for other in self._distractors)
+            if situations.may_be_about(stem, shown.citation.record.probe)
+            and (not asked or shown.citation.record.revision in asked)
+            and not any(self._matches(other, shown.facts) for other in self._distractors)
         ]
         return (
             bool(self._keys)

@@ -51,6 +51,7 @@ _NO_RESOURCE = rf"{_unknown('resource|URI')}|missing resource(?!s/)"
 _NO_TASK = _unknown("task")
 _BAD_CURSOR = rf"{_unknown('cursor')}|(?:{_BAD}) (?:\w+ )?cursor"
 _BAD_LEVEL = rf"{_unknown('(?:log )?level')}|(?:{_BAD}) (?:\w+ )?level|level that is not"
+_NO_SESSION_ID = _omitted("session[ -]id|its id")
 _ENDED = (
     r"\b(?:expired|terminated|ended|deleted|closed|stale|unknown) (?:Mcp-)?session"
     r"|(?:terminat|end|delet|expir|clos)\w* (?:an?|the|its|that) (?:\w+'s )?session"
@@ -116,7 +117,7 @@ _CUES: dict[str, tuple[str, ...]] = {
     ),
     "resources.not-found-32002": (_NO_RESOURCE,),
     "resources.not-found-32602": (_NO_RESOURCE,),
-    "session.missing-id-400": (_omitted("session[ -]id|its id"), r"requir|stateful"),
+    "session.missing-id-400": (_NO_SESSION_ID, r"requir|stateful"),
     "session.terminated-404": (_ENDED,),
     "tasks.ext.create-result": (r"(?:creates?|starts?|as) a task", "resultType"),
     "tasks.ext.get-unknown-id": (_NO_TASK,),
@@ -179,6 +180,14 @@ def candidates(stem: str) -> list[str]:
     if not _EMPTY_WORDS.sub("", stem):
         return []
     return described_by(stem) or [suggestion.probe for suggestion in suggest(stem)]
+
+
+def may_be_about(stem: str, probe: str) -> bool:
+    """False when the stem describes the situations of other probes, and not this one's."""
+    described = described_by(stem)
+    if re.search(_NO_SESSION_ID, plain(stem), re.IGNORECASE):
+        described.append("session.missing-id-400")
+    return not described or probe in described
 
 
 def is_only_about(stem: str, probe: str) -> bool:

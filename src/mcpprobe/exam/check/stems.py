@@ -11,6 +11,10 @@ _REVISION = re.compile(
     rf"(?P<revision>{'|'.join(PROTOCOL)})"
     r"(?P<after> (?:(?:and|or) (?:later|newer|earlier|older)|onwards?)\b)?"
 )
+_CONTRASTED = re.compile(
+    r"(?i)\b(?:unlike|in contrast (?:to|with)|compared (?:to|with)|as opposed to|rather than)"
+    rf" (?:(?:in|the|MCP|protocol|revision|version) )*(?:{'|'.join(PROTOCOL)})"
+)
 _SHOUTED = re.compile(r"\b(?:(?<!MUST )(?<!SHOULD )NOT|EXCEPT|FALSE|NEVER|LEAST|INCORRECT|WRONG)\b")
 _SENTENCE_END = re.compile(r"(?<=[.?!]) (?=[A-Z])")
 _ASKS = re.compile(r"(?i)\b(?:which|what|how|why|where|all of|each of|select|choose|pick)\b")
@@ -64,9 +68,9 @@ def revisions_named(text: str) -> list[str]:
 
 
 def revisions_meant(stem: str) -> list[str]:
-    """Those named, and those that a phrase such as "before 2026-07-28" covers."""
+    """Those named, and those that a phrase such as "before 2026-07-28" covers, but no contrast."""
     meant: set[str] = set()
-    for match in _REVISION.finditer(plain(stem)):
+    for match in _REVISION.finditer(_CONTRASTED.sub("", plain(stem))):
         named = match["revision"]
         before, after = ((match[side] or "").lower() for side in ("before", "after"))
         earlier = {revision for revision in PROTOCOL if revision < named}

@@ -45,6 +45,8 @@ def draft_bank(sources: Sources, glob: str, revision: str) -> Drafted:
 def check_destination(path: Path, overwrite: bool) -> None:
     if path.is_dir():
         raise UsageError(f"{path} is a folder. Give --output the name of a file.")
+    if path.suffix.lower() in (".csv", ".tsv"):
+        raise UsageError(f"A draft is JSON, YAML or Markdown, so it cannot be named {path.name}.")
     if not path.parent.is_dir():
         raise UsageError(f"Cannot write {path}: there is no folder {path.parent}.")
     if path.is_file() and not overwrite:
