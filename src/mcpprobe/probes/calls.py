@@ -9,6 +9,7 @@ from mcpprobe.probes.kit.answers import answers_to
 from mcpprobe.probes.kit.connection import Connection, Lost, Stage, declares, step
 from mcpprobe.probes.kit.finding import Untestable
 from mcpprobe.probes.kit.formats import is_token
+from mcpprobe.probes.kit.registry import Where
 from mcpprobe.probes.listing import entries_of, listed_tools
 from mcpprobe.probes.polling import follow_task
 from mcpprobe.spec import names
@@ -227,6 +228,7 @@ async def capable_calls(server: Connection) -> list[Called]:
 
 
 CALLS = (plain_calls, chatty_calls, capable_calls)
+CALLED = Where(needs="call", after=CALLS)
 
 
 async def every_call(server: Connection) -> list[Called]:

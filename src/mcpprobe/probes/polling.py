@@ -21,6 +21,10 @@ async def get_task(server: Connection, task: str) -> Exchange:
     return await server.request("tasks/get", {"taskId": task}, provokes=True)
 
 
+async def cancel_task(server: Connection, task: str) -> Exchange:
+    return await server.request("tasks/cancel", {"taskId": task}, provokes=True)
+
+
 async def poll(
     server: Connection, task: str, seconds: float, stop: Callable[[Exchange], Awaitable[bool]]
 ) -> list[Exchange]:

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from mcpprobe.probes.calls import CALLS
+from mcpprobe.probes.calls import CALLED
 from mcpprobe.probes.kit.finding import Check, Finding, Untestable, absent, check, supported
-from mcpprobe.probes.kit.registry import MAY, MUST, Where, rule
+from mcpprobe.probes.kit.registry import MAY, MUST, rule
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.spec.terms import Transport
 from mcpprobe.wire.exchange import Exchange
@@ -15,7 +15,6 @@ from mcpprobe.wire.values import dig, is_integer, is_number
 PROGRESS = "notifications/progress"
 
 _PAGE = "basic/patterns/progress"
-_CALLED = Where(needs="call", after=CALLS)
 
 TokenKey = tuple[int, str]
 
@@ -44,7 +43,7 @@ def _reports(traffic: Traffic) -> Iterator[tuple[Message, Exchange, Exchange | N
         )
 
 
-@rule("progress.emitted", MAY, spec=f"{_PAGE}#progress-flow", **_CALLED)
+@rule("progress.emitted", MAY, spec=f"{_PAGE}#progress-flow", **CALLED)
 def emitted(traffic: Traffic) -> Finding:
     """The server reports progress for a request that has a progress token."""
     asked = [exchange for exchange in requests_by_token(traffic).values() if exchange.is_result]
@@ -60,7 +59,7 @@ def emitted(traffic: Traffic) -> Finding:
     MUST,
     spec=f"{_PAGE}#behavior-requirements",
     of="progress notification",
-    **_CALLED,
+    **CALLED,
 )
 def token_matches(traffic: Traffic) -> Iterator[Check]:
     """A progress notification has the token of a request, unchanged in value and type."""
@@ -73,7 +72,7 @@ def token_matches(traffic: Traffic) -> Iterator[Check]:
     MUST,
     spec=f"{_PAGE}#progress-flow",
     of="progress notification after a first",
-    **_CALLED,
+    **CALLED,
 )
 def increasing(traffic: Traffic) -> Iterator[Check]:
     """Each progress value for a token is greater than the one before."""
@@ -93,7 +92,7 @@ def increasing(traffic: Traffic) -> Iterator[Check]:
     MUST,
     spec=f"{_PAGE}#implementation-notes",
     of="progress notification",
-    **_CALLED,
+    **CALLED,
 )
 def stops_after_completion(traffic: Traffic) -> Iterator[Check]:
     """No progress is reported after the response."""

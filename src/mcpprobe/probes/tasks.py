@@ -6,9 +6,18 @@ from typing import Any
 
 from mcpprobe.probes.calls import TASKS_CLIENT
 from mcpprobe.probes.jsonrpc import unknown_method
+from mcpprobe.probes.kit import expect
 from mcpprobe.probes.kit.connection import Connection, Stage
 from mcpprobe.probes.kit.expect import describe, member_problem
-from mcpprobe.probes.kit.finding import Finding, Untestable, absent, supported, unknown, verdict
+from mcpprobe.probes.kit.finding import (
+    Finding,
+    Untestable,
+    absent,
+    combine,
+    supported,
+    unknown,
+    verdict,
+)
 from mcpprobe.probes.kit.formats import is_timestamp, weakness
 from mcpprobe.probes.kit.registry import MAY, probe
 from mcpprobe.probes.kit.traffic import Traffic
@@ -18,6 +27,7 @@ from mcpprobe.wire.exchange import Exchange
 from mcpprobe.wire.values import Object, as_object, dig, is_integer
 
 NO_SUCH_TASK = "mcpprobe-no-such-task"
+AS_TASK = {"ttl": 60_000}  # the task parameter of 2025-11-25
 
 
 @probe(
@@ -42,6 +52,17 @@ async def get_method(server: Connection) -> Finding:
     if control.code == names.INVALID_PARAMS:
         return unknown("an unknown method gets error -32602 as well", reply, control)
     return supported(f"{describe(reply)} for an unknown task", reply, control)
+
+
+def task_params(method: str, task: str) -> Object:
+    return {"taskId": task, **({"inputResponses": {}} if method == "tasks/update" else {})}
+
+
+async def refuses_unknown_task(client: Connection, *methods: str) -> Finding:
+    replies = {
+        m: await client.request(m, task_params(m, NO_SUCH_TASK), provokes=True) for m in methods
+    }
+    return combine({m: expect.error(reply, names.INVALID_PARAMS) for m, reply in replies.items()})
 
 
 STATUSES = ("working", "input_required", *TERMINAL)

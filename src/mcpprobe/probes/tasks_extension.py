@@ -32,12 +32,22 @@ from mcpprobe.probes.kit.finding import (
 )
 from mcpprobe.probes.kit.registry import HTTP, MAY, MUST, SHOULD, Where, probe, rule
 from mcpprobe.probes.kit.traffic import Traffic
-from mcpprobe.probes.polling import INVENTED_KEY, TERMINAL, follow_task, get_task, has_ended
+from mcpprobe.probes.polling import (
+    INVENTED_KEY,
+    TERMINAL,
+    cancel_task,
+    follow_task,
+    get_task,
+    has_ended,
+)
 from mcpprobe.probes.subscriptions import Subscription, listen
 from mcpprobe.probes.tasks import (
+    AS_TASK,
     NO_SUCH_TASK,
     created_task,
     histories,
+    refuses_unknown_task,
+    task_params,
     task_problem,
     unguessable_ids,
 )
@@ -52,10 +62,6 @@ _UPDATES = f"{_PAGE}#task-update-requests"
 _NOTIFICATIONS = f"{_PAGE}#task-status-notifications"
 _COMPATIBILITY = "seps:2663-tasks-extension#backward-compatibility"
 _ADVERTISED = Where(since="2026-07-28", needs=f"capability:{names.TASKS_EXTENSION}")
-
-
-def _params(method: str, task: str) -> Object:
-    return {"taskId": task, **({"inputResponses": {}} if method == "tasks/update" else {})}
 
 
 @step(Stage.CAPABLE)
@@ -97,7 +103,7 @@ async def cancelled_task(server: Connection) -> tuple[Exchange, Exchange]:
     task, _ = await _live_task(server)
     client = capable(server)
     before = await get_task(client, task)
-    return await client.request("tasks/cancel", {"taskId": task}, provokes=True), before
+    return await cancel_task(client, task), before
 
 
 @dataclass(frozen=True)
@@ -177,7 +183,7 @@ def inactive_on_legacy(traffic: Traffic) -> Iterator[Check]:
 async def called_without_extension(server: Connection) -> None:
     """After a call with the extension, and with the opt-in of 2025-11-25."""
     tool, _ = await server.once(first_task)
-    await server.send(tool.request(task={"ttl": 60_000}))
+    await server.send(tool.request(task=AS_TASK))
 
 
 @rule(
@@ -204,7 +210,7 @@ async def methods_need_capability(server: Connection) -> Finding:
     task, real = await _some_task(server)
     parts = {}
     for method in ("tasks/get", "tasks/update", "tasks/cancel"):
-        reply = await server.request(method, _params(method, task), provokes=True)
+        reply = await server.request(method, task_params(method, task), provokes=True)
         parts[method] = expect.error(reply, names.MISSING_CAPABILITY, status=400)
         if reply.code == names.INVALID_PARAMS and not (real and server.setting.fixture):
             parts[method] = unknown("it got error -32602, as an unknown or expired task may", reply)
@@ -226,22 +232,16 @@ async def listen_needs_capability(server: Connection) -> Finding:
     return expect.error(reply, names.MISSING_CAPABILITY)
 
 
-async def _for_unknown_task(server: Connection, *methods: str) -> Finding:
-    client = capable(server)
-    replies = {m: await client.request(m, _params(m, NO_SUCH_TASK), provokes=True) for m in methods}
-    return combine({m: expect.error(reply, names.INVALID_PARAMS) for m, reply in replies.items()})
-
-
 @probe("tasks.ext.get-unknown-id", MUST, spec=_ERRORS, **_ADVERTISED)
 async def get_unknown_id(server: Connection) -> Finding:
     """`tasks/get` for an unknown task gets error -32602."""
-    return await _for_unknown_task(server, "tasks/get")
+    return await refuses_unknown_task(capable(server), "tasks/get")
 
 
 @probe("tasks.ext.update-cancel-unknown-id", SHOULD, spec=_ERRORS, **_ADVERTISED)
 async def update_cancel_unknown_id(server: Connection) -> Finding:
     """`tasks/update` and `tasks/cancel` for an unknown task get error -32602."""
-    return await _for_unknown_task(server, "tasks/update", "tasks/cancel")
+    return await refuses_unknown_task(capable(server), "tasks/update", "tasks/cancel")
 
 
 @probe(

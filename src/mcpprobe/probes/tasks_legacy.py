@@ -13,7 +13,6 @@ from mcpprobe.probes.kit.finding import (
     Finding,
     Untestable,
     check,
-    combine,
     supported,
     unknown,
     verdict,
@@ -22,11 +21,12 @@ from mcpprobe.probes.kit.finding import (
 from mcpprobe.probes.kit.registry import MUST, SHOULD, Where, probe, rule
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.listing import walk
-from mcpprobe.probes.polling import TERMINAL, get_task, has_ended, poll
+from mcpprobe.probes.polling import TERMINAL, cancel_task, get_task, has_ended, poll
 from mcpprobe.probes.tasks import (
-    NO_SUCH_TASK,
+    AS_TASK,
     created_task,
     histories,
+    refuses_unknown_task,
     task_problem,
     unguessable_ids,
 )
@@ -40,7 +40,6 @@ _PAGE = "basic/utilities/tasks"
 _ERRORS = f"{_PAGE}#protocol-errors"
 _ISOLATION = f"{_PAGE}#task-isolation-and-access-control"
 _FOR_CALLS = "tasks.requests.tools.call"
-_TTL = {"ttl": 60_000}
 
 
 def _when(needs: str) -> Where:
@@ -65,7 +64,7 @@ async def _task_tools(server: Connection) -> list[Tool]:
 
 
 async def _create(client: Connection, tool: Tool) -> str:
-    reply = await client.send(tool.request(task=_TTL))
+    reply = await client.send(tool.request(task=AS_TASK))
     if not isinstance(task := dig(reply.result, "task", "taskId"), str):
         raise Untestable(f"a call with a task got {describe(reply)}, and no task")
     return task
@@ -140,7 +139,7 @@ def capability_declared(traffic: Traffic) -> Finding:
 async def ignored_when_undeclared(server: Connection) -> Finding:
     """A task parameter is ignored on a kind of request that the server does not run as a task."""
     method = "tools/list" if declares(server.capabilities, "tools") else "ping"
-    reply = await server.request(method, {"task": _TTL}, provokes=True)
+    reply = await server.request(method, {"task": AS_TASK}, provokes=True)
     return (
         violated(f"{method} created a task", reply)
         if "task" in reply.result
@@ -176,7 +175,9 @@ async def forbidden_tool(server: Connection) -> Finding:
         raise Untestable("the server does not run tool calls as tasks")
     for tool in await server.once(allowed_tools):
         if tool.definition and _support(tool) in (None, "forbidden"):
-            return expect.error(await server.send(tool.request(task=_TTL)), names.METHOD_NOT_FOUND)
+            return expect.error(
+                await server.send(tool.request(task=AS_TASK)), names.METHOD_NOT_FOUND
+            )
     raise Untestable("every named tool runs as a task")
 
 
@@ -310,8 +311,7 @@ async def get_unknown_id(server: Connection) -> Finding:
         "tasks/result",
         *["tasks/cancel"] * declares(server.capabilities, "tasks.cancel"),
     ]
-    replies = {m: await server.request(m, {"taskId": NO_SUCH_TASK}, provokes=True) for m in methods}
-    return combine({m: expect.error(reply, names.INVALID_PARAMS) for m, reply in replies.items()})
+    return await refuses_unknown_task(server, *methods)
 
 
 @probe(
@@ -379,7 +379,7 @@ async def cancel(server: Connection) -> Finding:
         (await Hold.new(server)).tool if server.setting.fixture else (await _task_tools(server))[0]
     )
     task = await _create(client, tool)
-    reply = await client.request("tasks/cancel", {"taskId": task}, provokes=True)
+    reply = await cancel_task(client, task)
     later = await get_task(client, task)
     if not reply.is_result:
         if has_ended(later) or not later.is_result:
@@ -408,9 +408,7 @@ async def cancel_terminal(server: Connection) -> Finding:
     client, task = await _own_task(server, "tasks.cancel")
     if not has_ended(await get_task(client, task)):
         raise Untestable("no task of mcpprobe's has ended")
-    return expect.error(
-        await client.request("tasks/cancel", {"taskId": task}, provokes=True), names.INVALID_PARAMS
-    )
+    return expect.error(await cancel_task(client, task), names.INVALID_PARAMS)
 
 
 @rule(

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from mcpprobe.probes.calls import (
-    CALLS,
+    CALLED,
     NEEDS_VARYING,
     Called,
     Tool,
@@ -32,7 +32,7 @@ from mcpprobe.probes.kit.finding import (
     verdict,
 )
 from mcpprobe.probes.kit.formats import from_base64
-from mcpprobe.probes.kit.registry import MUST, SHOULD, Where, probe
+from mcpprobe.probes.kit.registry import MUST, SHOULD, probe
 from mcpprobe.spec import names
 from mcpprobe.spec.schemas.foreign import Unjudgeable, instance_problems
 from mcpprobe.spec.schemas.messages import result_problems
@@ -41,7 +41,6 @@ from mcpprobe.wire.values import Object, as_list, as_object, dig, is_number, kin
 
 _ERRORS = "server/tools#error-handling"
 _STRUCTURED = "server/tools#structured-content"
-_CALLED = Where(needs="call", after=CALLS)
 
 
 @step()
@@ -90,7 +89,7 @@ def binary_problem(block: Any) -> str | None:
     )
 
 
-@probe("tools.call-result", MUST, spec="schema#calltoolresult", stage=Stage.CAPABLE, **_CALLED)
+@probe("tools.call-result", MUST, spec="schema#calltoolresult", stage=Stage.CAPABLE, **CALLED)
 async def call_result(server: Connection) -> Finding:
     """A finished call has a content array of well-formed blocks, and a boolean isError if any."""
     checks = []
@@ -120,7 +119,7 @@ async def _structured(server: Connection) -> Iterator[tuple[Called, Any]]:
     MUST,
     spec="server/tools#output-schema",
     stage=Stage.CAPABLE,
-    **_CALLED | {"since": "2025-06-18"},
+    **CALLED | {"since": "2025-06-18"},
 )
 async def structured_conforms(server: Connection) -> Finding:
     """A tool with an outputSchema returns structuredContent that is valid against it."""
@@ -149,7 +148,7 @@ async def structured_conforms(server: Connection) -> Finding:
     MUST,
     spec=_STRUCTURED,
     stage=Stage.CAPABLE,
-    **_CALLED | {"since": "2025-06-18", "until": "2025-11-25"},
+    **CALLED | {"since": "2025-06-18", "until": "2025-11-25"},
 )
 async def structured_object(server: Connection) -> Finding:
     """structuredContent is an object."""
@@ -173,7 +172,7 @@ def _has_text_copy(result: Object) -> bool:
     SHOULD,
     spec=_STRUCTURED,
     stage=Stage.CAPABLE,
-    **_CALLED | {"since": "2025-06-18"},
+    **CALLED | {"since": "2025-06-18"},
 )
 async def text_copy(server: Connection) -> Finding:
     """A result with structuredContent repeats it as JSON in a text block."""
@@ -192,7 +191,7 @@ async def text_copy(server: Connection) -> Finding:
     SHOULD,
     spec="server/tools#embedded-resources",
     stage=Stage.CAPABLE,
-    **_CALLED | {"since": "2025-06-18"},
+    **CALLED | {"since": "2025-06-18"},
 )
 async def embedded_resource(server: Connection) -> Finding:
     """A server whose tools embed resources declares the resources capability."""
