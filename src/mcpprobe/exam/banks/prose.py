@@ -40,11 +40,12 @@ class _Reader:
             "Rationale:",
         )
         self.looks: set[str] = set()
+        self.passed_over: set[str] = set()
 
     def entries(self) -> list[Entry]:
-        """The first reading learns how the file's questions look. The second finds all such."""
-        self._read()
         entries, loose = self._read()
+        if self.passed_over & self.looks:  # a list above the question that it looks like
+            entries, loose = self._read()
         self._refuse_leftovers(loose, entries)
         numbers = [entry.id for entry in entries if entry.id.isdigit()]
         if len(set(numbers)) < len(numbers):  # numbering that restarts in each section
@@ -226,6 +227,7 @@ class _Reader:
         label = lines[options[0].first].label
         look = _shape(heading.text[: heading.body]) or ("[" if label[0] == "[" else label)
         if is_list and not asked and look not in self.looks:
+            self.passed_over.add(look)
             return None
         self.looks.add(look)
         if not marked and Kind.ANSWER not in below:
