@@ -13,6 +13,7 @@ from mcpprobe.wire.lines import LineParser
 
 # Seconds to wait after closing stdin, and then after each signal.
 _EXIT_GRACE = 1.0
+_LAST_OUTPUT_SECONDS = 0.2  # after the exit, for a pipe that a child of the server still holds
 _STDIN, _STDOUT = 0, 1
 _RUN_IT = "Run the command by hand, and check that it stays up and speaks MCP over stdio."
 
@@ -101,7 +102,8 @@ class StdioChannel(SharedChannel, asyncio.SubprocessProtocol):
         if self._has_exited() and not self._open_outputs:
             self._report_end()
         elif self._has_exited() or self.stream.ended:
-            asyncio.get_running_loop().call_later(0.2, self._report_end)
+            wait = _LAST_OUTPUT_SECONDS if self._has_exited() else _EXIT_GRACE
+            asyncio.get_running_loop().call_later(wait, self._report_end)
         self.log.changed()
 
     def _report_end(self) -> None:
@@ -110,7 +112,8 @@ class StdioChannel(SharedChannel, asyncio.SubprocessProtocol):
         self._break_off(Failure.CLOSED, f"the server process {how}", _RUN_IT)
 
     def _has_exited(self) -> bool:
-        return self._transport is None or self._transport.get_returncode() is not None
+        """Not the transport's return code, which is set some time before `process_exited`."""
+        return self._transport is None or self._process.exit_code is not None
 
     def _stdin(self) -> asyncio.WriteTransport | None:
         pipe = self._transport.get_pipe_transport(_STDIN) if self._transport else None
