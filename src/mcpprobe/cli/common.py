@@ -8,6 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer.core import TyperCommand
+
+from mcpprobe.spec.terms import Level
 
 if TYPE_CHECKING:
     from mcpprobe.report.text import Line
@@ -16,6 +19,32 @@ if TYPE_CHECKING:
 class Format(StrEnum):
     TEXT = "text"
     JSON = "json"
+
+
+class ResultFormat(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    JUNIT = "junit"
+    MARKDOWN = "markdown"
+
+
+class FailOn(StrEnum):
+    MUST = "must"
+    SHOULD = "should"
+    NEVER = "never"
+
+    @property
+    def levels(self) -> tuple[Level, ...]:
+        return {"must": (Level.MUST,), "should": (Level.MUST, Level.SHOULD), "never": ()}[self]
+
+
+class TakesCommand(TyperCommand):
+    """Keeps what follows `--` apart, as `ctx.meta["command"]`."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if "--" in args:
+            args, ctx.meta["command"] = args[: args.index("--")], args[args.index("--") + 1 :]
+        return super().parse_args(ctx, args)
 
 
 def complete_revision(incomplete: str) -> list[str]:
@@ -46,6 +75,18 @@ RootOption = Annotated[
     ),
 ]
 FormatOption = Annotated[Format, typer.Option("--format", help="How to print the results.")]
+ResultFormatOption = Annotated[
+    ResultFormat, typer.Option("--format", help="How to print the results.")
+]
+OutputOption = Annotated[
+    Path | None,
+    typer.Option("--output", metavar="FILE", help="Write the results here, not to stdout."),
+]
+FailOnOption = Annotated[FailOn, typer.Option("--fail-on", help="The violations that exit with 1.")]
+NoRecordOption = Annotated[bool, typer.Option("--no-record", help="Write no evidence.")]
+KeepContentOption = Annotated[
+    bool, typer.Option("--keep-content", help="Store resources and results, not their hashes.")
+]
 # `main` acts on it before any command runs; it is declared so that each command accepts it.
 DebugOption = Annotated[bool, typer.Option("--debug", help="Show tracebacks.")]
 

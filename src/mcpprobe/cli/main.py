@@ -1,36 +1,75 @@
 """The `mcpprobe` command. Each command imports what it needs only when it runs."""
 
+import importlib
+import importlib.util
 import io
 import logging
 import os
 import sys
 from itertools import takewhile
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
+from typer.core import TyperGroup
 
 from mcpprobe import __version__
-from mcpprobe.cli import cite, matrix, probes, run, serve, show, verify
-from mcpprobe.cli.common import DebugOption
+from mcpprobe.cli.common import DebugOption, TakesCommand
 from mcpprobe.cli.debugging import debug_log
-from mcpprobe.cli.exam import exam
 from mcpprobe.errors import Exit, ProbeError
 
+# Each is a module of this package, with a function or a group of the same name.
+_COMMANDS = (
+    "run",
+    "check",
+    "probes",
+    "show",
+    "verify",
+    "matrix",
+    "history",
+    "diff",
+    "report",
+    "cite",
+    "exam",
+    "client",
+    "tap",
+    "login",
+    "logout",
+    "serve",
+)
+_TAKE_A_COMMAND = ("run", "client", "tap")
+
+
+class _Commands(TyperGroup):
+    """Builds only the command that was asked for."""
+
+    def list_commands(self, ctx: Any) -> list[str]:
+        return [name for name in _COMMANDS if importlib.util.find_spec(f"mcpprobe.cli.{name}")]
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        names = self.list_commands(ctx)
+        for name in [cmd_name] if cmd_name in names else names:  # all, to suggest a close one
+            self.commands[name] = _built(name)
+        return self.commands.get(cmd_name)
+
+
+def _built(name: str) -> Any:
+    found = getattr(importlib.import_module(f"mcpprobe.cli.{name}"), name)
+    holder = typer.Typer(rich_markup_mode=None)
+    if isinstance(found, typer.Typer):
+        holder.add_typer(found, name=name)
+    else:
+        holder.command(cls=TakesCommand if name in _TAKE_A_COMMAND else None)(found)
+    return typer.main.get_group(holder).commands[name]
+
+
 app = typer.Typer(
+    cls=_Commands,
     help="Probe MCP servers across every protocol revision, and keep the results as evidence.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command(cls=run.RunCommand)(run.run)
-app.command()(probes.probes)
-app.command()(show.show)
-app.command()(verify.verify)
-app.command()(matrix.matrix)
-app.command()(cite.cite)
-app.command()(serve.serve)
-app.add_typer(exam, name="exam")
 
 
 def _print_version(asked: bool) -> None:

@@ -5,19 +5,23 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand
 
 from mcpprobe.cli.common import (
     DebugOption,
-    Format,
-    FormatOption,
+    FailOn,
+    FailOnOption,
+    KeepContentOption,
+    NoRecordOption,
+    OutputOption,
+    ResultFormat,
+    ResultFormatOption,
     RootOption,
     complete_fixture,
     complete_probe,
     complete_revision,
 )
 from mcpprobe.errors import UsageError
-from mcpprobe.spec.terms import Level, Transport
+from mcpprobe.spec.terms import Transport
 
 
 class TransportChoice(StrEnum):
@@ -27,31 +31,20 @@ class TransportChoice(StrEnum):
     STDIO = "stdio"
 
 
-class FailOn(StrEnum):
-    MUST = "must"
-    SHOULD = "should"
-    NEVER = "never"
-
-    @property
-    def levels(self) -> tuple[Level, ...]:
-        return {"must": (Level.MUST,), "should": (Level.MUST, Level.SHOULD), "never": ()}[self]
-
-
-class RunCommand(TyperCommand):
-    """Keeps what follows `--` apart from the targets."""
-
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        if "--" in args:
-            args, ctx.meta["command"] = args[: args.index("--")], args[args.index("--") + 1 :]
-        return super().parse_args(ctx, args)
-
-
 def _repeatable(flag: str, metavar: str, help: str, complete: Any = None) -> Any:
     return typer.Option(flag, metavar=metavar, help=f"{help} Repeatable.", autocompletion=complete)
 
 
 def _seconds(help: str) -> Any:
     return typer.Option(metavar="S", help=help)
+
+
+def _variable(holds: str) -> Any:
+    return typer.Option(metavar="VAR", help=f"The variable that holds {holds}.")
+
+
+def _pem(what: str) -> Any:
+    return typer.Option(metavar="FILE", help=f"{what}, as PEM.")
 
 
 Words = list[str] | None
@@ -94,9 +87,27 @@ def run(
     header: Annotated[
         Words, _repeatable("--header", "'K: V'", "An HTTP header; ${VAR} is filled in.")
     ] = None,
-    bearer_env: Annotated[
-        str | None, typer.Option(metavar="VAR", help="The variable that holds a bearer token.")
+    bearer_env: Annotated[str | None, _variable("a bearer token")] = None,
+    anonymous: Annotated[
+        bool, typer.Option("--anonymous", help="Do not use the token that `login` stored.")
+    ] = False,
+    client_id: Annotated[
+        str | None, typer.Option(metavar="ID", help="Get a token as this OAuth client.")
     ] = None,
+    client_secret_env: Annotated[str | None, _variable("that client's secret")] = None,
+    issuer: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="The authorization server that the client belongs to."),
+    ] = None,
+    scope: Annotated[
+        str | None, typer.Option(metavar="'A B'", help="The scopes that the client asks for.")
+    ] = None,
+    client_cert: Annotated[Path | None, _pem("A TLS client certificate")] = None,
+    client_key: Annotated[Path | None, _pem("Its key, if that is another file")] = None,
+    ca_cert: Annotated[Path | None, _pem("A private certificate authority")] = None,
+    other_audience_env: Annotated[str | None, _variable("a token for another server")] = None,
+    low_scope_env: Annotated[str | None, _variable("a token with too little scope")] = None,
+    other_user_env: Annotated[str | None, _variable("a second user's token")] = None,
     env: Annotated[
         Words, _repeatable("--env", "K=V", "A variable for the command; ${VAR} is filled in.")
     ] = None,
@@ -107,15 +118,11 @@ def run(
     deadline: Annotated[float, _seconds("Seconds for each target.")] = 300,
     slow: Annotated[float, _seconds("A later reply is DEGRADED.")] = 5,
     start_timeout: Annotated[float, _seconds("Seconds for a process to first answer.")] = 60,
-    fail_on: Annotated[FailOn, typer.Option(help="The violations that exit with 1.")] = FailOn.MUST,
-    format: FormatOption = Format.TEXT,
-    output: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write the results here, not to stdout.")
-    ] = None,
-    no_record: Annotated[bool, typer.Option("--no-record", help="Write no evidence.")] = False,
-    keep_content: Annotated[
-        bool, typer.Option("--keep-content", help="Store resources and results, not their hashes.")
-    ] = False,
+    fail_on: FailOnOption = FailOn.MUST,
+    format: ResultFormatOption = ResultFormat.TEXT,
+    output: OutputOption = None,
+    no_record: NoRecordOption = False,
+    keep_content: KeepContentOption = False,
     root: RootOption = None,
     debug: DebugOption = False,
 ) -> None:
@@ -143,6 +150,17 @@ def run(
         answer=answer,
         headers=tuple(header or ()),
         bearer_env=bearer_env,
+        anonymous=anonymous,
+        client_id=client_id,
+        client_secret_env=client_secret_env,
+        issuer=issuer,
+        scope=scope,
+        client_cert=client_cert,
+        client_key=client_key,
+        ca_cert=ca_cert,
+        other_audience_env=other_audience_env,
+        low_scope_env=low_scope_env,
+        other_user_env=other_user_env,
         env=tuple(env or ()),
         name=name,
         timeout=timeout,

@@ -42,7 +42,7 @@ class Dialer:
         self._other_webs: list[Web] = []
         if isinstance(address, str):
             proxy = None if plan.target.fixture else proxy_for(address)
-            self.web = Web(self.log, address, plan.credentials.headers, proxy)
+            self.web = Web(self.log, address, plan.credentials.headers, proxy, plan.options.slots)
 
     @property
     def transport(self) -> Transport:

@@ -1,10 +1,13 @@
 """What a run was asked to do."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from mcpprobe.errors import UsageError
 from mcpprobe.spec.revisions import TRACKED
 from mcpprobe.spec.terms import Transport
+
+HOST_SLOTS = 4  # the most requests that may await their headers from one host
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,17 @@ class Options:
     answer: str | None = field(default=None, repr=False)
     headers: tuple[str, ...] = field(default=(), repr=False)
     bearer_env: str | None = None
+    anonymous: bool = False
+    client_id: str | None = None
+    client_secret_env: str | None = None
+    issuer: str | None = None
+    scope: str | None = None
+    client_cert: Path | None = None
+    client_key: Path | None = None
+    ca_cert: Path | None = None
+    other_audience_env: str | None = None
+    low_scope_env: str | None = None
+    other_user_env: str | None = None
     env: tuple[str, ...] = field(default=(), repr=False)
     name: str | None = None
     timeout: float = 10
@@ -26,6 +40,7 @@ class Options:
     slow: float = 5
     start_timeout: float = 60
     keep_content: bool = False
+    slots: int = HOST_SLOTS  # this run's share of them
 
     def __post_init__(self) -> None:
         for revision in self.named_revisions:

@@ -1,20 +1,29 @@
-"""From results to an exit code."""
+"""What came of a run, and the exit code that follows."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
 
-from mcpprobe.engine.run import Result
 from mcpprobe.errors import Exit
-from mcpprobe.evidence.models import Record
+from mcpprobe.evidence.models import Record, RunOutput
 from mcpprobe.probes.catalogue import REVISION_PROBE
 from mcpprobe.spec.terms import Level, Status
 
 _PRECEDENCE = (Exit.INTERRUPTED, Exit.FAILED, Exit.NO_VERDICT)
 
 
+@dataclass(frozen=True)
+class Result:
+    output: RunOutput
+    seconds: float
+    unrecorded: str | None  # why the evidence could not be written
+    named_revisions: tuple[str, ...]  # those that must be spoken
+    repeat: Callable[[Record], str]  # the command that shows a finding again
+
+
 def exit_code(results: Iterable[Result], fail_on: Collection[Level]) -> Exit:
     codes = set()
     for result in results:
-        named = result.plan.options.named_revisions
+        named = result.named_revisions
         codes |= {_code(record, fail_on, named) for record in result.output.records}
         if result.output.interrupted:
             codes.add(Exit.INTERRUPTED)

@@ -6,30 +6,23 @@ import sys
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, closing
-from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from mcpprobe.engine.diagnosis import diagnose, usual_endpoint
 from mcpprobe.engine.dialer import Dialer
+from mcpprobe.engine.outcome import Result
 from mcpprobe.engine.plan import Plan
 from mcpprobe.engine.recorder import Recorder
+from mcpprobe.engine.repeat import repeat_command
 from mcpprobe.engine.schedule import Progress, RevisionRun
-from mcpprobe.errors import UnwritableEvidence
-from mcpprobe.evidence.models import RunOutput, Trouble
+from mcpprobe.evidence.models import Trouble
 from mcpprobe.evidence.root import Root
 from mcpprobe.probes.kit.connection import Lost
 from mcpprobe.spec.terms import Transport
 
 _INTERRUPTED = "interrupted"
 _HEAVY_BYTES = 4 * 2**20
-
-
-@dataclass(frozen=True)
-class Result:
-    plan: Plan
-    output: RunOutput
-    seconds: float
-    unrecorded: UnwritableEvidence | None
 
 
 async def run_target(
@@ -65,7 +58,13 @@ async def run_target(
                 gc.collect()  # traffic is full of cycles, and would outlast the next revision
         interrupted = guard.cut is not None and guard.cut.kind == _INTERRUPTED
         output = recorder.finish(interrupted, None if any_verdict or interrupted else trouble)
-    return Result(plan, output, time.monotonic() - began, recorder.failure)
+    return Result(
+        output,
+        time.monotonic() - began,
+        plan.redactor.text(str(recorder.failure), home="~") if recorder.failure else None,
+        plan.options.named_revisions,
+        partial(repeat_command, plan),
+    )
 
 
 class _Guard:

@@ -23,7 +23,6 @@ from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.listing import offered_capabilities
 from mcpprobe.spec.revisions import REVISIONS, Era
 from mcpprobe.spec.terms import Scope, Status, Transport
-from mcpprobe.transports.web import MOST_AWAITING_HEADERS
 from mcpprobe.wire.exchange import Exchange, Failure
 from mcpprobe.wire.request import Dialect
 
@@ -87,7 +86,7 @@ class RevisionRun:
             queue = (job for job in jobs if (job[1] or job[0]).stage is stage)
             side_by_side = stage is Stage.ORDINARY and self._dialer.transport is Transport.HTTP
             async with asyncio.TaskGroup() as workers:
-                for _ in range(MOST_AWAITING_HEADERS if side_by_side else 1):
+                for _ in range(self._plan.options.slots if side_by_side else 1):
                     workers.create_task(self._work(queue, stage))
 
     def conclude(self, exchanges: list[Exchange], cut: Lost | None) -> list[tuple[Probe, Finding]]:

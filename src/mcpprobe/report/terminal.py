@@ -1,23 +1,20 @@
 """A run as its author reads it: a verdict for each revision, each finding, then a summary."""
 
 import re
-import shlex
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
 
 from rich.text import Text
 
 from mcpprobe.engine.consent import most_calls
+from mcpprobe.engine.outcome import Result
 from mcpprobe.engine.plan import Plan
-from mcpprobe.engine.run import Result
 from mcpprobe.evidence.models import Record, Trouble
-from mcpprobe.evidence.redaction import REDACTED
 from mcpprobe.probes.calls import NEEDS_CALL
-from mcpprobe.probes.catalogue import REVISION_PROBE, catalogue
+from mcpprobe.probes.catalogue import REVISION_PROBE
 from mcpprobe.report.text import Line, count, field, styled, table, wrapped
 from mcpprobe.spec.revisions import MODERN, REVISIONS
 from mcpprobe.spec.terms import Level, Scope, Status
-from mcpprobe.targets.settings import REFERENCE
 
 _MIGRATION = (
     "Update the SDK if you use one: the official ones speak it from their version 2.",
@@ -124,7 +121,7 @@ def _findings(result: Result) -> Iterator[Line]:
         yield from field("observed", record.observed)
         yield from field("in", _some(record.subjects, 5))
         yield from field("spec", record.spec_url, wrap=False)
-        yield from field("repeat", repeat_command(result.plan, record), wrap=False)
+        yield from field("repeat", result.repeat(record), wrap=False)
         yield from field("record", record.id, wrap=False)
 
 
@@ -161,9 +158,7 @@ def _without_verdict(records: list[Record]) -> Iterator[Line]:
 
 def _migration(result: Result) -> Iterator[Line]:
     for record in result.output.records:
-        asked_for = (
-            record.revision in MODERN and record.revision in result.plan.options.named_revisions
-        )
+        asked_for = record.revision in MODERN and record.revision in result.named_revisions
         if asked_for and record.probe == REVISION_PROBE and "handshake_version" in record.facts:
             yield ""
             yield styled(f"First steps from initialize to {record.revision}:", "bold")
@@ -185,35 +180,3 @@ def _summary(result: Result) -> Iterator[Line]:
             break
     where = f"Recorded in {output.path}" if output.path else "Not recorded"
     yield styled(f"{where} · {result.seconds:.1f} s", "dim")
-
-
-def repeat_command(plan: Plan, record: Record) -> str:
-    """Secrets appear as the `${VAR}` that they came from, or else as a mark to fill in."""
-    options = plan.options
-    words = ["mcpprobe", "run", "--revision", record.revision, "--only", record.probe]
-    if cause := record.facts.get("provoked_by"):
-        words += ["--only", cause]
-    if options.transport:
-        words += ["--transport", options.transport]
-    if (
-        catalogue()[record.probe].needs in ("call", "fixture")
-        or "tools/call" in record.facts.values()
-    ):
-        words += [word for call in options.calls for word in ("--call", call)]
-        words += ["--vary-arguments"] * options.vary_arguments
-        words += ["--answer", REDACTED] * (options.answer is not None)
-    if options.name:
-        words += ["--name", plan.name]
-    if options.bearer_env:
-        words += ["--bearer-env", options.bearer_env]
-    for flag, pairs, separator in (("--header", options.headers, ":"), ("--env", options.env, "=")):
-        for name, _, value in (pair.partition(separator) for pair in pairs):
-            literal = REFERENCE.sub("", value).strip().lower()
-            words += [
-                flag,
-                name + separator + (value if literal in ("", "bearer", "basic") else REDACTED),
-            ]
-    target = (
-        f"-- {plan.target.address}" if plan.target.command else shlex.quote(plan.target.address)
-    )
-    return plan.redactor.text(f"{shlex.join(words)} {target}", home="~")

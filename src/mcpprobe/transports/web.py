@@ -17,7 +17,6 @@ from mcpprobe.wire.exchange import Exchange, Failure
 from mcpprobe.wire.frames import Frame
 from mcpprobe.wire.sse import EventParser
 
-MOST_AWAITING_HEADERS = 4
 _MOST_REDIRECTS = 5
 
 
@@ -25,11 +24,12 @@ class Web:
     """The HTTP client of one target. It sends nothing outside that target's origin."""
 
     def __init__(
-        self, log: Log, url: str, credentials: Mapping[str, str], proxy: str | None
+        self, log: Log, url: str, credentials: Mapping[str, str], proxy: str | None, slots: int
     ) -> None:
+        """At most `slots` requests await their headers at once."""
         self.url, self.proxy = url, proxy
         self._log, self._credentials = log, credentials
-        self._slots = asyncio.Semaphore(MOST_AWAITING_HEADERS)
+        self._slots = asyncio.Semaphore(slots)
         try:
             self._origin = _origin(httpx.URL(url))
         except (httpx.InvalidURL, ValueError) as error:
