@@ -31,10 +31,11 @@ class Target:
     secrets: tuple[str, ...] = field(default=(), repr=False)
 
 
-def parse_target(text: str) -> Target:
-    if text.startswith(FIXTURE_PREFIX):
+def parse_target(text: str, literal: bool = False) -> Target:
+    """A `literal` URL is a stranger's, and must not draw on the user's environment."""
+    if text.startswith(FIXTURE_PREFIX) and not literal:
         return Target(text, text, "reference", fixture=text.removeprefix(FIXTURE_PREFIX))
-    return _url_target(text.strip())
+    return _url_target(text.strip(), literal)
 
 
 def command_target(command: Sequence[str], env: Mapping[str, str]) -> Target:
@@ -62,8 +63,8 @@ def is_loopback(host: str) -> bool:
     return address.is_loopback or address.is_unspecified
 
 
-def _url_target(typed: str) -> Target:
-    text, from_environment = expand(typed, "The URL")
+def _url_target(typed: str, literal: bool) -> Target:
+    text, from_environment = (typed, []) if literal else expand(typed, "The URL")
     if not url_parts(text)["scheme"]:
         raise UsageError(_no_scheme(typed))
     # A variable may hold the host or the whole URL, and then it is read as if it had been typed.
