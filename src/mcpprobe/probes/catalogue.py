@@ -2,16 +2,19 @@
 
 import importlib
 import pkgutil
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from functools import cache
 
-from mcpprobe import probes
 from mcpprobe.errors import UsageError
+from mcpprobe.probes.hosts import host_probe, is_host_name
 from mcpprobe.probes.kit.registry import REGISTERED, Probe
 
 REVISION_PROBE = "revision.supported"
+CLIENT_REVISION_PROBE = "client.revision-supported"
+# Each says whether one side speaks a revision, and that side's other probes depend on it.
+OPENING_PROBES = (REVISION_PROBE, CLIENT_REVISION_PROBE)
 
 QUICK = (
     REVISION_PROBE,
@@ -21,32 +24,68 @@ QUICK = (
     "jsonrpc.unknown-method",
 )
 
+_CLIENT_PACKAGE = "mcpprobe.probes.client"
+
+
+@cache
+def server_probes() -> dict[str, Probe]:
+    """What `run` chooses from: by id, with `revision.supported` first and each family together."""
+    _import_all("mcpprobe.probes")
+    return _registered(of_clients=False)
+
+
+@cache
+def client_probes() -> dict[str, Probe]:
+    _import_all(_CLIENT_PACKAGE)
+    return _registered(of_clients=True)
+
 
 @cache
 def catalogue() -> dict[str, Probe]:
-    """By id, with `revision.supported` first and each family together."""
-    for module in pkgutil.iter_modules(probes.__path__):
-        importlib.import_module(f"{probes.__name__}.{module.name}")
-    ordered = sorted(REGISTERED, key=lambda id_: (id_ != REVISION_PROBE, id_))
-    return {id_: REGISTERED[id_] for id_ in ordered}
+    return server_probes() | client_probes()
 
 
-def matching(glob: str) -> list[str]:
-    found = [id_ for id_ in catalogue() if fnmatchcase(id_, glob)]
-    if found:
+def lookup(id_: str) -> Probe | None:
+    """A probe of the catalogue, or that of a host which a user named to `tap`."""
+    family, _, name = id_.partition(".")
+    return host_probe(name) if family == "host" and is_host_name(name) else catalogue().get(id_)
+
+
+def _import_all(package: str) -> None:
+    for module in pkgutil.iter_modules(importlib.import_module(package).__path__, f"{package}."):
+        if not module.ispkg:
+            importlib.import_module(module.name)
+        elif module.name != _CLIENT_PACKAGE:
+            _import_all(module.name)
+
+
+def _registered(of_clients: bool) -> dict[str, Probe]:
+    ordered = sorted(REGISTERED, key=lambda id_: (id_ not in OPENING_PROBES, id_))
+    return {id_: REGISTERED[id_] for id_ in ordered if REGISTERED[id_].of_client == of_clients}
+
+
+def matching(glob: str, among: Collection[str] | None = None) -> list[str]:
+    among = catalogue() if among is None else among
+    if found := [id_ for id_ in among if fnmatchcase(id_, glob)]:
         return found
-    is_family = any(id_.startswith(f"{glob}.") for id_ in catalogue())
-    close = [f"{glob}.*"] if is_family else get_close_matches(glob, catalogue(), n=1)
+    if other := next((p for p in catalogue().values() if fnmatchcase(p.id, glob)), None):
+        side, command = ("clients", "client") if other.of_client else ("servers", "run")
+        raise UsageError(f"{glob!r} matches only probes of {side}. Use `mcpprobe {command}`.")
+    is_family = any(id_.startswith(f"{glob}.") for id_ in among)
+    close = [f"{glob}.*"] if is_family else get_close_matches(glob, among, n=1)
     advice = f"Did you mean {close[0]!r}?" if close else "`mcpprobe probes` lists them."
     raise UsageError(f"No probe matches {glob!r}. {advice}")
 
 
-def select(only: Sequence[str], skip: Sequence[str], quick: bool) -> list[Probe]:
-    """The chosen probes. All depend on `revision.supported`, so it is always among them."""
-    chosen = {id_ for glob in only for id_ in matching(glob)} if only else set(catalogue())
-    chosen -= {id_ for glob in skip for id_ in matching(glob)}
+def select(
+    only: Sequence[str], skip: Sequence[str], quick: bool, among: dict[str, Probe] | None = None
+) -> list[Probe]:
+    """The chosen probes, by default of servers. The one that all depend on is always among them."""
+    among = among or server_probes()
+    chosen = {id_ for glob in only for id_ in matching(glob, among)} if only else set(among)
+    chosen -= {id_ for glob in skip for id_ in matching(glob, among)}
     if quick:
         chosen &= set(QUICK)
     if not chosen:
         raise UsageError("No probe is left once --only, --skip and --quick are all applied.")
-    return [probe for id_, probe in catalogue().items() if id_ in chosen | {REVISION_PROBE}]
+    return [probe for id_, probe in among.items() if id_ in chosen or id_ in OPENING_PROBES]

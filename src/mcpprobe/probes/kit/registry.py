@@ -3,13 +3,16 @@
 import inspect
 from collections.abc import Awaitable, Callable, Collection, Iterable
 from dataclasses import dataclass, replace
-from typing import Any, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from mcpprobe.probes.kit.connection import Connection, Stage, Step
 from mcpprobe.probes.kit.finding import Check, Finding, tally
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.spec import revisions
 from mcpprobe.spec.terms import Level, Scope, Transport
+
+if TYPE_CHECKING:
+    from mcpprobe.probes.client.conduct import Conduct
 
 MUST, SHOULD, MAY = Level.MUST, Level.SHOULD, Level.MAY
 STDIO, HTTP, SSE = (Transport.STDIO,), (Transport.HTTP,), (Transport.SSE,)
@@ -23,8 +26,9 @@ class Where(TypedDict, total=False):
     since: str  # the first and last revision that has the requirement
     until: str
     on: Collection[Transport]
-    needs: str  # none, capability:NAME, call, fixture, auth or token
+    needs: str  # none, capability:NAME, call, fixture, auth, token or scenario:NAME
     after: Collection[Step[Any]]  # steps that run first, each in its own stage
+    formerly: dict[str, str]  # the section up to a revision, where `spec/` does not know it
     claim: str  # in place of the docstring, where one function serves several probes
     version: int  # raise it when the probe's meaning changes
 
@@ -40,9 +44,15 @@ class Probe:
     needs: str
     version: int
     after: tuple[Step[Any], ...]
+    formerly: tuple[tuple[str, str], ...] = ()
     stage: Stage = Stage.TRAFFIC
     asks: Asks | None = None
     judges: Judges | None = None
+    judges_client: "Callable[[Conduct], Finding] | None" = None
+
+    @property
+    def of_client(self) -> bool:
+        return self.judges_client is not None
 
     @property
     def scope(self) -> Scope:
@@ -53,7 +63,10 @@ class Probe:
 
     def spec_url(self, revision: str | None = None) -> str | None:
         newest = self.revisions[-1]
-        return self.section and revisions.spec_url(self.section, newest, revision or newest)
+        revision = revision or newest
+        earlier = (place for place in self.formerly if revision <= place[0])
+        written_for, section = next(earlier, (newest, self.section))
+        return section and revisions.spec_url(section, written_for, revision)
 
 
 REGISTERED: dict[str, Probe] = {}
@@ -64,11 +77,11 @@ def probe(
 ) -> Callable[[Asks], Asks]:
     """A probe that sends requests. The first paragraph of its docstring is its claim."""
 
-    def register(asks: Asks) -> Asks:
-        REGISTERED[id] = replace(_described(id, level, spec, asks, where), stage=stage, asks=asks)
+    def decorate(asks: Asks) -> Asks:
+        register(replace(described(id, level, spec, asks, where), stage=stage, asks=asks))
         return asks
 
-    return register
+    return decorate
 
 
 def rule(
@@ -84,26 +97,23 @@ def rule(
     Its `after` steps see to it that there is something to judge even when it runs alone.
     """
 
-    def register(checks: Checks) -> Checks:
+    def decorate(checks: Checks) -> Checks:
         def judges(traffic: Traffic) -> Finding:
             found = checks(traffic)
             return found if isinstance(found, Finding) else tally(of, found)
 
-        described = _described(id, level, spec, checks, where)
-        REGISTERED[id] = replace(described, judges=judges)
+        register(replace(described(id, level, spec, checks, where), judges=judges))
         return checks
 
-    return register
+    return decorate
 
 
-def unobserved(id: str, claim: str) -> None:
-    """An entry in the catalogue that probing a server can never settle."""
-    REGISTERED[id] = _described(id, MAY, None, None, {"claim": claim})
+def register(entry: Probe) -> None:
+    if REGISTERED.setdefault(entry.id, entry) is not entry:
+        raise ValueError(f"two probes are named {entry.id}")
 
 
-def _described(id: str, level: Level, spec: str | None, function: object, where: Where) -> Probe:
-    if id in REGISTERED:
-        raise ValueError(f"two probes are named {id}")
+def described(id: str, level: Level, spec: str | None, function: object, where: Where) -> Probe:
     first, last = where.get("since", ""), where.get("until", revisions.PROTOCOL[-1])
     covered = tuple(revision for revision in revisions.PROTOCOL if first <= revision <= last)
     # HTTP+SSE predates every rule that only the modern era has.
@@ -121,4 +131,5 @@ def _described(id: str, level: Level, spec: str | None, function: object, where:
         where.get("needs", "none"),
         where.get("version", 1),
         tuple(where.get("after", ())),
+        tuple(sorted(where.get("formerly", {}).items())),
     )

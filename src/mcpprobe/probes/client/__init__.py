@@ -1,0 +1,1 @@
+"""The rules for clients. They send nothing, and a server's run never imports them."""
