@@ -91,7 +91,7 @@ def test_probe_passes_a_conforming_server_and_catches_its_fault(entry):
 
 
 @pytest.mark.parametrize("transport", ["http", "sse", "stdio"])
-@pytest.mark.parametrize("fixture", PROFILES)
+@pytest.mark.parametrize("fixture", [p for p in PROFILES if p != "oauth"])
 def test_conforming_fixture_is_accused_of_nothing(fixture, transport):
     probed = probe(f"fixture:{fixture}", transport=transport)
     unsound = {Status.UNKNOWN, Status.PARTIALLY_SUPPORTED, Status.DEGRADED}

@@ -10,8 +10,9 @@ import uvicorn
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from mcpprobe.reference.fixtures import load
+from mcpprobe.reference.guard import MCP_PATH
 from mcpprobe.reference.old_sse import STREAM_PATH
-from mcpprobe.reference.web import MCP_PATH, SPELLINGS, Web
+from mcpprobe.reference.web import SPELLINGS, Web
 
 
 class _Guest(uvicorn.Server):

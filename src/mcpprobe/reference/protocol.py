@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 from collections.abc import Awaitable, Callable, Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -67,6 +68,23 @@ class Profile:
     tasks: bool = False
     app: bool = False  # an MCP App, in place of the usual tools, prompts and completions
     always_stream: bool = False  # in the handshake era, stream even a lone response
+    protected: bool = False  # by OAuth, except on stdio
+
+    def has_tasks(self, revision: str) -> bool:
+        return self.tasks and revision >= "2025-11-25"
+
+
+@dataclass(frozen=True)
+class Caller:
+    """Whom an HTTP request's token stands for."""
+
+    user: str
+    token: str
+    served_at: tuple[str, int]
+
+
+# Set for each HTTP request, and so inherited by the tasks that serve it.
+CALLER: ContextVar[Caller | None] = ContextVar("caller", default=None)
 
 
 @dataclass(eq=False)
@@ -116,6 +134,11 @@ class Call:
     log_level: str | None
     drop_connection: Drop = None
     asker: Ask = ask_directly
+    caller: Caller | None = field(default_factory=CALLER.get)
+
+    @property
+    def user(self) -> str | None:
+        return self.caller.user if self.caller else None
 
     @property
     def modern(self) -> bool:

@@ -43,7 +43,7 @@ class Resources:
         }
 
     async def listing(self, call: Call) -> Object:
-        about = f"Edition {self.changes.edition}"
+        about = f"Edition {self.changes.edition}" + (f", for {call.user}" if call.user else "")
         entries = [
             {"uri": uri, "name": posixpath.basename(uri), "mimeType": kind, "description": about}
             for uri, kind in self.types.items()

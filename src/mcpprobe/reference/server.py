@@ -31,6 +31,7 @@ from mcpprobe.reference.protocol import (
 from mcpprobe.reference.resources import Resources
 from mcpprobe.reference.tasks import LegacyTasks, ModernTasks
 from mcpprobe.reference.tools import Tools
+from mcpprobe.reference.upstream import Upstream
 
 T = TypeVar("T")
 
@@ -56,7 +57,8 @@ class Server:
         self.info = {"name": f"mcpprobe-{profile.name}", "version": "1.0.0"}
         self.changes = parts[Changes]()
         self.inputs = parts[Inputs]()
-        self.tools = parts[Tools](profile, self.changes)
+        self.upstream = parts[Upstream]()
+        self.tools = parts[Tools](profile, self.changes, self.upstream)
         self.resources = parts[Resources](profile, self.changes)
         self.prompts = parts[Prompts](self.changes)
         self.legacy_tasks = parts[LegacyTasks](self.tools)
@@ -173,7 +175,7 @@ class Server:
             result["_meta"]["traceparent"] = trace
         cacheable = call.method.endswith(("/list", "/discover", "/read"))
         if cacheable and result["resultType"] == "complete":
-            result |= {"ttlMs": 0, "cacheScope": "public"}
+            result |= {"ttlMs": 0, "cacheScope": "private" if call.caller else "public"}
         return result
 
     def handler(self, call: Call) -> Handler:
@@ -196,7 +198,8 @@ class Server:
             "resources/subscribe": self.changes.subscribe,
             "resources/unsubscribe": self.changes.unsubscribe,
         }
-        return found | (self.legacy_tasks.handlers() if self.profile.tasks else {})
+        has_tasks = self.profile.has_tasks(call.revision)
+        return found | (self.legacy_tasks.handlers() if has_tasks else {})
 
     def capabilities(self, revision: str) -> Object:
         offered: Object = {
@@ -211,7 +214,7 @@ class Server:
             offered["completions"] = {}
         if self.profile.tasks and revision == MODERN_REVISION:
             offered["extensions"] = {TASKS: {}}
-        elif self.profile.tasks:
+        elif self.profile.has_tasks(revision):
             offered["tasks"] = {"list": {}, "cancel": {}, "requests": {"tools": {"call": {}}}}
         return offered
 

@@ -37,6 +37,7 @@ def _now() -> str:
 class Task:
     id: str
     owner: Peer
+    user: str | None
     status: str = "working"
     created: str = field(default_factory=_now)
     updated: str = field(default_factory=_now)
@@ -58,7 +59,7 @@ class Tasks:
         return secrets.token_urlsafe(18)
 
     def create(self, call: Call) -> Task:
-        task = Task(self.new_id(), call.peer)
+        task = Task(self.new_id(), call.peer, call.user)
         self.tasks[task.id] = task
         return task
 
@@ -86,9 +87,12 @@ class Tasks:
         if task.worker:
             task.worker.cancel()
 
+    def may_see(self, call: Call, task: Task) -> bool:
+        return task.user == call.user
+
     def find(self, call: Call) -> Task:
         task = self.tasks.get(call.text("taskId"))
-        if task is None:
+        if task is None or not self.may_see(call, task):
             raise RpcError(INVALID_PARAMS, "Unknown task")
         return task
 
@@ -140,11 +144,8 @@ class LegacyTasks(Tasks):
     def final_status(self, task: Task) -> str:
         return "failed" if task.error or (task.result or {}).get("isError") else "completed"
 
-    def find(self, call: Call) -> Task:
-        task = super().find(call)
-        if task.owner is not call.peer:
-            raise RpcError(INVALID_PARAMS, "Unknown task")
-        return task
+    def may_see(self, call: Call, task: Task) -> bool:
+        return super().may_see(call, task) and task.owner is call.peer
 
     def describe(self, task: Task) -> Object:
         return super().describe(task) | {"ttl": None, "pollInterval": 10}
@@ -162,7 +163,7 @@ class LegacyTasks(Tasks):
         return self.related(task, task.result)
 
     async def listing(self, call: Call) -> Object:
-        own = [self.describe(task) for task in self.tasks.values() if task.owner is call.peer]
+        own = [self.describe(task) for task in self.tasks.values() if self.may_see(call, task)]
         return page(call, "tasks", own, 5)
 
     async def cancel(self, call: Call) -> Object:

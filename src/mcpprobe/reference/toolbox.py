@@ -11,6 +11,7 @@ from mcpprobe.reference.asking import ToolError, ask_form, ask_model, ask_roots,
 from mcpprobe.reference.changes import Changes
 from mcpprobe.reference.protocol import INTERNAL_ERROR, Call, Object, RpcError
 from mcpprobe.reference.resources import APP_URI, WELCOME_URI
+from mcpprobe.reference.upstream import Upstream
 
 _LONGEST_HOLD_SECONDS = 30
 
@@ -22,6 +23,7 @@ class Workshop:
     """What the tools share."""
 
     changes: Changes
+    upstream: Upstream
     releases: dict[str, asyncio.Event] = field(default_factory=dict)
     holds: dict[str, str] = field(default_factory=dict)  # running, finished or cancelled
 
@@ -195,6 +197,15 @@ async def report(_shop: Workshop, _call: Call, _arguments: Object) -> Object:
     """Runs only as a task."""
     await asyncio.sleep(0.03)
     return text("reported")
+
+
+@tool()
+async def forecast(shop: Workshop, call: Call, _arguments: Object) -> Object:
+    """Asks an upstream API, which takes a token of its own."""
+    answer = await shop.upstream.forecast(call.caller) if call.caller else None
+    if answer is None:
+        raise ToolError("The upstream API gave no forecast")
+    return text(answer)
 
 
 @tool(ui={"resourceUri": APP_URI, "visibility": ["model", "app"]})

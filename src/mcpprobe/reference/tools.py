@@ -16,13 +16,14 @@ from mcpprobe.reference.protocol import (
     page,
 )
 from mcpprobe.reference.toolbox import TOOLS, Tool, Workshop, text
+from mcpprobe.reference.upstream import Upstream
 
 _PAGE_SIZE = 8
 
 
 class Tools:
-    def __init__(self, profile: Profile, changes: Changes) -> None:
-        self.profile, self.workshop = profile, Workshop(changes)
+    def __init__(self, profile: Profile, changes: Changes, upstream: Upstream) -> None:
+        self.profile, self.workshop = profile, Workshop(changes, upstream)
 
     def handlers(self) -> dict[str, Handler]:
         return {"tools/list": self.listing, "tools/call": self.call}
@@ -33,7 +34,8 @@ class Tools:
             for name, tool in TOOLS.items()
             if revision >= tool.since
             and (name == "echo" or (tool.ui is not None) == self.profile.app)
-            and (tool.task_support != "required" or self.profile.tasks)
+            and (tool.task_support != "required" or self.profile.has_tasks(revision))
+            and (name != "forecast" or self.profile.protected)
         }
 
     def describe(self, name: str, tool: Tool, call: Call) -> Object:
@@ -45,7 +47,7 @@ class Tools:
         }
         if tool.output and call.revision >= "2025-06-18":
             entry["outputSchema"] = tool.output
-        if tool.task_support and self.profile.tasks and not call.modern:
+        if tool.task_support and self.profile.has_tasks(call.revision) and not call.modern:
             entry["execution"] = {"taskSupport": tool.task_support}
         if tool.ui and call.declares("extensions", APPS):
             entry["_meta"] = {"ui": tool.ui}

@@ -4,16 +4,18 @@ import re
 from typing import Any
 
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import Response
+from starlette.responses import JSONResponse, Response
 from starlette.types import Receive, Scope, Send
 
+from mcpprobe.reference.authority import Authority
+from mcpprobe.reference.guard import MCP_PATH, Guard
 from mcpprobe.reference.old_sse import POST_PATH, STREAM_PATH, OldSse
 from mcpprobe.reference.protocol import META, MODERN_REVISION, RpcError, member
 from mcpprobe.reference.server import Parts
 from mcpprobe.reference.sessions import Refused, Sessions
 from mcpprobe.reference.stateless import Stateless, json_response
+from mcpprobe.reference.upstream import FORECAST_PATH, SEEN_PATH
 
-MCP_PATH = "/mcp"
 SPELLINGS = "mcpprobe.spellings"  # in the scope: header names before ASGI lowers their case
 
 _LOCAL_ORIGIN = re.compile(r"https?://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?")
@@ -28,6 +30,7 @@ class Web:
         self.stateless = parts[Stateless](self.server)
         self.sessions = parts[Sessions](self.server)
         self.old_sse = parts[OldSse](self.server)
+        self.guard = parts[Guard](parts[Authority]())
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
@@ -39,6 +42,8 @@ class Web:
     async def handle(self, request: Request) -> Response:
         if not self.allows(request.headers.get("origin")):
             return Response("This origin is not allowed", 403)
+        if self.profile.protected and (reply := await self.protect(request)):
+            return reply
         path = request.url.path
         if path == MCP_PATH:
             try:
@@ -52,6 +57,16 @@ class Web:
         if (request.method, path) == ("POST", POST_PATH):
             return await self.old_sse.post(request)
         return Response(status_code=405 if path in (STREAM_PATH, POST_PATH) else 404)
+
+    async def protect(self, request: Request) -> Response | None:
+        """All that a protected fixture answers before MCP gets its turn."""
+        upstream = self.server.upstream
+        if request.url.path == FORECAST_PATH:
+            status, body = upstream.answer(request.headers.get("authorization", ""))
+            return Response(body, status)
+        if request.url.path == SEEN_PATH:
+            return JSONResponse({"sha256": list(upstream.seen)})
+        return await self.guard.handle(request)
 
     def allows(self, origin: str | None) -> bool:
         return origin is None or bool(_LOCAL_ORIGIN.fullmatch(origin))
