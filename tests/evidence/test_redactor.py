@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mcpprobe.evidence.redaction import Redactor
+from mcpprobe.evidence.redaction import Redactor, without_any_secret
 
 ESCAPINGS = [
     lambda text: text,
@@ -116,3 +116,19 @@ def test_a_url_loses_its_user_and_query_values_however_short(url, expected):
 def test_facts_hold_no_secret_and_no_rating_even_in_their_keys():
     facts = Redactor(["abcdefghij"]).facts({"abcdefghij": ["Best_tool", "asbestos", 3]})
     assert facts == {"[redacted]": ["[word]_tool", "asbestos", 3]}
+
+
+def test_a_long_sweep_forgets_finished_targets_but_no_running_one():
+    running = Redactor(["the-first-targets-key"])
+    for number in range(3000):
+        Redactor([f"key-of-target-{number:05}"])
+    said = without_any_secret("the-first-targets-key key-of-target-00000 key-of-target-02999")
+    assert said == "[redacted] key-of-target-00000 [redacted]"
+    assert running.secrets
+
+
+def test_nothing_is_forgotten_while_a_debug_log_is_held(caplog):
+    caplog.set_level("DEBUG", "mcpprobe")
+    for number in range(1000):
+        Redactor([f"key-in-the-log-{number:05}"])
+    assert without_any_secret("key-in-the-log-00000") == "[redacted]"

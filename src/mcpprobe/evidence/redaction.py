@@ -1,14 +1,19 @@
 """Keeps credentials, session ids and the home folder out of everything that mcpprobe writes."""
 
 import hashlib
+import logging
 import re
+from collections import OrderedDict
 from collections.abc import Iterable, Iterator
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
+from weakref import WeakSet
 
 from mcpprobe.evidence.secrets import url_parts
 from mcpprobe.evidence.spellings import base64_forms, escapings, fixed_part
+
+logger = logging.getLogger(__name__)
 
 REDACTED = "[redacted]"
 HOME = "[redacted:home]"
@@ -20,8 +25,10 @@ _RATING_WORD = re.compile(
     r"(?<![a-z])(?:safe|trusted|good|recommended|best|secure)(?![a-z])", re.IGNORECASE
 )
 
-# What any redactor of this process was told, for text that belongs to no one target.
-_EVERY_SECRET: dict[str, str] = {}
+# For text that belongs to no one target: the redactors in use, and what the latest were told.
+_IN_USE: "WeakSet[Redactor]" = WeakSet()
+_LATEST: OrderedDict[str, str] = OrderedDict()
+_MOST_LATEST = 512
 
 
 def short_digest(text: str) -> str:
@@ -43,14 +50,26 @@ def without_ratings(text: str, mark: str = "[word]") -> str:
 
 def without_any_secret(text: str) -> str:
     """For error messages and tracebacks."""
+    known = dict(_LATEST)
+    for other in list(_IN_USE):
+        known |= other.secrets
     redactor = Redactor()
-    for secret, mark in list(_EVERY_SECRET.items()):
+    for secret, mark in known.items():
         redactor.hunt(secret, mark)
     return redactor.text(text, home="~")
 
 
+def _remember(secret: str, mark: str) -> None:
+    _LATEST[secret] = mark
+    _LATEST.move_to_end(secret)
+    # A debug log is printed when the command ends, and may quote any target's traffic.
+    while len(_LATEST) > _MOST_LATEST and not logger.isEnabledFor(logging.DEBUG):
+        _LATEST.popitem(last=False)
+
+
 class Redactor:
     def __init__(self, secrets: Iterable[str] = ()) -> None:
+        self.secrets: dict[str, str] = {}  # as they were told, each with its mark
         self._marks: dict[str, str] = {}
         self._hunted: list[tuple[str, str]] = []  # the fixed part of each value, and the value
         self._homes = _home_folders()
@@ -61,7 +80,9 @@ class Redactor:
         """Replace `secret` wherever it turns up from now on, in any common escaping."""
         if len(secret) < _SHORTEST_HUNTED or secret in self._marks:
             return
-        _EVERY_SECRET[secret] = mark
+        self.secrets[secret] = mark
+        _IN_USE.add(self)
+        _remember(secret, mark)
         for form in (secret, *(base64_forms(secret) if mark == REDACTED else ())):
             if form not in self._marks:
                 self._marks[form] = mark
@@ -124,7 +145,7 @@ class Redactor:
                 )
 
 
-@cache
+@lru_cache(_MOST_LATEST)
 def _secret_pattern(secret: str) -> re.Pattern[str]:
     return re.compile(escapings(secret))
 
