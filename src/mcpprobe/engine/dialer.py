@@ -145,7 +145,7 @@ class Dialer:
 
     def _channel(self, apart: bool = False) -> Channel:
         if self.web is None:
-            return StdioChannel(self.log, self._address, self._plan.env)
+            return StdioChannel(self.log, self._address, self._plan.env, self._plan.options.cwd)
         kind = OldSseChannel if self._transport is Transport.SSE else StreamableChannel
         if apart:
             self._other_webs.append(self.web.apart())

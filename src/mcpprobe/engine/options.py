@@ -34,6 +34,8 @@ class Options:
     low_scope_env: str | None = None
     other_user_env: str | None = None
     env: tuple[str, ...] = field(default=(), repr=False)
+    cwd: Path | None = None  # where a stdio server starts
+    literal: bool = False  # the URL is a stranger's, so no ${VAR} in it is filled in
     name: str | None = None
     timeout: float = 10
     deadline: float = 300

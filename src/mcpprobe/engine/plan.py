@@ -43,7 +43,12 @@ class Plan:
 def plan_run(what: str | Sequence[str], options: Options) -> Plan:
     """`what` is a URL or a fixture's name, or a command as a list of words."""
     env, env_secrets = parse_env(options.env)
-    target = parse_target(what) if isinstance(what, str) else command_target(what, env)
+    if isinstance(what, str):
+        target = parse_target(what, literal=options.literal)
+    else:
+        target = command_target(what, env)
+    if options.cwd is not None and not options.cwd.is_dir():
+        raise UsageError(f"The server cannot start in {options.cwd}, which is not a folder.")
     if target.fixture is not None:
         check_fixture(target.fixture)
     on_stdio = bool(target.command) or options.transport is Transport.STDIO

@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from mcpprobe.transports import processes
 from mcpprobe.transports.log import Log
@@ -19,9 +20,11 @@ _RUN_IT = "Run the command by hand, and check that it stays up and speaks MCP ov
 
 
 class StdioChannel(SharedChannel, asyncio.SubprocessProtocol):
-    def __init__(self, log: Log, command: Sequence[str], env: Mapping[str, str]) -> None:
+    def __init__(
+        self, log: Log, command: Sequence[str], env: Mapping[str, str], cwd: Path | None = None
+    ) -> None:
         super().__init__(log)
-        self._command, self._env = command, env
+        self._command, self._env, self._cwd = command, env, cwd
         self._parser = LineParser()
         self._process = Process()
         self._transport: asyncio.SubprocessTransport | None = None
@@ -37,6 +40,7 @@ class StdioChannel(SharedChannel, asyncio.SubprocessProtocol):
                 processes.executable(program),
                 *arguments,
                 env={**os.environ, **self._env},
+                cwd=self._cwd,
                 **processes.own_group(),
             )
         except OSError as error:
