@@ -91,6 +91,8 @@ def find_breaks(links: list[Link | None], torn: bool, seal: str | None = None) -
 
     `torn` says that the last line has no line end. `seal` is the hash that it should have.
     """
+    if _is_whole(links):
+        return []
     if torn and links[-1] is None and not any(link and link.is_seal for link in links):
         links = links[:-1]
     links = _without_renumbered(links)
@@ -121,6 +123,16 @@ def find_breaks(links: list[Link | None], torn: bool, seal: str | None = None) -
     if last not in edited and (last < 0 or not placed[last].is_seal):
         breaks.append(Break("truncated", last + 1))
     return sorted(breaks, key=lambda found: found.index)
+
+
+def _is_whole(links: list[Link | None]) -> bool:
+    """The usual case, in one pass."""
+    prev, last = None, len(links) - 1
+    for index, link in enumerate(links):
+        if link is None or (link.index, link.prev, link.is_seal) != (index, prev, index == last):
+            return False
+        prev = link.hash
+    return bool(links)
 
 
 def _without_renumbered(links: list[Link | None]) -> list[Link | None]:

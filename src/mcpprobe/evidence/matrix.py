@@ -8,7 +8,9 @@ import json
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import chain, islice
 from pathlib import Path
+from typing import BinaryIO
 
 from pydantic import ValidationError
 
@@ -33,40 +35,73 @@ def document(rows: list[Row]) -> Matrix:
 
 
 def read_rows(root: Root) -> Iterator[Row]:
+    return map(row_of, read_texts(root))
+
+
+def read_texts(root: Root) -> Iterator[bytes]:
+    """The rows as they stand now, unparsed. No writer waits while they are read."""
     with root.held_still():
-        if not root.matrix.exists() and not root.run_files():
-            return
-        for row in scan(root.matrix):
-            if row is None:
-                raise DamagedMatrix
-            yield row
+        return texts(root.matrix) if root.matrix.exists() or root.has_runs() else iter(())
+
+
+def row_of(text: bytes) -> Row:
+    if (row := parsed(text)) is None:
+        raise DamagedMatrix
+    return row
+
+
+def parsed(text: bytes) -> Row | None:
+    try:
+        return Row.model_validate_json(text)
+    except ValidationError:
+        return None
 
 
 def scan(path: Path) -> Iterator[Row | None]:
     """Each row that can be read, and None for each place where the file is not as it should be."""
+    return map(parsed, texts(path))
+
+
+def texts(path: Path) -> Iterator[bytes]:
+    """The JSON of each row, and an empty text for each place where the layout is broken.
+
+    Only the call needs the lock: an append changes nothing before the line that closes the file.
+    """
+    if is_appendable(path):
+        return _row_texts(islice(_lines_up_to(path.open("rb"), path.stat().st_size), 1, None))
     if not path.exists():
-        yield None
-        return
-    with path.open("rb") as file:
-        if not _is_header(path, file.readline()):
-            if (reformatted := _read_whole(path)) is not None:
-                yield from reformatted.rows
-                return
-            yield None
-        comma, closed = b"", False
-        for line in filter(None, map(bytes.strip, file)):
-            if line == _END.strip() and not closed:
-                closed = True
-                continue
-            if closed or not line.startswith(comma + b"{") or line.endswith(b","):
-                yield None
-            comma = b","
-            try:
-                yield Row.model_validate_json(line.strip(b","))
-            except ValidationError:
-                yield None
-        if not closed:
-            yield None
+        return iter([b""])
+    first, *lines = path.read_bytes().split(b"\n")
+    if _is_header(path, first):
+        return _row_texts(lines)
+    if (reformatted := _read_whole(path)) is not None:
+        return (row.model_dump_json().encode() for row in reformatted.rows)
+    return chain([b""], _row_texts(lines))
+
+
+def _lines_up_to(file: BinaryIO, size: int) -> Iterator[bytes]:
+    """The lines that the file had at that size, whatever has been appended since."""
+    with file:
+        for line in file:
+            yield line
+            size -= len(line)
+            if size <= len(_END) + len(b"\r"):
+                break
+    yield _END
+
+
+def _row_texts(lines: Iterable[bytes]) -> Iterator[bytes]:
+    start, end, closed = b"{", _END.strip(), False
+    for line in filter(None, map(bytes.strip, lines)):
+        if line == end and not closed:
+            closed = True
+            continue
+        if closed or not line.startswith(start) or line.endswith(b","):
+            yield b""
+        start = b",{"
+        yield line.strip(b",")
+    if not closed:
+        yield b""
 
 
 def is_appendable(path: Path) -> bool:

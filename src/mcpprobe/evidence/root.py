@@ -77,16 +77,22 @@ class Root:
 
     def run_files(self) -> list[Path]:
         """Oldest first."""
-        return sorted(self.runs.rglob("*.jsonl"))
+        return sorted(map(Path, _files_under(self.runs)))
+
+    def run_paths(self) -> Iterator[str]:
+        """The same in no order, and without holding them all."""
+        return _files_under(self.runs)
+
+    def has_runs(self) -> bool:
+        return any(self.run_paths())
 
     def run_file(self, run_id: str) -> Path | None:
-        date, _, nonce = run_id.partition("-")
-        folder = self.runs / f"{date[:4]}-{date[4:6]}-{date[6:]}"
-        try:
-            names = os.listdir(folder)  # noqa: PTH208 - a day may hold thousands of runs
-        except OSError:
-            return None
-        return next((folder / name for name in names if name.endswith(f"-{nonce}.jsonl")), None)
+        folder, ending = self.day_of(run_id), f"-{run_id.partition('-')[2]}.jsonl"
+        return next((folder / name for name in names_in(folder) if name.endswith(ending)), None)
+
+    def day_of(self, run_id: str) -> Path:
+        """The folder that holds the run."""
+        return self.runs / f"{run_id[:4]}-{run_id[4:6]}-{run_id[6:8]}"
 
     def run_id(self, run_file: Path) -> str | None:
         """The id that leads to this file."""
@@ -95,6 +101,22 @@ class Root:
 
     def relative(self, path: Path) -> str:
         return path.relative_to(self.path).as_posix()
+
+
+def names_in(folder: Path) -> list[str]:
+    try:
+        return os.listdir(folder)  # noqa: PTH208 - a day may hold thousands of runs
+    except OSError:
+        return []
+
+
+def _files_under(folder: Path | str) -> Iterator[str]:
+    with suppress(FileNotFoundError, NotADirectoryError, PermissionError), os.scandir(folder) as it:
+        for entry in it:
+            if entry.name.endswith(".jsonl"):
+                yield entry.path
+            elif entry.is_dir(follow_symlinks=False):
+                yield from _files_under(entry.path)
 
 
 def draft_of(path: Path) -> Path:

@@ -1,6 +1,7 @@
 """Reading run files."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -120,7 +121,8 @@ class Run:
     def rows(self) -> list[Row]:
         return rows_of(self.header, self.records, self.seal_hash)
 
-    def exchanges(self, indexes: list[int]) -> dict[int, ExchangeEntry]:
+    def exchanges(self, indexes: Iterable[int] | None = None) -> dict[int, ExchangeEntry]:
+        """By default, all of them."""
         stored = {
             line.entry["index"]: line.entry
             for line in read_lines(self.path)
@@ -133,7 +135,8 @@ class Run:
             except ValidationError:
                 raise DamagedRun(self.path, [Break("invalid", index)]) from None
 
-        return {index: restored(entry_at(index), entry_at) for index in indexes}
+        wanted = stored if indexes is None else indexes
+        return {index: restored(entry_at(index), entry_at) for index in wanted}
 
 
 def find_record(root: Root, wanted: str) -> tuple[Run, Record]:

@@ -2,9 +2,12 @@
 
 import hashlib
 import json
+import os
+import sqlite3
 import subprocess
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
 
 from mcpprobe.errors import UsageError
@@ -46,47 +49,76 @@ class Verification:
     problems: list[Problem]
 
 
-@dataclass
+@dataclass(frozen=True)
 class _Listing:
-    """What the matrix says of one run. Digests stand for the rows, which can be many."""
+    """What the matrix says of one run. Digests stand for the rows."""
 
-    rows: set[bytes] = field(default_factory=set)
-    seals: set[str] = field(default_factory=set)
+    rows: set[bytes]
+    seals: set[str]
 
-    def add(self, row: Row) -> bool:
+
+class _Ledger:
+    """The rows and the files still to be matched, kept on disk so that memory stays flat."""
+
+    def __init__(self) -> None:
+        self._db = sqlite3.connect("")  # a temporary file, made only when the cache overflows
+        self._db.executescript(
+            "CREATE TABLE rows (run, digest, seal, UNIQUE (run, digest));"
+            "CREATE TABLE files (path PRIMARY KEY) WITHOUT ROWID;"
+            "CREATE TABLE taken (run PRIMARY KEY) WITHOUT ROWID;"
+        )
+
+    def add_files(self, paths: Iterator[str]) -> int:
+        values = ([os.fsencode(path)] for path in paths)
+        return self._db.executemany("INSERT INTO files VALUES (?)", values).rowcount
+
+    def add_row(self, row: Row) -> bool:
         """False for a row that is there already."""
-        before = len(self.rows)
-        self.rows.add(_digest(row))
-        self.seals.add(row.seal)
-        return len(self.rows) > before
+        values = row.run, _digest(row), row.seal
+        return self._db.execute("INSERT OR IGNORE INTO rows VALUES (?, ?, ?)", values).rowcount > 0
+
+    def files(self) -> Iterator[Path]:
+        for (path,) in self._db.execute("SELECT path FROM files ORDER BY path"):
+            yield Path(os.fsdecode(path))
+
+    def take(self, run_id: str) -> _Listing | None:
+        """None when another file has taken that id."""
+        if not self._db.execute("INSERT OR IGNORE INTO taken VALUES (?)", [run_id]).rowcount:
+            return None
+        found = self._db.execute("SELECT digest, seal FROM rows WHERE run = ?", [run_id]).fetchall()
+        return _Listing({digest for digest, _ in found}, {seal for _, seal in found})
+
+    def not_taken(self) -> Iterator[str]:
+        query = "SELECT DISTINCT run FROM rows WHERE run NOT IN taken"
+        return (run_id for (run_id,) in self._db.execute(query))
+
+    def close(self) -> None:
+        self._db.close()
 
 
 def verify(root: Root, against: str | None = None) -> Verification:
     committed = list(_compare_with_commit(root, against)) if against is not None else []
-    listed: dict[str, _Listing] = {}
-    malformed = False
-    with root.held_still():
-        paths = root.run_files()
-        pending = [path.name for path in root.pending.glob("*.jsonl")]
-        for row in matrix.scan(root.matrix) if paths or root.matrix.exists() else ():
-            if row is None or not listed.setdefault(row.run, _Listing()).add(row):
-                malformed = True
+    with closing(_Ledger()) as ledger:
+        with root.held_still():
+            runs = ledger.add_files(root.run_paths())
+            pending = [path.name for path in root.pending.glob("*.jsonl")]
+            rows = matrix.scan(root.matrix) if runs or root.matrix.exists() else ()
+        malformed = sum(row is None or not ledger.add_row(row) for row in rows) > 0
 
-    problems = [Problem(MATRIX_PATH, None, "matrix-damaged")] if malformed else []
-    seen: set[str | None] = set()
-    for path in paths:
-        run_id = root.run_id(path)
-        listing = listed.pop(run_id or "", _Listing())
-        found = _check_run(root, path, None if run_id in seen else run_id, listing)
-        # Rows that a damaged matrix has lost are no further problem.
-        problems += [p for p in found if p.path != MATRIX_PATH or listing.rows or not malformed]
-        seen.add(run_id)
-    for run_id in listed:
-        unfinished = any(run_id.partition("-")[2] in name for name in pending)
-        problems.append(
-            Problem(MATRIX_PATH, None, "unfinished" if unfinished else "missing-run", run_id)
-        )
-    return Verification(len(paths), problems + committed)
+        problems = [Problem(MATRIX_PATH, None, "matrix-damaged")] if malformed else []
+        for path in ledger.files():
+            run_id = root.run_id(path)
+            taken = ledger.take(run_id) if run_id else None
+            listing = taken or _Listing(set(), set())
+            found = _check_run(root, path, run_id if taken else None, listing)
+            # Rows that a damaged matrix has lost are no further problem.
+            problems += [p for p in found if p.path != MATRIX_PATH or listing.rows or not malformed]
+        for run_id in ledger.not_taken():
+            unfinished = any(run_id.partition("-")[2] in name for name in pending)
+            problems.append(
+                Problem(MATRIX_PATH, None, "unfinished" if unfinished else "missing-run", run_id)
+            )
+    return Verification(runs, problems + committed)
 
 
 def _check_run(root: Root, path: Path, run_id: str | None, listing: _Listing) -> list[Problem]:

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
+from weakref import WeakValueDictionary
 
 from filelock import FileLock, Timeout
 
@@ -28,8 +29,14 @@ from mcpprobe.evidence.models import (
     SealEntry,
     timestamp,
 )
-from mcpprobe.evidence.root import Root, draft_of, replace_file
+from mcpprobe.evidence.root import Root, draft_of, names_in, replace_file
 from mcpprobe.evidence.runs import DamagedRun, NewerFormat, Run, check_format, record_id, rows_of
+
+_PENDING = re.compile(r"\d{4}-\d\d-\d\d_")
+
+# This process's writers, by the path of their pending file. A sweep has many at once, and trying
+# the lock of each at the start of every other would cost more than writing the runs.
+_LIVE: "WeakValueDictionary[str, RunWriter]" = WeakValueDictionary()
 
 
 class RunWriter:
@@ -54,6 +61,7 @@ class RunWriter:
                 self._lock = _lock_for(root.pending / name)
                 self._lock.acquire()
                 self._file = _Appender(root.pending / name)
+                _LIVE[str(self._file.path)] = self
 
     @property
     def next_index(self) -> int:
@@ -80,6 +88,7 @@ class RunWriter:
 
     def close(self) -> None:
         """Let go of the file. If it was not sealed, the next run repairs it."""
+        _LIVE.pop(str(self._file.path), None)
         self._file.close()
         self._lock.release()
         with suppress(OSError):
@@ -135,8 +144,12 @@ def repair(root: Root) -> None:
 
 
 def recover_pending(root: Root) -> None:
-    left = {path.with_suffix(".jsonl") for path in root.pending.glob("????-??-??_*")}
-    for path in sorted(left):
+    folder = root.pending
+    stems = {name.rpartition(".")[0] or name for name in names_in(folder) if _PENDING.match(name)}
+    for stem in sorted(stems):
+        if f"{folder}{os.sep}{stem}.jsonl" in _LIVE:
+            continue
+        path = folder / f"{stem}.jsonl"
         try:
             with _lock_for(path).acquire(blocking=False), suppress(NewerFormat, DamagedRun):
                 _recover(root, path)
@@ -165,7 +178,8 @@ def _recover(root: Root, path: Path) -> None:
     if last.kind != "seal":
         _Appender(path, count, last.entry["hash"]).seal("interrupted")
     run = Run.read(path)
-    listed = {r.revision for r in matrix.scan(root.matrix) if r and r.run == run.header.run}
+    mentions = (text for text in matrix.texts(root.matrix) if run.header.run.encode() in text)
+    listed = {r.revision for r in map(matrix.parsed, mentions) if r and r.run == run.header.run}
     _publish(root, path, [row for row in run.rows if row.revision not in listed])
 
 
