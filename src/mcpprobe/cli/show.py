@@ -1,6 +1,5 @@
 """`mcpprobe show`."""
 
-import re
 from typing import Annotated
 
 import typer
@@ -15,6 +14,7 @@ from mcpprobe.cli.common import (
     print_json,
     print_lines,
 )
+from mcpprobe.cli.stored import timeline_of
 
 
 def show(
@@ -43,16 +43,14 @@ def show(
     from mcpprobe.evidence.root import Root
     from mcpprobe.evidence.runs import find_record
     from mcpprobe.report.stored import record_report
-    from mcpprobe.targets.target import parse_target
 
     if revision is not None:
         check_revision(revision)
     evidence = Root.find(root).require_evidence()
-    if re.match(r"https?://[^\s\[]+$", what):  # as it was given to `run`, credentials and all
-        what = parse_target(what).name
-    run, record = (
-        newest_record(evidence, what, probe, revision) if probe else find_record(evidence, what)
-    )
+    if probe:
+        run, record = newest_record(timeline_of(evidence).find(what), probe, revision)
+    else:
+        run, record = find_record(evidence, what)
     exchanges = run.exchanges(record.exchanges)
     if format is Format.TEXT:
         print_lines(record_report(run, record, exchanges))

@@ -1,6 +1,8 @@
 """A root's runs, found through the matrix and verified as they are read."""
 
+import gc
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
@@ -34,7 +36,8 @@ class Archive:
     def rows_at(self, revision: str) -> list[Row]:
         mark = f'"{revision}"'.encode()
         likely = (text for texts in self._texts.values() for text in texts if mark in text)
-        return [row for row in map(matrix.row_of, likely) if row.revision == revision]
+        with _in_bulk():
+            return [row for row in map(matrix.row_of, likely) if row.revision == revision]
 
     def targets(self) -> Iterator[tuple[str, TargetInfo]]:
         """Each run's id and target."""
@@ -84,10 +87,11 @@ class Archive:
     @cached_property
     def _texts(self) -> dict[str, list[bytes]]:
         texts: dict[str, list[bytes]] = {}
-        for text in matrix.read_texts(self.root):
-            as_written = text.startswith(_ROW_START) and text.endswith(b"}")
-            run_id = text[_RUN_ID].decode("latin-1") if as_written else matrix.row_of(text).run
-            texts.setdefault(run_id, []).append(text)
+        with _in_bulk():
+            for text in matrix.read_texts(self.root):
+                plain = text.startswith(_ROW_START) and text.endswith(b"}")
+                run_id = text[_RUN_ID].decode("latin-1") if plain else matrix.row_of(text).run
+                texts.setdefault(run_id, []).append(text)
         return texts
 
     def _file(self, run_id: str) -> Path | None:
@@ -98,6 +102,18 @@ class Archive:
             self._days[folder] = {name[-_FILE_ENDING:]: name for name in names_in(folder)}
             name = self._days[folder].get(ending)
         return None if name is None else folder / name
+
+
+@contextmanager
+def _in_bulk() -> Iterator[None]:
+    """Rows hold no cycles, and looking for some takes half the time of reading thousands."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _by_revision(rows: list[Row]) -> list[Row]:

@@ -1,13 +1,11 @@
 """The newest results, found through the matrix."""
 
-from difflib import get_close_matches
-
-from mcpprobe.errors import DamagedEvidence, UsageError
+from mcpprobe.errors import UsageError
 from mcpprobe.evidence import matrix
-from mcpprobe.evidence.models import Record, Row
+from mcpprobe.evidence.models import Row
 from mcpprobe.evidence.root import Root
-from mcpprobe.evidence.runs import Run
-from mcpprobe.spec.terms import Scope, Status
+from mcpprobe.evidence.series import Cell, Result, Series, Standing
+from mcpprobe.spec.terms import Status
 
 
 def newest_rows(root: Root) -> list[Row]:
@@ -20,33 +18,25 @@ def newest_rows(root: Root) -> list[Row]:
     return [newest[key] for key in sorted(newest)]
 
 
-def newest_record(root: Root, target: str, probe: str, revision: str | None) -> tuple[Run, Record]:
+def newest_record(target: list[Series], probe: str, revision: str | None) -> Result:
     """From the newest run that tested the probe. Among its revisions, a verdict comes first."""
-    targets: set[str] = set()
-    began: dict[str, str] = {}
-    best: tuple[tuple[bool, str, bool, str], Row] | None = None
-    for row in matrix.read_rows(root):
-        targets.add(row.target.name)
-        status = _status(row, probe)
-        if status and row.target.name == target and revision in (None, row.revision):
-            run_time = began.setdefault(row.run, row.observed_at)
-            rank = (status is not Status.NOT_TESTED, run_time, status.is_verdict, row.revision)
-            if best is None or rank >= best[0]:
-                best = (rank, row)
-    if target not in targets:
-        close = get_close_matches(target, targets, n=3, cutoff=0.3)
-        advice = f"Did you mean {' or '.join(close)}?" if close else "See `mcpprobe matrix`."
-        raise UsageError(f"No run has a target named {target!r}. {advice}")
-    if best is None:
+    began = {rows[0].run: rows[0].observed_at for series in target for rows in series.runs}
+    found = [
+        (period.status, period.rows[-1])
+        for series in target
+        for cell, periods in series.periods.items()
+        if cell.probe == probe and revision in (None, cell.revision)
+        for period in periods
+    ]
+    if not found:
         where = f" at {revision}" if revision else ""
-        raise UsageError(f"{target} has no record of {probe}{where}. See `mcpprobe probes`.")
-    row = best[1]
-    run = Run.find(root, row.run)
-    for record in run.records:
-        if (record.probe, record.revision) == (probe, row.revision):
-            return run, record
-    raise DamagedEvidence(f"The matrix disagrees with run {row.run}. Run `mcpprobe verify`.")
+        raise UsageError(
+            f"{target[0].target.name} has no record of {probe}{where}. See `mcpprobe probes`."
+        )
 
+    def rank(entry: tuple[Status, Row]) -> tuple[bool, str, bool, str]:
+        status, row = entry
+        return status is not Status.NOT_TESTED, began[row.run], status.is_verdict, row.revision
 
-def _status(row: Row, probe: str) -> Status | None:
-    return next((row.statuses(s)[probe] for s in Scope if probe in row.statuses(s)), None)
+    _, row = max(reversed(found), key=rank)
+    return Standing.of_run(target[0].archive.read(row.run)).results[Cell(probe, row.revision)]

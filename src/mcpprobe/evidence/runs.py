@@ -34,6 +34,11 @@ class DamagedRun(DamagedEvidence):
         self.breaks = breaks
 
 
+class NoSuchRun(UsageError):
+    def __init__(self, root: Root, run_id: str) -> None:
+        super().__init__(f"There is no run {run_id} in {root.runs}. Check the id, or --root.")
+
+
 class NewerFormat(UsageError):
     def __init__(self, path: Path, found: int) -> None:
         super().__init__(
@@ -114,7 +119,7 @@ class Run:
     def find(cls, root: Root, run_id: str) -> "Run":
         path = root.run_file(run_id)
         if path is None:
-            raise UsageError(f"There is no run {run_id} in {root.runs}. Check the id, or --root.")
+            raise NoSuchRun(root, run_id)
         return cls.read(path)
 
     @property

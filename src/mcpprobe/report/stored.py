@@ -2,26 +2,50 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from mcpprobe.evidence.models import ExchangeEntry, Part, Record, Row
+from mcpprobe.evidence.models import ExchangeEntry, Part, Record, Row, ServerInfo, TargetInfo
 from mcpprobe.evidence.root import MATRIX_PATH
 from mcpprobe.evidence.runs import Run
+from mcpprobe.evidence.series import CLIENT_OPENING, SERVER_OPENING
 from mcpprobe.evidence.verify import MEANINGS, Verification
-from mcpprobe.probes.catalogue import REVISION_PROBE
 from mcpprobe.report.text import Line, count, field, styled, table, wrapped
 from mcpprobe.spec.terms import Scope, Status
 
 _LONGEST_BODY = 2_000
 
 
+def target_title(target: TargetInfo) -> str:
+    """With all that tells it from another of the same name."""
+    auth = "" if target.auth == "none" else f" · auth: {target.auth}"
+    return f"{target.name} · {target.kind} · {target.transport.label}{auth}"
+
+
+def server_title(server: ServerInfo | None) -> str:
+    return " ".join(filter(None, (server.name, server.version))) if server else ""
+
+
+def verdict(record: Record) -> str:
+    return record.status + (f", a {record.violation} violation" if record.violation else "")
+
+
+def minute(time: str) -> str:
+    return f"{time[:10]} {time[11:16]}"
+
+
+def time_span(times: Sequence[str]) -> str:
+    """From the first to the last, to the minute."""
+    if not times:
+        return "never"
+    first, last = minute(min(times)), minute(max(times))
+    return f"{first} UTC" if first == last else f"{first} to {last.removeprefix(first[:11])} UTC"
+
+
 def record_report(run: Run, record: Record, exchanges: dict[int, ExchangeEntry]) -> Iterator[Line]:
-    target = run.header.target
-    violation = f", a {record.violation} violation" if record.violation else ""
-    title = f"{record.probe} · {record.revision} · {record.status}{violation}"
+    title = f"{record.probe} · {record.revision} · {verdict(record)}"
     yield from (styled(line, "bold") for line in wrapped(title))
-    yield from field("target", f"{target.name} ({target.kind}, {target.transport.label})")
+    yield from field("target", target_title(run.header.target))
     yield from field("date", record.observed_at)
     yield from field("expected", record.expected)
     yield from field("observed", record.observed)
@@ -34,10 +58,10 @@ def record_report(run: Run, record: Record, exchanges: dict[int, ExchangeEntry])
         took = "" if exchange.elapsed_ms is None else f" · {exchange.elapsed_ms:g} ms"
         yield ""
         yield styled(f"Exchange {index}{took}", "bold")
-        yield from _exchange(exchange)
+        yield from exchange_lines(exchange)
 
 
-def _exchange(exchange: ExchangeEntry) -> Iterator[str]:
+def exchange_lines(exchange: ExchangeEntry) -> Iterator[str]:
     request, reply = exchange.request, exchange.reply
     if request.url:
         yield f"> {request.verb} {request.url}"
@@ -70,11 +94,7 @@ def matrix_report(rows: list[Row]) -> Iterator[Line]:
     """Counts of statuses. Scopes have lines of their own, and are never added together."""
     groups: dict[str, list[Row]] = {}
     for row in rows:
-        target = row.target
-        auth = "" if target.auth == "none" else f" · auth: {target.auth}"
-        groups.setdefault(
-            f"{target.name} · {target.kind} · {target.transport.label}{auth}", []
-        ).append(row)
+        groups.setdefault(target_title(row.target), []).append(row)
     header = ["revision", "observed", "scope", "supported", "partly", "not", "no verdict"]
     for number, (title, group) in enumerate(groups.items()):
         yield from [""] * bool(number)
@@ -84,8 +104,8 @@ def matrix_report(rows: list[Row]) -> Iterator[Line]:
 
 def _matrix_lines(row: Row) -> Iterator[list[str]]:
     start = [row.revision, row.observed_at[:10]]
-    spoken = row.core.get(REVISION_PROBE, Status.UNKNOWN)
-    if not spoken.present:
+    spoken = row.core.get(SERVER_OPENING) or row.core.get(CLIENT_OPENING)
+    if spoken and not spoken.present:
         yield [*start, "not spoken" if spoken is Status.NOT_SUPPORTED else spoken.value]
         return
     for scope in Scope:

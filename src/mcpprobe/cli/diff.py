@@ -1,0 +1,41 @@
+"""`mcpprobe diff`."""
+
+from typing import Annotated
+
+import typer
+
+from mcpprobe.cli.common import (
+    DebugOption,
+    Format,
+    FormatOption,
+    RootOption,
+    print_json,
+    print_lines,
+)
+from mcpprobe.cli.stored import RevisionsOption, checked_revisions, timeline_of
+
+
+def diff(
+    a: Annotated[str, typer.Argument(metavar="A")],
+    b: Annotated[str, typer.Argument(metavar="B")],
+    revision: RevisionsOption = None,
+    format: FormatOption = Format.TEXT,
+    root: RootOption = None,
+    debug: DebugOption = False,
+) -> None:
+    """Compare the statuses and tools of two dates or two servers.
+
+    Each side is a run id, NAME for a target's latest results, NAME~1 for those before its last run,
+    or NAME@2026-12-25 for those of that day. NAME@stdio and NAME@bearer choose one transport or
+    authentication.
+    """
+    from mcpprobe.evidence.comparison import difference
+    from mcpprobe.evidence.root import Root
+    from mcpprobe.report.comparison import difference_json, difference_report
+
+    revisions = checked_revisions(revision)
+    found = difference(timeline_of(Root.find(root).require_evidence()), a, b, revisions)
+    if format is Format.JSON:
+        print_json(difference_json(found))
+    else:
+        print_lines(difference_report(found))

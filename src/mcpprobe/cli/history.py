@@ -1,0 +1,44 @@
+"""`mcpprobe history`."""
+
+from typing import Annotated
+
+import typer
+
+from mcpprobe.cli.common import (
+    DebugOption,
+    Format,
+    FormatOption,
+    RootOption,
+    complete_probe,
+    print_json,
+    print_lines,
+)
+from mcpprobe.cli.stored import RevisionsOption, checked_revisions, timeline_of
+
+
+def history(
+    target: Annotated[str, typer.Argument(metavar="TARGET")],
+    probe: Annotated[
+        str | None, typer.Argument(metavar="[PROBE]", autocompletion=complete_probe)
+    ] = None,
+    revision: RevisionsOption = None,
+    format: FormatOption = Format.TEXT,
+    root: RootOption = None,
+    debug: DebugOption = False,
+) -> None:
+    """Show when a target's statuses changed.
+
+    With PROBE, an id or a glob, show every status that it has had. Each transport and
+    authentication has its own history: choose one as NAME@stdio or NAME@bearer.
+    """
+    from mcpprobe.evidence.changes import histories
+    from mcpprobe.evidence.root import Root
+    from mcpprobe.report.history import history_json, history_report
+
+    revisions = checked_revisions(revision)
+    timeline = timeline_of(Root.find(root).require_evidence())
+    found = histories(timeline.find(target), probe, revisions)
+    if format is Format.JSON:
+        print_json(history_json(found))
+    else:
+        print_lines(history_report(found, by_probe=probe is not None))

@@ -1,0 +1,108 @@
+"""How two sets of results differ."""
+
+import re
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from mcpprobe.errors import UsageError
+from mcpprobe.evidence.models import RUN_ID_PATTERN, ExchangeEntry, Record, TargetInfo
+from mcpprobe.evidence.runs import NoSuchRun
+from mcpprobe.evidence.series import Cell, Standing
+from mcpprobe.evidence.timeline import Timeline, selector
+from mcpprobe.evidence.tools import LIST_PROBE, NoToolList, ToolChanges, listed_tools, tool_changes
+from mcpprobe.spec.terms import Scope
+from mcpprobe.wire.values import Object
+
+
+@dataclass(frozen=True)
+class Comparison:
+    a: Standing
+    b: Standing
+    same: Counter[Scope]
+    changes: list[tuple[Record, Record]]
+    only_a: list[Record]
+    only_b: list[Record]
+    tools: dict[str, ToolChanges | str]  # by revision; a text says why they were not compared
+
+
+@dataclass(frozen=True)
+class Difference:
+    comparisons: list[Comparison]
+    unpaired_a: list[TargetInfo]
+    unpaired_b: list[TargetInfo]
+
+
+def difference(timeline: Timeline, a: str, b: str, revisions: Collection[str]) -> Difference:
+    """A side of several transports or authentications is paired with the other's like for like."""
+    left, right = (_by_access(_side(timeline, typed)) for typed in (a, b))
+    if len(left) == len(right) == 1:
+        return Difference([_compare(*left.values(), *right.values(), revisions=revisions)], [], [])
+    if not left.keys() & right.keys():
+        choices = ", ".join(selector(side.target) for side in (*left.values(), *right.values()))
+        raise UsageError(
+            f"The two sides share no transport and authentication. Name one of each: {choices}."
+        )
+    return Difference(
+        [_compare(left[key], right[key], revisions=revisions) for key in left if key in right],
+        [side.target for key, side in left.items() if key not in right],
+        [side.target for key, side in right.items() if key not in left],
+    )
+
+
+def _side(timeline: Timeline, typed: str) -> list[Standing]:
+    archive = timeline.archive
+    if typed in timeline.names or not re.fullmatch(RUN_ID_PATTERN, typed):
+        return [series.standing() for series in timeline.find(typed)]
+    if not archive.holds(typed) and not archive.rows_of(typed):
+        raise NoSuchRun(archive.root, typed)
+    return [Standing.of_run(archive.read(typed))]
+
+
+def _by_access(sides: list[Standing]) -> dict[tuple[str, str], Standing]:
+    return {(side.target.transport, side.target.auth): side for side in sides}
+
+
+def _compare(*sides: Standing, revisions: Collection[str]) -> Comparison:
+    a, b = (
+        {c: r.record for c, r in side.results.items() if not revisions or c.revision in revisions}
+        for side in sides
+    )
+    shared = sorted(a.keys() & b.keys(), key=lambda cell: (cell != cell.opening, cell))
+    alike = {c for c in shared if (a[c].status, a[c].violation) == (b[c].status, b[c].violation)}
+    readers = _ToolReader("A", sides[0]), _ToolReader("B", sides[1])
+    tools: dict[str, ToolChanges | str] = {}
+    for cell in sorted(cell for cell in a.keys() | b.keys() if cell.probe == LIST_PROBE):
+        openings = [side[cell.opening].status for side in (a, b) if cell.opening in side]
+        if (cell in a and cell in b) or len(openings) == 2:
+            try:
+                tools[cell.revision] = tool_changes(*(reader.at(cell) for reader in readers))
+            except NoToolList as why:
+                if all(status.present for status in openings):
+                    tools[cell.revision] = str(why)
+    return Comparison(
+        sides[0],
+        sides[1],
+        Counter(a[cell].scope for cell in alike),
+        [(a[cell], b[cell]) for cell in shared if cell not in alike],
+        [record for cell, record in a.items() if cell not in b],
+        [record for cell, record in b.items() if cell not in a],
+        tools,
+    )
+
+
+class _ToolReader:
+    def __init__(self, label: str, side: Standing) -> None:
+        self._label, self._side = label, side
+        self._traffic: dict[str, dict[int, ExchangeEntry]] = {}
+
+    def at(self, cell: Cell) -> dict[str, Object]:
+        if cell not in self._side.results:
+            raise NoToolList(f"in {self._label}, {LIST_PROBE} was not run")
+        run, record = self._side.results[cell]
+        if run.header.run not in self._traffic:
+            self._traffic[run.header.run] = run.exchanges()
+        try:
+            return listed_tools(record, self._traffic[run.header.run])
+        except NoToolList as why:
+            raise NoToolList(f"in {self._label}, {why}") from None

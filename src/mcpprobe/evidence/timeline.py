@@ -1,0 +1,134 @@
+"""Finding targets by what the user typed: `NAME[@TRANSPORT][@AUTH][@DATE][~N]`."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+from difflib import get_close_matches
+from fnmatch import fnmatchcase
+
+from mcpprobe.errors import UsageError
+from mcpprobe.evidence.archive import Archive
+from mcpprobe.evidence.models import Row, TargetInfo
+from mcpprobe.evidence.root import Root
+from mcpprobe.evidence.series import Series
+from mcpprobe.spec.terms import Transport
+
+_Key = tuple[str, str, str]  # name, transport, authentication
+
+
+@dataclass(frozen=True)
+class _Choice:
+    name: str
+    words: frozenset[str] = frozenset()  # each is the transport or the authentication
+    until: str | None = None
+    back: int = 0
+
+
+class Timeline:
+    """`stored_name` gives the name under which `run` records an address."""
+
+    def __init__(self, root: Root, stored_name: Callable[[str], str] = str) -> None:
+        self.archive, self._stored_name = Archive(root), stored_name
+        self._runs: dict[_Key, list[str]] = {}
+        for run_id, target in self.archive.targets():
+            self._runs.setdefault(_key(target), []).append(run_id)
+        self.names = {name for name, _, _ in self._runs}
+        self._words = {*Transport, "none", *(auth for _, _, auth in self._runs)}
+
+    def find(self, typed: str) -> list[Series]:
+        """Raises UsageError rather than find none."""
+        choice = self._parsed(typed)
+        return list(map(self._series, self._chosen(choice, {choice.name}).values()))
+
+    def choose(self, patterns: Sequence[str]) -> "Chosen":
+        """All that match any pattern, in which `*` stands for anything. With none, all."""
+        chosen = {} if patterns else dict(self._runs)
+        for choice in map(self._parsed, patterns):
+            glob = re.sub(r"[\[?]", r"[\g<0>]", choice.name)
+            chosen |= self._chosen(choice, {n for n in self.names if fnmatchcase(n, glob)})
+        in_order = sorted(chosen, key=lambda key: (_naturally(key[0]), key))
+        return Chosen(len(chosen), (self._series(chosen[key]) for key in in_order))
+
+    def _parsed(self, typed: str) -> _Choice:
+        """Suffixes are taken off only until a name is left, so a name may end as they do."""
+        choice = _Choice(typed)
+        if typed not in self.names and (found := re.fullmatch(r"(.+)~([0-9]{0,9})", typed)):
+            choice = _Choice(found[1], back=int(found[2] or 1))
+        while choice.name not in self.names:
+            name, _, word = choice.name.rpartition("@")
+            if name and re.fullmatch(r"\d{4}-\d\d-\d\d", word):
+                choice = replace(choice, name=name, until=_checked_date(word))
+            elif name and word in self._words:
+                choice = replace(choice, name=name, words=choice.words | {word})
+            else:
+                return replace(choice, name=self._stored_name(choice.name))
+        return choice
+
+    def _chosen(self, choice: _Choice, names: set[str]) -> dict[_Key, list[str]]:
+        named = sorted(key for key in self._runs if key[0] in names)
+        if not named:
+            close = get_close_matches(choice.name, self.names, n=3, cutoff=0.3)
+            advice = f"Did you mean {' or '.join(close)}?" if close else "See `mcpprobe matrix`."
+            raise UsageError(f"No run has a target named {choice.name!r}. {advice}")
+        keys = [key for key in named if choice.words <= set(key[1:])]
+        if not keys:
+            wanted = "".join(f"@{word}" for word in sorted(choice.words))
+            raise UsageError(f"There is no run of {choice.name}{wanted}. {_among(named)}")
+        if not (choice.until or choice.back):
+            return {key: self._runs[key] for key in keys}
+        kept = {}
+        for key in keys:
+            runs = self._series(self._runs[key]).runs
+            runs = [rows for rows in runs if _began(rows)[:10] <= (choice.until or "9999")]
+            if len(runs) > choice.back:
+                kept[key] = [rows[0].run for rows in runs[: len(runs) - choice.back]]
+        if not kept:
+            which = f"{choice.back} before its latest" if choice.back else ""
+            when = f"on or before {choice.until}" if choice.until else ""
+            apart = f" Each of these is counted apart. {_among(keys)}" if len(keys) > 1 else ""
+            raise UsageError(
+                f"{choice.name} has no run {' '.join(filter(None, (which, when)))}. "
+                f"`mcpprobe history` shows its runs.{apart if choice.back else ''}"
+            )
+        return kept
+
+    def _series(self, run_ids: list[str]) -> Series:
+        return Series(self.archive, sorted(map(self.archive.rows_of, run_ids), key=_began))
+
+
+@dataclass(frozen=True)
+class Chosen:
+    """Series that are read one at a time, since there may be thousands."""
+
+    count: int
+    series: Iterator[Series]
+
+
+def selector(target: TargetInfo) -> str:
+    """What to type for this target alone."""
+    return "@".join(_key(target))
+
+
+def _key(target: TargetInfo) -> _Key:
+    return target.name, target.transport.value, target.auth
+
+
+def _among(keys: list[_Key]) -> str:
+    return f"There are runs of {', '.join('@'.join(key) for key in keys[:8])}."
+
+
+def _began(rows: list[Row]) -> str:
+    return min(row.observed_at for row in rows)
+
+
+def _checked_date(text: str) -> str:
+    try:
+        return date.fromisoformat(text).isoformat()
+    except ValueError:
+        raise UsageError(f"{text} is not a date. Write one as 2026-12-25.") from None
+
+
+def _naturally(name: str) -> str:
+    """So that server-2 comes before server-10."""
+    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(12), name.casefold())

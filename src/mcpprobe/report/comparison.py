@@ -1,0 +1,183 @@
+"""What `diff` found, as text and as JSON."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+from mcpprobe.evidence.comparison import Comparison, Difference
+from mcpprobe.evidence.models import FORMAT, Record
+from mcpprobe.evidence.series import Cell, Standing
+from mcpprobe.evidence.tools import Edit, ToolChanges
+from mcpprobe.report.history import PROBE_CHANGED
+from mcpprobe.report.stored import server_title, target_title, time_span, verdict
+from mcpprobe.report.text import Line, count, field, styled, wrapped
+from mcpprobe.spec.terms import Scope
+
+_MOST_EDITS = 8
+_LONGEST_VALUE = 60
+_SHOWN = {"id", "status", "violation", "observed", "reason", "observed_at", "probe_version"}
+
+_Pair = tuple[Record, Record]
+
+
+def difference_report(difference: Difference) -> Iterator[Line]:
+    for number, comparison in enumerate(difference.comparisons):
+        yield from ["", ""] * bool(number)
+        yield from _side("A", comparison.a)
+        yield from _side("B", comparison.b)
+        for scope in Scope:
+            yield from _changes(scope, comparison)
+        yield from _tools(comparison.tools)
+        yield ""
+        yield from _summary(comparison)
+    for label, targets in (("A", difference.unpaired_a), ("B", difference.unpaired_b)):
+        for target in targets:
+            yield ""
+            yield from wrapped(f"Not compared, since only {label} has it: {target_title(target)}")
+
+
+def _side(label: str, side: Standing) -> Iterator[Line]:
+    yield from (styled(line, "bold") for line in wrapped(target_title(side.target), f"{label}  "))
+    runs = f"run {side.runs[0].header.run}" if len(side.runs) == 1 else count(len(side.runs), "run")
+    details = (server_title(side.server), time_span(side.times), runs)
+    yield from wrapped(" · ".join(filter(None, details)), "   ")
+
+
+def _changes(scope: Scope, comparison: Comparison) -> Iterator[Line]:
+    alike: dict[tuple[str, ...], list[_Pair]] = {}
+    unspoken: Counter[tuple[str, str]] = Counter()
+    for a, b in (pair for pair in comparison.changes if pair[0].scope is scope):
+        label = _without_the_revision(comparison, a, b)
+        if label and not (a.violation or b.violation):
+            unspoken[label, a.revision] += 1
+        else:
+            alike.setdefault((a.probe, verdict(a), verdict(b)), []).append((a, b))
+    for group in alike.values():
+        a, b = group[-1]
+        title = f"{a.probe} · {', '.join(record.revision for record, _ in group)}"
+        title += "" if scope is Scope.CORE else f" · {scope}"
+        yield ""
+        yield from (styled(line, "bold") for line in wrapped(title, "", "    "))
+        for label, record in (("A", a), ("B", b)):
+            said = record.reason or record.observed
+            yield from wrapped(verdict(record) + (f": {said}" if said else ""), f"  {label}  ")
+            yield styled(f"     {record.id}", "dim")
+        if a.probe_version != b.probe_version:
+            yield f"  Between them, {PROBE_CHANGED}."
+    yield from [""] * bool(unspoken)
+    for (label, revision), number in sorted(unspoken.items()):
+        results = count(number, f"more {scope} result")
+        yield from wrapped(f"{revision}: {results}, since {label} was not seen to speak it")
+
+
+def _without_the_revision(comparison: Comparison, a: Record, b: Record) -> str | None:
+    """The side that has no verdict here only because it did not speak the revision."""
+    cell = Cell(a.probe, a.revision)
+    for label, side, record in (("A", comparison.a, a), ("B", comparison.b, b)):
+        opening = side.results.get(cell.opening) if cell != cell.opening else None
+        if opening and not opening.record.status.present and not record.status.is_verdict:
+            return label
+    return None
+
+
+def _tools(tools: dict[str, ToolChanges | str]) -> Iterator[Line]:
+    alike: dict[str, list[str]] = {}
+    for revision, found in tools.items():
+        alike.setdefault(repr(found), []).append(revision)
+    for revisions in alike.values():
+        found = tools[revisions[0]]
+        yield ""
+        yield styled(f"tools · {', '.join(revisions)}", "bold")
+        if isinstance(found, str):
+            yield from wrapped(f"not compared: {found}", "  ")
+            continue
+        yield from field("added", ", ".join(found.added))
+        yield from field("removed", ", ".join(found.removed))
+        for name, edits in found.changed.items():
+            yield from field("changed", name or '""')
+            for edit in edits[:_MOST_EDITS]:
+                yield from wrapped(_edit(edit), " " * 14, " " * 16)
+            if len(edits) > _MOST_EDITS:
+                yield f"{'':14}and {len(edits) - _MOST_EDITS:,} more (--format json has them)"
+        if not (found.added or found.removed or found.changed):
+            yield "  the same"
+
+
+def _edit(edit: Edit) -> str:
+    path = ".".join(edit.path)
+    if edit.change != "changed":
+        return f"{path} {edit.change}"
+    a, b = (json.dumps(value, ensure_ascii=False) for value in (edit.a, edit.b))
+    # Long texts are shown from just before the place where they part.
+    common = next((i for i, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), 0)
+    start = max(0, common - _LONGEST_VALUE // 3) if max(len(a), len(b)) > _LONGEST_VALUE else 0
+    end = start + _LONGEST_VALUE
+    a, b = ("…" * bool(start) + text[start:end] + "…" * (len(text) > end) for text in (a, b))
+    return f"{path}: {a} → {b}"
+
+
+def _summary(comparison: Comparison) -> Iterator[Line]:
+    tallies = {
+        "different": Counter(a.scope for a, _ in comparison.changes),
+        "the same": comparison.same,
+        "only in A": Counter(record.scope for record in comparison.only_a),
+        "only in B": Counter(record.scope for record in comparison.only_b),
+    }
+    for scope in Scope:
+        if parts := [
+            f"{tally[scope]:,} {words}" for words, tally in tallies.items() if tally[scope]
+        ]:
+            yield f"{scope}: {', '.join(parts)}"
+    if not comparison.changes:
+        yield "No status differs." if comparison.same else "The two have no result in common."
+
+
+def difference_json(difference: Difference) -> dict[str, Any]:
+    return {
+        "format": FORMAT,
+        "comparisons": list(map(_comparison_json, difference.comparisons)),
+        "unpaired_a": [target.model_dump() for target in difference.unpaired_a],
+        "unpaired_b": [target.model_dump() for target in difference.unpaired_b],
+    }
+
+
+def _comparison_json(comparison: Comparison) -> dict[str, Any]:
+    def cell(record: Record) -> dict[str, Any]:
+        return record.model_dump(include={"probe", "revision", "scope"})
+
+    return {
+        "a": _side_json(comparison.a),
+        "b": _side_json(comparison.b),
+        "same": {scope: comparison.same[scope] for scope in Scope},
+        "changes": [
+            {**cell(a), "a": a.model_dump(include=_SHOWN), "b": b.model_dump(include=_SHOWN)}
+            for a, b in comparison.changes
+        ],
+        "only_a": [{**cell(r), "id": r.id, "status": r.status} for r in comparison.only_a],
+        "only_b": [{**cell(r), "id": r.id, "status": r.status} for r in comparison.only_b],
+        "tools": [_tools_json(*entry) for entry in comparison.tools.items()],
+    }
+
+
+def _side_json(side: Standing) -> dict[str, Any]:
+    return {
+        "target": side.target.model_dump(),
+        "server": side.server and side.server.model_dump(),
+        "runs": [run.header.run for run in side.runs],
+    }
+
+
+def _tools_json(revision: str, found: ToolChanges | str) -> dict[str, Any]:
+    changes = ToolChanges([], [], {}) if isinstance(found, str) else found
+    return {
+        "revision": revision,
+        "not_compared": found if isinstance(found, str) else None,
+        "added": changes.added,
+        "removed": changes.removed,
+        "changed": [
+            {"name": name, "edits": list(map(asdict, edits))}
+            for name, edits in changes.changed.items()
+        ],
+    }
