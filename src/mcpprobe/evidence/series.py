@@ -1,6 +1,6 @@
 """One target's results over time: what stands now, and what it was before."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -94,10 +94,14 @@ class Series:
                     earlier.append(Period(status, [row]))
         return periods
 
-    def standing(self) -> Standing:
+    def standing(self, revisions: Collection[str] = ()) -> Standing:
         """Each cell's newest record. Raises DamagedEvidence for a run that does not verify."""
         order = {rows[0].run: number for number, rows in enumerate(self.runs)}
-        newest = {cell: periods[-1].rows[-1].run for cell, periods in self.periods.items()}
+        newest = {
+            cell: periods[-1].rows[-1].run
+            for cell, periods in self.periods.items()
+            if not revisions or cell.revision in revisions
+        }
         runs = {id_: Standing.of_run(self.archive.read(id_)) for id_ in set(newest.values())}
 
         def is_void(cell: Cell) -> bool:

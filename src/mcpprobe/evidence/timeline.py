@@ -24,6 +24,10 @@ class _Choice:
     until: str | None = None
     back: int = 0
 
+    def __str__(self) -> str:
+        parts = filter(None, (self.name, *sorted(self.words), self.until))
+        return "@".join(parts) + (f"~{self.back}" if self.back else "")
+
 
 class Timeline:
     """`stored_name` gives the name under which `run` records an address."""
@@ -44,11 +48,14 @@ class Timeline:
     def choose(self, patterns: Sequence[str]) -> "Chosen":
         """All that match any pattern, in which `*` stands for anything. With none, all."""
         chosen = {} if patterns else dict(self._runs)
-        for choice in map(self._parsed, patterns):
+        choices = list(map(self._parsed, patterns))
+        for choice in choices:
             glob = re.sub(r"[\[?]", r"[\g<0>]", choice.name)
             chosen |= self._chosen(choice, {n for n in self.names if fnmatchcase(n, glob)})
         in_order = sorted(chosen, key=lambda key: (_naturally(key[0]), key))
-        return Chosen(len(chosen), (self._series(chosen[key]) for key in in_order))
+        return Chosen(
+            list(map(str, choices)), len(chosen), (self._series(chosen[key]) for key in in_order)
+        )
 
     def _parsed(self, typed: str) -> _Choice:
         """Suffixes are taken off only until a name is left, so a name may end as they do."""
@@ -73,8 +80,7 @@ class Timeline:
             raise UsageError(f"No run has a target named {choice.name!r}. {advice}")
         keys = [key for key in named if choice.words <= set(key[1:])]
         if not keys:
-            wanted = "".join(f"@{word}" for word in sorted(choice.words))
-            raise UsageError(f"There is no run of {choice.name}{wanted}. {_among(named)}")
+            raise UsageError(f"There is no run of {choice}. {_among(named)}")
         if not (choice.until or choice.back):
             return {key: self._runs[key] for key in keys}
         kept = {}
@@ -101,6 +107,7 @@ class Timeline:
 class Chosen:
     """Series that are read one at a time, since there may be thousands."""
 
+    labels: list[str]  # what was asked for, without the credentials that a URL may have had
     count: int
     series: Iterator[Series]
 

@@ -1,0 +1,88 @@
+"""`mcpprobe report`."""
+
+from collections.abc import Callable, Iterator
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from mcpprobe.cli.common import DebugOption, OutputOption, RootOption
+from mcpprobe.cli.stored import RevisionsOption, checked_revisions, timeline_of
+from mcpprobe.errors import UsageError
+
+if TYPE_CHECKING:
+    from mcpprobe.evidence.root import Root
+    from mcpprobe.report.overview.source import Source
+
+
+class ReportFormat(StrEnum):
+    HTML = "html"
+    MARKDOWN = "markdown"
+    CSV = "csv"
+    JSON = "json"
+
+
+_BY_SUFFIX = {".htm": ReportFormat.HTML, **{f".{format}": format for format in ReportFormat}}
+
+
+def report(
+    targets: Annotated[list[str] | None, typer.Argument(metavar="[TARGET]...")] = None,
+    revision: RevisionsOption = None,
+    format: Annotated[
+        ReportFormat | None,
+        typer.Option("--format", help="By default what --output's suffix says, else markdown."),
+    ] = None,
+    output: OutputOption = None,
+    root: RootOption = None,
+    debug: DebugOption = False,
+) -> None:
+    """Publish the latest results as HTML, Markdown, CSV or JSON.
+
+    By default it covers every target. In a TARGET, * stands for anything.
+    """
+    import shutil
+    import sys
+    import tempfile
+
+    from mcpprobe.evidence.root import Root
+    from mcpprobe.report.overview.source import Source
+
+    revisions = checked_revisions(revision)
+    evidence = Root.find(root).require_evidence()
+    if output is not None:
+        _check_place(output, evidence)
+        format = format or _BY_SUFFIX.get(output.suffix.lower())
+    source = Source(timeline_of(evidence), targets or [], revisions)
+    # A damaged run may come to light at the very end, and must not leave half a report.
+    with tempfile.SpooledTemporaryFile(2**22) as whole:
+        for text in _writer(format or ReportFormat.MARKDOWN)(source):
+            whole.write(text.encode())
+        whole.seek(0)
+        if output is None:
+            shutil.copyfileobj(whole, sys.stdout.buffer)
+            sys.stdout.flush()
+            return
+        with output.open("wb") as file:
+            shutil.copyfileobj(whole, file)
+
+
+def _check_place(output: Path, root: "Root") -> None:
+    from mcpprobe.cli.results import check_output
+
+    check_output(output)
+    place = output.resolve()
+    if place == root.matrix.resolve() or place.is_relative_to(root.runs.resolve()):
+        raise UsageError(f"--output: {output} is part of the evidence. Choose another place.")
+
+
+def _writer(format: ReportFormat) -> "Callable[[Source], Iterator[str]]":
+    from mcpprobe.report.overview import cells, markdown
+
+    if format is ReportFormat.HTML:
+        from mcpprobe.report.overview.page import html
+
+        return html
+    if format is ReportFormat.MARKDOWN:
+        return markdown.markdown
+    return cells.as_csv if format is ReportFormat.CSV else cells.as_json

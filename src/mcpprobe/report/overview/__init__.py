@@ -1,0 +1,1 @@
+"""`mcpprobe report`: the latest results of many targets, as HTML, Markdown, CSV or JSON."""

@@ -1,0 +1,74 @@
+"""Every cell of the report, as CSV or JSON."""
+
+import csv
+import io
+import json
+import unicodedata
+from collections.abc import Iterable, Iterator
+
+from mcpprobe.evidence.models import FORMAT, Record
+from mcpprobe.evidence.series import Standing
+from mcpprobe.report.overview.source import Source
+from mcpprobe.report.text import harmless
+
+_OF_TARGET = ("target", "kind", "transport", "auth", "server", "server_version")
+_OF_RECORD = (
+    "revision",
+    "scope",
+    "probe",
+    "probe_version",
+    "level",
+    "status",
+    "violation",
+    "observed_at",
+    "expected",
+    "observed",
+    "reason",
+    "spec_url",
+)
+
+
+def as_csv(source: Source) -> Iterator[str]:
+    yield _lines([(*_OF_TARGET, *_OF_RECORD, "record")])
+    for _, standing in source:
+        target, server = standing.target, standing.server
+        start = (target.name, target.kind, target.transport, target.auth)
+        named = (server.name, server.version) if server else (None, None)
+        yield _lines(
+            (*start, *named, *(getattr(record, name) for name in _OF_RECORD), record.id)
+            for record in _in_order(standing)
+        )
+
+
+def as_json(source: Source) -> Iterator[str]:
+    """One document, with a line for each target. The heading needs them all, and so comes last."""
+    yield f'{{"format": {FORMAT}, "targets": ['
+    for number, (_, standing) in enumerate(source):
+        entry = {
+            "target": standing.target.model_dump(),
+            "server": standing.server and standing.server.model_dump(),
+            "runs": [{"run": run.header.run, "seal": run.seal_hash} for run in standing.runs],
+            "records": [record.model_dump() for record in _in_order(standing)],
+        }
+        yield f"{',' * bool(number)}\n{json.dumps(entry)}"
+    yield f"\n], {json.dumps(source.survey.as_json())[1:]}\n"
+
+
+def _in_order(standing: Standing) -> list[Record]:
+    return sorted(
+        standing.records, key=lambda record: (record.revision, record.scope, record.probe)
+    )
+
+
+def _lines(rows: Iterable[Iterable[object]]) -> str:
+    """Every field is quoted, so that a spreadsheet which splits at semicolons splits none."""
+    text = io.StringIO()
+    csv.writer(text, quoting=csv.QUOTE_ALL).writerows(map(_inert, row) for row in rows)
+    return text.getvalue()
+
+
+def _inert(value: object) -> str:
+    """With an apostrophe before what a spreadsheet would take for a formula."""
+    text = "" if value is None else harmless(str(value))
+    first = unicodedata.normalize("NFKC", text.lstrip(' "')[:1])
+    return f"'{text}" if first.startswith(("=", "+", "-", "@")) else text

@@ -1,0 +1,30 @@
+"""The results that go into a report."""
+
+from collections.abc import Collection, Iterator, Sequence
+
+from mcpprobe.errors import UsageError
+from mcpprobe.evidence.series import Series, Standing
+from mcpprobe.evidence.timeline import Timeline
+from mcpprobe.report.overview.survey import Survey
+
+
+class Source:
+    """Go through it once: it holds one target at a time. After that `survey` is complete."""
+
+    def __init__(
+        self, timeline: Timeline, patterns: Sequence[str], revisions: Collection[str]
+    ) -> None:
+        self._chosen, self._revisions = timeline.choose(patterns), revisions
+        self.survey = Survey(self._chosen.count, [*self._chosen.labels, *sorted(revisions)])
+
+    def __iter__(self) -> Iterator[tuple[Series, Standing]]:
+        found = False
+        for series in self._chosen.series:
+            standing = series.standing(self._revisions)
+            if standing.results:
+                found = True
+                self.survey.add(standing)
+                yield series, standing
+        if not found:
+            at = f" at {' or '.join(sorted(self._revisions))}" if self._revisions else ""
+            raise UsageError(f"There are no results{at} to report. See `mcpprobe matrix`.")

@@ -1,0 +1,253 @@
+"""What a report says of its results as a whole. It takes them in one target at a time."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from mcpprobe.evidence.models import Record
+from mcpprobe.evidence.runs import Run
+from mcpprobe.evidence.series import SERVER_OPENING, Cell, Standing
+from mcpprobe.report.stored import server_title, target_title, time_span
+from mcpprobe.report.text import count
+from mcpprobe.spec.revisions import REVISIONS
+from mcpprobe.spec.terms import Scope, Status
+
+MOST_TARGETS = 200  # beyond this, a report counts targets and no longer describes each
+
+TITLE = "MCP conformance matrix"
+METHOD = (
+    "mcpprobe sent each server real JSON-RPC requests, one revision at a time, and judged the "
+    "replies against that revision of the specification. Client and host results come from traffic "
+    "that it watched.",
+    "A cell is the newest record of one probe for one target, transport, authentication and "
+    "revision. Its run passed the check of its hash chain as this report was made.",
+)
+LIMITATIONS = (
+    "A record says that one check, by one method, had one result at one time. Nothing here rates "
+    "or ranks a server.",
+    "No result carries over to another revision, transport, client or host, or from the core to "
+    "an extension.",
+    "NOT_TESTED, UNKNOWN and AUTH_REQUIRED are neither passes nor failures. An absent optional "
+    "feature is NOT_SUPPORTED without being a violation.",
+    "Servers name themselves, a host's name is its user's claim, and a hash chain does not show "
+    "who recorded a run.",
+)
+
+
+class Group(StrEnum):
+    """Results that are never added together."""
+
+    CORE = "core"
+    EXTENSION = "extension"
+    HOST = "host"
+    CLIENT = "client"
+
+    @classmethod
+    def of(cls, record: Record) -> "Group":
+        of_client = record.scope is not Scope.HOST and record.probe.startswith("client.")
+        return cls.CLIENT if of_client else cls(record.scope)
+
+    @property
+    def heading(self) -> str:
+        return "Core" if self is Group.CORE else f"{self.capitalize()}s"
+
+
+@dataclass(frozen=True)
+class Table:
+    """All of it is plain text."""
+
+    title: str
+    note: str
+    header: Sequence[str]
+    rows: list[list[str]]
+
+
+_COUNTED = ("supported", "partly", "not", "no verdict", "MUST violations", "SHOULD violations")
+_KINDS = {"remote": "remote", "local": "local", "reference": "mcpprobe's own fixture"}
+
+
+class Survey:
+    def __init__(self, targets: int, narrowed_to: Sequence[str] = ()) -> None:
+        self.is_summary = targets > MOST_TARGETS
+        self._narrowed_to = narrowed_to
+        self._times: list[str] = []
+        self._kinds: Counter[str] = Counter()
+        self._runs: Counter[str] = Counter()
+        self._versions: set[str] = set()
+        self._records: Counter[Group] = Counter()
+        self._openings: defaultdict[str, Counter[tuple[str, Status]]] = defaultdict(Counter)
+        self._counts: defaultdict[tuple[Group, str, str], Counter[str]] = defaultdict(Counter)
+        self._violators: Counter[tuple[Group, str, str]] = Counter()
+        self._violated_at: defaultdict[tuple[Group, str, str], set[str]] = defaultdict(set)
+        self._targets: list[list[str]] = []
+        self._receipts: list[list[str]] = []
+
+    def add(self, standing: Standing) -> None:
+        title = target_title(standing.target)
+        self._kinds[standing.target.kind] += 1
+        self._times = [min(times := self._times + standing.times), max(times)]
+        for run in standing.runs:
+            self._runs.update(_traits(run))
+            self._versions.add(run.header.mcpprobe)
+        violations, spoken = set(), set()
+        for cell, (_, record) in sorted(
+            standing.results.items(), key=lambda item: item[0].revision
+        ):
+            group = Group.of(record)
+            self._records[group] += 1
+            if cell.probe == SERVER_OPENING:
+                self._openings[cell.revision][standing.target.kind, record.status] += 1
+            if cell == cell.opening and record.status.present:
+                spoken.add(cell.revision)
+            if record.violation:
+                violations.add(key := (group, record.violation, record.probe))
+                self._violated_at[key].add(cell.revision)
+            if record.violation or not _is_unspoken(standing, cell):
+                whose = "" if self.is_summary else title
+                self._counts[group, whose, cell.revision].update(_counted_as(record))
+        self._violators.update(violations)
+        if not self.is_summary:
+            seen = [title, server_title(standing.server), time_span(standing.times)]
+            self._targets.append([*seen, ", ".join(sorted(spoken)) or "none"])
+            self._receipts += [[r.header.run, title, r.seal_hash] for r in standing.runs]
+
+    @property
+    def observed(self) -> str:
+        return time_span(self._times)
+
+    @property
+    def scope(self) -> list[str]:
+        """What was probed, and how fully."""
+        kinds = ", ".join(
+            f"{self._kinds[k]:,} {word}" for k, word in _KINDS.items() if self._kinds[k]
+        )
+        records = ", ".join(f"{self._records[g]:,} {g}" for g in Group if self._records[g])
+        runs, total = self._runs, self._runs["runs"]
+        lines = [
+            f"{count(self._kinds.total(), 'target')}: {kinds}. A server counts once for each "
+            "transport and authentication. They are whichever were probed, not a sample of all.",
+            f"Results: {records}. They come from {count(total, 'run')} by mcpprobe "
+            f"{', '.join(sorted(self._versions))}.",
+        ]
+        traits = {
+            "authenticated": "had credentials",
+            "called_tools": "had tools named for calling",
+            "partial": "left probes out, as --quick does",
+            "interrupted": "ended early",
+        }
+        if parts := [f"{runs[key]:,} {words}" for key, words in traits.items() if runs[key]]:
+            lines[-1] += f" Of those, {'; '.join(parts)}."
+        if self._narrowed_to:
+            lines.append(f"Narrowed to {', '.join(self._narrowed_to)}.")
+        if self.is_summary:
+            lines.append(
+                f"With more than {MOST_TARGETS} targets this is a summary. For the detail, name "
+                "fewer targets to the report command, or take the cells as CSV or JSON."
+            )
+        return lines
+
+    def revisions(self) -> Iterator[dict[str, Any]]:
+        for revision in sorted({*REVISIONS, *self._openings}):
+            seen = self._openings[revision]
+            spoken = {
+                k: sum(seen[k, status] for status in Status if status.present) for k in _KINDS
+            }
+            verified = "live" if spoken["remote"] else "locally" if any(spoken.values()) else None
+            yield {
+                "revision": revision,
+                "verified": verified,
+                "probed": seen.total(),
+                "spoken": spoken,
+                "not_spoken": sum(seen[kind, Status.NOT_SUPPORTED] for kind in _KINDS),
+                "note": REVISIONS[revision].note if revision in REVISIONS else None,
+            }
+
+    @property
+    def revision_table(self) -> Table:
+        rows, notes = [], ["Live means that a remote server spoke it."]
+        for entry in self.revisions():
+            unverified = "no, none spoke it" if entry["probed"] else "no, not probed"
+            word = {"live": "live", "locally": "only locally"}.get(entry["verified"], unverified)
+            numbers = [*entry["spoken"].values(), entry["not_spoken"]]
+            numbers.append(entry["probed"] - sum(numbers))
+            rows.append([entry["revision"], word, *(f"{number:,}" for number in numbers)])
+            notes += [f"{entry['note']}."] * bool(entry["note"])
+        header = ["revision", "verified", "remote", "local", "fixture", "not spoken", "no verdict"]
+        return Table("Tracked revisions", " ".join(notes), header, rows)
+
+    def tables(self) -> Iterator[Table]:
+        if self._targets:
+            header = ["target", "calls itself", "observed", "seen to speak"]
+            yield Table("Targets", "", header, self._targets)
+        for group in Group:
+            if self._records[group]:
+                yield self._count_table(group)
+                yield from self._violation_table(group)
+        if self._receipts:
+            note = "A seal is the hash of a run's last line, and vouches for all the lines above."
+            yield Table("Runs", note, ["run", "target", "seal"], self._receipts)
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "observed": {"first": self._times[0], "last": self._times[-1]},
+            "dataset": {
+                "targets": {kind: self._kinds[kind] for kind in _KINDS},
+                "runs": self._runs["runs"],
+                "results": {group: self._records[group] for group in Group},
+                "mcpprobe": sorted(self._versions),
+                "narrowed_to": list(self._narrowed_to),
+            },
+            "method": METHOD,
+            "limitations": LIMITATIONS,
+            "revisions": list(self.revisions()),
+        }
+
+    def _count_table(self, group: Group) -> Table:
+        rows = [
+            [whose, revision, *(f"{counts[column]:,}" for column in _COUNTED)]
+            for (of, whose, revision), counts in self._counts.items()
+            if of is group and counts.total() > counts["no verdict"]
+        ]
+        note = "Numbers of results, at the revisions that a target did not turn down."
+        note = note if rows else "No result has a verdict."
+        if self.is_summary:
+            by_revision = sorted(row[1:] for row in rows)
+            return Table(f"{group.heading}: results", note, ["revision", *_COUNTED], by_revision)
+        return Table(f"{group.heading}: results", note, ["target", "revision", *_COUNTED], rows)
+
+    def _violation_table(self, group: Group) -> Iterator[Table]:
+        rows = [
+            [key[1], key[2], ", ".join(sorted(self._violated_at[key])), f"{targets:,}"]
+            for key, targets in sorted(self._violators.items())
+            if key[0] is group
+        ]
+        if rows:
+            yield Table(
+                f"{group.heading}: violations", "", ["level", "probe", "at", "targets"], rows
+            )
+
+
+def _is_unspoken(standing: Standing, cell: Cell) -> bool:
+    opening = standing.results.get(cell.opening)
+    return opening is not None and opening.record.status is Status.NOT_SUPPORTED
+
+
+def _counted_as(record: Record) -> Iterator[str]:
+    words = {Status.PARTIALLY_SUPPORTED: "partly", Status.NOT_SUPPORTED: "not"}
+    yield "supported" if record.status.passed else words.get(record.status, "no verdict")
+    if record.violation:
+        yield f"{record.violation} violations"
+
+
+def _traits(run: Run) -> list[str]:
+    options = run.header.options
+    holds = {
+        "runs": True,
+        "authenticated": run.header.target.auth != "none",
+        "called_tools": options.get("calls"),
+        "partial": any(map(options.get, ("quick", "only", "skip"))),
+        "interrupted": run.seal.state == "interrupted",
+    }
+    return [trait for trait, value in holds.items() if value]
