@@ -1,0 +1,267 @@
+"""`mcpprobe.toml`: named targets and their options."""
+
+import json
+import re
+import shlex
+import tomllib
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from datetime import date, time
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from mcpprobe.errors import UsageError
+from mcpprobe.spec.revisions import TRACKED
+from mcpprobe.spec.terms import Transport
+from mcpprobe.targets.entries import Command, Entry, applicable, merged, pairs_of, read_text
+from mcpprobe.targets.target import FIXTURE_PREFIX
+
+CONFIG_NAME = "mcpprobe.toml"
+PORT = "{port}"
+
+_KINDS = ("url", "command", "fixture", "client")
+_EXAMPLE = '[targets.notes] with url = "http://localhost:8000/mcp" below it'
+# What people write instead, where no close spelling would lead to the key.
+_MEANT = {
+    "args": "command",
+    "cmd": "command",
+    "stdio": "command",
+    "token": "bearer_env",
+    "token_env": "bearer_env",
+    "client_secret": "client_secret_env",
+    "wait": "url",
+    "wait_for": "url",
+    "servers": "targets",
+    "type": "transport",
+}
+
+
+@dataclass(frozen=True)
+class Config:
+    path: Path
+    entries: dict[str, Entry]
+    baselines: Path  # the folder
+
+    def entry(self, name: str) -> Entry:
+        if name not in self.entries:
+            close = get_close_matches(name, self.entries, n=1)
+            advice = f"Did you mean {close[0]!r}?" if close else f"It has {_listed(self.entries)}."
+            raise UsageError(f"{self.path} has no target of that name. {advice}")
+        return self.entries[name]
+
+
+def is_name(text: str) -> bool:
+    return re.fullmatch(r"\w[\w.+@-]{0,99}", text) is not None
+
+
+def find_config(*starts: Path) -> Path | None:
+    """The nearest one upward from the first folder that has any."""
+    paths = (folder / CONFIG_NAME for start in starts for folder in (start, *start.parents))
+    return next(filter(Path.is_file, paths), None)
+
+
+def read_config(path: Path) -> Config:
+    try:
+        document = tomllib.loads(read_text(path))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise UsageError(f"{path} is not valid TOML: {error}.") from None
+    try:
+        return _config(path, document)
+    except UsageError as error:
+        raise UsageError(f"{path}: {error}") from None
+
+
+def settings_of(options: dict[str, Any], where: str, folder: Path) -> dict[str, Any]:
+    """Options that are spelled as in the file, as fields of `Options`. None is left out."""
+    for key in options:
+        _known(key, [key for key in _READERS if key not in (*_KINDS, "start")], f"in {where}")
+    return _as_fields(_table({k: v for k, v in options.items() if v is not None}, where, folder))
+
+
+def _as_fields(values: dict[str, Any]) -> dict[str, Any]:
+    return {"named_revisions" if key == "revisions" else key: v for key, v in values.items()}
+
+
+def _config(path: Path, document: dict[str, Any]) -> Config:
+    folder = path.absolute().parent
+    for key in document:
+        if key in _READERS:
+            raise UsageError(f"{key} belongs under [targets.NAME] or [defaults].")
+        _known(key, ("targets", "defaults", "baselines"), "at the top")
+    defaults = _table(document.get("defaults", {}), "[defaults]", folder)
+    if misplaced := [key for key in (*_KINDS, "start", "name") if key in defaults]:
+        raise UsageError(f"{misplaced[0]} belongs to one target, not in [defaults].")
+    targets = document.get("targets")
+    if not targets or not isinstance(targets, dict):
+        raise UsageError(f"give each target a table of its own, such as {_EXAMPLE}.")
+    entries: dict[str, Entry] = {}
+    for name, table in targets.items():
+        _check_name(name, table, entries)
+        entries[name] = _entry(name, _table(table, f"[targets.{name}]", folder), defaults, folder)
+    baselines = _read("baselines", _path, document.get("baselines", "baselines"), "at the top")
+    return Config(path, entries, folder / baselines)
+
+
+def _check_name(name: str, table: Any, earlier: Collection[str]) -> None:
+    """A name is also its baseline's file name, on any system."""
+    if not is_name(name):
+        raise UsageError(f"the name {name!r} may hold only letters, digits and . _ + @ -")
+    if twin := [other for other in earlier if other.casefold() == name.casefold()]:
+        raise UsageError(f"the names {twin[0]} and {name} differ only in case. Rename one.")
+    if isinstance(table, dict):
+        for key, inner in table.items():
+            if key not in _READERS and isinstance(inner, dict) and inner.keys() & set(_KINDS):
+                raise UsageError(f'quote a name that has a dot: [targets."{name}.{key}"].')
+
+
+def _table(table: Any, where: str, folder: Path) -> dict[str, Any]:
+    if not isinstance(table, dict):
+        raise UsageError(f"{where} must be a table, such as {_EXAMPLE}.")
+    values = {}
+    for key, given in table.items():
+        _known(key, _READERS, f"in {where}")
+        value = _read(key, _READERS[key], given, f"in {where}")
+        values[key] = folder / value if isinstance(value, Path) else value
+    return values
+
+
+def _known(key: str, keys: Collection[str], where: str) -> None:
+    if key not in keys:
+        meant = [_MEANT[key]] if _MEANT.get(key) in keys else []
+        close = meant or get_close_matches(key.lower(), keys, n=1)
+        advice = f"Did you mean {close[0]!r}?" if close else f"The keys are {_listed(keys)}."
+        raise UsageError(f"unknown key {key!r} {where}. {advice}")
+
+
+def _read(key: str, reader: Callable[[Any], Any], given: Any, where: str) -> Any:
+    try:
+        return reader(given)
+    except TypeError as error:
+        raise UsageError(f"{key} {where} takes {error}.") from None
+
+
+def _entry(name: str, own: dict[str, Any], defaults: dict[str, Any], folder: Path) -> Entry:
+    where, kinds = f"[targets.{name}]", [kind for kind in _KINDS if kind in own]
+    if kinds == ["url", "command"]:
+        raise UsageError(
+            f"{where} has both url and command. A command that serves the URL is called start."
+        )
+    if "start" in own and kinds != ["url"]:
+        raise UsageError(f"{where} has start, and so needs the url to wait for.")
+    if len(kinds) != 1:
+        raise UsageError(f"{where} needs exactly one of url, command, fixture and client.")
+    what, start = own.pop(kinds[0]), own.pop("start", ())
+    if kinds == ["url"] and PORT in what and not start:
+        raise UsageError(f"{where} has {PORT} in its url, but no start command to give it to.")
+    entry = Entry(what, own, where, name, start, is_client=kinds == ["client"])
+    settings = {"name": name, "cwd": folder, **merged(applicable(defaults, entry), own)}
+    return Entry(what, _as_fields(settings), where, name, start, entry.is_client)
+
+
+def _text(value: Any) -> str:
+    if not isinstance(value, str) or not value.strip():
+        raise TypeError("text in quotes")
+    return value
+
+
+def _texts(value: Any) -> tuple[str, ...]:
+    values = value if isinstance(value, list) else [value]
+    if not all(isinstance(item, str) for item in values):
+        raise TypeError("a list of texts in quotes")
+    return tuple(values)
+
+
+def _revisions(value: Any) -> tuple[str, ...]:
+    """Without its quotes, a revision is a TOML date."""
+    values = value if isinstance(value, list) else [value]
+    revisions = _texts([v.isoformat() if isinstance(v, date) else v for v in values])
+    if not revisions:
+        raise TypeError("at least one revision; leave it out for all")
+    if not set(revisions) <= set(TRACKED):
+        raise TypeError(f"only the tracked revisions, which are {_listed(TRACKED)}")
+    return revisions
+
+
+def _command(value: Any) -> Command:
+    try:
+        words = shlex.split(value) if isinstance(value, str) else value
+    except ValueError:
+        raise TypeError("a command whose quotes are closed") from None
+    if not words or not isinstance(words, list) or not all(type(w) in (str, int) for w in words):
+        raise TypeError('a command, such as ["node", "server.js"]')
+    return tuple(map(str, words))
+
+
+def _fixture(value: Any) -> str:
+    return FIXTURE_PREFIX + _text(value).removeprefix(FIXTURE_PREFIX)
+
+
+def _flag(value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise TypeError("true or false, without quotes")
+    return value
+
+
+def _seconds(value: Any) -> float:
+    if type(value) not in (int, float) or not 0 < value < 1e7:
+        raise TypeError("a number of seconds above 0, without quotes")
+    return float(value)
+
+
+def _path(value: Any) -> Path:
+    return Path(_text(value)).expanduser()
+
+
+def _transport(value: Any) -> Transport | None:
+    if value not in ("auto", *Transport):
+        raise TypeError('"auto", "http", "sse" or "stdio"')
+    return None if value == "auto" else Transport(value)
+
+
+def _json(value: Any) -> str:
+    if not isinstance(value, str | dict):
+        raise TypeError("a table, or a JSON object in quotes")
+    return value if isinstance(value, str) else json.dumps(value, default=_date)
+
+
+def _date(value: Any) -> str:
+    if not isinstance(value, date | time):
+        raise TypeError("only values that JSON has")
+    return value.isoformat()
+
+
+def _calls(value: Any) -> tuple[str, ...]:
+    if not isinstance(value, dict):
+        return _texts(value)
+    return tuple(f"{tool}={_json(arguments)}" for tool, arguments in value.items())
+
+
+def _pairs(separator: str) -> Callable[[Any], tuple[str, ...]]:
+    return lambda value: pairs_of(value, separator) if isinstance(value, dict) else _texts(value)
+
+
+def _listed(names: Collection[str]) -> str:
+    return ", ".join(names)
+
+
+_READERS: dict[str, Callable[[Any], Any]] = {
+    "url": _text,
+    "command": _command,
+    "fixture": _fixture,
+    "client": _command,
+    "start": _command,
+    "revisions": _revisions,
+    "transport": _transport,
+    "calls": _calls,
+    "answer": _json,
+    "headers": _pairs(": "),
+    "env": _pairs("="),
+    **dict.fromkeys(("only", "skip"), _texts),
+    **dict.fromkeys(("quick", "vary_arguments", "keep_content", "anonymous"), _flag),
+    **dict.fromkeys(("timeout", "deadline", "slow", "start_timeout"), _seconds),
+    **dict.fromkeys(("cwd", "client_cert", "client_key", "ca_cert"), _path),
+    **dict.fromkeys(("name", "client_id", "issuer", "scope"), _text),
+    **dict.fromkeys(("bearer_env", "client_secret_env"), _text),
+    **dict.fromkeys(("other_audience_env", "low_scope_env", "other_user_env"), _text),
+}

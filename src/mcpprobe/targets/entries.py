@@ -1,0 +1,104 @@
+"""Targets as a file or a user names them, before any is checked."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from mcpprobe.errors import UsageError
+
+Command = tuple[str, ...]
+
+CREDENTIALS = (
+    "headers",
+    "bearer_env",
+    "client_id",
+    "client_secret_env",
+    "issuer",
+    "scope",
+    "client_cert",
+    "client_key",
+    "other_audience_env",
+    "low_scope_env",
+    "other_user_env",
+)
+CONSENT = ("calls", "vary_arguments", "answer")
+
+_FILE_BYTES = 256 * 2**20
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    what: str | Command = field(repr=False)  # a URL, a fixture or a stdio server's command
+    settings: Mapping[str, Any] = field(default_factory=dict, repr=False)  # fields of `Options`
+    label: str = ""  # how a message points to it in its file
+    key: str | None = None  # its name in mcpprobe.toml
+    start: Command = field(default=(), repr=False)  # the command that serves the URL
+    is_client: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Skipped:
+    label: str
+    reason: str
+    faulty: bool = False  # it was meant to be probed, so the sweep has no full verdict
+
+
+@dataclass(frozen=True)
+class Listing:
+    items: list[Entry | Skipped]
+    strangers: bool = False  # the servers are not the user's own
+
+
+def applicable(shared: Mapping[str, Any], entry: Entry) -> dict[str, Any]:
+    """Of the settings that many targets share, those that this kind of target can take."""
+    unfit: set[str] = set()
+    if not isinstance(entry.what, str):
+        unfit = {*CREDENTIALS, "ca_cert", "anonymous", "transport"}
+    elif not entry.start:
+        unfit = {"env"}
+    if entry.is_client:
+        unfit |= {*CONSENT, "quick"}
+    return {key: value for key, value in shared.items() if key not in unfit}
+
+
+def merged(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+    """A setting replaces the one beneath it, except that headers and variables do so by name."""
+    settings = {**under, **over}
+    for key, fold in (("headers", str.lower), ("env", str)):
+        if key in under and key in over:
+            names = {fold(_name_of(pair)) for pair in over[key]}
+            kept = [pair for pair in under[key] if fold(_name_of(pair)) not in names]
+            settings[key] = (*kept, *over[key])
+    return settings
+
+
+def _name_of(pair: str) -> str:
+    return re.split("[:=]", pair)[0].strip()
+
+
+def pairs_of(table: Mapping[str, Any], separator: str) -> tuple[str, ...]:
+    """Headers or variables as the command line spells them."""
+    if not all(isinstance(value, str | int | float) for value in table.values()):
+        raise TypeError("a table of names and texts")
+    return tuple(
+        name + separator + (value if isinstance(value, str) else json.dumps(value))
+        for name, value in table.items()
+    )
+
+
+def read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(_FILE_BYTES + 1)
+        if len(data) > _FILE_BYTES:
+            raise UsageError(f"{path} is over the limit of 256 MiB. Split it into several files.")
+        text = data.decode(json.detect_encoding(data))
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise UsageError(f"{path}, line {line}: that is not UTF-8. Save it as UTF-8.") from None
+    return text.replace("\r\n", "\n").replace("\r", "\n")

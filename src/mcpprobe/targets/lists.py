@@ -1,0 +1,80 @@
+"""The file given to `run --targets`, whose kind is told from its content."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from mcpprobe.errors import UsageError
+from mcpprobe.targets import desktop, registry
+from mcpprobe.targets.config import read_config
+from mcpprobe.targets.entries import Entry, Listing, Skipped, read_text
+
+_LENIENT_CHARACTERS = 2 * 2**20  # the reader that allows comments is slow
+_KINDS = "a list of URLs, mcpprobe.toml, a client's mcpServers or servers, or a registry listing"
+_TOML_TABLE = re.compile(r"^\s*\[+\s*(targets|defaults)\b", re.MULTILINE)
+_SPACE = re.compile(r"\s*")
+
+
+def read_listing(path: Path) -> Listing:
+    text = read_text(path)
+    if path.suffix.lower() == ".toml" or _TOML_TABLE.search(text):
+        return Listing(list(read_config(path).entries.values()))
+    if not re.match(r"\s*([\[{]|/[/*])", text):
+        return Listing(_urls(text.split("\n"), "line"))
+    documents = _documents(text, path)
+    if len(documents) == 1 and isinstance(documents[0], list):
+        documents = documents[0]
+    if all(isinstance(document, str) for document in documents):
+        return Listing(_urls(documents, "item"))
+    if len(documents) == 1 and (servers := desktop.entries(documents[0], path)) is not None:
+        return Listing(servers)
+    if (remotes := registry.entries(documents)) is not None:
+        return Listing(remotes, strangers=True)
+    raise UsageError(f"{path} is JSON, but not a kind that names targets. It can be {_KINDS}.")
+
+
+def _urls(lines: list[str], unit: str) -> list[Entry | Skipped]:
+    """One a line. A spreadsheet's quotes and empty cells, a bullet and a comment are no part."""
+    items: list[Entry | Skipped] = []
+    for number, line in enumerate(lines, 1):
+        text = re.sub(r"(^|\s)#.*", "", line).strip().strip(",;").strip()
+        text = re.sub(r"^[-*]\s+", "", text).strip("\"'<>")
+        if text and not items and re.fullmatch(r"(?i)(urls?|targets?|servers?|endpoints?):?", text):
+            items.append(Skipped(f"{unit} {number}", "it is a heading"))
+        elif text:
+            items.append(Entry(text, label=f"{unit} {number}"))
+    return items
+
+
+def _documents(text: str, path: Path) -> list[Any]:
+    """One JSON value, or several in a row, as saving a listing's pages leaves them."""
+    decoder, documents, position = json.JSONDecoder(object_hook=registry.slimmed), [], 0
+    try:
+        while (position := _skip_space(text, position)) < len(text):
+            document, position = decoder.raw_decode(text, position)
+            documents.append(document)
+    except json.JSONDecodeError as error:
+        return [_leniently(text, path, error)]
+    except (ValueError, RecursionError):
+        raise UsageError(f"{path} has JSON that is too large or too deeply nested.") from None
+    return documents
+
+
+def _skip_space(text: str, position: int) -> int:
+    space = _SPACE.match(text, position)
+    return space.end() if space else position
+
+
+def _leniently(text: str, path: Path, strict: json.JSONDecodeError) -> Any:
+    """With comments and trailing commas, as editors allow."""
+    line, column = strict.lineno, strict.colno
+    if len(text) <= _LENIENT_CHARACTERS:
+        import json5
+
+        try:
+            return json5.loads(text)
+        except (ValueError, RecursionError) as error:
+            if place := re.match(r"<string>:(\d+) .* column (\d+)", str(error), re.DOTALL):
+                line, column = int(place[1]), int(place[2])
+    raise UsageError(f"{path}, line {line}: the JSON is not valid at column {column}.")
