@@ -52,7 +52,7 @@ def cli(*arguments, cwd, env=None):
     done = subprocess.run(
         [*MCPPROBE, *map(str, arguments)],
         cwd=cwd,
-        env={**os.environ, **(env or {})},
+        env={**os.environ, "GITHUB_ACTIONS": "", **(env or {})},
         capture_output=True,
         encoding="utf-8",
         timeout=120,

@@ -28,6 +28,7 @@ class Scripted:
     revision = "2025-06-18"
     capabilities = {"tools": {}}  # noqa: RUF012
     tools = ({"name": "echo", "inputSchema": {"type": "object"}},)
+    port = 0
     tls = None  # an ssl.SSLContext, to serve https
 
     def __init__(self, **attributes):
@@ -75,7 +76,7 @@ class Scripted:
         return self.post(http, http.message)
 
     def __enter__(self):
-        self.httpd = _Server(("127.0.0.1", 0), _Handler)
+        self.httpd = _Server(("127.0.0.1", self.port), _Handler)
         self.httpd.script = self
         if self.tls:
             self.httpd.socket = self.tls.wrap_socket(self.httpd.socket, server_side=True)
@@ -218,7 +219,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.server.script.received.append(self.message)
         self.server.script.handle(self)
 
-    do_GET = do_DELETE = do_POST
+    do_GET = do_DELETE = do_OPTIONS = do_POST
 
     def reply(self, status, body=b"", headers=None, media_type="application/json"):
         body = body if isinstance(body, bytes) else json.dumps(body).encode()

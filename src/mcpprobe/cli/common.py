@@ -15,6 +15,8 @@ from mcpprobe.spec.terms import Level
 if TYPE_CHECKING:
     from mcpprobe.report.text import Line
 
+MOST_JOBS = 128  # each holds a few open files, of which a process commonly gets 1,024
+
 
 class Format(StrEnum):
     TEXT = "text"

@@ -1,44 +1,148 @@
-"""Where the results of `run`, `client` and `tap` go, and in what format."""
+"""Where the results of `run`, `check`, `client` and `tap` go, and in what format."""
 
+import io
 import json
 import os
 import sys
+from collections.abc import Collection, Iterable
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 from mcpprobe.cli.common import ResultFormat
 from mcpprobe.engine.outcome import Result
 from mcpprobe.errors import UsageError
+from mcpprobe.report.cases import Case, run_cases
+from mcpprobe.report.github import Actions, defused, under_actions
+from mcpprobe.report.junit import JUnit
+from mcpprobe.report.markup import markdown_text
+from mcpprobe.report.run_markdown import run_markdown
 from mcpprobe.report.terminal import run_report, trouble_report
-from mcpprobe.report.text import emit, write
+from mcpprobe.report.text import Line, emit, write
+from mcpprobe.spec.terms import Level
 
 
 class Results(ExitStack):
     """Make it before anything is sent. An earlier file stays until there is a result."""
 
     def __init__(
-        self, format: ResultFormat, output: Path | None, stream: TextIO | None = None
+        self,
+        format: ResultFormat,
+        output: Path | None,
+        stream: TextIO | None = None,
+        fail_on: Collection[Level] = (Level.MUST,),
     ) -> None:
         """Without `output` they go to `stream`, by default stdout."""
         super().__init__()
         if output is not None:
             check_output(output)
-        self._format, self._output = format, output
-        self._file, self._count = stream or sys.stdout, 0
+        self._format, self._output, self._fail_on = format, output, fail_on
+        self._stream, self._count = stream, 0
+        self._junit = JUnit()
+        self._actions = Actions() if under_actions() else None
+        self._opened: TextIO | None = None
+
+    @property
+    def on_screen(self) -> bool:
+        """Whether the results are text that the user sees, so that stderr need not repeat it."""
+        return self._format is ResultFormat.TEXT and self._output is None
 
     def add(self, result: Result) -> None:
-        if self._output is not None and not self._count:
-            self._file = self.enter_context(self._output.open("w", encoding="utf-8"))
+        self.add_view(result, text=[*[""] * bool(self._count), *run_report(result)])
+        if result.output.trouble and not self.on_screen:
+            tell(trouble_report(result.output.trouble))
+
+    def add_view(
+        self,
+        result: Result,
+        *,
+        text: Iterable[Line],
+        markdown: Iterable[str] | None = None,
+        document: dict[str, Any] | None = None,
+        cases: Iterable[Case] | None = None,
+        name: str | None = None,
+        file: str | None = None,
+        summarised: bool = True,
+    ) -> None:
+        """A result as one command shows it. What is left out is as for `run`."""
+        output, name = result.output, name or result.output.target.name
+        cases = run_cases(result, self._fail_on) if cases is None else cases
+        markdown = run_markdown(result) if markdown is None else markdown
+        if self._actions:
+            cases, markdown = list(cases), list(markdown)
         if self._format is ResultFormat.JSON:
-            emit(json.dumps(result.output.model_dump(mode="json")) + "\n", self._file)
+            line = json.dumps(document or output.model_dump(mode="json"))
+            self._emit(line.replace("##[", "#\\u0023[") + "\n")
+        elif self._format is ResultFormat.JUNIT:
+            self._junit.add(name, output, cases)
         else:
-            write([*[""] * bool(self._count), *run_report(result)], self._file)
+            self._show(text, markdown)
         self._count += 1
-        if result.output.trouble and (self._format is not ResultFormat.TEXT or self._output):
-            write(trouble_report(result.output.trouble), sys.stderr)
         if result.unrecorded:
-            write([f"mcpprobe: {result.unrecorded}"], sys.stderr)
+            tell([f"mcpprobe: {result.unrecorded}"])
+        if self._actions:
+            if output.trouble and any(case.outcome in ("failure", "error") for case in cases):
+                said = f"{output.trouble.cause}\n{output.trouble.next_step}"
+                self._actions.say("error", f"{name}: no verdict", said, file)
+            else:
+                self._actions.annotate(name, cases, file)
+            if summarised:
+                self._actions.summarise(markdown)
+
+    def add_failure(self, name: str, message: str) -> None:
+        """A target that could not be run at all."""
+        tell([f"mcpprobe: {name}: {message}"])
+        self._junit.add_error(name, message)
+        self._count += 1
+        markdown = [f"### {markdown_text(name)}", "", f"**No verdict:** {markdown_text(message)}"]
+        if self._format is ResultFormat.MARKDOWN:
+            self._show((), markdown)
+        if self._actions:
+            self._actions.say("error", f"{name}: no verdict", message)
+            self._actions.summarise(markdown)
+
+    def conclude(self, text: list[Line], markdown: list[str]) -> None:
+        """The summary after the last result."""
+        self._count += 1
+        if self._format in (ResultFormat.TEXT, ResultFormat.MARKDOWN):
+            self._show(text, markdown)
+        if not self.on_screen:
+            tell(text)
+        if self._actions:
+            self._actions.summarise(markdown)
+
+    def __exit__(self, *details: Any) -> bool:
+        if self._count:
+            self._emit(self._junit.document() if self._format is ResultFormat.JUNIT else "")
+        return bool(super().__exit__(*details))
+
+    def _show(self, text: Iterable[Line], markdown: Iterable[str]) -> None:
+        if self._format is ResultFormat.MARKDOWN:
+            self._emit("\n".join([*markdown, "", ""]))
+        elif self._output:
+            write(text, self._file())
+        else:
+            tell(text, self._file())
+
+    def _emit(self, text: str) -> None:
+        emit(defused(text) if self._actions and not self._output else text, self._file())
+
+    def _file(self) -> TextIO:
+        if self._output is not None and self._opened is None:
+            self._opened = self.enter_context(self._output.open("w", encoding="utf-8"))
+        return self._opened or self._stream or sys.stdout
+
+
+def tell(lines: Iterable[Line], file: TextIO | None = None) -> None:
+    """To a stream that a CI runner may be reading, by default stderr."""
+    file = file or sys.stderr
+    if not (lines := list(lines)):
+        return
+    if under_actions():
+        write(lines, plain := io.StringIO())
+        emit(defused(plain.getvalue()), file)
+    else:
+        write(lines, file)
 
 
 def check_output(path: Path) -> None:

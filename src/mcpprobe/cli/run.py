@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from mcpprobe.cli.common import (
+    MOST_JOBS,
     DebugOption,
     FailOn,
     FailOnOption,
@@ -49,13 +50,15 @@ def _pem(what: str) -> Any:
 
 Words = list[str] | None
 
+_FIELDS = {"revision": "named_revisions", "call": "calls", "header": "headers"}
+
 
 def run(
     ctx: typer.Context,
     targets: Annotated[
         Words,
         typer.Argument(
-            metavar="[URL | fixture:NAME]... [-- COMMAND]", autocompletion=complete_fixture
+            metavar="[URL | NAME | fixture:NAME]... [-- COMMAND]", autocompletion=complete_fixture
         ),
     ] = None,
     revision: Annotated[
@@ -70,7 +73,9 @@ def run(
     skip: Annotated[
         Words, _repeatable("--skip", "GLOB", "Leave these out.", complete_probe)
     ] = None,
-    quick: Annotated[bool, typer.Option("--quick", help="Run only the basic probes.")] = False,
+    quick: Annotated[
+        bool, typer.Option("--quick/--full", help="Run only the basic probes.", show_default=False)
+    ] = False,
     call: Annotated[
         Words, _repeatable("--call", "'TOOL=JSON'", "Allow this tool to run with these arguments.")
     ] = None,
@@ -118,6 +123,21 @@ def run(
     deadline: Annotated[float, _seconds("Seconds for each target.")] = 300,
     slow: Annotated[float, _seconds("A later reply is DEGRADED.")] = 5,
     start_timeout: Annotated[float, _seconds("Seconds for a process to first answer.")] = 60,
+    targets_file: Annotated[
+        Path | None,
+        typer.Option(
+            "--targets",
+            metavar="FILE",
+            help="Sweep a list of URLs, mcpprobe.toml, a client's servers or a registry listing.",
+        ),
+    ] = None,
+    jobs: Annotated[
+        int, typer.Option(metavar="N", min=1, max=MOST_JOBS, help="Targets to sweep at once.")
+    ] = 16,
+    shard: Annotated[
+        str, typer.Option(metavar="I/N", help="Sweep only this part.", show_default=False)
+    ] = "1/1",
+    resume: Annotated[bool, typer.Option("--resume", help="Go on with the last sweep.")] = False,
     fail_on: FailOnOption = FailOn.MUST,
     format: ResultFormatOption = ResultFormat.TEXT,
     output: OutputOption = None,
@@ -127,49 +147,59 @@ def run(
     debug: DebugOption = False,
 ) -> None:
     """Probe a server: a URL, a fixture, or a stdio command after --."""
-    from mcpprobe.cli.running import run_plans
-    from mcpprobe.engine.options import Options
-    from mcpprobe.engine.plan import plan_run
+    from mcpprobe.cli.results import Results
     from mcpprobe.evidence.root import Root
 
+    given = {key for key in ctx.params if _was_typed(ctx, key)}
     command: list[str] | None = ctx.meta.get("command")
-    if command is not None and targets:
+    _check_usage(given, len(targets or ()), command is not None)
+    flags, evidence = _flags(ctx, given), Root.find(root)
+    kept = None if no_record else evidence
+    shown = Results(format, output, fail_on=fail_on.levels)
+    if targets_file is not None:
+        from mcpprobe.cli.sweeping import Sweep
+        from mcpprobe.jobs.sweep import Shard
+
+        sweep = Sweep(targets_file, kept, shown, fail_on.levels, jobs, Shard.parse(shard), resume)
+        raise typer.Exit(sweep.run(flags))
+    from mcpprobe.cli.running import run_jobs
+    from mcpprobe.jobs.job import prepare, prepare_typed
+    from mcpprobe.targets.entries import Entry
+
+    chosen = [prepare_typed(text, flags, evidence.path, Path.cwd()) for text in targets or ()]
+    chosen = chosen or [prepare(Entry(tuple(command or ())), flags)]
+    raise typer.Exit(run_jobs(chosen, kept, shown, fail_on.levels))
+
+
+def _was_typed(ctx: typer.Context, key: str) -> bool:
+    source = ctx.get_parameter_source(key)
+    return source is not None and source.name == "COMMANDLINE"
+
+
+def _check_usage(given: set[str], targets: int, has_command: bool) -> None:
+    sweeps = "targets_file" in given
+    if has_command and targets:
         raise UsageError("Give URLs and fixtures, or a command after --, but not both.")
-    if command is None and not targets:
+    if sweeps and (has_command or targets):
+        raise UsageError("--targets names the servers, so give no other beside it.")
+    if not (sweeps or has_command or targets):
         raise UsageError("Name a server: a URL, a command after --, or fixture:dual to try it out.")
-    if name is not None and len(targets or ()) > 1:
+    if "name" in given and (sweeps or targets > 1):
         raise UsageError("--name names one target, and there are several.")
-    options = Options(
-        named_revisions=tuple(revision or ()),
-        transport=None if transport is TransportChoice.AUTO else Transport(transport.value),
-        only=tuple(only or ()),
-        skip=tuple(skip or ()),
-        quick=quick,
-        calls=tuple(call or ()),
-        vary_arguments=vary_arguments,
-        answer=answer,
-        headers=tuple(header or ()),
-        bearer_env=bearer_env,
-        anonymous=anonymous,
-        client_id=client_id,
-        client_secret_env=client_secret_env,
-        issuer=issuer,
-        scope=scope,
-        client_cert=client_cert,
-        client_key=client_key,
-        ca_cert=ca_cert,
-        other_audience_env=other_audience_env,
-        low_scope_env=low_scope_env,
-        other_user_env=other_user_env,
-        env=tuple(env or ()),
-        name=name,
-        timeout=timeout,
-        deadline=deadline,
-        slow=slow,
-        start_timeout=start_timeout,
-        keep_content=keep_content,
-    )
-    plans = [plan_run(target, options) for target in targets or ()]
-    plans = plans or [plan_run(command or [], options)]
-    evidence = None if no_record else Root.find(root)
-    raise typer.Exit(run_plans(plans, evidence, format, output, fail_on.levels))
+    if not sweeps and (stray := sorted(given & {"jobs", "shard", "resume"})):
+        raise UsageError(f"--{stray[0]} applies to a sweep. Name its file with --targets.")
+
+
+def _flags(ctx: typer.Context, given: set[str]) -> dict[str, Any]:
+    """The fields of `Options` that the command line sets. The rest may come from a file."""
+    from mcpprobe.engine.options import Options
+
+    flags: dict[str, Any] = {}
+    for key in given:
+        value = ctx.params[key]
+        if key == "transport":
+            value = None if value == TransportChoice.AUTO else Transport(value)
+        elif key in ("client_cert", "client_key", "ca_cert"):
+            value = Path(value)
+        flags[_FIELDS.get(key, key)] = tuple(value) if isinstance(value, list) else value
+    return {key: value for key, value in flags.items() if key in Options.__dataclass_fields__}

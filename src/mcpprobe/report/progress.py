@@ -30,3 +30,26 @@ def live_progress() -> Iterator[Callable[[Progress], None]]:
         yield lambda now: display.update(
             task, description=now.probe, revision=now.revision, completed=now.done, total=now.total
         )
+
+
+@contextmanager
+def sweep_progress(total: int) -> Iterator[Callable[[], None]]:
+    """Call what it yields once for each target. What is printed meanwhile stays above the bar."""
+    if not sys.stderr.isatty():
+        yield lambda: None
+        return
+    from rich import progress
+    from rich.console import Console
+
+    display = progress.Progress(
+        progress.BarColumn(bar_width=30),
+        progress.MofNCompleteColumn(),
+        progress.TextColumn("targets"),
+        progress.TimeRemainingColumn(),
+        console=Console(stderr=True, soft_wrap=True),
+        transient=True,
+        redirect_stdout=sys.stdout.isatty(),
+    )
+    task = display.add_task("", total=total)
+    with display:
+        yield lambda: display.advance(task)

@@ -1,0 +1,1 @@
+"""Private. Named targets and many targets: starting them, sweeping them and checking them."""

@@ -1,0 +1,143 @@
+"""Comparing a configured target with its baseline, or making the baseline anew."""
+
+import asyncio
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from mcpprobe.engine.outcome import Result, exit_code
+from mcpprobe.engine.schedule import Progress
+from mcpprobe.errors import Exit, UnwritableEvidence, UsageError
+from mcpprobe.evidence.baseline import (
+    Baseline,
+    Difference,
+    baseline_of,
+    differences,
+    parse_baseline,
+    write_baseline,
+)
+from mcpprobe.evidence.root import Root
+from mcpprobe.evidence.runs import NewerFormat, Run
+from mcpprobe.evidence.writer import adopt
+from mcpprobe.jobs.job import Job, run_job
+from mcpprobe.spec.terms import Status
+from mcpprobe.targets.config import Config
+from mcpprobe.targets.entries import read_text
+
+
+@dataclass(frozen=True)
+class Checked:
+    key: str
+    result: Result
+    path: str  # the baseline's, as it is shown
+    differences: list[Difference]
+    complete: bool
+    updating: bool
+    is_first: bool  # there was no baseline
+
+    @property
+    def updated(self) -> bool:
+        return self.updating and self.complete
+
+    @property
+    def failures(self) -> list[Difference]:
+        return [] if self.updating else [d for d in self.differences if d.kind.fails]
+
+    @property
+    def code(self) -> Exit:
+        if self.result.output.interrupted:
+            return Exit.INTERRUPTED
+        if self.failures:
+            return Exit.FAILED
+        return Exit.OK if self.complete and not self.result.unrecorded else Exit.NO_VERDICT
+
+
+class Checker:
+    """Making it reads every baseline, so that a bad one is found before anything is sent."""
+
+    def __init__(
+        self, config: Config, jobs: list[Job], root: Root, update: bool, record: bool
+    ) -> None:
+        self._config, self._root, self._update, self._record = config, root, update, record
+        self._baselines = {_key(job): self._read(_key(job)) for job in jobs}
+
+    async def check(
+        self, job: Job, stop: asyncio.Event, notify: Callable[[Progress], None]
+    ) -> Checked:
+        if self._record:
+            return self._judged(job, await run_job(job, self._root, stop, notify))
+        # Whether the run is kept is known only at its end.
+        with tempfile.TemporaryDirectory(prefix="mcpprobe-") as folder:
+            scratch = Root(Path(folder))
+            result = await run_job(job, scratch, stop, notify)
+            checked = self._judged(job, result)
+            if checked.code is not Exit.OK and result.output.path:
+                try:
+                    adopt(self._root, Run.read(scratch.path / result.output.path))
+                    return checked
+                except UnwritableEvidence as error:
+                    result = replace(result, unrecorded=str(error))
+        result = _unrecorded(result)
+        return replace(checked, result=result, differences=self._differences(job, result))
+
+    def _judged(self, job: Job, result: Result) -> Checked:
+        key, path = _key(job), self._path(_key(job))
+        found = self._differences(job, result)
+        complete, is_first = _is_complete(job, result), not self._baselines[key]
+        checked = Checked(key, result, _shown(path), found, complete, self._update, is_first)
+        if checked.updated:
+            write_baseline(path, baseline_of(result.output.records))
+        return checked
+
+    def _differences(self, job: Job, result: Result) -> list[Difference]:
+        if result.output.interrupted:
+            return []
+        return differences(self._baselines[_key(job)], result.output.records)
+
+    def _path(self, key: str) -> Path:
+        return self._config.baselines / f"{key}.toml"
+
+    def _read(self, key: str) -> Baseline:
+        path = self._path(key)
+        if not path.exists() and not self._update:
+            raise UsageError(
+                f"{key} has no baseline yet. Write {_shown(path)} with "
+                f"`mcpprobe check --update {key}`, and commit it."
+            )
+        try:
+            return parse_baseline(read_text(path), Path(_shown(path)))
+        except UsageError as error:
+            if isinstance(error, NewerFormat) or not self._update:
+                raise
+            return {}
+
+
+def _key(job: Job) -> str:
+    assert job.entry.key is not None
+    return job.entry.key
+
+
+def _is_complete(job: Job, result: Result) -> bool:
+    """A gate is no gap where the target is declared anonymous, and so is meant to meet one."""
+    records = result.output.records
+    met_gate = job.options.anonymous and any(r.status is Status.AUTH_REQUIRED for r in records)
+    if met_gate:
+        records = [record for record in records if record.status is not Status.AUTH_REQUIRED]
+    trouble = None if met_gate else result.output.trouble
+    output = result.output.model_copy(update={"records": records, "trouble": trouble})
+    plain = replace(result, output=output, named_revisions=(), unrecorded=None)
+    return trouble is None and exit_code([plain], ()) is Exit.OK
+
+
+def _unrecorded(result: Result) -> Result:
+    records = [r.model_copy(update={"id": None, "exchanges": []}) for r in result.output.records]
+    blank = {"run": None, "path": None, "records": records}
+    return replace(result, output=result.output.model_copy(update=blank))
+
+
+def _shown(path: Path) -> str:
+    with suppress(ValueError):
+        path = path.relative_to(Path.cwd())
+    return path.as_posix()

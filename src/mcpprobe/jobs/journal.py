@@ -1,0 +1,94 @@
+"""What a sweep has finished, so that `--resume` can go on from there.
+
+It only points to runs. It lies in a git-ignored folder, and losing it costs nothing but time.
+"""
+
+import hashlib
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from pydantic import ValidationError
+
+from mcpprobe.engine.outcome import Result
+from mcpprobe.errors import DamagedEvidence, UnwritableEvidence, UsageError
+from mcpprobe.evidence.models import FORMAT, Model, RunOutput, Trouble
+from mcpprobe.evidence.root import Root
+from mcpprobe.evidence.runs import Run
+from mcpprobe.jobs.job import Job, repeater
+from mcpprobe.jobs.sweep import Shard
+
+
+class _Done(Model):
+    job: str
+    path: str
+    seconds: float
+    trouble: Trouble | None
+
+
+class Journal(ExitStack):
+    def __init__(self, root: Root, listing: Path, shard: Shard, resume: bool) -> None:
+        super().__init__()
+        self._root, self._done = root, dict[str, _Done]()
+        folder = root.pending.with_name(".sweeps")
+        path = folder / _digest(f"{listing.resolve()} {shard}")
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            (folder / ".gitignore").write_text("*\n")
+            self.enter_context(FileLock(path.with_suffix(".lock")).acquire(blocking=False))
+            self._file = self.enter_context(path.open("a+b", buffering=0))
+            self._file.seek(0)
+            if not resume:
+                self._file.truncate()
+            for line in self._file.readall().splitlines():
+                with suppress(ValidationError):  # torn by a crash
+                    done = _Done.model_validate_json(line)
+                    self._done[done.job] = done
+        except Timeout:
+            raise UsageError(f"A sweep of {listing} is already running in this root.") from None
+        except OSError as error:
+            self.close()
+            raise UnwritableEvidence(
+                f"Cannot write evidence in {root.path}: {error.strerror}. "
+                "Fix that, choose another folder with --root, or use --no-record."
+            ) from error
+
+    def note(self, job: Job, result: Result) -> None:
+        output = result.output
+        if output.path and not output.interrupted:
+            done = _Done(
+                job=_key(job), path=output.path, seconds=result.seconds, trouble=output.trouble
+            )
+            with suppress(OSError):  # the target would only be probed again
+                self._file.write(b"\n" + done.model_dump_json().encode())
+
+    def earlier(self, job: Job) -> Result | None:
+        """The job's result, if this sweep has one and its run is still there."""
+        done = self._done.pop(_key(job), None)
+        if done is None:
+            return None
+        try:
+            run = Run.read(self._root.path / done.path)
+        except (OSError, DamagedEvidence):
+            return None
+        output = RunOutput(
+            format=FORMAT,
+            run=run.header.run,
+            path=done.path,
+            target=run.header.target,
+            server=next((r.server for r in reversed(run.records) if r.server), None),
+            interrupted=False,
+            trouble=done.trouble,
+            records=run.records,
+        )
+        return Result(output, done.seconds, None, job.options.named_revisions, repeater(job))
+
+
+def _key(job: Job) -> str:
+    """Other options make it another job. Their repr leaves out the secrets."""
+    return _digest(f"{job.entry.key} {job.name} {replace(job.options, slots=0)!r}")
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:24]

@@ -1,0 +1,111 @@
+"""A sweep: the jobs that a listing gives, and the count of what came of them."""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from mcpprobe.engine.options import Options
+from mcpprobe.engine.outcome import Result, exit_code
+from mcpprobe.errors import Exit, UsageError
+from mcpprobe.evidence.redaction import without_any_secret
+from mcpprobe.jobs.job import Job, prepare
+from mcpprobe.probes.catalogue import REVISION_PROBE, select
+from mcpprobe.spec.terms import Level, Status
+from mcpprobe.targets.calls import parse_call
+from mcpprobe.targets.entries import CONSENT, CREDENTIALS, Entry, Listing, Skipped, applicable
+
+_PRECEDENCE = (Exit.INTERRUPTED, Exit.FAILED, Exit.NO_VERDICT)
+
+
+@dataclass(frozen=True)
+class Shard:
+    index: int = 1
+    count: int = 1
+
+    @classmethod
+    def parse(cls, text: str) -> "Shard":
+        match = re.fullmatch(r"(\d{1,6})/(\d{1,6})", text.strip())
+        if not match or not 1 <= int(match[1]) <= int(match[2]):
+            raise UsageError("--shard takes I/N with I from 1 to N, as in --shard 2/8.")
+        return cls(int(match[1]), int(match[2]))
+
+    def holds(self, item: Entry | Skipped) -> bool:
+        """By the name or address as written, so neither the machine nor other entries matter."""
+        key = item.label if isinstance(item, Skipped) else item.settings.get("name") or item.what
+        digest = hashlib.sha256(str(key).encode(errors="replace")).digest()
+        return int.from_bytes(digest[:8]) % self.count == self.index - 1
+
+
+def jobs_of(
+    listing: Listing, flags: Mapping[str, Any], shard: Shard
+) -> tuple[list[Job], list[Skipped]]:
+    if listing.strangers:
+        flags = _for_strangers(flags)
+    _check(flags)
+    jobs: dict[tuple[Any, ...], Job] = {}
+    skipped = []
+    for item in filter(shard.holds, listing.items):
+        if isinstance(item, Skipped):
+            skipped.append(item)
+            continue
+        try:
+            job = prepare(item, applicable(flags, item))
+        except UsageError as error:
+            reason = without_any_secret(str(error))
+            skipped.append(Skipped(item.label, reason, faulty=not listing.strangers))
+            continue
+        first = jobs.setdefault((item.key, item.what, job.name), job)
+        if first is not job:
+            skipped.append(Skipped(item.label, f"it repeats {first.entry.label}"))
+    return list(jobs.values()), skipped
+
+
+def _for_strangers(flags: Mapping[str, Any]) -> Mapping[str, Any]:
+    if any(flags.get(name) for name in (*CREDENTIALS, *CONSENT)):
+        raise UsageError(
+            "A registry listing names strangers' servers, which get no credentials and no --call. "
+            "Put the servers that you mean in a list of their own."
+        )
+    return {"quick": "only" not in flags, **flags}
+
+
+def _check(flags: Mapping[str, Any]) -> None:
+    """A mistake in the flags is one error, not a reason to skip each target."""
+    options = Options(**flags)
+    select(options.only, options.skip, options.quick)
+    for call in options.calls:
+        parse_call(call)
+
+
+@dataclass
+class Tally:
+    """Its size does not depend on the number of targets."""
+
+    planned: int
+    fail_on: Collection[Level]
+    skipped: int = 0
+    probed: int = 0
+    failed: int = 0
+    spoken: Counter[tuple[str, Status]] = field(default_factory=Counter)  # by revision
+    violations: Counter[tuple[Level, str]] = field(default_factory=Counter)  # targets, by probe
+    codes: set[Exit] = field(default_factory=set)
+
+    def add(self, result: Result) -> None:
+        self.codes.add(exit_code([result], self.fail_on))
+        if result.output.interrupted:
+            return
+        records = result.output.records
+        self.probed += 1
+        self.spoken.update((r.revision, r.status) for r in records if r.probe == REVISION_PROBE)
+        self.violations.update({(r.violation, r.probe) for r in records if r.violation})
+
+    @property
+    def left(self) -> int:
+        return self.planned - self.probed - self.failed
+
+
+def gravest(codes: Collection[Exit]) -> Exit:
+    return next((code for code in _PRECEDENCE if code in codes), Exit.OK)

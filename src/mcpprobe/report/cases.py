@@ -1,0 +1,93 @@
+"""A run or a check as CI sees it: cases that pass, fail, err or are passed over."""
+
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from mcpprobe.engine.outcome import Result, _code
+from mcpprobe.errors import Exit
+from mcpprobe.evidence.baseline import Difference
+from mcpprobe.evidence.models import Record
+from mcpprobe.jobs.check import Checked
+from mcpprobe.spec.terms import Level, Scope, Status
+
+# A warning is a violation that does not change the exit code.
+Outcome = Literal["passed", "failure", "error", "warning", "skipped"]
+
+
+@dataclass(frozen=True)
+class Case:
+    revision: str
+    scope: Scope
+    probe: str
+    outcome: Outcome
+    headline: str
+    details: tuple[tuple[str, str], ...] = ()  # labels and texts
+
+    @property
+    def text(self) -> str:
+        return "\n".join(f"{label}: {value}" for label, value in self.details)
+
+
+def run_cases(result: Result, fail_on: Collection[Level]) -> Iterator[Case]:
+    for record in result.output.records:
+        code = _code(record, fail_on, result.named_revisions)
+        outcome: Outcome = "passed" if record.status.passed else "skipped"
+        if code is not Exit.OK:
+            outcome = "failure" if code is Exit.FAILED else "error"
+        elif record.violation:
+            outcome = "warning"
+        headline = f"{record.violation} violation" if record.violation else record.status.value
+        details = () if record.status is Status.SUPPORTED else details_of(record, result)
+        yield Case(record.revision, record.scope, record.probe, outcome, headline, details)
+
+
+def check_cases(checked: Checked) -> Iterator[Case]:
+    failures = {(d.revision, d.probe): d for d in checked.failures}
+    for case in run_cases(replace(checked.result, named_revisions=()), ()):
+        if difference := failures.pop((case.revision, case.probe), None):
+            yield difference_case(difference, checked.result)
+        elif case.outcome == "warning":
+            yield replace(case, outcome="skipped", headline=f"known {case.headline}")
+        else:
+            excused = case.outcome == "error" and checked.complete
+            yield replace(case, outcome="skipped") if excused else case
+    yield from (difference_case(difference, checked.result) for difference in failures.values())
+
+
+def difference_case(difference: Difference, result: Result) -> Case:
+    record = difference.record
+    details = (
+        ("was", str(difference.was or "no verdict")),
+        ("now", str(difference.now or "not probed")),
+        *(details_of(record, result) if record else ()),
+    )
+    scope = record.scope if record else Scope.CORE
+    label = difference.kind.label
+    return Case(difference.revision, scope, difference.probe, "failure", label, details)
+
+
+def details_of(record: Record, result: Result) -> tuple[tuple[str, str], ...]:
+    tested = record.status is not Status.NOT_TESTED
+    details = {
+        "expected": tested and record.expected,
+        "observed": record.observed,
+        "reason": record.reason,
+        "in": ", ".join(record.subjects[:5]),
+        "spec": record.violation and record.spec_url,
+        "repeat": record.violation and result.repeat(record),
+        "record": tested and record.id,
+    }
+    return tuple(
+        (label, value) for label, value in details.items() if isinstance(value, str) and value
+    )
+
+
+def folded(cases: Iterable[Case], *outcomes: Outcome) -> list[Case]:
+    """Those with these outcomes, in that order, and each finding once for all its revisions."""
+    groups: dict[tuple[str, ...], list[Case]] = {}
+    for case in cases:
+        if case.outcome in outcomes:
+            groups.setdefault((case.outcome, case.probe, case.headline), []).append(case)
+    cases = (replace(g[-1], revision=", ".join(c.revision for c in g)) for g in groups.values())
+    return sorted(cases, key=lambda case: outcomes.index(case.outcome))

@@ -1,0 +1,69 @@
+"""Annotations and a step summary, when GitHub Actions runs the command."""
+
+import os
+import re
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+from mcpprobe.report.cases import Case, folded
+from mcpprobe.report.text import emit, harmless
+
+_MOST_ANNOTATIONS = 50  # GitHub shows no more for a job
+_SUMMARY_BYTES = 900_000  # it drops a summary of over 1 MiB whole
+_CUT = "\nThe summary is cut here. The log has every result.\n"
+
+
+def under_actions() -> bool:
+    return os.environ.get("GITHUB_ACTIONS") == "true"
+
+
+def defused(text: str) -> str:
+    """The runner obeys commands in the log, and a server's words may look like one."""
+    return re.sub(r"(?m)^(\s*:)(?=:)|(##)(?=\[)", r"\g<0> ", text)
+
+
+class Actions:
+    def __init__(self) -> None:
+        self._annotations = 0
+
+    def annotate(self, name: str, cases: Iterable[Case], file: str | None = None) -> None:
+        for case in folded(cases, "failure", "error", "warning"):
+            title = f"{name}: {case.probe}, {case.headline} at {case.revision}"
+            self.say("warning" if case.outcome == "warning" else "error", title, case.text, file)
+
+    def say(self, severity: str, title: str, message: str, file: str | None = None) -> None:
+        """On stderr, which the runner reads too, so that stdout holds only the results."""
+        self._annotations += 1
+        if self._annotations > _MOST_ANNOTATIONS:
+            return
+        properties = {"title": title, **({"file": _in_workspace(file)} if file else {})}
+        head = ",".join(f"{key}={_escaped(value, ':,')}" for key, value in properties.items())
+        body = "%0A".join(map(_escaped, message.split("\n")))
+        emit(f"::{severity} {head}::{body}\n", sys.stderr)
+
+    def summarise(self, lines: Iterable[str]) -> None:
+        if not (name := os.environ.get("GITHUB_STEP_SUMMARY")):
+            return
+        data = "\n".join([*lines, "", ""]).encode()
+        try:
+            with Path(name).open("ab") as file:
+                room = _SUMMARY_BYTES - file.tell()
+                if room >= 0:
+                    cut = data[:room].rpartition(b"\n")[0] + _CUT.encode()
+                    file.write(data if len(data) <= room else cut.ljust(room + 1, b"\n"))
+        except OSError as error:
+            emit(f"mcpprobe: Cannot write the step summary: {error.strerror}.\n", sys.stderr)
+
+
+def _escaped(text: str, more: str = "") -> str:
+    return re.sub(f"[%{more}]", lambda match: f"%{ord(match[0]):02X}", harmless(text))
+
+
+def _in_workspace(file: str) -> str:
+    path, workspace = Path(file).absolute(), os.environ.get("GITHUB_WORKSPACE")
+    return (
+        path.relative_to(workspace).as_posix()
+        if workspace and path.is_relative_to(workspace)
+        else file
+    )

@@ -1,0 +1,83 @@
+"""A sweep: a few lines for each target, then the count by revision and status."""
+
+from collections.abc import Iterable, Iterator
+
+from rich.text import Text
+
+from mcpprobe.engine.outcome import Result
+from mcpprobe.jobs.sweep import Tally
+from mcpprobe.probes.catalogue import REVISION_PROBE
+from mcpprobe.report.markup import markdown_table, markdown_text
+from mcpprobe.report.text import Line, count, harmless, table, wrapped
+from mcpprobe.spec.terms import Level, Status
+from mcpprobe.targets.entries import Skipped
+
+_MOST_PROBES = 10
+
+Table = tuple[list[str], list[list[str]]]
+
+
+def skipped_report(skipped: Iterable[Skipped]) -> Iterator[Line]:
+    return (f"Skipped {item.label}: {item.reason.removesuffix('.')}." for item in skipped)
+
+
+def target_report(result: Result) -> Iterator[Line]:
+    output = result.output
+    openings = [record for record in output.records if record.probe == REVISION_PROBE]
+    spoken = [record.revision for record in openings if record.status.present]
+    lost = sum("lost" in r.facts or r.status is Status.AUTH_REQUIRED for r in output.records)
+    if output.interrupted:
+        words = "interrupted"
+    elif output.trouble:
+        words = f"no verdict: {output.trouble.cause}"
+    else:
+        words = f"speaks {', '.join(spoken) or 'none of the revisions asked for'}"
+        words = words if openings else count(len(output.records), "record")
+        words += f"; {count(lost, 'record')} lost or gated" * bool(lost)
+    yield Text.assemble((harmless(output.target.name), "bold"), f"  {harmless(words)}")
+    for record in {record.probe: record for record in output.records if record.violation}.values():
+        colour = "red" if record.violation is Level.MUST else "yellow"
+        level = (f"  {record.violation:<6}", colour)
+        yield Text.assemble(level, f"  {record.probe}  {record.id or ''}".rstrip())
+
+
+def sweep_report(tally: Tally, seconds: float, recorded: bool) -> Iterator[Line]:
+    for header, rows in _tables(tally):
+        yield ""
+        yield from table(header, rows)
+    yield ""
+    for sentence in _sentences(tally, seconds, recorded):
+        yield from wrapped(sentence)
+
+
+def sweep_markdown(tally: Tally, seconds: float, recorded: bool) -> Iterator[str]:
+    yield "### Sweep"
+    for header, rows in _tables(tally):
+        yield from ("", *markdown_table(header, rows))
+    yield from ("", markdown_text(" ".join(_sentences(tally, seconds, recorded))))
+
+
+def _tables(tally: Tally) -> Iterator[Table]:
+    if tally.spoken:
+        statuses = [s for s in Status if any(status is s for _, status in tally.spoken)]
+        revisions = sorted({revision for revision, _ in tally.spoken})
+        rows = [[r, *(f"{tally.spoken[r, status]:,}" for status in statuses)] for r in revisions]
+        yield [REVISION_PROBE, *statuses], rows
+    if tally.violations:
+        ranked = sorted(tally.violations.items(), key=lambda item: (item[0][0], -item[1], item[0]))
+        rows = [[level, probe, f"{number:,}"] for (level, probe), number in ranked[:_MOST_PROBES]]
+        if more := len(ranked) - len(rows):
+            rows.append(["", f"and {count(more, 'more probe')}", ""])
+        yield ["violation", "probe", "targets"], rows
+
+
+def _sentences(tally: Tally, seconds: float, recorded: bool) -> Iterator[str]:
+    parts = [f"{count(tally.probed, 'target')} probed"]
+    parts += [f"{tally.failed:,} could not be"] * bool(tally.failed)
+    parts += [f"{tally.skipped:,} skipped"] * bool(tally.skipped)
+    yield f"{', '.join(parts)} · {seconds:.1f} s"
+    if tally.left:
+        advice = " Add --resume to go on." * recorded
+        yield f"Interrupted with {count(tally.left, 'target')} to go.{advice}"
+    elif recorded and tally.violations:
+        yield "`mcpprobe show RECORD-ID` explains a finding."
