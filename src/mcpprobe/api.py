@@ -1,0 +1,194 @@
+"""The Python API. Its public names are those that the package exports."""
+
+import asyncio
+import io
+import json
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, TypedDict, Unpack
+
+from mcpprobe.engine.outcome import Result, exit_code
+from mcpprobe.errors import Exit, UsageError
+from mcpprobe.evidence.root import Root
+from mcpprobe.jobs.job import Job, prepare, prepare_typed, run_job
+from mcpprobe.report.terminal import run_report
+from mcpprobe.report.text import write
+from mcpprobe.spec.terms import Level
+from mcpprobe.targets.config import settings_of
+from mcpprobe.targets.entries import Entry
+
+StrPath = str | os.PathLike[str]
+Target = str | Sequence[StrPath]
+
+_FAIL_ON = {"must": (Level.MUST,), "should": (Level.MUST, Level.SHOULD), "never": ()}
+_WHY = {
+    Exit.FAILED: "The server does not conform.",
+    Exit.NO_VERDICT: "There is no full verdict.",
+    Exit.INTERRUPTED: "The run was interrupted.",
+}
+
+
+class Options(TypedDict, total=False):
+    """The keywords of `probe`. Each means what the same key does in mcpprobe.toml."""
+
+    revisions: str | Sequence[str]
+    transport: Literal["auto", "http", "sse", "stdio"]
+    only: str | Sequence[str]
+    skip: str | Sequence[str]
+    quick: bool
+    calls: Mapping[str, Mapping[str, Any]] | Sequence[str]
+    vary_arguments: bool
+    answer: Mapping[str, Any]
+    headers: Mapping[str, str]
+    bearer_env: str
+    anonymous: bool
+    client_id: str
+    client_secret_env: str
+    issuer: str
+    scope: str
+    client_cert: StrPath
+    client_key: StrPath
+    ca_cert: StrPath
+    other_audience_env: str
+    low_scope_env: str
+    other_user_env: str
+    env: Mapping[str, str]
+    cwd: StrPath
+    name: str
+    timeout: float
+    deadline: float
+    slow: float
+    start_timeout: float
+    keep_content: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Record:
+    """One probe's result at one revision. The fields are those of the JSON output."""
+
+    id: str | None
+    probe: str
+    revision: str
+    scope: str
+    level: str
+    status: str
+    violation: str | None
+    reason: str | None
+    observed_at: str
+    expected: str
+    observed: str | None
+    facts: Mapping[str, Any] = field(hash=False)
+    subjects: tuple[str, ...]
+    spec_url: str | None
+
+
+class Report:
+    """What `probe` found. `str()` of it is what the command would print."""
+
+    records: tuple[Record, ...]
+    run: str | None
+    path: Path | None
+
+    def __init__(self, _result: Result, _root: Root | None) -> None:
+        self._result, output = _result, _result.output
+        self.run = output.run
+        self.path = _root.path / output.path if _root and output.path else None
+        dumps = (
+            r.model_dump(mode="json", include=set(Record.__annotations__)) for r in output.records
+        )
+        self.records = tuple(Record(**{**d, "subjects": tuple(d["subjects"])}) for d in dumps)
+
+    @property
+    def violations(self) -> tuple[Record, ...]:
+        return tuple(record for record in self.records if record.violation)
+
+    def record(self, probe: str, revision: str) -> Record:
+        for record in self.records:
+            if (record.probe, record.revision) == (probe, revision):
+                return record
+        raise KeyError(f"This run has no record of {probe} at {revision}.")
+
+    def exit_code(self, fail_on: Literal["must", "should", "never"] = "must") -> int:
+        """What `mcpprobe run` would exit with."""
+        if fail_on not in _FAIL_ON:
+            raise UsageError('fail_on takes "must", "should" or "never".')
+        return int(exit_code([self._result], _FAIL_ON[fail_on]))
+
+    def assert_conforms(self, fail_on: Literal["must", "should", "never"] = "must") -> None:
+        """Raises AssertionError unless the exit code is 0. No verdict is not a pass."""
+        __tracebackhide__ = True
+        if code := self.exit_code(fail_on):
+            raise AssertionError(f"{_WHY[Exit(code)]}\n\n{self}")
+
+    def to_json(self) -> str:
+        """What `mcpprobe run --format json` would print."""
+        return json.dumps(self._result.output.model_dump(mode="json"))
+
+    def __str__(self) -> str:
+        write(
+            [*run_report(self._result), *filter(None, [self._result.unrecorded])],
+            text := io.StringIO(),
+        )
+        return text.getvalue()
+
+    def __repr__(self) -> str:
+        counts = f"{len(self.records)} records, {len(self.violations)} violations"
+        return f"<Report of {self._result.output.target.name}: {counts}>"
+
+
+def probe(target: Target, *, root: StrPath | None = None, **options: Unpack[Options]) -> Report:
+    """Probe a URL, `fixture:NAME`, a name in mcpprobe.toml, or a stdio command given as a list.
+
+    The run is kept as evidence only when `root` names a folder. A bad argument raises UsageError.
+    A server that cannot be reached raises nothing: its report has no verdict.
+    """
+    return probe_from(Path.cwd(), target, root, options)
+
+
+async def probe_async(
+    target: Target, *, root: StrPath | None = None, **options: Unpack[Options]
+) -> Report:
+    """`probe` on the running event loop, which may be serving the target too."""
+    return await probe_async_from(Path.cwd(), target, root, options)
+
+
+def probe_from(folder: Path, target: Target, root: StrPath | None, options: Options) -> Report:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
+        raise UsageError("probe() would block the running event loop. Use `await probe_async()`.")
+    # A runner with its own factory leaves the thread's current loop as the caller had it.
+    with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+        return runner.run(probe_async_from(folder, target, root, options))
+
+
+async def probe_async_from(
+    folder: Path, target: Target, root: StrPath | None, options: Options
+) -> Report:
+    """mcpprobe.toml is looked for from `folder` upward."""
+    evidence = None if root is None else Root.find(Path(root))
+    job = _job(folder, target, settings_of(_plain(options), "the call", Path.cwd()))
+    return Report(await run_job(job, evidence, asyncio.Event()), evidence)
+
+
+def _job(folder: Path, target: Target, settings: dict[str, Any]) -> Job:
+    if isinstance(target, str):
+        return prepare_typed(target, settings, folder)
+    if not isinstance(target, Sequence) or not all(
+        isinstance(w, str | os.PathLike) for w in target
+    ):
+        raise UsageError('The target is a URL, or a command as a list: ["node", "server.js"].')
+    return prepare(Entry(tuple(os.fspath(word) for word in target)), settings)
+
+
+def _plain(value: Any) -> Any:
+    """As TOML would have given it."""
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, Sequence) and not isinstance(value, str | bytes):
+        return [_plain(item) for item in value]
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
