@@ -1,0 +1,142 @@
+"""JUnit, Markdown, GitHub's annotations and summary, and the composite action."""
+
+import os
+import shutil
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+import pytest
+import yaml
+from markdown_it import MarkdownIt
+
+from mcpprobe.jobs.launch import free_port
+from mcpprobe.report.github import Actions
+
+from support.running import PROJECT
+from support.scripted import Scripted
+
+FAULTY = ("run", "fixture:dual+session.terminated-404", "--only", "session.*", "--no-record")
+HOSTILE = "::stop-commands::x\n::error::y ##[error]z <b>&\x00\x1b[31m\ud800 [a](http://b) | *c*"
+
+
+class Hostile(Scripted):
+    tools = ({"name": HOSTILE, "inputSchema": 5},)
+
+    def answer(self, method, params):
+        answer = super().answer(method, params)
+        if method == "initialize":
+            answer["result"]["serverInfo"]["name"] = HOSTILE
+        return answer
+
+
+def junit(done):
+    document = ElementTree.fromstring(done.stdout)
+    for element in (document, *document):
+        cases = list(element.iter("testcase"))
+        assert int(element.get("tests")) == len(cases)
+        for name, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
+            assert int(element.get(name)) == len(list(element.iter(tag)))
+    return document
+
+
+@pytest.mark.parametrize(("fail_on", "tag"), [("must", "failure"), ("never", "skipped")])
+def test_junit_fails_what_the_exit_code_fails(project, fail_on, tag):
+    done = project(*FAULTY, "--revision", "2025-11-25", "--format", "junit", "--fail-on", fail_on)
+    document = junit(done)
+    assert int(document.get("failures")) == done.returncode
+    finding = document.find(f".//testcase[@name='session.terminated-404']/{tag}")
+    assert finding.get("message") == "MUST violation"
+    assert "expected: HTTP 404" in finding.text
+
+
+def test_junit_passes_only_what_was_seen_and_keeps_scopes_apart(project):
+    dead = f"http://127.0.0.1:{free_port()}/mcp"
+    done = project("run", dead, "--revision", "2026-07-28", "--format", "junit", "--no-record")
+    document = junit(done)
+    assert (done.returncode, document.get("failures")) == (3, "0")
+    assert document.find(".//testcase[@name='revision.supported']/error") is not None
+    assert all(len(case) for case in document.iter("testcase"))
+    assert {suite.get("name").split()[-1] for suite in document} == {"core", "extension", "host"}
+
+
+def test_markdown_gives_a_finding_once_for_all_its_revisions(project):
+    text = project(*FAULTY, "--format", "markdown").stdout
+    html = MarkdownIt().enable("table").render(text)
+    assert html.count("<tr>") == 7
+    assert html.count("<strong>MUST violation</strong>") == 1
+    assert "2025-03-26, 2025-06-18, 2025-11-25" in html
+
+
+@pytest.mark.parametrize("format", ["text", "json", "junit", "markdown"])
+def test_a_servers_words_stay_text(project, format):
+    with Hostile() as server:
+        arguments = ("run", server.url, "--revision", "2025-06-18", "--quick", "--format", format)
+        done = project(*arguments, GITHUB_ACTIONS="true", GITHUB_STEP_SUMMARY="summary.md")
+    log = done.stdout + done.stderr
+    commands = [line for line in log.splitlines() if line.lstrip().startswith("::")]
+    assert done.returncode == 1
+    assert [line.split(" ")[0] for line in commands] == ["::error"]
+    assert "##[" not in done.stdout
+    assert "\x1b" not in log
+    html = MarkdownIt().render((project.path / "summary.md").read_text())
+    assert "&lt;b&gt;" in html
+    assert not any(tag in html for tag in ("<b>", "<em>", 'href="http://b"'))
+    if format == "junit":
+        assert junit(done).get("failures") == "1"
+
+
+def test_annotations_follow_fail_on_and_appear_only_under_actions(project):
+    summary = project.write("summary.md", "earlier\n")
+    actions = {"GITHUB_ACTIONS": "true", "GITHUB_STEP_SUMMARY": str(summary)}
+    arguments = (*FAULTY, "--revision", "2025-11-25")
+    assert "::" not in project(*arguments, GITHUB_STEP_SUMMARY=str(summary)).stderr
+    assert summary.read_text() == "earlier\n"
+    (line,) = project(*arguments, "--fail-on", "never", **actions).stderr.splitlines()
+    assert line.startswith("::warning title=fixture%3Adual+session.terminated-404%3A session.")
+    assert "::expected: HTTP 404%0Aobserved: " in line
+    assert summary.read_text().startswith("earlier\n### mcpprobe-dual")
+
+
+def test_the_summary_stays_under_githubs_limit(tmp_path, monkeypatch):
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(path := tmp_path / "summary.md"))
+    for _ in range(5):
+        Actions().summarise(["é" * 100] * 2000)
+    assert path.stat().st_size < 2**20
+    assert path.read_text().count("The summary is cut here") == 1
+
+
+ACTION = yaml.safe_load((PROJECT / "action.yml").read_text())
+
+
+def test_the_actions_step_passes_its_arguments_unexpanded(tmp_path):
+    (python := tmp_path / "mcpprobe/bin/python").parent.mkdir(parents=True)
+    python.write_text(f'#!/bin/sh\nexec "{sys.executable}" "$@"\n')
+    python.chmod(0o755)
+    arguments = f"{' '.join(FAULTY)}\n--revision 2025-11-25 --name 'my $(server) *'"
+    env = {"RUNNER_TEMP": str(tmp_path), "GITHUB_OUTPUT": "out", "MCPPROBE_ARGS": arguments}
+    done = subprocess.run(
+        ["bash", "-eo", "pipefail", "-c", ACTION["runs"]["steps"][-1]["run"]],
+        cwd=tmp_path,
+        env={**os.environ, "GITHUB_ACTIONS": "", **env},
+        capture_output=True,
+        text=True,
+    )
+    assert (done.returncode, (tmp_path / "out").read_text()) == (1, "exit-code=1\n")
+    assert "· my $(server) * ·" in done.stdout
+
+
+def test_actionlint_accepts_the_action_and_its_workflow(tmp_path):
+    if not shutil.which("actionlint"):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("actionlint is not installed")
+    # It reads only the metadata of an action, so the steps are also given to it as a workflow.
+    inputs = {name: {**given, "type": "string"} for name, given in ACTION["inputs"].items()}
+    outputs = {name: given["value"] for name, given in ACTION["outputs"].items()}
+    job = {"runs-on": "ubuntu-latest", "outputs": outputs, "steps": ACTION["runs"]["steps"]}
+    workflow = {"on": {"workflow_call": {"inputs": inputs}}, "jobs": {"action": job}}
+    shutil.copytree(PROJECT / ".github", tmp_path / ".github")
+    shutil.copy(PROJECT / "action.yml", tmp_path)
+    (tmp_path / ".git").mkdir()
+    (tmp_path / ".github/workflows/steps.yml").write_text(yaml.safe_dump(workflow))
+    done = subprocess.run(["actionlint"], cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, done.stdout + done.stderr) == (0, "")
