@@ -16,10 +16,9 @@ from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
 from mcpprobe.evidence.models import Record
-from mcpprobe.evidence.redaction import short_digest
 from mcpprobe.evidence.series import Cell, Standing
 from mcpprobe.evidence.timeline import selector
-from mcpprobe.probes.catalogue import catalogue
+from mcpprobe.probes.catalogue import lookup
 from mcpprobe.report.overview.details import packed_details
 from mcpprobe.report.overview.sections import section_of
 from mcpprobe.report.overview.source import Source
@@ -74,7 +73,7 @@ class _Grid:
         }
 
     def _row(self, group: Group, probe: _Probe) -> dict[str, Any]:
-        record, known = probe.example, catalogue().get(probe.example.probe)
+        record, known = probe.example, lookup(probe.example.probe)
         return {
             "id": record.probe,
             "group": group,
@@ -120,7 +119,8 @@ def html(source: Source) -> Iterator[str]:
 def _target(standing: Standing) -> dict[str, str]:
     target = standing.target
     texts = {
-        "key": short_digest(selector(target)),  # a link outlives the arrival of other targets
+        # Not its position, so that a link outlives the arrival of other targets.
+        "key": hashlib.sha256(selector(target).encode()).hexdigest()[:14],
         "name": target.name,
         "access": " · ".join(filter(None, (target.transport, target.auth.replace("none", "")))),
         "title": target_title(target),
