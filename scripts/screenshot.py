@@ -18,15 +18,13 @@ def main() -> None:
         report = Path(folder, "matrix.html")
         command = ["-m", "mcpprobe", "report", "--root", PROJECT, "--output", report]
         subprocess.run([sys.executable, *command], check=True)
-        page = browser.new_page(viewport={"width": 1440, "height": 800}, color_scheme="light")
+        page = browser.new_page(viewport={"width": 1400, "height": 720}, color_scheme="light")
         page.goto(f"{report.as_uri()}#{VIEW}")
         page.locator("td.should a").first.click()
         page.wait_for_selector("#citation")
         page.mouse.move(0, 0)
         top = page.locator("#matrix").evaluate("matrix => matrix.offsetTop")
         page.evaluate("top => scrollTo(0, top - 8)", top)
-        # On a layer that may be translucent, text has no coloured fringes, and compresses better.
-        page.evaluate("document.documentElement.style.opacity = 0.999")
         page.screenshot(path=PROJECT / "docs/matrix.png")
 
 

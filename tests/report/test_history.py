@@ -145,3 +145,19 @@ def test_a_change_is_never_told_from_a_damaged_run(root):
     path.write_bytes(path.read_bytes().replace(b"day 2", b"day 3"))
     with pytest.raises(DamagedEvidence, match="edited at entry 1"):
         printed(root, "history", "notes")
+
+
+def test_the_matrix_counts_clients_apart_and_shows_what_a_gated_server_allowed(root):
+    add_run(root, "gated", 1, {OPENING: "AUTH_REQUIRED", "auth.x": "SUPPORTED"})
+    add_run(root, "old", 1, {OPENING: "NOT_SUPPORTED", UNKNOWN_METHOD: "NOT_TESTED"})
+    add_run(root, "tapped", 1, {UNKNOWN_METHOD: "SUPPORTED", "client.x": "NOT_SUPPORTED MUST"})
+    lines = [" ".join(line.split()) for line in printed(root, "matrix").splitlines()]
+    assert [
+        line.removeprefix(f"{NEW} 2026-12-01 ") for line in lines if line[:1] in ("2", "c")
+    ] == [
+        "AUTH_REQUIRED",
+        "core 1 0 0 1",
+        "not spoken",
+        "core 1 0 0 0",
+        "client 0 0 1 0",
+    ]

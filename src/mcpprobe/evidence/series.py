@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,6 +12,24 @@ from mcpprobe.evidence.runs import Run
 from mcpprobe.spec.terms import Scope, Status
 
 SERVER_OPENING, CLIENT_OPENING = "revision.supported", "client.revision-supported"
+_OF_CLIENTS = "client."
+
+
+class Group(StrEnum):
+    """Results that are never added together: the scopes, and apart from them those of clients."""
+
+    CORE = "core"
+    EXTENSION = "extension"
+    HOST = "host"
+    CLIENT = "client"
+
+    @classmethod
+    def of(cls, probe: str, scope: Scope) -> "Group":
+        return cls.CLIENT if probe.startswith(_OF_CLIENTS) else cls(scope)
+
+    @property
+    def heading(self) -> str:
+        return "Core" if self is Group.CORE else f"{self.capitalize()}s"
 
 
 class Cell(NamedTuple):
@@ -20,7 +39,7 @@ class Cell(NamedTuple):
     @property
     def opening(self) -> "Cell":
         """The cell that says whether the side which this one judges speaks the revision."""
-        of_client = self.probe.startswith("client.")
+        of_client = self.probe.startswith(_OF_CLIENTS)
         return Cell(CLIENT_OPENING if of_client else SERVER_OPENING, self.revision)
 
 

@@ -8,7 +8,7 @@ from itertools import groupby
 from mcpprobe.evidence.models import ExchangeEntry, Part, Record, Row, ServerInfo, TargetInfo
 from mcpprobe.evidence.root import MATRIX_PATH
 from mcpprobe.evidence.runs import Run
-from mcpprobe.evidence.series import CLIENT_OPENING, SERVER_OPENING
+from mcpprobe.evidence.series import CLIENT_OPENING, SERVER_OPENING, Group
 from mcpprobe.evidence.verify import MEANINGS, Verification
 from mcpprobe.report.text import Line, count, field, styled, table, wrapped
 from mcpprobe.spec.terms import Scope, Status
@@ -107,14 +107,20 @@ def _matrix_lines(row: Row) -> Iterator[list[str]]:
     spoken = row.core.get(SERVER_OPENING) or row.core.get(CLIENT_OPENING)
     if spoken and not spoken.present:
         yield [*start, "not spoken" if spoken is Status.NOT_SUPPORTED else spoken.value]
-        return
+        start = ["", ""]
+    groups: dict[Group, Counter[Status]] = {group: Counter() for group in Group}
     for scope in Scope:
-        seen = Counter(row.statuses(scope).values())
+        for probe, status in row.statuses(scope).items():
+            groups[Group.of(probe, scope)][status] += 1
+    for group, seen in groups.items():
+        verdicts = sum(number for status, number in seen.items() if status.is_verdict)
+        # A gated server has verdicts on its authorization, though no revision was seen.
+        if spoken and not spoken.present and verdicts <= spoken.is_verdict:
+            continue
         if seen.keys() - {Status.NOT_TESTED}:
             passed = sum(number for status, number in seen.items() if status.passed)
-            rest = sum(number for status, number in seen.items() if not status.is_verdict)
-            numbers = (passed, seen[Status.PARTIALLY_SUPPORTED], seen[Status.NOT_SUPPORTED], rest)
-            yield [*start, scope.value, *map(str, numbers)]
+            numbers = (passed, seen[Status.PARTIALLY_SUPPORTED], seen[Status.NOT_SUPPORTED])
+            yield [*start, group.value, *map(str, numbers), str(seen.total() - verdicts)]
             start = ["", ""]
 
 

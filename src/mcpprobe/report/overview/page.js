@@ -60,7 +60,7 @@ const DEFAULTS = {
 };
 const targetByKey = new Map(data.targets.map((target, index) => [target.key, index]));
 let view = { ...DEFAULTS };
-let drawn = null;
+let drawn = null; // the fragment of the view that the grid shows
 
 // The group and the revision are always spelled out: a later report may have other defaults.
 function fragment(changes) {
@@ -88,7 +88,7 @@ function readView() {
 }
 
 function openedCell() {
-  const [id, revision, which] = view.cell.split(" ");
+  const [id, revision, which] = view.cell.match(/^(.*) (\S+) (\S+)$/)?.slice(1) ?? [];
   const probe = data.probes.find((probe) => probe.id === id);
   const letters = probe && Object.hasOwn(probe.cells, revision) ? probe.cells[revision] : "";
   const index = targetByKey.get(which);
@@ -138,7 +138,8 @@ function chosen(group) {
 
 function cell(row, which, outcome, text, label) {
   const name = `${row.probe.id} ${row.revision} ${which}`;
-  const link = element("a", { href: fragment({ cell: name }), title: label, "aria-label": label, tabindex: -1 }, text);
+  const href = `${drawn}&cell=${encodeURIComponent(name)}`;
+  const link = element("a", { href, title: label, "aria-label": label, tabindex: -1 }, text);
   link.dataset.cell = name;
   return element("td", { class: outcome.style + (isWanted(outcome) ? "" : " dimmed") }, link);
 }

@@ -16,13 +16,13 @@ from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
 from mcpprobe.evidence.models import Record
-from mcpprobe.evidence.series import Cell, Standing
+from mcpprobe.evidence.series import Cell, Group, Standing
 from mcpprobe.evidence.timeline import selector
 from mcpprobe.probes.catalogue import lookup
 from mcpprobe.report.overview.details import packed_details
 from mcpprobe.report.overview.sections import section_of
 from mcpprobe.report.overview.source import Source
-from mcpprobe.report.overview.survey import LIMITATIONS, METHOD, TITLE, Group
+from mcpprobe.report.overview.survey import LIMITATIONS, METHOD, TITLE
 from mcpprobe.report.stored import server_title, target_title, time_span
 from mcpprobe.report.text import harmless
 from mcpprobe.spec.terms import Level, Status
@@ -49,7 +49,9 @@ class _Grid:
 
     def add(self, standing: Standing) -> None:
         for cell, (_, record) in standing.results.items():
-            probe = self._probes.setdefault((Group.of(record), cell.probe), _Probe(record))
+            probe = self._probes.setdefault(
+                (Group.of(record.probe, record.scope), cell.probe), _Probe(record)
+            )
             if record.revision > probe.example.revision:
                 probe.example = record
             letters = probe.letters.setdefault(cell.revision, bytearray())

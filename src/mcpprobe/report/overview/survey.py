@@ -3,16 +3,15 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from enum import StrEnum
 from typing import Any
 
 from mcpprobe.evidence.models import Record
 from mcpprobe.evidence.runs import Run
-from mcpprobe.evidence.series import SERVER_OPENING, Cell, Standing
+from mcpprobe.evidence.series import SERVER_OPENING, Cell, Group, Standing
 from mcpprobe.report.stored import server_title, target_title, time_span
 from mcpprobe.report.text import count
 from mcpprobe.spec.revisions import REVISIONS
-from mcpprobe.spec.terms import Scope, Status
+from mcpprobe.spec.terms import Status
 
 MOST_TARGETS = 200  # beyond this, a report counts targets and no longer describes each
 
@@ -34,24 +33,6 @@ LIMITATIONS = (
     "Servers name themselves, a host's name is its user's claim, and a hash chain does not show "
     "who recorded a run.",
 )
-
-
-class Group(StrEnum):
-    """Results that are never added together."""
-
-    CORE = "core"
-    EXTENSION = "extension"
-    HOST = "host"
-    CLIENT = "client"
-
-    @classmethod
-    def of(cls, record: Record) -> "Group":
-        of_client = record.scope is not Scope.HOST and record.probe.startswith("client.")
-        return cls.CLIENT if of_client else cls(record.scope)
-
-    @property
-    def heading(self) -> str:
-        return "Core" if self is Group.CORE else f"{self.capitalize()}s"
 
 
 @dataclass(frozen=True)
@@ -95,7 +76,7 @@ class Survey:
         for cell, (_, record) in sorted(
             standing.results.items(), key=lambda item: item[0].revision
         ):
-            group = Group.of(record)
+            group = Group.of(record.probe, record.scope)
             self._records[group] += 1
             if cell.probe == SERVER_OPENING:
                 self._openings[cell.revision][standing.target.kind, record.status] += 1
