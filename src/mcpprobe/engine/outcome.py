@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from mcpprobe.errors import Exit
 from mcpprobe.evidence.models import Record, RunOutput
-from mcpprobe.probes.catalogue import REVISION_PROBE
+from mcpprobe.probes.catalogue import OPENING_PROBES
 from mcpprobe.spec.terms import Level, Status
 
 _PRECEDENCE = (Exit.INTERRUPTED, Exit.FAILED, Exit.NO_VERDICT)
@@ -33,7 +33,7 @@ def exit_code(results: Iterable[Result], fail_on: Collection[Level]) -> Exit:
 
 
 def _code(record: Record, fail_on: Collection[Level], named: Collection[str]) -> Exit:
-    is_opening = record.probe == REVISION_PROBE
+    is_opening = record.probe in OPENING_PROBES
     if record.violation in fail_on:
         return Exit.FAILED
     if is_opening and record.revision in named and not record.status.present:

@@ -14,6 +14,7 @@ _HOLDERS = ("content", "contents", "messages", "resource")
 _NESTED = ("params", "result")
 _PAYLOADS = ("text", "blob", "data")
 _WHOLE = ("structuredContent", "systemPrompt", "toolResult", "text", "blob")
+_TYPED_IN = ("arguments", "argument", "context")  # the last two are a completion's
 
 
 def content_mark(content: Any) -> str:
@@ -57,3 +58,14 @@ def _blocks(value: Any) -> Any:
     block = as_object(value)
     marked = {k: content_mark(v) if k in _PAYLOADS else _member(block, k) for k, v in block.items()}
     return marked or value
+
+
+def without_arguments(message: Any) -> Any:
+    """A copy of a message or batch from someone else's client, less what its user put in."""
+    if isinstance(message, list):
+        return [without_arguments(member) for member in message]
+    params = as_object(message).get("params")
+    if isinstance(params, dict):
+        marks = {key: content_mark(params[key]) for key in _TYPED_IN if params.get(key)}
+        return {**message, "params": params | marks}
+    return {**message, "params": content_mark(params)} if params else message

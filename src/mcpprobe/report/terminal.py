@@ -11,7 +11,7 @@ from mcpprobe.engine.outcome import Result
 from mcpprobe.engine.plan import Plan
 from mcpprobe.evidence.models import Record, Trouble
 from mcpprobe.probes.calls import NEEDS_CALL
-from mcpprobe.probes.catalogue import REVISION_PROBE
+from mcpprobe.probes.catalogue import CLIENT_REVISION_PROBE, OPENING_PROBES, REVISION_PROBE
 from mcpprobe.report.text import Line, count, field, styled, table, wrapped
 from mcpprobe.spec.revisions import MODERN, REVISIONS
 from mcpprobe.spec.terms import Level, Scope, Status
@@ -31,13 +31,18 @@ def run_report(result: Result) -> Iterator[Line]:
     server = (
         " ".join(filter(None, (output.server.name, output.server.version))) if output.server else ""
     )
-    title = filter(None, (server, output.target.name, output.target.transport.label))
+    auth = "" if output.target.auth == "none" else f"auth: {output.target.auth}"
+    who = server or _client(output.records)
+    title = filter(None, (who, output.target.name, output.target.transport.label, auth))
     yield styled(" · ".join(title), "bold")
     yield ""
     if output.trouble:
         yield from trouble_report(output.trouble)
+        yield from _findings(result)
+        yield from _judged_at_the_gate(output.records)
     else:
         yield from _verdicts(output.records)
+        yield from _hosts(output.records)
         yield from _findings(result)
         yield from _without_verdict(output.records)
         yield from _migration(result)
@@ -70,29 +75,66 @@ def _grouped(records: Iterable[Record], key: Callable[[Record], Hashable]) -> li
     return list(groups.values())
 
 
+def _client(records: list[Record]) -> str:
+    """The name and version that the client gave itself."""
+    given = (record.facts["client_info"] for record in records if "client_info" in record.facts)
+    return " ".join(next(given, {}).values())
+
+
 def _verdicts(records: list[Record]) -> Iterator[Line]:
-    rows, extension_rows = [], []
-    for group in _grouped(records, lambda record: record.revision):
-        spoken = group[0]
-        if REVISIONS[spoken.revision].note:
-            word = {Status.NOT_SUPPORTED: "no", Status.SUPPORTED: "yes"}.get(
-                spoken.status, "unknown"
-            )
-            rows.append([spoken.revision, f"{word} (the registry's schema date, not a revision)"])
-        elif spoken.status.present:
-            word = "yes" if spoken.status.passed else "partly"
-            rows.append([spoken.revision, word, *_counts(group, Scope.CORE)])
-            if any(r.scope is Scope.EXTENSION and (r.status.present or r.violation) for r in group):
-                extension_rows.append([spoken.revision, "", *_counts(group, Scope.EXTENSION)])
-        elif spoken.status is Status.NOT_SUPPORTED:
-            rows.append([spoken.revision, f"no, {spoken.observed}"])
-        else:
-            rows.append([spoken.revision, f"unknown, {spoken.reason}"])
-    if extension_rows:
-        rows += [[""], ["extensions"], *extension_rows]
+    """A tap has both sides. The server's rows then come first, as in a run."""
+    sections: dict[str, list[list[str]]] = {"server": [], "extensions": [], "client": []}
+    for group in _grouped(records, lambda r: (r.revision, r.probe.startswith("client."))):
+        spoken = next((record for record in group if record.probe in OPENING_PROBES), None)
+        if spoken is None:
+            continue
+        side = "client" if spoken.probe == CLIENT_REVISION_PROBE else "server"
+        sections[side].append([spoken.revision, *_verdict(spoken, group)])
+        extended = (r for r in group if r.scope is Scope.EXTENSION)
+        if spoken.status.present and any(r.status.present or r.violation for r in extended):
+            sections["extensions"].append([spoken.revision, "", *_counts(group, Scope.EXTENSION)])
+    rows: list[list[str]] = []
+    for title, section in sections.items():
+        rows += [[""], [title], *section] if rows and section else section
     yield from table(
         ["revision   ", "spoken", "supported", "violations       ", "not tested"], rows
     )
+
+
+def _verdict(spoken: Record, group: list[Record]) -> list[str]:
+    if REVISIONS[spoken.revision].note:
+        word = {Status.NOT_SUPPORTED: "no", Status.SUPPORTED: "yes"}.get(spoken.status, "unknown")
+        return [f"{word} (the registry's schema date, not a revision)"]
+    if spoken.status.present:
+        return ["yes" if spoken.status.passed else "partly", *_counts(group, Scope.CORE)]
+    if spoken.status is Status.NOT_SUPPORTED:
+        return [f"no, {spoken.observed}"]
+    return [f"unknown, {spoken.reason}"]
+
+
+def _hosts(records: list[Record]) -> Iterator[Line]:
+    for record in records:
+        if record.scope is Scope.HOST and record.status is not Status.NOT_TESTED:
+            yield ""
+            yield Text.assemble(
+                (record.status.value, "bold"), f"  {record.probe} · {record.revision}"
+            )
+            yield from field("observed", record.observed)
+            yield from field("client", _client([record]))
+            yield from field("note", record.reason)
+            yield from field("record", record.id, wrap=False)
+
+
+def _judged_at_the_gate(records: list[Record]) -> Iterator[Line]:
+    judged = [r for r in records if r.probe.startswith("auth.") and r.status.is_verdict]
+    failed = {record.probe for record in judged if not record.status.passed}
+    if judged:
+        passed = count(len({record.probe for record in judged} - failed), "auth probe")
+        yield ""
+        yield from wrapped(
+            f"Judged without credentials: {passed} passed and {len(failed)} did not. "
+            "--format json has each."
+        )
 
 
 def _counts(group: list[Record], scope: Scope) -> list[str]:
@@ -120,6 +162,7 @@ def _findings(result: Result) -> Iterator[Line]:
         yield from field("expected", record.expected)
         yield from field("observed", record.observed)
         yield from field("in", _some(record.subjects, 5))
+        yield from field("scenario", record.facts.get("scenario"))
         yield from field("spec", record.spec_url, wrap=False)
         yield from field("repeat", result.repeat(record), wrap=False)
         yield from field("record", record.id, wrap=False)
@@ -145,7 +188,7 @@ def _without_verdict(records: list[Record]) -> Iterator[Line]:
     notable = (
         record
         for record in records
-        if record.probe != REVISION_PROBE or record.status is Status.DEGRADED
+        if record.probe not in OPENING_PROBES or record.status is Status.DEGRADED
         if "lost" in record.facts or record.status in (Status.AUTH_REQUIRED, Status.DEGRADED)
     )
     timing = re.compile(r"[\d.]+ s, more")
@@ -171,6 +214,9 @@ def _summary(result: Result) -> Iterator[Line]:
     output = result.output
     if output.interrupted:
         yield "Interrupted. These are the results so far."
+    gaps = (r for r in output.records if r.status is Status.NOT_SUPPORTED and not r.violation)
+    if absent := [r.probe for r in gaps if "scenario" in r.facts and r.probe not in OPENING_PROBES]:
+        yield from wrapped(f"Not done, and no violation: {_some(absent, 6)}")
     if locked := {record.probe for record in output.records if record.reason == NEEDS_CALL}:
         verb = "needs" if len(locked) == 1 else "need"
         yield f"{count(len(locked), 'probe')} {verb} a tool to call: add --call 'TOOL={{…}}'"

@@ -21,11 +21,12 @@ class Session:
 
     number: int
     revision: str | None
-    opening: Exchange | None = None  # its `initialize`, if that was seen
+    opening: "Turn | None" = None  # its `initialize`, if that was seen
     id: str | None = None
     # Whether all of it is known to come from one client, and none of it to be missing.
     whole: bool = False
     capabilities: Object | None = None  # the server's, once it has declared them
+    declared_at: int = 0  # where that falls in the order of all traffic
     turns: list["Turn"] = field(default_factory=list)
 
 
@@ -36,7 +37,7 @@ class Turn(Exchange):
     said: Frame | None = None  # its body, once all of that has come
     scenario: str | None = None
     session: Session | None = field(default=None, repr=False)
-    over_at: float | None = None  # when the last of the reply left, by the clock of `started_at`
+    last_event_at: float | None = None  # by the clock of `started_at`
 
     @property
     def message(self) -> Message | None:
@@ -85,17 +86,22 @@ class Visit:
     scripted: bool = False
     unfinished: Lost | None = None  # why it ended before the client was done
 
-    def after(self, turn: Turn) -> Iterator[Turn]:
-        """What the client began once the reply to `turn` was on its way."""
+    def after(self, turn: Turn, frame: Frame | None = None) -> Iterator[Turn]:
+        """What the client began once the response to `turn`, or this frame, was on its way."""
+        order = frame.order if frame else turn.replied
         first = self._places[turn] + 1
         later = (self.turns[place] for place in range(first, len(self.turns)))
-        return (other for other in later if other.order > turn.replied)
+        return (other for other in later if other.order > order)
 
     def gave_up(self) -> bool:
         """Whether what the client left undone was its own choice. Raises Lost if it was stopped."""
         if self.scripted and self.unfinished:
             raise self.unfinished
         return self.scripted
+
+    @property
+    def ran_its_course(self) -> bool:
+        return self.scripted and self.unfinished is None
 
     @property
     def called(self) -> Turn | None:

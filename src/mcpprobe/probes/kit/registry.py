@@ -49,6 +49,7 @@ class Probe:
     asks: Asks | None = None
     judges: Judges | None = None
     judges_client: "Callable[[Conduct], Finding] | None" = None
+    staged: bool = False  # only its scenario can show it, and a tap never does
 
     @property
     def of_client(self) -> bool:

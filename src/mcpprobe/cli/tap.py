@@ -1,0 +1,82 @@
+"""`mcpprobe tap`."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from mcpprobe.cli.common import (
+    DebugOption,
+    FailOn,
+    FailOnOption,
+    KeepContentOption,
+    NoRecordOption,
+    OutputOption,
+    ResultFormat,
+    ResultFormatOption,
+    RootOption,
+    complete_fixture,
+)
+from mcpprobe.cli.observing import EnvOption, NameOption, PortOption, announce, repeatable
+from mcpprobe.errors import UsageError
+
+
+def tap(
+    ctx: typer.Context,
+    host: Annotated[
+        str, typer.Option("--host", metavar="NAME", help="Which host it is, as in claude-code.")
+    ],
+    url: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[URL | fixture:NAME | -- COMMAND]", autocompletion=complete_fixture
+        ),
+    ] = None,
+    port: PortOption = None,
+    allow_origin: Annotated[
+        list[str] | None,
+        repeatable("--allow-origin", "ORIGIN", "An Origin to serve besides those on loopback."),
+    ] = None,
+    env: EnvOption = None,
+    name: NameOption = None,
+    fail_on: FailOnOption = FailOn.MUST,
+    format: ResultFormatOption = ResultFormat.TEXT,
+    output: OutputOption = None,
+    no_record: NoRecordOption = False,
+    keep_content: KeepContentOption = False,
+    root: RootOption = None,
+    debug: DebugOption = False,
+) -> None:
+    """Sit between a host and a server, pass everything on, and judge both sides."""
+    import asyncio
+    from functools import partial
+
+    from mcpprobe.cli.results import Results
+    from mcpprobe.cli.signals import stop_on_signal
+    from mcpprobe.engine.options import Options
+    from mcpprobe.engine.outcome import exit_code
+    from mcpprobe.evidence.root import Root
+    from mcpprobe.observe.tap.plan import plan_tap
+    from mcpprobe.observe.tap.run import run_tap
+
+    command: list[str] | None = ctx.meta.get("command")
+    if command is not None and url:
+        raise UsageError("Give a URL, or a command after --, but not both.")
+    if command is not None and (port is not None or allow_origin):
+        raise UsageError(
+            "--port and --allow-origin are for a URL. On stdio the host starts the tap."
+        )
+    options = Options(env=tuple(env or ()), name=name, keep_content=keep_content)
+    plan = plan_tap(host, url or command or "", options)
+    evidence = None if no_record else Root.find(root)
+    tell = partial(announce, format=format)
+
+    async def relay() -> int:
+        # On stdio, stdout is the server's.
+        stream = sys.stderr if command else None
+        with stop_on_signal() as stop, Results(format, output, stream) as shown:
+            result, code = await run_tap(plan, evidence, stop, port or 0, allow_origin or (), tell)
+            shown.add(result)
+        return code or exit_code([result], fail_on.levels)
+
+    raise typer.Exit(asyncio.run(relay()))

@@ -1,0 +1,1 @@
+"""Watching traffic that others send: a client against scenarios, and the tap."""

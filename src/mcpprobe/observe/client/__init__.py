@@ -1,0 +1,1 @@
+"""`mcpprobe client`: running a client against the reference server."""

@@ -1,0 +1,83 @@
+"""Redaction of traffic whose credentials and arguments nobody has told mcpprobe about."""
+
+import re
+from dataclasses import replace
+from typing import Any
+from urllib.parse import parse_qsl
+
+from mcpprobe.auth.credentials import _echoes
+from mcpprobe.evidence.content import content_mark, without_arguments
+from mcpprobe.evidence.exchanges import ExchangeCodec
+from mcpprobe.evidence.models import ExchangeEntry
+from mcpprobe.evidence.redaction import REDACTED, Redactor, session_mark
+from mcpprobe.evidence.secrets import looks_like_a_token, names_a_secret, url_parts
+from mcpprobe.spec.names import PARAM_HEADER, SESSION_HEADER
+from mcpprobe.wire.exchange import Exchange
+from mcpprobe.wire.frames import decode
+from mcpprobe.wire.values import as_list, as_object, encode
+
+# Any other header that a client sends may be a credential, whatever its name.
+_PUBLIC_HEADERS = re.compile(
+    r"accept(-encoding|-language)?|content-(type|length|encoding)|transfer-encoding|connection|host"
+    r"|origin|user-agent|cache-control|pragma|sec-fetch-.*|last-event-id|trace(parent|state)"
+    r"|mcp-(protocol-version|session-id|method|name|param-.*)"
+)
+_OAUTH_SECRETS = ("code", "code_verifier", "assertion", "client_assertion")
+
+
+class ObservedCodec(ExchangeCodec):
+    def __init__(self, redactor: Redactor, keep_content: bool, keep_forms: bool) -> None:
+        """`keep_forms`: what is not JSON-RPC went to a fixture, and holds only its secrets."""
+        super().__init__(redactor, (), keep_content)
+        self._hunt = redactor.hunt
+        self._keeps_arguments, self._keeps_forms = keep_content, keep_forms
+
+    def learn(self, exchange: Exchange) -> None:
+        for name, value in exchange.sent_headers.items():
+            if name == SESSION_HEADER.lower():
+                self._hunt(value, session_mark(value))
+            elif not _PUBLIC_HEADERS.fullmatch(name):
+                for secret in _echoes(value):
+                    self._hunt(secret)
+        super().learn(exchange)
+        queries = [
+            url_parts(url or "")["query"] for url in (exchange.url, exchange.header("location"))
+        ]
+        if exchange.method is None and exchange.sent is None:
+            queries.append(exchange.body.decode(errors="replace"))
+        for name, value in (pair for query in queries for pair in parse_qsl(query)):
+            if name in _OAUTH_SECRETS or names_a_secret(name) or looks_like_a_token(value):
+                self._hunt(value)
+        self._hunt_members(exchange.request.params)
+        self._hunt_members(dict(exchange.request.meta))
+
+    def entry(self, exchange: Exchange, index: int) -> ExchangeEntry:
+        headers = {name: self._header(name, value) for name, value in exchange.sent_headers.items()}
+        body = self._body(exchange.body)
+        entry = super().entry(replace(exchange, body=body, sent_headers=headers), index)
+        if body == exchange.body or entry.request.body is None:
+            return entry
+        marked = entry.request.body.model_copy(update={"redacted": True})
+        return entry.model_copy(
+            update={"request": entry.request.model_copy(update={"body": marked})}
+        )
+
+    def _hunt_members(self, value: Any, name: str = "") -> None:
+        if isinstance(value, str) and names_a_secret(name) and name != "progressToken":
+            self._hunt(value)
+        for key, member in (*as_object(value).items(), *((name, item) for item in as_list(value))):
+            self._hunt_members(member, key)
+
+    def _header(self, name: str, value: str) -> str:
+        if name.startswith(PARAM_HEADER.lower()) and not self._keeps_arguments:
+            return content_mark(value)
+        return value if _PUBLIC_HEADERS.fullmatch(name) else REDACTED
+
+    def _body(self, body: bytes) -> bytes:
+        frame = decode(body)
+        if not body or (self._keeps_arguments if frame.messages else self._keeps_forms):
+            return body
+        if not frame.messages:
+            return content_mark(body).encode()
+        remainder = without_arguments(frame.value)
+        return body if remainder == frame.value else encode(remainder)

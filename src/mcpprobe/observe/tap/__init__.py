@@ -1,0 +1,1 @@
+"""`mcpprobe tap`: a relay between a host and a server, and a second process that records."""

@@ -1,0 +1,130 @@
+"""The process that records for a tap, as `python -m`.
+
+It reads a plan and then events from stdin, and judges and seals when stdin ends, however the tap
+ended. It has its own process group, so a host that kills the tap's does not reach it. Both pipes
+carry pickles, and only the tap that started it holds their other ends.
+"""
+
+import os
+import pickle
+import signal
+import sys
+import time
+import traceback
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from dataclasses import replace
+from typing import Any
+
+from mcpprobe.engine.ledger import Heading, Ledger
+from mcpprobe.errors import ProbeError
+from mcpprobe.evidence.redaction import Redactor, without_any_secret
+from mcpprobe.evidence.root import Root
+from mcpprobe.observe.events import Exited, Started
+from mcpprobe.observe.http_transcript import HttpTranscript
+from mcpprobe.observe.privacy import ObservedCodec
+from mcpprobe.observe.sessions import Sessions
+from mcpprobe.observe.stdio_transcript import StdioTranscript
+from mcpprobe.observe.tap.plan import UNDER_WAY, TapPlan
+from mcpprobe.observe.tap.verdicts import Verdicts
+from mcpprobe.observe.transcript import Transcript
+from mcpprobe.probes.client.conduct import Turn
+from mcpprobe.transports import processes
+
+
+class _Keeping:
+    def __init__(self, plan: TapPlan, root: Root | None) -> None:
+        self._plan, self._redactor = plan, Redactor(plan.secrets)
+        target, options = plan.target, plan.options
+        stored = {"command": "tap", "host": plan.host, "env": list(plan.env)}
+        heading = Heading(
+            self._redactor.text(options.name or target.name, home="~"),
+            target.kind,
+            "none",
+            self._redactor.text(target.address, home="~"),
+            stored | {"keep_content": options.keep_content},
+        )
+        codec = ObservedCodec(self._redactor, options.keep_content, keep_forms=False)
+        self.ledger = Ledger(heading, self._redactor, codec, root)
+        self.transcript: Transcript
+        if target.command:
+            self.transcript = StdioTranscript(time.time())
+        else:
+            self.transcript = HttpTranscript(Sessions(alone=False, served=None), plan.server_path)
+        self.transcript.on_complete = self._completed
+        self._is_writing = False
+
+    def conclude(self) -> tuple[str, str | None]:
+        turns, transport = self.transcript.finish(), self.transcript.transport
+        self._begin(turns)
+        self.ledger.add_exchanges(transport, turns)
+        verdicts = Verdicts(self._plan, transport, turns, self.transcript.full)
+        for revision in verdicts.revisions():
+            self.ledger.add(transport, revision, [], verdicts.at(revision))
+        output = self.ledger.finish(False, verdicts.trouble(self._redactor))
+        return output.model_dump_json(), self.ledger.unrecorded
+
+    def _completed(self, turn: Turn) -> None:
+        """Exchanges are written as they end, in case this process is killed too. The first result
+        shows the transport and the credentials, which the run's first line needs."""
+        if self._is_writing or turn.is_result:
+            self._begin([turn])
+            self.ledger.add_exchanges(self.transcript.transport, [turn])
+
+    def _begin(self, turns: list[Turn]) -> None:
+        given = (turn.sent_header("Authorization") or "" for turn in turns)
+        if not self._is_writing and (value := next(filter(None, given), None)):
+            scheme = value.partition(" ")[0].lower()
+            method = scheme if scheme in ("bearer", "basic") else "header"
+            self.ledger.heading = replace(self.ledger.heading, auth=method)
+        self._is_writing = True
+
+
+def _news() -> Iterator[Any]:
+    # A tap that is killed may leave half of its last event.
+    with suppress(EOFError, pickle.UnpicklingError):
+        while True:
+            yield pickle.load(sys.stdin.buffer)
+
+
+def _answer(answer: object) -> None:
+    data = pickle.dumps(answer)
+    with suppress(OSError):
+        while data:
+            data = data[os.write(1, data) :]
+
+
+def _keep(plan: TapPlan, root: Root | None, news: Iterator[Any]) -> None:
+    keeping, server = _Keeping(plan, root), None
+    with closing(keeping.ledger):
+        _answer(None)
+        if next(news, None) != UNDER_WAY:
+            return
+        for event in news:
+            if isinstance(event, Started | Exited):
+                server = event.pid if isinstance(event, Started) else None
+            keeping.transcript.tell(event)
+        if server:  # whoever killed the tap took it for the server
+            processes.end_group(server, force=True)
+        concluded = keeping.conclude()
+    _answer(concluded)
+
+
+def main() -> None:
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), signal.SIG_IGN)
+    news = _news()
+    try:
+        if started := next(news, None):
+            _keep(started[0], started[1], news)
+    except ProbeError as error:
+        _answer(error)
+    except Exception as error:
+        if "--debug" in sys.argv:
+            print(without_any_secret(traceback.format_exc()), file=sys.stderr)
+        _answer(ProbeError(f"A bug of ours ({type(error).__name__}). --debug shows where."))
+
+
+if __name__ == "__main__":
+    main()

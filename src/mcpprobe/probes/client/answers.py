@@ -1,0 +1,139 @@
+"""How a client answers what a server asks of it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from mcpprobe.probes.client.conduct import Conduct, Turn, Visit
+from mcpprobe.probes.client.mrtr import retries
+from mcpprobe.probes.client.registry import HANDSHAKE_ERA, rule
+from mcpprobe.probes.kit.expect import first_problem, member_problem
+from mcpprobe.probes.kit.finding import Check, check
+from mcpprobe.probes.kit.registry import MUST, SHOULD
+from mcpprobe.spec import names
+from mcpprobe.wire.frames import Message
+from mcpprobe.wire.values import as_list, as_object, dig, is_integer
+
+UNKNOWN_METHOD = "mcpprobe/unknown-method"
+
+
+@dataclass(frozen=True)
+class _Question:
+    visit: Visit
+    asked: Message
+    stream: Turn  # on whose reply it came
+    answer: Message | None
+    turn: Turn  # the answer's, or else the stream's
+
+
+def _key(turn: Turn, message: Message) -> tuple[object, str]:
+    return turn.session, repr(int(message.id) if is_integer(message.id) else message.id)
+
+
+def _questions(conduct: Conduct, *methods: str) -> Iterator[_Question]:
+    answers = {_key(t, m): (m, t) for m, t in conduct.messages() if m.is_response}
+    for visit, stream in conduct.by_visit():
+        for asked in stream.messages:
+            if asked.is_request and (not methods or asked.method in methods):
+                answer, turn = answers.get(_key(stream, asked), (None, stream))
+                yield _Question(visit, asked, stream, answer, turn)
+
+
+@rule(
+    "client.response-id",
+    MUST,
+    spec="basic/index#responses",
+    of="response",
+    scenario="server-requests",
+    **HANDSHAKE_ERA,
+)
+def response_id(conduct: Conduct) -> Iterator[Check]:
+    """A client's response has the id of a request from the server. A notification gets none."""
+    asked = {_key(question.stream, question.asked) for question in _questions(conduct)}
+    for message, turn in conduct.messages():
+        unreadable = message.id is None and message.code in (
+            names.PARSE_ERROR,
+            names.INVALID_REQUEST,
+        )
+        if message.is_response and not unreadable and turn.session and turn.session.whole:
+            yield check(turn, _key(turn, message) in asked, "its id is that of no request")
+
+
+@rule(
+    "client.ping-answered",
+    MUST,
+    spec="basic/utilities/ping#behavior-requirements",
+    of="ping",
+    scenario="server-requests",
+    **HANDSHAKE_ERA,
+)
+def ping_answered(conduct: Conduct) -> Iterator[Check]:
+    """A client answers the server's ping with an empty result."""
+    for question in _questions(conduct, "ping"):
+        if answer := question.answer:
+            empty = answer.body.get("result") in ({}, {"_meta": answer.result.get("_meta")})
+            problem = "its result is not empty" if answer.is_result else "it got an error"
+            yield check(question.turn, empty, problem)
+        elif question.stream.response and question.visit.gave_up():
+            yield Check(question.turn, "it got no response")
+
+
+@rule(
+    "client.unknown-method",
+    SHOULD,
+    spec="basic/index#messages",
+    of="request for an unknown method",
+    staged=True,
+    scenario="server-requests",
+    **HANDSHAKE_ERA,
+)
+def unknown_method(conduct: Conduct) -> Iterator[Check]:
+    """A client answers a request for a method that it lacks with error -32601."""
+    for question in _questions(conduct, UNKNOWN_METHOD):
+        if answer := question.answer:
+            got = f"error {answer.code}" if answer.code is not None else "no error code"
+            yield check(question.turn, answer.code == names.METHOD_NOT_FOUND, f"it got {got}")
+        elif question.stream.response and question.visit.gave_up():
+            yield Check(question.turn, "it got no response")
+
+
+def _results(conduct: Conduct, method: str) -> Iterator[tuple[Any, Turn]]:
+    """What the client answered to one kind of question, in either era."""
+    for question in _questions(conduct, method):
+        if question.answer and question.answer.is_result:
+            yield question.answer.body["result"], question.turn
+    for interim, retry in retries(conduct):
+        for key, result in as_object(retry.params.get("inputResponses")).items():
+            if dig(interim.result, "inputRequests", key, "method") == method:
+                yield result, retry
+
+
+@rule(
+    "client.elicitation-result",
+    MUST,
+    spec="client/elicitation#response-actions",
+    since="2025-06-18",
+    of="answer to an elicitation",
+    scenario="server-requests",
+)
+def elicitation_result(conduct: Conduct) -> Iterator[Check]:
+    """A client's answer to an elicitation has the action accept, decline or cancel."""
+    for result, turn in _results(conduct, "elicitation/create"):
+        known = dig(result, "action") in ("accept", "decline", "cancel")
+        yield check(turn, known, member_problem(result, "action", str) or "it is another action")
+
+
+@rule(
+    "client.roots-result",
+    MUST,
+    spec="client/roots#root",
+    of="list of roots",
+    scenario="server-requests",
+)
+def roots_result(conduct: Conduct) -> Iterator[Check]:
+    """A client answers `roots/list` with an array of roots, each with a file:// URI."""
+    for result, turn in _results(conduct, "roots/list"):
+        uris = (dig(root, "uri") for root in as_list(dig(result, "roots")))
+        are_files = all(isinstance(uri, str) and uri.startswith("file://") for uri in uris)
+        problem = None if are_files else "a root has no file:// URI"
+        yield Check(turn, first_problem(member_problem(result, "roots", list), problem))
