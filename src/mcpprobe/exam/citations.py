@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import cached_property
@@ -18,10 +18,14 @@ from mcpprobe.exam import sentence
 from mcpprobe.exam.carried import GENERAL_SERVERS, carried_runs
 from mcpprobe.exam.unobserved import NotObserved, check_subject, refusal
 from mcpprobe.probes.catalogue import catalogue
+from mcpprobe.spec.revisions import TRACKED
 from mcpprobe.spec.terms import Status, Transport
 
 # Of the other facts, counts change whenever a server gains a tool, and say nothing about the rule.
 _TELLING_FACTS = ("http_status", "error_code", "protocol_version", "result_type")
+
+# A sweep leaves thousands of targets, and comparing a record with one means reading its run.
+_MOST_COMPARED = 40
 
 _Series = tuple[str, Transport, str]
 
@@ -55,7 +59,7 @@ class Citation:
         record = self.record
         return [
             other
-            for other in self.sources.all(record.probe, record.revision)
+            for other in self._compared
             if other.record.probe_version == record.probe_version
             and _series(other.target) != _series(self.target)
             and _standing(other.record) != _standing(record)
@@ -63,13 +67,17 @@ class Citation:
 
     @cached_property
     def sentence(self) -> str:
-        every = self.sources.all(self.record.probe, self.record.revision)
-        agreeing = [other.target for other in every if other not in self.dissenters]
+        agreeing = [other.target for other in self._compared if other not in self.dissenters]
         dissenters = [other.target for other in self.dissenters]
         optional = self.record.status.passed and not any(
             other.record.violation for other in self.dissenters
         )
-        return sentence.compose(self.run, self.record, dissenters, agreeing, optional)
+        more = self.sources.has_too_many_at(self.record.revision)
+        return sentence.compose(self.run, self.record, dissenters, agreeing, optional, more)
+
+    @cached_property
+    def _compared(self) -> list["Citation"]:
+        return self.sources.compared_with(self)
 
     def differs_from(self, other: "Citation") -> bool:
         return _outcome(self.record) != _outcome(other.record)
@@ -84,6 +92,7 @@ class Sources:
         self._archive = Archive(root)
         self._indexes: dict[str, dict[tuple[str, str], Record]] = {}
         self._newest: dict[tuple[str, str], list[Citation]] = {}
+        self._grouped: dict[str, dict[_Series, list[Row]]] = {}
 
     def best(self, probe: str, revision: str, target: str | None = None) -> Citation:
         """Raises UsageError, with the command that would observe it, when there is none."""
@@ -99,15 +108,26 @@ class Sources:
     def all(self, probe: str, revision: str) -> list[Citation]:
         """The newest verdict of each target, transport and authentication, the preferred first."""
         if (probe, revision) not in self._newest:
-            entry = catalogue().get(probe)
-            version = entry.version if entry else None
-            series = (self._verdicts(rows, probe) for rows in self._rows_at(revision).values())
-            found = [
-                next((c for c in verdicts if c.record.probe_version == version), None)
-                for verdicts in series
-            ]
-            self._newest[probe, revision] = sorted(filter(None, found), key=_rank, reverse=True)
+            self._newest[probe, revision] = self._each(self._rows_at(revision).values(), probe)
         return list(self._newest[probe, revision])
+
+    def has_too_many_at(self, revision: str) -> bool:
+        return len(self._rows_at(revision)) > _MOST_COMPARED
+
+    def compared_with(self, cited: Citation) -> list[Citation]:
+        """As `all`. Of too many, its namesakes and then those that the matrix shows to differ."""
+        record = cited.record
+        if not self.has_too_many_at(record.revision):
+            return self.all(record.probe, record.revision)
+        alike = {s for s in Status if s is record.status or (s.passed and record.status.passed)}
+        differing = {status for status in Status if status.is_verdict} - alike
+
+        def interest(rows: list[Row]) -> tuple[bool, bool]:
+            differs = any(_status(row, record.probe) in differing for row in rows)
+            return rows[0].target.name == cited.target.name, differs
+
+        series = sorted(self._rows_at(record.revision).values(), key=interest, reverse=True)
+        return self._each(series[:_MOST_COMPARED], record.probe)
 
     def newest(self, cited: Citation) -> Citation:
         """For the same probe and probe version, revision, target, transport and authentication."""
@@ -168,18 +188,28 @@ class Sources:
         self._archive.forget_rows()
         return True
 
-    @cached_property
-    def _rows(self) -> dict[str, dict[_Series, list[Row]]]:
-        """By revision and series, newest first."""
-        by_run = {**self._archive.rows, **{id_: run.rows for id_, run in carried_runs().items()}}
-        every = [row for rows in by_run.values() for row in rows]
-        grouped: dict[str, dict[_Series, list[Row]]] = {}
-        for row in reversed(sorted(every, key=lambda row: row.observed_at)):  # noqa: C413 - ties
-            grouped.setdefault(row.revision, {}).setdefault(_series(row.target), []).append(row)
-        return grouped
-
     def _rows_at(self, revision: str) -> dict[_Series, list[Row]]:
-        return self._rows.get(revision, {})
+        """By series, newest first."""
+        if revision not in self._grouped:
+            carried = carried_runs()
+            every = [row for row in self._archive.rows_at(revision) if row.run not in carried]
+            every += [r for run in carried.values() for r in run.rows if r.revision == revision]
+            grouped = self._grouped[revision] = {}
+            for row in reversed(sorted(every, key=lambda row: row.observed_at)):  # noqa: C413 - ties
+                grouped.setdefault(_series(row.target), []).append(row)
+        return self._grouped[revision]
+
+    def _each(self, series: Iterable[list[Row]], probe: str) -> list[Citation]:
+        """The newest verdict of each series by today's version of the probe."""
+        entry = catalogue().get(probe)
+        version = entry.version if entry else None
+        found = [
+            next(
+                (c for c in self._verdicts(rows, probe) if c.record.probe_version == version), None
+            )
+            for rows in series
+        ]
+        return sorted(filter(None, found), key=_rank, reverse=True)
 
     def _run(self, run_id: str) -> Run:
         if self._archive.holds(run_id) or run_id not in carried_runs():
@@ -208,7 +238,7 @@ class Sources:
                 return DamagedEvidence(next(iter(self.damage.values())))
             why = f"{probe} has not been observed at {revision}, so there is nothing to cite."
             return refusal(self.root, probe, revision, why)
-        every = [row for at in self._rows.values() for rows in at.values() for row in rows]
+        every = [row for at in TRACKED for rows in self._rows_at(at).values() for row in rows]
         rows = [row for row in every if row.target.name == target]
         if not rows:
             close = get_close_matches(target, {row.target.name for row in every}, n=1)

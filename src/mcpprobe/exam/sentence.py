@@ -31,15 +31,19 @@ def compose(
     dissenters: Sequence[TargetInfo] = (),
     agreeing: Sequence[TargetInfo] = (),
     optional: bool = False,
+    more: bool = False,
 ) -> str:
-    """With `optional`, the dissenters merely lack a behaviour that no rule demands of them."""
+    """With `optional`, the dissenters merely lack a behaviour that no rule demands of them.
+
+    With `more`, not every target was compared.
+    """
     target = run.header.target
     return (
         f"On {record.observed_at[:10]}, mcpprobe {_action(record)} {_server(run, record)} "
         f"over {target.transport.label} at revision {_name(record.revision)} "
         f"to check whether {_claim(record)}; "
         f"probe {_plain(record.probe)} recorded {outcome(record)}"
-        f"{_dissent(dissenters, [target, *agreeing], optional)}. {token(record.id)}"
+        f"{_dissent(dissenters, [target, *agreeing], optional, more)}. {token(record.id)}"
     )
 
 
@@ -122,13 +126,13 @@ def _labelled(part: str) -> str:
 
 
 def _dissent(
-    dissenters: Sequence[TargetInfo], agreeing: Sequence[TargetInfo], optional: bool
+    dissenters: Sequence[TargetInfo], agreeing: Sequence[TargetInfo], optional: bool, more: bool
 ) -> str:
     names = list(dict.fromkeys(_told_apart(target, agreeing) for target in dissenters))
     if not names:
         return ""
     if len(names) > _MOST_NAMED + 1:
-        names[_MOST_NAMED:] = [f"{len(names) - _MOST_NAMED} other targets"]
+        names[_MOST_NAMED:] = [f"{'at least ' * more}{len(names) - _MOST_NAMED} other targets"]
     listed = " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
     return f", though {listed} {'did not show it' if optional else 'disagreed'}"
 

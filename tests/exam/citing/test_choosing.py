@@ -51,6 +51,16 @@ def test_a_server_that_has_since_failed_is_cited_as_it_is_now(root, conforming, 
     assert best(root).record.violation == "SHOULD"
 
 
+def test_of_many_targets_those_that_differ_are_compared(root, conforming, violating, monkeypatch):
+    monkeypatch.setattr("mcpprobe.exam.citations._MOST_COMPARED", 5)
+    for name in "abcdef":
+        filed(violating, root, f"wrong-{name}", days_ago=2)
+        filed(conforming, root, f"right-{name}")
+    cited = best(root, "right-a")
+    assert len(cited.dissenters) == 4
+    assert "and at least 2 other targets disagreed" in cited.sentence
+
+
 def test_dissent_names_the_transport_where_it_matters(root, conforming, violating):
     filed(conforming, root)
     filed(violating, root, target={"transport": "stdio"})
