@@ -90,7 +90,7 @@ def client(
     evidence = None if no_record else Root.find(root)
 
     async def judge() -> Result:
-        with stop_on_signal() as stop, Results(format, output) as shown:
+        with stop_on_signal() as stop, Results(format, output, None, fail_on.levels) as shown:
             if plan.target is None:
                 tell = partial(announce, format=format)
                 result = await await_client(plan, evidence, stop, port or 0, tell)

@@ -74,7 +74,7 @@ def tap(
     async def relay() -> int:
         # On stdio, stdout is the server's.
         stream = sys.stderr if command else None
-        with stop_on_signal() as stop, Results(format, output, stream) as shown:
+        with stop_on_signal() as stop, Results(format, output, stream, fail_on.levels) as shown:
             result, code = await run_tap(plan, evidence, stop, port or 0, allow_origin or (), tell)
             shown.add(result)
         return code or exit_code([result], fail_on.levels)

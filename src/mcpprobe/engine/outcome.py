@@ -27,7 +27,7 @@ def exit_code(results: Iterable[Result], fail_on: Collection[Level]) -> Exit:
         codes |= {_code(record, fail_on, named) for record in result.output.records}
         if result.output.interrupted:
             codes.add(Exit.INTERRUPTED)
-        if result.unrecorded:
+        if result.unrecorded or result.output.trouble:
             codes.add(Exit.NO_VERDICT)
     return next((code for code in _PRECEDENCE if code in codes), Exit.OK)
 

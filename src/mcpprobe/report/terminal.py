@@ -36,7 +36,8 @@ def run_report(result: Result) -> Iterator[Line]:
     title = filter(None, (who, output.target.name, output.target.transport.label, auth))
     yield styled(" · ".join(title), "bold")
     yield ""
-    if output.trouble:
+    openings = (record for record in output.records if record.probe in OPENING_PROBES)
+    if output.trouble and not any(record.status.is_verdict for record in openings):
         yield from trouble_report(output.trouble)
         yield from _findings(result)
         yield from _judged_at_the_gate(output.records)
@@ -46,6 +47,7 @@ def run_report(result: Result) -> Iterator[Line]:
         yield from _findings(result)
         yield from _without_verdict(output.records)
         yield from _migration(result)
+        yield from ["", *trouble_report(output.trouble)] if output.trouble else ()
     yield ""
     yield from _summary(result)
 

@@ -23,7 +23,7 @@ _EXIT_GRACE = 1.0
 async def pipe_through(
     command: Sequence[str], env: Mapping[str, str], tell: Tell, stop: asyncio.Event
 ) -> int:
-    """Until the server has gone or `stop` is set. Returns the code it exited with by itself, or 0."""
+    """Until the server has gone or `stop` is set. Gives its exit code, or 0 if it was ended."""
     program, *arguments = command
     try:
         child = subprocess.Popen(
