@@ -2,8 +2,10 @@
 
 import csv
 import io
+import os
 import re
 import shlex
+import subprocess
 
 import pytest
 from markdown_it import MarkdownIt
@@ -13,7 +15,7 @@ from mcpprobe.errors import DamagedEvidence, UsageError
 from mcpprobe.evidence.root import Root
 from mcpprobe.report.overview import survey
 
-from support.running import PROJECT, cli
+from support.running import MCPPROBE, PROJECT, cli
 
 FORMATS = ["html", "markdown", "csv", "json"]
 
@@ -140,6 +142,14 @@ def test_a_report_never_takes_the_place_of_evidence(mixed):
         done = cli("report", "--output", path, cwd=mixed.path)
         assert (done.returncode, path.read_bytes()) == (2, before)
         assert "part of the evidence" in done.stderr
+
+
+def test_a_reader_may_leave(mixed):
+    read, write = os.pipe()
+    os.close(read)
+    with open(write, "wb") as pipe:  # noqa: PTH123
+        done = subprocess.run([*MCPPROBE, "report"], cwd=mixed.path, stdout=pipe, timeout=120)
+    assert done.returncode == 0
 
 
 def test_the_commands_in_the_manual(root, monkeypatch, tmp_path):

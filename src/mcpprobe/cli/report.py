@@ -47,6 +47,7 @@ def report(
 
     from mcpprobe.evidence.root import Root
     from mcpprobe.report.overview.source import Source
+    from mcpprobe.report.text import reader_may_leave
 
     revisions = checked_revisions(revision)
     evidence = Root.find(root).require_evidence()
@@ -60,11 +61,11 @@ def report(
             whole.write(text.encode())
         whole.seek(0)
         if output is None:
-            shutil.copyfileobj(whole, sys.stdout.buffer)
-            sys.stdout.flush()
-            return
-        with output.open("wb") as file:
-            shutil.copyfileobj(whole, file)
+            with reader_may_leave(sys.stdout):
+                shutil.copyfileobj(whole, sys.stdout.buffer)
+        else:
+            with output.open("wb") as file:
+                shutil.copyfileobj(whole, file)
 
 
 def _check_place(output: Path, root: "Root") -> None:

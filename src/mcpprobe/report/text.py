@@ -2,7 +2,8 @@
 
 import os
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TextIO
 
 from rich.cells import cell_len
@@ -73,9 +74,15 @@ def write(lines: Iterable[Line], file: TextIO) -> None:
 
 
 def emit(text: str, file: TextIO) -> None:
+    with reader_may_leave(file):
+        file.write(text)
+
+
+@contextmanager
+def reader_may_leave(file: TextIO) -> Iterator[None]:
     """A reader that has left, as `head` does, changes neither the work nor the exit code."""
     try:
-        file.write(text)
+        yield
         file.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), file.fileno())
