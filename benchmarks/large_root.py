@@ -10,15 +10,13 @@ with 1 when a figure misses its target.
 
 import argparse
 import json
-import os
-import statistics
-import subprocess
 import sys
 import tempfile
 import time
 from collections import deque
 from pathlib import Path
-from typing import NamedTuple
+
+from measuring import MCPPROBE, Targets, measured, median
 
 from mcpprobe.evidence.models import Observation
 from mcpprobe.evidence.root import Root
@@ -29,37 +27,18 @@ PROBE = "jsonrpc.unknown-method"
 AT_ONCE = 64
 REPEATS = 7
 
-# The command, reporting its own peak as it exits. What it inherits from this process is left out.
-MEASURED = """
-import atexit, os
-from mcpprobe.cli.main import main
-atexit.register(lambda: os.write(2, open("/proc/self/status", "rb").read()))
-main()
-"""
 
-
-class Cost(NamedTuple):
-    wall: float
-    cpu: float
-    mib: float
-
-
-def measured(root, *arguments):
-    env = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
-    command = [sys.executable, "-c", MEASURED, *map(str, arguments), "--root", root.path]
-    began, before = time.monotonic(), os.times()
-    done = subprocess.run(command, env=env, capture_output=True, text=True)
-    wall, after = time.monotonic() - began, os.times()
-    if done.returncode:
-        sys.exit(f"mcpprobe {arguments[0]} failed: {done.stderr.partition('Name:')[0]}")
-    cpu = sum(after[2:4]) - sum(before[2:4])
-    return Cost(wall, cpu, int(done.stderr.rpartition("VmHWM:")[2].split()[0]) / 1024), done.stdout
+def command(root, *arguments):
+    cost = measured([*MCPPROBE, *arguments, "--root", root.path], root.path.parent)
+    if cost.code:
+        sys.exit(f"mcpprobe {arguments[0]} failed: {cost.output}")
+    return cost
 
 
 def model_run(root, target, quick):
     """A real run, and its exchanges and records in the file's order."""
-    _, printed = measured(root, *quick, "--fail-on", "never", "--format", "json", target)
-    run = Run.find(root, json.loads(printed)["run"])
+    printed = command(root, *quick, "--fail-on", "never", "--format", "json", target).output
+    run = Run.find(root, json.loads(printed.splitlines()[-1])["run"])
     exchanges, records = run.exchanges(), iter(run.records)
     indexes = range(1, run.seal.entries - 1)
     return run, [exchanges.get(i) or Observation(**dict(next(records))) for i in indexes]
@@ -91,23 +70,18 @@ def a_record(root):
     return [r.id for r in Run.read(root.run_files()[0]).records if r.probe == PROBE][-1]
 
 
-def compare(label, commands):
-    """Prints the medians in the small root and the large one, and says whether they are close."""
-    rounds = [[measured(*command)[0] for command in commands] for _ in range(REPEATS)]
-    small, large = (
-        Cost(*map(statistics.median, zip(*side, strict=True))) for side in zip(*rounds, strict=True)
-    )
-    print(
-        f"{label:6} wall {small.wall:.2f} -> {large.wall:.2f} s ({large.wall / small.wall:.2f}x), "
-        f"CPU {small.cpu:.2f} -> {large.cpu:.2f} s ({large.cpu / small.cpu:.2f}x), "
-        f"peak {small.mib:.0f} -> {large.mib:.0f} MiB"
-    )
-    return large.cpu < 2 * small.cpu
+def compare(targets, label, commands):
+    """The command in the small root and in the large one, by turns."""
+    rounds = [[command(*arguments) for arguments in commands] for _ in range(REPEATS)]
+    for word, field in (("wall", "seconds"), ("CPU", "cpu_seconds")):
+        small, large = (median(side, field) for side in zip(*rounds, strict=True))
+        detail = f"{large:.2f} s against {small:.2f} s"
+        targets.at_most(f"{label}, {word} time, large / small", large / small, 2, detail)
 
 
 def shown(label, root, *arguments):
-    cost, _ = measured(root, *arguments)
-    print(f"{label}: wall {cost.wall:.2f} s, CPU {cost.cpu:.2f} s, peak {cost.mib:.0f} MiB")
+    cost = command(root, *arguments)
+    print(f"{label}: {cost.seconds:.1f} s, {cost.cpu_seconds:.1f} s of CPU, {cost.mib:.0f} MiB")
     return cost
 
 
@@ -116,21 +90,21 @@ def benchmark(folder, total, revisions):
     source, small, large = (Root(folder / name) for name in ("source", "small", "large"))
     models = [model_run(source, name, quick) for name in ("fixture:dual", f"fixture:dual+{PROBE}")]
     fill(small, models, range(1))
-    sizes, costs = [1, total // 10, total], []
+    targets, sizes, costs = Targets(), [1, total // 10, total], []
     for start, size in zip([0, *sizes], sizes, strict=False):
         wall, cpu = (1000 * s / (size - start) for s in fill(large, models, range(start, size)))
-        print(f"writing, up to {size:,} runs: wall {wall:.1f} ms, CPU {cpu:.1f} ms a run")
+        print(f"writing, up to {size:,} runs: {wall:.1f} ms a run, {cpu:.1f} ms of CPU")
         costs.append(shown(f"verify, {size:,} runs", large, "verify"))
-    tenth, whole = ((costs[i].cpu - costs[0].cpu) / sizes[i] for i in (1, 2))
-    print(f"verify: CPU {tenth * 1000:.2f} -> {whole * 1000:.2f} ms a run")
-    held = [whole < 1.5 * tenth, costs[2].mib < costs[1].mib + 5]
+    tenth, whole = ((costs[i].cpu_seconds - costs[0].cpu_seconds) / sizes[i] for i in (1, 2))
+    targets.at_most("verify, CPU time a run, all / a tenth", whole / tenth, 1.5)
+    targets.at_most("verify, MiB more for all than for a tenth", costs[2].mib - costs[1].mib, 5)
     for label in ("show", "cite"):
-        held.append(compare(label, [(root, label, a_record(root)) for root in (small, large)]))
-    held.append(compare("run", [(root, *quick, "fixture:dual") for root in (small, large)]))
+        compare(targets, label, [(root, label, a_record(root)) for root in (small, large)])
+    compare(targets, "run", [(root, *quick, "fixture:dual") for root in (small, large)])
     page = folder / "report.html"
     shown("report as HTML", large, "report", "--output", page)
     print(f"the page has {page.stat().st_size / 2**20:.1f} MiB")
-    return all(held)
+    targets.finish()
 
 
 def main():
@@ -143,7 +117,8 @@ def main():
         parser.error("--runs takes 100 or more, and --keep a folder that does not exist")
     with tempfile.TemporaryDirectory() as folder:
         place = (options.keep or Path(folder)).absolute()
-        sys.exit(not benchmark(place, options.runs, options.revision))
+        place.mkdir(parents=True, exist_ok=True)
+        benchmark(place, options.runs, options.revision)
 
 
 if __name__ == "__main__":

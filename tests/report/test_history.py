@@ -82,11 +82,34 @@ def test_a_new_version_of_the_probe_is_pointed_out(root):
 
 def test_a_tap_and_a_run_do_not_erase_each_other(root):
     run = SPOKEN | {UNKNOWN_METHOD: "SUPPORTED", "host.codex": "NOT_TESTED"}
+    tap = {UNKNOWN_METHOD: "NOT_TESTED", "client.x": "NOT_TESTED"}
     add_run(root, "notes", 1, run)
-    add_run(root, "notes", 2, {UNKNOWN_METHOD: "NOT_TESTED", "host.codex": "SUPPORTED"})
+    add_run(root, "notes", 2, tap | {"host.codex": "SUPPORTED"})
     add_run(root, "notes", 3, run)
+    add_run(root, "notes", 4, tap | {"host.codex": "NOT_TESTED"})
     assert steps(root, "notes", UNKNOWN_METHOD) == [[("01", None, "SUPPORTED", 2)]]
     assert steps(root, "notes", "host.codex")[0][-1] == ("02", "NOT_TESTED", "SUPPORTED", 1)
+
+
+def test_what_a_tapped_host_did_is_not_laid_on_the_server_or_another_host(root):
+    for day, host, status in ((1, "codex", "SUPPORTED"), (2, "mine", "NOT_SUPPORTED MUST")):
+        add_run(root, "notes", day, SPOKEN | {f"host.{host}": "SUPPORTED", "client.x": status})
+    found = as_json(root, "history", "notes")["targets"]
+    assert {t["target"]["name"]: [c["probe"] for c in t["changes"]] for t in found} == {
+        "notes": [OPENING, "host.codex", "host.mine"],
+        "codex calling notes": ["client.x"],
+        "mine calling notes": ["client.x"],
+    }
+    assert as_json(root, "report")["dataset"]["runs"] == 2
+    reported = as_json(root, "report", "notes")["targets"]
+    assert [t["target"]["name"] for t in reported if t["records"][0]["violation"]] == [
+        "mine calling notes"
+    ]
+    assert "client" not in printed(root, "diff", "notes~1", "notes")
+    assert "client: 1 different" in printed(
+        root, "diff", "codex calling notes", "mine calling notes"
+    )
+    assert as_json(root, "show", "notes", "client.x")["record"]["violation"] == "MUST"
 
 
 def test_transports_and_credentials_have_their_own_histories(root):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mcpprobe.errors import DamagedEvidence
 from mcpprobe.evidence import matrix
-from mcpprobe.evidence.models import Row, TargetInfo
+from mcpprobe.evidence.models import Row
 from mcpprobe.evidence.root import Root, names_in
 from mcpprobe.evidence.runs import Run
 
@@ -39,9 +39,9 @@ class Archive:
         with _in_bulk():
             return [row for row in map(matrix.row_of, likely) if row.revision == revision]
 
-    def targets(self) -> Iterator[tuple[str, TargetInfo]]:
-        """Each run's id and target."""
-        return ((run_id, matrix.row_of(texts[0]).target) for run_id, texts in self._texts.items())
+    def first_rows(self) -> Iterator[Row]:
+        """One for each run."""
+        return (matrix.row_of(texts[0]) for texts in self._texts.values())
 
     def forget_rows(self) -> None:
         """For when a run has been added."""

@@ -8,10 +8,9 @@ from dataclasses import dataclass
 from mcpprobe.errors import UsageError
 from mcpprobe.evidence.models import RUN_ID_PATTERN, ExchangeEntry, Record, TargetInfo
 from mcpprobe.evidence.runs import NoSuchRun
-from mcpprobe.evidence.series import Cell, Standing
+from mcpprobe.evidence.series import Cell, Group, Standing
 from mcpprobe.evidence.timeline import Timeline, selector
 from mcpprobe.evidence.tools import LIST_PROBE, NoToolList, ToolChanges, listed_tools, tool_changes
-from mcpprobe.spec.terms import Scope
 from mcpprobe.wire.values import Object
 
 
@@ -19,7 +18,7 @@ from mcpprobe.wire.values import Object
 class Comparison:
     a: Standing
     b: Standing
-    same: Counter[Scope]
+    same: Counter[Group]
     changes: list[tuple[Record, Record]]
     only_a: list[Record]
     only_b: list[Record]
@@ -53,7 +52,8 @@ def difference(timeline: Timeline, a: str, b: str, revisions: Collection[str]) -
 def _side(timeline: Timeline, typed: str) -> list[Standing]:
     archive = timeline.archive
     if typed in timeline.names or not re.fullmatch(RUN_ID_PATTERN, typed):
-        return [series.standing() for series in timeline.find(typed)]
+        found = timeline.find(typed)
+        return [series.standing() for series in found if series.of_host == found[0].of_host]
     if not archive.holds(typed) and not archive.rows_of(typed):
         raise NoSuchRun(archive.root, typed)
     return [Standing.of_run(archive.read(typed))]
@@ -83,7 +83,7 @@ def _compare(*sides: Standing, revisions: Collection[str]) -> Comparison:
     return Comparison(
         sides[0],
         sides[1],
-        Counter(a[cell].scope for cell in alike),
+        Counter(Group.of(cell.probe, a[cell].scope) for cell in alike),
         [(a[cell], b[cell]) for cell in shared if cell not in alike],
         [record for cell, record in a.items() if cell not in b],
         [record for cell, record in b.items() if cell not in a],

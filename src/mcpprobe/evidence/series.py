@@ -92,24 +92,35 @@ class Standing:
 
 @dataclass(frozen=True)
 class Series:
-    """The runs of one target on one transport with one authentication, oldest first."""
+    """The runs of one target on one transport with one authentication, oldest first.
+
+    A tap also judges the host's conduct. Those results are no part of the server's series, where
+    they would be laid at its door: they make one of their own, with `of_host` set.
+    """
 
     archive: Archive
     runs: list[list[Row]]
+    of_host: bool = False
 
     @property
     def target(self) -> TargetInfo:
-        return self.runs[-1][0].target
+        row = self.runs[-1][0]
+        return (self.of_host and tapped_host(row)) or row.target
 
     @cached_property
     def periods(self) -> dict[Cell, list[Period]]:
         periods: dict[Cell, list[Period]] = {}
         for row in (row for rows in self.runs for row in rows):
+            is_tap = tapped_host(row) is not None
             for scope, probe, status in _statuses(row):
+                if is_tap and probe.startswith(_OF_CLIENTS) != self.of_host:
+                    continue
+                # A run cannot test a host, and a tap tests only what passes by. Neither is news.
+                silent = status is Status.NOT_TESTED and (is_tap or scope is Scope.HOST)
                 earlier = periods.setdefault(Cell(probe, row.revision), [])
                 if earlier and earlier[-1].status is status:
                     earlier[-1].rows.append(row)
-                elif not (earlier and _is_silence(row, scope, status)):
+                elif not (earlier and silent):
                     earlier.append(Period(status, [row]))
         return periods
 
@@ -137,8 +148,9 @@ def _statuses(row: Row) -> Iterator[tuple[Scope, str, Status]]:
     return ((scope, *entry) for scope in Scope for entry in row.statuses(scope).items())
 
 
-def _is_silence(row: Row, scope: Scope, status: Status) -> bool:
-    """A run cannot test a host, and a tap tests only what passes by. Neither is news."""
-    if status is not Status.NOT_TESTED:
-        return False
-    return scope is Scope.HOST or any(seen is not Status.NOT_TESTED for seen in row.host.values())
+def tapped_host(row: Row) -> TargetInfo | None:
+    """The host as a target of its own, if the row is a tap's: only those judge host and client."""
+    if len(row.host) != 1 or not any(probe.startswith(_OF_CLIENTS) for probe in row.core):
+        return None
+    name = f"{next(iter(row.host)).removeprefix('host.')} calling {row.target.name}"
+    return row.target.model_copy(update={"name": name, "kind": "local"})

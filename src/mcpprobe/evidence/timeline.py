@@ -11,7 +11,7 @@ from mcpprobe.errors import UsageError
 from mcpprobe.evidence.archive import Archive
 from mcpprobe.evidence.models import Row, TargetInfo
 from mcpprobe.evidence.root import Root
-from mcpprobe.evidence.series import Series
+from mcpprobe.evidence.series import Series, tapped_host
 from mcpprobe.spec.terms import Transport
 
 _Key = tuple[str, str, str]  # name, transport, authentication
@@ -35,15 +35,19 @@ class Timeline:
     def __init__(self, root: Root, stored_name: Callable[[str], str] = str) -> None:
         self.archive, self._stored_name = Archive(root), stored_name
         self._runs: dict[_Key, list[str]] = {}
-        for run_id, target in self.archive.targets():
-            self._runs.setdefault(_key(target), []).append(run_id)
+        self._called: dict[str, str] = {}  # the name of a tapped host, and that of its server
+        for row in self.archive.first_rows():
+            self._runs.setdefault(_key(row.target), []).append(row.run)
+            if host := tapped_host(row):
+                self._runs.setdefault(_key(host), []).append(row.run)
+                self._called[host.name] = row.target.name
         self.names = {name for name, _, _ in self._runs}
         self._words = {*Transport, "none", *(auth for _, _, auth in self._runs)}
 
     def find(self, typed: str) -> list[Series]:
-        """Raises UsageError rather than find none."""
+        """Those of the name, then of the hosts tapped calling it. Raises UsageError for none."""
         choice = self._parsed(typed)
-        return list(map(self._series, self._chosen(choice, {choice.name}).values()))
+        return [self._series(*found) for found in self._chosen(choice, {choice.name}).items()]
 
     def choose(self, patterns: Sequence[str]) -> "Chosen":
         """All that match any pattern, in which `*` stands for anything. With none, all."""
@@ -54,7 +58,9 @@ class Timeline:
             chosen |= self._chosen(choice, {n for n in self.names if fnmatchcase(n, glob)})
         in_order = sorted(chosen, key=lambda key: (_naturally(key[0]), key))
         return Chosen(
-            list(map(str, choices)), len(chosen), (self._series(chosen[key]) for key in in_order)
+            list(map(str, choices)),
+            len(chosen),
+            (self._series(key, chosen[key]) for key in in_order),
         )
 
     def _parsed(self, typed: str) -> _Choice:
@@ -73,7 +79,8 @@ class Timeline:
         return choice
 
     def _chosen(self, choice: _Choice, names: set[str]) -> dict[_Key, list[str]]:
-        named = sorted(key for key in self._runs if key[0] in names)
+        named = [k for k in self._runs if k[0] in names or self._called.get(k[0]) in names]
+        named.sort(key=lambda key: (key[0] not in names, key))
         if not named:
             close = get_close_matches(choice.name, self.names, n=3, cutoff=0.3)
             advice = f"Did you mean {' or '.join(close)}?" if close else "See `mcpprobe matrix`."
@@ -85,7 +92,7 @@ class Timeline:
             return {key: self._runs[key] for key in keys}
         kept = {}
         for key in keys:
-            runs = self._series(self._runs[key]).runs
+            runs = self._series(key, self._runs[key]).runs
             runs = [rows for rows in runs if _began(rows)[:10] <= (choice.until or "9999")]
             if len(runs) > choice.back:
                 kept[key] = [rows[0].run for rows in runs[: len(runs) - choice.back]]
@@ -99,8 +106,9 @@ class Timeline:
             )
         return kept
 
-    def _series(self, run_ids: list[str]) -> Series:
-        return Series(self.archive, sorted(map(self.archive.rows_of, run_ids), key=_began))
+    def _series(self, key: _Key, run_ids: list[str]) -> Series:
+        runs = sorted(map(self.archive.rows_of, run_ids), key=_began)
+        return Series(self.archive, runs, of_host=key[0] in self._called)
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,11 @@ from typing import Any
 
 from mcpprobe.evidence.comparison import Comparison, Difference
 from mcpprobe.evidence.models import FORMAT, Record
-from mcpprobe.evidence.series import Cell, Standing
+from mcpprobe.evidence.series import Cell, Group, Standing
 from mcpprobe.evidence.tools import Edit, ToolChanges
 from mcpprobe.report.history import PROBE_CHANGED
 from mcpprobe.report.stored import server_title, target_title, time_span, verdict
 from mcpprobe.report.text import Line, count, field, styled, wrapped
-from mcpprobe.spec.terms import Scope
 
 _MOST_EDITS = 8
 _LONGEST_VALUE = 60
@@ -27,8 +26,8 @@ def difference_report(difference: Difference) -> Iterator[Line]:
         yield from ["", ""] * bool(number)
         yield from _side("A", comparison.a)
         yield from _side("B", comparison.b)
-        for scope in Scope:
-            yield from _changes(scope, comparison)
+        for group in Group:
+            yield from _changes(group, comparison)
         yield from _tools(comparison.tools)
         yield ""
         yield from _summary(comparison)
@@ -45,19 +44,19 @@ def _side(label: str, side: Standing) -> Iterator[Line]:
     yield from wrapped(" · ".join(filter(None, details)), "   ")
 
 
-def _changes(scope: Scope, comparison: Comparison) -> Iterator[Line]:
+def _changes(group: Group, comparison: Comparison) -> Iterator[Line]:
     alike: dict[tuple[str, ...], list[_Pair]] = {}
     unspoken: Counter[tuple[str, str]] = Counter()
-    for a, b in (pair for pair in comparison.changes if pair[0].scope is scope):
+    for a, b in (pair for pair in comparison.changes if _group(pair[0]) is group):
         label = _without_the_revision(comparison, a, b)
         if label and not (a.violation or b.violation):
             unspoken[label, a.revision] += 1
         else:
             alike.setdefault((a.probe, verdict(a), verdict(b)), []).append((a, b))
-    for group in alike.values():
-        a, b = group[-1]
-        title = f"{a.probe} · {', '.join(record.revision for record, _ in group)}"
-        title += "" if scope is Scope.CORE else f" · {scope}"
+    for pairs in alike.values():
+        a, b = pairs[-1]
+        title = f"{a.probe} · {', '.join(record.revision for record, _ in pairs)}"
+        title += "" if group is Group.CORE else f" · {group}"
         yield ""
         yield from (styled(line, "bold") for line in wrapped(title, "", "    "))
         for label, record in (("A", a), ("B", b)):
@@ -68,8 +67,12 @@ def _changes(scope: Scope, comparison: Comparison) -> Iterator[Line]:
             yield f"  Between them, {PROBE_CHANGED}."
     yield from [""] * bool(unspoken)
     for (label, revision), number in sorted(unspoken.items()):
-        results = count(number, f"more {scope} result")
+        results = count(number, f"more {group} result")
         yield from wrapped(f"{revision}: {results}, since {label} was not seen to speak it")
+
+
+def _group(record: Record) -> Group:
+    return Group.of(record.probe, record.scope)
 
 
 def _without_the_revision(comparison: Comparison, a: Record, b: Record) -> str | None:
@@ -120,16 +123,16 @@ def _edit(edit: Edit) -> str:
 
 def _summary(comparison: Comparison) -> Iterator[Line]:
     tallies = {
-        "different": Counter(a.scope for a, _ in comparison.changes),
+        "different": Counter(_group(a) for a, _ in comparison.changes),
         "the same": comparison.same,
-        "only in A": Counter(record.scope for record in comparison.only_a),
-        "only in B": Counter(record.scope for record in comparison.only_b),
+        "only in A": Counter(map(_group, comparison.only_a)),
+        "only in B": Counter(map(_group, comparison.only_b)),
     }
-    for scope in Scope:
+    for group in Group:
         if parts := [
-            f"{tally[scope]:,} {words}" for words, tally in tallies.items() if tally[scope]
+            f"{tally[group]:,} {words}" for words, tally in tallies.items() if tally[group]
         ]:
-            yield f"{scope}: {', '.join(parts)}"
+            yield f"{group}: {', '.join(parts)}"
     if not comparison.changes:
         yield "No status differs." if comparison.same else "The two have no result in common."
 
@@ -150,7 +153,7 @@ def _comparison_json(comparison: Comparison) -> dict[str, Any]:
     return {
         "a": _side_json(comparison.a),
         "b": _side_json(comparison.b),
-        "same": {scope: comparison.same[scope] for scope in Scope},
+        "same": {group: comparison.same[group] for group in Group},
         "changes": [
             {**cell(a), "a": a.model_dump(include=_SHOWN), "b": b.model_dump(include=_SHOWN)}
             for a, b in comparison.changes

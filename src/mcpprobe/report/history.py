@@ -7,7 +7,7 @@ from typing import Any
 
 from mcpprobe.evidence.changes import Change, History
 from mcpprobe.evidence.models import FORMAT, Row, ServerInfo
-from mcpprobe.evidence.series import Cell
+from mcpprobe.evidence.series import Cell, Group
 from mcpprobe.report.stored import minute, server_title, target_title, time_span, verdict
 from mcpprobe.report.text import Line, count, styled, wrapped
 
@@ -62,8 +62,8 @@ def _by_run(history: History) -> Iterator[Line]:
 
 
 def _in_one_run(changes: list[Change]) -> Iterator[Line]:
-    if first := Counter(change.after.scope for change in changes if change.before is None):
-        tally = ", ".join(f"{number:,} {scope}" for scope, number in first.items())
+    if first := Counter(Group.of(c.after.probe, c.after.scope) for c in changes if not c.before):
+        tally = ", ".join(f"{first[group]:,} {group}" for group in Group if first[group])
         yield f"  first results: {tally}"
     # A revision that is lost takes every verdict with it, and one that is gained brings them all.
     turned = {

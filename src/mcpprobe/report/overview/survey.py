@@ -56,6 +56,7 @@ class Survey:
         self._times: list[str] = []
         self._kinds: Counter[str] = Counter()
         self._runs: Counter[str] = Counter()
+        self._counted: set[str] = set()
         self._versions: set[str] = set()
         self._records: Counter[Group] = Counter()
         self._openings: defaultdict[str, Counter[tuple[str, Status]]] = defaultdict(Counter)
@@ -70,7 +71,9 @@ class Survey:
         self._kinds[standing.target.kind] += 1
         self._times = [min(times := self._times + standing.times), max(times)]
         for run in standing.runs:
-            self._runs.update(_traits(run))
+            if run.header.run not in self._counted:  # a tap's run has results for two targets
+                self._counted.add(run.header.run)
+                self._runs.update(_traits(run))
             self._versions.add(run.header.mcpprobe)
         violations, spoken = set(), set()
         for cell, (_, record) in sorted(
