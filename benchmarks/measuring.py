@@ -1,5 +1,6 @@
 """Running a command as a whole process, and what it cost. It needs Linux."""
 
+import compileall
 import os
 import statistics
 import subprocess
@@ -12,6 +13,8 @@ PROJECT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(PROJECT / "tests"))
 
 MCPPROBE = [sys.executable, "-m", "mcpprobe"]
+
+compileall.compile_dir(PROJECT / "src", quiet=1)  # as installing it does
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,7 @@ from mcpprobe.jobs.check import Checker
 from mcpprobe.jobs.job import Job
 from mcpprobe.jobs.pool import run_all
 from mcpprobe.jobs.sweep import gravest
-from mcpprobe.report.cases import check_cases
-from mcpprobe.report.checks import check_json, check_markdown, check_report
+from mcpprobe.report.checks import check_cases, check_json, check_markdown, check_report
 from mcpprobe.report.progress import live_progress
 
 

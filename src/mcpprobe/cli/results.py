@@ -92,7 +92,8 @@ class Results(ExitStack):
     def add_failure(self, name: str, message: str) -> None:
         """A target that could not be run at all."""
         tell([f"mcpprobe: {name}: {message}"])
-        self._junit.add_error(name, message)
+        if self._format is ResultFormat.JUNIT:
+            self._junit.add_error(name, message)
         self._count += 1
         markdown = [f"### {markdown_text(name)}", "", f"**No verdict:** {markdown_text(message)}"]
         if self._format is ResultFormat.MARKDOWN:

@@ -1,4 +1,4 @@
-"""A run or a check as CI sees it: cases that pass, fail, err or are passed over."""
+"""A run as CI sees it: cases that pass, fail, err or are passed over."""
 
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -6,9 +6,7 @@ from typing import Literal
 
 from mcpprobe.engine.outcome import Result, _code
 from mcpprobe.errors import Exit
-from mcpprobe.evidence.baseline import Difference
 from mcpprobe.evidence.models import Record
-from mcpprobe.jobs.check import Checked
 from mcpprobe.spec.terms import Level, Scope, Status
 
 # A warning is a violation that does not change the exit code.
@@ -40,31 +38,6 @@ def run_cases(result: Result, fail_on: Collection[Level]) -> Iterator[Case]:
         headline = f"{record.violation} violation" if record.violation else record.status.value
         details = () if record.status is Status.SUPPORTED else details_of(record, result)
         yield Case(record.revision, record.scope, record.probe, outcome, headline, details)
-
-
-def check_cases(checked: Checked) -> Iterator[Case]:
-    failures = {(d.revision, d.probe): d for d in checked.failures}
-    for case in run_cases(replace(checked.result, named_revisions=()), ()):
-        if difference := failures.pop((case.revision, case.probe), None):
-            yield difference_case(difference, checked.result)
-        elif case.outcome == "warning":
-            yield replace(case, outcome="skipped", headline=f"known {case.headline}")
-        else:
-            excused = case.outcome == "error" and checked.complete
-            yield replace(case, outcome="skipped") if excused else case
-    yield from (difference_case(difference, checked.result) for difference in failures.values())
-
-
-def difference_case(difference: Difference, result: Result) -> Case:
-    record = difference.record
-    details = (
-        ("was", str(difference.was or "no verdict")),
-        ("now", str(difference.now or "not probed")),
-        *(details_of(record, result) if record else ()),
-    )
-    scope = record.scope if record else Scope.CORE
-    label = difference.kind.label
-    return Case(difference.revision, scope, difference.probe, "failure", label, details)
 
 
 def details_of(record: Record, result: Result) -> tuple[tuple[str, str], ...]:

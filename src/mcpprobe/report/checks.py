@@ -1,19 +1,22 @@
-"""What `check` found, as text, Markdown and JSON."""
+"""What `check` found, as text, Markdown, JSON and cases."""
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from rich.text import Text
 
+from mcpprobe.engine.outcome import Result
 from mcpprobe.errors import Exit
-from mcpprobe.evidence.baseline import Kind, Verdict
+from mcpprobe.evidence.baseline import Difference, Kind, Verdict
 from mcpprobe.jobs.check import Checked
-from mcpprobe.report.cases import Case, check_cases, difference_case, folded
+from mcpprobe.report.cases import Case, details_of, folded, run_cases
 from mcpprobe.report.markup import markdown_text
 from mcpprobe.report.run_markdown import cases_markdown, heading, receipt, trouble_markdown
 from mcpprobe.report.terminal import trouble_report
 from mcpprobe.report.text import Line, count, field, styled, wrapped
+from mcpprobe.spec.terms import Scope
 
 _MOST_EXPLAINED = 20
 _COPIED = ("spec", "repeat", "record")
@@ -79,6 +82,31 @@ def check_json(checked: Checked) -> dict[str, Any]:
             for difference in checked.differences
         ],
     }
+
+
+def check_cases(checked: Checked) -> Iterator[Case]:
+    failures = {(d.revision, d.probe): d for d in checked.failures}
+    for case in run_cases(replace(checked.result, named_revisions=()), ()):
+        if difference := failures.pop((case.revision, case.probe), None):
+            yield difference_case(difference, checked.result)
+        elif case.outcome == "warning":
+            yield replace(case, outcome="skipped", headline=f"known {case.headline}")
+        else:
+            excused = case.outcome == "error" and checked.complete
+            yield replace(case, outcome="skipped") if excused else case
+    yield from (difference_case(difference, checked.result) for difference in failures.values())
+
+
+def difference_case(difference: Difference, result: Result) -> Case:
+    record = difference.record
+    details = (
+        ("was", str(difference.was or "no verdict")),
+        ("now", str(difference.now or "not probed")),
+        *(details_of(record, result) if record else ()),
+    )
+    scope = record.scope if record else Scope.CORE
+    label = difference.kind.label
+    return Case(difference.revision, scope, difference.probe, "failure", label, details)
 
 
 def _conclusion(checked: Checked) -> Iterator[str]:

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from xml.etree import ElementTree
 
 from mcpprobe.evidence.models import RunOutput
 from mcpprobe.report.cases import Case
@@ -37,6 +36,8 @@ class JUnit:
         return "\n".join([head, *self._suites, "</testsuites>\n"])
 
     def _add_suite(self, title: str, cases: list[Case], properties: dict[str, str | None]) -> None:
+        from xml.etree import ElementTree
+
         title = harmless(title)
         tags = Counter(_TAGS.get(case.outcome, "") for case in cases)
         self._totals += tags
