@@ -7,13 +7,19 @@ NODE_FIXTURES := $(if $(shell command -v npm),fixtures/typescript/node_modules/.
 PYTHON_FIXTURES := $(patsubst fixtures/python/requirements/%.txt,fixtures/python/.venv/%/.installed,\
 	$(wildcard fixtures/python/requirements/*.txt))
 
-.PHONY: demo test fixtures evidence lint generated
+.PHONY: demo test check fixtures evidence lint generated
 
 demo: .venv/.installed
 	$(BIN)/mcpprobe run --root build/demo fixture:dual
 
+# Compiling first spares each of the tests' many processes that work where Python caches nothing.
 test: .venv/.installed-dev fixtures
+	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest -q -n auto --dist loadgroup
+
+check: .venv/.installed-dev fixtures
+	$(BIN)/mcpprobe verify
+	$(BIN)/mcpprobe check --jobs 2 --config mcpprobe.toml --root build/check
 
 fixtures: $(PYTHON_FIXTURES) $(NODE_FIXTURES)
 

@@ -161,3 +161,13 @@ def test_the_file_the_api_and_the_manual_have_every_option():
     assert Keywords.__annotations__.keys() == options
     manual = Path(PROJECT, "docs/config.md").read_text()
     assert [key for key in options | kinds if f"`{key}`" not in manual] == []
+
+
+def test_a_client_takes_only_what_applies_to_one(project):
+    text = (
+        '[defaults]\nskip = "tasks.*"\nslow = 9\ntimeout = 7\n[targets.a]\nclient = "app {url}"\n'
+    )
+    job = prepare_named(read_config(project.configure(text)), "a", {})
+    assert (job.options.skip, job.options.timeout) == ((), 7)
+    with pytest.raises(UsageError, match="bearer_env applies to a server"):
+        prepare_named(read_config(project.configure(text + 'bearer_env = "T"')), "a", {})

@@ -15,7 +15,7 @@ from mcpprobe.evidence.root import replace_file
 from mcpprobe.evidence.runs import check_format
 from mcpprobe.spec.terms import Level, Status
 
-_OPENING = "revision.supported"
+_OPENINGS = ("revision.supported", "client.revision-supported")
 _VERDICT = re.compile(r"\s*([A-Z_]+)(?:, violates (MUST|SHOULD))?\s*")
 _REWRITE = "Correct it, or rewrite the file with `mcpprobe check --update`."
 
@@ -91,7 +91,7 @@ def _kind(probe: str, was: Verdict | None, now: Verdict | None) -> Kind | None:
     if was == now:
         return None
     present = [bool(verdict and verdict.status.present) for verdict in (was, now)]
-    if probe == _OPENING and present == [True, False]:
+    if probe in _OPENINGS and present == [True, False]:
         return Kind.LOST_REVISION
     if now is None:
         return Kind.LOST_VERDICT
@@ -99,7 +99,7 @@ def _kind(probe: str, was: Verdict | None, now: Verdict | None) -> Kind | None:
         return Kind.CHANGED_VIOLATION if was and was.violation else Kind.NEW_VIOLATION
     if was and was.violation:
         return Kind.FIXED_VIOLATION
-    if probe == _OPENING and present == [False, True]:
+    if probe in _OPENINGS and present == [False, True]:
         return Kind.NEW_REVISION
     gained = was is None or now.status.passed or not was.status.present
     return Kind.NEW_VERDICT if gained else Kind.LOST_VERDICT
@@ -143,7 +143,9 @@ def write_baseline(path: Path, baseline: Baseline) -> None:
         f"format = {FORMAT}",
     ]
     last = None
-    for revision, probe in sorted(baseline, key=lambda key: (key[0], key[1] != _OPENING, key[1])):
+    for revision, probe in sorted(
+        baseline, key=lambda key: (key[0], key[1] not in _OPENINGS, key[1])
+    ):
         if revision != last:
             lines += ["", f"[{(last := revision)}]"]
         lines.append(f'{json.dumps(probe)} = "{baseline[revision, probe]}"')

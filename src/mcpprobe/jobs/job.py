@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mcpprobe.engine.options import Options
 from mcpprobe.engine.outcome import Result
@@ -19,9 +19,12 @@ from mcpprobe.evidence.models import Record
 from mcpprobe.evidence.root import Root
 from mcpprobe.jobs.launch import Launch, free_port
 from mcpprobe.targets.config import PORT, Config, find_config, is_name, read_config
-from mcpprobe.targets.entries import Command, Entry, merged
+from mcpprobe.targets.entries import CLIENT_SETTINGS, Command, Entry, merged
 from mcpprobe.targets.settings import expand, parse_env
 from mcpprobe.targets.target import command_target, is_loopback
+
+if TYPE_CHECKING:
+    from mcpprobe.observe.client.plan import ClientPlan
 
 _ANY_PORT = 1  # stands in while a job is only being checked
 
@@ -39,6 +42,10 @@ def prepare(entry: Entry, flags: Mapping[str, Any]) -> Job:
     options = Options(**merged(entry.settings, flags))
     if options.cwd is not None and not options.cwd.is_dir():
         raise UsageError(f"The working folder {options.cwd} does not exist.")
+    if entry.is_client:
+        if stray := sorted({*entry.settings, *flags} - CLIENT_SETTINGS):
+            raise UsageError(f"{stray[0]} applies to a server, and this target is a client.")
+        return Job(entry, options, _client_plan(entry, options).name, None)
     plan, _ = _planned(entry, options, _ANY_PORT)
     return Job(entry, options, plan.name, None if PORT in entry.what else plan.target.url)
 
@@ -71,6 +78,10 @@ async def run_job(
     stop: asyncio.Event,
     notify: Callable[[Progress], None] = lambda _progress: None,
 ) -> Result:
+    if job.entry.is_client:
+        from mcpprobe.observe.client.run import run_client
+
+        return await run_client(_client_plan(job.entry, job.options), root, stop, notify)
     plan, launch = _planned(job.entry, job.options, free_port() if job.entry.start else _ANY_PORT)
     if launch is None:
         result = await run_target(plan, root, stop, notify)
@@ -103,6 +114,12 @@ def _planned(entry: Entry, options: Options, port: int) -> tuple[Plan, Launch | 
     for secret in (*secrets, *command_target(command, env).secrets):
         plan.redactor.hunt(secret)
     return plan, Launch(command, env, plan)
+
+
+def _client_plan(entry: Entry, options: Options) -> "ClientPlan":
+    from mcpprobe.observe.client.plan import plan_client
+
+    return plan_client(_expanded(tuple(entry.what)), options)
 
 
 def _expanded(command: Command) -> Command:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from mcpprobe.engine.outcome import Result
 from mcpprobe.evidence.models import Record, RunOutput, Trouble
-from mcpprobe.probes.catalogue import REVISION_PROBE
+from mcpprobe.probes.catalogue import OPENING_PROBES
 from mcpprobe.report.cases import Case, folded, run_cases
 from mcpprobe.report.markup import markdown_table, markdown_text
 from mcpprobe.report.text import harmless
@@ -56,7 +56,7 @@ def receipt(output: RunOutput) -> Iterator[str]:
 def _rows(records: list[Record]) -> Iterator[list[str]]:
     for revision in dict.fromkeys(record.revision for record in records):
         group = [record for record in records if record.revision == revision]
-        opening = next((record for record in group if record.probe == REVISION_PROBE), None)
+        opening = next((record for record in group if record.probe in OPENING_PROBES), None)
         spoken = _spoken(opening) if opening else ""
         judged = {r.scope for r in group if r is not opening and (r.status.present or r.violation)}
         if not judged:

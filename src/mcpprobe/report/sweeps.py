@@ -6,7 +6,7 @@ from rich.text import Text
 
 from mcpprobe.engine.outcome import Result
 from mcpprobe.jobs.sweep import Tally
-from mcpprobe.probes.catalogue import REVISION_PROBE
+from mcpprobe.probes.catalogue import OPENING_PROBES, REVISION_PROBE
 from mcpprobe.report.markup import markdown_table, markdown_text
 from mcpprobe.report.text import Line, count, harmless, table, wrapped
 from mcpprobe.spec.terms import Level, Status
@@ -23,7 +23,7 @@ def skipped_report(skipped: Iterable[Skipped]) -> Iterator[Line]:
 
 def target_report(result: Result) -> Iterator[Line]:
     output = result.output
-    openings = [record for record in output.records if record.probe == REVISION_PROBE]
+    openings = [record for record in output.records if record.probe in OPENING_PROBES]
     spoken = [record.revision for record in openings if record.status.present]
     lost = sum("lost" in r.facts or r.status is Status.AUTH_REQUIRED for r in output.records)
     if output.interrupted:

@@ -25,6 +25,10 @@ CREDENTIALS = (
     "other_user_env",
 )
 CONSENT = ("calls", "vary_arguments", "answer")
+CLIENT_SETTINGS = {
+    *("name", "revisions", "named_revisions", "only", "skip", "env", "cwd", "keep_content"),
+    *("timeout", "deadline", "start_timeout"),
+}
 
 _FILE_BYTES = 256 * 2**20
 
@@ -60,7 +64,7 @@ def applicable(shared: Mapping[str, Any], entry: Entry) -> dict[str, Any]:
     elif not entry.start:
         unfit = {"env"}
     if entry.is_client:
-        unfit |= {*CONSENT, "quick"}
+        unfit = shared.keys() - CLIENT_SETTINGS | {"only", "skip"}  # its rules have other ids
     return {key: value for key, value in shared.items() if key not in unfit}
 
 
