@@ -11,7 +11,7 @@ import pytest
 
 from mcpprobe.evidence.root import Root
 from mcpprobe.evidence.verify import verify
-from mcpprobe.probes.catalogue import catalogue
+from mcpprobe.probes.catalogue import server_probes
 from mcpprobe.probes.kit.connection import Stage, Step
 
 from support.running import MCPPROBE, cli, entries, probe
@@ -51,7 +51,7 @@ def assert_one_record_each(pairs, revisions):
     expected = [
         (revision, id_)
         for revision in revisions
-        for id_, p in catalogue().items()
+        for id_, p in server_probes().items()
         if revision in p.revisions and "http" in p.transports
     ]
     assert sorted(pairs) == sorted(expected)
@@ -158,7 +158,7 @@ def test_interruption(number, tmp_path):
     ],
 )
 def test_a_bug_of_ours(id_, broken, monkeypatch):
-    monkeypatch.setitem(catalogue(), id_, replace(catalogue()[id_], **broken))
+    monkeypatch.setitem(server_probes(), id_, replace(server_probes()[id_], **broken))
     with Scripted() as server:
         run = probe(server.url, REVISION, only=[id_, LIST])
     assert (run[id_].status, run[id_].violation, run.exit) == ("UNKNOWN", None, 3)

@@ -5,17 +5,19 @@ from functools import cache
 
 import pytest
 
-from mcpprobe.probes.catalogue import catalogue
+from mcpprobe.probes.catalogue import server_probes
 from mcpprobe.reference.faults import all_faults
 from mcpprobe.reference.fixtures import PROFILES
 from mcpprobe.spec.terms import Level, Scope, Status
 
 from support.running import SHARED, needs_shared, probe
 
-PROBES = [entry for entry in catalogue().values() if entry.scope is not Scope.HOST]
+PROBES = [entry for entry in server_probes().values() if entry.scope is not Scope.HOST]
 
 # Other probes that a fault rightly trips as well, because the one change breaks both rules.
 ALSO_BROKEN = {
+    "auth.default-endpoints": {"auth.as-metadata-at-origin"},
+    "auth.resource-metadata-discovery": {"auth.insufficient-scope-challenge"},
     "batch.not-sent": {"http.request-content-type"},
     "elicitation.decline-handled": {"tools.call-result"},
     "elicitation.form-schema-flat": {"mrtr.input-request-types"},
@@ -91,7 +93,7 @@ def test_probe_passes_a_conforming_server_and_catches_its_fault(entry):
 
 
 @pytest.mark.parametrize("transport", ["http", "sse", "stdio"])
-@pytest.mark.parametrize("fixture", [p for p in PROFILES if p != "oauth"])
+@pytest.mark.parametrize("fixture", PROFILES)
 def test_conforming_fixture_is_accused_of_nothing(fixture, transport):
     probed = probe(f"fixture:{fixture}", transport=transport)
     unsound = {Status.UNKNOWN, Status.PARTIALLY_SUPPORTED, Status.DEGRADED}
@@ -111,8 +113,7 @@ def test_catalogue_agrees_with_the_requirements_table():
         rows = {
             row["id"]: row for row in csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE)
         }
-    later = {id_ for id_, row in rows.items() if id_.startswith("auth.") or row["needs"] == "token"}
-    assert {entry.id for entry in PROBES} == rows.keys() - later
+    assert {entry.id for entry in PROBES} == rows.keys()
     for entry in PROBES:
         row = rows[entry.id]
         ours = (

@@ -1,16 +1,20 @@
-"""The headers that identify the user to a target."""
+"""What identifies the user to a target."""
 
 import base64
-import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
+from mcpprobe.auth.spare import Spare
+from mcpprobe.auth.store import Client, Grant
+from mcpprobe.auth.tokens import token_in
 from mcpprobe.errors import UsageError
-from mcpprobe.evidence.secrets import looks_like_a_token, names_a_secret
-from mcpprobe.targets.settings import expand, variable
+from mcpprobe.evidence.secrets import names_a_secret
+from mcpprobe.targets.settings import expand
 from mcpprobe.targets.target import Target
 
 _HEADER = re.compile(r"\s*([!#$%&'*+.^_`|~0-9A-Za-z-]+)\s*:(.*)", re.DOTALL)
@@ -24,10 +28,79 @@ _RESERVED = re.compile(
 
 
 @dataclass(frozen=True)
+class Tls:
+    authority: Path | None = None  # accepted beside the usual ones
+    certificate: Path | None = None
+    key: Path | None = None
+
+
+@dataclass(frozen=True)
 class Credentials:
     headers: dict[str, str] = field(default_factory=dict, repr=False)
-    secrets: tuple[str, ...] = field(default=(), repr=False)
-    method: str = "none"  # what a record says of how the run authenticated
+    echoes: tuple[str, ...] = field(default=(), repr=False)  # their values, whole and in parts
+    in_query: bool = False  # the URL has a parameter with a secret's name
+    tls: Tls = field(default_factory=Tls)
+    # At most one of these three, each of which brings an access token once the run begins.
+    client: Client | None = None
+    login: Grant | None = None
+    minted: bool = False  # by the fixture itself
+    spares: dict[Spare, str] = field(default_factory=dict, repr=False)
+
+    @property
+    def authorization(self) -> str:
+        return next((v for k, v in self.headers.items() if k.lower() == "authorization"), "")
+
+    @property
+    def has_authorization(self) -> bool:
+        return bool(self.authorization or self.client or self.login or self.minted)
+
+    @property
+    def method(self) -> str:
+        """What a record says of how the run authenticated."""
+        scheme = self.authorization.partition(" ")[0].lower()
+        ways = {
+            "client-credentials": self.client,
+            "login": self.login,
+            "bearer": self.minted or scheme == "bearer",
+            "basic": scheme == "basic",
+            "header": self.headers,
+            "query": self.in_query,
+        }
+        used = [way for way, applies in ways.items() if applies][:1]
+        return "+".join(used + ["certificate"] * bool(self.tls.certificate)) or "none"
+
+    @property
+    def secrets(self) -> list[str]:
+        own = [self.client.secret] if self.client and self.client.secret else []
+        return [
+            *self.echoes,
+            *self.spares.values(),
+            *own,
+            *(self.login.secrets if self.login else ()),
+        ]
+
+    @property
+    def keys(self) -> list[str]:
+        """The header values that are credentials beyond doubt, unlike a tenant's name."""
+        return [v.split(" ")[-1] for name, v in self.headers.items() if names_a_secret(name)]
+
+    @property
+    def can_be_withheld(self) -> bool:
+        """Whether `withheld` leaves nothing that could still identify the user."""
+        kept = withheld(self.headers) if self.authorization else self.headers
+        still_sent = self.has_authorization and any(map(names_a_secret, kept))
+        return not (still_sent or self.in_query or self.tls.certificate)
+
+    @property
+    def described(self) -> dict[str, Any]:
+        """For a run file, and so without any value."""
+        return {"further_tokens": list(self.spares), "private_ca": self.tls.authority is not None}
+
+
+def withheld(headers: Mapping[str, str]) -> dict[str, str]:
+    """The headers of a request without credentials. Beside a token, others may route it."""
+    others = {name: value for name, value in headers.items() if name.lower() != "authorization"}
+    return others if len(others) < len(headers) else {}
 
 
 def credentials_for(target: Target, headers: Iterable[str], bearer_env: str | None) -> Credentials:
@@ -52,17 +125,12 @@ def credentials_for(target: Target, headers: Iterable[str], bearer_env: str | No
         secrets += [part.strip() for part in brought]
         add(match[1], value.strip(), f"--header {match[1]}")
     if bearer_env is not None:
-        is_a_name = re.fullmatch(r"[A-Z_][A-Z0-9_]*", bearer_env)
-        if bearer_env not in os.environ and (not is_a_name or looks_like_a_token(bearer_env)):
-            raise UsageError(
-                "--bearer-env takes the name of an environment variable that is set, not a token."
-            )
-        token = variable(bearer_env, "--bearer-env").strip().removeprefix("Bearer ")
-        add("Authorization", f"Bearer {token}", "--bearer-env")
+        add("Authorization", f"Bearer {token_in(bearer_env, '--bearer-env')}", "--bearer-env")
     if target.user_info:
         pair = target.user_info if ":" in target.user_info else f"{target.user_info}:"
         add("Authorization", f"Basic {base64.b64encode(pair.encode()).decode()}", "The URL")
-    return Credentials(fields, tuple(secrets), _method(fields, target))
+    query = parse_qsl(urlsplit(target.url or "").query)
+    return Credentials(fields, tuple(secrets), any(names_a_secret(name) for name, _ in query))
 
 
 def _echoes(value: str) -> list[str]:
@@ -74,14 +142,3 @@ def _echoes(value: str) -> list[str]:
             pair = base64.b64decode(token).decode()
             found += [pair, *pair.split(":", 1)]
     return found
-
-
-def _method(headers: dict[str, str], target: Target) -> str:
-    authorization = next((v for k, v in headers.items() if k.lower() == "authorization"), "")
-    scheme = authorization.partition(" ")[0].lower()
-    if scheme in ("bearer", "basic"):
-        return scheme
-    if headers:
-        return "header"
-    query = parse_qsl(urlsplit(target.url or "").query)
-    return "query" if any(names_a_secret(name) for name, _ in query) else "none"

@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar, Unpack
 
+from mcpprobe.auth.spare import Spare
 from mcpprobe.engine.consent import Consent
 from mcpprobe.engine.dialer import Dialer
 from mcpprobe.engine.line import Line
@@ -19,7 +20,7 @@ from mcpprobe.transports.stdio import StdioChannel
 from mcpprobe.transports.streamable import LINGER_SECONDS
 from mcpprobe.wire.exchange import Exchange, Failure
 from mcpprobe.wire.frames import Message
-from mcpprobe.wire.request import Request
+from mcpprobe.wire.request import AUTO, Bearer, Request
 from mcpprobe.wire.values import Object, encode
 
 T = TypeVar("T")
@@ -34,7 +35,7 @@ class StepOutcome:
     error: Exception | None = None
 
 
-@dataclass(frozen=True)
+@dataclass
 class Common:
     """What all probes of one revision share."""
 
@@ -46,6 +47,7 @@ class Common:
     capabilities: Object = field(default_factory=dict)  # the server's, once it has answered
     steps: dict[Step[Any], StepOutcome] = field(default_factory=dict)
     lines: dict[bytes, Line] = field(default_factory=dict)  # by the capabilities they declare
+    shut_out: Exchange | None = None
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,24 @@ class ProbeConnection:
     @property
     def capabilities(self) -> Object:
         return self.common.capabilities
+
+    @property
+    def url(self) -> str:
+        return self.common.dialer.url
+
+    @property
+    def shut_out(self) -> Exchange | None:
+        return self.common.shut_out
+
+    def challenged(self) -> list[Exchange]:
+        return [e for e in self.common.dialer.log.exchanges if e.gated and e.revision]
+
+    def spare(self, kind: Spare) -> str | None:
+        return self.common.dialer.access.spares.get(kind)
+
+    async def fetch(self, url: str, verb: str = "GET") -> Exchange:
+        self.used.append(await self.common.dialer.fetch(url, self.probe, verb))
+        return self.used[-1]
 
     @property
     def harmless(self) -> Request:
@@ -133,8 +153,7 @@ class ProbeConnection:
 
     async def peek(self, request: Request) -> Exchange:
         dialer = self.common.dialer
-        assert dialer.web is not None
-        self.used.append(await dialer.peek(dialer.web.url, self.line.dialect, request, self.probe))
+        self.used.append(await dialer.peek(dialer.url, self.line.dialect, request, self.probe))
         return self.used[-1]
 
     async def close_input(self, within: float) -> bool:
@@ -169,10 +188,16 @@ class ProbeConnection:
 
     @asynccontextmanager
     async def fresh(
-        self, *, greet: bool = True, confirm: bool = True, alongside: bool = False
+        self,
+        *,
+        greet: bool = True,
+        confirm: bool = True,
+        alongside: bool = False,
+        bearer: Bearer = AUTO,
     ) -> AsyncIterator["ProbeConnection"]:
         manner = {"greet": greet, "confirm": confirm, "alongside": alongside}
-        line = Line(self.common.dialer, self.line.dialect, self.revision, **manner)
+        dialect = replace(self.line.dialect, bearer=bearer)
+        line = Line(self.common.dialer, dialect, self.revision, **manner)
         try:
             link = await line.open(self.probe)
             if greet or not link.usable:
@@ -204,6 +229,7 @@ class ProbeConnection:
 
     async def _start(self, request: Request) -> tuple[Link, Exchange]:
         link = await self.line.ready(self.probe)
+        await self.common.dialer.access.renew()
         self.common.consent.admit(request)
         request = replace(request, meta={**self.meta, **request.meta})
         self.used.append(exchange := await link.start(request, self.probe))

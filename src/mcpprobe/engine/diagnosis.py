@@ -1,7 +1,9 @@
 """Why a target could not be probed, and what to try next."""
 
+import shlex
 from urllib.parse import urlsplit
 
+from mcpprobe.auth.challenge import bearer_challenge
 from mcpprobe.engine.dialer import Dialer
 from mcpprobe.engine.plan import Plan
 from mcpprobe.evidence.exchanges import stderr_end
@@ -53,7 +55,9 @@ def diagnose(
     if stream and stream.frames:
         cause += ", and what it wrote to stdout is not JSON-RPC"
     next_step = _next_step(plan, dialer.transport, opening)
-    if hint:
+    if failure := dialer.access.failure:
+        next_step = redactor.text(str(failure) if opening else failure.advice, home="~")
+    elif hint:
         next_step = f"MCP answers at {redactor.url(hint)}. Probe that URL."
     elif dialer.web and dialer.web.proxy:
         next_step += " Requests went through the proxy in your environment; NO_PROXY bypasses it."
@@ -67,8 +71,15 @@ def _next_step(plan: Plan, transport: Transport, opening: Exchange | None) -> st
     if opening.advice:
         return opening.advice
     if opening.gated:
+        if plan.credentials.login:
+            return "The stored login is not enough. Run `mcpprobe login` for it again."
         if plan.setting.authenticated:
             return "Check that the credentials are current and meant for this server."
+        if plan.target.fixture:
+            return "Without --anonymous the fixture supplies its own."
+        if "resource_metadata" in (bearer_challenge(opening) or {}):
+            login = shlex.join(["mcpprobe", "login", plan.target.address])
+            return f"Sign in with `{login}`, or give a token with --bearer-env VAR."
         return "Give them with --bearer-env VAR or --header 'Name: ${VAR}'."
     if opening.failure is Failure.TIMEOUT and transport is Transport.STDIO:
         return "Check that it speaks MCP on stdio. If it is slow to start, raise --start-timeout."

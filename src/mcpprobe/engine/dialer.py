@@ -3,7 +3,9 @@
 import asyncio
 import itertools
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
+from mcpprobe.engine.access import Access
 from mcpprobe.engine.health import Health
 from mcpprobe.engine.link import Link
 from mcpprobe.engine.plan import Plan
@@ -19,7 +21,10 @@ from mcpprobe.transports.stdio import StdioChannel
 from mcpprobe.transports.streamable import StreamableChannel
 from mcpprobe.transports.web import Web
 from mcpprobe.wire.exchange import Exchange
-from mcpprobe.wire.request import Dialect, Request
+from mcpprobe.wire.request import AUTO, Dialect, Request
+
+if TYPE_CHECKING:
+    from mcpprobe.transports.outside import Outside
 
 # How long a stream that might be HTTP+SSE gets to announce its endpoint.
 _SNIFF_SECONDS = 3.0
@@ -38,11 +43,32 @@ class Dialer:
         self._links: list[Link] = []
         self._numbers = itertools.count(1)
         self._greetings: dict[tuple[Era, str], Exchange] = {}
+        self._fetched: dict[tuple[str, str], Exchange] = {}
+        self._outside: Outside | None = None
+        self.access = Access(plan, self)
         self.web: Web | None = None
         self._other_webs: list[Web] = []
         if isinstance(address, str):
             proxy = None if plan.target.fixture else proxy_for(address)
-            self.web = Web(self.log, address, plan.credentials.headers, proxy, plan.options.slots)
+            slots, tls = plan.options.slots, plan.credentials.tls
+            self.web = Web(self.log, address, self.access.headers, proxy, slots, tls)
+
+    @property
+    def url(self) -> str:
+        assert self.web is not None
+        return self.web.url
+
+    @property
+    def outside(self) -> "Outside":
+        from mcpprobe.transports.outside import Outside
+
+        assert self.web is not None
+        if self._outside is None:
+            options, credentials = self._plan.options, self._plan.credentials
+            login = credentials.login
+            issuer = login.issuer if login and login.issuer_named else options.issuer
+            self._outside = Outside(self.web, credentials.tls, options.timeout, issuer)
+        return self._outside
 
     @property
     def transport(self) -> Transport:
@@ -64,7 +90,12 @@ class Dialer:
             link = self._link(dialect, revision)
             link.opening, link.channel.broken = hopeless, True
             return link
+        await self.access.renew()
         link = await self._dial(dialect, revision, probe, greet, alongside)
+        if dialect.bearer is not AUTO:  # how a stranger fares says nothing of the user's chances
+            return link
+        if link.opening.status == 401 and await self.access.renew(refused=True):
+            link = await self._dial(dialect, revision, probe, greet, alongside)
         if self._transport is None:
             self._transport = Transport.HTTP
             if await self._is_old_sse(link, probe):
@@ -83,13 +114,30 @@ class Dialer:
             self._greetings[era, version] = link.opening
         return self._greetings[era, version]
 
-    async def peek(self, url: str, dialect: Dialect, request: Request, probe: str) -> Exchange:
+    async def peek(
+        self,
+        url: str,
+        dialect: Dialect,
+        request: Request,
+        probe: str | None,
+        within: float = _SNIFF_SECONDS,
+    ) -> Exchange:
         """One HTTP request to a URL of the target's origin, outside any connection."""
         assert self.web is not None
         link = self._link(dialect, None, StreamableChannel(self.log, self.web, url))
-        reply = await link.finish(await link.start(request, probe, _SNIFF_SECONDS))
+        reply = await link.finish(await link.start(request, probe, within))
         await link.close()
         return reply
+
+    async def fetch(self, url: str, probe: str | None = None, verb: str = "GET") -> Exchange:
+        """A request without credentials or body, once a run, to a URL that a server named."""
+        if (verb, url) not in self._fetched:
+            await self.retries.honour_retry_after()
+            form = {"Content-Type": "application/x-www-form-urlencoded"} if verb == "POST" else {}
+            reply = self._fetched[verb, url] = await self.outside.request(self.log, verb, url, form)
+            reply.probe = probe
+            self.retries.note(reply)
+        return self._fetched[verb, url]
 
     async def end_revision(self) -> list[Exchange]:
         """Close every connection, and hand over the revision's traffic."""
@@ -116,6 +164,8 @@ class Dialer:
         try:
             await self.close_links()
         finally:
+            if self._outside:
+                await self._outside.close()
             if self.web:
                 await self.web.close()
 

@@ -10,7 +10,7 @@ from mcpprobe.spec.names import (
     VERSION_HEADER,
 )
 from mcpprobe.wire.exchange import Exchange
-from mcpprobe.wire.request import OMIT, Request
+from mcpprobe.wire.request import AUTO, OMIT, Request
 from mcpprobe.wire.values import dig
 
 
@@ -18,6 +18,8 @@ def has_expired(exchange: Exchange, history: list[Exchange]) -> bool:
     """Whether a 404 says that the server ended the session, when no probe asked for that."""
     session = exchange.sent_headers.get(SESSION_HEADER)
     if exchange.status != 404 or session is None or SESSION_HEADER in exchange.request.headers:
+        return False
+    if exchange.request.bearer is not AUTO:  # a session may be hidden from all but its owner
         return False
     names_the_method = exchange.code == METHOD_NOT_FOUND
     is_post = exchange.request.verb == "POST"

@@ -10,7 +10,7 @@ from mcpprobe.probes.kit.expect import describe
 from mcpprobe.probes.listing import KINDS
 from mcpprobe.spec.revisions import Era
 from mcpprobe.wire.exchange import Exchange, Failure
-from mcpprobe.wire.request import Dialect
+from mcpprobe.wire.request import AUTO, Dialect
 from mcpprobe.wire.values import as_object
 
 # Requests in a row that may go unserved, by a server that is otherwise alive, before giving up.
@@ -106,7 +106,8 @@ class Line:
             return
         how = "" if failed.failure is Failure.LIMIT else "the server stopped answering: "
         self._dead = Lost("dead", how + describe(failed), failed)
-        if not self.dialect.capabilities:  # a server may fail only for a client that has some
+        # A server may fail only for a client that has capabilities, or for a stranger.
+        if not self.dialect.capabilities and self.dialect.bearer is AUTO:
             self._dialer.health.give_up(self.dialect.era, failed)
 
     async def _try_new_link(self, probe: str, prove: bool) -> Exchange | None:

@@ -18,7 +18,7 @@ from mcpprobe.transports.stdio import StdioChannel
 from mcpprobe.wire import limits
 from mcpprobe.wire.exchange import Exchange, Failure
 from mcpprobe.wire.frames import Message
-from mcpprobe.wire.request import OMIT, Dialect, Request, notification
+from mcpprobe.wire.request import AUTO, OMIT, Dialect, Request, notification
 from mcpprobe.wire.values import Object, as_object
 
 # A provoking request that is still unanswered after this long is followed by a heartbeat. Some
@@ -167,13 +167,15 @@ class Link:
     ) -> Exchange:
         starts = isinstance(self.channel, StdioChannel) and not self.channel.exchanges
         timeout = self._health.start_timeout if starts else self._health.timeout(request, opens)
+        bearer = self.dialect.bearer if request.bearer is AUTO else request.bearer
         return Exchange(
             request,
             self.dialect.body(request, next(self._ids)),
             sent_headers={} if self.channel.shared else self.dialect.headers(request),
+            bearer=bearer,
             timeout=min(timeout, within or timeout),
             includes_startup=starts and request.verb == "POST",
-            revision=None if request.off_revision else self._revision,
+            revision=None if request.off_revision or bearer is not AUTO else self._revision,
             connection=self._number,
             probe=probe,
             declared=as_object(

@@ -9,6 +9,19 @@ from mcpprobe.spec.terms import Transport
 
 HOST_SLOTS = 4  # the most requests that may await their headers from one host
 
+_AUTH_OPTIONS = (
+    "client_id",
+    "client_secret_env",
+    "issuer",
+    "scope",
+    "client_cert",
+    "client_key",
+    "ca_cert",
+    "other_audience_env",
+    "low_scope_env",
+    "other_user_env",
+)
+
 
 @dataclass(frozen=True)
 class Options:
@@ -59,6 +72,12 @@ class Options:
     @property
     def revisions(self) -> tuple[str, ...]:
         return tuple(r for r in TRACKED if r in (self.named_revisions or TRACKED))
+
+    @property
+    def auth_flags(self) -> dict[str, str]:
+        """Those of OAuth and TLS that were given a value. None holds a secret."""
+        values = {f"--{name.replace('_', '-')}": getattr(self, name) for name in _AUTH_OPTIONS}
+        return {flag: str(value) for flag, value in values.items() if value is not None}
 
     @property
     def clocks(self) -> dict[str, float]:

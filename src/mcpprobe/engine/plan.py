@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from mcpprobe.auth.credentials import Credentials, credentials_for
+from mcpprobe.auth.credentials import Credentials
+from mcpprobe.engine.identity import identify
 from mcpprobe.engine.options import Options
 from mcpprobe.errors import UsageError
 from mcpprobe.evidence.redaction import Redactor
@@ -58,11 +59,9 @@ def plan_run(what: str | Sequence[str], options: Options) -> Plan:
         )
     if target.url and on_stdio:
         raise UsageError("--transport stdio needs a command after --, not a URL.")
-    if on_stdio and (options.headers or options.bearer_env):
-        raise UsageError("stdio has no headers. Pass credentials to the process with --env.")
     if env and not on_stdio:
         raise UsageError("--env sets variables for a stdio server. For a URL, use --header.")
-    credentials = credentials_for(target, options.headers, options.bearer_env)
+    credentials = identify(target, options, on_stdio)
     redactor = Redactor([*target.secrets, *credentials.secrets, *env_secrets])
     probes = select(options.only, options.skip, options.quick)
     setting = Setting(
@@ -73,6 +72,9 @@ def plan_run(what: str | Sequence[str], options: Options) -> Plan:
         calls=tuple(map(parse_call, dict.fromkeys(options.calls))),
         vary_arguments=options.vary_arguments or target.fixture is not None,
         answer=None if options.answer is None else parse_object(options.answer, "--answer"),
+        by_oauth=bool(credentials.client or credentials.login),
+        can_withhold=credentials.can_be_withheld,
+        keys=(*credentials.keys, *(value for name, value in env.items() if names_a_secret(name))),
     )
     for call in setting.calls:
         _hunt_secret_members(call.arguments, redactor)

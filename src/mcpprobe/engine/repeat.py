@@ -5,7 +5,7 @@ import shlex
 from mcpprobe.engine.plan import Plan
 from mcpprobe.evidence.models import Record
 from mcpprobe.evidence.redaction import REDACTED
-from mcpprobe.probes.catalogue import catalogue
+from mcpprobe.probes.catalogue import server_probes
 from mcpprobe.targets.settings import REFERENCE
 
 
@@ -18,7 +18,7 @@ def repeat_command(plan: Plan, record: Record) -> str:
     if options.transport:
         words += ["--transport", options.transport]
     if (
-        catalogue()[record.probe].needs in ("call", "fixture")
+        server_probes()[record.probe].needs in ("call", "fixture", "token")
         or "tools/call" in record.facts.values()
     ):
         words += [word for call in options.calls for word in ("--call", call)]
@@ -28,6 +28,8 @@ def repeat_command(plan: Plan, record: Record) -> str:
         words += ["--name", plan.name]
     if options.bearer_env:
         words += ["--bearer-env", options.bearer_env]
+    words += ["--anonymous"] * options.anonymous
+    words += [word for pair in options.auth_flags.items() for word in pair]
     for flag, pairs, separator in (("--header", options.headers, ":"), ("--env", options.env, "=")):
         for name, _, value in (pair.partition(separator) for pair in pairs):
             literal = REFERENCE.sub("", value).strip().lower()

@@ -38,6 +38,8 @@ async def run_target(
         stack.push_async_callback(dialer.close)
         recorder = stack.enter_context(closing(Recorder(plan, root)))
         guard = _Guard(stop or asyncio.Event(), plan.options.deadline)
+        no_token = await guard.run(dialer.access.begin())
+        guard.cut = guard.cut or no_token
         trouble: Trouble | None = None
         any_verdict = False
         for revision in plan.options.revisions:

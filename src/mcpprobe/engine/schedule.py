@@ -12,6 +12,7 @@ from mcpprobe.engine.consent import Consent
 from mcpprobe.engine.dialer import Dialer
 from mcpprobe.engine.line import Line
 from mcpprobe.engine.plan import Plan
+from mcpprobe.probes.auth.gate import is_public
 from mcpprobe.probes.calls import NEEDS_CALL
 from mcpprobe.probes.catalogue import REVISION_PROBE
 from mcpprobe.probes.hosts import UNOBSERVED
@@ -29,6 +30,7 @@ from mcpprobe.wire.request import Dialect
 logger = logging.getLogger(__name__)
 
 _COOPERATION = "; it takes a fixture, or a --call that brings one about"
+_NEEDS_TOKEN = "it needs credentials, and the run has none"
 
 Job = tuple[Probe, Step[Any] | None]  # a probe, or a step on a rule's behalf
 
@@ -73,6 +75,9 @@ class RevisionRun:
     async def probe(self) -> None:
         """Send everything. It may be cancelled at any point; `conclude` still works."""
         await self._run((self._plan.probes[0], None))
+        if (spoken := self._findings[REVISION_PROBE]).status is Status.AUTH_REQUIRED:
+            self._common.shut_out = spoken.exchanges[0]
+            await self._work(((p, None) for p in self.probes if is_public(p)), Stage.SEPARATE)
         if not self._is_spoken():
             return
         server = replace(self._connection(self._plan.probes[0]), used=[])
@@ -132,6 +137,8 @@ class RevisionRun:
         setting = self._plan.setting
         if kind == "call" and not (setting.calls or setting.fixture):
             return NEEDS_CALL
+        if kind == "token" and not (setting.authenticated or setting.keys):
+            return _NEEDS_TOKEN
         # 2024-11-05 has completions, but no capability for them.
         if kind != "capability" or (name == "completions" and self.revision == "2024-11-05"):
             return None
@@ -214,7 +221,7 @@ class RevisionRun:
     def _blocked(self, probe: Probe, cut: Lost | None) -> Finding:
         """For a probe whose revision was not shown to be spoken."""
         spoken = self._findings.get(REVISION_PROBE)
-        if spoken is None:
+        if spoken is None or (self._common.shut_out and is_public(probe)):
             return self._lost(probe, cut)
         if spoken.status is Status.AUTH_REQUIRED:
             return spoken
@@ -234,6 +241,8 @@ class RevisionRun:
         exchanges = (error.exchange,) if error.exchange else used
         if error.gated:
             reason = "the server asks for credentials; give them with --bearer-env or --header"
+            if self._plan.setting.authenticated:
+                reason = "the server asks for other credentials, or for more scope"
             return Finding(Status.AUTH_REQUIRED, error.cause, reason=reason, exchanges=exchanges)
         was_sent = bool(used) or (probe.stage is Stage.OPENING and error.exchange is not None)
         status = Status.UNKNOWN if was_sent else Status.NOT_TESTED

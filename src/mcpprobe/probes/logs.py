@@ -14,12 +14,14 @@ from mcpprobe.probes.listing import require_declaration
 from mcpprobe.probes.meta import require_discovery
 from mcpprobe.spec.names import INVALID_PARAMS, LOG_LEVEL
 from mcpprobe.wire.exchange import Exchange
+from mcpprobe.wire.values import encode
 
 _PAGE = "server/utilities/logging"
 _PER_REQUEST = f"{_PAGE}#per-request-log-level"
 _LOGGING = "capability:logging"
 _LOG = "notifications/message"
 _LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
+_SHORTEST_KEY = 12
 
 
 @step(Stage.SOLO)
@@ -181,3 +183,28 @@ async def request_scoped(server: Connection) -> Finding:
             problem = "it came after the response, or on another stream"
             checks.append(check(called.first, message.frame in in_time, problem, called.tool.name))
     return tally("log message", checks)
+
+
+@rule(
+    "logging.no-secrets",
+    MUST,
+    spec=f"{_PAGE}#security",
+    needs="token",
+    of="log message",
+    after=[logs_invited, *CALLS],
+)
+def no_secrets(traffic: Traffic) -> Iterator[Check]:
+    """No log message holds a credential that the user gave."""
+    presented = {
+        value.split(" ")[-1]
+        for exchange in traffic.exchanges
+        for name, value in exchange.sent_headers.items()
+        if name.lower() == "authorization"
+    }
+    # A short one could be an ordinary word.
+    keys = [key for key in {*traffic.setting.keys, *presented} if len(key) >= _SHORTEST_KEY]
+    if not keys:
+        raise Untestable(f"no credential has the {_SHORTEST_KEY} characters to be told from prose")
+    for message, exchange in traffic.notifications(_LOG):
+        said = encode(message.params)
+        yield check(exchange, not any(encode(key)[1:-1] in said for key in keys), "it holds one")

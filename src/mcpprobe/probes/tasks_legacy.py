@@ -70,6 +70,14 @@ async def _create(client: Connection, tool: Tool) -> str:
     return task
 
 
+async def live_task(server: Connection) -> str:
+    """A new task. On a fixture it runs until it is cancelled."""
+    tool = (await _task_tools(server))[0]
+    return await _create(
+        capable(server), (await Hold.new(server)).tool if server.setting.fixture else tool
+    )
+
+
 async def _collect(client: Connection, task: str) -> None:
     """Wait for the result, then look at the task twice."""
     # It has to block, so running out of time here says nothing against the server.
@@ -375,10 +383,7 @@ async def list_needs_identity(server: Connection) -> Finding:
 async def cancel(server: Connection) -> Finding:
     """`tasks/cancel` returns a live task as cancelled, and it stays so until it is deleted."""
     client, _ = await _own_task(server, "tasks.cancel")
-    tool = (
-        (await Hold.new(server)).tool if server.setting.fixture else (await _task_tools(server))[0]
-    )
-    task = await _create(client, tool)
+    task = await live_task(server)
     reply = await cancel_task(client, task)
     later = await get_task(client, task)
     if not reply.is_result:

@@ -38,6 +38,9 @@ _TRACKED = (
         "2025-06-18",
         Era.HANDSHAKE,
         {
+            "basic/authorization#communication-security": (
+                "basic/authorization#security-considerations"
+            ),
             "schema#tool": "server/tools#tool",
             "schema#calltoolresult": "server/tools#tool-result",
             "schema#resourceupdatednotification": "server/resources#subscriptions",
@@ -48,6 +51,9 @@ _TRACKED = (
         "2025-11-25",
         Era.HANDSHAKE,
         {
+            "basic/authorization#authorization-server-metadata-discovery": (
+                "basic/authorization#server-metadata-discovery"
+            ),
             "basic/index#error-responses": "basic/index#responses",
             "client/elicitation#requested-schema": "client/elicitation#request-schema",
             "server/tools#tool-names": "server/tools#tool",
@@ -62,6 +68,10 @@ _TRACKED = (
         "2026-07-28",
         Era.MODERN,
         {
+            "basic/authorization/authorization-server-discovery": "basic/authorization",
+            "basic/authorization/client-registration": "basic/authorization",
+            "basic/authorization/index": "basic/authorization",
+            "basic/authorization/security-considerations": "basic/authorization",
             "basic/index#error-codes": "basic/index#error-responses",
             "basic/patterns/cancellation": "basic/utilities/cancellation",
             "basic/patterns/progress": "basic/utilities/progress",

@@ -1,17 +1,22 @@
 """What lies between mcpprobe and a URL: the proxy, TLS, and the ways that connecting fails."""
 
 import os
+import re
 import socket
 import ssl
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
+from typing import NoReturn
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 import httpx
 
+from mcpprobe.auth.credentials import Tls
 from mcpprobe.errors import UsageError
 from mcpprobe.wire.exchange import Failure
+
+_WANTS_CERTIFICATE = re.compile(r"ALERT_(CERTIFICATE_|BAD_CERTIFICATE|UNKNOWN_CA)")
 
 
 def proxy_for(url: str) -> str | None:
@@ -23,13 +28,14 @@ def proxy_for(url: str) -> str | None:
     return proxy if "://" in proxy else f"http://{proxy}"
 
 
-def tls_context(scheme: str) -> ssl.SSLContext:
+def tls_context(scheme: str, tls: Tls | None = None) -> ssl.SSLContext:
     if scheme != "https":
         return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # unused, and loading CAs is slow
     names = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
     name = next(filter(os.environ.get, names), names[0])
+    usual = os.environ.get(name) or None, os.environ.get("SSL_CERT_DIR") or None
     try:
-        return _trusting(os.environ.get(name) or None, os.environ.get("SSL_CERT_DIR") or None)
+        return _trusting(*usual) if tls in (None, Tls()) else _extended(*usual, tls)
     except OSError as error:
         raise UsageError(f"The CA bundle named by {name} cannot be read: {error}.") from error
 
@@ -41,6 +47,34 @@ def _trusting(bundle: str | None, folder: str | None) -> ssl.SSLContext:
     return httpx.create_ssl_context()
 
 
+@lru_cache(16)
+def _extended(bundle: str | None, folder: str | None, tls: Tls) -> ssl.SSLContext:
+    def ask_for_password() -> NoReturn:
+        raise UsageError("The client certificate's key is encrypted. Give a decrypted copy.")
+
+    context = _trusting.__wrapped__(bundle, folder)
+    files = {"--ca-cert": tls.authority, "--client-cert": tls.certificate, "--client-key": tls.key}
+    for flag, path in files.items():
+        if path and not os.access(path, os.R_OK):
+            raise UsageError(f"{flag} names {path}, which is missing or cannot be read.")
+    try:
+        if tls.authority:
+            context.load_verify_locations(tls.authority)
+    except OSError as error:
+        raise UsageError(
+            f"--ca-cert names {tls.authority}, which is no PEM certificate."
+        ) from error
+    try:
+        if tls.certificate:
+            context.load_cert_chain(tls.certificate, tls.key, ask_for_password)
+    except OSError as error:
+        raise UsageError(
+            f"--client-cert needs a PEM certificate in {tls.certificate}, "
+            "and the key that belongs to it there or in --client-key."
+        ) from error
+    return context
+
+
 def explain(error: Exception) -> tuple[Failure, str, str]:
     """The failure, its cause and the advice for an error that came before any reply."""
     for cause in _causes(error):
@@ -48,7 +82,13 @@ def explain(error: Exception) -> tuple[Failure, str, str]:
             return (
                 Failure.UNREACHABLE,
                 f"the TLS certificate was rejected ({cause.verify_message.rstrip('.')})",
-                "For a private CA, set SSL_CERT_FILE to its certificate.",
+                "For a private CA, give its certificate with --ca-cert or in SSL_CERT_FILE.",
+            )
+        if isinstance(cause, ssl.SSLError) and _WANTS_CERTIFICATE.search(str(cause)):
+            return (
+                Failure.UNREACHABLE,
+                "the server wants a client certificate that it knows",
+                "Give one with --client-cert and --client-key.",
             )
         if isinstance(cause, ssl.SSLError) and isinstance(error, httpx.ConnectError):
             return Failure.UNREACHABLE, "the TLS handshake failed", "Try http:// for this port."
@@ -67,7 +107,7 @@ def explain(error: Exception) -> tuple[Failure, str, str]:
     return (
         Failure.CLOSED,
         "the connection ended without an HTTP reply",
-        "Check the server's log, and whether the port expects http or https.",
+        "Check the server's log, and whether the port expects http, https or a --client-cert.",
     )
 
 

@@ -3,18 +3,21 @@
 import asyncio
 import copy
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 
 import httpx
 
 from mcpprobe import __version__
+from mcpprobe.auth.credentials import Tls, withheld
 from mcpprobe.errors import UsageError
 from mcpprobe.transports.log import Log
 from mcpprobe.transports.network import explain, tls_context
 from mcpprobe.wire.body import BodyParser, Inflater
 from mcpprobe.wire.exchange import Exchange, Failure
 from mcpprobe.wire.frames import Frame
+from mcpprobe.wire.request import AUTO, Bearer
 from mcpprobe.wire.sse import EventParser
 
 _MOST_REDIRECTS = 5
@@ -24,9 +27,18 @@ class Web:
     """The HTTP client of one target. It sends nothing outside that target's origin."""
 
     def __init__(
-        self, log: Log, url: str, credentials: Mapping[str, str], proxy: str | None, slots: int
+        self,
+        log: Log,
+        url: str,
+        credentials: Mapping[str, str],
+        proxy: str | None,
+        slots: int,
+        tls: Tls | None = None,
+        addresses: Sequence[str] = (),
     ) -> None:
-        """At most `slots` requests await their headers at once."""
+        """At most `slots` requests await their headers at once. `addresses` stand in for DNS."""
+        self.peers: set[str] = set()  # the addresses that have answered
+        self._addresses = addresses
         self.url, self.proxy = url, proxy
         self._log, self._credentials = log, credentials
         self._slots = asyncio.Semaphore(slots)
@@ -36,7 +48,7 @@ class Web:
             raise UsageError("The URL is not valid: check its host and port.") from error
         self._new_client = partial(
             httpx.AsyncClient,
-            verify=tls_context(self._origin[0]),
+            verify=tls_context(self._origin[0], tls),
             proxy=proxy,
             trust_env=False,
             timeout=None,
@@ -56,6 +68,12 @@ class Web:
         other._client = self._new_client()
         return other
 
+    def anonymous(self, log: Log) -> "Web":
+        """The same connections, without the credentials and into another log. Do not close it."""
+        other = copy.copy(self)
+        other._log, other._credentials = log, {}
+        return other
+
     def resolve(self, base: str, reference: str) -> str | None:
         """The URL that a server named, or None when it lies outside the target's origin."""
         try:
@@ -67,7 +85,7 @@ class Web:
     async def send(self, exchange: Exchange) -> httpx.Response | None:
         """Send the request and read the reply's headers. None when the exchange failed."""
         own = {"User-Agent": f"mcpprobe/{__version__}", "Accept-Encoding": "identity"}
-        fields = {**own, **self._credentials, **exchange.sent_headers}
+        fields = {**own, **self._identity(exchange.bearer), **exchange.sent_headers}
         exchange.sent_headers = dict({k.lower(): (k, v) for k, v in fields.items()}.values())
         exchange.url = exchange.url or self.url
         patience = min(exchange.request.patience or exchange.timeout, exchange.timeout)
@@ -105,8 +123,42 @@ class Web:
             await response.aclose()
             self._log.changed()
 
+    async def fetch(self, exchange: Exchange) -> None:
+        """Send a request that is not MCP's, and read all of the reply within its timeout."""
+        response = await self.send(exchange)
+        if response and exchange.is_stream:
+            await response.aclose()
+        elif response:
+            try:
+                async with asyncio.timeout(exchange.timeout - self._log.age(exchange)):
+                    await self.read(exchange, response, partial(self._log.attach, exchange))
+            except TimeoutError:
+                exchange.time_out(exchange.timeout)
+        self._log.stop_clock(exchange)
+
     async def close(self) -> None:
         await self._client.aclose()
+
+    def _identity(self, bearer: Bearer) -> Mapping[str, str]:
+        if bearer is AUTO:
+            return self._credentials
+        token = {"Authorization": f"Bearer {bearer}"} if isinstance(bearer, str) else {}
+        return withheld(self._credentials) | token
+
+    async def _transmit(self, request: httpx.Request) -> httpx.Response:
+        url = request.url  # its Host header is already made
+        if self._addresses:
+            request.extensions["sni_hostname"] = url.raw_host.decode("ascii")
+            for address in self._addresses[:-1]:
+                request.url = url.copy_with(host=address)
+                with suppress(httpx.ConnectError):
+                    return await self._client.send(request, stream=True)
+            request.url = url.copy_with(host=self._addresses[-1])
+        response = await self._client.send(request, stream=True)
+        if not (self.proxy or self.peers) and (stream := response.extensions.get("network_stream")):
+            with suppress(OSError, TypeError):  # it may be closed already
+                self.peers.add(stream.get_extra_info("server_addr")[0])
+        return response
 
     async def _follow(self, exchange: Exchange, url: str) -> httpx.Response | None:
         headers = [(k.encode(), v.encode("latin-1")) for k, v in exchange.sent_headers.items()]
@@ -114,7 +166,7 @@ class Web:
             # A request built here, unlike one built by the client, carries no stored cookies.
             verb, body = exchange.request.verb, exchange.body or None
             request = httpx.Request(verb, url, headers=headers, content=body)
-            response = await self._client.send(request, stream=True)
+            response = await self._transmit(request)
             exchange.status = response.status_code
             exchange.headers = [(k.decode(), v.decode("latin-1")) for k, v in response.headers.raw]
             location = exchange.header("location")

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from mcpprobe.wire.frames import Frame, Message, decode, next_in_order
-from mcpprobe.wire.request import Request
+from mcpprobe.wire.request import AUTO, Bearer, Request
 from mcpprobe.wire.values import Object, as_object, dig
 
 
@@ -18,6 +18,7 @@ class Failure(StrEnum):
     TIMEOUT = "timeout"
     LIMIT = "limit"
     REDIRECT = "redirect"  # sent somewhere that mcpprobe does not go
+    BARRED = "barred"  # not sent, because the URL that the server named is off limits
 
 
 @dataclass(eq=False)
@@ -36,6 +37,7 @@ class Exchange:
     body: bytes = b""
     url: str | None = None
     sent_headers: dict[str, str] = field(default_factory=dict)
+    bearer: Bearer = field(default=AUTO, repr=False)
 
     # The revision whose rules bind the reply, the connection's number, and the probe that asked.
     revision: str | None = None

@@ -7,6 +7,7 @@ LIST_PAGES = 1_000
 FRAMES_PER_EXCHANGE = 10_000
 REVISION_BYTES = 64 * 2**20  # by `Frame.weight`
 ANSWERS_PER_CONNECTION = 200
+AUTHORIZATION_SERVERS = 5
 
 # What is held of a message that broke a limit, and of a process's stderr.
 SAMPLE_BYTES = 8 * 2**10

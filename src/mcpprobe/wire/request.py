@@ -23,6 +23,9 @@ class _Marker(Enum):
 AUTO: Final = _Marker.AUTO  # as an id: the connection's next number
 OMIT: Final = _Marker.OMIT  # as an id, `_meta` value, member or header: leave it out
 
+# Who sends a request. AUTO: the user. OMIT: someone without credentials. Or a token's holder.
+Bearer = str | _Marker
+
 _NAMED_BY = {
     "tools/call": "name",
     "prompts/get": "name",
@@ -46,6 +49,7 @@ class Request:
     param_headers: Mapping[str, str] = field(default_factory=dict)  # sent in the modern era only
     body: bytes | None = None  # sent in place of the encoded message
     verb: str = "POST"
+    bearer: Bearer = field(default=AUTO, repr=False)  # AUTO: as the connection
     # Any refusal, even a bare HTTP status or hanging up, is the probe's to judge.
     provokes: bool = False
     # Not a valid request, so the server may answer without an id, or not at all.
@@ -71,6 +75,7 @@ class Dialect:
     capabilities: Object
     session_id: str | None = None
     pulse: str | None = None  # the heartbeat's method, for a server that fails the usual one
+    bearer: Bearer = field(default=AUTO, repr=False)
 
     def opening(self) -> Request:
         if self.era is Era.MODERN:

@@ -2,17 +2,18 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum, auto
 from typing import Any, Generic, Protocol, TypedDict, TypeVar, Unpack
 
+from mcpprobe.auth.spare import Spare
 from mcpprobe.probes.kit.expect import describe
 from mcpprobe.spec.revisions import Era
 from mcpprobe.spec.terms import Transport
 from mcpprobe.targets.calls import Call
 from mcpprobe.wire.exchange import Exchange
 from mcpprobe.wire.frames import Message
-from mcpprobe.wire.request import Request
+from mcpprobe.wire.request import AUTO, Bearer, Request
 from mcpprobe.wire.values import Object, dig
 
 T = TypeVar("T")
@@ -42,6 +43,9 @@ class Setting:
     calls: tuple[Call, ...]
     vary_arguments: bool
     answer: Object | None
+    by_oauth: bool = False  # mcpprobe got the token from the server's authorization server
+    can_withhold: bool = True  # a request can be sent without any of the credentials
+    keys: tuple[str, ...] = field(default=(), repr=False)  # credentials in headers and variables
 
 
 @dataclass(frozen=True)
@@ -97,6 +101,7 @@ class Changes(TypedDict, total=False):
     provokes: bool
     malformed: bool
     off_revision: bool
+    bearer: Bearer
 
 
 class Connection(Protocol):
@@ -120,6 +125,23 @@ class Connection(Protocol):
 
     @property
     def capabilities(self) -> Object: ...
+
+    @property
+    def url(self) -> str:
+        """The target's, where it has one."""
+
+    @property
+    def shut_out(self) -> Exchange | None:
+        """The challenge that kept mcpprobe from learning whether the revision is spoken."""
+
+    def challenged(self) -> list[Exchange]:
+        """The user's requests of this revision that have been asked for credentials so far."""
+
+    def spare(self, kind: Spare) -> str | None:
+        """A further token, from the user or a fixture."""
+
+    async def fetch(self, url: str, verb: str = "GET") -> Exchange:
+        """A URL that the server named, without credentials or body, however it went."""
 
     @property
     def harmless(self) -> Request:
@@ -168,7 +190,12 @@ class Connection(Protocol):
         """The same server, reached as a client with these capabilities."""
 
     def fresh(
-        self, *, greet: bool = True, confirm: bool = True, alongside: bool = False
+        self,
+        *,
+        greet: bool = True,
+        confirm: bool = True,
+        alongside: bool = False,
+        bearer: Bearer = AUTO,
     ) -> AbstractAsyncContextManager["Connection"]:
         """A new connection, with its opening request and `initialized` unless told otherwise.
 

@@ -1,0 +1,130 @@
+"""Choosing the authorization server that a token for an MCP server is to come from."""
+
+from dataclasses import dataclass
+
+from mcpprobe.auth.discovery import (
+    Fetch,
+    Lookup,
+    canonical,
+    covers,
+    find_authority,
+    find_resource,
+    issuers_in,
+    origin_of,
+)
+from mcpprobe.errors import ProbeError
+from mcpprobe.wire.values import Object, as_list
+
+_ASK_THE_OPERATOR = (
+    "`mcpprobe run --anonymous --only 'auth.*' URL` shows what the server publishes."
+)
+
+
+class NoToken(ProbeError):
+    """`cause` is in mcpprobe's own words, and so fit for a record. `advice` may quote a server."""
+
+    def __init__(self, cause: str, advice: str = _ASK_THE_OPERATOR, code: str = "") -> None:
+        super().__init__(f"{cause[0].upper()}{cause[1:]}. {advice}")
+        self.cause, self.advice, self.code = cause, advice, code
+
+
+@dataclass(frozen=True)
+class Provider:
+    issuer: str
+    named: bool  # by the user, and not only by the server
+    metadata: Object
+    resource: str  # the MCP server's identifier
+    scope: str | None  # what that server asks for
+
+    def endpoint(self, kind: str) -> str | None:
+        url = self.metadata.get(f"{kind}_endpoint")
+        return url if isinstance(url, str) else None
+
+    def require(self, kind: str) -> str:
+        if url := self.endpoint(kind):
+            return url
+        raise NoToken(f"the authorization server's metadata has no {kind}_endpoint")
+
+    def lists(self, member: str, value: str) -> bool:
+        return value in as_list(self.metadata.get(f"{member}_supported"))
+
+    def check_secret_may_go(self, url: str) -> None:
+        """Or else any MCP server could have a client's secret sent to a place of its choosing."""
+        if not self.named and origin_of(self.issuer) != origin_of(url):
+            raise NoToken(
+                "the client's secret was not sent to an authorization server on another origin",
+                f"If the client belongs to it, add --issuer {self.issuer}",
+            )
+
+
+async def find_provider(
+    fetch: Fetch, url: str, challenge: dict[str, str] | None, issuer: str | None
+) -> Provider:
+    """`challenge` is None when the server asked for nothing. `issuer` is the user's choice."""
+    asked = challenge or {}
+    published = await find_resource(fetch, url, asked.get("resource_metadata"))
+    if issuer is None and (published.doubt or "resource_metadata" in asked):
+        _require(published, "the protected resource metadata")
+    document = published.document or {}
+    resource = document.get("resource", canonical(url))
+    if not (isinstance(resource, str) and covers(resource, url)):
+        raise NoToken(
+            "the protected resource metadata is about another resource",
+            f"If {str(resource)[:200]} is this server, use that URL.",
+        )
+    supported = [s for s in as_list(document.get("scopes_supported")) if isinstance(s, str)]
+    scope = asked.get("scope") or " ".join(supported) or None
+    listed = issuers_in(document)
+    if issuer and listed and issuer.rstrip("/") not in [other.rstrip("/") for other in listed]:
+        raise NoToken(
+            "the server does not list the authorization server given with --issuer",
+            f"It lists {', '.join(listed[:5])}.",
+        )
+    if chosen := issuer or next(iter(listed), None):
+        metadata = _require(
+            await find_authority(fetch, chosen), "the authorization server metadata"
+        )
+    elif document:
+        raise NoToken("the protected resource metadata lists no authorization server")
+    else:
+        chosen, metadata = await _at_origin(fetch, str(origin_of(url)), challenge is not None)
+    if metadata.get("issuer") != chosen:
+        raise NoToken(
+            "the authorization server metadata names another issuer than it was fetched for",
+            f"It was fetched for {chosen} and names {str(metadata.get('issuer'))[:200]}; "
+            "--issuer takes the exact one.",
+        )
+    return Provider(chosen, issuer is not None, metadata, resource, scope)
+
+
+async def _at_origin(fetch: Fetch, origin: str, challenged: bool) -> tuple[str, Object]:
+    """In 2025-03-26 the MCP server is its own authorization server, with or without metadata."""
+    own = await find_authority(fetch, origin)
+    if own.document:
+        return origin + "/" * (own.document.get("issuer") == f"{origin}/"), own.document
+    if not challenged:
+        raise NoToken(
+            "the server neither asks for a token nor publishes OAuth metadata",
+            "Check the URL. An open server needs no credentials.",
+        )
+    defaults: Object = {
+        "issuer": origin,
+        "authorization_endpoint": f"{origin}/authorize",
+        "token_endpoint": f"{origin}/token",
+        "registration_endpoint": f"{origin}/register",
+        "code_challenge_methods_supported": ["S256"],  # that revision requires PKCE of everyone
+    }
+    if (await fetch(defaults["authorization_endpoint"])).status in (None, 401, 404, 405):
+        raise NoToken(
+            "the server asks for credentials but shows no sign of OAuth",
+            "If it takes an API key, give that to `run` with --bearer-env or --header.",
+        )
+    return origin, defaults
+
+
+def _require(lookup: Lookup, what: str) -> Object:
+    if lookup.document:
+        return lookup.document
+    reply = lookup.doubt or lookup.tried[0]
+    outcome = reply.cause or f"HTTP {reply.status}" + ", without it" * (reply.status == 200)
+    raise NoToken(f"{what} could not be had ({outcome})", reply.advice or _ASK_THE_OPERATOR)

@@ -1,0 +1,160 @@
+"""The token that a run presents: getting it, and keeping it current."""
+
+import asyncio
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from mcpprobe.auth.challenge import bearer_challenge
+from mcpprobe.auth.discovery import document_in, origin_of
+from mcpprobe.auth.provider import NoToken, Provider, find_provider
+from mcpprobe.auth.spare import Spare
+from mcpprobe.auth.store import DamagedStore, Grant, Store
+from mcpprobe.engine.plan import Plan
+from mcpprobe.probes.content import made_up
+from mcpprobe.probes.kit.connection import Lost
+from mcpprobe.spec.revisions import HANDSHAKE, Era
+from mcpprobe.transports.log import Log
+from mcpprobe.wire.exchange import Exchange
+from mcpprobe.wire.request import OMIT, Dialect, Request
+
+if TYPE_CHECKING:
+    from mcpprobe.auth.oauth import TokenClient
+    from mcpprobe.engine.dialer import Dialer
+
+_FIXTURE_TOKENS = "/fixture/tokens"
+_LOG_IN_AGAIN = "Run `mcpprobe login` for it again, or probe it with --anonymous."
+
+
+class Access:
+    """Requests to a token endpoint stay out of the evidence."""
+
+    def __init__(self, plan: Plan, dialer: "Dialer") -> None:
+        self.headers = dict(plan.credentials.headers)  # read anew for each request
+        self.spares = dict(plan.credentials.spares)
+        self.failure: NoToken | None = None  # why there is no token, or no fresh one
+        self._plan, self._dialer = plan, dialer
+        self._grant: Grant | None = None
+        self._lock = asyncio.Lock()
+        self._was_refused = False
+
+    async def begin(self) -> Lost | None:
+        """Says why the run cannot be made as the user asked."""
+        credentials = self._plan.credentials
+        try:
+            if credentials.client:
+                await self._as_client(credentials.client.id, credentials.client.secret)
+            elif credentials.login:
+                self._present(credentials.login)
+                await self.renew()
+                if self.failure and credentials.login.has_expired:
+                    raise self.failure
+            elif credentials.minted:
+                await self._from_fixture()
+        except NoToken as failure:
+            self.failure = failure
+            return Lost("no-token", f"no access token was obtained: {failure.cause}")
+        return None
+
+    async def renew(self, refused: bool = False) -> bool:
+        """Replace a token that is about to expire or, once in a run, one that was `refused`."""
+        async with self._lock:
+            grant = self._grant
+            if (
+                grant is None
+                or self.failure
+                or (self._was_refused if refused else not grant.is_due)
+            ):
+                return False
+            self._was_refused |= refused
+            try:
+                if self._plan.credentials.client:
+                    self._present(await self.tokens().as_client(grant))
+                else:
+                    await self._refresh(grant)
+            except NoToken as failure:
+                self.failure = failure
+            return self.failure is None
+
+    async def provider(self) -> Provider:
+        try:
+            challenge = await self._challenge()
+            url, issuer = self._dialer.url, self._plan.options.issuer
+            return await find_provider(self._dialer.fetch, url, challenge, issuer)
+        except Lost as lost:
+            advice = lost.exchange and lost.exchange.advice
+            cause = f"the server did not answer ({lost.cause})"
+            raise NoToken(cause, advice or "Try again later.") from lost
+
+    def tokens(self) -> "TokenClient":
+        from mcpprobe.auth.oauth import TokenClient
+
+        async def post(url: str, headers: Mapping[str, str], body: bytes) -> Exchange:
+            return await self._dialer.outside.request(Log(), "POST", url, headers, body)
+
+        return TokenClient(post, self._plan.redactor)
+
+    async def _challenge(self) -> dict[str, str] | None:
+        """What the server says to a client that has no token. None when it asks for none."""
+        dialect = Dialect(Era.HANDSHAKE, HANDSHAKE[-1], {}, bearer=OMIT)
+
+        async def knock(request: Request) -> Exchange:
+            url, seconds = self._dialer.url, self._plan.options.timeout
+            return await self._dialer.peek(url, dialect, request, None, seconds)
+
+        reply = await knock(dialect.opening())
+        if reply.failure or reply.busy:
+            raise Lost.of(reply)
+        if reply.status in (404, 405):  # HTTP+SSE
+            reply = await knock(Request(verb="GET"))
+        elif not reply.gated:  # it may gate calls alone
+            reply = await knock(Request("tools/call", {"name": made_up("tool"), "arguments": {}}))
+        return (bearer_challenge(reply) or {}) if reply.gated else None
+
+    async def _as_client(self, id_: str, secret: str | None) -> None:
+        from mcpprobe.auth.oauth import blank_grant, known_client
+
+        provider = await self.provider()
+        provider.check_secret_may_go(self._dialer.url)
+        scope = self._plan.options.scope or provider.scope
+        blank = blank_grant(provider, known_client(provider, id_, secret), scope)
+        self._present(await self.tokens().as_client(blank))
+
+    async def _refresh(self, stale: Grant) -> None:
+        store = Store(self._dialer.url)
+        try:
+            async with store.locked():
+                grants = store.grants()
+                stored = next((g for g in grants if g.issuer == stale.issuer), None)
+                if stored is None:
+                    raise NoToken("the login was removed", _LOG_IN_AGAIN)
+                self._present(stored)  # another run may have refreshed it
+                if stored.access_token == stale.access_token or stored.is_due:
+                    fresh = await self._refreshed(stored)
+                    store.write([fresh if grant is stored else grant for grant in grants])
+                    self._present(fresh)
+        except (OSError, DamagedStore) as error:
+            raise NoToken("the stored login cannot be updated", f"Check {store.path}.") from error
+
+    async def _refreshed(self, grant: Grant) -> Grant:
+        if grant.refresh_token is None:
+            raise NoToken("the login has ended, and has no refresh token", _LOG_IN_AGAIN)
+        try:
+            return await self.tokens().refresh(grant)
+        except NoToken as failure:
+            advice = _LOG_IN_AGAIN if failure.code else failure.advice
+            raise NoToken(f"the login was not refreshed, as {failure.cause}", advice) from failure
+
+    async def _from_fixture(self) -> None:
+        url = f"{origin_of(self._dialer.url)}{_FIXTURE_TOKENS}"
+        reply = await self._dialer.outside.request(Log(), "GET", url)
+        if (minted := document_in(reply)) is None:
+            raise NoToken("the fixture minted none", "Try again, with a longer --timeout.")
+        for token in minted.values():
+            self._plan.redactor.hunt(token)
+        self.headers["Authorization"] = f"Bearer {minted['access_token']}"
+        self.spares = {spare: minted[spare] for spare in Spare} | self.spares
+
+    def _present(self, grant: Grant) -> None:
+        for secret in grant.secrets:
+            self._plan.redactor.hunt(secret)
+        self._grant, self.headers["Authorization"] = grant, f"Bearer {grant.access_token}"

@@ -1,0 +1,1 @@
+"""Authorization: challenges, metadata and the rules for tokens."""

@@ -1,0 +1,266 @@
+"""The authorization server, as far as its metadata shows it. No client is registered."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from urllib.parse import urlsplit
+
+from mcpprobe.auth.discovery import RFC_8414, Lookup, is_doubtful, issuers_in, origin_of
+from mcpprobe.probes.auth.binding import (
+    DISCOVERY,
+    FIRST,
+    INDEX,
+    NO_PROFILE,
+    SECURITY,
+    WITH_METADATA,
+    oauth_probe,
+    oldest_profile,
+)
+from mcpprobe.probes.auth.published import (
+    authorities,
+    describe_fetch,
+    doubted,
+    listed_authorities,
+    origin_metadata,
+    resource_metadata,
+)
+from mcpprobe.probes.kit.connection import Connection, Lost
+from mcpprobe.probes.kit.finding import (
+    Check,
+    Finding,
+    Untestable,
+    check,
+    supported,
+    tally,
+    verdict,
+    violated,
+)
+from mcpprobe.probes.kit.registry import MAY, MUST, SHOULD, Where
+from mcpprobe.targets.target import is_loopback
+from mcpprobe.wire.values import Object, as_list
+
+_REGISTRATION = "basic/authorization/client-registration"
+_METADATA = f"{DISCOVERY}#authorization-server-metadata-discovery"
+_NOUN = "authorization server"
+_ONLY_FIRST = Where(until=FIRST)
+_LATER_PROFILE = "the server leaves authorization to another origin, as later revisions have it"
+
+
+@oauth_probe(
+    "auth.as-metadata-at-origin",
+    SHOULD,
+    spec="basic/authorization#server-metadata-discovery",
+    **_ONLY_FIRST,
+)
+async def metadata_at_origin(server: Connection) -> Finding:
+    """The server's own origin has authorization server metadata at RFC 8414's well-known URL."""
+    own = await server.once(origin_metadata)
+    if own.doubt:
+        return doubted(own.doubt)
+    observed = "it is there" if own.document else describe_fetch(own.tried[0])
+    return verdict(own.document, observed, *own.tried)
+
+
+@oauth_probe(
+    "auth.default-endpoints",
+    MUST,
+    spec="basic/authorization#fallbacks-for-servers-without-metadata-discovery",
+    **_ONLY_FIRST,
+)
+async def default_endpoints(server: Connection) -> Finding:
+    """A server with no metadata at its origin has /authorize and /token there."""
+    if await oldest_profile(server) is None:
+        raise Untestable(NO_PROFILE)
+    if server.shut_out:
+        raise Lost.of(server.shut_out)
+    origin, own = origin_of(server.url), await server.once(origin_metadata)
+    replies = {
+        "/authorize": await server.fetch(f"{origin}/authorize"),
+        "/token": await server.fetch(f"{origin}/token", "POST"),
+    }
+    missing = " and ".join(path for path, reply in replies.items() if reply.status == 404)
+    doubt = next((r for r in replies.values() if is_doubtful(r) and not r.redirects), None)
+    if not (missing or doubt):
+        return supported("/authorize and /token both answer", *replies.values())
+    if own.document:
+        raise Untestable("the origin has metadata, which takes the place of the default paths")
+    if doubt := own.doubt or (None if missing else doubt):
+        return doubted(doubt)
+    finding = violated(f"{missing} gave HTTP 404", *replies.values())
+    issuers = issuers_in((await server.once(resource_metadata)).document)
+    if issuers and origin not in map(origin_of, issuers):
+        return replace(finding, violates=False, reason=_LATER_PROFILE)
+    return finding
+
+
+def _over(found: dict[str, Lookup], checks: list[Check]) -> Finding:
+    """Says why there is nothing to judge, when that is for want of a document."""
+    doubt = next((lookup.doubt for lookup in found.values() if lookup.doubt), None)
+    if checks:
+        return tally(_NOUN, checks)
+    if doubt:
+        return doubted(doubt)
+    if any(lookup.document for lookup in found.values()):
+        raise Untestable("the authorization server has no authorization endpoint")
+    raise Untestable("no authorization server metadata was found")
+
+
+@oauth_probe(
+    "auth.as-metadata-rfc8414",
+    MUST,
+    spec="basic/authorization#overview",
+    since=WITH_METADATA,
+    until=WITH_METADATA,
+)
+async def metadata_rfc8414(server: Connection) -> Finding:
+    """Each listed authorization server has metadata at RFC 8414's well-known URL."""
+    firsts = {
+        issuer: Lookup(lookup.tried[:1], lookup.document if len(lookup.tried) == 1 else None)
+        for issuer, lookup in (await server.once(listed_authorities)).items()
+    }
+    return _published(firsts, f"it has nothing at {RFC_8414}")
+
+
+@oauth_probe(
+    "auth.as-metadata-rfc8414-or-oidc",
+    MUST,
+    spec=_METADATA,
+    since="2025-11-25",
+    binds_from=WITH_METADATA,
+)
+async def metadata_anywhere(server: Connection) -> Finding:
+    """Each listed authorization server has metadata at RFC 8414's well-known URL or at one of
+    OpenID Connect's."""
+    return _published(await server.once(listed_authorities), "it has metadata at none of them")
+
+
+def _published(found: dict[str, Lookup], problem: str) -> Finding:
+    sure = {issuer: lookup for issuer, lookup in found.items() if not lookup.doubt}
+    checks = [check(at.tried[-1], at.document, problem, issuer) for issuer, at in sure.items()]
+    return _over(found, checks)
+
+
+@oauth_probe("auth.as-issuer-match", MUST, spec=_METADATA, since=WITH_METADATA)
+async def issuer_match(server: Connection) -> Finding:
+    """The issuer in an authorization server's metadata is, character for character, the one that
+    the resource lists."""
+    found, checks = await server.once(listed_authorities), []
+    for issuer, lookup in found.items():
+        if lookup.document:
+            own = lookup.document.get("issuer")
+            nearly = isinstance(own, str) and own.rstrip("/") == issuer.rstrip("/")
+            problem = "its issuer differs" + " by a final slash" * nearly
+            checks.append(check(lookup.tried[-1], own == issuer, problem, issuer))
+    return _over(found, checks)
+
+
+@oauth_probe("auth.as-https", MUST, spec=f"{SECURITY}#communication-security")
+async def https(server: Connection) -> Finding:
+    """Every endpoint of an authorization server uses https, unless it and the target are both on
+    loopback."""
+    found, checks, excused = await authorities(server), [], 0
+    listing = (await server.once(resource_metadata)).tried[-1]
+    for issuer, lookup in found.items():
+        urls = {"the issuer": issuer} | _endpoints(lookup.document or {})
+        plain = {name: url for name, url in urls.items() if (origin_of(url) or "")[:5] == "http:"}
+        exposed = [
+            name
+            for name, url in plain.items()
+            if not (server.setting.loopback and is_loopback(urlsplit(url).hostname or ""))
+        ]
+        excused += len(plain) - len(exposed)
+        if lookup.document or exposed:
+            source = lookup.tried[-1] if lookup.document else listing
+            problem = f"plain http for {', '.join(dict.fromkeys(exposed))}"
+            checks.append(check(source, not exposed, problem, issuer))
+    finding = _over(found, checks)
+    if excused and finding.status.passed:
+        finding = replace(finding, observed=f"{excused} URLs use plain http, all on loopback")
+    return finding.noting(plain_http_on_loopback=excused)
+
+
+def _endpoints(document: Object) -> dict[str, str]:
+    kinds = ("authorization", "token", "registration", "revocation", "introspection", "userinfo")
+    names = (*(f"{kind}_endpoint" for kind in (*kinds, "device_authorization")), "jwks_uri")
+    return {name: document[name] for name in names if isinstance(document.get(name), str)}
+
+
+async def _each(
+    server: Connection, holds: Callable[[Object], object], problem: str, with_users: bool = False
+) -> Finding:
+    """`with_users` passes over a server that issues tokens to machines alone."""
+    found = await authorities(server)
+    checks = [
+        check(lookup.tried[-1], holds(lookup.document), problem, issuer)
+        for issuer, lookup in found.items()
+        if lookup.document and (not with_users or "authorization_endpoint" in lookup.document)
+    ]
+    return _over(found, checks)
+
+
+@oauth_probe(
+    "auth.pkce-advertised",
+    MUST,
+    spec=f"{SECURITY}#authorization-code-protection",
+    since="2025-11-25",
+)
+async def pkce_advertised(server: Connection) -> Finding:
+    """An authorization server's metadata lists S256 in code_challenge_methods_supported."""
+    member = "code_challenge_methods_supported"
+    return await _each(
+        server, lambda found: "S256" in as_list(found.get(member)), f"no S256 in {member}", True
+    )
+
+
+async def _registers(server: Connection) -> Finding:
+    member = "registration_endpoint"
+    return await _each(server, lambda found: isinstance(found.get(member), str), f"no {member}")
+
+
+@oauth_probe(
+    "auth.dynamic-registration-should",
+    SHOULD,
+    spec="basic/authorization#dynamic-client-registration",
+    until=WITH_METADATA,
+)
+async def registration_should(server: Connection) -> Finding:
+    """An authorization server's metadata has a registration_endpoint."""
+    return await _registers(server)
+
+
+@oauth_probe(
+    "auth.dynamic-registration-may",
+    MAY,
+    spec=f"{_REGISTRATION}#dynamic-client-registration",
+    since="2025-11-25",
+)
+async def registration_may(server: Connection) -> Finding:
+    """An authorization server's metadata has a registration_endpoint, which is now optional."""
+    return replace(await _registers(server), violates=False)
+
+
+async def _affirms(server: Connection, member: str) -> Finding:
+    return await _each(
+        server, lambda found: found.get(member) is True, f"{member} is not true", True
+    )
+
+
+@oauth_probe(
+    "auth.client-id-metadata-documents",
+    SHOULD,
+    spec=f"{_REGISTRATION}#client-id-metadata-documents",
+    since="2025-11-25",
+)
+async def client_metadata_documents(server: Connection) -> Finding:
+    """An authorization server's metadata says that a client's id may be the URL of its metadata."""
+    return await _affirms(server, "client_id_metadata_document_supported")
+
+
+@oauth_probe(
+    "auth.iss-parameter",
+    SHOULD,
+    spec=f"{INDEX}#authorization-response-validation",
+    since="2026-07-28",
+)
+async def iss_parameter(server: Connection) -> Finding:
+    """An authorization server's metadata says that its authorization responses carry iss."""
+    return await _affirms(server, "authorization_response_iss_parameter_supported")

@@ -1,0 +1,144 @@
+"""How a server turns away a request that has no token, or a made-up one."""
+
+import base64
+
+from mcpprobe.auth.challenge import bearer_challenge
+from mcpprobe.probes.auth.binding import FIRST, INDEX, WITH_METADATA, oauth_probe
+from mcpprobe.probes.auth.gate import PROTECTED, attempt, find_gate, sent_as, without_credentials
+from mcpprobe.probes.auth.published import challenge_of, resource_metadata
+from mcpprobe.probes.kit.connection import Connection, Lost, Stage, step
+from mcpprobe.probes.kit.finding import (
+    Finding,
+    Untestable,
+    absent,
+    partly,
+    supported,
+    unknown,
+    verdict,
+    violated,
+)
+from mcpprobe.probes.kit.registry import HTTP, MAY, MUST, SHOULD, SSE, probe
+from mcpprobe.wire.exchange import Exchange
+from mcpprobe.wire.values import as_list, dig
+
+TOKEN_HANDLING, ERROR_HANDLING = f"{INDEX}#token-handling", f"{INDEX}#error-handling"
+
+# Shaped as a JWT, so that a server has no cause to call it malformed. Nobody signed it.
+_MADE_UP_TOKEN = ".".join(
+    base64.urlsafe_b64encode(part).decode().rstrip("=")
+    for part in (
+        b'{"alg":"RS256","typ":"at+jwt","kid":"mcpprobe"}',
+        b'{"iss":"https://mcpprobe.invalid","sub":"mcpprobe","exp":4102444800}',
+        bytes(range(256)),
+    )
+)
+
+
+@probe(
+    PROTECTED,
+    MAY,
+    spec=f"{INDEX}#protocol-requirements",
+    since=FIRST,
+    on=HTTP + SSE,
+    stage=Stage.SEPARATE,
+)
+async def protected(server: Connection) -> Finding:
+    """The server refuses some request that comes without credentials."""
+    gate, reply = await server.once(without_credentials)
+    if gate is None:
+        return absent("no request without credentials was challenged", reply)
+    return supported(sent_as("without credentials", reply), reply)
+
+
+@oauth_probe("auth.unauthenticated-401", MUST, spec=ERROR_HANDLING)
+async def unauthenticated_401(server: Connection) -> Finding:
+    """A protected request without a token gets HTTP 401."""
+    refusal = (await find_gate(server)).refusal
+    observed = sent_as("without credentials", refusal)
+    return verdict(refusal.status == 401, observed, refusal).expecting("HTTP 401")
+
+
+def refuses_token(reply: Exchange, who: str) -> Finding:
+    """For a protected request whose token is not valid here."""
+    observed = sent_as(who, reply)
+    if reply.status == 401:
+        finding = supported(observed, reply)
+    elif reply.gated:
+        finding = partly(observed, reply)
+    elif reply.http_error or reply.failure or reply.from_gateway:
+        finding = unknown(f"{observed}, which may have another cause than the token", reply)
+    else:
+        finding = violated(observed, reply)
+    return finding.expecting("HTTP 401")
+
+
+@step(Stage.SEPARATE)
+async def with_made_up_token(server: Connection) -> Exchange:
+    gate = await find_gate(server)
+    if gate.refusal is server.shut_out and not server.opening.gated:
+        raise Lost.of(gate.refusal)  # it is the other era's opening that is protected
+    return await attempt(server, _MADE_UP_TOKEN, gate.requests)
+
+
+@oauth_probe("auth.invalid-token-401", MUST, spec=TOKEN_HANDLING)
+async def invalid_token_401(server: Connection) -> Finding:
+    """A protected request with a made-up bearer token gets HTTP 401."""
+    return refuses_token(await server.once(with_made_up_token), "with a made-up token")
+
+
+@oauth_probe("auth.invalid-token-challenge", MUST, spec=TOKEN_HANDLING)
+async def invalid_token_challenge(server: Connection) -> Finding:
+    """The refusal of a made-up token has a Bearer challenge in WWW-Authenticate."""
+    reply = await server.once(with_made_up_token)
+    if not reply.gated:
+        raise Untestable("the made-up token did not get HTTP 401")
+    has_one = bearer_challenge(reply) is not None
+    observed = f"HTTP {reply.status} with {'a' if has_one else 'no'} Bearer challenge"
+    return verdict(has_one, observed, reply)
+
+
+async def _challenge_has(server: Connection, parameter: str) -> Finding:
+    refusal = (await find_gate(server)).refusal
+    if refusal.status != 401:
+        raise Untestable("no request without credentials got HTTP 401")
+    challenge = bearer_challenge(refusal)
+    if challenge is None:
+        return violated("the 401 has no Bearer challenge", refusal)
+    given = challenge.get(parameter)
+    return verdict(given, f"the 401's challenge has {'' if given else 'no '}{parameter}", refusal)
+
+
+@oauth_probe(
+    "auth.challenge-resource-metadata",
+    MUST,
+    spec="basic/authorization#authorization-server-location",
+    since=WITH_METADATA,
+    until=WITH_METADATA,
+)
+async def challenge_resource_metadata(server: Connection) -> Finding:
+    """A 401's challenge gives the URL of the protected resource metadata in resource_metadata."""
+    return await _challenge_has(server, "resource_metadata")
+
+
+@oauth_probe(
+    "auth.challenge-scope", SHOULD, spec=f"{INDEX}#scope-selection-strategy", since="2025-11-25"
+)
+async def challenge_scope(server: Connection) -> Finding:
+    """A 401's challenge says in scope which scopes to ask for."""
+    return await _challenge_has(server, "scope")
+
+
+@oauth_probe("auth.no-offline-access", SHOULD, spec=f"{INDEX}#refresh-tokens", since="2026-07-28")
+async def no_offline_access(server: Connection) -> Finding:
+    """Neither the challenge's scope nor the resource's scopes_supported has offline_access."""
+    published = await server.once(resource_metadata)
+    places = {
+        "the challenge's scope": (await challenge_of(server)).get("scope", "").split(),
+        "scopes_supported": as_list(dig(published.document, "scopes_supported")),
+    }
+    if not any(places.values()):
+        raise Untestable("the server names no scope")
+    faulty = [place for place, scopes in places.items() if "offline_access" in scopes]
+    where = " and ".join(faulty or (place for place, scopes in places.items() if scopes))
+    observed = f"offline_access is {'in' if faulty else 'absent from'} {where}"
+    return verdict(not faulty, observed, (await find_gate(server)).refusal, *published.tried[-1:])

@@ -1,0 +1,145 @@
+"""Finding the request that a server protects, and sending it as someone else."""
+
+from collections.abc import Awaitable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from mcpprobe.auth.spare import Spare
+from mcpprobe.probes.calls import allowed_tools, plain_calls
+from mcpprobe.probes.content import made_up
+from mcpprobe.probes.kit.connection import Connection, Lost, Stage, declares, step
+from mcpprobe.probes.kit.expect import describe
+from mcpprobe.probes.kit.finding import Untestable
+from mcpprobe.probes.kit.registry import Probe
+from mcpprobe.probes.listing import LISTED
+from mcpprobe.probes.tool_calls import unknown_tool_called
+from mcpprobe.wire.exchange import Exchange, Failure
+from mcpprobe.wire.request import AUTO, OMIT, Bearer, Request
+
+PROTECTED = "auth.protected"
+
+_OPENING = (None, "initialize", "server/discover", "notifications/initialized")
+_REPEATABLE = (*(f"{kind}/list" for kind in LISTED), "tools/call", "resources/read", "prompts/get")
+_OPEN = "no request was asked for credentials; if only some tool is protected, name it with --call"
+
+
+def is_public(probe: Probe) -> bool:
+    """Whether it can be judged by someone who cannot get in."""
+    return probe.needs == "auth" or probe.id == PROTECTED
+
+
+@dataclass(frozen=True)
+class Gate:
+    refusal: Exchange  # of a request without credentials
+
+    @property
+    def requests(self) -> list[Request]:
+        """What to send on a new connection in order to meet it again."""
+        return [] if self.refusal.method in _OPENING else [self.refusal.request]
+
+
+def denies(reply: Exchange) -> bool:
+    """A tool call, or a read, may fail for reasons of its own."""
+    if reply.gated or reply.status == 403 or reply.failure is Failure.REDIRECT:
+        return True
+    return not reply.is_result and reply.method not in _REPEATABLE[-3:]
+
+
+async def outcome(sending: Awaitable[Exchange]) -> Exchange:
+    """The reply, even when it is a refusal. Raises Lost when the server gave none."""
+    try:
+        return await sending
+    except Lost as lost:
+        reply = lost.exchange
+        if reply is None or reply.busy or reply.failure not in (None, Failure.REDIRECT):
+            raise
+        return reply
+
+
+async def attempt(server: Connection, bearer: Bearer, requests: Sequence[Request]) -> Exchange:
+    """On a new connection, the first reply that denies access, or else the last."""
+
+    async def go() -> Exchange:
+        async with server.fresh(bearer=bearer) as other:
+            reply = other.opening
+            half_migrated = not (server.shut_out or server.opening.is_result)
+            if denies(reply) and not (half_migrated and reply.status == server.opening.status):
+                return reply
+            for request in requests:
+                if denies(reply := await other.send(replace(request, provokes=True))):
+                    break
+            return reply
+
+    return await outcome(go())
+
+
+@step(Stage.SEPARATE)
+async def protectable(server: Connection) -> list[Request]:
+    """What a server may protect and mcpprobe may ask for, the least intrusive first."""
+    requests = []
+    for listed in LISTED.values():
+        with suppress(Untestable, Lost):
+            if (first := (await server.once(listed)).pages[0]).is_result:
+                requests.append(first.request)
+    if declares(server.capabilities, "tools"):
+        requests.append(Request("tools/call", {"name": made_up("tool"), "arguments": {}}))
+        with suppress(Untestable, Lost):
+            requests += [tool.request() for tool in await server.once(allowed_tools)]
+    return requests
+
+
+@step(Stage.SEPARATE)
+async def without_credentials(server: Connection) -> tuple[Gate | None, Exchange]:
+    """The gate if there is one, and the reply that shows it or that was served."""
+    if not server.setting.authenticated:
+        return await _in_own_traffic(server)
+    reply = await attempt(server, OMIT, await server.once(protectable))
+    if reply.gated:
+        return Gate(reply), reply
+    if server.shut_out:
+        raise Lost.of(server.shut_out)
+    if not denies(reply):
+        if not server.setting.can_withhold:
+            raise Untestable("not all of the run's credentials can be left out of a request")
+        return None, reply
+    if (reply.status or 0) >= 500:
+        raise Untestable(f"without credentials it got {describe(reply)}, which may be an outage")
+    if denies(await attempt(server, AUTO, Gate(reply).requests)):
+        raise Untestable(f"{reply.method or 'the stream'} is refused with credentials as well")
+    return Gate(reply), reply
+
+
+async def _in_own_traffic(server: Connection) -> tuple[Gate | None, Exchange]:
+    """Other probes send all this anyway, so an open server gets no request for it."""
+    if server.shut_out:
+        return Gate(server.shut_out), server.shut_out
+    calls = (unknown_tool_called, plain_calls) if declares(server.capabilities, "tools") else ()
+    for shared in (*LISTED.values(), *calls):
+        with suppress(Untestable, Lost):
+            await server.once(shared)
+    ordinary = [
+        reply
+        for reply in server.challenged()
+        if reply.method in (*_OPENING[1:], *_REPEATABLE)
+        and not (reply.request.headers or reply.request.malformed)
+    ]
+    refusal = min(ordinary, key=lambda reply: reply.request.runs_tool, default=None)
+    return (Gate(refusal), refusal) if refusal else (None, server.opening)
+
+
+async def find_gate(server: Connection) -> Gate:
+    gate, _ = await server.once(without_credentials)
+    if gate is None:
+        raise Untestable(_OPEN)
+    return gate
+
+
+def spare_token(server: Connection, kind: Spare, what: str) -> str:
+    if token := server.spare(kind):
+        return token
+    raise Untestable(f"it needs {what}: add {kind.flag} VAR")
+
+
+def sent_as(who: str, reply: Exchange) -> str:
+    """As in "tools/list without a token got HTTP 401 with no body"."""
+    return f"{reply.method or 'the GET for the event stream'} {who} got {describe(reply)}"

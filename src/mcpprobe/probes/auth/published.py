@@ -1,0 +1,86 @@
+"""The OAuth metadata that a protected server publishes or points to."""
+
+from urllib.parse import urljoin
+
+from mcpprobe.auth.challenge import bearer_challenge
+from mcpprobe.auth.discovery import Lookup, find_authority, find_resource, issuers_in, origin_of
+from mcpprobe.probes.auth.gate import find_gate
+from mcpprobe.probes.kit.connection import Connection, Lost, Stage, step
+from mcpprobe.probes.kit.expect import describe
+from mcpprobe.probes.kit.finding import Finding, Untestable, unknown
+from mcpprobe.spec.terms import Transport
+from mcpprobe.wire import limits
+from mcpprobe.wire.exchange import Exchange, Failure
+
+
+async def challenge_of(server: Connection) -> dict[str, str]:
+    return bearer_challenge((await find_gate(server)).refusal) or {}
+
+
+async def named_metadata(server: Connection) -> str | None:
+    return (await challenge_of(server)).get("resource_metadata") or None
+
+
+async def final_url(server: Connection) -> str:
+    """The MCP endpoint, after the redirects that were followed."""
+    url, refusal = server.url, (await find_gate(server)).refusal
+    if server.transport is Transport.HTTP and refusal.failure is None:
+        for _, location in refusal.redirects:
+            url = urljoin(url, location)
+    return url
+
+
+@step(Stage.SEPARATE)
+async def resource_metadata(server: Connection) -> Lookup:
+    return await find_resource(server.fetch, await final_url(server), await named_metadata(server))
+
+
+@step(Stage.SEPARATE)
+async def origin_metadata(server: Connection) -> Lookup:
+    """Where 2025-03-26 has the authorization server's."""
+    await find_gate(server)
+    return await find_authority(server.fetch, str(origin_of(server.url)), openid=False)
+
+
+async def resource_document(server: Connection) -> Lookup:
+    """Raises Untestable unless it was found."""
+    published = await server.once(resource_metadata)
+    if published.document is None:
+        raise Untestable("no protected resource metadata was found")
+    return published
+
+
+@step(Stage.SEPARATE)
+async def listed_authorities(server: Connection) -> dict[str, Lookup]:
+    """By issuer."""
+    issuers = issuers_in((await resource_document(server)).document)
+    if not issuers:
+        raise Untestable("the protected resource metadata lists no authorization server")
+    most = issuers[: limits.AUTHORIZATION_SERVERS]
+    return {issuer: await find_authority(server.fetch, issuer) for issuer in most}
+
+
+async def authorities(server: Connection) -> dict[str, Lookup]:
+    """Those that a client of this revision would use, or else any that the server has."""
+    lists_any = issuers_in((await server.once(resource_metadata)).document)
+    if server.revision == "2025-03-26" or not lists_any:
+        if (own := await server.once(origin_metadata)).document:
+            return {str(origin_of(server.url)): own}
+        if not lists_any:
+            raise Untestable("no authorization server is named, and the origin has no metadata")
+    return await server.once(listed_authorities)
+
+
+def describe_fetch(reply: Exchange) -> str:
+    if reply.failure:
+        return reply.cause
+    return f"HTTP {reply.status}" + " without such a document" * (reply.status == 200)
+
+
+def doubted(reply: Exchange) -> Finding:
+    """For a fetch that leaves open whether the document is there."""
+    if reply.failure is Failure.BARRED:
+        raise Untestable(reply.cause)
+    if reply.busy or reply.failure not in (None, Failure.REDIRECT):
+        raise Lost(reply.failure or "busy", f"fetching metadata failed: {describe(reply)}", reply)
+    return unknown(f"{describe_fetch(reply)}, which does not show whether it is there", reply)

@@ -1,0 +1,98 @@
+"""The protected resource metadata, by which a client learns where to get a token."""
+
+from urllib.parse import urlsplit
+
+from mcpprobe.auth.discovery import covers, document_in, is_doubtful, issuers_in, origin_of
+from mcpprobe.probes.auth.binding import DISCOVERY, WITH_METADATA, oauth_probe
+from mcpprobe.probes.auth.published import (
+    describe_fetch,
+    doubted,
+    final_url,
+    named_metadata,
+    resource_document,
+    resource_metadata,
+)
+from mcpprobe.probes.kit.connection import Connection
+from mcpprobe.probes.kit.expect import first_problem, member_problem
+from mcpprobe.probes.kit.finding import Finding, Untestable, supported, unknown, violated
+from mcpprobe.probes.kit.registry import MUST
+from mcpprobe.targets.target import is_loopback
+from mcpprobe.wire.exchange import Exchange
+from mcpprobe.wire.values import Object, dig
+
+_LOCATION = f"{DISCOVERY}#authorization-server-location"
+
+
+@oauth_probe(
+    "auth.resource-metadata-discovery",
+    MUST,
+    spec=f"{DISCOVERY}#protected-resource-metadata-discovery-requirements",
+    since="2025-11-25",
+)
+async def discovery(server: Connection) -> Finding:
+    """The protected resource metadata is at the URL that the challenge names, at the well-known URL
+    for the endpoint's path, or at the one for the origin."""
+    published, named = await server.once(resource_metadata), await named_metadata(server)
+    if published.document:
+        way = "the URL in the challenge" if published.tried[-1].url == named else "a well-known URL"
+        return supported(f"it is at {way}", published.tried[-1])
+    if doubt := published.doubt or _behind_gateway(server, published.tried[0]):
+        return doubted(doubt)
+    replies = ", ".join(map(describe_fetch, published.tried))
+    return violated(f"it is in none of its places: {replies}", *published.tried)
+
+
+@oauth_probe("auth.resource-metadata", MUST, spec=_LOCATION, since=WITH_METADATA)
+async def metadata(server: Connection) -> Finding:
+    """The metadata URL gives, without credentials, a JSON object with resource and with at least
+    one issuer in authorization_servers."""
+    named = await named_metadata(server)
+    if named is None:
+        reply = (await resource_document(server)).tried[-1]
+    else:
+        reply = (await server.once(resource_metadata)).tried[0]
+        if origin_of(named) is None:
+            return violated("resource_metadata is not an absolute http or https URL")
+    if is_doubtful(reply) or _behind_gateway(server, reply):
+        return doubted(reply)
+    if (document := document_in(reply)) is None:
+        return violated(f"the URL in the challenge gave {describe_fetch(reply)}", reply)
+    if problem := _problem(document):
+        return violated(problem, reply)
+    return supported("it has resource and an authorization server", reply)
+
+
+def _behind_gateway(server: Connection, reply: Exchange) -> Exchange | None:
+    """A 401 that may be about the user's other credentials, which no such fetch carries."""
+    return reply if reply.status == 401 and not server.setting.can_withhold else None
+
+
+def _problem(document: Object) -> str | None:
+    return first_problem(
+        member_problem(document, "resource", str),
+        member_problem(document, "authorization_servers", list),
+        None if issuers_in(document) else "authorization_servers has no issuer's URL",
+    )
+
+
+@oauth_probe("auth.resource-metadata-resource-match", MUST, spec=_LOCATION, since=WITH_METADATA)
+async def resource_match(server: Connection) -> Finding:
+    """The metadata's resource is the MCP endpoint's URL, or a path above it on its origin."""
+    published = await resource_document(server)
+    resource, reply = dig(published.document, "resource"), published.tried[-1]
+    if not isinstance(resource, str):
+        raise Untestable("the metadata has no resource")
+    urls = (server.url, await final_url(server))
+    if any(covers(resource, url) for url in urls):
+        return supported("resource identifies the endpoint", reply)
+    if origin_of(resource) == origin_of(server.url):
+        return violated("resource has another path", reply)
+    if origin_of(resource) and _same_place(resource, server.url):
+        return unknown("resource has another name for loopback; probe it by that name", reply)
+    return violated("resource is not on the endpoint's origin", reply)
+
+
+def _same_place(*urls: str) -> bool:
+    parts = [urlsplit(url) for url in urls]
+    on_loopback = all(is_loopback(part.hostname or "") for part in parts)
+    return on_loopback and len({(part.scheme, part.port) for part in parts}) == 1

@@ -1,0 +1,132 @@
+"""What a server does with valid tokens: another audience's, a weak one, and its client's own."""
+
+import hashlib
+from dataclasses import replace
+
+from mcpprobe.auth.challenge import bearer_challenge
+from mcpprobe.auth.discovery import document_in, origin_of
+from mcpprobe.auth.spare import Spare
+from mcpprobe.probes.auth.binding import INDEX, SECURITY, WITH_METADATA, oauth_probe
+from mcpprobe.probes.auth.challenges import ERROR_HANDLING, TOKEN_HANDLING, refuses_token
+from mcpprobe.probes.auth.gate import (
+    attempt,
+    denies,
+    find_gate,
+    outcome,
+    protectable,
+    sent_as,
+    spare_token,
+)
+from mcpprobe.probes.fixture import call_fixture, require_fixture
+from mcpprobe.probes.kit.connection import Connection, Stage, step
+from mcpprobe.probes.kit.finding import (
+    Finding,
+    Untestable,
+    partly,
+    supported,
+    unknown,
+    verdict,
+    violated,
+)
+from mcpprobe.probes.kit.registry import HTTP, MUST, SHOULD
+from mcpprobe.spec.names import SESSION_HEADER
+from mcpprobe.wire.exchange import Exchange
+from mcpprobe.wire.request import OMIT
+from mcpprobe.wire.values import as_list, dig
+
+_UPSTREAM_LOG = "/upstream/seen"  # where the fixture's upstream API lists digests of its tokens
+
+
+@oauth_probe("auth.audience", MUST, spec=TOKEN_HANDLING, since=WITH_METADATA, needs="token")
+async def audience(server: Connection) -> Finding:
+    """A valid token that was issued for another resource gets HTTP 401."""
+    token = spare_token(server, Spare.OTHER_AUDIENCE, "a valid token for another server")
+    reply = await attempt(server, token, (await find_gate(server)).requests)
+    return refuses_token(reply, "with another audience's token")
+
+
+@oauth_probe(
+    "auth.token-on-every-request",
+    MUST,
+    spec="basic/authorization#token-requirements",
+    until="2025-11-25",
+    on=HTTP,
+    needs="token",
+)
+async def token_on_every_request(server: Connection) -> Finding:
+    """In an authorized session, a protected request without the token gets HTTP 401."""
+    gate = await find_gate(server)
+    if server.opening.header(SESSION_HEADER) is None:
+        raise Untestable("the server has no sessions")
+    request = next(iter(gate.requests or await server.once(protectable)), server.harmless)
+    async with server.fresh() as own:
+        reply = await outcome(own.send(replace(request, bearer=OMIT, provokes=True)))
+    finding = refuses_token(reply, "with only the session id")
+    if reply.status == gate.refusal.status and denies(reply):
+        return replace(finding, violates=False)  # auth.unauthenticated-401 judges that status
+    return finding
+
+
+@step(Stage.SEPARATE)
+async def with_too_little_scope(server: Connection) -> Exchange:
+    token = spare_token(server, Spare.LOW_SCOPE, "a valid token with too little scope")
+    await find_gate(server)
+    reply = await attempt(server, token, await server.once(protectable))
+    if not denies(reply):
+        raise Untestable("the token sufficed for every request; --call a tool that needs more")
+    return reply
+
+
+@oauth_probe("auth.insufficient-scope-403", MUST, spec=ERROR_HANDLING, needs="token")
+async def insufficient_scope_403(server: Connection) -> Finding:
+    """A valid token with too little scope gets HTTP 403."""
+    reply = await server.once(with_too_little_scope)
+    observed = sent_as("with too little scope", reply)
+    if reply.status in (401, 403):
+        return verdict(reply.status == 403, observed, reply).expecting("HTTP 403")
+    return unknown(f"{observed}, which may have another cause than the scope", reply)
+
+
+@oauth_probe(
+    "auth.insufficient-scope-challenge",
+    SHOULD,
+    spec=f"{INDEX}#runtime-insufficient-scope-errors",
+    since="2025-11-25",
+    needs="token",
+)
+async def insufficient_scope_challenge(server: Connection) -> Finding:
+    """The 403 for too little scope has a Bearer challenge with the error insufficient_scope, the
+    scope needed and resource_metadata."""
+    reply = await server.once(with_too_little_scope)
+    if reply.status != 403:
+        raise Untestable("the token with too little scope did not get HTTP 403")
+    if (challenge := bearer_challenge(reply)) is None:
+        return violated("the 403 has no Bearer challenge", reply)
+    missing = ['error="insufficient_scope"'] * (challenge.get("error") != "insufficient_scope")
+    missing += [name for name in ("scope", "resource_metadata") if not challenge.get(name)]
+    if missing:
+        return partly(f"the 403's challenge lacks {' and '.join(missing)}", reply)
+    return supported("the 403's challenge has all three", reply)
+
+
+@oauth_probe(
+    "auth.no-token-passthrough",
+    MUST,
+    spec=f"{SECURITY}#access-token-privilege-restriction",
+    since=WITH_METADATA,
+    needs="fixture",
+)
+async def no_token_passthrough(server: Connection) -> Finding:
+    """A server calls an upstream API with a token of its own, never with its client's."""
+    require_fixture(server)
+    await find_gate(server)
+    call = await call_fixture(server, "forecast")
+    # A URL is fetched only once in a run, so each revision has its own.
+    log = await server.fetch(f"{origin_of(server.url)}{_UPSTREAM_LOG}?{server.revision}")
+    seen = as_list(dig(document_in(log), "sha256"))
+    if not seen:
+        raise Untestable("no request reached the upstream API")
+    sent = next((v for k, v in call.sent_headers.items() if k.lower() == "authorization"), "")
+    passed_on = hashlib.sha256(sent.removeprefix("Bearer ").encode()).hexdigest() in seen
+    which = "the client's token" if passed_on else "another token, and never the client's"
+    return verdict(not passed_on, f"the upstream API received {which}", call, log)

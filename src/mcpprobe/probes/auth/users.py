@@ -1,0 +1,162 @@
+"""What one user must not get of another's: tasks, and results that are cached."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
+
+from mcpprobe.auth.spare import Spare
+from mcpprobe.probes.auth.gate import denies, find_gate, outcome, spare_token
+from mcpprobe.probes.calls import capable
+from mcpprobe.probes.kit.connection import Connection, Lost, Stage, declares
+from mcpprobe.probes.kit.expect import describe
+from mcpprobe.probes.kit.finding import Check, Finding, Untestable, check, tally
+from mcpprobe.probes.kit.registry import MUST, SHOULD, probe
+from mcpprobe.probes.listing import MEMBERS, Listing, declared_listings, walk
+from mcpprobe.probes.polling import get_task
+from mcpprobe.probes.tasks import task_params
+from mcpprobe.probes.tasks_extension import first_task
+from mcpprobe.probes.tasks_legacy import live_task
+from mcpprobe.spec.terms import Transport
+from mcpprobe.wire.exchange import Exchange, Failure
+from mcpprobe.wire.request import OMIT, Bearer, Request
+from mcpprobe.wire.values import as_list, dig, same
+
+_RESULT_SECONDS = 2.0  # a task's result is held back until the task ends
+
+
+def _second_user(server: Connection) -> str:
+    return spare_token(server, Spare.OTHER_USER, "a second user's token")
+
+
+@asynccontextmanager
+async def _as_second_user(server: Connection) -> AsyncIterator[Connection]:
+    """Its refusal is no challenge to the run's own credentials, and so is not passed on."""
+    try:
+        async with server.fresh(bearer=_second_user(server)) as other:
+            if denies(other.opening) and server.opening.is_result:
+                raise Untestable(f"the second user's token got {describe(other.opening)}")
+            yield other
+    except Lost as lost:
+        if lost.exchange is None or not lost.gated or not isinstance(lost.exchange.bearer, str):
+            raise
+        raise Untestable(f"the second user's token got {lost.cause}") from lost
+
+
+def _entries(page: Exchange) -> list[object]:
+    entries = as_list(page.result.get(MEMBERS[page.method or ""]))
+    return sorted(entries, key=lambda entry: str((dig(entry, "name"), dig(entry, "uri"))))
+
+
+@probe(
+    "caching.private-for-user-data",
+    SHOULD,
+    spec="server/utilities/caching#security-considerations",
+    since="2026-07-28",
+    needs="token",
+    stage=Stage.SEPARATE,
+)
+async def private_for_user_data(server: Connection) -> Finding:
+    """A list that differs between two users has the cacheScope "private"."""
+    if server.transport is Transport.STDIO:
+        raise Untestable("a process has only one user")
+    checks = []
+    async with _as_second_user(server) as other:
+        for listing in await declared_listings(server):
+            own, theirs = listing.pages[0], await other.request(listing.method, provokes=True)
+            if not theirs.is_result or same(_entries(own), _entries(theirs)):
+                continue
+            # It may have changed since, or be different each time.
+            before = await server.request(listing.method)
+            theirs = await other.request(listing.method)
+            own = await server.request(listing.method)
+            if same(_entries(before), _entries(own)) and not same(_entries(own), _entries(theirs)):
+                public = [
+                    page for page in (own, theirs) if page.result.get("cacheScope") == "public"
+                ]
+                problem = 'its cacheScope is "public"'
+                checks.append(check((*public, own)[0], not public, problem, listing.method))
+    return tally("list that differs between the users", checks)
+
+
+async def _try(client: Connection, method: str, task: str, bearer: Bearer, who: str) -> list[Check]:
+    """Nothing when the answer shows neither access nor a refusal."""
+    patience = _RESULT_SECONDS if method == "tasks/result" else None
+    params = task_params(method, task)
+    try:
+        request = Request(method, params, bearer=bearer, provokes=True, patience=patience)
+        reply = await outcome(client.send(request))
+    except Lost as lost:
+        if patience and lost.kind is Failure.TIMEOUT:
+            return []
+        raise
+    if (reply.status or 0) >= 500:
+        return []
+    return [check(reply, not reply.is_result, f"{method} was served {who}", method)]
+
+
+async def _still_there(owner: Connection, task: str) -> None:
+    if not (await get_task(owner, task)).is_result:
+        raise Untestable("the task is gone for its owner too, so a refusal would show nothing")
+
+
+def _hides(listing: Listing, task: str) -> list[Check]:
+    shown = task in listing.names()
+    problem = "tasks/list shows it to the second user"
+    return [] if listing.refusal else [check(listing.pages[0], not shown, problem, "tasks/list")]
+
+
+@probe(
+    "tasks.legacy.auth-binding",
+    MUST,
+    spec="basic/utilities/tasks#task-isolation-and-access-control",
+    since="2025-11-25",
+    until="2025-11-25",
+    on=(Transport.HTTP, Transport.SSE),
+    needs="token",
+    stage=Stage.SEPARATE,
+)
+async def legacy_auth_binding(server: Connection) -> Finding:
+    """A second user cannot get, list, cancel or collect a task, in any session."""
+    token, owner = _second_user(server), capable(server)
+    await find_gate(server)
+    async with _as_second_user(server) as other:
+        task = await live_task(server)
+        await _still_there(owner, task)
+        checks = await _try(owner, "tasks/get", task, token, "to the second user in its session")
+        if declares(server.capabilities, "tasks.list"):
+            with suppress(Lost):
+                checks += _hides(await walk(other, "tasks/list"), task)
+        for method in ("tasks/get", "tasks/cancel", "tasks/result"):
+            checks += await _try(other, method, task, token, "to the second user")
+    return tally("request about another user's task", checks)
+
+
+@probe(
+    "tasks.ext.auth-checked",
+    MUST,
+    spec="ext-tasks:specification/draft/tasks#security-considerations",
+    since="2026-07-28",
+    on=(Transport.HTTP,),
+    needs="token",
+    stage=Stage.SEPARATE,
+)
+async def extension_auth_checked(server: Connection) -> Finding:
+    """A request about a task is refused without a token, and with a second user's."""
+    gate, client = await find_gate(server), capable(server)
+    tool, task = await server.once(first_task)
+    await _still_there(client, task)
+    strangers: dict[str, Bearer] = {}
+    # Where anyone may start the task, its id may be all that protects it.
+    if not gate.refusal.request.runs_tool or dig(gate.refusal.request.params, "name") == tool.name:
+        strangers["without a token"] = OMIT
+    if server.spare(Spare.OTHER_USER) or not strangers:
+        async with _as_second_user(server):
+            strangers["to the second user"] = _second_user(server)
+    checks = []
+    for who, bearer in strangers.items():
+        for method in ("tasks/get", "tasks/update", "tasks/cancel"):
+            checks += await _try(client, method, task, bearer, who)
+    finding = tally("request about another user's task", checks)
+    if finding.status.passed and not server.spare(Spare.OTHER_USER):
+        return replace(finding, reason=f"a second user was not tried: add {Spare.OTHER_USER.flag}")
+    return finding
