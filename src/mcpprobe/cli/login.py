@@ -60,7 +60,7 @@ def login(
     format: FormatOption = Format.TEXT,
     debug: DebugOption = False,
 ) -> None:
-    """Sign in to a server with OAuth, and keep the token for later runs."""
+    """Sign in with OAuth, and keep the token for later runs."""
     import asyncio
     import shlex
 

@@ -21,7 +21,7 @@ def logout(
     format: FormatOption = Format.TEXT,
     debug: DebugOption = False,
 ) -> None:
-    """Delete the tokens that `login` stored for a server, and revoke them."""
+    """Delete and revoke the tokens that `login` stored."""
     import asyncio
     from dataclasses import asdict
 

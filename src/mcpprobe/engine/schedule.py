@@ -240,7 +240,9 @@ class RevisionRun:
             return Finding(Status.UNKNOWN, reason=reason, facts={"lost": "bug"}, exchanges=used)
         exchanges = (error.exchange,) if error.exchange else used
         if error.gated:
-            reason = "the server asks for credentials; give them with --bearer-env or --header"
+            reason = (
+                "the server asks for credentials; use `mcpprobe login`, --bearer-env or --header"
+            )
             if self._plan.setting.authenticated:
                 reason = "the server asks for other credentials, or for more scope"
             return Finding(Status.AUTH_REQUIRED, error.cause, reason=reason, exchanges=exchanges)

@@ -82,7 +82,7 @@ def explain(error: Exception) -> tuple[Failure, str, str]:
             return (
                 Failure.UNREACHABLE,
                 f"the TLS certificate was rejected ({cause.verify_message.rstrip('.')})",
-                "For a private CA, give its certificate with --ca-cert or in SSL_CERT_FILE.",
+                "For a private CA, give --ca-cert or set SSL_CERT_FILE to its certificate.",
             )
         if isinstance(cause, ssl.SSLError) and _WANTS_CERTIFICATE.search(str(cause)):
             return (

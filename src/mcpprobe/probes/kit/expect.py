@@ -5,6 +5,7 @@ from collections.abc import Collection
 from typing import Any
 from urllib.parse import urlsplit
 
+from mcpprobe.auth.challenge import bearer_challenge
 from mcpprobe.probes.kit.finding import Finding, partly, supported, unknown, verdict, violated
 from mcpprobe.targets.target import is_loopback
 from mcpprobe.wire.exchange import Exchange, Failure
@@ -27,6 +28,8 @@ def describe(exchange: Exchange) -> str:
         )
     elif exchange.response:
         body = "a result with isError" if exchange.result.get("isError") is True else "a result"
+    elif exchange.gated and bearer_challenge(exchange) is not None:
+        body = "a Bearer challenge"
     elif exchange.status is None:
         body = "no response, though later requests were answered"
     elif exchange.is_stream and not exchange.ids:
