@@ -21,6 +21,8 @@ ENV = {
 }
 SPARES = ["--other-audience-env=AUDIENCE", "--low-scope-env=WEAK", "--other-user-env=SECOND"]
 CLIENT = ["--client-id", "ci", "--client-secret-env", "SECRET"]
+# All are made from the run file, so each format need be searched only once.
+REPORTS = {"bearer": ["html", "md"], "client-credentials": ["csv"], "login": ["json"]}
 
 
 class Gossips(Protected):
@@ -81,15 +83,15 @@ class Gossips(Protected):
         http.reply(200, response, {"X-Echo": self.echo})
 
 
-def everything(server, folder, *options):
+def everything(server, folder, *options, reports=()):
     """What a run prints, what it writes, and what can be made of that afterwards."""
     only = ["--only=auth.*", "--only=tools.list-result", "--only=caching.private-*"]
     run = ["run", "--debug", "--revision", REVISION, *only, "--header", "X-Key: ${KEY}", *options]
     done = cli(*run, f"{server.url}?key=query-{MARKER}", cwd=folder, env=ENV)
-    reported = cli("report", cwd=folder)
-    assert reported.returncode == 0, reported.stderr
+    for format_ in reports:
+        assert cli("report", "--output", f"report.{format_}", cwd=folder).returncode == 0
     files = [path.read_text(errors="replace") for path in folder.rglob("*") if path.is_file()]
-    return done.stdout, "".join([done.stdout, done.stderr, reported.stdout, *files])
+    return done.stdout, "".join([done.stdout, done.stderr, *files])
 
 
 def assert_clean(server, text):
@@ -108,7 +110,7 @@ def test_no_credential_is_written_or_printed(tmp_path, way):
             grant = login(url)
             store.write([replace(grant, issued_at=0, expires_at=1)])
             server.known = set(grant.secrets)  # the code is spent, and no run knows it
-        printed, text = everything(server, tmp_path, *flags, *SPARES)
+        printed, text = everything(server, tmp_path, *flags, *SPARES, reports=REPORTS[way])
     assert len(server.known) >= 5
     assert "repeat    mcpprobe run" in printed
     assert all(flag.split("=")[0] in printed for flag in [*flags, *SPARES])

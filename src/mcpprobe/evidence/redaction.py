@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 from weakref import WeakSet
 
 from mcpprobe.evidence.secrets import url_parts
@@ -83,7 +84,9 @@ class Redactor:
         self.secrets[secret] = mark
         _IN_USE.add(self)
         _remember(secret, mark)
-        for form in (secret, *(base64_forms(secret) if mark == REDACTED else ())):
+        # An OAuth client percent-encodes its secret before it goes into Base64.
+        encoded = base64_forms(secret) | base64_forms(quote(secret, safe="", errors="replace"))
+        for form in (secret, *(encoded if mark == REDACTED else ())):
             if form not in self._marks:
                 self._marks[form] = mark
                 self._hunted.append((fixed_part(form), form))
