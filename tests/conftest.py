@@ -11,7 +11,10 @@ settings.load_profile("seeded")
 for _name in [name for name in os.environ if name.lower().endswith("_proxy")]:
     del os.environ[_name]
 
-# Nor may the logins of whoever runs them be read, by a fixture of any scope.
+# Under it the commands print annotations.
+os.environ.pop("GITHUB_ACTIONS", None)
+
+# The logins of whoever runs the tests are never read, not even by a fixture of a wider scope.
 os.environ["MCPPROBE_CONFIG_DIR"] = os.path.join(os.devnull, "none")  # noqa: PTH118
 
 

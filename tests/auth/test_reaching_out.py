@@ -1,5 +1,6 @@
 """Where a server can send mcpprobe. The resolver and HTTP are stand-ins, and no socket connects."""
 
+import asyncio
 import socket
 
 import httpx
@@ -7,6 +8,10 @@ import pytest
 import respx
 
 from mcpprobe.auth.provider import NoToken
+from mcpprobe.engine.options import Options
+from mcpprobe.engine.plan import plan_run
+from mcpprobe.engine.run import run_target
+from mcpprobe.transports.web import Web
 
 from support.protected import RESOURCE, RFC_8414, Visitor, login
 from support.running import probe
@@ -210,3 +215,21 @@ def test_a_clients_secret_goes_only_where_the_user_said(
     run = judged(client_id="ci", client_secret_env="SECRET", issuer=named)
     assert [r.headers["host"] for r in network.sent if r.method == "POST"] == sent_to
     assert (run.exit, bool(run.output.trouble)) == (3, True)
+
+
+async def test_many_targets_take_turns_at_one_authorization_server(network, monkeypatch):
+    network.publish()
+    fetch, waiting, most = Web.fetch, set(), []
+
+    async def slowly(web, exchange):
+        if "auth.example" in exchange.url:
+            waiting.add(exchange)
+            await asyncio.sleep(0.1)
+            most.append(len(waiting))
+            waiting.remove(exchange)
+        await fetch(web, exchange)
+
+    monkeypatch.setattr(Web, "fetch", slowly)
+    options = Options(("2025-11-25",), only=("auth.as-issuer-match",))
+    await asyncio.gather(*(run_target(plan_run(TARGET, options), None) for _ in range(10)))
+    assert (len(most), max(most) <= 4) == (10, True)

@@ -10,7 +10,7 @@ from mcpprobe.engine.consent import Consent, most_calls
 from mcpprobe.engine.options import Options
 from mcpprobe.engine.plan import plan_run
 from mcpprobe.probes.calls import NEEDS_CALL, NEEDS_VARYING, Tool
-from mcpprobe.probes.catalogue import catalogue
+from mcpprobe.probes.catalogue import server_probes
 from mcpprobe.probes.kit.finding import Untestable
 
 from support.modern import Modern
@@ -81,7 +81,9 @@ def test_no_listed_tool_runs_without_consent(kind):
         r.revision for r in probed.records if r.probe == "revision.supported" and r.status.passed
     }
     locked = [
-        r for r in probed.records if catalogue()[r.probe].needs == "call" and r.revision in spoken
+        r
+        for r in probed.records
+        if server_probes()[r.probe].needs == "call" and r.revision in spoken
     ]
     assert {(r.status, r.reason) for r in locked} == {("NOT_TESTED", NEEDS_CALL)}
 
@@ -193,7 +195,7 @@ def test_the_summary_counts_the_probes_that_need_a_tool(tmp_path):
         done = cli("run", "--revision", LEGACY, server.url, cwd=tmp_path)
     locked = [
         p
-        for p in catalogue().values()
+        for p in server_probes().values()
         if p.needs == "call" and LEGACY in p.revisions and "http" in p.transports
     ]
     assert f"{len(locked)} probes need a tool to call: add --call" in done.stdout

@@ -113,7 +113,7 @@ def credentials_for(target: Target, headers: Iterable[str], bearer_env: str | No
         if re.search(r"[^\t\x20-\x7e]", value):
             raise UsageError(f"{source} has a line break or a character that is not ASCII.")
         fields[name] = value
-        secrets.extend(_echoes(value))
+        secrets.extend(echoes_of(value))
 
     for header in headers:
         match = _HEADER.fullmatch(header)
@@ -133,7 +133,7 @@ def credentials_for(target: Target, headers: Iterable[str], bearer_env: str | No
     return Credentials(fields, tuple(secrets), any(names_a_secret(name) for name, _ in query))
 
 
-def _echoes(value: str) -> list[str]:
+def echoes_of(value: str) -> list[str]:
     """A server may echo only the token after a scheme, a cookie's value, or a decoded password."""
     token = value.split(" ")[-1]
     found = [value, token, *re.findall(r'="?([^";\s]+)', value)]

@@ -6,8 +6,9 @@ from pathlib import Path
 from mcpprobe.errors import UsageError
 from mcpprobe.spec.revisions import TRACKED
 from mcpprobe.spec.terms import Transport
+from mcpprobe.wire import limits
 
-HOST_SLOTS = 4  # the most requests that may await their headers from one host
+HOST_SLOTS = limits.HOST_SLOTS
 
 _AUTH_OPTIONS = (
     "client_id",

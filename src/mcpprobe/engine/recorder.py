@@ -32,6 +32,7 @@ def _stored_options(plan: Plan) -> dict[str, Any]:
         "vary_arguments": options.vary_arguments,
         "answered": options.answer is not None,
         "headers": list(plan.credentials.headers),
+        **plan.credentials.described,
         "env": list(plan.env),
         **{name.replace("-", "_"): seconds for name, seconds in options.clocks.items()},
         "keep_content": options.keep_content,

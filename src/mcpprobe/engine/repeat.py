@@ -18,7 +18,7 @@ def repeat_command(plan: Plan, record: Record) -> str:
     if options.transport:
         words += ["--transport", options.transport]
     if (
-        server_probes()[record.probe].needs in ("call", "fixture", "token")
+        server_probes()[record.probe].needs in ("call", "fixture", "auth", "token")
         or "tools/call" in record.facts.values()
     ):
         words += [word for call in options.calls for word in ("--call", call)]

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import parse_qsl
 
-from mcpprobe.auth.credentials import _echoes
+from mcpprobe.auth.credentials import echoes_of
 from mcpprobe.evidence.content import content_mark, without_arguments
 from mcpprobe.evidence.exchanges import ExchangeCodec
 from mcpprobe.evidence.models import ExchangeEntry
@@ -37,7 +37,7 @@ class ObservedCodec(ExchangeCodec):
             if name == SESSION_HEADER.lower():
                 self._hunt(value, session_mark(value))
             elif not _PUBLIC_HEADERS.fullmatch(name):
-                for secret in _echoes(value):
+                for secret in echoes_of(value):
                     self._hunt(secret)
         super().learn(exchange)
         queries = [

@@ -6,6 +6,7 @@ import socket
 from collections.abc import Mapping
 from dataclasses import replace
 from enum import IntEnum, auto
+from weakref import WeakValueDictionary
 
 import httpx
 
@@ -15,10 +16,14 @@ from mcpprobe.targets.target import is_loopback
 from mcpprobe.transports.log import Log
 from mcpprobe.transports.network import explain, proxy_for
 from mcpprobe.transports.web import Web
+from mcpprobe.wire import limits
 from mcpprobe.wire.exchange import Exchange, Failure
 from mcpprobe.wire.request import Request
 
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
+
+# The targets of a sweep may all name one authorization server. By event loop and host.
+_TURNS: "WeakValueDictionary[tuple[object, bytes], asyncio.Semaphore]" = WeakValueDictionary()
 
 
 class Zone(IntEnum):
@@ -77,7 +82,9 @@ class Outside:
         except OSError as error:
             exchange.fail(*explain(error))
         else:
-            await web.fetch(exchange)
+            host = (asyncio.get_running_loop(), httpx.URL(url).raw_host)
+            async with _TURNS.setdefault(host, asyncio.Semaphore(limits.HOST_SLOTS)):
+                await web.fetch(exchange)
         return exchange
 
     async def objection(self, url: str) -> str | None:

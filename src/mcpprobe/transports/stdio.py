@@ -44,7 +44,7 @@ class StdioChannel(SharedChannel, asyncio.SubprocessProtocol):
                 **processes.own_group(),
             )
         except OSError as error:
-            stream.fail(Failure.UNREACHABLE, *_start_failure(error, program))
+            stream.fail(Failure.UNREACHABLE, *start_failure(error, program))
             self._break_off(Failure.UNREACHABLE, stream.cause)
 
     async def start(self, exchange: Exchange) -> None:
@@ -124,7 +124,7 @@ class StdioChannel(SharedChannel, asyncio.SubprocessProtocol):
         return pipe if isinstance(pipe, asyncio.WriteTransport) else None
 
 
-def _start_failure(error: OSError, program: str) -> tuple[str, str]:
+def start_failure(error: OSError, program: str) -> tuple[str, str]:
     if not isinstance(error, FileNotFoundError):
         return (
             f"the command could not be started ({error.strerror})",

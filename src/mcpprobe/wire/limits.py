@@ -8,6 +8,7 @@ FRAMES_PER_EXCHANGE = 10_000
 REVISION_BYTES = 64 * 2**20  # by `Frame.weight`
 ANSWERS_PER_CONNECTION = 200
 AUTHORIZATION_SERVERS = 5
+HOST_SLOTS = 4  # the most requests that may await their headers from one host
 
 # What is held of a message that broke a limit, and of a process's stderr.
 SAMPLE_BYTES = 8 * 2**10

@@ -18,7 +18,7 @@ from mcpprobe.probes.client.conduct import Turn, Visit
 from mcpprobe.probes.kit.connection import Lost
 from mcpprobe.reference.guard import MCP_PATH
 from mcpprobe.transports import processes
-from mcpprobe.transports.stdio import _start_failure
+from mcpprobe.transports.stdio import start_failure
 from mcpprobe.wire import limits
 from mcpprobe.wire.exchange import Failure, Process
 from mcpprobe.wire.request import OMIT, Request
@@ -96,7 +96,7 @@ class Visits:
                     **processes.own_group(),
                 )
             except OSError as error:
-                turn.fail(Failure.UNREACHABLE, *_start_failure(error, program))
+                turn.fail(Failure.UNREACHABLE, *start_failure(error, program))
                 return Lost(Failure.UNREACHABLE, turn.cause, turn)
             try:
                 unfinished = await self._watch(child, turn, transcript)

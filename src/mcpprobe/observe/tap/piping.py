@@ -12,7 +12,7 @@ from typing import Literal
 
 from mcpprobe.observe.events import Exited, Failed, Piped, Started, Tell
 from mcpprobe.transports import processes
-from mcpprobe.transports.stdio import _start_failure
+from mcpprobe.transports.stdio import start_failure
 from mcpprobe.wire.exchange import Failure
 
 _CHUNK_BYTES = 2**16
@@ -36,7 +36,7 @@ async def pipe_through(
             **processes.own_group(),
         )
     except OSError as error:
-        tell(Failed(0, Failure.UNREACHABLE, *_start_failure(error, program)))
+        tell(Failed(0, Failure.UNREACHABLE, *start_failure(error, program)))
         return 0
     assert child.stdin and child.stdout and child.stderr
     tell(Started(child.pid))
