@@ -30,7 +30,11 @@ def listed(name, *remotes, meta=None, **more):
     [
         f"{A}\n{B}",
         f"# ours\n\n  {A}  # the first\r\n{B}\r\n",
-        f'URL\n"{A}",,\n"{B}";\n,,\n',
+        f'"{A}",,\n"{B}";\n,,\n',
+        f"URL\n{A}\n\n{B}\n",
+        f'Our servers\n\nOwner, Url \nme, {A}\n,\nyou,"{B}"\n',
+        f"sep=;\nurl;note\n{A};first\n{B};\n",
+        f"```text\n{A}\n{B}\n```\n",
         f"- {A}\n* <{B}>\n",
         json.dumps([A, B]),
         f'// ours\n["{A}", "{B}",]',
@@ -42,6 +46,13 @@ def test_a_list_of_urls_as_people_keep_it(tmp_path, text, encoding):
     jobs, skipped = jobs_of(read_listing(path), {}, Shard())
     assert [job.url for job in jobs] == [A, B]
     assert not any(item.faulty for item in skipped)
+
+
+def test_a_table_gives_names_and_is_not_guessed_at_without_a_header(project):
+    (job,), skipped = read(project, f"name\turl\nnotes\t{A}\nmail\t\n")
+    assert (job.name, job.url, skipped["line 3"].reason) == ("notes", A, "it has no URL")
+    with pytest.raises(UsageError, match="line 1: there are several columns"):
+        read(project, f"{A},notes\n", "servers.csv")
 
 
 def test_a_bad_or_repeated_line_is_named_without_its_secrets(project):

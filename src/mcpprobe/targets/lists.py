@@ -1,7 +1,9 @@
 """The file given to `run --targets`, whose kind is told from its content."""
 
+import csv
 import json
 import re
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +15,16 @@ from mcpprobe.targets.entries import Entry, Listing, Skipped, read_text
 _LENIENT_CHARACTERS = 2 * 2**20  # the reader that allows comments is slow
 _KINDS = "a list of URLs, mcpprobe.toml, a client's mcpServers or servers, or a registry listing"
 _TOML_TABLE = re.compile(r"^\s*\[+\s*(targets|defaults)\b", re.MULTILINE)
+_URL_COLUMNS = ("url", "urls", "endpoint", "endpoints", "address", "target", "targets")
 _SPACE = re.compile(r"\s*")
 
 
 def read_listing(path: Path) -> Listing:
-    text = read_text(path)
+    text = re.sub(r"(?m)^```\w*$", "", read_text(path))  # as copied from a README
     if path.suffix.lower() == ".toml" or _TOML_TABLE.search(text):
         return Listing(list(read_config(path).entries.values()))
     if not re.match(r"\s*([\[{]|/[/*])", text):
-        return Listing(_urls(text.split("\n"), "line"))
+        return Listing(_lines(text, path))
     documents = _documents(text, path)
     if len(documents) == 1 and isinstance(documents[0], list):
         documents = documents[0]
@@ -39,11 +42,44 @@ def _urls(lines: list[str], unit: str) -> list[Entry | Skipped]:
     items: list[Entry | Skipped] = []
     for number, line in enumerate(lines, 1):
         text = re.sub(r"(^|\s)#.*", "", line).strip().strip(",;").strip()
-        text = re.sub(r"^[-*]\s+", "", text).strip("\"'<>")
-        if text and not items and re.fullmatch(r"(?i)(urls?|targets?|servers?|endpoints?):?", text):
-            items.append(Skipped(f"{unit} {number}", "it is a heading"))
-        elif text:
+        if text := re.sub(r"^[-*]\s+", "", text).strip("\"'<>"):
             items.append(Entry(text, label=f"{unit} {number}"))
+    return items
+
+
+def _table(lines: list[str]) -> list[Entry | Skipped] | None:
+    """The rows below a header that has a column of URLs, or None. A title may stand above it."""
+    for above, line in enumerate(takewhile(lambda line: "://" not in line, lines[:20]), 1):
+        for delimiter in ",;\t":
+            rows = csv.reader([line, *lines[above:]], delimiter=delimiter, skipinitialspace=True)
+            header = [cell.strip(" :").lower() for cell in next(rows)]
+            if column := next((name for name in _URL_COLUMNS if name in header), None):
+                items: list[Entry | Skipped] = []
+                for row in rows:
+                    cells = dict(zip(header, map(str.strip, row), strict=False))
+                    url = (
+                        delimiter.join(row).strip(" ,;") if len(header) == 1 else cells.get(column)
+                    )
+                    label, name = f"line {above + rows.line_num - 1}", cells.get("name")
+                    if url and not url.startswith("#"):
+                        items.append(Entry(url, {"name": name} if name else {}, label))
+                    elif not url and any(cells.values()):
+                        items.append(Skipped(label, "it has no URL", faulty=True))
+                return items
+    return None
+
+
+def _lines(text: str, path: Path) -> list[Entry | Skipped]:
+    lines = text.split("\n")
+    try:
+        if (rows := _table(lines)) is not None:
+            return rows
+    except csv.Error as error:
+        raise UsageError(f"{path} is not valid CSV: {error}.") from None
+    items = _urls(lines, "line")
+    for item in items if path.suffix.lower() in (".csv", ".tsv") else ():
+        if isinstance(item, Entry) and re.match(r"[^?]*[,;\t]", str(item.what)):
+            raise UsageError(f"{path}, {item.label}: there are several columns. Head one with url.")
     return items
 
 

@@ -65,7 +65,8 @@ def _of_remote(name: str, remote: Object, has_siblings: bool) -> Entry | Skipped
         return Skipped(name, "its remote has no http or https URL")
     if has_siblings:
         name += " " + re.sub(r"//[^/]*@|[?#].*", lambda m: "//" * m[0].startswith("//"), url)
-    if remote.get("type", remote.get("transport_type", "http")) not in _TRANSPORTS:
+    kind = remote.get("type") or remote.get("transport_type") or "http"
+    if str(kind).strip().lower() not in _TRANSPORTS:
         return Skipped(name, "its remote is of an unknown type")
 
     def default(variable: re.Match[str]) -> str:
