@@ -17,6 +17,7 @@ from support.running import MCPPROBE, Probed
 from support.sdks import SDKS
 
 SAMPLE = [sys.executable, "-I", "-S", str(Path(__file__).with_name("sample_client.py"))]
+TAPPED = "typescript-sdk-2-tapped"
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,18 @@ CLIENTS = {
         SdkClient("typescript-sdk-2-client", "typescript-sdk-2", "fixtures/typescript/client-2.js"),
     )
 }
+
+
+def recordings(root):
+    """The commands that record the project's evidence about clients, from the project's folder."""
+    mcpprobe, common = ["python", "-m", "mcpprobe"], ["--root", str(root), "--fail-on", "never"]
+    for client in CLIENTS.values():
+        options = [*common, "--name", client.name, "--timeout", "60", "--deadline", "900"]
+        yield [*mcpprobe, "client", *options, "--", *client.command(relative=True), "{url}"]
+    # Only a tap shows a client on stdio.
+    host, server = CLIENTS["python-sdk-2-client"], SDKS["typescript-sdk-2"]
+    tap = [*mcpprobe, "tap", *common, "--host", host.name, "--name", TAPPED, "--"]
+    yield [*host.command(relative=True), *tap, *server.command("stdio", relative=True)]
 
 
 def judge(command, *revisions, root=None, scenarios=(), **options):

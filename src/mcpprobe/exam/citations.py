@@ -16,10 +16,10 @@ from mcpprobe.evidence.root import Root
 from mcpprobe.evidence.runs import Run
 from mcpprobe.exam import sentence
 from mcpprobe.exam.carried import GENERAL_SERVERS, carried_runs
-from mcpprobe.exam.unobserved import NotObserved, check_subject, refusal
-from mcpprobe.probes.catalogue import catalogue
+from mcpprobe.exam.unobserved import NotObserved, check_subject, known_probe, refusal
+from mcpprobe.probes.catalogue import lookup
 from mcpprobe.spec.revisions import TRACKED
-from mcpprobe.spec.terms import Status, Transport
+from mcpprobe.spec.terms import Scope, Status, Transport
 
 # Of the other facts, counts change whenever a server gains a tool, and say nothing about the rule.
 _TELLING_FACTS = ("http_status", "error_code", "protocol_version", "result_type")
@@ -50,6 +50,12 @@ class Citation:
         return self.run.header.target
 
     @property
+    def subject(self) -> TargetInfo:
+        """Whose conduct the record is about. In a tap's record of the client, that is the host."""
+        host = sentence.tapped_host(self.run) if self.record.probe.startswith("client.") else None
+        return self.target.model_copy(update={"name": host}) if host else self.target
+
+    @property
     def date(self) -> str:
         return self.record.observed_at[:10]
 
@@ -61,14 +67,15 @@ class Citation:
             other
             for other in self._compared
             if other.record.probe_version == record.probe_version
-            and _series(other.target) != _series(self.target)
+            and record.scope is not Scope.HOST  # that is about one server, and no rule
+            and _series(other.subject) != _series(self.subject)
             and _standing(other.record) != _standing(record)
         ]
 
     @cached_property
     def sentence(self) -> str:
-        agreeing = [other.target for other in self._compared if other not in self.dissenters]
-        dissenters = [other.target for other in self.dissenters]
+        agreeing = [other.subject for other in self._compared if other not in self.dissenters]
+        dissenters = [other.subject for other in self.dissenters]
         optional = self.record.status.passed and not any(
             other.record.violation for other in self.dissenters
         )
@@ -136,7 +143,8 @@ class Sources:
         for other in self._verdicts(rows, record.probe):
             if other.run.header.run == cited.run.header.run:
                 break
-            if other.record.probe_version == record.probe_version:
+            is_alike = other.record.probe_version == record.probe_version
+            if is_alike and other.subject.name == cited.subject.name:
                 return other if other.record.observed_at >= record.observed_at else cited
         return cited
 
@@ -201,7 +209,7 @@ class Sources:
 
     def _each(self, series: Iterable[list[Row]], probe: str) -> list[Citation]:
         """The newest verdict of each series by today's version of the probe."""
-        entry = catalogue().get(probe)
+        entry = lookup(probe)
         version = entry.version if entry else None
         found = [
             next(
@@ -252,7 +260,7 @@ class Sources:
         why = f"{probe} has not been observed on {target} at {revision}"
         tried = [row for row in rows if row.revision == revision and _status(row, probe)]
         last = max(tried or rows, key=lambda row: row.observed_at)
-        transports = catalogue()[probe].transports
+        transports = known_probe(probe).transports
         if not any(row.target.transport in transports for row in rows):
             why += f": it needs {' or '.join(transport.label for transport in transports)}"
         elif tried and (attempt := self._at(last, probe)):
@@ -275,8 +283,8 @@ def _standing(record: Record) -> tuple[Status, bool]:
 
 
 def _outcome(record: Record) -> tuple[Any, ...]:
-    probe = catalogue().get(record.probe)
-    if probe and probe.judges:  # its facts are those of whichever exchange happened to come first
+    probe = lookup(record.probe)
+    if probe and not probe.asks:  # its facts are those of whichever exchange came first
         return _standing(record)
     return *_standing(record), *map(record.facts.get, _TELLING_FACTS)
 
@@ -305,8 +313,10 @@ def _excuse(record: Record) -> str:
 
 def _again(header: RunEntry, probe: str) -> str | None:
     """The arguments that make `run` probe this target again, unless that could not show it."""
-    entry = catalogue().get(probe)
+    entry = lookup(probe)
     if header.run in carried_runs() or not entry or header.target.transport not in entry.transports:
+        return None
+    if "command" in header.options:  # a client's run or a tap, which `run` cannot repeat
         return None
     target, address = header.target, header.address
     name = "" if target.name == address else f"--name {shlex.quote(target.name)}"

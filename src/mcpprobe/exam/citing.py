@@ -122,7 +122,7 @@ def _decide(
 
 def change(cited: Citation, newest: Citation) -> str:
     return (
-        f"The observation changed: {cited.record.probe} on {cited.target.name} was "
+        f"The observation changed: {cited.record.probe} on {cited.subject.name} was "
         f"{outcome(cited.record)} on {cited.date}, and is {outcome(newest.record)} in the newest "
         f"record, {newest.id} of {newest.date}."
     )

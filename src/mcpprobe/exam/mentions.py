@@ -12,12 +12,12 @@ from mcpprobe.spec.terms import Status
 
 # Loose, so that a token that an editor wrapped is still read, and a mangled one is reported.
 _TOKEN = re.compile(r"\\?\[mcpprobe:(?!RECORD-ID\]) ?((?:[\w-]|(?<=-)\s+)*)(?:\\?\])?")
-_START = re.compile(r"On [^\s,]+, mcpprobe (?:sent|probed) ")
+_START = re.compile(r"On [^\s,]+, mcpprobe (?:sent|probed|watched) ")
 # A server's name has no comma, semicolon or bracket, so it cannot imitate these.
 _DATE = re.compile(r"^On ([^\s,]+), mcpprobe ")
 _REVISION = re.compile(r"\) over [\w +]+? at revision (\S+)")
 _OUTCOME = re.compile(r"; probe \[?([^\s\]]+)\S* recorded (\w+)")
-_TARGET = re.compile(r"mcpprobe (?:sent .*? to|probed) (.+?) \(")
+_TARGET = re.compile(r"mcpprobe (?:sent .*? to|probed|watched) (.+?) \(")
 
 _REPORTS = re.compile(r"(?i)\b(?:observed|recorded|checked|tested|seen|mcpprobe)")
 _CONTRAST = re.compile(r"[,;]? \b(?:but|whereas|though|although) ")

@@ -12,7 +12,8 @@ from collections.abc import Sequence
 from mcpprobe.evidence.models import Record, ServerInfo, TargetInfo
 from mcpprobe.evidence.redaction import without_ratings
 from mcpprobe.evidence.runs import Run
-from mcpprobe.probes.catalogue import catalogue
+from mcpprobe.probes.catalogue import lookup
+from mcpprobe.wire.values import as_object
 
 _LONGEST_NAME = 80
 _MOST_NAMED = 2
@@ -39,7 +40,7 @@ def compose(
     """
     target = run.header.target
     return (
-        f"On {record.observed_at[:10]}, mcpprobe {_action(record)} {_server(run, record)} "
+        f"On {record.observed_at[:10]}, mcpprobe {_deed(run, record)} "
         f"over {target.transport.label} at revision {_name(record.revision)} "
         f"to check whether {_claim(record)}; "
         f"probe {_plain(record.probe)} recorded {outcome(record)}"
@@ -62,8 +63,34 @@ def server_of(run: Run, record: Record) -> ServerInfo | None:
     )
 
 
+def tapped_host(run: Run) -> str | None:
+    """The host as its user named it, if the run is a tap's."""
+    host = run.header.options.get("host")
+    return host if isinstance(host, str) else None
+
+
+def _deed(run: Run, record: Record) -> str:
+    host, given = tapped_host(run), as_object(record.facts.get("client_info"))
+    own_name, version = (_name(str(given.get(key, ""))) for key in ("name", "version"))
+    named = (
+        f"a host said to be {_name(host)}" if host else f"the client {_target(run.header.target)}"
+    )
+    if record.probe.startswith("client."):
+        return f"watched {named} ({_details(own_name, version)})"
+    if host:
+        calling = f", which called itself {f'{own_name} {version}'.strip()}," if own_name else ""
+        return f"watched {named}{calling} use {_server(run, record)}"
+    return f"{_action(record)} {_server(run, record)}"
+
+
+def _details(own_name: str, version: str) -> str:
+    if not own_name:
+        return f"version {version}" if version else "version not stated"
+    return f"{own_name} {version}" if version else f"{own_name}, version not stated"
+
+
 def _action(record: Record) -> str:
-    method, probe = record.facts.get("method"), catalogue().get(record.probe)
+    method, probe = record.facts.get("method"), lookup(record.probe)
     if record.probe.startswith(_SEND_NO_METHOD):
         return "sent malformed input to"
     if not isinstance(method, str):
@@ -78,10 +105,7 @@ def _server(run: Run, record: Record) -> str:
     name = _target(target)
     own_name = _name(server.name or "") if server else ""
     version = _name(server.version or "") if server else ""
-    if own_name in ("", name):
-        details = f"version {version}" if version else "version not stated"
-    else:
-        details = f"{own_name} {version}" if version else f"{own_name}, version not stated"
+    details = _details("" if own_name == name else own_name, version)
     if target.kind != "reference":
         return f"{name} ({details})"
     faulty = "deliberately faulty " if has_planted_fault(run) else ""
@@ -93,7 +117,7 @@ def has_planted_fault(run: Run) -> bool:
 
 
 def _claim(record: Record) -> str:
-    probe = catalogue().get(record.probe)
+    probe = lookup(record.probe)
     current = probe is not None and probe.version == record.probe_version
     claim = probe.claim if probe and current else record.expected
     if not claim.endswith("."):

@@ -5,7 +5,7 @@ from difflib import get_close_matches
 
 from mcpprobe.errors import UsageError
 from mcpprobe.evidence.root import Root
-from mcpprobe.probes.catalogue import REVISION_PROBE, catalogue
+from mcpprobe.probes.catalogue import REVISION_PROBE, catalogue, lookup
 from mcpprobe.probes.kit.registry import Probe
 from mcpprobe.spec.revisions import MODERN, REVISIONS, TRACKED
 from mcpprobe.spec.terms import Scope, Transport
@@ -16,6 +16,7 @@ _FIXTURES = {
     "tasks.legacy.": "legacy-tasks",
     "tasks.": "modern-tasks",
     "apps.": "apps",
+    "auth.": "oauth",
     "capabilities.undeclared-method-error": "apps",
     "completion.unsupported-32601": "apps",
     "extensions.": "apps",
@@ -32,11 +33,11 @@ class NotObserved(UsageError):
 
 
 def known_probe(probe: str) -> Probe:
-    if probe not in catalogue():
+    if (found := lookup(probe)) is None:
         close = get_close_matches(probe, catalogue(), n=1)
         advice = f"Did you mean {close[0]!r}?" if close else "`mcpprobe probes` lists them."
         raise UsageError(f"There is no probe {probe!r}. {advice}")
-    return catalogue()[probe]
+    return found
 
 
 def check_subject(probe: str, revision: str) -> None:
@@ -64,8 +65,13 @@ def fixture_for(probe: Probe, revision: str) -> str:
 def run_command(root: Root, probe_id: str, revision: str, target: str | None = None) -> str:
     """`target` is as `run` takes it. By default, the fixture that shows the probe."""
     probe = catalogue()[probe_id]
-    where = shlex.quote(fixture_for(probe, revision)) if target is None else target
     words = ["--revision", revision, "--only", probe.id]
+    rooted = ["--root", str(root.path)] if root.path != Root.find(None).path else []
+    if probe.of_client and Transport.HTTP in probe.transports:
+        return f"mcpprobe client {shlex.join([*words, *rooted])} -- COMMAND {{url}}"
+    if probe.of_client:
+        return f"mcpprobe tap {shlex.join(['--host', 'NAME', *rooted])} -- COMMAND"
+    where = shlex.quote(fixture_for(probe, revision)) if target is None else target
     if where.startswith("fixture:"):
         if Transport.HTTP not in probe.transports:
             words += ["--transport", probe.transports[0].value]
@@ -73,8 +79,7 @@ def run_command(root: Root, probe_id: str, revision: str, target: str | None = N
             words += ["--transport", Transport.STDIO.value]  # on HTTP, a client hangs up instead
     elif probe.needs == "call":
         words += ["--call", "TOOL=JSON"]
-    if root.path != Root.find(None).path:
-        words += ["--root", str(root.path)]
+    words += rooted
     pieces = [shlex.join(words), where] if "-- " in where else [where, shlex.join(words)]
     return f"mcpprobe run {' '.join(pieces)}"
 
@@ -82,11 +87,14 @@ def run_command(root: Root, probe_id: str, revision: str, target: str | None = N
 def refusal(
     root: Root, probe: str, revision: str, why: str, target: str | None = None
 ) -> NotObserved:
-    entry = catalogue().get(probe)
+    entry = lookup(probe)
     if entry is None:
         return NotObserved(why)
     if entry.scope is Scope.HOST:
-        return NotObserved(f"{why} Only the traffic of a real host could show it.")
+        tap = f"mcpprobe tap --host {probe.removeprefix('host.')} URL"
+        return NotObserved(f"{why} Only the traffic of a real host could show it: {tap}")
+    if entry.of_client:
+        return NotObserved(f"{why} To observe it: {run_command(root, probe, revision)}")
     if target is None or (entry.needs == "fixture" and not target.startswith("fixture:")):
         return NotObserved(
             f"{why} To observe it on the reference fixture: {run_command(root, probe, revision)}"

@@ -25,7 +25,7 @@ def citation_json(citation: Citation) -> dict[str, Any]:
         "server": server and server.model_dump(),
         "record": record.model_dump(),
         "disagreeing": [
-            {"id": other.id, "target": other.target.model_dump(), "status": other.record.status}
+            {"id": other.id, "target": other.subject.model_dump(), "status": other.record.status}
             for other in citation.dissenters
         ],
     }

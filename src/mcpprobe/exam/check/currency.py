@@ -11,7 +11,7 @@ from mcpprobe.exam.citations import Citation, MissingRecord, Sources
 from mcpprobe.exam.citing import change
 from mcpprobe.exam.mentions import Mention, mentions_in
 from mcpprobe.exam.sentence import compose
-from mcpprobe.probes.catalogue import catalogue
+from mcpprobe.probes.catalogue import lookup
 
 
 @dataclass(frozen=True)
@@ -55,11 +55,11 @@ class Inspector:
 
 
 def _remarks(mention: Mention, cited: Citation) -> Iterator[Finding]:
-    record, probe = cited.record, catalogue().get(cited.record.probe)
+    record, probe = cited.record, lookup(cited.record.probe)
     if record.violation:
         yield Finding(
             "cites-violation",
-            f"{cited.id} shows {cited.target.name} violating {record.probe}, "
+            f"{cited.id} shows {cited.subject.name} violating {record.probe}, "
             "which says nothing for or against the key.",
         )
     if probe is None or probe.version != record.probe_version:

@@ -18,6 +18,7 @@ from mcpprobe.exam.check.answers import (
 )
 from mcpprobe.probes.catalogue import catalogue
 from mcpprobe.spec import names
+from mcpprobe.spec.terms import Scope
 
 # These pass when an odd request is served all the same, so any refusal is at odds with them.
 SERVED = frozenset(
@@ -95,6 +96,8 @@ def facts_of(record: Record) -> Facts | None:
     """None unless the behaviour was seen, by the probe as the catalogue now has it."""
     probe = catalogue().get(record.probe)
     if not (probe and probe.version == record.probe_version and record.status.passed):
+        return None
+    if probe.of_client or probe.scope is Scope.HOST:  # the server's answers there were not judged
         return None
     wanted = claimed(probe.id, record.revision) | read_answer(record.expected).asserted
     first = {

@@ -67,7 +67,7 @@ class Verdicts:
         findings = [(host_probe(self._plan.host), host), *self._of_server(conduct)]
         for probe in client_probes().values():
             if self._applies(probe, revision) and not probe.staged:
-                findings.append((probe, judge_client(probe, conduct)))
+                findings.append((probe, judge_client(probe, conduct).noting(host=self._plan.host)))
         return findings
 
     def trouble(self, redactor: Redactor) -> Trouble | None:
