@@ -23,6 +23,7 @@ def main() -> None:
         page.locator("td.should a").first.click()
         page.wait_for_selector("#citation")
         page.mouse.move(0, 0)
+        page.locator("#frame").evaluate("frame => frame.style.maxHeight = '470px'")
         top = page.locator("#matrix").evaluate("matrix => matrix.offsetTop")
         page.evaluate("top => scrollTo(0, top - 8)", top)
         page.screenshot(path=PROJECT / "docs/matrix.png")

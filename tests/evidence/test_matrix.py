@@ -6,6 +6,7 @@ from evidence.stored import commit, git, lines_of, problems, record_run, rows, s
 
 from mcpprobe.evidence.latest import newest_record
 from mcpprobe.evidence.root import Root
+from mcpprobe.evidence.timeline import Timeline
 from mcpprobe.spec.revisions import TRACKED
 
 from support.running import cli, entries, probe
@@ -40,7 +41,7 @@ def test_an_old_pass_does_not_hide_a_newer_recheck_without_a_verdict(tmp_path):
         probe(server.url, server.revision, root=tmp_path, quick=True)
         server.handle = lambda http: http.reply(401)
         probe(server.url, server.revision, root=tmp_path, quick=True)
-    _, record = newest_record(Root(tmp_path), server.url, "tools.list-result", None)
+    _, record = newest_record(Timeline(Root(tmp_path)).find(server.url), "tools.list-result", None)
     assert record.status == "AUTH_REQUIRED"
 
 

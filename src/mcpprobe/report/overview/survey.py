@@ -46,7 +46,7 @@ class Table:
 
 
 _COUNTED = ("supported", "partly", "not", "no verdict", "MUST violations", "SHOULD violations")
-_KINDS = {"remote": "remote", "local": "local", "reference": "mcpprobe's own fixture"}
+_KINDS = {"remote": "remote", "local": "local", "reference": "reference (mcpprobe's own fixtures)"}
 
 
 class Survey:
