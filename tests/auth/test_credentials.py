@@ -15,7 +15,7 @@ from mcpprobe.auth.store import Grant
 from mcpprobe.engine.options import Options
 from mcpprobe.engine.plan import plan_run
 from mcpprobe.errors import UsageError
-from mcpprobe.reference.authority import CLIENT_ID, CLIENT_SECRET
+from mcpprobe.reference.authority import CLIENT_ID, CLIENT_SECRET, Denied
 from mcpprobe.reference.faults import all_faults
 
 from support.protected import TOKEN, Protected, Watched, oauth_fixture
@@ -82,6 +82,17 @@ def test_a_refusal_is_explained_and_nothing_is_probed_without_the_token(changes,
     assert cause in run.output.trouble.cause
     assert advice in run.output.trouble.next_step
     assert (run.exit, {record.status for record in run.records}) == (3, {"NOT_TESTED"})
+
+
+def test_a_client_that_may_send_its_secret_only_in_the_form():
+    class RefusesBasic(Watched):
+        async def authenticate(self, request):
+            if "authorization" in request.headers:
+                raise Denied("invalid_client", "This client posts its secret")
+            return await super().authenticate(request)
+
+    with oauth_fixture(RefusesBasic) as url:
+        assert probe(url, MODERN, quick=True, **AS_CLIENT).exit == 0
 
 
 @pytest.mark.parametrize(

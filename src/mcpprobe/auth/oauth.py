@@ -155,6 +155,12 @@ class TokenClient:
         body = prepare_token_request(kind, "", resource=grant.resource, **fields)
         began = time.time()
         reply = await self._as(grant.client, grant.token_endpoint, body)
+        if grant.client.method == "client_secret_basic" and _rejects_client(reply):
+            # A client is registered for one way to send its secret, and users seldom know which.
+            posting = replace(grant.client, method="client_secret_post")
+            second = await self._as(posting, grant.token_endpoint, body)
+            if second.status == 200:
+                grant, reply = replace(grant, client=posting), second
         issued = self._accepted("the token request", reply)
         token = _text(issued, "access_token")
         if token is None or not re.fullmatch(r"[!-~]+", token):
@@ -180,12 +186,20 @@ class TokenClient:
     def _accepted(self, what: str, reply: Exchange) -> Object:
         if reply.failure:
             raise NoToken(f"{what} failed ({reply.cause})", reply.advice or "Try again later.")
-        body = as_object(reply.frames[0].value) if reply.frames else {}
+        body = _body(reply)
         for name in ("access_token", "refresh_token", "id_token", "client_secret"):
             self._redactor.hunt(_text(body, name) or "")
         if reply.status not in (200, 201, 204) or body.get("error"):
             raise _refusal(what, body, f"HTTP {reply.status}", self._redactor)
         return body
+
+
+def _body(reply: Exchange) -> Object:
+    return as_object(reply.frames[0].value) if reply.frames else {}
+
+
+def _rejects_client(reply: Exchange) -> bool:
+    return reply.status == 401 or _body(reply).get("error") == "invalid_client"
 
 
 def _typed(media_type: str) -> dict[str, str]:
