@@ -10,7 +10,7 @@ from mcpprobe.wire.request import Request
 
 from support.protected import OPENID, RESOURCE, RFC_8414, TOKEN, Protected
 from support.running import probe
-from support.scripted import AnyVersion
+from support.scripted import AnyVersion, error
 
 MARCH, JUNE, NOVEMBER = "2025-03-26", "2025-06-18", "2025-11-25"
 LET_IN = [f"Authorization: Bearer {TOKEN}"]
@@ -239,7 +239,32 @@ def test_a_server_that_lists_openly_and_gates_calls(headers):
         assert (run[id_].status, run[id_].facts["method"]) == ("SUPPORTED", "tools/call")
 
 
-def test_there_the_revision_is_known_so_its_rules_bind_without_credentials():
+@pytest.mark.parametrize("code", [-32601, -32603])
+def test_a_list_that_fails_for_guests_does_not_hide_the_challenge_after_it(code):
+    class HidesItsList(Protected):
+        def respond(self, http, request, response):
+            if request["method"] == "tools/list" and not self.admits(http):
+                response = {"jsonrpc": "2.0", "id": request["id"], **error(code)}
+            super().respond(http, request, response)
+
+    run = judged(HidesItsList(gates=["tools/call"]), NOVEMBER, headers=LET_IN)
+    assert (run["auth.unauthenticated-401"].status, run.violations()) == ("SUPPORTED", set())
+
+
+def test_a_403_that_the_user_gets_too_is_not_taken_for_one_about_scope(monkeypatch):
+    class ForbidsUnknownTools(Protected):
+        def admits(self, http):
+            return "Authorization" in http.headers and "ey" not in http.headers["Authorization"]
+
+        def respond(self, http, request, response):
+            http.reply(403) if request["method"] == "tools/call" else http.reply(200, response)
+
+    monkeypatch.setenv("WEAK", "a-weak-token")
+    run = judged(ForbidsUnknownTools(), NOVEMBER, headers=LET_IN, low_scope_env="WEAK")
+    assert (run["auth.insufficient-scope-403"].status, run.violations()) == ("NOT_TESTED", set())
+
+
+def test_a_revision_that_is_negotiated_without_credentials_binds():
     run = judged(Protected(gates=["tools/call"], challenge="Bearer"), JUNE)
     assert run.violations() == {"auth.challenge-resource-metadata"}
 

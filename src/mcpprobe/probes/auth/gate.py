@@ -6,20 +6,21 @@ from dataclasses import dataclass, replace
 
 from mcpprobe.auth.spare import Spare
 from mcpprobe.probes.calls import allowed_tools, plain_calls
-from mcpprobe.probes.content import made_up
 from mcpprobe.probes.kit.connection import Connection, Lost, Stage, declares, step
 from mcpprobe.probes.kit.expect import describe
 from mcpprobe.probes.kit.finding import Untestable
 from mcpprobe.probes.kit.registry import Probe
 from mcpprobe.probes.listing import LISTED
 from mcpprobe.probes.tool_calls import unknown_tool_called
+from mcpprobe.spec.names import METHOD_NOT_FOUND
 from mcpprobe.wire.exchange import Exchange, Failure
 from mcpprobe.wire.request import AUTO, OMIT, Bearer, Request
 
 PROTECTED = "auth.protected"
 
 _OPENING = (None, "initialize", "server/discover", "notifications/initialized")
-_REPEATABLE = (*(f"{kind}/list" for kind in LISTED), "tools/call", "resources/read", "prompts/get")
+_USES = ("tools/call", "resources/read", "prompts/get")
+_REPEATABLE = (*(f"{kind}/list" for kind in LISTED), *_USES)
 _OPEN = "no request was asked for credentials; if only some tool is protected, name it with --call"
 
 
@@ -39,10 +40,11 @@ class Gate:
 
 
 def denies(reply: Exchange) -> bool:
-    """A tool call, or a read, may fail for reasons of its own."""
+    """A call or a read may fail for reasons of its own, and a guest be offered fewer methods."""
     if reply.gated or reply.status == 403 or reply.failure is Failure.REDIRECT:
         return True
-    return not reply.is_result and reply.method not in _REPEATABLE[-3:]
+    unoffered = reply.code == METHOD_NOT_FOUND and reply.method not in _OPENING
+    return not (reply.is_result or reply.method in _USES or unoffered)
 
 
 async def outcome(sending: Awaitable[Exchange]) -> Exchange:
@@ -57,7 +59,7 @@ async def outcome(sending: Awaitable[Exchange]) -> Exchange:
 
 
 async def attempt(server: Connection, bearer: Bearer, requests: Sequence[Request]) -> Exchange:
-    """On a new connection, the first reply that denies access, or else the last."""
+    """On a new connection: the first challenge, else the first denial, else the last reply."""
 
     async def go() -> Exchange:
         async with server.fresh(bearer=bearer) as other:
@@ -65,12 +67,10 @@ async def attempt(server: Connection, bearer: Bearer, requests: Sequence[Request
             half_migrated = not (server.shut_out or server.opening.is_result)
             if denies(reply) and not (half_migrated and reply.status == server.opening.status):
                 return reply
-            for request in requests:
-                if denies(reply := await other.send(replace(request, provokes=True))):
-                    break
-            return reply
+            replies = [await other.send(replace(request, provokes=True)) for request in requests]
+            return next(filter(denies, replies), replies[-1] if replies else reply)
 
-    return await outcome(go())
+    return await outcome(go())  # a challenge ends `go` as Lost
 
 
 @step(Stage.SEPARATE)
@@ -82,7 +82,9 @@ async def protectable(server: Connection) -> list[Request]:
             if (first := (await server.once(listed)).pages[0]).is_result:
                 requests.append(first.request)
     if declares(server.capabilities, "tools"):
-        requests.append(Request("tools/call", {"name": made_up("tool"), "arguments": {}}))
+        with suppress(Lost):
+            if not denies(made_up := await server.once(unknown_tool_called)):
+                requests.append(made_up.request)
         with suppress(Untestable, Lost):
             requests += [tool.request() for tool in await server.once(allowed_tools)]
     return requests
