@@ -62,6 +62,12 @@ def test_twin_probes_take_one_place():
     ]
 
 
+def test_the_side_that_the_stem_asks_about_comes_first():
+    stem, key = "May a {} use the same request id twice in one session?", ["No"]
+    assert probes(stem.format("server"), key)[0] == "jsonrpc.server-request-id"
+    assert probes(stem.format("client"), key)[0] == "client.request-id-unique"
+
+
 def test_a_citation_in_the_rationale_changes_nothing():
     question = "Which encoding do messages use?", ["UTF-8"]
     before = suggest(*question, "No other is allowed.")
@@ -160,6 +166,12 @@ def shared_question(pattern, id):
         (CAPSTONE, "1", "tools.unknown-tool-error", "2026-07-28"),
         (CAPSTONE, "2", "version.unsupported-error", "2026-07-28"),
         (CAPSTONE, "3", "meta.missing-capability-error", "2026-07-28"),
+        (EXAM, "A-S1", "client.session-404-reinitialize", "2025-11-25"),
+        (EXAM, "S-S1", "auth.audience", "2025-11-25"),
+        (EXAM, "S-S2", "auth.no-token-passthrough", "2025-11-25"),
+        (YAML, "q-rfc8707-purpose", "auth.audience", "2026-07-28"),
+        (YAML, "q-token-passthrough", "auth.no-token-passthrough", "2026-07-28"),
+        (CAPSTONE, "4", "client.mrtr-new-id", "2026-07-28"),
         (CAPSTONE, "5", "tasks.ext.only-when-declared", "2026-07-28"),
     ],
 )

@@ -12,6 +12,7 @@ FOLDER = Path(__file__).with_name("runs")
 
 GENERAL_SERVERS = ("python-sdk-2", "typescript-sdk-2")
 TASK_SERVERS = ("typescript-sdk-2-tasks", "server-everything")
+CLIENTS = ("python-sdk-2-client", "typescript-sdk-2-client")
 
 
 def carried_runs() -> dict[str, Run]:

@@ -8,7 +8,7 @@ from urllib.parse import urljoin, urlsplit
 from mcpprobe.observe.events import Ended, Event, Failed, Headers, Heard, Replied, Requested, Said
 from mcpprobe.observe.sessions import Sessions
 from mcpprobe.observe.transcript import Transcript
-from mcpprobe.probes.client.conduct import Turn
+from mcpprobe.probes.client.conduct import Turn, spelled
 from mcpprobe.spec.terms import Transport
 from mcpprobe.wire import limits
 from mcpprobe.wire.body import BodyParser, Inflater
@@ -89,8 +89,8 @@ class HttpTranscript(Transcript):
     def _requested(self, event: Requested) -> None:
         turn = self._begin(Turn(Request(id=OMIT, verb=event.verb), url=event.url), event.at)
         for name, value in _decoded(event.headers):
-            earlier = turn.sent_headers.get(name.lower())
-            turn.sent_headers[name.lower()] = value if earlier is None else f"{earlier}, {value}"
+            earlier = turn.sent_header(name)
+            turn.sent_headers[spelled(name)] = value if earlier is None else f"{earlier}, {value}"
         body = _Body(Inflater(turn.sent_header("content-encoding") or ""))
         open_ = self._open[event.number] = _Open(turn, body)
         if event.verb != "POST":

@@ -1,6 +1,7 @@
 """Redaction of traffic whose credentials and arguments nobody has told mcpprobe about."""
 
 import re
+from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 from urllib.parse import parse_qsl
@@ -20,8 +21,9 @@ from mcpprobe.wire.values import as_list, as_object, encode
 _PUBLIC_HEADERS = re.compile(
     r"accept(-encoding|-language)?|content-(type|length|encoding)|transfer-encoding|connection|host"
     r"|origin|user-agent|cache-control|pragma|sec-fetch-.*|last-event-id|trace(parent|state)"
-    r"|mcp-(protocol-version|session-id|method|name|param-.*)"
+    r"|mcp-(protocol-version|method|name|param-.*)|Mcp-Session-Id"
 )
+_MOST_VALUES = 50
 _OAUTH_SECRETS = ("code", "code_verifier", "assertion", "client_assertion")
 
 
@@ -30,13 +32,14 @@ class ObservedCodec(ExchangeCodec):
         """`keep_forms`: what is not JSON-RPC went to a fixture, and holds only its secrets."""
         super().__init__(redactor, (), keep_content)
         self._hunt = redactor.hunt
+        self._values: defaultdict[str, set[str]] = defaultdict(set)
         self._keeps_arguments, self._keeps_forms = keep_content, keep_forms
 
     def learn(self, exchange: Exchange) -> None:
         for name, value in exchange.sent_headers.items():
-            if name == SESSION_HEADER.lower():
+            if name == SESSION_HEADER:
                 self._hunt(value, session_mark(value))
-            elif not _PUBLIC_HEADERS.fullmatch(name):
+            elif not _PUBLIC_HEADERS.fullmatch(name) and self._is_lasting(name, value):
                 for secret in echoes_of(value):
                     self._hunt(secret)
         super().learn(exchange)
@@ -62,8 +65,20 @@ class ObservedCodec(ExchangeCodec):
             update={"request": entry.request.model_copy(update={"body": marked})}
         )
 
+    def _is_lasting(self, name: str, value: str) -> bool:
+        """Ids of requests and traces are new each time, and hunting them all would never end."""
+        values = self._values[name]
+        if len(values) < _MOST_VALUES:
+            values.add(value)
+        return value in values or name in ("authorization", "cookie")
+
     def _hunt_members(self, value: Any, name: str = "") -> None:
-        if isinstance(value, str) and names_a_secret(name) and name != "progressToken":
+        if (
+            isinstance(value, str)
+            and names_a_secret(name)
+            and name != "progressToken"
+            and self._is_lasting(name, value)
+        ):
             self._hunt(value)
         for key, member in (*as_object(value).items(), *((name, item) for item in as_list(value))):
             self._hunt_members(member, key)

@@ -46,7 +46,9 @@ class Sessions:
             agreed = turn.result.get("protocolVersion")
             session.revision = agreed if agreed in HANDSHAKE else None
         elif session in self._modern.values():
-            self._latest = session
+            # A client that tired of waiting for this has fallen back to a handshake since.
+            since = self._latest and self._latest.opening
+            self._latest = self._latest if since and since.order > turn.order else session
         if turn.method in ("initialize", "server/discover") and session.capabilities is None:
             session.capabilities = as_object(turn.result.get("capabilities"))
             session.declared_at = turn.replied

@@ -116,6 +116,8 @@ class Index:
         return {id_: _total(values) * self._topical(id_, query) for id_, values in matches.items()}
 
     def _topical(self, probe: str, query: Weights) -> float:
+        if self.probes[probe].of_client:  # that family is a side, which the ranking weighs
+            return 1
         topic, insistence = self._topics[probe]
         return 1 - _OFF_TOPIC * insistence if topic.isdisjoint(query) else 1
 

@@ -16,6 +16,15 @@ _RATIONALE, _KEY = 0.45, 1.1
 _OUTDATED, _IMPLIED = "removed, retired, ignored", 0.7
 _REVISION = re.compile("|".join(PROTOCOL))
 
+# "What must a compliant client do?", but not "What does the client get?", which asks for a reply.
+_DUTY = (
+    r"(?i)\b(?:must|should|does|do|may|can|is)\s+(?:an?|the|its|each|this)\s+(?:[\w-]+\s+){{0,2}}?"
+    r"{0}\b(?!\s+(?:get|see|receive|expect|observe|find|learn|know|tell))"
+    r"|\b{0}s?\s+(?:must|should|has to|have to|needs? to)\b"
+)
+_ITS_DUTY = re.compile(r"(?i)\b(?:must|should|does|may|can) it\b")
+_OWN_MISTAKE = re.compile(r"(?i)\bwrong with (?:this|the|that) (?:retry|request|client)\b")
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -24,6 +33,7 @@ class Reading:
     named: tuple[str, ...]  # the revisions that its stem names, the likeliest subject first
     mentioned: tuple[str, ...]  # those that only its keys or its rationale name
     possible: tuple[str, ...]  # the revisions that have all of its methods, headers and codes
+    about_client: bool | None  # whether it asks what the client does or the server; None if unclear
 
 
 def read(stem: str, keys: Sequence[str], rationale: str) -> Reading:
@@ -42,7 +52,17 @@ def read(stem: str, keys: Sequence[str], rationale: str) -> Reading:
     mentioned = _revisions(" ".join(keys)) + _revisions(rationale)
     if named and any(named[0] > term.revisions[-1] for term in terms):
         query = weighted(features(_OUTDATED), _IMPLIED) | query
-    return Reading(asked, query, named, mentioned, possible or PROTOCOL)
+    return Reading(asked, query, named, mentioned, possible or PROTOCOL, _about_client(stem))
+
+
+def _about_client(stem: str) -> bool | None:
+    asking = [part for part in re.split(r"(?<=[.?!])\s+", stem) if "?" in part] or [stem]
+    client, server = (re.search(_DUTY.format(side), asking[0]) for side in ("client", "server"))
+    if client or _OWN_MISTAKE.search(asking[0]):
+        return True
+    if _ITS_DUTY.search(asking[0]) and (first := re.search(r"(?i)\b(client|server)", stem)):
+        return first[1].lower() == "client"
+    return False if server else None
 
 
 def _revisions(text: str) -> tuple[str, ...]:

@@ -12,6 +12,8 @@ _MOST = 3
 
 # Factors for a probe that lacks the revision that the stem names, or any that its terms allow.
 _OTHER_REVISION, _IMPOSSIBLE_REVISION = 0.55, 0.7
+# By whether the question asks what the client does: the factor for its rules, and for a server's.
+_SIDES = {True: (1.1, 0.9), None: (0.75, 1), False: (0.55, 1)}
 _AGE = 0.95  # for each revision since the probe's last
 _NEAR = 0.85  # of a twin's score
 _RUNNER_UP = 0.4  # of the leading score
@@ -46,7 +48,8 @@ def _ranked(reading: Reading) -> list[Suggestion]:
     found = []
     for id_, score in index().scores(reading.query).items():
         probe = index().probes[id_]
-        found.append(Suggestion(id_, _revision(probe, reading), score * _fit(probe, reading)))
+        score *= _fit(probe, reading) * _SIDES[reading.about_client][not probe.of_client]
+        found.append(Suggestion(id_, _revision(probe, reading), score))
     found.sort(key=lambda suggestion: (-suggestion.score, suggestion.probe))
     return _one_for_each_claim(found)
 

@@ -15,6 +15,12 @@ from mcpprobe.wire.frames import Frame, Message
 from mcpprobe.wire.values import Object, as_object, dig
 
 
+def spelled(header: str) -> str:
+    """As a turn keeps it: in lower case, but for the one that the rules for servers look up."""
+    is_session = header.lower() == names.SESSION_HEADER.lower()
+    return names.SESSION_HEADER if is_session else header.lower()
+
+
 @dataclass(eq=False)
 class Session:
     """What one `initialize` began, or the requests of the modern era in one visit."""
@@ -72,7 +78,7 @@ class Turn(Exchange):
         return self.response.frame.order if self.response else self.order
 
     def sent_header(self, name: str) -> str | None:
-        return self.sent_headers.get(name.lower())
+        return self.sent_headers.get(spelled(name))
 
 
 @dataclass(eq=False)

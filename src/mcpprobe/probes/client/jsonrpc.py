@@ -193,12 +193,16 @@ def progress_token(conduct: Conduct) -> Iterator[Check]:
 )
 def cancel_own_request(conduct: Conduct) -> Iterator[Check]:
     """A client cancels only a request that it has sent, and never `initialize`."""
-    for session in (session for session in conduct.sessions if session.whole):
-        # Over HTTP a cancellation can overtake its request, so their order is not judged.
-        methods = {id_: t.method for t in session.turns for id_ in filter(_is_id, t.ids)}
-        for turn in session.turns:
-            if turn.method == "notifications/cancelled" and "requestId" in turn.params:
+    for visit in conduct.visits:
+        # A cancellation can overtake its request, or be for one that tried the other era.
+        methods: dict[object, set[str | None]] = {}
+        for request in visit.turns:
+            for id_ in filter(_is_id, request.ids):
+                methods.setdefault(id_, set()).add(request.method)
+        for turn in visit.turns:
+            binds = turn.revision == conduct.revision and turn.session and turn.session.whole
+            if binds and turn.method == "notifications/cancelled" and "requestId" in turn.params:
                 id_ = turn.params["requestId"]
-                method = methods.get(id_) if _is_id(id_) else None
-                problem = "it cancels initialize" if method else "it names no request that was sent"
-                yield check(turn, method not in (None, "initialize"), problem)
+                named = methods.get(id_, set()) if _is_id(id_) else set()
+                problem = "it cancels initialize" if named else "it names no request that was sent"
+                yield check(turn, named - {"initialize"}, problem)

@@ -199,7 +199,7 @@ _TOKENS = f"{_PAGE}#token-requirements"
 
 def _with_a_token(conduct: Conduct) -> Iterator[tuple[Turn, list[str]]]:
     """The requests to the MCP endpoint once the client had a token, and every token it got."""
-    visit = _authorized(conduct)
+    visit = conduct.visit("oauth")
     if issued := _issued(visit):
         tokens, (_, grant) = [token for token, _ in issued], issued[0]
         for turn in visit.turns:

@@ -73,12 +73,14 @@ def both_reply_types(conduct: Conduct) -> Finding:
 @rule("client.session-id-echo", MUST, spec=_MANAGEMENT, of="request in a session", **SESSIONS)
 def session_id_echo(conduct: Conduct) -> Iterator[Check]:
     """A client sends the Mcp-Session-Id that the server assigned with every later HTTP request."""
-    for turn in conduct.turns:
-        session = turn.session
-        if session and session.id and session.opening and turn.order > session.opening.replied:
-            sent = turn.sent_header(SESSION_HEADER)
-            problem = f"{SESSION_HEADER} is {'missing' if sent is None else 'another value'}"
-            yield check(turn, sent == session.id, problem)
+    for session in conduct.sessions:
+        for turn in session.turns:
+            if session.id and session.opening and turn.order > session.opening.replied:
+                sent = turn.sent_header(SESSION_HEADER)
+                problem = f"{SESSION_HEADER} is {'missing' if sent is None else 'another value'}"
+                yield check(turn, sent == session.id, problem)
+                if sent == session.id and (turn.status == 404 or turn.verb == "DELETE"):
+                    break  # it is over, and the client is right to forget the id
 
 
 def _expiries(conduct: Conduct) -> Iterator[tuple[Visit, Turn]]:

@@ -1,0 +1,225 @@
+"""Unusual traffic, put straight into a tap's transcript: no false accusation, and no crash."""
+
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from mcpprobe.engine.options import Options
+from mcpprobe.evidence.redaction import Redactor
+from mcpprobe.observe.events import Ended, Heard, Piped, Replied, Requested, Said
+from mcpprobe.observe.http_transcript import HttpTranscript
+from mcpprobe.observe.privacy import ObservedCodec
+from mcpprobe.observe.sessions import Sessions
+from mcpprobe.observe.stdio_transcript import StdioTranscript
+from mcpprobe.observe.tap.plan import plan_tap
+from mcpprobe.observe.tap.verdicts import Verdicts
+from mcpprobe.spec import names
+from mcpprobe.spec.terms import Status
+from mcpprobe.wire import limits
+
+LEGACY, MODERN = "2025-11-25", "2026-07-28"
+PLAN = plan_tap("codex", "fixture:dual", Options())
+INFO = {"name": "x", "version": "1"}
+META = {
+    "_meta": {
+        names.PROTOCOL_VERSION: MODERN,
+        names.CLIENT_CAPABILITIES: {},
+        names.CLIENT_INFO: INFO,
+    }
+}
+HELLO = {"protocolVersion": LEGACY, "capabilities": {"roots": {}}, "clientInfo": INFO}
+WELCOME = {"protocolVersion": LEGACY, "capabilities": {"tools": {}}, "serverInfo": INFO}
+INITIALIZED = {"method": "notifications/initialized"}
+
+
+def ask(id_, method, **params):
+    return {"id": id_, "method": method, "params": params}
+
+
+def result(id_, **members):
+    return {"id": id_, "result": members}
+
+
+def encoded(message):
+    return json.dumps(
+        {"jsonrpc": "2.0", **message} if isinstance(message, dict) else message
+    ).encode()
+
+
+def on_stdio(*script):
+    """Each step is "stdin" or "stdout", and a message."""
+    transcript = StdioTranscript(0)
+    for pipe, message in script:
+        transcript.tell(Piped(pipe, 1, encoded(message) + b"\n"))
+    return transcript
+
+
+def on_http(*script):
+    """Each step is a message, the session id sent, a status, and the messages of the reply."""
+    transcript = HttpTranscript(Sessions(alone=False, served=None), "/mcp")
+    for number, (message, session, status, *replies) in enumerate(script):
+        headers = [(b"accept", b"application/json, text/event-stream")]
+        headers += [(b"mcp-protocol-version", LEGACY.encode())]
+        headers += [(b"mcp-session-id", session.encode())] if session else []
+        given = [(b"mcp-session-id", b"session-%d" % number)] * (
+            message == ask(0, "initialize", **HELLO)
+        )
+        given += [(b"content-type", b"text/event-stream")] * bool(replies)
+        stream = b"".join(b"data: " + encoded(reply) + b"\n\n" for reply in replies)
+        for event in (
+            Requested(number, 0, "POST", "http://localhost/mcp", headers),
+            Said(number, encoded(message), True),
+            Replied(number, status, given),
+            Heard(number, 1, stream),
+            Ended(number, 1, True),
+        ):
+            transcript.tell(event)
+    return transcript
+
+
+def judged(transcript):
+    verdicts = Verdicts(PLAN, transcript.transport, transcript.finish(), transcript.full)
+    found = [pair for revision in verdicts.revisions() for pair in verdicts.at(revision)]
+    assert [probe.id for probe, finding in found if finding.facts.get("lost") == "bug"] == []
+    return found
+
+
+def violated(transcript):
+    found = {probe.id for probe, finding in judged(transcript) if finding.violates}
+    return found - {"http.sse-priming-event"}  # these scripts do not bother with it
+
+
+def status(transcript, id_):
+    return next(finding.status for probe, finding in judged(transcript) if probe.id == id_)
+
+
+OPENING = ask(0, "initialize", **HELLO), None, 200, result(0, **WELCOME)
+
+
+def test_a_client_that_tires_of_discovery_and_falls_back_is_not_accused():
+    discovered = {"supportedVersions": [MODERN], "capabilities": {}, "resultType": "complete"}
+    hints = {"ttlMs": 0, "cacheScope": "public", "_meta": {names.SERVER_INFO: INFO}}
+    transcript = on_stdio(
+        ("stdin", ask(1, "server/discover", **META)),
+        ("stdin", {"method": "notifications/cancelled", "params": {"requestId": 1}}),
+        ("stdin", ask(2, "initialize", **HELLO)),
+        ("stdout", result(1, **discovered, **hints)),
+        ("stdout", result(2, **WELCOME)),
+        ("stdin", INITIALIZED),
+        ("stdin", ask(3, "tools/list")),
+        ("stdout", result(3, tools=[])),
+    )
+    assert violated(transcript) == set()
+    assert status(transcript, "client.cancel-own-request") is Status.SUPPORTED
+
+
+def test_a_session_that_began_before_the_tap_is_not_held_to_its_start():
+    transcript = on_http(
+        (ask(7, "tools/list", cursor="given-earlier"), "old", 200, result(7, tools=[])),
+        (result(3, roots=[]), "old", 202),
+    )
+    assert violated(transcript) == set()
+    assert status(transcript, "host.codex") is Status.SUPPORTED
+    assert status(transcript, "client.initialize-first") is Status.NOT_TESTED
+
+
+def test_two_sessions_may_use_the_same_ids_and_one_may_not():
+    def listing(session):
+        return ask(1, "tools/list"), session, 200, {"id": 9, "method": "ping"}, result(1, tools=[])
+
+    opened = OPENING, OPENING, (INITIALIZED, "session-0", 202), (INITIALIZED, "session-1", 202)
+    assert violated(on_http(*opened, listing("session-0"), listing("session-1"))) == set()
+    assert violated(on_http(*opened, listing("session-0"), listing("session-0"))) == {
+        "client.request-id-unique",
+        "jsonrpc.server-request-id",
+    }
+
+
+def test_a_gateways_page_says_nothing_about_the_server_or_the_host():
+    transcript = on_http(
+        OPENING, (INITIALIZED, "session-0", 202), (ask(1, "tools/list"), "session-0", 502)
+    )
+    assert (violated(transcript), status(transcript, "host.codex")) == (set(), Status.UNKNOWN)
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"), [(-32601, "SUPPORTED"), (-32603, "PARTIALLY_SUPPORTED")]
+)
+def test_a_method_that_only_fails_makes_the_host_partly_supported(code, expected):
+    error = {"id": 2, "error": {"code": code, "message": "No"}}
+    transcript = on_http(
+        OPENING,
+        (ask(1, "tools/list"), "session-0", 200, result(1, tools=[])),
+        (ask(2, "tools/call", name="a"), "session-0", 200, error),
+    )
+    assert status(transcript, "host.codex") == expected
+
+
+def test_past_its_limit_a_transcript_takes_no_more_and_says_so(monkeypatch):
+    monkeypatch.setattr(limits, "REVISION_BYTES", 100_000)
+    steps = [("stdin", ask(0, "initialize", **HELLO)), ("stdout", result(0, **WELCOME))]
+    steps += [("stdin", INITIALIZED)]
+    for id_ in range(1, 500):
+        steps += [("stdin", ask(id_, "tools/list")), ("stdout", result(id_, tools=[]))]
+    transcript = on_stdio(*steps)
+    assert len(transcript.turns) < 30
+    assert violated(transcript) == set()
+    assert "seen_until" in judged(transcript)[0][1].facts
+
+
+KEYS = (
+    "_meta name uri cursor nextCursor arguments requestId requestState inputRequests "
+    "inputResponses resultType tools inputSchema properties x-mcp-header capabilities clientInfo "
+    f"protocolVersion progressToken code data {names.PROTOCOL_VERSION} {names.SUBSCRIPTION_ID}"
+)
+WORDS = (
+    "initialize server/discover tools/list tools/call ping roots/list notifications/cancelled "
+    f"notifications/initialized notifications/progress input_required {LEGACY} {MODERN}"
+)
+VALUES = st.recursive(
+    st.sampled_from([None, True, 0, 1, 1.5, "", "\ud800", *WORDS.split()]),
+    lambda inner: (
+        st.lists(inner, max_size=2)
+        | st.dictionaries(st.sampled_from(KEYS.split()), inner, max_size=4)
+    ),
+    max_leaves=8,
+)
+MESSAGES = (
+    st.fixed_dictionaries(
+        {}, optional=dict.fromkeys(("id", "method", "params", "result", "error"), VALUES)
+    )
+    | st.builds(
+        lambda method, params, era: ask(1, method, **(era | params)),
+        st.sampled_from(WORDS.split()),
+        st.dictionaries(st.sampled_from(KEYS.split()), VALUES, max_size=3),
+        st.sampled_from([{}, META]),
+    )
+    | st.builds(
+        lambda members: result(1, **members),
+        st.dictionaries(st.sampled_from(KEYS.split()), VALUES, max_size=3),
+    )
+)
+
+
+@settings(deadline=None, max_examples=60, derandomize=True)
+@given(
+    st.lists(
+        st.tuples(
+            MESSAGES | st.lists(MESSAGES.map(lambda m: {"jsonrpc": "2.0", **m}), max_size=2),
+            MESSAGES,
+        ),
+        max_size=5,
+    )
+)
+def test_any_messages_are_judged_and_stored_without_a_failure_of_ours(pairs):
+    steps = [("stdin", ask(0, "initialize", **HELLO)), ("stdout", result(0, **WELCOME))]
+    steps += [step for pair in pairs for step in zip(("stdin", "stdout"), pair, strict=True)]
+    posts = [(sent, None, 200, reply) for sent, reply in pairs]
+    for transcript in (on_stdio(*steps), on_http(OPENING, *posts)):
+        assert judged(transcript)
+        codec = ObservedCodec(Redactor(), keep_content=False, keep_forms=False)
+        for index, turn in enumerate(transcript.turns):
+            codec.learn(turn)
+            assert codec.entry(turn, index).model_dump_json()
