@@ -64,8 +64,8 @@ def test_the_behaviour_is_in_the_committed_evidence(sources, probe, revision):
 def test_the_question_can_cite_it(sources, tmp_path, bank, question, probe, revision):
     path = Path(shutil.copyfile(SHARED / "banks" / bank, tmp_path / Path(bank).name))
     citation = cite(path, question, probe, revision, sources)
-    (item,) = [item for item in check(path, sources).items if item.citations]
-    assert [cited.id for cited in item.citations] == [citation.id]
+    (item,) = [item for item in check(path, sources).questions if item.records]
+    assert item.records == [citation.id]
     assert item.verdict not in (Verdict.BROKEN, Verdict.CONTRADICTED)
 
 

@@ -62,7 +62,7 @@ def test_it_reads_well_and_holds(observed, tmp_path, probe, revision, words):
     assert words in citation.sentence
     (mention,) = mentions_in(json.loads(bank.read_text())["questions"][0]["explanation"])
     assert (mention.ours, mention.subject) == (True, (probe, revision))
-    (item,) = check(bank, observed).items
+    (item,) = check(bank, observed).questions
     assert not {"citation-edited", "citation-misstated", "probe-changed"} & set(codes(item))
 
 
