@@ -9,9 +9,9 @@ import pytest
 from mcpprobe.engine.consent import Consent, most_calls
 from mcpprobe.engine.options import Options
 from mcpprobe.engine.plan import plan_run
-from mcpprobe.probes.calls import NEEDS_CALL, NEEDS_VARYING, Tool
 from mcpprobe.probes.catalogue import server_probes
 from mcpprobe.probes.kit.finding import Untestable
+from mcpprobe.probes.steps.calls import NEEDS_CALL, NEEDS_VARYING, Tool
 
 from support.modern import Modern
 from support.running import MCPPROBE, cli, entries, probe

@@ -10,8 +10,8 @@ from mcpprobe.auth.provider import NoToken, Provider, find_provider
 from mcpprobe.auth.spare import Spare
 from mcpprobe.auth.store import DamagedStore, Grant, Store
 from mcpprobe.engine.plan import Plan
-from mcpprobe.probes.content import made_up
 from mcpprobe.probes.kit.connection import Lost
+from mcpprobe.probes.steps.content import made_up
 from mcpprobe.spec.revisions import HANDSHAKE, Era
 from mcpprobe.transports.log import Log
 from mcpprobe.wire.exchange import Exchange

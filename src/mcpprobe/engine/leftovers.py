@@ -1,8 +1,8 @@
 """The sessions and tasks that a connection leaves on a server, and the requests that end them."""
 
-from mcpprobe.probes.calls import TASKS_CLIENT
 from mcpprobe.probes.kit.expect import version_in
-from mcpprobe.probes.polling import has_ended
+from mcpprobe.probes.steps.calls import TASKS_CLIENT
+from mcpprobe.probes.steps.polling import has_ended
 from mcpprobe.spec.names import (
     CLIENT_CAPABILITIES,
     METHOD_NOT_FOUND,

@@ -7,7 +7,7 @@ from mcpprobe.engine.dialer import Dialer
 from mcpprobe.engine.link import Link
 from mcpprobe.probes.kit.connection import Lost, declares
 from mcpprobe.probes.kit.expect import describe
-from mcpprobe.probes.listing import KINDS
+from mcpprobe.probes.steps.listing import KINDS
 from mcpprobe.spec.revisions import Era
 from mcpprobe.wire.exchange import Exchange, Failure
 from mcpprobe.wire.request import AUTO, Dialect

@@ -13,7 +13,6 @@ from mcpprobe.engine.dialer import Dialer
 from mcpprobe.engine.line import Line
 from mcpprobe.engine.plan import Plan
 from mcpprobe.probes.auth.gate import is_public
-from mcpprobe.probes.calls import NEEDS_CALL
 from mcpprobe.probes.catalogue import REVISION_PROBE
 from mcpprobe.probes.hosts import UNOBSERVED
 from mcpprobe.probes.kit.connection import Lost, Stage, Step, declares
@@ -21,7 +20,8 @@ from mcpprobe.probes.kit.expect import inconclusive
 from mcpprobe.probes.kit.finding import Finding, Untestable, untested
 from mcpprobe.probes.kit.registry import Probe
 from mcpprobe.probes.kit.traffic import Traffic
-from mcpprobe.probes.listing import offered_capabilities
+from mcpprobe.probes.steps.calls import NEEDS_CALL
+from mcpprobe.probes.steps.opening import offered_capabilities
 from mcpprobe.spec.revisions import REVISIONS, Era
 from mcpprobe.spec.terms import Scope, Status, Transport
 from mcpprobe.wire.exchange import Exchange, Failure

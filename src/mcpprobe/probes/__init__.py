@@ -1,1 +1,1 @@
-"""Private. The catalogue: one module for each page of the specification."""
+"""Private. The catalogue, in folders that follow the sections of the specification."""

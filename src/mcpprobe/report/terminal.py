@@ -10,8 +10,8 @@ from mcpprobe.engine.consent import most_calls
 from mcpprobe.engine.outcome import Result
 from mcpprobe.engine.plan import Plan
 from mcpprobe.evidence.models import Record, Trouble
-from mcpprobe.probes.calls import NEEDS_CALL
 from mcpprobe.probes.catalogue import CLIENT_REVISION_PROBE, OPENING_PROBES, REVISION_PROBE
+from mcpprobe.probes.steps.calls import NEEDS_CALL
 from mcpprobe.report.text import Line, count, field, styled, table, wrapped
 from mcpprobe.spec.revisions import MODERN, REVISIONS
 from mcpprobe.spec.terms import Level, Scope, Status

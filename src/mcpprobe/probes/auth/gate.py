@@ -5,13 +5,13 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from mcpprobe.auth.spare import Spare
-from mcpprobe.probes.calls import allowed_tools, plain_calls
 from mcpprobe.probes.kit.connection import Connection, Lost, Stage, declares, step
 from mcpprobe.probes.kit.expect import describe
 from mcpprobe.probes.kit.finding import Untestable
 from mcpprobe.probes.kit.registry import Probe
-from mcpprobe.probes.listing import LISTED
-from mcpprobe.probes.tool_calls import unknown_tool_called
+from mcpprobe.probes.server.tool_errors import unknown_tool_called
+from mcpprobe.probes.steps.calls import allowed_tools, plain_calls
+from mcpprobe.probes.steps.listing import LISTED
 from mcpprobe.spec.names import METHOD_NOT_FOUND
 from mcpprobe.wire.exchange import Exchange, Failure
 from mcpprobe.wire.request import AUTO, OMIT, Bearer, Request

@@ -17,7 +17,6 @@ from mcpprobe.probes.auth.gate import (
     sent_as,
     spare_token,
 )
-from mcpprobe.probes.fixture import call_fixture, require_fixture
 from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.finding import (
     Finding,
@@ -29,6 +28,7 @@ from mcpprobe.probes.kit.finding import (
     violated,
 )
 from mcpprobe.probes.kit.registry import HTTP, MUST, SHOULD
+from mcpprobe.probes.steps.fixture import call_fixture, require_fixture
 from mcpprobe.spec.names import SESSION_HEADER
 from mcpprobe.wire.exchange import Exchange
 from mcpprobe.wire.request import OMIT

@@ -6,16 +6,16 @@ from dataclasses import replace
 
 from mcpprobe.auth.spare import Spare
 from mcpprobe.probes.auth.gate import denies, find_gate, outcome, spare_token
-from mcpprobe.probes.calls import capable
+from mcpprobe.probes.extensions.tasks.ext_steps import first_task
+from mcpprobe.probes.extensions.tasks.legacy_steps import live_task
+from mcpprobe.probes.extensions.tasks.methods import task_params
 from mcpprobe.probes.kit.connection import Connection, Lost, Stage, declares
 from mcpprobe.probes.kit.expect import describe
 from mcpprobe.probes.kit.finding import Check, Finding, Untestable, check, tally
 from mcpprobe.probes.kit.registry import MUST, SHOULD, probe
-from mcpprobe.probes.listing import MEMBERS, Listing, declared_listings, walk
-from mcpprobe.probes.polling import get_task
-from mcpprobe.probes.tasks import task_params
-from mcpprobe.probes.tasks_extension import first_task
-from mcpprobe.probes.tasks_legacy import live_task
+from mcpprobe.probes.steps.calls import capable
+from mcpprobe.probes.steps.listing import MEMBERS, Listing, declared_listings, walk
+from mcpprobe.probes.steps.polling import get_task
 from mcpprobe.spec.terms import Transport
 from mcpprobe.wire.exchange import Exchange, Failure
 from mcpprobe.wire.request import OMIT, Bearer, Request

@@ -1,0 +1,1 @@
+"""The base protocol: messages, versions, the lifecycle and the patterns of exchange."""

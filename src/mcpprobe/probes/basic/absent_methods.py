@@ -1,0 +1,67 @@
+"""Methods that a modern server no longer has, or never offered."""
+
+from mcpprobe.probes.kit import expect
+from mcpprobe.probes.kit.connection import Connection, Stage, step
+from mcpprobe.probes.kit.finding import Finding, Untestable, combine
+from mcpprobe.probes.kit.registry import SHOULD, probe
+from mcpprobe.probes.steps.content import missing_uri
+from mcpprobe.probes.steps.listing import undeclared_lists
+from mcpprobe.probes.steps.opening import old_handshake, require_declaration
+from mcpprobe.spec import names
+from mcpprobe.spec.revisions import Era
+from mcpprobe.wire.exchange import Exchange
+from mcpprobe.wire.request import Dialect
+from mcpprobe.wire.values import Object
+
+
+@step(Stage.DISRUPTIVE)
+async def removed_methods(server: Connection) -> dict[str, Exchange]:
+    uri = {"uri": missing_uri()}
+    requests: dict[str, Object] = {
+        "ping": {},
+        "logging/setLevel": {"level": "error"},
+        "resources/subscribe": uri,
+        "resources/unsubscribe": uri,
+    }
+    return {m: await server.request(m, params, provokes=True) for m, params in requests.items()}
+
+
+@probe(
+    "removed.core-methods",
+    SHOULD,
+    spec="changelog#major-changes",
+    since="2026-07-28",
+    stage=Stage.SEPARATE,
+    after=[removed_methods],
+)
+async def removed_core_methods(server: Connection) -> Finding:
+    """`initialize`, `ping`, `logging/setLevel` and resource subscription are gone: each gets error
+    -32601, with HTTP status 404."""
+    replies = dict(await server.once(removed_methods))
+    if not (await server.once(old_handshake)).is_result:  # else `initialize` selects the older era
+        async with server.fresh(greet=False) as other:
+            params = Dialect(Era.HANDSHAKE, server.revision, {}).opening().params
+            reply = await other.request("initialize", params, provokes=True)
+        if reply.code != names.UNSUPPORTED_VERSION:  # that one helps an older client more
+            replies["initialize"] = reply
+    return combine(
+        {m: expect.error(r, names.METHOD_NOT_FOUND, status=404) for m, r in replies.items()}
+    )
+
+
+@probe(
+    "capabilities.undeclared-method-error",
+    SHOULD,
+    spec="schema#methodnotfounderror",
+    since="2026-07-28",
+    stage=Stage.DISRUPTIVE,
+)
+async def undeclared_method(server: Connection) -> Finding:
+    """The list method of a capability that the server does not declare gets error -32601."""
+    require_declaration(server.opening)
+    replies = await server.once(undeclared_lists)
+    if not replies:
+        raise Untestable("the server declares tools, prompts and resources")
+    return combine(
+        {f"{k}/list": expect.error(r, names.METHOD_NOT_FOUND) for k, r in replies.items()}
+    )

@@ -1,0 +1,109 @@
+"""JSON-RPC batches, which only 2025-03-26 has."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from mcpprobe.probes.kit import expect
+from mcpprobe.probes.kit.connection import Connection, Stage, step
+from mcpprobe.probes.kit.expect import describe
+from mcpprobe.probes.kit.finding import (
+    Check,
+    Finding,
+    Untestable,
+    check,
+    supported,
+    verdict,
+    violated,
+)
+from mcpprobe.probes.kit.registry import MUST, SHOULD, Where, probe, rule
+from mcpprobe.probes.kit.traffic import Traffic
+from mcpprobe.probes.steps.content import SURVEY
+from mcpprobe.spec.terms import Transport
+from mcpprobe.wire.exchange import Exchange, Failure
+from mcpprobe.wire.request import Request
+from mcpprobe.wire.values import Object, encode
+
+_BATCHING = "basic/index#batching"
+_SENDING = "basic/transports#sending-messages-to-the-server"
+_ONLY = Where(since="2025-03-26", until="2025-03-26")
+
+
+def _ping(id_: str) -> Object:
+    return {"jsonrpc": "2.0", "id": id_, "method": "ping"}
+
+
+def _cancellation(id_: str) -> Object:
+    return {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": id_}}
+
+
+async def _send(server: Connection, *members: Any) -> Exchange:
+    return await server.send(Request(body=encode(members), provokes=True, malformed=True))
+
+
+def _was_processed(batch: Exchange) -> bool:
+    return any(response.id in batch.ids for response in batch.responses) and not batch.http_error
+
+
+@step(Stage.DISRUPTIVE)
+async def two_pings(server: Connection) -> Exchange:
+    return await _send(server, _ping("batch-1"), _ping("batch-2"))
+
+
+@probe("batch.receive", MUST, spec=_BATCHING, stage=Stage.DISRUPTIVE, **_ONLY)
+async def receive(server: Connection) -> Finding:
+    """The server processes an array of requests."""
+    batch = await server.once(two_pings)
+    if _was_processed(batch):
+        return supported("the pings in an array were answered", batch)
+    return expect.inconclusive(batch) or violated(
+        f"an array of two pings got {describe(batch)}", batch
+    )
+
+
+@probe("batch.response-per-request", SHOULD, spec=_SENDING, stage=Stage.DISRUPTIVE, **_ONLY)
+async def response_per_request(server: Connection) -> Finding:
+    """A batch gets one response for each request in it: in one array, or as events on a stream."""
+    if not _was_processed(await server.once(two_pings)):
+        raise Untestable("the server does not process batches; see batch.receive")
+    batch = await _send(server, _ping("batch-3"), _cancellation("never-sent"), _ping("batch-4"))
+    ids = [response.id for response in batch.responses]
+    if sorted(map(str, ids)) != batch.ids:
+        return violated(f"two requests and a notification got {len(ids)} responses", batch)
+    frames = {response.frame for response in batch.responses}
+    together = len(frames) == 1 or all(frame.event is not None for frame in frames)
+    return verdict(
+        together, f"both responses came{'' if together else ', but not in an array'}", batch
+    )
+
+
+@probe("batch.notifications-only", MUST, spec=_SENDING, stage=Stage.DISRUPTIVE, **_ONLY)
+async def notifications_only(server: Connection) -> Finding:
+    """A batch of notifications gets no response, not even an empty array. On Streamable HTTP it
+    gets 202 with no body, or an error status."""
+    batch = await _send(server, _cancellation("never-sent-1"), _cancellation("never-sent-2"))
+    if batch.http_error:
+        return expect.inconclusive(batch) or supported(describe(batch), batch)
+    if server.transport is Transport.HTTP:
+        return verdict(batch.status == 202 and not batch.frames, describe(batch), batch)
+    if not _was_processed(await server.once(two_pings)) and (batch.failure or batch.responses):
+        raise Untestable("the server does not process batches; see batch.receive")
+    if batch.failure is Failure.CLOSED:
+        raise Untestable(f"{batch.cause} before its silence could be shown")
+    answered = bool(batch.responses) or any(frame.value == [] for frame in batch.frames)
+    return verdict(not answered, "it was answered" if answered else describe(batch), batch)
+
+
+@probe("batch.empty-array", SHOULD, spec=_BATCHING, stage=Stage.DISRUPTIVE, **_ONLY)
+async def empty_array(server: Connection) -> Finding:
+    """An empty array gets a single error, or an HTTP error status."""
+    reply = await _send(server)
+    if any(isinstance(frame.value, list) for frame in reply.frames):
+        return violated("the answer is an array", reply)
+    return expect.error(reply, bare=True)
+
+
+@rule("batch.not-sent", MUST, spec="basic/index#messages", since="2025-06-18", after=SURVEY)
+def not_sent(traffic: Traffic) -> Iterator[Check]:
+    """The server sends each message by itself, never inside an array."""
+    for message, exchange in traffic.messages:
+        yield check(exchange, not isinstance(message.frame.value, list), "it came in an array")

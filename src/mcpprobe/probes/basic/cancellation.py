@@ -1,0 +1,127 @@
+"""Cancellation by notification."""
+
+from collections.abc import Iterator
+
+from mcpprobe.probes.basic.subscriptions import watched_changes
+from mcpprobe.probes.kit.connection import Connection, Stage
+from mcpprobe.probes.kit.expect import describe
+from mcpprobe.probes.kit.finding import (
+    Check,
+    Finding,
+    Untestable,
+    check,
+    combine,
+    supported,
+    verdict,
+    violated,
+)
+from mcpprobe.probes.kit.registry import MUST, SHOULD, STDIO, probe, rule
+from mcpprobe.probes.kit.traffic import Traffic
+from mcpprobe.probes.steps.calls import CALLS
+from mcpprobe.probes.steps.fixture import Hold
+from mcpprobe.probes.steps.listening import LISTEN
+from mcpprobe.spec.terms import Transport
+from mcpprobe.wire.exchange import Exchange
+from mcpprobe.wire.request import AUTO, OMIT, notification
+from mcpprobe.wire.values import same
+
+CANCELLED = "notifications/cancelled"
+
+
+@probe(
+    "cancellation.invalid-ignored",
+    SHOULD,
+    spec="basic/patterns/cancellation#error-handling",
+    stage=Stage.DISRUPTIVE,
+)
+async def invalid_ignored(server: Connection) -> Finding:
+    """A cancellation that is malformed, or names an unknown or finished request, has no effect."""
+    if server.modern and server.transport is Transport.HTTP:
+        raise Untestable("on Streamable HTTP this revision cancels by closing the stream")
+    parts = {}
+    for label, named in (
+        ("unknown", "mcpprobe-never-sent"),
+        ("finished", AUTO),
+        ("malformed", OMIT),
+    ):
+        parts[label] = await _effect(server, named)
+        if parts[label].violates:
+            break  # it may cost a restart, and one is enough
+    return combine(parts)
+
+
+async def _effect(server: Connection, named: object) -> Finding:
+    for _ in range(2):  # only what breaks a connection twice has shown that it did
+        before = await server.send(server.harmless)
+        params = {} if named is OMIT else {"requestId": before.ids[0] if named is AUTO else named}
+        await server.send(notification(CANCELLED, params))
+        after = await server.send(server.harmless)
+        if after.connection == before.connection and after.response:
+            unchanged = (after.is_result, after.code) == (before.is_result, before.code)
+            return verdict(unchanged, f"the next request got {describe(after)}", after)
+    return violated("the connection did not survive it", after)
+
+
+async def _cancelled_call(server: Connection) -> tuple[Exchange, int, Exchange]:
+    """The call, how many messages came for it afterwards, and the release that ended the wait."""
+    hold = await Hold.new(server)
+    running = await hold.begin()
+    await server.send(notification(CANCELLED, {"requestId": running.ids[0]}))
+    _, look = await hold.release(only_look=True)
+    await hold.release()
+    await server.settle()
+    await server.until(lambda: running.ended or server.transport is not Transport.HTTP, 0.5)
+    await server.hang_up(running)
+    later = [m for m in server.heard(look) if m.params.get("progressToken") == hold.key]
+    return running, len(later) + len(running.responses), look
+
+
+@probe(
+    "cancellation.no-response",
+    SHOULD,
+    spec="basic/utilities/cancellation#behavior-requirements",
+    until="2025-11-25",
+    needs="fixture",
+    stage=Stage.SOLO,
+)
+async def no_response(server: Connection) -> Finding:
+    """A request that was cancelled in time gets no response."""
+    running, _, look = await _cancelled_call(server)
+    if running.response:
+        return violated(f"the cancelled call got {describe(running)}", running, look)
+    return supported("the cancelled call got no response", running, look)
+
+
+@probe(
+    "cancellation.no-further-messages",
+    MUST,
+    spec="basic/transports/stdio#cancellation",
+    since="2026-07-28",
+    on=STDIO,
+    needs="fixture",
+    stage=Stage.SOLO,
+)
+async def no_further_messages(server: Connection) -> Finding:
+    """After a cancellation, nothing more is sent for that request."""
+    running, later, look = await _cancelled_call(server)
+    return verdict(
+        not later, f"{later or 'no'} more messages came for the cancelled call", running, look
+    )
+
+
+@rule(
+    "cancellation.server-sent-only-for-listen",
+    MUST,
+    spec="basic/patterns/cancellation#behavior-requirements",
+    since="2026-07-28",
+    of="cancellation from the server",
+    after=[watched_changes, *CALLS],
+)
+def only_for_listen(traffic: Traffic) -> Iterator[Check]:
+    """The server sends `notifications/cancelled` only to end a subscription."""
+    subscriptions = [e.ids[0] for e in traffic.exchanges if e.method == LISTEN]
+    for message, exchange in traffic.notifications(CANCELLED):
+        named = message.params.get("requestId")
+        yield check(
+            exchange, any(same(named, id_) for id_ in subscriptions), "it names no subscription"
+        )

@@ -1,0 +1,273 @@
+"""JSON-RPC itself: envelopes, ids and the standard errors."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+from mcpprobe.probes.kit import expect
+from mcpprobe.probes.kit.connection import Connection, Lost, Stage, step
+from mcpprobe.probes.kit.expect import describe, member_problem
+from mcpprobe.probes.kit.finding import Check, Finding, check, combine, partly, tally
+from mcpprobe.probes.kit.registry import MUST, SHOULD, probe, rule
+from mcpprobe.probes.kit.traffic import Traffic
+from mcpprobe.probes.steps.calls import CALLS
+from mcpprobe.spec import names
+from mcpprobe.spec.terms import Transport
+from mcpprobe.wire.exchange import Exchange, Failure
+from mcpprobe.wire.request import AUTO, Request, notification
+from mcpprobe.wire.values import Object, dig, is_integer, kind_of, same
+
+_MESSAGES = "basic/index#messages"
+_RESPONSES = "basic/index#responses"
+_NOTIFICATIONS = "basic/index#notifications"
+_ERRORS = "basic/index#error-responses"
+_CODES = "basic/index#error-codes"
+
+
+@step()
+async def varied_ids(server: Connection) -> None:
+    """Ids that a careless server turns into something else."""
+    for id_ in ("1", 7, 0):
+        await server.send(replace(server.harmless, id=id_))
+
+
+@step()
+async def non_ascii_id(server: Connection) -> None:
+    await server.send(replace(server.harmless, id="probe-é-世界"))
+
+
+@step(Stage.DISRUPTIVE)
+async def unknown_method(server: Connection) -> Exchange:
+    return await server.request("mcpprobe/unknown-method", provokes=True)
+
+
+@step(Stage.DISRUPTIVE)
+async def unknown_notification(server: Connection) -> Exchange:
+    sent = await server.send(notification("notifications/mcpprobe/unknown"))
+    with suppress(Lost):  # a server that this kills has not answered it either
+        await server.settle()
+    return sent
+
+
+@step(Stage.DISRUPTIVE)
+async def truncated_json(server: Connection) -> Exchange:
+    body = b'{"jsonrpc":"2.0","method":"' + str(server.harmless.method).encode() + b'","params":{'
+    return await server.send(
+        Request(server.harmless.method, body=body, provokes=True, malformed=True)
+    )
+
+
+@rule("jsonrpc.version-field", MUST, spec=_MESSAGES, after=[unknown_method])
+def version_field(traffic: Traffic) -> Iterator[Check]:
+    """Every message has "jsonrpc": "2.0"."""
+    for message, exchange in traffic.messages:
+        problem = member_problem(message.body, "jsonrpc", str) or 'jsonrpc is not "2.0"'
+        yield check(exchange, message.body.get("jsonrpc") == "2.0", problem)
+
+
+@rule("jsonrpc.response-id-echo", MUST, spec=_RESPONSES, after=[varied_ids])
+def id_echo(traffic: Traffic) -> Finding:
+    """A request gets one response, whose id has the value and the JSON type of the request's."""
+    checks, fractional, unanswered = [], [], []
+    for exchange in traffic.exchanges:
+        if len(exchange.ids) != 1 or exchange.request.malformed:
+            continue
+        if exchange.response is None:
+            if exchange.request.id is not AUTO and exchange.failure is Failure.TIMEOUT:
+                unanswered.append(exchange)
+            elif (
+                exchange.status == 202
+                and traffic.transport is Transport.HTTP
+                and exchange.request.id is not AUTO
+            ):
+                checks.append(Check(exchange, f"the id {exchange.ids[0]!r} was taken for no id"))
+            continue
+        sent, returned = exchange.ids[0], exchange.response.id
+        if returned is None and exchange.http_error:
+            continue  # refused before the body was read
+        if isinstance(returned, float) and same(sent, returned):
+            fractional.append(exchange)
+        if len(exchange.responses) > 1:
+            checks.append(Check(exchange, "one request got several responses"))
+        elif isinstance(sent, str) and not sent.isascii() and not exchange.response.frame.is_utf8:
+            continue  # jsonrpc.utf8 reports it
+        else:
+            other = "another value" if kind_of(sent) == kind_of(returned) else kind_of(returned)
+            problem = f"an id that was {kind_of(sent)} came back as {other}"
+            checks.append(check(exchange, same(sent, returned), problem))
+    finding = tally("response", checks)
+    if unanswered and not finding.violates:
+        raise Lost(
+            Failure.TIMEOUT, f"the id {unanswered[0].ids[0]!r} got no response", unanswered[0]
+        )
+    if fractional and not finding.violates:
+        return partly("integer ids came back with a fraction part", *fractional, violates=False)
+    return finding
+
+
+@rule("jsonrpc.result-xor-error", MUST, spec=_RESPONSES, of="response", after=[unknown_method])
+def result_xor_error(traffic: Traffic) -> Iterator[Check]:
+    """A response has a result or an error, and never both."""
+    for message, exchange in traffic.responses():
+        count = len({"result", "error"} & message.body.keys())
+        problem = "both result and error are present" if count else "neither is present"
+        yield check(exchange, count == 1, problem)
+
+
+@rule("jsonrpc.error-shape", MUST, spec=_ERRORS, of="error", after=[unknown_method])
+def error_shape(traffic: Traffic) -> Iterator[Check]:
+    """An error is an object with an integer code and a string message."""
+    for message, exchange in traffic.errors():
+        error = message.body["error"]
+        problem = member_problem(message.body, "error", dict)
+        if not problem and not is_integer(dig(error, "code")):
+            problem = "code is not an integer" if "code" in error else "code is missing"
+        yield Check(exchange, problem or member_problem(error, "message", str))
+
+
+@rule(
+    "jsonrpc.notification-no-response",
+    MUST,
+    spec=_NOTIFICATIONS,
+    of="notification to the server",
+    after=[unknown_notification],
+)
+def notification_no_response(traffic: Traffic) -> Iterator[Check]:
+    """A notification, known or not, gets no response. An HTTP refusal may have an error body."""
+    for exchange in traffic.exchanges:
+        is_notification = dig(exchange.sent, "method") is not None and not exchange.ids
+        if is_notification and not exchange.request.malformed and not exchange.failure:
+            silent = exchange.http_error or not exchange.responses
+            yield check(exchange, silent, f"it was answered: {describe(exchange)}")
+
+
+@rule(
+    "jsonrpc.notification-no-id",
+    MUST,
+    spec=_NOTIFICATIONS,
+    of="notification from the server",
+    after=CALLS,
+)
+def notification_no_id(traffic: Traffic) -> Iterator[Check]:
+    """A notification from the server has no id."""
+    for message, exchange in traffic.notifications():
+        yield check(exchange, "id" not in message.body, "it has an id")
+
+
+@probe("jsonrpc.unknown-method", SHOULD, spec=_MESSAGES, stage=Stage.DISRUPTIVE)
+async def unknown_method_error(server: Connection) -> Finding:
+    """A request for a method that the server lacks gets error -32601."""
+    return expect.error(await server.once(unknown_method), names.METHOD_NOT_FOUND)
+
+
+@probe("jsonrpc.parse-error", SHOULD, spec=_CODES, stage=Stage.DISRUPTIVE)
+async def parse_error(server: Connection) -> Finding:
+    """Input that is not JSON gets error -32700, or an HTTP error status."""
+    return _refusal(await server.once(truncated_json), names.PARSE_ERROR)
+
+
+@probe("jsonrpc.invalid-request", SHOULD, spec=_CODES, stage=Stage.DISRUPTIVE)
+async def invalid_request(server: Connection) -> Finding:
+    """JSON that is not a request gets error -32600, or an HTTP error status."""
+    cases: dict[str, Object] = {
+        'jsonrpc "1.0"': {"jsonrpc": "1.0"},
+        "a number as the method": {"method": 7},
+    }
+    parts = {}
+    for label, members in cases.items():
+        reply = await server.send(replace(server.harmless, members=members, malformed=True))
+        parts[label] = _refusal(reply, names.INVALID_REQUEST)
+    return combine(parts)
+
+
+def _refusal(reply: Exchange, code: int) -> Finding:
+    """An HTTP error status passes whatever its body, since it would pass with none."""
+    other = [reply.code] if reply.http_error and reply.code else []
+    return expect.error(reply, code, also=other, bare=True)
+
+
+def _unreadable_ids(traffic: Traffic, may_omit: bool) -> Iterator[Check]:
+    for exchange in traffic.exchanges:
+        if exchange.request.malformed and exchange.sent is None and exchange.response:
+            body = exchange.response.body
+            if "id" in body:
+                yield check(exchange, body["id"] is None, f"the id is {kind_of(body['id'])}")
+            else:
+                yield check(exchange, may_omit or exchange.http_error, "the id is missing")
+
+
+@rule(
+    "jsonrpc.unreadable-id-null",
+    MUST,
+    spec=_RESPONSES,
+    until="2025-06-18",
+    of="JSON-RPC reply to unreadable input",
+    after=[truncated_json],
+)
+def unreadable_id_null(traffic: Traffic) -> Iterator[Check]:
+    """The error for input with no readable id has a null id, or none under an HTTP error status."""
+    return _unreadable_ids(traffic, may_omit=False)
+
+
+@rule(
+    "jsonrpc.unreadable-id-optional",
+    MUST,
+    spec=_ERRORS,
+    since="2025-11-25",
+    of="JSON-RPC reply to unreadable input",
+    after=[truncated_json],
+)
+def unreadable_id_optional(traffic: Traffic) -> Iterator[Check]:
+    """The error for input with no readable id has a null id or none, never an invented one."""
+    return _unreadable_ids(traffic, may_omit=True)
+
+
+@rule(
+    "jsonrpc.utf8",
+    MUST,
+    spec="basic/transports/index#messages",
+    since="2025-03-26",
+    after=[non_ascii_id],
+)
+def utf8(traffic: Traffic) -> Iterator[Check]:
+    """Every message is encoded as UTF-8."""
+    for message, exchange in traffic.messages:
+        yield check(exchange, message.frame.is_utf8, "its bytes are not UTF-8")
+
+
+@rule(
+    "jsonrpc.server-request-id",
+    MUST,
+    spec="basic/index#requests",
+    until="2025-11-25",
+    needs="fixture",
+    of="request from the server",
+    after=CALLS,
+)
+def server_request_id(traffic: Traffic) -> Iterator[Check]:
+    """A request from the server has a string or integer id that is new to the session."""
+    used: Counter[tuple[int, str]] = Counter()
+    for message, exchange in traffic.requests():
+        if not isinstance(message.id, str) and not is_integer(message.id):
+            yield Check(exchange, f"the id is {kind_of(message.id)}")
+            continue
+        # Without a session id, nothing ties one POST's stream to another's.
+        sessionless = exchange.is_stream and exchange.request.verb == "POST"
+        sessionless &= names.SESSION_HEADER not in exchange.sent_headers
+        key = (id(exchange) if sessionless else exchange.connection, repr(message.id))
+        used[key] += 1
+        yield check(exchange, used[key] == 1, "an id was used again")
+
+
+@rule(
+    "jsonrpc.no-server-requests",
+    MUST,
+    spec="basic/patterns/index",
+    since="2026-07-28",
+    after=CALLS,
+)
+def no_server_requests(traffic: Traffic) -> Iterator[Check]:
+    """The server sends no JSON-RPC request of its own, not even a ping."""
+    for message, exchange in traffic.messages:
+        yield check(exchange, not message.is_request, "it is a request")

@@ -1,0 +1,130 @@
+"""The `initialize` handshake."""
+
+from contextlib import suppress
+
+from mcpprobe.probes.kit import expect
+from mcpprobe.probes.kit.connection import Connection, Lost, Stage
+from mcpprobe.probes.kit.expect import describe, member_problem, version_in
+from mcpprobe.probes.kit.finding import (
+    Finding,
+    Untestable,
+    partly,
+    supported,
+    unknown,
+    verdict,
+    violated,
+)
+from mcpprobe.probes.kit.registry import MUST, SHOULD, probe
+from mcpprobe.probes.steps.opening import accepts, has_handshake
+from mcpprobe.spec.names import INVALID_PARAMS
+from mcpprobe.spec.revisions import HANDSHAKE, MADE_UP, Era
+from mcpprobe.wire.exchange import Exchange
+
+_NEGOTIATION = "basic/lifecycle#version-negotiation"
+_MADE_UP = MADE_UP[Era.HANDSHAKE]
+
+
+@probe(
+    "lifecycle.initialize-result", MUST, spec="basic/lifecycle#initialization", until="2025-11-25"
+)
+async def initialize_result(server: Connection) -> Finding:
+    """The `initialize` result has a protocolVersion, capabilities, and serverInfo with a name and
+    a version."""
+    result, info = server.opening.result, server.opening.result.get("serverInfo")
+    problems = [
+        member_problem(result, "protocolVersion", str),
+        member_problem(result, "capabilities", dict),
+        member_problem(result, "serverInfo", dict),
+    ]
+    if isinstance(info, dict):
+        inner = (member_problem(info, name, str) for name in ("name", "version"))
+        problems += [f"serverInfo.{problem}" for problem in inner if problem]
+    if any(problems):
+        finding = partly("; ".join(filter(None, problems)), server.opening)
+    else:
+        finding = supported(f"{describe(server.opening)} that has them all", server.opening)
+    return finding.noting(protocol_version=version_in(result.get("protocolVersion")))
+
+
+@probe("lifecycle.version-echo", MUST, spec=_NEGOTIATION, until="2025-11-25", stage=Stage.SEPARATE)
+async def version_echo(server: Connection) -> Finding:
+    """Asked for a version that it supports, the server answers with that same version."""
+    counter_offer = await server.greet(Era.HANDSHAKE, _MADE_UP)
+    offered = version_in(counter_offer.result.get("protocolVersion"))
+    if offered is None or offered == _MADE_UP:
+        offered = server.revision
+    reply = await _greeted(server, offered)
+    answered = version_in(reply.result.get("protocolVersion"))
+    if not has_handshake(reply):
+        return unknown(f"initialize for {offered} got {describe(reply)}", reply)
+    observed = f"asked for {offered}, which it had offered, it answered {answered or 'another'}"
+    finding = verdict(answered == offered, observed, reply, counter_offer)
+    return finding.noting(protocol_version=answered)
+
+
+@probe(
+    "lifecycle.version-counter-offer",
+    MUST,
+    spec=_NEGOTIATION,
+    until="2025-11-25",
+    stage=Stage.SEPARATE,
+)
+async def counter_offer(server: Connection) -> Finding:
+    """Asked for a version that it lacks, the server offers another. Error -32602 passes too,
+    because the specification shows it as an example."""
+    reply = await _greeted(server, _MADE_UP)
+    if not reply.is_result:
+        return expect.error(reply, INVALID_PARAMS).expecting("another version, or error -32602")
+    if not has_handshake(reply):
+        return unknown("the result names no version", reply)
+    if accepts(reply, _MADE_UP):
+        return violated(f"the made-up version {_MADE_UP} was echoed", reply)
+    offered = version_in(reply.result["protocolVersion"])
+    observed = f"asked for {_MADE_UP}, the server offered {offered or 'another version'}"
+    return supported(observed, reply).noting(protocol_version=offered)
+
+
+@probe(
+    "lifecycle.version-counter-offer-latest",
+    SHOULD,
+    spec=_NEGOTIATION,
+    until="2025-11-25",
+    stage=Stage.SEPARATE,
+)
+async def counter_offer_is_latest(server: Connection) -> Finding:
+    """The version that the server offers is the newest that it accepts in a handshake."""
+    reply = await _greeted(server, _MADE_UP)
+    offered = version_in(reply.result.get("protocolVersion"))
+    if offered is None or offered == _MADE_UP:
+        raise Untestable("the server offered no version in place of a made-up one")
+    for newer in (version for version in reversed(HANDSHAKE) if version > offered):
+        if accepts(other := await _greeted(server, newer), newer):
+            return violated(f"it offered {offered}, though it accepts {newer}", reply, other)
+    return supported(f"it offered {offered}, and accepts nothing newer", reply)
+
+
+async def _greeted(server: Connection, version: str) -> Exchange:
+    return Lost.unless_answered(await server.greet(Era.HANDSHAKE, version))
+
+
+@probe(
+    "lifecycle.no-early-requests",
+    SHOULD,
+    spec="basic/lifecycle#initialization",
+    until="2025-11-25",
+    stage=Stage.SEPARATE,
+)
+async def no_early_requests(server: Connection) -> Finding:
+    """Until `notifications/initialized`, the server sends no request but `ping`."""
+    tempting = server.declaring({"roots": {}, "sampling": {}})
+    async with tempting.fresh(confirm=False) as waiting:
+        if not waiting.opening.is_result:
+            return unknown(f"a second initialize got {describe(waiting.opening)}")
+        with suppress(Lost):  # a server may hold back even a ping until the handshake is complete
+            if await waiting.listener():
+                await waiting.send(waiting.harmless)
+            await waiting.settle()
+        early = [m for m in waiting.heard() if m.is_request and m.method != "ping"]
+    if early:
+        return violated("it sent a request before the handshake was complete")
+    return supported("it sent no request while `initialized` was held back")

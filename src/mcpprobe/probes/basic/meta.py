@@ -1,0 +1,173 @@
+"""`_meta`: its keys, and the fields that every modern request and result carries."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from mcpprobe.probes.kit import expect
+from mcpprobe.probes.kit.connection import Connection, Stage, step
+from mcpprobe.probes.kit.expect import describe, member_problem
+from mcpprobe.probes.kit.finding import Check, Finding, Untestable, check
+from mcpprobe.probes.kit.formats import is_meta_key
+from mcpprobe.probes.kit.registry import MUST, SHOULD, probe, rule
+from mcpprobe.probes.kit.traffic import Traffic
+from mcpprobe.probes.steps.calls import CALLS, capable_calls, needs_input, plain_calls
+from mcpprobe.probes.steps.content import SURVEY
+from mcpprobe.probes.steps.listing import MEMBERS
+from mcpprobe.probes.steps.opening import old_handshake, require_discovery
+from mcpprobe.spec import names
+from mcpprobe.spec.terms import Transport
+from mcpprobe.wire.exchange import Exchange
+from mcpprobe.wire.request import OMIT
+from mcpprobe.wire.values import Object, as_list, as_object, dig
+
+_META = "basic/index#meta"
+
+# Where protocol objects nest. Schemas and structured content are the user's data, not ours.
+_NESTED = (*MEMBERS.values(), "content", "contents", "messages", "resource", "result", "params")
+
+_TRACE = {"traceparent": "00-6d637070726f62650000000000000001-6d637070726f6265-00"}
+_TRACE_FORMATS = {
+    "traceparent": r"(?!ff)[\da-f]{2}-(?!0{32})[\da-f]{32}-(?!0{16})[\da-f]{16}-[\da-f]{2}(-.*)?",
+    "tracestate": r"[ \t]*([a-z\d][a-z\d_*/@-]*=[ -+\--<>-~]+)?",  # each member
+    "baggage": r"[ \t]*[!#$%&'*+.^_`|~\w-]+[ \t]*=[ \t]*[!#-+\--:<-\[\]-~]*[ \t]*(;.*)?",
+}
+
+
+def _metas(value: Any) -> Iterator[Object]:
+    for item in as_list(value):
+        yield from _metas(item)
+    if isinstance(dig(value, "_meta"), dict):
+        yield value["_meta"]
+    for member in as_object(value).keys() & _NESTED:
+        yield from _metas(value[member])
+
+
+def _entries(traffic: Traffic) -> Iterator[tuple[str, Any, Exchange]]:
+    for message, exchange in traffic.messages:
+        for meta in _metas(message.body):
+            yield from ((key, value, exchange) for key, value in meta.items())
+
+
+@rule(
+    "meta.key-format", MUST, spec=_META, since="2025-06-18", of="_meta key", after=[*SURVEY, *CALLS]
+)
+def key_format(traffic: Traffic) -> Iterator[Check]:
+    """A `_meta` key is an optional dotted prefix with a slash, then a name that begins and ends
+    with a letter or digit."""
+    keys = {key: exchange for key, _, exchange in _entries(traffic)}
+    return (check(e, is_meta_key(key), "it is not of that form", key) for key, e in keys.items())
+
+
+@step()
+async def traced_request(server: Connection) -> None:
+    await server.request("server/discover", meta=_TRACE, provokes=True)
+
+
+@rule(
+    "meta.trace-context-format",
+    MUST,
+    spec=_META,
+    since="2026-07-28",
+    of="trace context value",
+    after=[traced_request],
+)
+def trace_context(traffic: Traffic) -> Iterator[Check]:
+    """A traceparent, tracestate or baggage in `_meta` has its W3C format."""
+    for key, value, exchange in _entries(traffic):
+        if pattern := _TRACE_FORMATS.get(key):
+            members = str(value).split(",") if key != "traceparent" else [value]
+            valid = isinstance(value, str) and (
+                (value == "" and key != "traceparent")
+                or all(re.fullmatch(pattern, member, re.ASCII) for member in members)
+            )
+            yield check(exchange, valid, f"{key} is malformed")
+
+
+@step(Stage.DISRUPTIVE)
+async def without_version(server: Connection) -> Exchange:
+    meta = {names.PROTOCOL_VERSION: OMIT}
+    return await server.request("server/discover", meta=meta, provokes=True, off_revision=True)
+
+
+@step()
+async def without_capabilities(server: Connection) -> Exchange:
+    meta = {names.CLIENT_CAPABILITIES: OMIT}
+    return await server.request("server/discover", meta=meta, provokes=True)
+
+
+@probe(
+    "meta.missing-protocol-version",
+    MUST,
+    spec=_META,
+    since="2026-07-28",
+    stage=Stage.SEPARATE,
+    after=[without_version],
+)
+async def missing_version(server: Connection) -> Finding:
+    """A request whose `_meta` lacks the protocol version gets error -32602, with HTTP status
+    400."""
+    require_discovery(server)
+    reply = await server.once(without_version)
+    also = [names.HEADER_MISMATCH] if server.transport is Transport.HTTP else []
+    finding = expect.error(reply, names.INVALID_PARAMS, status=400, also=also)
+    on_stdio = server.transport is Transport.STDIO
+    if finding.violates and on_stdio and (await server.once(old_handshake)).is_result:
+        raise Untestable("a stdio server of both eras may take such a request for an older one")
+    return finding
+
+
+@probe("meta.missing-client-capabilities", MUST, spec=_META, since="2026-07-28")
+async def missing_capabilities(server: Connection) -> Finding:
+    """A request whose `_meta` lacks the client's capabilities gets error -32602, with HTTP status
+    400."""
+    require_discovery(server)
+    return expect.error(await server.once(without_capabilities), names.INVALID_PARAMS, status=400)
+
+
+@probe("meta.client-info-optional", MUST, spec=_META, since="2026-07-28")
+async def client_info_optional(server: Connection) -> Finding:
+    """A request is served without clientInfo in its `_meta`."""
+    require_discovery(server)
+    meta = {names.CLIENT_INFO: OMIT}
+    return expect.result(await server.request("server/discover", meta=meta, provokes=True))
+
+
+@rule("meta.server-info", SHOULD, spec=_META, since="2026-07-28", of="result", after=SURVEY)
+def server_info(traffic: Traffic) -> Iterator[Check]:
+    """Discovery and list results carry the server's name and version in `_meta`."""
+    for exchange in traffic.results("server/discover", *MEMBERS):
+        info = dig(exchange.result, "_meta", names.SERVER_INFO)
+        problem = member_problem(info, "name", str) or member_problem(info, "version", str)
+        yield Check(
+            exchange, problem and (f"serverInfo.{problem}" if info else "serverInfo is missing")
+        )
+
+
+@rule(
+    "meta.missing-capability-error",
+    MUST,
+    spec=_META,
+    since="2026-07-28",
+    needs="fixture",
+    of="refusal for lack of a capability",
+    after=[plain_calls, capable_calls],
+)
+def missing_capability_error(traffic: Traffic) -> Iterator[Check]:
+    """A request that needs a capability that it did not declare gets error -32021, naming it in
+    data.requiredCapabilities, with HTTP status 400."""
+    calls = [exchange for exchange in traffic.sent("tools/call") if exchange.request.runs_tool]
+    asking = [e.request.params for e in calls if needs_input(e) and e.result.get("inputRequests")]
+    for exchange in traffic.sent():
+        if exchange.code == names.MISSING_CAPABILITY:
+            problem = member_problem(exchange.error_data, "requiredCapabilities", dict)
+            wrong_status = exchange.status not in (None, 400)
+            yield Check(
+                exchange, describe(exchange) if wrong_status else problem and f"data.{problem}"
+            )
+        elif exchange.is_error and exchange.request.params in asking and _is_plain(exchange):
+            yield Check(exchange, f"a call that needs input got {describe(exchange)}")
+
+
+def _is_plain(exchange: Exchange) -> bool:
+    return not exchange.declared and not exchange.request.headers

@@ -1,0 +1,262 @@
+"""Multi round-trip requests."""
+
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from mcpprobe.probes.kit import expect
+from mcpprobe.probes.kit.answers import CAPABILITY, ELICIT, answers_to
+from mcpprobe.probes.kit.connection import Connection, Stage, step
+from mcpprobe.probes.kit.expect import describe, first_problem
+from mcpprobe.probes.kit.finding import (
+    Check,
+    Finding,
+    Untestable,
+    check,
+    supported,
+    unknown,
+    verdict,
+    violated,
+)
+from mcpprobe.probes.kit.registry import MUST, SHOULD, Where, probe, rule
+from mcpprobe.probes.kit.traffic import Traffic
+from mcpprobe.probes.steps.calls import (
+    CALLS,
+    NEEDS_VARYING,
+    Tool,
+    capable,
+    capable_calls,
+    needs_input,
+    with_input,
+)
+from mcpprobe.probes.steps.content import SURVEY
+from mcpprobe.probes.steps.polling import INVENTED_KEY
+from mcpprobe.spec.names import MISSING_CAPABILITY
+from mcpprobe.spec.schemas.messages import message_problems, result_problems
+from mcpprobe.wire.exchange import Exchange
+from mcpprobe.wire.request import Request
+from mcpprobe.wire.values import Object, as_object, dig
+
+_PAGE = "basic/patterns/mrtr"
+_REQUIREMENTS = f"{_PAGE}#server-requirements-basic-workflow"
+_ERRORS = f"{_PAGE}#error-handling"
+_WHEN_ASKED = Where(since="2026-07-28", needs="fixture", after=CALLS)
+_MAY_ASK = ("tools/call", "prompts/get", "resources/read")
+
+
+@rule(
+    "mrtr.supported-methods-only",
+    MUST,
+    spec=f"{_PAGE}#supported-requests",
+    since="2026-07-28",
+    of="result of another method",
+    after=SURVEY,
+)
+def supported_methods_only(traffic: Traffic) -> Iterator[Check]:
+    """Only a call, a prompt or a read is answered with input_required."""
+    for exchange in traffic.results():
+        if exchange.method not in _MAY_ASK:
+            yield check(exchange, not needs_input(exchange), f"{exchange.method} asked for input")
+
+
+@rule("mrtr.result-shape", MUST, spec=_REQUIREMENTS, of="input_required result", **_WHEN_ASKED)
+def result_shape(traffic: Traffic) -> Iterator[Check]:
+    """An input_required result has inputRequests, a requestState string, or both."""
+    for exchange in filter(needs_input, traffic.results()):
+        result = exchange.result
+        problem = expect.member_problem(
+            result, "requestState", str, optional="inputRequests" in result
+        )
+        yield Check(
+            exchange, "it has neither" if problem and "requestState" not in result else problem
+        )
+
+
+def _repeats_a_key(exchange: Exchange) -> bool:
+    """Parsing keeps only the last of two equal keys, so this reads the bytes again."""
+    repeated = []
+
+    def members(pairs: list[tuple[str, Any]]) -> Object:
+        if len(merged := dict(pairs)) < len(pairs):
+            repeated.append(merged)
+        return merged
+
+    assert exchange.response is not None
+    text = exchange.response.frame.raw.decode("utf-8-sig", "replace")
+    requests = dig(json.loads(text, object_pairs_hook=members), "result", "inputRequests")
+    return any(requests is merged for merged in repeated)
+
+
+@rule(
+    "mrtr.input-request-types",
+    MUST,
+    spec=_REQUIREMENTS,
+    of="result with inputRequests",
+    **_WHEN_ASKED,
+)
+def input_request_types(traffic: Traffic) -> Iterator[Check]:
+    """inputRequests maps unique keys to well-formed elicitation, sampling or roots requests."""
+
+    def problem_of(request: Any) -> str | None:
+        method = dig(request, "method")
+        if not isinstance(method, str) or method not in CAPABILITY:
+            return "a request has another method"
+        problems = message_problems(traffic.revision, method, request.get("params"))
+        return f"{method}: {problems[0]}" if problems else None
+
+    for exchange in filter(needs_input, traffic.results()):
+        if "inputRequests" in exchange.result:
+            yield Check(
+                exchange,
+                first_problem(
+                    expect.member_problem(exchange.result, "inputRequests", dict),
+                    "a key is used twice" if _repeats_a_key(exchange) else None,
+                    *map(problem_of, as_object(exchange.result["inputRequests"]).values()),
+                ),
+            )
+
+
+@rule(
+    "mrtr.declared-capabilities-only",
+    MUST,
+    spec=_REQUIREMENTS,
+    of="call that needed input",
+    **_WHEN_ASKED | {"needs": "call"},
+)
+def declared_capabilities_only(traffic: Traffic) -> Iterator[Check]:
+    """The server asks for no kind of input that the request did not declare."""
+    for exchange in traffic.sent(*_MAY_ASK):
+        if needs_input(exchange) or exchange.code == MISSING_CAPABILITY:
+            asked = [
+                dig(r, "method") for r in as_object(exchange.result.get("inputRequests")).values()
+            ]
+            undeclared = [
+                m for m in CAPABILITY if m in asked and CAPABILITY[m] not in exchange.declared
+            ]
+            yield check(exchange, not undeclared, f"it asked for {' and '.join(undeclared)}")
+
+
+@step(Stage.CAPABLE)
+async def asking_tool(server: Connection) -> Tool:
+    for called in await server.once(capable_calls):
+        asked = as_object(called.first.result.get("inputRequests"))
+        if needs_input(called.first) and asked and len(answers_to(asked, None)) == len(asked):
+            return called.tool
+    raise Untestable("no named tool asks for input")
+
+
+async def _retried(
+    server: Connection, change: Callable[[Request], Request], alters_state: bool = False
+) -> tuple[Exchange, Exchange]:
+    """A new first round, since a state may be good for one use, and its altered retry.
+
+    The retry always declines, so that nothing comes of it that the user did not ask for.
+    """
+    if not server.setting.fixture and not server.setting.calls:
+        raise Untestable("it takes a fixture, or a --call of a tool that asks for input")
+    request = (await server.once(asking_tool)).request()
+    if alters_state and not server.setting.vary_arguments:
+        raise Untestable(NEEDS_VARYING)
+    client = capable(server)
+    interim = await client.send(request)
+    if not needs_input(interim):
+        raise Untestable("the tool did not ask for input again")
+    if alters_state and not dig(interim.result, "requestState"):
+        raise Untestable("the server keeps no requestState")
+    declined = answers_to(interim.result.get("inputRequests"), None)
+    return await client.send(change(with_input(request, interim, declined))), interim
+
+
+def _with(**params: Callable[[Any], Any]) -> Callable[[Request], Request]:
+    def change(request: Request) -> Request:
+        given = as_object(request.params)
+        return replace(
+            request, params=given | {key: alter(given.get(key)) for key, alter in params.items()}
+        )
+
+    return change
+
+
+def _state_is_refused(server: Connection, reply: Exchange, interim: Exchange) -> Finding:
+    """Only on a fixture is it known that the state matters."""
+    if reply.is_error or reply.result.get("isError") is True:
+        return supported(describe(reply), reply, interim)
+    if server.setting.fixture:
+        return violated(f"it was accepted: {describe(reply)}", reply, interim)
+    return unknown("it was not refused, which is allowed if nothing depends on it", reply, interim)
+
+
+def _tampered(state: Any) -> str:
+    text, middle = str(state), len(str(state)) // 2
+    return text[:middle] + ("A" if text[middle] != "A" else "B") + text[middle + 1 :]
+
+
+@probe("mrtr.state-integrity", MUST, spec=_REQUIREMENTS, stage=Stage.CAPABLE, **_WHEN_ASKED)
+async def state_integrity(server: Connection) -> Finding:
+    """A requestState that was altered is refused."""
+    return _state_is_refused(server, *await _retried(server, _with(requestState=_tampered), True))
+
+
+@probe("mrtr.state-binding", SHOULD, spec=_REQUIREMENTS, stage=Stage.CAPABLE, **_WHEN_ASKED)
+async def state_binding(server: Connection) -> Finding:
+    """A requestState is refused on a request other than the one that it was issued for."""
+    other = _with(arguments=lambda arguments: {**arguments, "mcpprobe": "another request"})
+    return _state_is_refused(server, *await _retried(server, other, True))
+
+
+@probe("mrtr.missing-input-asked-again", SHOULD, spec=_ERRORS, stage=Stage.CAPABLE, **_WHEN_ASKED)
+async def missing_input(server: Connection) -> Finding:
+    """A retry that lacks a needed answer is asked for it again, not refused."""
+    reply, interim = await _retried(server, _with(inputResponses=lambda _: {}))
+    if needs_input(reply):
+        return supported("it was asked again", reply, interim)
+    if reply.is_result and reply.result.get("isError") is not True:
+        raise Untestable("the tool does without the answer")
+    return expect.inconclusive(reply) or violated(describe(reply), reply, interim)
+
+
+@step(Stage.CAPABLE)
+async def declined(server: Connection) -> tuple[Exchange, Exchange]:
+    return await _retried(server, lambda request: request)
+
+
+@probe("mrtr.extra-input-ignored", SHOULD, spec=_ERRORS, stage=Stage.CAPABLE, **_WHEN_ASKED)
+async def extra_input(server: Connection) -> Finding:
+    """An answer that was not asked for makes no difference."""
+    control, _ = await server.once(declined)
+    extra = _with(inputResponses=lambda given: {**given, INVENTED_KEY: {"action": "decline"}})
+    reply, _ = await _retried(server, extra)
+    alike = describe(reply) == describe(control) and needs_input(reply) == needs_input(control)
+    observed = f"{describe(reply)}, {'as' if alike else 'unlike'} the retry without it"
+    return expect.inconclusive(reply) or verdict(alike, observed, reply, control)
+
+
+@probe("mrtr.invalid-input-error", SHOULD, spec=_ERRORS, stage=Stage.CAPABLE, **_WHEN_ASKED)
+async def invalid_input(server: Connection) -> Finding:
+    """inputResponses that is not an object gets a JSON-RPC error."""
+    reply, _ = await _retried(server, _with(inputResponses=lambda _: 7))
+    return expect.error(reply)
+
+
+@probe(
+    "elicitation.decline-handled",
+    MUST,
+    spec="client/elicitation#error-handling",
+    stage=Stage.CAPABLE,
+    **_WHEN_ASKED,
+)
+async def decline_handled(server: Connection) -> Finding:
+    """The server copes with a declined elicitation, in any well-formed way."""
+    reply, interim = await server.once(declined)
+    if ELICIT not in [
+        dig(r, "method") for r in as_object(interim.result.get("inputRequests")).values()
+    ]:
+        raise Untestable("the tool asks for input, but not by elicitation")
+    if reply.response is None:
+        return expect.inconclusive(reply) or violated(describe(reply), reply, interim)
+    problems = (
+        result_problems(server.revision, "tools/call", reply.result) if reply.is_result else []
+    )
+    broken = next((str(p) for p in problems if p.path[:1] in ((), ("content",))), None)
+    return verdict(not broken, broken or describe(reply), reply, interim)

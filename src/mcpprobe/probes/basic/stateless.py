@@ -1,0 +1,132 @@
+"""Statelessness: nothing depends on the connection, or on what came before on it."""
+
+from dataclasses import dataclass
+
+from mcpprobe.probes.basic.meta import without_capabilities
+from mcpprobe.probes.kit import expect
+from mcpprobe.probes.kit.connection import Connection, Stage, declares, step
+from mcpprobe.probes.kit.expect import describe
+from mcpprobe.probes.kit.finding import Finding, Untestable, supported, unknown, violated
+from mcpprobe.probes.kit.registry import MUST, SHOULD, probe
+from mcpprobe.probes.steps.listing import KINDS, LISTED, Listing, walk
+from mcpprobe.spec import names
+from mcpprobe.wire.exchange import Exchange
+from mcpprobe.wire.request import OMIT
+
+# Time for a new process to finish registering what it offers.
+_WARM_UP_SECONDS = 1.5
+
+
+@dataclass(frozen=True)
+class Comparison:
+    first: Exchange  # the very first request of a new connection
+    stripped: Exchange  # the same again, without the client's capabilities
+    # For each kind: on the used connection, on the new one, and on the used one again.
+    listings: dict[str, list[Listing]]
+
+
+@step(Stage.SOLO)
+async def second_connection(server: Connection) -> Comparison:
+    kinds = [kind for kind in KINDS if declares(server.capabilities, kind)]
+    served = [kind for kind in kinds if not (await server.once(LISTED[kind])).refusal]
+    method = f"{served[0]}/list" if served else "server/discover"
+    async with server.fresh(greet=False, alongside=True) as other:
+
+        async def alternately(kind: str) -> list[Listing]:
+            return [
+                await walk(connection, f"{kind}/list") for connection in (server, other, server)
+            ]
+
+        first = await other.request(method, provokes=True)
+        if first.failure:
+            raise Untestable("a second process cannot run beside the first")
+        listings = {kind: await alternately(kind) for kind in served}
+        differing = [k for k, (old, new, _) in listings.items() if {*old.names()} != {*new.names()}]
+        if differing:
+            await server.pause(_WARM_UP_SECONDS)
+            listings |= {kind: await alternately(kind) for kind in differing}
+        meta = {names.CLIENT_CAPABILITIES: OMIT}
+        return Comparison(first, await other.request(method, meta=meta, provokes=True), listings)
+
+
+@probe(
+    "stateless.no-prior-context",
+    MUST,
+    spec="basic/index#statelessness",
+    since="2026-07-28",
+    stage=Stage.SOLO,
+)
+async def no_prior_context(server: Connection) -> Finding:
+    """A request needs no earlier one on its connection, and inherits nothing from one."""
+    seen = await server.once(second_connection)
+    if seen.first.method == "server/discover" and not server.opening.is_result:
+        raise Untestable("the server serves neither a list nor server/discover")
+    if not seen.first.is_result:
+        refusal = f"{seen.first.method} as a connection's first request got {describe(seen.first)}"
+        return expect.outage(seen.first) or violated(refusal, seen.first)
+    if not seen.stripped.is_result:
+        observed = "a first request was served, and its capabilities did not carry over to the next"
+        return expect.inconclusive(seen.stripped) or supported(observed, seen.first, seen.stripped)
+    if (await server.once(without_capabilities)).is_result:
+        return unknown(
+            "the server never asks for capabilities, so inheriting cannot show", seen.stripped
+        )
+    return violated("a request without capabilities was served after one with them", seen.stripped)
+
+
+async def _listings(server: Connection, kind: str) -> list[Listing]:
+    listings = (await server.once(second_connection)).listings.get(kind, [])
+    if not listings or any(listing.refusal for listing in listings):
+        raise Untestable(f"{kind}/list was refused")
+    return listings
+
+
+def _connection_independent(id_: str) -> None:
+    kind = id_.partition(".")[0]
+
+    @probe(
+        id_,
+        MUST,
+        spec=f"server/{kind}#capabilities",
+        since="2026-07-28",
+        needs=f"capability:{kind}",
+        stage=Stage.SOLO,
+        claim=f"The set of {kind} is the same on a used connection and on a new one.",
+    )
+    async def independent(server: Connection) -> Finding:
+        listings = await _listings(server, kind)
+        before, new, after = (set(listing.names()) for listing in listings)
+        pages = [listing.pages[-1] for listing in listings]
+        if before != after:
+            return unknown(f"the {kind} changed while they were being compared", *pages)
+        if before != new and not server.setting.loopback:
+            return unknown("they differ, as they may between replicas during an update", *pages)
+        if before != new:
+            observed = f"a used connection lists {len(before)} both times, a new one {len(new)}"
+            return violated(f"{observed}; they differ in {len(before ^ new)}", *pages)
+        return supported(f"both connections list the same {len(new)}", *pages)
+
+
+_connection_independent("tools.list-connection-independent")
+_connection_independent("prompts.list-connection-independent")
+_connection_independent("resources.list-connection-independent")
+
+
+@probe(
+    "tools.list-deterministic-order",
+    SHOULD,
+    spec="server/tools#capabilities",
+    since="2026-07-28",
+    needs="capability:tools",
+    stage=Stage.SOLO,
+)
+async def deterministic_order(server: Connection) -> Finding:
+    """The same tools are always listed in the same order."""
+    first, *others = await _listings(server, "tools")
+    alike = [other for other in others if sorted(other.names()) == sorted(first.names())]
+    if len(first.names()) < 2 or not alike:
+        raise Untestable("it takes two listings of the same two or more tools")
+    for other in alike:
+        if other.names() != first.names():
+            return violated("the same tools came in another order", first.pages[0], other.pages[0])
+    return supported(f"{len(alike) + 1} listings agree", *(x.pages[0] for x in (first, *alike)))

@@ -1,0 +1,1 @@
+"""MCP Apps and Tasks, whose records have the scope `extension`."""

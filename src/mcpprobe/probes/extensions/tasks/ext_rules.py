@@ -1,0 +1,153 @@
+"""The Tasks extension: what a task shows from its creation to its end."""
+
+from collections.abc import Iterator
+
+from mcpprobe.probes.extensions.tasks.ext_steps import PAGE, traced
+from mcpprobe.probes.extensions.tasks.history import (
+    created_task,
+    histories,
+    task_problem,
+    unguessable_ids,
+)
+from mcpprobe.probes.kit import expect
+from mcpprobe.probes.kit.expect import describe, member_problem
+from mcpprobe.probes.kit.finding import Check, Finding, check
+from mcpprobe.probes.kit.registry import MUST, SHOULD, rule
+from mcpprobe.probes.kit.traffic import Traffic
+from mcpprobe.probes.steps.polling import INVENTED_KEY, TERMINAL
+from mcpprobe.spec import names
+from mcpprobe.wire.exchange import Exchange
+from mcpprobe.wire.values import Object, as_object, dig, same
+
+_UPDATES = f"{PAGE}#task-update-requests"
+
+
+@rule("tasks.ext.create-result", MUST, spec=f"{PAGE}#task-creation", of="created task", **traced())
+def create_result(traffic: Traffic) -> Iterator[Check]:
+    """A new task is a flat result with resultType task, a taskId, a status, ISO 8601 times and a
+    ttlMs."""
+    for exchange in traffic.results("tools/call"):
+        if (task := created_task(exchange, modern=True)) is not None:
+            yield Check(exchange, task_problem(task, "ttlMs"))
+
+
+@rule(
+    "tasks.ext.durable-on-create",
+    MUST,
+    spec=f"{PAGE}#task-creation",
+    of="created task",
+    **traced(),
+)
+def durable_on_create(traffic: Traffic) -> Iterator[Check]:
+    """`tasks/get` finds a task from the moment that its id is returned."""
+    for task in histories(traffic):
+        for first in task.replies("tasks/get")[:1]:
+            if first.is_result or first.code == names.INVALID_PARAMS:
+                yield check(first, first.is_result, f"the first tasks/get got {describe(first)}")
+
+
+_PAYLOADS = {"input_required": "inputRequests", "completed": "result", "failed": "error"}
+
+
+@rule("tasks.ext.get-result", MUST, spec=f"{PAGE}#task-polling", of="poll", **traced())
+def get_result(traffic: Traffic) -> Iterator[Check]:
+    """`tasks/get` gives a complete result with the task's fields, and the inputRequests, result or
+    error that its status calls for."""
+    for task in histories(traffic):
+        for poll in task.polls:
+            payload = _PAYLOADS.get(str(poll.result.get("status")))
+            problem = task_problem(poll.result, "ttlMs") or (
+                payload and member_problem(poll.result, payload, dict)
+            )
+            is_complete = poll.result.get("resultType", "complete") == "complete"
+            yield Check(poll, problem or (None if is_complete else 'resultType is not "complete"'))
+
+
+@rule(
+    "tasks.ext.terminal-is-final",
+    SHOULD,
+    spec=f"{PAGE}#task-status",
+    of="poll of an ended task",
+    **traced(),
+)
+def terminal_is_final(traffic: Traffic) -> Iterator[Check]:
+    """A task that has completed, failed or been cancelled keeps that status."""
+    for task in histories(traffic):
+        for before, after, poll in task.moves():
+            if before in TERMINAL:
+                yield check(poll, after == before, f"a {before} task changed")
+
+
+@rule(
+    "tasks.ext.tool-error-completed",
+    MUST,
+    spec=f"{PAGE}#task-execution-errors",
+    of="task with an isError result",
+    **traced("fixture"),
+)
+def tool_error_completed(traffic: Traffic) -> Iterator[Check]:
+    """A task whose tool gives a result with isError is completed. Failed is for JSON-RPC errors."""
+    for task in histories(traffic):
+        for last in task.polls[-1:]:
+            if dig(last.result, "result", "isError") is True:
+                yield check(last, last.result.get("status") == "completed", "it is not completed")
+
+
+def _updates(traffic: Traffic, invented: bool) -> Iterator[Exchange]:
+    for task in histories(traffic):
+        for update in task.replies("tasks/update"):
+            if (
+                INVENTED_KEY in as_object(dig(update.request.params, "inputResponses"))
+            ) == invented:
+                yield update
+
+
+@rule("tasks.ext.update-ack", MUST, spec=_UPDATES, of="accepted update", **traced("fixture"))
+def update_ack(traffic: Traffic) -> Iterator[Check]:
+    """A successful `tasks/update` is answered with an empty result."""
+    for update in _updates(traffic, invented=False):
+        if update.is_result:
+            finding = expect.empty_result(update)
+            yield check(update, not finding.violates, str(finding.observed))
+
+
+@rule(
+    "tasks.ext.update-unknown-keys-ignored",
+    SHOULD,
+    spec=_UPDATES,
+    of="update with an invented key",
+    **traced("fixture"),
+)
+def update_unknown_keys(traffic: Traffic) -> Iterator[Check]:
+    """An answer to something that the task did not ask is ignored."""
+    for update in _updates(traffic, invented=True):
+        yield check(update, update.is_result, f"it got {describe(update)}")
+
+
+@rule(
+    "tasks.ext.input-keys-unique",
+    MUST,
+    spec=_UPDATES,
+    of="task that asked for input",
+    **traced("fixture"),
+)
+def input_keys_unique(traffic: Traffic) -> Iterator[Check]:
+    """In the life of a task, one key of inputRequests never stands for two requests."""
+    for task in histories(traffic):
+        asked: Object = {}
+        reused = [
+            poll
+            for poll in task.polls
+            for key, request in as_object(poll.result.get("inputRequests")).items()
+            if not same(asked.setdefault(key, request), request)
+        ]
+        if asked:
+            yield check(
+                (reused or task.polls)[0], not reused, "a key came back with another request"
+            )
+
+
+@rule("tasks.ext.id-unguessable", MUST, spec=f"{PAGE}#security-considerations", **traced())
+def id_unguessable(traffic: Traffic) -> Finding:
+    """Task ids are not short or sequential."""
+    return unguessable_ids(traffic)

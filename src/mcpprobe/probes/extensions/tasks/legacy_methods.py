@@ -1,0 +1,186 @@
+"""Tasks of 2025-11-25: which calls become one, and getting, listing and cancelling them."""
+
+from mcpprobe.probes.extensions.tasks.legacy_steps import (
+    FOR_CALLS,
+    ISOLATION,
+    PAGE,
+    live_task,
+    task_support,
+    tasks_run,
+    when,
+)
+from mcpprobe.probes.extensions.tasks.methods import AS_TASK, refuses_unknown_task
+from mcpprobe.probes.kit import expect
+from mcpprobe.probes.kit.connection import Connection, Stage, declares
+from mcpprobe.probes.kit.expect import describe
+from mcpprobe.probes.kit.finding import Finding, Untestable, supported, unknown, verdict, violated
+from mcpprobe.probes.kit.registry import MUST, SHOULD, probe
+from mcpprobe.probes.steps.calls import allowed_tools, capable, plain_calls
+from mcpprobe.probes.steps.content import made_up
+from mcpprobe.probes.steps.listing import walk
+from mcpprobe.probes.steps.polling import cancel_task, get_task, has_ended
+from mcpprobe.spec import names
+from mcpprobe.spec.terms import Transport
+
+_ERRORS = f"{PAGE}#protocol-errors"
+
+
+@probe(
+    "tasks.legacy.ignored-when-undeclared",
+    MUST,
+    spec=f"{PAGE}#task-support-and-handling",
+    stage=Stage.DISRUPTIVE,
+    **when("capability:tasks"),
+)
+async def ignored_when_undeclared(server: Connection) -> Finding:
+    """A task parameter is ignored on a kind of request that the server does not run as a task."""
+    method = "tools/list" if declares(server.capabilities, "tools") else "ping"
+    reply = await server.request(method, {"task": AS_TASK}, provokes=True)
+    return (
+        violated(f"{method} created a task", reply)
+        if "task" in reply.result
+        else expect.result(reply)
+    )
+
+
+@probe(
+    "tasks.legacy.required-tool-32601",
+    MUST,
+    spec=f"{PAGE}#tool-level-negotiation",
+    stage=Stage.SOLO,
+    **when("call"),
+)
+async def required_tool(server: Connection) -> Finding:
+    """A plain call of a tool that runs only as a task gets error -32601."""
+    for called in await server.once(plain_calls):
+        if task_support(called.tool) == "required" and declares(server.capabilities, FOR_CALLS):
+            return expect.error(called.first, names.METHOD_NOT_FOUND, also=[names.INVALID_REQUEST])
+    raise Untestable("no named tool runs only as a task")
+
+
+@probe(
+    "tasks.legacy.forbidden-tool-32601",
+    SHOULD,
+    spec=f"{PAGE}#tool-level-negotiation",
+    stage=Stage.SOLO,
+    **when("call"),
+)
+async def forbidden_tool(server: Connection) -> Finding:
+    """Asking for a task from a tool that does not run as one gets error -32601."""
+    if not declares(server.capabilities, FOR_CALLS):
+        raise Untestable("the server does not run tool calls as tasks")
+    for tool in await server.once(allowed_tools):
+        if tool.definition and task_support(tool) in (None, "forbidden"):
+            return expect.error(
+                await server.send(tool.request(task=AS_TASK)), names.METHOD_NOT_FOUND
+            )
+    raise Untestable("every named tool runs as a task")
+
+
+@probe(
+    "tasks.legacy.get-unknown-id",
+    MUST,
+    spec=_ERRORS,
+    stage=Stage.DISRUPTIVE,
+    **when("capability:tasks"),
+)
+async def get_unknown_id(server: Connection) -> Finding:
+    """An unknown taskId gets error -32602 from `tasks/get`, `tasks/result` and `tasks/cancel`."""
+    methods = [
+        "tasks/get",
+        "tasks/result",
+        *["tasks/cancel"] * declares(server.capabilities, "tasks.cancel"),
+    ]
+    return await refuses_unknown_task(server, *methods)
+
+
+@probe(
+    "tasks.legacy.list-invalid-cursor",
+    MUST,
+    spec=_ERRORS,
+    stage=Stage.DISRUPTIVE,
+    **when("capability:tasks.list"),
+)
+async def list_invalid_cursor(server: Connection) -> Finding:
+    """`tasks/list` with a cursor that was never issued gets error -32602."""
+    reply = await server.request("tasks/list", {"cursor": made_up("cursor")}, provokes=True)
+    return expect.error(reply, names.INVALID_PARAMS)
+
+
+async def _own_task(server: Connection, capability: str) -> tuple[Connection, str]:
+    if not declares(server.capabilities, capability):
+        raise Untestable(f"the server does not declare the {capability} capability")
+    return capable(server), (await server.once(tasks_run))[0]
+
+
+@probe(
+    "tasks.legacy.list-complete",
+    MUST,
+    spec=f"{PAGE}#task-listing",
+    stage=Stage.CAPABLE,
+    **when("call"),
+)
+async def list_complete(server: Connection) -> Finding:
+    """A task that `tasks/get` finds is also in `tasks/list`."""
+    client, task = await _own_task(server, "tasks.list")
+    listing = await walk(client, "tasks/list")
+    if not (found := await get_task(client, task)).is_result:
+        raise Untestable("the task was gone by then")
+    listed = task in listing.names()
+    return verdict(
+        listed, f"the task is {'' if listed else 'not '}listed", listing.pages[-1], found
+    )
+
+
+@probe("tasks.legacy.list-needs-identity", SHOULD, spec=ISOLATION, **when("capability:tasks.list"))
+async def list_needs_identity(server: Connection) -> Finding:
+    """A server that cannot tell its callers apart does not declare tasks.list."""
+    has_session = server.opening.header(names.SESSION_HEADER) is not None
+    if server.transport is not Transport.HTTP or has_session or server.setting.authenticated:
+        return supported(
+            "callers are told apart by connection, session or credentials", server.opening
+        )
+    return violated("it declares tasks.list with neither sessions nor credentials", server.opening)
+
+
+@probe(
+    "tasks.legacy.cancel",
+    MUST,
+    spec=f"{PAGE}#task-cancellation",
+    stage=Stage.CAPABLE,
+    **when("fixture"),
+)
+async def cancel(server: Connection) -> Finding:
+    """`tasks/cancel` returns a live task as cancelled, and it stays so until it is deleted."""
+    client, _ = await _own_task(server, "tasks.cancel")
+    task = await live_task(server)
+    reply = await cancel_task(client, task)
+    later = await get_task(client, task)
+    if not reply.is_result:
+        if has_ended(later) or not later.is_result:
+            return unknown("the task ended before it could be cancelled", reply, later)
+        return violated(f"cancelling a live task got {describe(reply)}", reply, later)
+    if reply.result.get("status") != "cancelled":
+        return violated("the task that came back is not cancelled", reply)
+    stays = later.result.get("status") == "cancelled" or later.code == names.INVALID_PARAMS
+    return verdict(
+        stays,
+        f"it came back cancelled, and {'stayed' if stays else 'did not stay'} so",
+        reply,
+        later,
+    )
+
+
+@probe(
+    "tasks.legacy.cancel-terminal",
+    MUST,
+    spec=f"{PAGE}#task-cancellation",
+    stage=Stage.CAPABLE,
+    **when("call"),
+)
+async def cancel_terminal(server: Connection) -> Finding:
+    """Cancelling a task that has ended gets error -32602."""
+    client, task = await _own_task(server, "tasks.cancel")
+    if not has_ended(await get_task(client, task)):
+        raise Untestable("no task of mcpprobe's has ended")
+    return expect.error(await cancel_task(client, task), names.INVALID_PARAMS)

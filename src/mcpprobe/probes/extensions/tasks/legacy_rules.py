@@ -1,0 +1,197 @@
+"""Tasks of 2025-11-25: what a task shows from its creation to its end."""
+
+from collections.abc import Iterator
+
+from mcpprobe.probes.extensions.tasks.history import (
+    created_task,
+    histories,
+    task_problem,
+    unguessable_ids,
+)
+from mcpprobe.probes.extensions.tasks.legacy_steps import FOR_CALLS, ISOLATION, PAGE, traced
+from mcpprobe.probes.kit import expect
+from mcpprobe.probes.kit.connection import declares
+from mcpprobe.probes.kit.expect import describe
+from mcpprobe.probes.kit.finding import Check, Finding, Untestable, check, supported, violated
+from mcpprobe.probes.kit.registry import MUST, SHOULD, rule
+from mcpprobe.probes.kit.traffic import Traffic
+from mcpprobe.probes.steps.polling import TERMINAL, has_ended
+from mcpprobe.spec import names
+from mcpprobe.wire.values import dig
+
+
+def _related_id(holder: object) -> object:
+    return dig(holder, "_meta", names.RELATED_TASK, "taskId")
+
+
+@rule("tasks.legacy.capability-declared", MUST, spec=f"{PAGE}#capabilities", **traced("none"))
+def capability_declared(traffic: Traffic) -> Finding:
+    """A server that runs tool calls as tasks declares tasks.requests.tools.call."""
+    if declares(traffic.capabilities, FOR_CALLS):
+        return supported(f"capabilities.{FOR_CALLS} is declared", traffic.opening)
+    for task in histories(traffic):
+        return violated(
+            f"a task was created, but capabilities.{FOR_CALLS} is missing", task.creation
+        )
+    raise Untestable("the server neither declares nor created a task")
+
+
+@rule(
+    "tasks.legacy.create-result",
+    MUST,
+    spec=f"{PAGE}#result-retrieval",
+    of="accepted call with a task",
+    **traced(),
+)
+def create_result(traffic: Traffic) -> Iterator[Check]:
+    """A call that asks for a task gets one, with a new string taskId and the status working."""
+    seen = set()
+    for exchange in traffic.results("tools/call"):
+        task = created_task(exchange, modern=False)
+        if task is not None:
+            problem = expect.member_problem(task, "taskId", str)
+            if not problem and task["taskId"] in seen:
+                problem = "its taskId was used before"
+            seen.add(str(task.get("taskId")))
+            yield Check(
+                exchange,
+                problem
+                or (None if task.get("status") == "working" else "its status is not working"),
+            )
+
+
+@rule(
+    "tasks.legacy.task-fields",
+    MUST,
+    spec=f"{PAGE}#ttl-and-resource-management",
+    of="task object",
+    **traced(),
+)
+def task_fields(traffic: Traffic) -> Iterator[Check]:
+    """A task has a taskId, a status, ISO 8601 times of creation and update, and a ttl."""
+    for task in histories(traffic):
+        yield Check(task.creation, task_problem(task.created, "ttl"))
+        yield from (Check(poll, task_problem(poll.result, "ttl")) for poll in task.polls)
+
+
+@rule(
+    "tasks.legacy.status-transitions",
+    MUST,
+    spec=f"{PAGE}#task-status-lifecycle",
+    of="poll",
+    **traced(),
+)
+def status_transitions(traffic: Traffic) -> Iterator[Check]:
+    """A task that has completed, failed or been cancelled keeps that status."""
+    for task in histories(traffic):
+        for before, after, exchange in task.moves():
+            yield check(
+                exchange, before not in TERMINAL or after == before, f"a {before} task changed"
+            )
+
+
+@rule(
+    "tasks.legacy.result-blocks",
+    MUST,
+    spec=f"{PAGE}#result-retrieval",
+    of="tasks/result request",
+    **traced(),
+)
+def result_blocks(traffic: Traffic) -> Iterator[Check]:
+    """`tasks/result` waits for the task to end, and gives what the plain call would have given."""
+    for task in histories(traffic):
+        for reply in task.replies("tasks/result"):
+            after = next((poll for poll in task.polls if poll.order > reply.order), None)
+            problem = None
+            if after and not has_ended(after):
+                problem = "it was answered before the task had ended"
+            elif reply.is_result and "content" not in reply.result:
+                problem = "its result is not the tool's"
+            elif after and reply.is_error and after.result.get("status") == "completed":
+                problem = f"a completed task gave {describe(reply)}"
+            yield Check(reply, problem)
+
+
+@rule(
+    "tasks.legacy.related-task-meta",
+    MUST,
+    spec=f"{PAGE}#related-task-metadata",
+    of="message about a task",
+    **traced(),
+)
+def related_task_meta(traffic: Traffic) -> Iterator[Check]:
+    """A task's result, and each request made on its behalf, names the task in `_meta`."""
+    for task in histories(traffic):
+        for reply in task.replies("tasks/result"):
+            if reply.is_result:
+                yield check(
+                    reply, _related_id(reply.result) == task.id, "the result does not name it"
+                )
+            for request in (
+                m
+                for m in reply.messages
+                if m.is_request and m.method in ("elicitation/create", "sampling/createMessage")
+            ):
+                yield check(
+                    reply, _related_id(request.params) == task.id, "a request does not name it"
+                )
+
+
+@rule(
+    "tasks.legacy.no-redundant-related-task",
+    SHOULD,
+    spec=f"{PAGE}#associating-task-related-messages",
+    of="task report",
+    **traced(),
+)
+def no_redundant_related_task(traffic: Traffic) -> Iterator[Check]:
+    """A report of a task's status, which has its id anyway, does not repeat it in `_meta`."""
+    for exchange in traffic.results("tasks/get", "tasks/list", "tasks/cancel"):
+        yield check(exchange, _related_id(exchange.result) is None, f"{exchange.method} repeats it")
+    for message, exchange in traffic.notifications("notifications/tasks/status"):
+        yield check(exchange, _related_id(message.params) is None, "a notification repeats it")
+
+
+@rule(
+    "tasks.legacy.tool-error-failed",
+    SHOULD,
+    spec=f"{PAGE}#task-execution-errors",
+    of="task with a failed call",
+    **traced("fixture"),
+)
+def tool_error_failed(traffic: Traffic) -> Iterator[Check]:
+    """A task whose call ends in isError is failed, and has a statusMessage."""
+    for task in histories(traffic):
+        failed = any(reply.result.get("isError") is True for reply in task.replies("tasks/result"))
+        if failed and task.polls and has_ended(last := task.polls[-1]):
+            problem = "its status is not failed" if last.result.get("status") != "failed" else None
+            yield Check(last, problem or expect.member_problem(last.result, "statusMessage", str))
+
+
+@rule(
+    "tasks.legacy.input-required",
+    SHOULD,
+    spec=f"{PAGE}#input-required-status",
+    of="task that asked for input",
+    **traced("fixture"),
+)
+def input_required(traffic: Traffic) -> Iterator[Check]:
+    """A task that waits for the client shows input_required, and leaves it once answered."""
+    asking = [_related_id(message.params) for message, _ in traffic.requests()]
+    for task in (task for task in histories(traffic) if task.id in asking):
+        statuses = [poll.result.get("status") for poll in task.polls]
+        was_polled_first = task.later[0].method == "tasks/get" if task.later else False
+        if "input_required" in statuses:
+            yield check(
+                task.polls[-1], statuses[-1] != "input_required", "it still shows input_required"
+            )
+        elif was_polled_first and traffic.setting.fixture:  # elsewhere the polls may have missed it
+            yield Check(task.creation, "it never showed input_required")
+
+
+@rule("tasks.legacy.id-unguessable", MUST, spec=ISOLATION, **traced())
+def id_unguessable(traffic: Traffic) -> Finding:
+    """Where no authorization ties a task to its owner, its id is not short or sequential."""
+    if traffic.setting.authenticated:
+        raise Untestable("the server may tie tasks to the credentials instead")
+    return unguessable_ids(traffic)

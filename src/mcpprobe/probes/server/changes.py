@@ -1,0 +1,78 @@
+"""Change notifications in the handshake era, where they go to the session."""
+
+from collections import Counter
+
+from mcpprobe.probes.kit.connection import Connection, Stage, declares, step
+from mcpprobe.probes.kit.finding import Finding, Untestable, check, tally, verdict
+from mcpprobe.probes.kit.registry import SHOULD, Where, probe
+from mcpprobe.probes.steps.fixture import PROMPTLY, WATCHED_URI, call_fixture, fixture_tool
+from mcpprobe.probes.steps.listing import KINDS
+from mcpprobe.wire.exchange import Exchange
+
+UPDATED = "notifications/resources/updated"
+
+_ON_FIXTURES = Where(until="2025-11-25", needs="fixture")
+
+
+def list_changed(kind: str) -> str:
+    return f"notifications/{kind}/list_changed"
+
+
+def announced_kinds(server: Connection) -> list[str]:
+    return [kind for kind in KINDS if declares(server.capabilities, f"{kind}.listChanged")]
+
+
+@step(Stage.SOLO)
+async def changed_three_times(server: Connection) -> tuple[Counter[str | None], Exchange]:
+    """Before, during and after a subscription. Returns the notifications by method."""
+    await fixture_tool(server, "touch")
+    stream = await server.listener()
+    if stream and not stream.is_stream:
+        raise Untestable("the server opens no GET stream to send them on")
+    first = await call_fixture(server, "touch")
+    for method in ("resources/subscribe", "resources/unsubscribe"):
+        await server.request(method, {"uri": WATCHED_URI}, provokes=True)
+        await call_fixture(server, "touch")
+    # A fourth change: once it has been announced, all about the third has arrived.
+    await call_fixture(server, "touch")
+
+    def counted() -> Counter[str | None]:
+        return Counter(message.method for message in server.heard(first))
+
+    await server.until(lambda: any(counted()[list_changed(kind)] >= 4 for kind in KINDS), PROMPTLY)
+    return counted(), stream or first
+
+
+@probe(
+    "list-changed.sent",
+    SHOULD,
+    spec="server/tools#list-changed-notification",
+    stage=Stage.SOLO,
+    **_ON_FIXTURES,
+)
+async def sent(server: Connection) -> Finding:
+    """A server that declares listChanged says when that list changes."""
+    counted, exchange = await server.once(changed_three_times)
+    checks = [
+        check(exchange, counted[list_changed(kind)], f"no {list_changed(kind)} came")
+        for kind in announced_kinds(server)
+    ]
+    return tally("changed list", checks)
+
+
+@probe(
+    "resources.updated-when-subscribed",
+    SHOULD,
+    spec="schema#resourceupdatednotification",
+    stage=Stage.SOLO,
+    **_ON_FIXTURES,
+)
+async def updated_when_subscribed(server: Connection) -> Finding:
+    """A change to a resource is announced while the client is subscribed to it, and only then."""
+    if not declares(server.capabilities, "resources.subscribe"):
+        raise Untestable("the server does not declare the resources.subscribe capability")
+    counted, exchange = await server.once(changed_three_times)
+    observed = (
+        f"one change during a subscription, and others outside it, brought {counted[UPDATED]}"
+    )
+    return verdict(counted[UPDATED] == 1, observed, exchange)

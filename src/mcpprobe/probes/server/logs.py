@@ -1,0 +1,209 @@
+"""Log messages."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from mcpprobe.probes.kit import expect
+from mcpprobe.probes.kit.connection import Connection, Stage, declares, step
+from mcpprobe.probes.kit.finding import Check, Finding, Untestable, check, supported, tally
+from mcpprobe.probes.kit.registry import MUST, SHOULD, probe, rule
+from mcpprobe.probes.kit.traffic import Traffic
+from mcpprobe.probes.steps.calls import CALLS, capable_calls, chatty_calls
+from mcpprobe.probes.steps.content import SURVEY
+from mcpprobe.probes.steps.opening import require_declaration, require_discovery
+from mcpprobe.spec.names import INVALID_PARAMS, LOG_LEVEL
+from mcpprobe.wire.exchange import Exchange
+from mcpprobe.wire.values import encode
+
+_PAGE = "server/utilities/logging"
+_PER_REQUEST = f"{_PAGE}#per-request-log-level"
+_LOGGING = "capability:logging"
+_LOG = "notifications/message"
+_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
+_SHORTEST_KEY = 12
+
+
+@step(Stage.SOLO)
+async def logs_invited(server: Connection) -> None:
+    if server.modern:
+        await server.send(replace(server.harmless, meta={LOG_LEVEL: "debug"}))
+    elif declares(server.capabilities, "logging"):
+        await server.listener()
+        await server.request("logging/setLevel", {"level": "debug"}, provokes=True)
+    await server.settle()
+
+
+@rule(
+    "logging.capability-declared",
+    MUST,
+    spec=f"{_PAGE}#capabilities",
+    of="log message",
+    after=[logs_invited, *CALLS],
+)
+def capability_declared(traffic: Traffic) -> Iterator[Check] | Finding:
+    """A server that sends log messages declares the logging capability."""
+    require_declaration(traffic.opening)
+    if declares(traffic.capabilities, "logging"):
+        return supported("capabilities.logging is declared", traffic.opening)
+    return (Check(e, "capabilities.logging is missing") for _, e in traffic.notifications(_LOG))
+
+
+@rule(
+    "logging.message-shape",
+    MUST,
+    spec=f"{_PAGE}#log-message-notifications",
+    needs=_LOGGING,
+    of="log message",
+    after=[logs_invited, *CALLS],
+)
+def message_shape(traffic: Traffic) -> Iterator[Check]:
+    """A log message has data, and one of the eight syslog levels."""
+    for message, exchange in traffic.notifications(_LOG):
+        known = message.params.get("level") in _LEVELS
+        problem = "data is missing" if known else "level is not one of the eight"
+        yield check(exchange, known and "data" in message.params, problem)
+
+
+@probe(
+    "logging.set-level",
+    SHOULD,
+    spec=f"{_PAGE}#setting-log-level",
+    until="2025-11-25",
+    needs=_LOGGING,
+    stage=Stage.DISRUPTIVE,
+)
+async def set_level(server: Connection) -> Finding:
+    """`logging/setLevel` is answered with an empty result."""
+    return expect.empty_result(
+        await server.request("logging/setLevel", {"level": "info"}, provokes=True)
+    )
+
+
+@probe(
+    "logging.set-level-invalid",
+    SHOULD,
+    spec=f"{_PAGE}#error-handling",
+    until="2025-11-25",
+    needs=_LOGGING,
+    stage=Stage.DISRUPTIVE,
+)
+async def set_level_invalid(server: Connection) -> Finding:
+    """`logging/setLevel` with an unknown level gets error -32602."""
+    reply = await server.request("logging/setLevel", {"level": "verbose"}, provokes=True)
+    return expect.error(reply, INVALID_PARAMS)
+
+
+@probe(
+    "logging.invalid-meta-level",
+    SHOULD,
+    spec=f"{_PAGE}#error-handling",
+    since="2026-07-28",
+    needs=_LOGGING,
+)
+async def invalid_meta_level(server: Connection) -> Finding:
+    """A request with an unknown log level in its `_meta` gets error -32602."""
+    require_discovery(server)
+    return expect.error(
+        await server.send(replace(server.harmless, meta={LOG_LEVEL: "verbose"})), INVALID_PARAMS
+    )
+
+
+@probe(
+    "logging.level-threshold",
+    SHOULD,
+    spec=_PER_REQUEST,
+    needs="call",
+    stage=Stage.CAPABLE,
+    after=CALLS,
+)
+async def level_threshold(server: Connection) -> Finding:
+    """No log message is less severe than the level that the client asked for."""
+    if not server.modern and not declares(server.capabilities, "logging"):
+        raise Untestable("the server does not declare the logging capability")
+    logging = {
+        c.tool for c in await server.once(chatty_calls) if any(m.method == _LOG for m in c.heard)
+    }
+    checks = []
+    for called in await server.once(capable_calls):
+        levels = [m.params.get("level") for m in called.heard if m.method == _LOG]
+        if levels or called.tool in logging:
+            quiet = not any(level in _LEVELS[:-1] for level in levels)
+            checks.append(check(called.first, quiet, "it logged below emergency", called.tool.name))
+    return tally("call of a tool that logs", checks)
+
+
+def _opted_in(exchange: Exchange) -> bool:
+    return LOG_LEVEL in exchange.request.meta
+
+
+@rule(
+    "logging.opt-in-only",
+    MUST,
+    spec=_PER_REQUEST,
+    since="2026-07-28",
+    of="request without a log level",
+    after=[*SURVEY, *CALLS],
+)
+def opt_in_only(traffic: Traffic) -> Iterator[Check]:
+    """A request without a log level in its `_meta` brings no log message."""
+    requests = list(traffic.sent())
+    for position, exchange in enumerate(requests):
+        # On one shared stream, a late message may belong to a request just before this one.
+        recent = requests[max(0, position - 2) : position] if exchange.status is None else []
+        if (
+            not any(map(_opted_in, [exchange, *recent]))
+            and exchange.method != "subscriptions/listen"
+        ):
+            logged = any(message.method == _LOG for message in exchange.messages)
+            yield check(exchange, not logged, f"{exchange.method} brought one")
+
+
+@probe(
+    "logging.request-scoped",
+    MUST,
+    spec=_PER_REQUEST,
+    since="2026-07-28",
+    needs="call",
+    stage=Stage.SOLO,
+    after=CALLS,
+)
+async def request_scoped(server: Connection) -> Finding:
+    """A log message travels with the request that asked for it, before the response, and never on a
+    subscription."""
+    checks = []
+    for called in await server.once(chatty_calls):
+        in_time = [
+            frame
+            for exchange in called.rounds
+            for frame in exchange.frames
+            if exchange.response is None or frame.order < exchange.response.frame.order
+        ]
+        for message in (message for message in called.heard if message.method == _LOG):
+            problem = "it came after the response, or on another stream"
+            checks.append(check(called.first, message.frame in in_time, problem, called.tool.name))
+    return tally("log message", checks)
+
+
+@rule(
+    "logging.no-secrets",
+    MUST,
+    spec=f"{_PAGE}#security",
+    needs="token",
+    of="log message",
+    after=[logs_invited, *CALLS],
+)
+def no_secrets(traffic: Traffic) -> Iterator[Check]:
+    """No log message holds a credential that the user gave."""
+    presented = {
+        value.split(" ")[-1]
+        for exchange in traffic.exchanges
+        for name, value in exchange.sent_headers.items()
+        if name.lower() == "authorization"
+    }
+    # A short one could be an ordinary word.
+    keys = [key for key in {*traffic.setting.keys, *presented} if len(key) >= _SHORTEST_KEY]
+    if not keys:
+        raise Untestable(f"no credential has the {_SHORTEST_KEY} characters to be told from prose")
+    for message, exchange in traffic.notifications(_LOG):
+        said = encode(message.params)
+        yield check(exchange, not any(encode(key)[1:-1] in said for key in keys), "it holds one")

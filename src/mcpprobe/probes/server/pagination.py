@@ -1,0 +1,66 @@
+"""Cursors."""
+
+from collections.abc import Iterator
+
+from mcpprobe.probes.kit import expect
+from mcpprobe.probes.kit.connection import Connection, Stage
+from mcpprobe.probes.kit.expect import describe, member_problem
+from mcpprobe.probes.kit.finding import Check, Finding, Untestable, combine, tally
+from mcpprobe.probes.kit.registry import MUST, SHOULD, probe, rule
+from mcpprobe.probes.kit.traffic import Traffic
+from mcpprobe.probes.steps.content import made_up
+from mcpprobe.probes.steps.listing import ALL_LISTS, MEMBERS, Listing, declared_listings
+from mcpprobe.spec.names import INVALID_PARAMS
+
+_PAGE = "server/utilities/pagination"
+
+
+@rule("pagination.next-cursor", MUST, spec=f"{_PAGE}#response-format", of="page", after=ALL_LISTS)
+def next_cursor(traffic: Traffic) -> Iterator[Check]:
+    """nextCursor is a string or is left out; it is never null."""
+    for page in traffic.results(*MEMBERS):
+        yield Check(
+            page, member_problem(page.result, "nextCursor", str, optional=True), page.method
+        )
+
+
+@probe(
+    "pagination.stable-cursor",
+    SHOULD,
+    spec=f"{_PAGE}#implementation-guidelines",
+    stage=Stage.DISRUPTIVE,
+)
+async def stable_cursor(server: Connection) -> Finding:
+    """A cursor that the server issued is accepted, and leads to the same place each time."""
+    checks = []
+    for listing in await declared_listings(server):
+        last = listing.pages[-1]
+        if last.result.get("nextCursor") == "":
+            checks.append(Check(last, "the empty cursor that it issued leads nowhere", last.method))
+        elif len(listing.pages) > 1:
+            checks += await _followed_twice(server, listing.method)
+    return tally("cursor", checks)
+
+
+async def _followed_twice(server: Connection, method: str) -> list[Check]:
+    """From a new first page, since a cursor may lapse with its session or its age."""
+    cursor = (await server.request(method)).result.get("nextCursor")
+    if not isinstance(cursor, str):
+        return []
+    pages = [await server.request(method, {"cursor": cursor}) for _ in range(2)]
+    if refused := next((page for page in pages if not page.is_result), None):
+        return [Check(refused, f"it got {describe(refused)}", method)]
+    first, second = (set(Listing(method, [page]).names()) for page in pages)
+    return [Check(pages[1], None if first == second else "it led to another page", method)]
+
+
+@probe("pagination.invalid-cursor", SHOULD, spec=f"{_PAGE}#error-handling", stage=Stage.DISRUPTIVE)
+async def invalid_cursor(server: Connection) -> Finding:
+    """A list request with a cursor that was never issued gets error -32602."""
+    parts = {}
+    for listing in await declared_listings(server):
+        reply = await server.request(listing.method, {"cursor": made_up("cursor")}, provokes=True)
+        parts[listing.method] = expect.error(reply, INVALID_PARAMS)
+    if not parts:
+        raise Untestable("the server has no list")
+    return combine(parts)

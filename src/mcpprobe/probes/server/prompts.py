@@ -1,0 +1,132 @@
+"""Prompts."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from mcpprobe.probes.kit import expect
+from mcpprobe.probes.kit.connection import Connection, Stage
+from mcpprobe.probes.kit.expect import describe, first_problem, member_problem
+from mcpprobe.probes.kit.finding import Check, Finding, Untestable, tally, unknown
+from mcpprobe.probes.kit.formats import is_mime_type
+from mcpprobe.probes.kit.registry import MUST, SHOULD, probe, rule
+from mcpprobe.probes.kit.traffic import Traffic
+from mcpprobe.probes.server.lists import capability_is_declared, list_result
+from mcpprobe.probes.server.resources import contents_problem
+from mcpprobe.probes.server.tool_calls import binary_problem
+from mcpprobe.probes.steps.content import made_up, prompts_got, required_arguments
+from mcpprobe.probes.steps.listing import entries_of, listed_prompts
+from mcpprobe.spec.names import INVALID_PARAMS
+from mcpprobe.spec.schemas.foreign import is_uri
+from mcpprobe.wire.exchange import Exchange
+from mcpprobe.wire.values import Object, as_list, dig
+
+_PAGE = "server/prompts"
+_PROMPTS = "capability:prompts"
+
+
+@probe("prompts.capability-declared", MUST, spec=f"{_PAGE}#capabilities", stage=Stage.DISRUPTIVE)
+async def capability_declared(server: Connection) -> Finding:
+    """A server that has prompts declares the prompts capability."""
+    return await capability_is_declared(server, "prompts")
+
+
+@probe("prompts.list-result", MUST, spec=f"{_PAGE}#capabilities", needs=_PROMPTS)
+async def prompts_list_result(server: Connection) -> Finding:
+    """Every page of `prompts/list` has a prompts array, in which each prompt and each argument has
+    a name."""
+    listing = await server.once(listed_prompts)
+    checks = []
+    for prompt, page in listing.entries():
+        unnamed = any(member_problem(a, "name", str) for a in as_list(dig(prompt, "arguments")))
+        problem = member_problem(prompt, "name", str) or (
+            "an argument has no name" if unnamed else None
+        )
+        checks.append(Check(page, problem, dig(prompt, "name")))
+    return list_result(server, listing, "prompt", checks)
+
+
+def _message_problem(message: Any) -> str | None:
+    if dig(message, "role") not in ("user", "assistant"):
+        return 'role is neither "user" nor "assistant"'
+    return member_problem(message, "content", dict) or member_problem(
+        message["content"], "type", str
+    )
+
+
+@probe("prompts.get-result", MUST, spec=f"{_PAGE}#promptmessage", needs=_PROMPTS)
+async def get_result(server: Connection) -> Finding:
+    """A prompt has a messages array whose items have the role user or assistant, and one block of
+    content."""
+    replies = await server.once(prompts_got)
+    checks = []
+    for reply in (reply for reply in replies if reply.is_complete):
+        problems = map(_message_problem, as_list(reply.result.get("messages")))
+        problem = member_problem(reply.result, "messages", list) or first_problem(*problems)
+        checks.append(Check(reply, problem, dig(reply.request.params, "name")))
+    return tally("prompt", checks) if checks else unknown(f"no prompt came: {describe(replies[0])}")
+
+
+def _blocks(traffic: Traffic, *types: str) -> Iterator[tuple[Object, Exchange]]:
+    for reply in traffic.results("prompts/get"):
+        for message in as_list(reply.result.get("messages")):
+            if dig(message, "content", "type") in types:
+                yield message["content"], reply
+
+
+def _mime_problem(owner: Any) -> str | None:
+    return None if is_mime_type(dig(owner, "mimeType")) else "mimeType is missing or malformed"
+
+
+@rule(
+    "prompts.media-content",
+    MUST,
+    spec=f"{_PAGE}#image-content",
+    needs=_PROMPTS,
+    of="image or audio block",
+    after=[prompts_got],
+)
+def media_content(traffic: Traffic) -> Iterator[Check]:
+    """An image or audio block in a prompt has Base64 data and a MIME type."""
+    for block, reply in _blocks(traffic, "image", "audio"):
+        yield Check(
+            reply,
+            member_problem(block, "data", str) or binary_problem(block) or _mime_problem(block),
+        )
+
+
+@rule(
+    "prompts.embedded-resource",
+    MUST,
+    spec=f"{_PAGE}#embedded-resources",
+    needs=_PROMPTS,
+    of="embedded resource",
+    after=[prompts_got],
+)
+def embedded_resource(traffic: Traffic) -> Iterator[Check]:
+    """A resource in a prompt has a valid uri, a MIME type, and a text or a Base64 blob."""
+    for block, reply in _blocks(traffic, "resource"):
+        resource = block.get("resource")
+        problem = contents_problem(resource) or binary_problem(block) or _mime_problem(resource)
+        yield Check(
+            reply, problem or (None if is_uri(dig(resource, "uri")) else "uri is not a URI")
+        )
+
+
+@probe("prompts.unknown-name", SHOULD, spec=f"{_PAGE}#error-handling", needs=_PROMPTS)
+async def unknown_name(server: Connection) -> Finding:
+    """Getting a prompt that does not exist gets error -32602."""
+    reply = await server.request("prompts/get", {"name": made_up("prompt")}, provokes=True)
+    return expect.error(reply, INVALID_PARAMS)
+
+
+@probe("prompts.missing-argument", SHOULD, spec=f"{_PAGE}#error-handling", needs=_PROMPTS)
+async def missing_argument(server: Connection) -> Finding:
+    """Getting a prompt without a required argument gets error -32602."""
+    for prompt in await entries_of(server, listed_prompts):
+        if required_arguments(prompt) and isinstance(prompt.get("name"), str):
+            params = {"name": prompt["name"], "arguments": {}}
+            reply = await server.request("prompts/get", params, provokes=True)
+            if reply.is_result and not reply.is_complete:
+                raise Untestable("the server asks for the argument instead")
+            return expect.error(reply, INVALID_PARAMS)
+    raise Untestable("no listed prompt has a required argument")

@@ -1,0 +1,216 @@
+"""Resources."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from mcpprobe.probes.kit import expect
+from mcpprobe.probes.kit.connection import Connection, Stage
+from mcpprobe.probes.kit.expect import describe, member_problem
+from mcpprobe.probes.kit.finding import (
+    Check,
+    Finding,
+    Untestable,
+    absent,
+    check,
+    combine,
+    supported,
+    tally,
+    unknown,
+    verdict,
+    violated,
+)
+from mcpprobe.probes.kit.formats import from_base64
+from mcpprobe.probes.kit.registry import MUST, SHOULD, probe, rule
+from mcpprobe.probes.kit.traffic import Traffic
+from mcpprobe.probes.server.lists import capability_is_declared, list_result
+from mcpprobe.probes.steps.content import is_readable, made_up, missing_resource, resources_read
+from mcpprobe.probes.steps.fixture import require_fixture
+from mcpprobe.probes.steps.listing import entries_of, listed_resources, listed_templates
+from mcpprobe.spec import names
+from mcpprobe.spec.schemas.foreign import is_uri, is_uri_template
+from mcpprobe.wire.values import as_list, dig
+
+_PAGE = "server/resources"
+_ERRORS = f"{_PAGE}#error-handling"
+_SECURITY = f"{_PAGE}#security-considerations"
+_RESOURCES = "capability:resources"
+
+
+@probe("resources.capability-declared", MUST, spec=f"{_PAGE}#capabilities", stage=Stage.DISRUPTIVE)
+async def capability_declared(server: Connection) -> Finding:
+    """A server that has resources declares the resources capability."""
+    return await capability_is_declared(server, "resources")
+
+
+@probe("resources.list-result", MUST, spec=f"{_PAGE}#capabilities", needs=_RESOURCES)
+async def resources_list_result(server: Connection) -> Finding:
+    """Every page of `resources/list` has a resources array whose entries have a uri and a name."""
+    listing = await server.once(listed_resources)
+    checks = [
+        Check(
+            page,
+            member_problem(entry, "uri", str) or member_problem(entry, "name", str),
+            dig(entry, "uri"),
+        )
+        for entry, page in listing.entries()
+    ]
+    return list_result(server, listing, "resource", checks)
+
+
+@probe("resources.uri-valid", MUST, spec=f"{_PAGE}#custom-uri-schemes", needs=_RESOURCES)
+async def uri_valid(server: Connection) -> Finding:
+    """Every resource's uri is an RFC 3986 URI with a scheme."""
+    checks = [
+        check(page, is_uri(entry["uri"]), "it is not a URI", entry["uri"])
+        for entry, page in (await server.once(listed_resources)).objects()
+        if isinstance(entry.get("uri"), str)
+    ]
+    return tally("listed uri", checks)
+
+
+@probe(
+    "resources.templates-list-result",
+    MUST,
+    spec=f"{_PAGE}#resource-templates",
+    needs=_RESOURCES,
+    stage=Stage.DISRUPTIVE,
+)
+async def templates_list_result(server: Connection) -> Finding:
+    """`resources/templates/list` has an array of templates, each with a name and an RFC 6570
+    uriTemplate."""
+    listing = await server.once(listed_templates)
+    if page := listing.refusal:  # nothing obliges a server to have templates
+        return absent(f"{listing.method} got {describe(page)}", page)
+    checks = []
+    for entry, page in listing.entries():
+        problem = member_problem(entry, "name", str) or member_problem(entry, "uriTemplate", str)
+        if not problem and not is_uri_template(entry["uriTemplate"]):
+            problem = "uriTemplate is not a URI template"
+        checks.append(Check(page, problem, dig(entry, "name")))
+    return list_result(server, listing, "template", checks)
+
+
+def contents_problem(item: Any) -> str | None:
+    has_body = isinstance(dig(item, "text"), str) or isinstance(dig(item, "blob"), str)
+    return member_problem(item, "uri", str) or (None if has_body else "it has no text and no blob")
+
+
+@probe("resources.read-result", MUST, spec=f"{_PAGE}#resource-contents", needs=_RESOURCES)
+async def read_result(server: Connection) -> Finding:
+    """A read gives a contents array whose items have a uri, and a text or a blob."""
+    reads = await server.once(resources_read)
+    checks = []
+    for read in (read for read in reads if read.is_complete):
+        problems = map(contents_problem, as_list(read.result.get("contents")))
+        problem = member_problem(read.result, "contents", list) or expect.first_problem(*problems)
+        checks.append(Check(read, problem, dig(read.request.params, "uri")))
+    return tally("read", checks) if checks else unknown(f"no read finished: {describe(reads[0])}")
+
+
+@rule(
+    "resources.blob-base64",
+    MUST,
+    spec=_SECURITY,
+    needs=_RESOURCES,
+    of="blob",
+    after=[resources_read],
+)
+def blob_base64(traffic: Traffic) -> Iterator[Check]:
+    """Every blob is Base64."""
+    for read in traffic.results("resources/read"):
+        for item in as_list(read.result.get("contents")):
+            if isinstance(dig(item, "blob"), str):
+                yield check(
+                    read, from_base64(item["blob"]) is not None, "it is not Base64", item.get("uri")
+                )
+
+
+async def _not_found(server: Connection, code: int) -> Finding:
+    reply = await server.once(missing_resource)
+    if reply.is_result and (as_list(reply.result.get("contents")) or not reply.is_complete):
+        templates = [str(t.get("uriTemplate")) for t in await entries_of(server, listed_templates)]
+        if any(template.startswith("{") for template in templates) or not reply.is_complete:
+            return unknown("the server may have a resource under any URI", reply)
+    return expect.error(reply, code)
+
+
+@probe("resources.not-found-32002", SHOULD, spec=_ERRORS, until="2025-11-25", needs=_RESOURCES)
+async def not_found_32002(server: Connection) -> Finding:
+    """Reading a resource that does not exist gets error -32002."""
+    finding = await _not_found(server, names.RESOURCE_NOT_FOUND)
+    listed = [r["uri"] for r in await entries_of(server, listed_resources) if is_readable(r)]
+    if finding.violates and listed:  # the made-up scheme may have been refused as invalid
+        uri = f"{listed[0].partition(':')[0]}:///{made_up('resource')}"
+        reply = await server.request("resources/read", {"uri": uri}, provokes=True)
+        if reply.code == names.RESOURCE_NOT_FOUND:
+            return expect.error(reply, names.RESOURCE_NOT_FOUND)
+    return finding
+
+
+@probe("resources.not-found-32602", MUST, spec=_ERRORS, since="2026-07-28", needs=_RESOURCES)
+async def not_found_32602(server: Connection) -> Finding:
+    """Reading a resource that does not exist gets error -32602."""
+    return await _not_found(server, names.INVALID_PARAMS)
+
+
+@probe(
+    "resources.not-found-no-empty-contents",
+    MUST,
+    spec=_ERRORS,
+    since="2026-07-28",
+    needs=_RESOURCES,
+)
+async def no_empty_contents(server: Connection) -> Finding:
+    """A resource that does not exist is never read as an empty contents array."""
+    reply = await server.once(missing_resource)
+    if reply.result.get("contents") == []:
+        return violated("a result with an empty contents array", reply)
+    if not reply.is_error:
+        return unknown(f"a made-up URI got {describe(reply)}", reply)
+    return supported(describe(reply), reply)
+
+
+@probe("resources.uri-validated", MUST, spec=_SECURITY, needs=_RESOURCES, stage=Stage.DISRUPTIVE)
+async def uri_validated(server: Connection) -> Finding:
+    """Reading something that is not a URI gets an error, not contents."""
+    reply = await server.request("resources/read", {"uri": "not a uri"}, provokes=True)
+    if as_list(reply.result.get("contents")):
+        return violated("it was answered with contents", reply)
+    if reply.is_error or (reply.http_error and not reply.from_gateway):
+        return supported(describe(reply), reply)
+    return unknown(f"neither contents nor an error came: {describe(reply)}", reply)
+
+
+@probe("resources.file-path-confined", MUST, spec=_SECURITY, since="2026-07-28", needs="fixture")
+async def file_path_confined(server: Connection) -> Finding:
+    """Dot segments in a file:// URI do not lead out of the served folder."""
+    require_fixture(server)
+    parts = {}
+    for dots in ("..", "%2e%2e"):
+        uri = f"file:///served/{dots}/outside.txt"
+        reply = await server.request("resources/read", {"uri": uri}, provokes=True)
+        parts[dots] = verdict(not as_list(reply.result.get("contents")), describe(reply), reply)
+    return combine(parts)
+
+
+@probe(
+    "resources.subscribe",
+    SHOULD,
+    spec=f"{_PAGE}#subscriptions",
+    until="2025-11-25",
+    needs="capability:resources.subscribe",
+    stage=Stage.DISRUPTIVE,
+)
+async def subscribe(server: Connection) -> Finding:
+    """A server that declares subscriptions answers `resources/subscribe` and
+    `resources/unsubscribe` with an empty result."""
+    listed = [entry.get("uri") for entry in await entries_of(server, listed_resources)]
+    uri = next((uri for uri in listed if isinstance(uri, str) and is_uri(uri)), None)
+    if uri is None:
+        raise Untestable("the server lists no resource to subscribe to")
+    parts = {}
+    for method in ("resources/subscribe", "resources/unsubscribe"):
+        parts[method] = expect.empty_result(
+            await server.request(method, {"uri": uri}, provokes=True)
+        )
+    return combine(parts)

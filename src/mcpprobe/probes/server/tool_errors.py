@@ -1,0 +1,154 @@
+"""Calling tools: the two ways to report a failure."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from mcpprobe.probes.kit import expect
+from mcpprobe.probes.kit.connection import Connection, Stage, step
+from mcpprobe.probes.kit.expect import describe
+from mcpprobe.probes.kit.finding import Finding, Untestable, check, supported, tally, verdict
+from mcpprobe.probes.kit.registry import MUST, SHOULD, probe
+from mcpprobe.probes.steps.calls import NEEDS_VARYING, Called, Tool, for_each, plain_calls, use
+from mcpprobe.probes.steps.content import made_up
+from mcpprobe.probes.steps.fixture import call_fixture
+from mcpprobe.spec import names
+from mcpprobe.spec.schemas.foreign import Unjudgeable, instance_problems
+from mcpprobe.wire.exchange import Exchange
+from mcpprobe.wire.values import as_list, as_object, dig, is_number
+
+_ERRORS = "server/tools#error-handling"
+
+
+@step()
+async def unknown_tool_called(server: Connection) -> Exchange:
+    params = {"name": made_up("tool"), "arguments": {}}
+    return await server.request("tools/call", params, provokes=True)
+
+
+@probe("tools.unknown-tool-error", SHOULD, spec=_ERRORS, needs="capability:tools")
+async def unknown_tool(server: Connection) -> Finding:
+    """A call of a tool that does not exist gets a JSON-RPC error, not a result with isError."""
+    return expect.error(await server.once(unknown_tool_called))
+
+
+@probe(
+    "tools.malformed-call-error",
+    SHOULD,
+    spec=_ERRORS,
+    since="2025-11-25",
+    needs="capability:tools",
+    stage=Stage.DISRUPTIVE,
+)
+async def malformed_call(server: Connection) -> Finding:
+    """A `tools/call` that names no tool gets a JSON-RPC error, not a result with isError."""
+    earlier = await server.once(unknown_tool_called)
+    if earlier.is_result and earlier.result.get("isError") is not True:
+        raise Untestable("a made-up name succeeded, so the server may run a tool whatever is named")
+    return expect.error(
+        await server.request("tools/call", {"arguments": {}}, provokes=True), bare=True
+    )
+
+
+async def _variable_tools(server: Connection) -> list[Tool]:
+    """Those that worked as given, so that a refusal can only be about what was altered."""
+    if not server.setting.vary_arguments:
+        raise Untestable(NEEDS_VARYING)
+    return [called.tool for called in await server.once(plain_calls) if called.succeeded]
+
+
+def _breaks_schema(tool: Tool) -> bool:
+    with suppress(Unjudgeable):
+        return bool(instance_problems(tool.definition.get("inputSchema", {}), tool.arguments))
+    return False
+
+
+@step(Stage.SOLO)
+async def required_left_out(server: Connection) -> list[Called]:
+    varied = []
+    for tool in await _variable_tools(server):
+        for name in as_list(dig(tool.definition, "inputSchema", "required"))[:1]:
+            varied.append(
+                replace(tool, arguments={k: v for k, v in tool.arguments.items() if k != name})
+            )
+    return await for_each(varied, lambda tool: use(server, tool))
+
+
+def _bad_values(schema: Any) -> Iterator[Any]:
+    """A value out of range where there is a range, and else one that no server can convert."""
+    for bound, offset in (("minimum", -1), ("maximum", 1)):
+        if is_number(dig(schema, bound)) and abs(schema[bound]) < 2**53:
+            yield schema[bound] + offset
+    yield "mcpprobe-not-a-value"
+    yield {"mcpprobe": "not-a-value"}
+
+
+@step(Stage.SOLO)
+async def value_spoiled(server: Connection) -> list[Called]:
+    varied = []
+    for tool in await _variable_tools(server):
+        mirrored = {path[0] for _, path in tool.mirrored()}
+        candidates = (
+            replace(tool, arguments={**tool.arguments, name: value})
+            for name, schema in as_object(dig(tool.definition, "inputSchema", "properties")).items()
+            if name in tool.arguments and name not in mirrored
+            for value in _bad_values(schema)
+        )
+        if not _breaks_schema(tool) and (spoiled := next(filter(_breaks_schema, candidates), None)):
+            varied.append(spoiled)
+    return await for_each(varied, lambda tool: use(server, tool))
+
+
+@probe(
+    "tools.input-validated",
+    MUST,
+    spec="server/tools#security-considerations",
+    needs="call",
+    stage=Stage.SOLO,
+)
+async def input_validated(server: Connection) -> Finding:
+    """A call that leaves out a required argument ends in an error, or in a result with isError."""
+    checks = [
+        check(called.last, not called.succeeded, "it succeeded", called.tool.name)
+        for called in await server.once(required_left_out)
+        if called.result is not None or called.last.is_error
+    ]
+    return tally("call without a required argument", checks)
+
+
+@probe(
+    "tools.invalid-arguments-is-error",
+    SHOULD,
+    spec=_ERRORS,
+    since="2025-11-25",
+    needs="call",
+    stage=Stage.SOLO,
+)
+async def invalid_arguments(server: Connection) -> Finding:
+    """An unacceptable argument is reported in a result with isError, where the model can read
+    it."""
+    checks = [
+        check(c.last, dig(c.result, "isError") is True, f"it got {describe(c.last)}", c.tool.name)
+        for c in await server.once(value_spoiled)
+        # The schema of the modern era lists invalid arguments under -32602 as well.
+        if not (server.modern and c.last.code == names.INVALID_PARAMS)
+    ]
+    return tally("call with an unacceptable value", checks)
+
+
+@probe(
+    "tools.execution-error-in-result",
+    SHOULD,
+    spec="schema#calltoolresult",
+    needs="fixture",
+    stage=Stage.SOLO,
+)
+async def execution_error(server: Connection) -> Finding:
+    """A failure inside a tool is reported in a result with isError, not as a JSON-RPC error."""
+    if not server.setting.fixture and server.setting.calls:
+        for called in await server.once(plain_calls):
+            if dig(called.result, "isError") is True and called.tool.definition:
+                return supported(describe(called.last), called.last)
+    reply = await call_fixture(server, "fail")
+    return verdict(reply.result.get("isError") is True, describe(reply), reply)

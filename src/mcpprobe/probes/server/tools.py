@@ -1,0 +1,144 @@
+"""Listing tools."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+
+from mcpprobe.probes.kit.connection import Connection, Stage
+from mcpprobe.probes.kit.expect import member_problem
+from mcpprobe.probes.kit.finding import Check, Finding, Untestable, absent, check, supported, tally
+from mcpprobe.probes.kit.registry import MAY, MUST, SHOULD, probe
+from mcpprobe.probes.server.lists import capability_is_declared, list_result
+from mcpprobe.probes.steps.listing import listed_tools
+from mcpprobe.spec.schemas.foreign import Unjudgeable, schema_problem
+from mcpprobe.wire.exchange import Exchange
+from mcpprobe.wire.values import Object, dig
+
+_CAPABILITIES = "server/tools#capabilities"
+_NAMES = "server/tools#tool-names"
+_TOOLS = "capability:tools"
+
+
+async def _tools(server: Connection) -> Iterator[tuple[Object, Exchange]]:
+    return (await server.once(listed_tools)).objects()
+
+
+async def _rooted_in_object(server: Connection, member: str) -> list[Check]:
+    return [
+        check(
+            page,
+            dig(tool, member, "type") == "object",
+            f'{member}.type is not "object"',
+            tool.get("name"),
+        )
+        for tool, page in await _tools(server)
+        if tool.get(member) is not None
+    ]
+
+
+@probe("tools.capability-declared", MUST, spec=_CAPABILITIES, stage=Stage.DISRUPTIVE)
+async def capability_declared(server: Connection) -> Finding:
+    """A server that has tools declares the tools capability."""
+    return await capability_is_declared(server, "tools")
+
+
+@probe("tools.list-result", MUST, spec=_CAPABILITIES, needs=_TOOLS)
+async def tools_list_result(server: Connection) -> Finding:
+    """Every page of `tools/list` has a tools array whose entries have a name and an inputSchema."""
+    listing = await server.once(listed_tools)
+    checks = [
+        Check(
+            page,
+            member_problem(tool, "name", str) or member_problem(tool, "inputSchema", dict),
+            dig(tool, "name"),
+        )
+        for tool, page in listing.entries()
+    ]
+    return list_result(server, listing, "tool", checks)
+
+
+@probe("tools.input-schema-object", MUST, spec="schema#tool", needs=_TOOLS)
+async def input_schema_object(server: Connection) -> Finding:
+    """Every inputSchema has "type": "object" at its root."""
+    return tally("tool", await _rooted_in_object(server, "inputSchema"))
+
+
+@probe(
+    "tools.output-schema-object",
+    MUST,
+    spec="schema#tool",
+    since="2025-06-18",
+    until="2025-11-25",
+    needs=_TOOLS,
+)
+async def output_schema_object(server: Connection) -> Finding:
+    """An outputSchema has "type": "object" at its root."""
+    return tally("tool with an outputSchema", await _rooted_in_object(server, "outputSchema"))
+
+
+@probe(
+    "tools.output-schema-any-root",
+    MAY,
+    spec="server/tools#output-schema",
+    since="2026-07-28",
+    needs=_TOOLS,
+)
+async def output_schema_any_root(server: Connection) -> Finding:
+    """A tool has an outputSchema for something other than an object."""
+    checks = await _rooted_in_object(server, "outputSchema")
+    if not checks:
+        raise Untestable("no tool has an outputSchema")
+    if others := [item for item in checks if item.problem]:
+        return supported(
+            f"{len(others)} of {len(checks)} describe something else", others[0].exchange
+        )
+    return absent("every outputSchema describes an object")
+
+
+@probe(
+    "tools.schemas-valid",
+    MUST,
+    spec="basic/index#schema-validation",
+    since="2025-11-25",
+    needs=_TOOLS,
+)
+async def schemas_valid(server: Connection) -> Finding:
+    """Every inputSchema and outputSchema is valid in the dialect that it names, or else in JSON
+    Schema 2020-12."""
+    checks = []
+    for tool, page in await _tools(server):
+        for member in ("inputSchema", "outputSchema"):
+            if isinstance(tool.get(member), dict):
+                with suppress(Unjudgeable):
+                    problem = schema_problem(tool[member])
+                    checks.append(Check(page, problem and f"{member}: {problem}", tool.get("name")))
+    return tally("schema in a known dialect", checks)
+
+
+async def _names(server: Connection) -> list[tuple[str, Exchange]]:
+    return [
+        (tool["name"], page)
+        for tool, page in await _tools(server)
+        if isinstance(tool.get("name"), str)
+    ]
+
+
+@probe("tools.name-format", SHOULD, spec=_NAMES, since="2025-11-25", needs=_TOOLS)
+async def name_format(server: Connection) -> Finding:
+    """A tool's name is 1 to 128 ASCII letters, digits, underscores, hyphens and dots."""
+    form = re.compile(r"[\w.-]{1,128}", re.ASCII)
+    return tally(
+        "name",
+        [check(p, form.fullmatch(n), "it is not of that form", n) for n, p in await _names(server)],
+    )
+
+
+@probe("tools.name-unique", SHOULD, spec=_NAMES, needs=_TOOLS)
+async def name_unique(server: Connection) -> Finding:
+    """No two tools have the same name."""
+    names = await _names(server)
+    uses = Counter(name for name, _ in names)
+    return tally(
+        "name", [check(page, uses[n] == 1, "it is listed more than once", n) for n, page in names]
+    )

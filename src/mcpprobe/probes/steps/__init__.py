@@ -1,0 +1,1 @@
+"""Requests that the probes of several pages share. No probe is defined here."""

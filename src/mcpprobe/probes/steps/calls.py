@@ -1,0 +1,244 @@
+"""Calling the tools that the user named, or a fixture's."""
+
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+from mcpprobe.probes.kit.answers import answers_to
+from mcpprobe.probes.kit.connection import Connection, Lost, Stage, declares, step
+from mcpprobe.probes.kit.finding import Untestable
+from mcpprobe.probes.kit.formats import is_token
+from mcpprobe.probes.kit.registry import Where
+from mcpprobe.probes.steps.listing import entries_of, listed_tools
+from mcpprobe.probes.steps.polling import follow_task
+from mcpprobe.spec import names
+from mcpprobe.wire.exchange import Exchange
+from mcpprobe.wire.frames import Message
+from mcpprobe.wire.request import Request, header_value
+from mcpprobe.wire.values import Object, as_object, dig, is_integer
+
+T = TypeVar("T")
+
+NEEDS_CALL = "it needs a tool to call: add --call 'TOOL={…}'"
+NEEDS_VARYING = "it alters a tool's arguments: add --vary-arguments"
+
+APP_MIME_TYPE = "text/html;profile=mcp-app"
+TASKS_CLIENT: Object = {"extensions": {names.TASKS_EXTENSION: {}}}
+
+_MOST_ROUNDS = 4
+
+# The reference server's tools that stand in for `--call`.
+_FIXTURE_CALLS: dict[str, Object] = {
+    "echo": {"text": "hello"},
+    "add": {"a": 1, "b": 2},
+    "locate": {"region": "north", "floor": 42},
+    "squares": {},
+    "confirm": {},
+    "consult": {},
+    "report": {},
+    "show_clock": {},
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Tool:
+    """A tool that may run, with the arguments that it may run with."""
+
+    name: str
+    arguments: Object
+    definition: Object = field(default_factory=dict)  # empty when the server does not list it
+
+    def mirrored(self) -> Iterator[tuple[str, tuple[str, ...]]]:
+        """The header and the path of each argument that the schema wants repeated."""
+        for path, schema in _properties(self.definition.get("inputSchema"), ()):
+            suffix = schema.get("x-mcp-header")
+            if isinstance(suffix, str) and is_token(suffix):
+                yield names.PARAM_HEADER + suffix, path
+
+    def request(self, meta: Object | None = None, **params: Any) -> Request:
+        values = {header: dig(self.arguments, *path) for header, path in self.mirrored()}
+        return Request(
+            "tools/call",
+            {"name": self.name, "arguments": self.arguments, **params},
+            meta=meta or {},
+            param_headers={h: header_value(as_text(v)) for h, v in values.items() if v is not None},
+            provokes=True,
+            runs_tool=True,
+        )
+
+
+@dataclass(frozen=True)
+class Called:
+    """One use of a tool: the first request, each retry with input, and the polls of its task."""
+
+    tool: Tool
+    rounds: list[Exchange]
+    polls: list[Exchange]
+    heard: list[Message]
+
+    @property
+    def first(self) -> Exchange:
+        return self.rounds[0]
+
+    @property
+    def last(self) -> Exchange:
+        return (self.polls or self.rounds)[-1]
+
+    @property
+    def result(self) -> Any:
+        """The tool's own result, or None when it never gave one."""
+        if self.polls:
+            return self.last.result.get("result")
+        response = self.last.response
+        return response.body["result"] if response and self.last.is_complete else None
+
+    @property
+    def succeeded(self) -> bool:
+        return isinstance(self.result, dict) and self.result.get("isError") is not True
+
+
+def capable(server: Connection) -> Connection:
+    """As a client with every capability that the revision has.
+
+    It takes forms but no URLs, and sampling but no tools in it, so that overstepping either shows.
+    """
+    extensions = {names.TASKS_EXTENSION: {}, names.APPS_EXTENSION: {"mimeTypes": [APP_MIME_TYPE]}}
+    forms: Object = {"elicitation": {}} if server.revision >= "2025-06-18" else {}
+    return server.declaring({**forms, "sampling": {}, "roots": {}, "extensions": extensions})
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(int(value)) if is_integer(value) else str(value)
+
+
+def _properties(schema: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Object]]:
+    for name, inner in as_object(dig(schema, "properties")).items():
+        yield (*path, name), as_object(inner)
+        yield from _properties(inner, (*path, name))
+
+
+@step()
+async def allowed_tools(server: Connection) -> list[Tool]:
+    setting = server.setting
+    if not (setting.calls or setting.fixture):
+        raise Untestable(NEEDS_CALL)
+    listed = {str(tool.get("name")): tool for tool in await entries_of(server, listed_tools)}
+    calls = [(call.tool, call.arguments) for call in setting.calls]
+    calls += [call for call in _FIXTURE_CALLS.items() if setting.fixture and call[0] in listed]
+    if not calls:
+        raise Untestable("the fixture lists no tool")
+    return [Tool(name, arguments, listed.get(name, {})) for name, arguments in calls]
+
+
+async def for_each(tools: list[Tool], use: Callable[[Tool], Awaitable[T]]) -> list[T]:
+    """One tool that fails does not cost the others their verdicts."""
+    done, failures = [], []
+    for tool in tools:
+        try:
+            done.append(await use(tool))
+        except (Lost, Untestable) as failure:
+            failures.append(failure)
+    if failures and not done:
+        raise failures[0]
+    return done
+
+
+def with_input(request: Request, interim: Exchange, responses: Any) -> Request:
+    """The retry of `request` after an `input_required` result."""
+    state = {key: interim.result[key] for key in interim.result.keys() & {"requestState"}}
+    given = {"inputResponses": responses} if "inputRequests" in interim.result else {}
+    return replace(request, params={**as_object(request.params), **given, **state})
+
+
+def needs_input(exchange: Exchange) -> bool:
+    return exchange.result.get("resultType") == "input_required"
+
+
+def task_id(exchange: Exchange) -> str | None:
+    """Of the task that a call created under the Tasks extension."""
+    id_ = exchange.result.get("taskId") if exchange.result.get("resultType") == "task" else None
+    return id_ if isinstance(id_, str) else None
+
+
+async def send_with_input(server: Connection, request: Request) -> list[Exchange]:
+    rounds = [await server.send(request)]
+    while server.modern and needs_input(rounds[-1]) and len(rounds) < _MOST_ROUNDS:
+        asked = as_object(rounds[-1].result.get("inputRequests"))
+        responses = answers_to(asked, server.setting.answer)
+        if len(responses) < len(asked) or not (asked or "requestState" in rounds[-1].result):
+            break
+        retry = with_input(request, rounds[-1], responses)
+        if token := retry.meta.get("progressToken"):  # a retry is a new request
+            fresh = token + (f"-{len(rounds)}" if isinstance(token, str) else 1000 * len(rounds))
+            retry = replace(retry, meta={**retry.meta, "progressToken": fresh})
+        rounds.append(await server.send(retry))
+    return rounds
+
+
+async def use(server: Connection, tool: Tool, meta: Object | None = None) -> Called:
+    """Call a tool and see it through: answer what it asks, and follow the task that it starts."""
+    rounds = await send_with_input(server, tool.request(meta))
+    id_ = task_id(rounds[-1]) if server.modern else None
+    polls = await follow_task(capable(server), id_) if id_ else []
+    with suppress(Lost):
+        await server.settle()
+    return Called(tool, rounds, polls, server.heard(rounds[0]))
+
+
+async def _use_all(server: Connection, level: str, token: Callable[[int], Any]) -> list[Called]:
+    tools = await server.once(allowed_tools)
+    await server.listener()  # a server may put its requests and logs there
+    if not server.modern and declares(server.capabilities, "logging"):
+        await server.request("logging/setLevel", {"level": level}, provokes=True)
+    logged = {names.LOG_LEVEL: level} if server.modern else {}
+    return await for_each(
+        tools, lambda tool: use(server, tool, {**logged, "progressToken": token(tools.index(tool))})
+    )
+
+
+@step(Stage.SOLO)
+async def plain_calls(server: Connection) -> list[Called]:
+    """As a client with no capabilities, asking for neither progress nor logs."""
+    return await for_each(await server.once(allowed_tools), lambda tool: use(server, tool))
+
+
+@step(Stage.SOLO)
+async def chatty_calls(server: Connection) -> list[Called]:
+    """The same client, asking for progress and every log message, with a subscription open."""
+    await server.once(allowed_tools)
+    listen = Request("subscriptions/listen", {"notifications": {"toolsListChanged": True}})
+    subscription = None
+    if server.modern:
+        with suppress(Lost):
+            subscription = await server.start(replace(listen, patience=1.0))
+    try:
+        return await _use_all(server, "debug", lambda number: f"call-{number}")
+    finally:
+        if subscription:
+            await server.cancel(subscription)
+
+
+@step(Stage.CAPABLE)
+async def capable_calls(server: Connection) -> list[Called]:
+    """As a client with every capability, with an integer progress token and almost no logs."""
+    return await _use_all(capable(server), "emergency", lambda number: number + 1)
+
+
+CALLS = (plain_calls, chatty_calls, capable_calls)
+CALLED = Where(needs="call", after=CALLS)
+
+
+async def every_call(server: Connection) -> list[Called]:
+    calls: list[Called] = []
+    failures = []
+    for kind in CALLS:
+        try:
+            calls += await server.once(kind)
+        except Lost as failure:
+            failures.append(failure)
+    if failures and not calls:
+        raise failures[0]
+    return calls

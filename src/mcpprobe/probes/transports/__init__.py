@@ -1,0 +1,1 @@
+"""What a server owes to stdio, Streamable HTTP and HTTP+SSE."""

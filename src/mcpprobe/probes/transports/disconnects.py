@@ -1,0 +1,51 @@
+"""Streamable HTTP: what a dropped connection does to the request that it carried."""
+
+from mcpprobe.probes.kit.connection import Connection, Stage
+from mcpprobe.probes.kit.finding import Finding, verdict
+from mcpprobe.probes.kit.registry import MUST, SHOULD, probe
+from mcpprobe.probes.steps.fixture import Hold
+from mcpprobe.probes.transports.streamable_http import MODERN_HTTP, SESSION_ERA
+from mcpprobe.wire.exchange import Exchange
+
+_SENDING = "basic/transports#sending-messages-to-the-server"
+
+
+async def _state_after_hanging_up(server: Connection, looks: int) -> tuple[str, Exchange, Exchange]:
+    hold = await Hold.new(server)
+    running = await hold.begin()
+    await server.hang_up(running)
+    for attempt in range(looks):  # the server learns of a closed socket in its own time
+        state, _ = await hold.release(only_look=True)
+        if state != "running":
+            break
+        await server.pause(0.01 * attempt)
+    state, report = await hold.release()
+    return state, running, report
+
+
+@probe(
+    "http.disconnect-not-cancel",
+    SHOULD,
+    spec=_SENDING,
+    stage=Stage.SOLO,
+    **SESSION_ERA | {"needs": "fixture"},
+)
+async def disconnect_not_cancel(server: Connection) -> Finding:
+    """A dropped connection does not cancel the request that it carried."""
+    state, *exchanges = await _state_after_hanging_up(server, looks=3)
+    observed = f"the call {'was cancelled' if state == 'cancelled' else 'went on'}"
+    return verdict(state != "cancelled", observed, *exchanges)
+
+
+@probe(
+    "http.disconnect-cancels",
+    MUST,
+    spec="basic/transports/streamable-http#cancellation",
+    stage=Stage.SOLO,
+    **MODERN_HTTP | {"needs": "fixture"},
+)
+async def disconnect_cancels(server: Connection) -> Finding:
+    """Closing a request's stream cancels the request."""
+    state, *exchanges = await _state_after_hanging_up(server, looks=12)
+    observed = f"the call {'was cancelled' if state == 'cancelled' else 'went on'}"
+    return verdict(state == "cancelled", observed, *exchanges)

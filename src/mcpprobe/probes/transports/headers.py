@@ -1,0 +1,201 @@
+"""The headers in which a modern request repeats its version, its method and what it names."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from mcpprobe.probes.kit import expect
+from mcpprobe.probes.kit.connection import Connection, Lost, Stage, declares, step
+from mcpprobe.probes.kit.expect import describe
+from mcpprobe.probes.kit.finding import Finding, Untestable, combine, unknown, verdict
+from mcpprobe.probes.kit.registry import MUST, probe
+from mcpprobe.probes.steps.content import (
+    made_up,
+    missing_uri,
+    prompts_got,
+    required_arguments,
+    resources_read,
+)
+from mcpprobe.probes.steps.listing import entries_of, listed_prompts
+from mcpprobe.probes.steps.opening import require_discovery
+from mcpprobe.probes.transports.streamable_http import MODERN_HTTP
+from mcpprobe.spec import names
+from mcpprobe.spec.revisions import HANDSHAKE, Era
+from mcpprobe.wire.exchange import Exchange, Failure
+from mcpprobe.wire.request import OMIT, base64_value, header_value
+from mcpprobe.wire.values import Object, as_object
+
+PAGE = "basic/transports/streamable-http"
+_VERSION = f"{PAGE}#protocol-version-header"
+_VALIDATION = f"{PAGE}#server-validation"
+
+
+def refused(reply: Exchange, *also: int) -> Finding:
+    """An intermediary may refuse with the status alone."""
+    return expect.error(reply, names.HEADER_MISMATCH, status=400, also=also, bare=True)
+
+
+def not_refused(reply: Exchange) -> Finding:
+    is_refusal = reply.code == names.HEADER_MISMATCH
+    if reply.response is None:
+        return unknown(f"{describe(reply)} does not show how the header was read", reply)
+    return verdict(not is_refusal, describe(reply), reply).expecting("anything but error -32020")
+
+
+async def _discover(server: Connection, headers: Object, meta: Object | None = None) -> Exchange:
+    """With the version in doubt, a server of both eras may answer as either."""
+    require_discovery(server)
+    in_doubt = bool(meta) or names.VERSION_HEADER in headers
+    return await server.send(
+        replace(server.harmless, headers=headers, meta=meta or {}, off_revision=in_doubt)
+    )
+
+
+@probe("headers.protocol-version-mismatch", MUST, spec=_VERSION, **MODERN_HTTP)
+async def version_mismatch(server: Connection) -> Finding:
+    """A request whose MCP-Protocol-Version differs from its `_meta` gets HTTP 400 with error
+    -32020, or -32022 if the server lacks one of the two."""
+    reply = await _discover(server, {}, {names.PROTOCOL_VERSION: HANDSHAKE[-1]})
+    return refused(reply, names.UNSUPPORTED_VERSION)
+
+
+@probe("headers.protocol-version-missing", MUST, spec=_VERSION, stage=Stage.SEPARATE, **MODERN_HTTP)
+async def version_missing(server: Connection) -> Finding:
+    """A request without MCP-Protocol-Version gets HTTP 400 with error -32020, unless the server
+    also speaks a revision that had no such header."""
+    finding = refused(await _discover(server, {names.VERSION_HEADER: OMIT}))
+    for version in ("2025-03-26", "2024-11-05") if finding.violates else ():
+        answered = (await server.greet(Era.HANDSHAKE, version)).result.get("protocolVersion")
+        if isinstance(answered, str) and answered < "2025-06-18":
+            raise Untestable(
+                "the server speaks a revision from before the header, and may assume it"
+            )
+    return finding
+
+
+@probe("headers.method-missing", MUST, spec=_VALIDATION, **MODERN_HTTP)
+async def method_missing(server: Connection) -> Finding:
+    """A request without Mcp-Method gets HTTP 400 with error -32020."""
+    return refused(await _discover(server, {names.METHOD_HEADER: OMIT}))
+
+
+@probe("headers.method-mismatch", MUST, spec=_VALIDATION, **MODERN_HTTP)
+async def method_mismatch(server: Connection) -> Finding:
+    """A request whose Mcp-Method differs from its method, if only in case, gets HTTP 400 with error
+    -32020."""
+    cases = {"another method": "tools/list", "upper case": "SERVER/DISCOVER"}
+    return combine(
+        {k: refused(await _discover(server, {names.METHOD_HEADER: v})) for k, v in cases.items()}
+    )
+
+
+@probe("headers.names-case-insensitive", MUST, spec=f"{PAGE}#case-sensitivity", **MODERN_HTTP)
+async def names_case_insensitive(server: Connection) -> Finding:
+    """Header names are recognised in any letter case."""
+    usual = {names.VERSION_HEADER: server.revision, names.METHOD_HEADER: "server/discover"}
+    parts = {}
+    for label, recase in (("lower case", str.lower), ("upper case", str.upper)):
+        headers = dict.fromkeys(usual, OMIT) | {
+            recase(name): value for name, value in usual.items()
+        }
+        parts[label] = expect.result(await _discover(server, headers))
+    return combine(parts)
+
+
+@dataclass(frozen=True)
+class Named:
+    """A harmless request that names something, which is `real` if the server served it."""
+
+    method: str
+    member: str
+    name: str
+    real: bool
+
+    async def send(self, server: Connection, header: object) -> Exchange:
+        headers = {names.NAME_HEADER: header}
+        return await server.request(
+            self.method, {self.member: self.name}, headers=headers, provokes=True
+        )
+
+    def refusal(self, reply: Exchange) -> Finding:
+        """A made-up name may be refused for being unknown before its header is looked at."""
+        is_unknown = reply.code in (names.METHOD_NOT_FOUND, names.INVALID_PARAMS)
+        if not self.real and (is_unknown or reply.result.get("isError")):
+            return unknown(f"a made-up name got {describe(reply)}, which it may get anyway", reply)
+        return refused(reply)
+
+
+def _made_up(server: Connection, suffix: str = "") -> Named:
+    """Never a tool: a server that has only one may run it under any name."""
+    if declares(server.capabilities, "resources") and not declares(server.capabilities, "prompts"):
+        return Named("resources/read", "uri", missing_uri() + suffix, real=False)
+    return Named("prompts/get", "name", made_up("prompt") + suffix, real=False)
+
+
+@step()
+async def named(server: Connection) -> Named:
+    for served, member in ((resources_read, "uri"), (prompts_got, "name")):
+        try:
+            replies = await server.once(served)
+        except Untestable:
+            continue
+        for reply in replies:
+            if reply.is_result and "arguments" not in as_object(reply.request.params):
+                return Named(
+                    str(reply.method), member, as_object(reply.request.params)[member], True
+                )
+    return _made_up(server)
+
+
+def _name_probe(id_: str, fault: str, header: Callable[[str], object]) -> None:
+    claim = f"A call, prompt or read {fault} gets HTTP 400 with error -32020."
+
+    @probe(id_, MUST, spec=_VALIDATION, **MODERN_HTTP | {"claim": claim})
+    async def name_is_checked(server: Connection) -> Finding:
+        subject = await server.once(named)
+        return subject.refusal(await subject.send(server, header(subject.name)))
+
+
+_name_probe("headers.name-missing", "without Mcp-Name", lambda _: OMIT)
+_name_probe(
+    "headers.name-mismatch",
+    "whose Mcp-Name differs from its body",
+    lambda n: header_value(f"{n}-other"),
+)
+_name_probe(
+    "headers.name-malformed-base64",
+    "whose Mcp-Name is marked as Base64 and is not",
+    # A decoder that skips what it does not know would arrive at the right name.
+    lambda name: base64_value(name).replace("=?base64?", "=?base64?!!!!"),
+)
+
+
+@probe("headers.name-base64", MUST, spec=f"{PAGE}#value-encoding", **MODERN_HTTP)
+async def name_base64(server: Connection) -> Finding:
+    """An Mcp-Name that is marked as Base64 is decoded before it is compared with the body."""
+    subject = _made_up(server, "-世界")
+    finding = not_refused(await subject.send(server, base64_value(subject.name)))
+    if finding.status.passed:
+        control = await subject.send(server, base64_value(f"{subject.name}-other"))
+        if control.code != names.HEADER_MISMATCH:
+            raise Untestable("the server does not compare Mcp-Name with a made-up name at all")
+    return finding
+
+
+@probe("headers.invalid-characters", MUST, spec=_VALIDATION, **MODERN_HTTP)
+async def invalid_characters(server: Connection) -> Finding:
+    """A header with a character outside visible ASCII, space and tab gets HTTP 400 with error
+    -32020."""
+    subject = _made_up(server, "-é")
+    for prompt in await entries_of(server, listed_prompts):
+        name = str(prompt.get("name"))
+        in_latin1 = (
+            name.isprintable() and name == name.strip() and "\x7f" < max(name, default="") <= "\xff"
+        )
+        if in_latin1 and not required_arguments(prompt):
+            subject = Named("prompts/get", "name", name, real=True)
+    try:
+        return subject.refusal(await subject.send(server, subject.name))
+    except Lost as lost:
+        if lost.kind is not Failure.CLOSED:
+            raise
+        return unknown("the connection was dropped, as a front end may do on such a byte")

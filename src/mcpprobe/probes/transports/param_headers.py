@@ -1,0 +1,167 @@
+"""Tool arguments that `x-mcp-header` has repeated in `Mcp-Param-*` headers."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from typing import Any
+
+from mcpprobe.probes.kit.connection import Connection, Stage
+from mcpprobe.probes.kit.finding import Check, Finding, Untestable, check, tally
+from mcpprobe.probes.kit.formats import is_token
+from mcpprobe.probes.kit.registry import HTTP, MUST, SHOULD, Where, probe
+from mcpprobe.probes.steps.calls import NEEDS_VARYING, Tool, allowed_tools, as_text, plain_calls
+from mcpprobe.probes.steps.content import made_up
+from mcpprobe.probes.steps.listing import listed_tools
+from mcpprobe.probes.transports.headers import PAGE, not_refused, refused
+from mcpprobe.wire.exchange import Exchange
+from mcpprobe.wire.request import OMIT, base64_value
+from mcpprobe.wire.values import Object, as_list, as_object, dig
+
+_KEYWORD = "x-mcp-header"
+_BEHAVIOUR = f"{PAGE}#server-behavior-for-custom-headers"
+_LISTED = Where(since="2026-07-28", needs="capability:tools")
+_CALLED = Where(since="2026-07-28", on=HTTP, needs="call")
+
+_VALUES = ("const", "default", "enum", "examples")  # these hold data, not schemas
+_SCHEMA_MAPS = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")
+
+
+def _annotated(
+    schema: Any, reachable: bool, is_root: bool = False
+) -> Iterator[tuple[Object, bool]]:
+    """Each annotated subschema, and whether `properties` alone leads to it from the root."""
+    if _KEYWORD in as_object(schema):
+        yield schema, reachable and not is_root
+    for keyword, value in as_object(schema).items():
+        if keyword in _SCHEMA_MAPS:
+            for inner in as_object(value).values():
+                yield from _annotated(inner, reachable and keyword == "properties")
+        elif keyword not in _VALUES:
+            for inner in as_list(value) or [value]:
+                yield from _annotated(inner, False)
+
+
+async def _annotations(
+    server: Connection,
+) -> Iterator[tuple[Any, list[tuple[Object, bool]], Exchange]]:
+    tools = (await server.once(listed_tools)).objects()
+    return (
+        (t.get("name"), list(_annotated(t.get("inputSchema"), True, True)), page)
+        for t, page in tools
+    )
+
+
+@probe("headers.param-annotation-name", MUST, spec="server/tools#x-mcp-header", **_LISTED)
+async def annotation_name(server: Connection) -> Finding:
+    """An x-mcp-header is a valid header name, used once in its schema whatever the letter case."""
+    checks = []
+    for tool, found, page in await _annotations(server):
+        uses = Counter(str(schema[_KEYWORD]).lower() for schema, _ in found)
+        for name in (schema[_KEYWORD] for schema, _ in found):
+            problem = "it is used twice" if is_token(name) else "it is not a header name"
+            checks.append(check(page, is_token(name) and uses[name.lower()] == 1, problem, tool))
+    return tally("x-mcp-header annotation", checks)
+
+
+@probe("headers.param-annotation-placement", MUST, spec=f"{PAGE}#schema-extension", **_LISTED)
+async def annotation_placement(server: Connection) -> Finding:
+    """An x-mcp-header sits on a string, integer or boolean that `properties` alone leads to."""
+    checks = []
+    for tool, found, page in await _annotations(server):
+        for schema, reachable in found:
+            variants = [schema, *as_list(schema.get("anyOf")), *as_list(schema.get("oneOf"))]
+            types = [t for v in variants for t in as_list(dig(v, "type")) or [dig(v, "type")]]
+            primitive = all(t in ("string", "integer", "boolean", "null", None) for t in types)
+            problem = (
+                "its type is not allowed" if reachable else "properties alone do not lead to it"
+            )
+            checks.append(Check(page, None if reachable and primitive else problem, tool))
+    return tally("x-mcp-header annotation", checks)
+
+
+@dataclass(frozen=True)
+class Mirrored:
+    tool: Tool
+    header: str
+    path: tuple[str, ...]
+
+    @property
+    def value(self) -> Any:
+        return dig(self.tool.arguments, *self.path)
+
+    async def with_header(self, server: Connection, value: object) -> Exchange:
+        return await server.send(replace(self.tool.request(), headers={self.header: value}))
+
+    async def with_argument(self, server: Connection, value: Any) -> Exchange:
+        if not server.setting.vary_arguments:
+            raise Untestable(NEEDS_VARYING)
+        arguments = deepcopy(self.tool.arguments)
+        owner = dig(arguments, *self.path[:-1])
+        owner[self.path[-1]] = value
+        if value is OMIT:
+            del owner[self.path[-1]]
+        return await server.send(replace(self.tool, arguments=arguments).request())
+
+
+async def _mirrored(server: Connection, wanted: Callable[[Any], bool], what: str) -> Mirrored:
+    every = [
+        Mirrored(tool, *pair)
+        for tool in await server.once(allowed_tools)
+        for pair in tool.mirrored()
+    ]
+    for argument in reversed(every):  # optional arguments tend to come last
+        if wanted(argument.value):
+            return argument
+    raise Untestable(f"no named tool is given {what} that has an {_KEYWORD}")
+
+
+async def _given(server: Connection) -> Mirrored:
+    return await _mirrored(server, lambda value: isinstance(value, str | int), "an argument")
+
+
+@probe("headers.param-mismatch", MUST, spec=_BEHAVIOUR, stage=Stage.SOLO, **_CALLED)
+async def param_mismatch(server: Connection) -> Finding:
+    """A call whose Mcp-Param header differs from its argument gets HTTP 400 with error -32020."""
+    argument = await _given(server)
+    if isinstance(argument.value, bool) and not server.setting.vary_arguments:
+        raise Untestable(NEEDS_VARYING)  # a server that obeys the header would read it as false
+    return refused(await argument.with_header(server, made_up("value")))
+
+
+@probe("headers.param-missing", MUST, spec=_BEHAVIOUR, stage=Stage.SOLO, **_CALLED)
+async def param_missing(server: Connection) -> Finding:
+    """A call that gives an annotated argument without its header gets HTTP 400 with error
+    -32020."""
+    return refused(await (await _given(server)).with_header(server, OMIT))
+
+
+@probe("headers.param-base64", MUST, spec=f"{PAGE}#value-encoding", stage=Stage.SOLO, **_CALLED)
+async def param_base64(server: Connection) -> Finding:
+    """An Mcp-Param header that is marked as Base64 is decoded before it is compared."""
+    argument = await _given(server)
+    return not_refused(await argument.with_header(server, base64_value(as_text(argument.value))))
+
+
+@probe("headers.param-absent-ok", MUST, spec=_BEHAVIOUR, stage=Stage.SOLO, **_CALLED)
+async def param_absent(server: Connection) -> Finding:
+    """No Mcp-Param header is demanded for an argument that is absent or null."""
+    for called in await server.once(plain_calls):
+        if any(dig(called.tool.arguments, *path) is None for _, path in called.tool.mirrored()):
+            return not_refused(called.first)
+    return not_refused(await (await _given(server)).with_argument(server, OMIT))
+
+
+@probe(
+    "headers.param-integer-compare",
+    SHOULD,
+    spec=f"{PAGE}#server-validation",
+    stage=Stage.SOLO,
+    **_CALLED,
+)
+async def param_integer(server: Connection) -> Finding:
+    """An integer argument is compared with its header as a number, so 42.0 matches 42."""
+    argument = await _mirrored(
+        server, lambda value: type(value) is int and abs(value) < 2**53, "an integer"
+    )
+    return not_refused(await argument.with_argument(server, float(argument.value)))

@@ -1,0 +1,97 @@
+"""Streamable HTTP sessions."""
+
+import re
+from dataclasses import dataclass, replace
+
+from mcpprobe.probes.kit import expect
+from mcpprobe.probes.kit.connection import Connection, Stage, step
+from mcpprobe.probes.kit.expect import describe
+from mcpprobe.probes.kit.finding import Finding, Untestable, absent, supported, verdict
+from mcpprobe.probes.kit.formats import weakness
+from mcpprobe.probes.kit.registry import MAY, MUST, SHOULD, probe
+from mcpprobe.probes.transports.streamable_http import SESSION_ERA
+from mcpprobe.spec.names import SESSION_HEADER
+from mcpprobe.wire.exchange import Exchange
+from mcpprobe.wire.request import OMIT, Request
+
+_SECTION = "basic/transports#session-management"
+
+
+def _session_id(server: Connection) -> str:
+    if (session_id := server.opening.header(SESSION_HEADER)) is None:
+        raise Untestable("the server issues no session id")
+    return session_id
+
+
+@probe("session.id-assigned", MAY, spec=_SECTION, **SESSION_ERA)
+async def id_assigned(server: Connection) -> Finding:
+    """The reply to `initialize` opens a session with an Mcp-Session-Id header."""
+    if server.opening.header(SESSION_HEADER) is None:
+        return absent("the reply has no Mcp-Session-Id", server.opening)
+    return supported("the reply has an Mcp-Session-Id", server.opening)
+
+
+@probe("session.id-visible-ascii", MUST, spec=_SECTION, **SESSION_ERA)
+async def id_visible_ascii(server: Connection) -> Finding:
+    """A session id has only visible ASCII characters, 0x21 to 0x7E."""
+    # A header that was sent twice reads as a list, which is no fault of the id's.
+    _session_id(server)
+    ids = [
+        value for name, value in server.opening.headers if name.lower() == SESSION_HEADER.lower()
+    ]
+    visible = all(re.fullmatch(r"[!-~]*", id_) for id_ in ids)
+    return verdict(
+        visible, f"it has {'only those' if visible else 'another character'}", server.opening
+    )
+
+
+@dataclass(frozen=True)
+class Ending:
+    opening: Exchange
+    deletion: Exchange
+    afterwards: Exchange | None
+
+
+@step(Stage.SEPARATE)
+async def ended_session(server: Connection) -> Ending:
+    _session_id(server)
+    async with server.fresh() as session:
+        _session_id(session)
+        deletion = await session.send(Request(verb="DELETE", provokes=True))
+        afterwards = None if deletion.http_error else await session.send(session.harmless)
+    return Ending(session.opening, deletion, afterwards)
+
+
+@probe("session.id-unique", SHOULD, spec=_SECTION, stage=Stage.SEPARATE, **SESSION_ERA)
+async def id_unique(server: Connection) -> Finding:
+    """Session ids do not repeat, and are not short or sequential."""
+    openings = [server.opening, (await server.once(ended_session)).opening]
+    problem = weakness([opening.header(SESSION_HEADER) or "" for opening in openings])
+    return verdict(not problem, problem or "two sessions got unrelated ids", *openings)
+
+
+@probe("session.missing-id-400", SHOULD, spec=_SECTION, **SESSION_ERA)
+async def missing_id(server: Connection) -> Finding:
+    """A server that requires a session answers a request without its id with HTTP 400."""
+    _session_id(server)
+    reply = await server.send(replace(server.harmless, headers={SESSION_HEADER: OMIT}))
+    if reply.is_result:
+        raise Untestable("the server issues session ids, but does not require them")
+    return expect.status(reply, 400)
+
+
+@probe("session.delete", MAY, spec=_SECTION, stage=Stage.SEPARATE, **SESSION_ERA)
+async def delete(server: Connection) -> Finding:
+    """The client can end its session with DELETE."""
+    deletion = (await server.once(ended_session)).deletion
+    return (absent if deletion.http_error else supported)(describe(deletion), deletion)
+
+
+@probe("session.terminated-404", MUST, spec=_SECTION, stage=Stage.SEPARATE, **SESSION_ERA)
+async def terminated_404(server: Connection) -> Finding:
+    """A request with the id of an ended session gets HTTP 404."""
+    ending = await server.once(ended_session)
+    if ending.afterwards is None:
+        raise Untestable("the server does not let a client end its session")
+    finding = expect.status(ending.afterwards, 404)
+    return replace(finding, exchanges=(ending.afterwards, ending.deletion))

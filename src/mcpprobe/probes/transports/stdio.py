@@ -1,0 +1,64 @@
+"""The stdio transport."""
+
+from collections.abc import Iterator
+
+from mcpprobe.probes.kit.connection import Connection, Stage
+from mcpprobe.probes.kit.finding import Check, Finding, absent, check, supported, verdict
+from mcpprobe.probes.kit.registry import MAY, MUST, SHOULD, STDIO, probe, rule
+from mcpprobe.probes.kit.traffic import Traffic
+from mcpprobe.probes.steps.calls import CALLS
+from mcpprobe.probes.steps.content import SURVEY
+
+_PAGE = "basic/transports/stdio"
+_EXIT_SECONDS = 5.0
+
+
+@rule(
+    "stdio.stdout-only-messages",
+    MUST,
+    spec=_PAGE,
+    on=STDIO,
+    of="line on stdout",
+    after=[*SURVEY, *CALLS],
+)
+def only_messages(traffic: Traffic) -> Iterator[Check]:
+    """The server writes nothing to stdout but MCP messages: no banner and no log line."""
+    for exchange in traffic.exchanges:
+        for frame in exchange.frames:
+            if not frame.limit and not (exchange.request.malformed and frame.value == []):
+                problem = (
+                    "it is JSON, but no JSON-RPC message" if frame.is_json else "it is not JSON"
+                )
+                yield check(exchange, frame.messages, problem)
+
+
+@rule("stdio.newline-framing", MUST, spec=_PAGE, on=STDIO, after=SURVEY)
+def newline_framing(traffic: Traffic) -> Iterator[Check]:
+    """Each message is one line, ended by a newline."""
+    for message, exchange in traffic.messages:
+        yield check(exchange, not message.frame.misframed, f"it is {message.frame.misframed}")
+
+
+@rule("stdio.stderr-logging", MAY, spec=_PAGE, on=STDIO)
+def stderr_logging(traffic: Traffic) -> Finding:
+    """The server logs to stderr, which is no sign of a fault."""
+    processes = [exchange for exchange in traffic.exchanges if exchange.process]
+    for exchange in processes:
+        if exchange.process and exchange.process.stderr_bytes:
+            return supported("it wrote to stderr", exchange)
+    return absent("it wrote nothing to stderr", *processes)
+
+
+@probe(
+    "stdio.exit-on-eof",
+    SHOULD,
+    spec=f"{_PAGE}#shutdown",
+    since="2026-07-28",
+    on=STDIO,
+    stage=Stage.SEPARATE,
+)
+async def exit_on_eof(server: Connection) -> Finding:
+    """The process ends soon after its stdin is closed."""
+    async with server.fresh() as process:
+        ended = await process.close_input(_EXIT_SECONDS)
+    return verdict(ended, "it exited" if ended else f"it still ran {_EXIT_SECONDS:g} s later")

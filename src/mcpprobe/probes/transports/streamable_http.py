@@ -1,0 +1,208 @@
+"""Streamable HTTP: methods, statuses and media types."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from mcpprobe.probes.basic.jsonrpc import unknown_method, unknown_notification
+from mcpprobe.probes.kit import expect
+from mcpprobe.probes.kit.connection import Connection, Lost, Stage
+from mcpprobe.probes.kit.expect import describe
+from mcpprobe.probes.kit.finding import (
+    Check,
+    Finding,
+    Untestable,
+    absent,
+    check,
+    combine,
+    supported,
+    unknown,
+    verdict,
+    violated,
+)
+from mcpprobe.probes.kit.registry import HTTP, MUST, SHOULD, Where, probe, rule
+from mcpprobe.probes.kit.traffic import Traffic
+from mcpprobe.probes.steps.content import SURVEY
+from mcpprobe.probes.steps.opening import accepts, old_handshake, require_discovery
+from mcpprobe.spec import names
+from mcpprobe.spec.revisions import MADE_UP, Era
+from mcpprobe.wire.exchange import Exchange, Failure
+from mcpprobe.wire.request import OMIT, Request
+from mcpprobe.wire.values import dig
+
+_PAGE = "basic/transports/streamable-http"
+_SENDING = f"{_PAGE}#sending-messages"
+_EARLIER = f"{_PAGE}#earlier-streamable-http-revisions"
+_VERSION_HEADER = "basic/transports#protocol-version-header"
+
+SESSION_ERA = Where(since="2025-03-26", until="2025-11-25", on=HTTP)
+MODERN_HTTP = Where(since="2026-07-28", on=HTTP)
+
+
+def _is_accepted_or_refused(exchange: Exchange) -> bool:
+    return exchange.http_error or (exchange.status == 202 and not exchange.frames)
+
+
+@rule(
+    "http.request-content-type",
+    MUST,
+    spec=_SENDING,
+    since="2025-03-26",
+    on=HTTP,
+    of="reply",
+    after=SURVEY,
+)
+def request_content_type(traffic: Traffic) -> Iterator[Check]:
+    """A request is answered with one JSON object as application/json, or with an event stream."""
+    for exchange in traffic.exchanges:
+        valid = exchange.ids and not exchange.request.malformed
+        if not valid or exchange.failure or exchange.http_error or exchange.abandoned:
+            continue
+        if exchange.media_type == "application/json":
+            one_object = [isinstance(frame.value, dict) for frame in exchange.frames] == [True]
+            yield check(exchange, one_object, "the body is not one JSON object")
+        else:
+            problem = "it has another media type" if exchange.media_type else "it has no media type"
+            yield check(exchange, exchange.is_stream, problem)
+
+
+@rule(
+    "http.notification-202",
+    MUST,
+    spec=_SENDING,
+    since="2025-03-26",
+    on=HTTP,
+    of="notification",
+    after=[unknown_notification],
+)
+def notification_202(traffic: Traffic) -> Iterator[Check]:
+    """A notification gets HTTP 202 with no body, or else an error status."""
+    for exchange in traffic.exchanges:
+        if dig(exchange.sent, "method") and not exchange.ids and not exchange.failure:
+            yield check(exchange, _is_accepted_or_refused(exchange), f"it got {describe(exchange)}")
+
+
+@probe(
+    "http.client-response-202",
+    MUST,
+    spec="basic/transports#sending-messages-to-the-server",
+    stage=Stage.DISRUPTIVE,
+    **SESSION_ERA,
+)
+async def client_response_202(server: Connection) -> Finding:
+    """A response from the client gets HTTP 202 with no body, or else an error status."""
+    reply = await server.send(Request(id="never-asked", members={"result": {}}, provokes=True))
+    finding = verdict(_is_accepted_or_refused(reply), describe(reply), reply)
+    return expect.inconclusive(reply) or finding
+
+
+@probe(
+    "http.get-stream-or-405",
+    MUST,
+    spec="basic/transports#listening-for-messages-from-the-server",
+    stage=Stage.SOLO,
+    **SESSION_ERA,
+)
+async def get_stream_or_405(server: Connection) -> Finding:
+    """A GET on the endpoint opens an event stream, or gets HTTP 405."""
+    reply = await server.listener()
+    assert reply is not None
+    if reply.status == 404 and (await server.send(server.harmless)).connection != reply.connection:
+        reply = await server.listener() or reply  # the session had ended; this is a new one
+    if reply.is_stream and reply.status == 200:
+        return supported("HTTP 200 with an event stream", reply)
+    if reply.gated or reply.busy:
+        raise Lost.of(reply)
+    if reply.status is None and reply.failure is Failure.TIMEOUT:
+        return unknown("no headers came, as from a stream that has had nothing to say yet", reply)
+    if reply.status is None or reply.failure is Failure.REDIRECT:
+        return unknown(reply.cause, reply)
+    return expect.status(reply, 405).expecting("an event stream, or HTTP 405")
+
+
+@probe(
+    "http.protocol-version-invalid-400",
+    MUST,
+    spec=_VERSION_HEADER,
+    since="2025-06-18",
+    until="2025-11-25",
+    on=HTTP,
+)
+async def version_invalid(server: Connection) -> Finding:
+    """A request whose MCP-Protocol-Version the server does not support gets HTTP 400."""
+    headers = {names.VERSION_HEADER: MADE_UP[Era.HANDSHAKE]}
+    return expect.status(
+        await server.send(replace(server.harmless, headers=headers, off_revision=True)), 400
+    )
+
+
+@probe(
+    "http.protocol-version-absent-default",
+    SHOULD,
+    spec=_VERSION_HEADER,
+    since="2025-06-18",
+    until="2025-11-25",
+    on=HTTP,
+)
+async def version_absent(server: Connection) -> Finding:
+    """Without MCP-Protocol-Version, the server uses the negotiated version or assumes
+    2025-03-26."""
+    headers = {names.VERSION_HEADER: OMIT}
+    reply = await server.send(replace(server.harmless, headers=headers, off_revision=True))
+    if not reply.http_error:
+        return supported(describe(reply), reply)
+    if accepts(await server.greet(Era.HANDSHAKE, "2025-03-26"), "2025-03-26"):
+        return expect.inconclusive(reply) or violated(describe(reply), reply)
+    return absent(f"{describe(reply)}, from a server that does not speak 2025-03-26", reply)
+
+
+@probe(
+    "http.method-not-found-404",
+    MUST,
+    spec=f"{_PAGE}#protocol-version-header",
+    stage=Stage.DISRUPTIVE,
+    **MODERN_HTTP,
+)
+async def method_not_found(server: Connection) -> Finding:
+    """A method that the server lacks gets HTTP 404 with error -32601."""
+    return expect.error(await server.once(unknown_method), names.METHOD_NOT_FOUND, status=404)
+
+
+async def _require_modern_only(server: Connection) -> None:
+    if (await server.once(old_handshake)).is_result:
+        raise Untestable("it binds only a server that speaks no earlier revision")
+
+
+@probe("http.get-delete-405", SHOULD, spec=_EARLIER, stage=Stage.SEPARATE, **MODERN_HTTP)
+async def get_delete_405(server: Connection) -> Finding:
+    """A server of the modern era alone answers GET and DELETE with HTTP 405."""
+    await _require_modern_only(server)
+    parts = {}
+    for verb in ("GET", "DELETE"):
+        reply = await server.start(
+            Request(verb=verb, patience=1 + 4 * (server.opening.elapsed or 0))
+        )
+        await server.hang_up(reply)
+        parts[verb] = unknown(reply.cause, reply) if reply.failure else expect.status(reply, 405)
+    return combine(parts)
+
+
+async def _with_stray_header(server: Connection, name: str) -> Exchange:
+    await _require_modern_only(server)
+    require_discovery(server)
+    return await server.send(replace(server.harmless, headers={name: "mcpprobe-made-up"}))
+
+
+@probe("http.session-header-ignored", SHOULD, spec=_EARLIER, stage=Stage.SEPARATE, **MODERN_HTTP)
+async def session_header_ignored(server: Connection) -> Finding:
+    """A server of the modern era alone ignores Mcp-Session-Id, and never sends one."""
+    reply = await _with_stray_header(server, names.SESSION_HEADER)
+    for exchange in (reply, server.opening):
+        if exchange.header(names.SESSION_HEADER) is not None:
+            return violated("the reply has an Mcp-Session-Id", exchange)
+    return expect.result(reply)
+
+
+@probe("http.last-event-id-ignored", SHOULD, spec=_EARLIER, stage=Stage.SEPARATE, **MODERN_HTTP)
+async def last_event_id_ignored(server: Connection) -> Finding:
+    """A server of the modern era alone ignores Last-Event-ID."""
+    return expect.result(await _with_stray_header(server, names.LAST_EVENT_HEADER))

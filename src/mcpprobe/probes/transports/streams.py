@@ -1,0 +1,228 @@
+"""Streamable HTTP: what travels on which event stream."""
+
+from collections.abc import Iterator
+
+from mcpprobe.probes.basic.progress import PROGRESS, requests_by_token, token_key
+from mcpprobe.probes.basic.subscriptions import subscriptions_opened
+from mcpprobe.probes.kit.connection import Connection, Stage, step
+from mcpprobe.probes.kit.finding import Check, Finding, Untestable, check, tally, unknown, verdict
+from mcpprobe.probes.kit.registry import HTTP, MUST, SHOULD, probe, rule
+from mcpprobe.probes.kit.traffic import Traffic
+from mcpprobe.probes.steps.calls import CALLS
+from mcpprobe.probes.steps.content import SURVEY
+from mcpprobe.probes.steps.fixture import PROMPTLY, Hold, call_fixture
+from mcpprobe.probes.transports.resumption import is_resumption
+from mcpprobe.probes.transports.streamable_http import MODERN_HTTP, SESSION_ERA
+from mcpprobe.wire.exchange import Exchange
+from mcpprobe.wire.request import Request
+from mcpprobe.wire.values import dig
+
+_SENDING = "basic/transports#sending-messages-to-the-server"
+_LISTENING = "basic/transports#listening-for-messages-from-the-server"
+_RECEIVING = "basic/transports/streamable-http#receiving-messages"
+
+
+def _request_streams(traffic: Traffic) -> Iterator[Exchange]:
+    """The streams that answered a request and that were read to their end."""
+    for exchange in traffic.exchanges:
+        valid = exchange.is_stream and exchange.ids and not exchange.request.malformed
+        if valid and not exchange.abandoned and not exchange.failure and not exchange.http_error:
+            yield exchange
+
+
+def _closed_early(exchange: Exchange) -> bool:
+    return exchange.ended and (
+        exchange.response is None or exchange.response.frame not in exchange.frames
+    )
+
+
+@step(Stage.SOLO)
+async def streams_ended(server: Connection) -> None:
+    await server.settle()
+
+
+@rule(
+    "http.sse-contains-response",
+    SHOULD,
+    spec=_SENDING,
+    of="stream",
+    **SESSION_ERA | {"after": [*SURVEY, *CALLS]},
+)
+def contains_response(traffic: Traffic) -> Iterator[Check]:
+    """The stream that a request opens brings its response in the end, if need be once resumed."""
+    for exchange in _request_streams(traffic):
+        if exchange.response or exchange.ended:
+            yield check(exchange, exchange.response, "it ended without the response")
+
+
+@rule(
+    "http.sse-no-early-close",
+    SHOULD,
+    spec=_SENDING,
+    since="2025-03-26",
+    until="2025-06-18",
+    on=HTTP,
+    needs="call",
+    of="stream of a tool call",
+    after=CALLS,
+)
+def no_early_close(traffic: Traffic) -> Iterator[Check]:
+    """The stream that a request opens stays open until its response."""
+    for exchange in _request_streams(traffic):
+        if exchange.request.runs_tool:
+            yield check(exchange, not _closed_early(exchange), "it closed before the response")
+
+
+@rule(
+    "http.sse-closes-after-response",
+    SHOULD,
+    spec=_RECEIVING,
+    since="2025-03-26",
+    on=HTTP,
+    of="stream",
+    after=[*SURVEY, *CALLS, streams_ended],
+)
+def closes_after_response(traffic: Traffic) -> Iterator[Check]:
+    """The stream that a request opens ends after the response."""
+    for exchange in _request_streams(traffic):
+        if exchange.response and (exchange.ended or exchange.left_open):
+            yield check(exchange, exchange.ended, "it was still open a second after the response")
+
+
+@step(Stage.SOLO)
+async def overlapping_calls(server: Connection) -> None:
+    await server.listener()
+    holds = [await Hold.new(server) for _ in range(2)]
+    running = [await hold.begin() for hold in holds]
+    for hold in holds:
+        await hold.release()
+    await server.until(lambda: all(call.answered for call in running), PROMPTLY)
+
+
+def related_messages(traffic: Traffic) -> Iterator[Check]:
+    """A message about a request travels on that request's own stream."""
+    owners = requests_by_token(traffic)
+    for message, exchange in traffic.notifications(PROGRESS):
+        owner = owners.get(token_key(message.params.get("progressToken"), exchange))
+        if owner and dig(owner.sent, "params", "task") is None and not is_resumption(exchange):
+            where = "another request's stream" if exchange.ids else "the GET stream"
+            yield check(exchange, owner is exchange, f"it came on {where}")
+
+
+for _id, _level, _spec, _where in (
+    ("http.sse-related-messages-should", SHOULD, _SENDING, SESSION_ERA),
+    ("http.sse-related-messages-must", MUST, _RECEIVING, MODERN_HTTP),
+):
+    _where = _where | {"needs": "fixture", "after": [overlapping_calls, *CALLS]}
+    rule(_id, _level, spec=_spec, of="progress notification", **_where)(related_messages)
+
+
+@rule(
+    "http.sse-priming-event",
+    SHOULD,
+    spec=_SENDING,
+    since="2025-11-25",
+    until="2025-11-25",
+    on=HTTP,
+    of="stream",
+    after=SURVEY,
+)
+def priming_event(traffic: Traffic) -> Iterator[Check]:
+    """The stream that a request opens begins with an event that has an id and no data."""
+    for exchange in _request_streams(traffic):
+        events = [frame for frame in exchange.frames if frame.raw or frame.event_id]
+        if exchange.response and events:
+            primed = events[0].event_id and not events[0].raw.strip()
+            yield check(exchange, primed, "it begins with a message")
+
+
+@step(Stage.SOLO)
+async def interrupted_call(server: Connection) -> None:
+    await call_fixture(server, "step_out")
+
+
+@rule(
+    "http.sse-retry-before-close",
+    SHOULD,
+    spec=_SENDING,
+    since="2025-11-25",
+    until="2025-11-25",
+    on=HTTP,
+    needs="fixture",
+    of="resumable stream that closed early",
+    after=[interrupted_call, *CALLS],
+)
+def retry_before_close(traffic: Traffic) -> Iterator[Check]:
+    """Before it closes the connection of an unfinished stream, the server sends a retry field."""
+    for exchange in filter(_closed_early, _request_streams(traffic)):
+        if any(frame.event_id for frame in exchange.frames):
+            told = any(frame.retry is not None for frame in exchange.frames)
+            yield check(exchange, told, "it had no retry field")
+
+
+@rule(
+    "http.sse-accel-buffering",
+    SHOULD,
+    spec=_RECEIVING,
+    **MODERN_HTTP | {"after": [subscriptions_opened]},
+)
+def accel_buffering(traffic: Traffic) -> Finding:
+    """An event stream is sent with the header X-Accel-Buffering: no."""
+    checks = [
+        check(e, (e.header("x-accel-buffering") or "").lower() == "no", "it lacks that header")
+        for e in traffic.exchanges
+        if e.is_stream
+    ]
+    finding = tally("stream", checks)
+    if finding.violates and not traffic.setting.loopback:
+        return unknown("the header is missing, but a proxy may have removed it", *finding.exchanges)
+    return finding
+
+
+@step(Stage.SOLO)
+async def pings_while_listening(server: Connection) -> None:
+    await server.listener()
+    for _ in range(2):
+        await server.send(server.harmless)
+
+
+@rule(
+    "http.get-no-responses",
+    MUST,
+    spec=_LISTENING,
+    of="GET stream",
+    **SESSION_ERA | {"after": [pings_while_listening]},
+)
+def get_no_responses(traffic: Traffic) -> Iterator[Check]:
+    """A GET stream carries no response, unless it resumes the stream of a request."""
+    for exchange in traffic.exchanges:
+        if exchange.request.verb == "GET" and exchange.is_stream and not is_resumption(exchange):
+            carried = any(message.is_response for message in exchange.messages)
+            yield check(exchange, not carried, "it carried a response")
+
+
+@probe(
+    "http.no-broadcast",
+    MUST,
+    spec="basic/transports#multiple-connections",
+    stage=Stage.SEPARATE,
+    **SESSION_ERA | {"needs": "fixture"},
+)
+async def no_broadcast(server: Connection) -> Finding:
+    """The server sends a message on only one of the client's open streams."""
+    await Hold.new(server)  # before opening anything, see that this is a fixture
+    async with server.fresh() as session:
+        streams = [await session.start(Request(verb="GET")) for _ in range(2)]
+        if not all(stream.is_stream for stream in streams):
+            raise Untestable("the server does not keep two GET streams")
+
+        def copies() -> int:
+            return sum(m.method == "notifications/tools/list_changed" for m in session.heard())
+
+        await call_fixture(session, "touch")
+        if not await session.until(copies, PROMPTLY):
+            raise Untestable("no notification was sent")
+        await session.send(session.harmless)
+        return verdict(
+            copies() == 1, f"one change was announced on {copies()} of 2 streams", *streams
+        )
