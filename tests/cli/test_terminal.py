@@ -10,6 +10,7 @@ from mcpprobe.report.text import table
 
 from support.running import MCPPROBE, cli, probe
 from support.scripted import Scripted
+from support.sdks import listening
 
 pty = pytest.importorskip("pty")
 
@@ -116,3 +117,11 @@ def test_a_reader_that_leaves_early_does_not_change_the_exit_code(tmp_path, argu
     )
     os.close(writing)
     assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_a_gated_run_shows_what_was_judged_without_credentials(tmp_path):
+    with listening([*MCPPROBE, "serve", "fixture:oauth+auth.challenge-scope"]) as url:
+        done = cli("run", "--revision", "2025-11-25", "--no-record", url, cwd=tmp_path)
+    assert "No verdict: " in done.stdout
+    assert "SHOULD  auth.challenge-scope" in done.stdout
+    assert re.search(r"Judged without credentials: \d+ auth probes passed and 1 did", done.stdout)

@@ -169,6 +169,23 @@ def test_past_its_limit_a_transcript_takes_no_more_and_says_so(monkeypatch):
     assert "seen_until" in judged(transcript)[0][1].facts
 
 
+def test_a_message_too_large_to_read_is_nobodys_fault(monkeypatch):
+    monkeypatch.setattr(limits, "MESSAGE_BYTES", 1000)
+    transcript = on_stdio(
+        ("stdin", ask(0, "initialize", **HELLO)),
+        ("stdout", result(0, **WELCOME)),
+        ("stdin", INITIALIZED),
+        ("stdin", ask(1, "tools/list")),
+        ("stdout", result(1, tools=[], nextCursor="next", padding="x" * 1000)),
+        ("stdin", ask(2, "tools/call", name="x" * 1000)),
+        ("stdout", result(2, content=[])),
+        ("stdin", ask(3, "tools/list", cursor="next")),
+        ("stdout", result(3, tools=[])),
+    )
+    assert violated(transcript) == set()
+    assert status(transcript, "host.codex") is Status.SUPPORTED
+
+
 KEYS = (
     "_meta name uri cursor nextCursor arguments requestId requestState inputRequests "
     "inputResponses resultType tools inputSchema properties x-mcp-header capabilities clientInfo "

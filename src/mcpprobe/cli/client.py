@@ -54,9 +54,10 @@ def client(
     root: RootOption = None,
     debug: DebugOption = False,
 ) -> None:
-    """Judge a client, which has to connect to {url}, list the tools and call the first.
+    """Judge what a client sends.
 
-    With no command, print a URL and wait for a host to use it.
+    The command after -- has to connect to {url}, list the tools and call the first. With no
+    command, print a URL and wait for a host to use it.
     """
     import asyncio
     from functools import partial

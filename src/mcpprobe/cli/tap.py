@@ -47,7 +47,10 @@ def tap(
     root: RootOption = None,
     debug: DebugOption = False,
 ) -> None:
-    """Sit between a host and a server, pass everything on, and judge both sides."""
+    """Record a real host's traffic with a server.
+
+    Everything is passed on unchanged, and both sides are judged.
+    """
     import asyncio
     from functools import partial
 

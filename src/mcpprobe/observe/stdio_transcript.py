@@ -24,6 +24,7 @@ class StdioTranscript(Transcript):
         self._stream = self._begin(Turn(Request(id=OMIT, verb="GET"), process=self._process), at)
         self._parsers = {"stdin": LineParser(), "stdout": LineParser()}
         self._ids = {"None"}  # all that a response may rightly have
+        self._knows_all_ids = True
 
     def finish(self) -> list[Turn]:
         # A side that was stopped between a message and its newline has broken no rule.
@@ -56,6 +57,7 @@ class StdioTranscript(Transcript):
         self._sessions.place(turn)
         self._await(turn, None)
         self._ids.update(map(repr, turn.ids))
+        self._knows_all_ids &= bool(frame.messages)
         if not turn.ids:
             self.on_complete(turn)
 
@@ -72,7 +74,8 @@ class StdioTranscript(Transcript):
 
     def _misnumbered(self, response: Message) -> Turn | None:
         """A result with an id that was never sent can only be meant for the one request open."""
-        if response.is_result and repr(response.id) not in self._ids and len(self._awaited) == 1:
+        never_sent = self._knows_all_ids and repr(response.id) not in self._ids
+        if response.is_result and never_sent and len(self._awaited) == 1:
             return self._awaited.popitem()[1]
         return None
 

@@ -8,6 +8,7 @@ from mcpprobe.probes.client.conduct import Session, Turn
 from mcpprobe.spec import names
 from mcpprobe.spec.terms import Transport
 from mcpprobe.wire import limits
+from mcpprobe.wire.exchange import Failure
 from mcpprobe.wire.frames import Frame, Message
 from mcpprobe.wire.request import OMIT, Request
 from mcpprobe.wire.values import as_object, is_integer
@@ -37,6 +38,9 @@ class Transcript:
         self._sessions.bind(self.turns)
         for turn in self.turns:
             turn.abandoned |= not (turn.ended or turn.response or turn.failure)
+            frames = filter(None, (turn.said, *turn.frames))
+            if turn.session and (turn.failure is Failure.LIMIT or any(f.limit for f in frames)):
+                turn.session.whole = False  # a message went by unread
         return self.turns
 
     def _take(self, event: Event) -> None:

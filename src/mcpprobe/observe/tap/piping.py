@@ -48,7 +48,9 @@ async def pipe_through(
         return child.poll() is not None
 
     # A launcher may exit and leave the pipes to the server that it started.
-    await _until(lambda: stop.is_set() or (has_exited() and (outward.ended or inward.ended)))
+    await _until(
+        lambda: stop.is_set() or (has_exited() and (outward.ended or inward.ended)), pause=0.1
+    )
     if signalled := not has_exited():
         processes.end_group(child.pid, force=False)
     await _until(lambda: has_exited() and outward.ended, _EXIT_GRACE)
@@ -111,8 +113,10 @@ def _hang_up(descriptor: int) -> None:
         os.dup2(nothing.fileno(), descriptor)
 
 
-async def _until(condition: Callable[[], object], within: float | None = None) -> None:
+async def _until(
+    condition: Callable[[], object], within: float | None = None, pause: float = _LOOK_SECONDS
+) -> None:
     with suppress(TimeoutError):
         async with asyncio.timeout(within):
             while not condition():
-                await asyncio.sleep(_LOOK_SECONDS)
+                await asyncio.sleep(pause)

@@ -169,7 +169,7 @@ def param_headers(conduct: Conduct) -> Finding | list[Check]:
     "client.header-encoding",
     MUST,
     spec=f"{HTTP_PAGE}#value-encoding",
-    of="value that is not plain ASCII",
+    of="value to wrap",
     scenario="param-headers",
     **MODERN_HTTP,
 )

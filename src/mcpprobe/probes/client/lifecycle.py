@@ -40,7 +40,9 @@ def initialize_first(conduct: Conduct) -> Iterator[Check]:
             yield Check(early, "a request came before any initialize", early.method)
 
 
-@rule("client.initialize-params", MUST, spec=_INITIALIZATION, of="initialize", **HANDSHAKE_ERA)
+@rule(
+    "client.initialize-params", MUST, spec=_INITIALIZATION, of="initialize request", **HANDSHAKE_ERA
+)
 def initialize_params(conduct: Conduct) -> Iterator[Check]:
     """A client's `initialize` has its protocol version, its capabilities, and clientInfo with a
     name and a version."""

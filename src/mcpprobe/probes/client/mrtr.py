@@ -1,10 +1,11 @@
 """Multi round-trip requests: a client's retry after `input_required`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 from mcpprobe.probes.client.conduct import Conduct, Turn
 from mcpprobe.probes.client.registry import MODERN_ERA, rule
-from mcpprobe.probes.kit.finding import Check, Finding, Untestable, absent, check, supported
+from mcpprobe.probes.kit.finding import Check, Finding, Untestable, absent, check, supported, tally
 from mcpprobe.probes.kit.registry import MAY, MUST
 from mcpprobe.wire.values import as_object, encode, same
 
@@ -54,38 +55,46 @@ def mrtr_retry(conduct: Conduct) -> Finding:
     raise Untestable(f"no {_RETRY} was seen")
 
 
-@rule("client.mrtr-new-id", MUST, spec=_REQUIREMENTS, of=_RETRY, scenario=_SCENARIO, **MODERN_ERA)
-def mrtr_new_id(conduct: Conduct) -> Iterator[Check]:
+def _tally(conduct: Conduct, noun: str, judge: Callable[[Turn, Turn], Check | None]) -> Finding:
+    """The record shows each retry beside the request that it takes up."""
+    interims = {retry: interim for interim, retry in retries(conduct)}
+    finding = tally(noun, filter(None, (judge(interims[retry], retry) for retry in interims)))
+    shown = (retry for retry in interims if retry in finding.exchanges)
+    return replace(finding, exchanges=tuple(t for retry in shown for t in (interims[retry], retry)))
+
+
+@rule("client.mrtr-new-id", MUST, spec=_REQUIREMENTS, scenario=_SCENARIO, **MODERN_ERA)
+def mrtr_new_id(conduct: Conduct) -> Finding:
     """A client's retry after input_required has a new JSON-RPC id, not that of the original
     request."""
-    for interim, retry in retries(conduct):
-        yield check(retry, not same(interim.ids, retry.ids), "it has the original request's id")
+
+    def judge(interim: Turn, retry: Turn) -> Check:
+        return check(retry, not same(interim.ids, retry.ids), "it has the original request's id")
+
+    return _tally(conduct, _RETRY, judge)
 
 
-@rule(
-    "client.mrtr-state-echo", MUST, spec=_REQUIREMENTS, of=_RETRY, scenario=_SCENARIO, **MODERN_ERA
-)
-def mrtr_state_echo(conduct: Conduct) -> Iterator[Check]:
+@rule("client.mrtr-state-echo", MUST, spec=_REQUIREMENTS, scenario=_SCENARIO, **MODERN_ERA)
+def mrtr_state_echo(conduct: Conduct) -> Finding:
     """A client's retry echoes the server's requestState unchanged, and has none if the server gave
     none."""
-    for interim, retry in retries(conduct):
+
+    def judge(interim: Turn, retry: Turn) -> Check:
         given, echoed = interim.result.get("requestState"), retry.params.get("requestState")
         how = "invented" if given is None else "left out" if echoed is None else "altered"
-        yield check(retry, same(given, echoed), f"requestState was {how}")
+        return check(retry, same(given, echoed), f"requestState was {how}")
+
+    return _tally(conduct, _RETRY, judge)
 
 
-@rule(
-    "client.mrtr-input-responses",
-    MUST,
-    spec=_REQUIREMENTS,
-    of="retry after a request for input",
-    scenario=_SCENARIO,
-    **MODERN_ERA,
-)
-def mrtr_input_responses(conduct: Conduct) -> Iterator[Check]:
+@rule("client.mrtr-input-responses", MUST, spec=_REQUIREMENTS, scenario=_SCENARIO, **MODERN_ERA)
+def mrtr_input_responses(conduct: Conduct) -> Finding:
     """A client's retry has inputResponses, with an answer under each key of the server's
     inputRequests."""
-    for interim, retry in retries(conduct):
-        if asked := as_object(interim.result.get("inputRequests")):
-            given = as_object(retry.params.get("inputResponses"))
-            yield check(retry, asked.keys() <= given.keys(), "a requested input has no answer")
+
+    def judge(interim: Turn, retry: Turn) -> Check | None:
+        asked = as_object(interim.result.get("inputRequests")).keys()
+        answered = asked <= as_object(retry.params.get("inputResponses")).keys()
+        return check(retry, answered, "a requested input has no answer") if asked else None
+
+    return _tally(conduct, "retry after a request for input", judge)

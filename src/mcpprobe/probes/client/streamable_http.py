@@ -1,6 +1,7 @@
 """A client on Streamable HTTP: what it accepts, its sessions, and resuming a stream."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from mcpprobe.probes.client.conduct import Conduct, Turn, Visit
 from mcpprobe.probes.client.registry import HTTP_PAGE, SESSIONS, rule
@@ -117,7 +118,8 @@ def reinitialize(conduct: Conduct) -> Finding:
             abandoned.append(expiry)
     if abandoned and not checks:
         return absent("it left without using the ended session or starting another", *abandoned)
-    return tally("reaction to HTTP 404", checks)
+    finding = tally("reaction to HTTP 404", checks)
+    return replace(finding, exchanges=(*finding.exchanges, *(t for _, t in _expiries(conduct))))
 
 
 @rule("client.session-delete", SHOULD, spec=_MANAGEMENT, of="session", **SESSIONS)
@@ -152,7 +154,7 @@ def _resumption(stream: Turn, gets: list[Turn]) -> Turn | None:
     "client.resume-last-event-id",
     SHOULD,
     spec="basic/transports#resumability-and-redelivery",
-    of="stream that was closed early",
+    of="interrupted stream",
     scenario="dropped-stream",
     **_POLLED,
 )
