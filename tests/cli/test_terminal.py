@@ -120,8 +120,8 @@ def test_a_reader_that_leaves_early_does_not_change_the_exit_code(tmp_path, argu
 
 
 def test_a_gated_run_shows_what_was_judged_without_credentials(tmp_path):
-    with listening([*MCPPROBE, "serve", "fixture:oauth+auth.challenge-scope"]) as url:
+    with listening([*MCPPROBE, "serve", "fixture:oauth+auth.invalid-token-challenge"]) as url:
         done = cli("run", "--revision", "2025-11-25", "--no-record", url, cwd=tmp_path)
     assert "No verdict: " in done.stdout
-    assert "SHOULD  auth.challenge-scope" in done.stdout
+    assert "MUST  auth.invalid-token-challenge" in done.stdout
     assert re.search(r"Judged without credentials: \d+ auth probes passed and 1 did", done.stdout)
