@@ -4,7 +4,10 @@ import asyncio
 import io
 import json
 import os
-from collections.abc import Mapping, Sequence
+import signal
+import threading
+from collections.abc import Awaitable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack
@@ -163,7 +166,29 @@ def probe_from(folder: Path, target: Target, root: StrPath | None, options: Opti
         raise UsageError("probe() would block the running event loop. Use `await probe_async()`.")
     # A runner with its own factory leaves the thread's current loop as the caller had it.
     with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
-        return runner.run(probe_async_from(folder, target, root, options))
+        return runner.run(_before_dying(probe_async_from(folder, target, root, options)))
+
+
+async def _before_dying(work: Awaitable[Report]) -> Report:
+    """A signal that would end the process on the spot does so once the servers are stopped."""
+    task, loop, caught = asyncio.ensure_future(work), asyncio.get_running_loop(), list[int]()
+
+    def catch(number: int, _frame: object) -> None:
+        caught.append(number)
+        loop.call_soon_threadsafe(task.cancel)
+
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    fatal = [n for n in numbers if is_main and signal.getsignal(n) is signal.SIG_DFL]
+    for number in fatal:
+        signal.signal(number, catch)
+    try:
+        return await task
+    finally:
+        for number in fatal:
+            signal.signal(number, signal.SIG_DFL)
+        if caught:
+            signal.raise_signal(caught[0])
 
 
 async def probe_async_from(
@@ -172,7 +197,17 @@ async def probe_async_from(
     """mcpprobe.toml is looked for from `folder` upward."""
     evidence = None if root is None else Root.find(Path(root))
     job = _job(folder, target, settings_of(_plain(options), "the call", Path.cwd()))
-    return Report(await run_job(job, evidence, asyncio.Event()), evidence)
+    stop = asyncio.Event()
+    running = asyncio.create_task(run_job(job, evidence, stop))
+    try:
+        return Report(await asyncio.shield(running), evidence)
+    except asyncio.CancelledError:
+        # The run ends as it does on Ctrl-C. Cancelling again must not cut its clean-up.
+        stop.set()
+        while not running.done():
+            with suppress(asyncio.CancelledError):
+                await asyncio.wait([running])
+        raise
 
 
 def _job(folder: Path, target: Target, settings: dict[str, Any]) -> Job:

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from support.running import MCPPROBE
+from support.running import MCPPROBE, cli
 from support.scripted import Scripted
 
 FAULTY = "dual+session.terminated-404"
@@ -159,3 +159,36 @@ def test_an_interrupted_update_writes_no_baseline_and_keeps_its_run(project):
     assert (process.returncode, output["interrupted"]) == (130, True)
     assert not (project.path / "baselines").exists()
     assert len(project.runs()) == 1
+
+
+@pytest.mark.parametrize(
+    ("baselines", "code", "message"),
+    [("pyproject.toml/below", 3, "is not a folder"), (".", 2, "is not a baseline")],
+)
+def test_update_finds_out_first_where_it_cannot_write(project, baselines, code, message):
+    other = project.write("pyproject.toml", "[project]")
+    with Scripted() as server:
+        project.configure(f'baselines = "{baselines}"\n[targets.pyproject]\nurl = "{server.url}"')
+        done = project("check", "--update")
+    assert (done.returncode, server.received, other.read_text()) == (code, [], "[project]")
+    assert message in done.stderr
+
+
+@pytest.mark.parametrize("obstacle", ["evidence", "matrix/conformance-matrix.json"])
+def test_a_difference_fails_though_its_run_cannot_be_kept(project, obstacle):
+    baseline(project, "dual")
+    configure(project, FAULTY)
+    project.write(obstacle, '{"format": 99, "rows": []}')
+    done = project("check", "--format", "junit")
+    totals = ElementTree.fromstring(done.stdout).attrib
+    assert (done.returncode, totals["failures"], totals["errors"]) == (1, "1", "1")
+
+
+def test_from_a_subfolder_the_annotation_finds_the_baseline(project):
+    baseline(project, "dual")
+    configure(project, FAULTY)
+    (below := project.path / "below").mkdir()
+    actions = {"GITHUB_ACTIONS": "true", "GITHUB_WORKSPACE": str(project.path)}
+    done = cli("check", "--config", "../mcpprobe.toml", cwd=below, env=actions)
+    assert "differs from ../baselines/notes.toml" in done.stdout
+    assert ",file=baselines/notes.toml::" in done.stderr

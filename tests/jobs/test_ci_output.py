@@ -4,16 +4,20 @@ import os
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
 import yaml
 from markdown_it import MarkdownIt
 
+from mcpprobe.cli.common import ResultFormat
+from mcpprobe.cli.results import Results
+from mcpprobe.evidence.models import Trouble
 from mcpprobe.jobs.launch import free_port
 from mcpprobe.report.github import Actions
 
-from support.running import PROJECT
+from support.running import PROJECT, probe
 from support.scripted import Scripted
 
 FAULTY = ("run", "fixture:dual+session.terminated-404", "--only", "session.*", "--no-record")
@@ -104,6 +108,35 @@ def test_the_summary_stays_under_githubs_limit(tmp_path, monkeypatch):
         Actions().summarise(["é" * 100] * 2000)
     assert path.stat().st_size < 2**20
     assert path.read_text().count("The summary is cut here") == 1
+
+
+def test_warnings_do_not_crowd_out_an_error(capsys):
+    actions = Actions()
+    for severity in [*["warning"] * 60, "error"]:
+        actions.say(severity, "title", "message")
+    assert capsys.readouterr().err.splitlines()[50:] == ["::error title=title::message"]
+
+
+def shown_after_a_crash(fixture, format):
+    result = probe(fixture, "2025-11-25", only=["session.*"]).result
+    trouble = Trouble(cause="the server exited", next_step="Look.")
+    with Results(format, None) as shown:
+        shown.add(replace(result, output=result.output.model_copy(update={"trouble": trouble})))
+
+
+def test_a_crash_that_cost_no_record_is_still_an_error(capsys):
+    shown_after_a_crash("fixture:dual", ResultFormat.JUNIT)
+    (error,) = ElementTree.fromstring(capsys.readouterr().out).iter("error")
+    assert error.get("message") == "the server exited"
+
+
+def test_a_crash_hides_no_violation(capsys, monkeypatch):
+    monkeypatch.setenv("GITHUB_ACTIONS", "true")
+    monkeypatch.delenv("GITHUB_STEP_SUMMARY", raising=False)
+    shown_after_a_crash(FAULTY[1], ResultFormat.MARKDOWN)
+    for text in capsys.readouterr():
+        assert "the server exited" in text
+        assert "session.terminated-404" in text
 
 
 ACTION = yaml.safe_load((PROJECT / "action.yml").read_text())

@@ -1,12 +1,18 @@
 """A target with a command to start and a URL to wait for."""
 
+import asyncio
 import os
+import signal
+import subprocess
+import sys
 import time
 from pathlib import Path
 
 import pytest
 
-from support.running import PROJECT, entries
+import mcpprobe
+
+from support.running import MCPPROBE, PROJECT, entries
 from support.scripted import Scripted
 
 SERVER = f"""
@@ -18,7 +24,7 @@ SERVER = f"""
         knocks = 0
 
         def handle(self, http):
-            if http.command == "OPTIONS":
+            if http.command == "OPTIONS" and http.path == "/mcp":  # a gateway routes no other
                 self.knocks += 1
             if self.knocks < 3:  # as a gateway does before the server behind it is up
                 return http.reply(503)
@@ -121,3 +127,60 @@ def test_a_server_that_holds_the_port_already_is_not_probed_in_its_place(project
     assert "Something already listens" in done.stderr
     assert not (project.path / "started").exists()
     assert [path.name for path in project.path.glob("baselines/*")] == ["next.toml"]
+
+
+HUNG = """
+    import os, time
+    open("draft", "w").write(str(os.getpid()))
+    os.rename("draft", "pids")
+    time.sleep(600)
+"""
+STARTED = 'start = [PYTHON, "-S", "hung.py"]\nurl = "http://127.0.0.1:{port}/mcp"'
+PIPED = 'command = [PYTHON, "-S", "hung.py"]'
+
+
+def configure_hung(project, kind):
+    project.write("app/hung.py", HUNG)
+    project.configure(f'[targets.notes]\ncwd = "app"\n{kind}')
+    return project.path / "app/pids"
+
+
+@pytest.mark.parametrize("kind", [STARTED, PIPED], ids=["start", "stdio"])
+async def test_cancelling_again_and_again_leaves_no_process_and_seals_the_run(
+    project, monkeypatch, kind
+):
+    monkeypatch.chdir(project.path)
+    pids = configure_hung(project, kind)
+    task = asyncio.create_task(mcpprobe.probe_async("notes", root="."))
+    while not (pids.exists() or task.done()):
+        await asyncio.sleep(0.02)
+    while task.cancel():  # as a cancel scope of anyio does
+        await asyncio.sleep(0)
+    assert task.cancelled()
+    assert_all_ended(project)
+    assert entries(project.runs()[0])[-1]["state"] == "interrupted"
+
+
+@pytest.mark.parametrize(
+    ("command", "code"),
+    [
+        ([*MCPPROBE, "check", "--update"], 130),
+        ([sys.executable, "-c", "import mcpprobe; mcpprobe.probe('notes')"], -signal.SIGTERM),
+    ],
+    ids=["command", "api"],
+)
+def test_sigterm_leaves_no_process(project, command, code):
+    pids = configure_hung(project, STARTED)
+    with subprocess.Popen(command, cwd=project.path, stdout=subprocess.DEVNULL) as process:
+        while not pids.exists() and process.poll() is None:
+            time.sleep(0.02)
+        process.terminate()
+    assert process.returncode == code
+    assert_all_ended(project)
+
+
+def test_a_target_that_cannot_start_hides_no_violation_and_stops_no_other(project):
+    with Scripted() as other, Scripted(tools=[{"name": "x"}]) as faulty:
+        project.configure(f'[targets.taken]\nstart = "x"\nurl = "{other.url}"')
+        code, outputs = project.json("run", faulty.url, "taken", other.url, "--quick")
+    assert (code, len(outputs)) == (1, 2)

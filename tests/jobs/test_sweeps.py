@@ -1,15 +1,22 @@
 import asyncio
 import json
+import os
 import shutil
 import signal
+import socket
 import subprocess
 import threading
 from collections import Counter
+from contextlib import suppress
 from urllib.parse import urlsplit
+from xml.etree import ElementTree
 
 import pytest
 
-from mcpprobe.errors import UnwritableEvidence
+from mcpprobe.cli.batch import Batch
+from mcpprobe.cli.common import ResultFormat
+from mcpprobe.cli.results import Results
+from mcpprobe.errors import Exit, UnwritableEvidence
 from mcpprobe.jobs.job import prepare
 from mcpprobe.jobs.launch import free_port
 from mcpprobe.jobs.pool import run_all
@@ -76,6 +83,10 @@ def test_a_client_configuration_starts_its_stdio_servers(project):
         ((*SWEEP, "fixture:dual"), "give no other beside it"),
         (("run", "--targets", "absent.txt"), "Cannot read absent.txt"),
         (("run", "--targets", "empty.txt"), "no target that can be probed"),
+        (("run", "--targets", "empty.txt", "--shard", "1/2"), "no target that can be probed"),
+        ((*SWEEP, "--bearer-env", "UNSET"), "mcpprobe: --bearer-env"),
+        ((*SWEEP, "--output", "urls.txt"), "would overwrite"),
+        ((*SWEEP, "--output", "matrix/conformance-matrix.json"), "part of the evidence"),
         (("run", "fixture:dual", "--jobs", "2"), "--jobs applies to a sweep"),
     ],
 )
@@ -241,3 +252,74 @@ def test_an_unwritable_root_is_found_before_anything_is_sent(project):
         done = cli(*SWEEP, "--root", "file/below", cwd=project.path)
     assert (done.returncode, server.paths) == (3, {})
     assert "Cannot write evidence" in done.stderr
+
+
+def test_a_newer_matrix_is_refused_once(project):
+    project.write("matrix/conformance-matrix.json", '{"format": 99, "rows": []}')
+    with Counting() as server:
+        write_urls(project, server, 3)
+        done = project(*SWEEP)
+    assert (done.returncode, server.paths, len(done.stderr.splitlines())) == (2, {}, 1)
+
+
+def test_resume_goes_by_the_address_and_not_only_by_the_name(project):
+    with Counting() as server:
+        for last in ("old", "new"):
+            server.paths.clear()
+            project.write("urls.txt", f"name,url\na,{server.origin}/same\na,{server.origin}/{last}")
+            code, outputs = project.json(*SWEEP, "--resume", "--header", f"Token: {last}")
+    assert (code, len(outputs), set(server.paths)) == (0, 2, {"/new"})
+
+
+def test_an_entry_that_cannot_be_used_is_an_error_for_ci_too(project):
+    with Counting() as server:
+        write_urls(project, server, 1, "not a url")
+        done = project(*SWEEP, "--format", "junit", GITHUB_ACTIONS="true")
+    assert (done.returncode, ElementTree.fromstring(done.stdout).get("errors")) == (3, "1")
+    assert "::error title=line 1" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("first", "disk_fills", "code"),
+    [(Exit.FAILED, True, 1), (Exit.OK, True, 3), (Exit.OK, False, 130)],
+)
+def test_a_batch_that_stops_early_says_so_and_keeps_a_failure(tmp_path, first, disk_fills, code):
+    async def work(job, stop):
+        batch.codes.add(first)
+        if disk_fills:
+            raise UnwritableEvidence("full")
+        stop.set()
+
+    with Results(ResultFormat.JUNIT, tmp_path / "out.xml") as shown:
+        batch = Batch(shown)
+        batch.run(jobs_on("a.example", "b.example"), 1, work)
+    assert batch.code == code
+    assert ElementTree.parse(tmp_path / "out.xml").getroot().get("errors") == "1"
+
+
+async def test_look_ups_that_hang_hold_up_no_other(monkeypatch):
+    jobs = jobs_on(*(f"{number}.example" for number in range(40)))
+    all_asked, failures = threading.Barrier(len(jobs), timeout=60), []
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *_: all_asked.wait())
+
+    async def work(job):
+        await asyncio.get_running_loop().getaddrinfo(job.name, 443)
+
+    await run_all(jobs, len(jobs), asyncio.Event(), work, lambda job, why: failures.append(why))
+    assert failures == []
+
+
+def test_on_a_terminal_the_results_stay_whole_above_the_bar(project):
+    ours, theirs = pytest.importorskip("pty").openpty()
+    with Counting() as server, os.fdopen(ours, "rb", buffering=0) as terminal:
+        write_urls(project, server, 2)
+        command, env = [*MCPPROBE, *SWEEP, "--format", "json"], {**os.environ, "TERM": "xterm"}
+        with subprocess.Popen(command, cwd=project.path, env=env, stdout=theirs, stderr=theirs):
+            os.close(theirs)
+            shown = b""
+            with suppress(OSError):  # how Linux says that the other end is closed
+                while data := terminal.read(2**16):
+                    shown += data
+    lines = [line.rpartition(b"\x1b[2K")[2] for line in shown.split(b"\r\n")]
+    assert len([json.loads(line) for line in lines if line.startswith(b"{")]) == 2
+    assert b"2/2" in shown

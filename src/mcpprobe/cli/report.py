@@ -2,17 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from enum import StrEnum
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from mcpprobe.cli.common import DebugOption, OutputOption, RootOption
 from mcpprobe.cli.stored import RevisionsOption, checked_revisions, timeline_of
-from mcpprobe.errors import UsageError
 
 if TYPE_CHECKING:
-    from mcpprobe.evidence.root import Root
     from mcpprobe.report.overview.source import Source
 
 
@@ -45,6 +42,7 @@ def report(
     import sys
     import tempfile
 
+    from mcpprobe.cli.results import check_output
     from mcpprobe.evidence.root import Root
     from mcpprobe.report.overview.source import Source
     from mcpprobe.report.text import reader_may_leave
@@ -52,7 +50,7 @@ def report(
     revisions = checked_revisions(revision)
     evidence = Root.find(root).require_evidence()
     if output is not None:
-        _check_place(output, evidence)
+        check_output(output)
         format = format or _BY_SUFFIX.get(output.suffix.lower())
     source = Source(timeline_of(evidence), targets or [], revisions)
     # A damaged run may come to light at the very end, and must not leave half a report.
@@ -66,15 +64,6 @@ def report(
         else:
             with output.open("wb") as file:
                 shutil.copyfileobj(whole, file)
-
-
-def _check_place(output: Path, root: "Root") -> None:
-    from mcpprobe.cli.results import check_output
-
-    check_output(output)
-    place = output.resolve()
-    if place == root.matrix.resolve() or place.is_relative_to(root.runs.resolve()):
-        raise UsageError(f"--output: {output} is part of the evidence. Choose another place.")
 
 
 def _writer(format: ReportFormat) -> "Callable[[Source], Iterator[str]]":

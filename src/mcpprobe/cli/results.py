@@ -12,6 +12,7 @@ from typing import Any, TextIO
 from mcpprobe.cli.common import ResultFormat
 from mcpprobe.engine.outcome import Result
 from mcpprobe.errors import UsageError
+from mcpprobe.evidence.root import MATRIX_PATH, RUNS_PATH
 from mcpprobe.report.cases import Case, run_cases
 from mcpprobe.report.github import Actions, defused, under_actions
 from mcpprobe.report.junit import JUnit
@@ -80,18 +81,18 @@ class Results(ExitStack):
         self._count += 1
         if result.unrecorded:
             tell([f"mcpprobe: {result.unrecorded}"])
+            self.add_failure(name, result.unrecorded)
         if self._actions:
             if output.trouble and any(case.outcome in ("failure", "error") for case in cases):
                 said = f"{output.trouble.cause}\n{output.trouble.next_step}"
                 self._actions.say("error", f"{name}: no verdict", said, file)
-            else:
-                self._actions.annotate(name, cases, file)
+                cases = (case for case in cases if case.violates)  # trouble explains the rest
+            self._actions.annotate(name, cases, file)
             if summarised:
                 self._actions.summarise(markdown)
 
     def add_failure(self, name: str, message: str) -> None:
-        """A target that could not be run at all."""
-        tell([f"mcpprobe: {name}: {message}"])
+        """What has no result to show it, for CI. The caller tells the user."""
         if self._format is ResultFormat.JUNIT:
             self._junit.add_error(name, message)
         self._count += 1
@@ -147,6 +148,9 @@ def tell(lines: Iterable[Line], file: TextIO | None = None) -> None:
 
 
 def check_output(path: Path) -> None:
+    place = path.resolve().as_posix()
+    if place.endswith(f"/{MATRIX_PATH}") or f"/{RUNS_PATH}/" in place:
+        raise UsageError(f"--output: {path} is part of the evidence. Choose another place.")
     if path.is_dir():
         raise UsageError(f"--output takes a file, and {path} is a folder.")
     if not path.parent.is_dir():

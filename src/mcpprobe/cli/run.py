@@ -153,6 +153,8 @@ def run(
     given = {key for key in ctx.params if _was_typed(ctx, key)}
     command: list[str] | None = ctx.meta.get("command")
     _check_usage(given, len(targets or ()), command is not None)
+    if output and targets_file and output.resolve() == targets_file.resolve():
+        raise UsageError("--output would overwrite the file of --targets. Choose another place.")
     flags, evidence = _flags(ctx, given), Root.find(root)
     kept = None if no_record else evidence
     shown = Results(format, output, fail_on=fail_on.levels)

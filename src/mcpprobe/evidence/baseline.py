@@ -17,6 +17,7 @@ from mcpprobe.spec.terms import Level, Status
 
 _OPENINGS = ("revision.supported", "client.revision-supported")
 _VERDICT = re.compile(r"\s*([A-Z_]+)(?:, violates (MUST|SHOULD))?\s*")
+_REVISION = re.compile(r"\d{4}-\d\d-\d\d")
 _REWRITE = "Correct it, or rewrite the file with `mcpprobe check --update`."
 
 
@@ -116,7 +117,7 @@ def parse_baseline(text: str, path: Path) -> Baseline:
         raise UsageError(f"{path} is not a baseline: it lacks format = {FORMAT}. {_REWRITE}")
     baseline: Baseline = {}
     for revision, table in document.items():
-        if not isinstance(table, dict) or not re.fullmatch(r"\d{4}-\d\d-\d\d", revision):
+        if not isinstance(table, dict) or not _REVISION.fullmatch(revision):
             raise UsageError(f"{path}: {revision!r} is not a revision's table. {_REWRITE}")
         for probe, value in _flattened(table):
             match = _VERDICT.fullmatch(str(value))
@@ -126,6 +127,15 @@ def parse_baseline(text: str, path: Path) -> Baseline:
             status = Status.SUPPORTED if status.passed else status
             baseline[revision, probe] = Verdict(status, Level(match[2]) if match[2] else None)
     return baseline
+
+
+def is_another_file(text: str) -> bool:
+    """Whether this is sound TOML of some other kind, and so not a damaged baseline."""
+    try:
+        keys = tomllib.loads(text).keys()
+    except (tomllib.TOMLDecodeError, RecursionError):
+        return False
+    return "format" not in keys and not all(map(_REVISION.fullmatch, keys))
 
 
 def _flattened(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

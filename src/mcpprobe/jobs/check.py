@@ -1,30 +1,32 @@
 """Comparing a configured target with its baseline, or making the baseline anew."""
 
 import asyncio
+import os
 import tempfile
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mcpprobe.engine.outcome import Result, exit_code
 from mcpprobe.engine.schedule import Progress
-from mcpprobe.errors import Exit, UnwritableEvidence, UsageError
+from mcpprobe.errors import Exit, ProbeError, UsageError
 from mcpprobe.evidence.baseline import (
     Baseline,
     Difference,
     baseline_of,
     differences,
+    is_another_file,
     parse_baseline,
     write_baseline,
 )
+from mcpprobe.evidence.redaction import without_any_secret
 from mcpprobe.evidence.root import Root
 from mcpprobe.evidence.runs import NewerFormat, Run
 from mcpprobe.evidence.writer import adopt
 from mcpprobe.jobs.job import Job, run_job
 from mcpprobe.spec.terms import Status
 from mcpprobe.targets.config import Config
-from mcpprobe.targets.entries import read_text
+from mcpprobe.targets.entries import read_text, shown_path
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,8 @@ class Checker:
     ) -> None:
         self._config, self._root, self._update, self._record = config, root, update, record
         self._baselines = {_key(job): self._read(_key(job)) for job in jobs}
+        if update:
+            _check_writable(config.baselines)
 
     async def check(
         self, job: Job, stop: asyncio.Event, notify: Callable[[Progress], None]
@@ -77,8 +81,8 @@ class Checker:
                 try:
                     adopt(self._root, Run.read(scratch.path / result.output.path))
                     return checked
-                except UnwritableEvidence as error:
-                    result = replace(result, unrecorded=str(error))
+                except ProbeError as error:
+                    result = replace(result, unrecorded=without_any_secret(str(error)))
         result = _unrecorded(result)
         return replace(checked, result=result, differences=self._differences(job, result))
 
@@ -86,7 +90,7 @@ class Checker:
         key, path = _key(job), self._path(_key(job))
         found = self._differences(job, result)
         complete, is_first = _is_complete(job, result), not self._baselines[key]
-        checked = Checked(key, result, _shown(path), found, complete, self._update, is_first)
+        checked = Checked(key, result, shown_path(path), found, complete, self._update, is_first)
         if checked.updated:
             write_baseline(path, baseline_of(result.output.records))
         return checked
@@ -101,13 +105,20 @@ class Checker:
 
     def _read(self, key: str) -> Baseline:
         path = self._path(key)
-        if not path.exists() and not self._update:
+        shown = shown_path(path)
+        if not path.exists():
+            if self._update:
+                return {}
             raise UsageError(
-                f"{key} has no baseline yet. Write {_shown(path)} with "
+                f"{key} has no baseline yet. Write {shown} with "
                 f"`mcpprobe check --update {key}`, and commit it."
             )
+        if is_another_file(text := read_text(path)):
+            raise UsageError(
+                f"{shown} is not a baseline. Move it, or name another folder as baselines."
+            )
         try:
-            return parse_baseline(read_text(path), Path(_shown(path)))
+            return parse_baseline(text, Path(shown))
         except UsageError as error:
             if isinstance(error, NewerFormat) or not self._update:
                 raise
@@ -137,7 +148,8 @@ def _unrecorded(result: Result) -> Result:
     return replace(result, output=result.output.model_copy(update=blank))
 
 
-def _shown(path: Path) -> str:
-    with suppress(ValueError):
-        path = path.relative_to(Path.cwd())
-    return path.as_posix()
+def _check_writable(folder: Path) -> None:
+    nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+        what = "is read-only" if nearest.is_dir() else "is not a folder"
+        raise ProbeError(f"Cannot write the baselines: {shown_path(nearest)} {what}.")

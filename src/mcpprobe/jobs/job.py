@@ -1,12 +1,13 @@
 """One entry with its options settled, and running it."""
 
 import asyncio
+import re
 import shlex
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from mcpprobe.engine.options import Options
 from mcpprobe.engine.outcome import Result
@@ -18,15 +19,18 @@ from mcpprobe.errors import UsageError
 from mcpprobe.evidence.models import Record
 from mcpprobe.evidence.root import Root
 from mcpprobe.jobs.launch import Launch, free_port
-from mcpprobe.targets.config import PORT, Config, find_config, is_name, read_config
-from mcpprobe.targets.entries import CLIENT_SETTINGS, Command, Entry, merged
-from mcpprobe.targets.settings import expand, parse_env
+from mcpprobe.targets.arguments import secrets_of_variable
+from mcpprobe.targets.config import CONFIG_NAME, PORT, Config, find_config, is_name, read_config
+from mcpprobe.targets.entries import CLIENT_SETTINGS, CONSENT, Command, Entry, merged, shown_path
+from mcpprobe.targets.settings import parse_env, variable
 from mcpprobe.targets.target import command_target, is_loopback
 
 if TYPE_CHECKING:
     from mcpprobe.observe.client.plan import ClientPlan
 
 _ANY_PORT = 1  # stands in while a job is only being checked
+
+_AnyPlan = TypeVar("_AnyPlan", Plan, "ClientPlan")
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +39,7 @@ class Job:
     options: Options
     name: str  # as the matrix will have it
     url: str | None  # None when the job needs no address that another could be using
+    flags: Mapping[str, Any] = field(repr=False)  # of the options, those that were typed
 
 
 def prepare(entry: Entry, flags: Mapping[str, Any]) -> Job:
@@ -45,9 +50,9 @@ def prepare(entry: Entry, flags: Mapping[str, Any]) -> Job:
     if entry.is_client:
         if stray := sorted({*entry.settings, *flags} - CLIENT_SETTINGS):
             raise UsageError(f"{stray[0]} applies to a server, and this target is a client.")
-        return Job(entry, options, _client_plan(entry, options).name, None)
+        return Job(entry, options, _client_plan(entry, options).name, None, flags)
     plan, _ = _planned(entry, options, _ANY_PORT)
-    return Job(entry, options, plan.name, None if PORT in entry.what else plan.target.url)
+    return Job(entry, options, plan.name, None if PORT in entry.what else plan.target.url, flags)
 
 
 def prepare_named(config: Config, name: str, flags: Mapping[str, Any]) -> Job:
@@ -95,23 +100,23 @@ async def run_job(
 
 def repeater(job: Job) -> Callable[[Record], str]:
     if job.entry.key:
-        return partial(_repeat_by_name, job.entry.key)
+        return partial(_repeat_by_name, job)
     return lambda record: repeat_command(plan_of(job), record)
 
 
 def _planned(entry: Entry, options: Options, port: int) -> tuple[Plan, Launch | None]:
     if not isinstance(entry.what, str):
-        return plan_run(_expanded(entry.what) if entry.key else entry.what, options), None
+        return _of_command(plan_run, entry, options), None
     if not entry.start:
         return plan_run(entry.what, options), None
 
     def at_port(text: str) -> str:
         return text.replace(PORT, str(port))
 
-    command = _expanded(tuple(map(at_port, entry.start)))
+    command, brought = _expanded(tuple(map(at_port, entry.start)), entry.variables)
     env, secrets = parse_env(map(at_port, options.env))
     plan = plan_run(at_port(entry.what), replace(options, env=()))
-    for secret in (*secrets, *command_target(command, env).secrets):
+    for secret in (*secrets, *brought, *command_target(command, env).secrets):
         plan.redactor.hunt(secret)
     return plan, Launch(command, env, plan)
 
@@ -119,15 +124,49 @@ def _planned(entry: Entry, options: Options, port: int) -> tuple[Plan, Launch | 
 def _client_plan(entry: Entry, options: Options) -> "ClientPlan":
     from mcpprobe.observe.client.plan import plan_client
 
-    return plan_client(_expanded(tuple(entry.what)), options)
+    return _of_command(plan_client, entry, options)
 
 
-def _expanded(command: Command) -> Command:
-    """No shell stands between mcpprobe.toml and the command."""
-    return tuple(expand(word, "The command")[0] for word in command)
+def _of_command(
+    make: Callable[[Command, Options], _AnyPlan], entry: Entry, options: Options
+) -> _AnyPlan:
+    """The command runs with its variables filled in, and is shown and stored as it was written."""
+    command, secrets = _expanded(tuple(entry.what), entry.variables)
+    plan = make(command, options)
+    if not (entry.variables and plan.target):
+        return plan
+    for secret in secrets:
+        plan.redactor.hunt(secret)
+    address = command_target(entry.what, plan.env).address
+    return replace(plan, target=replace(plan.target, address=address))
 
 
-def _repeat_by_name(key: str, record: Record) -> str:
-    probes = filter(None, (record.probe, record.facts.get("provoked_by")))
-    only = [word for probe in probes for word in ("--only", probe)]
-    return shlex.join(["mcpprobe", "run", "--revision", record.revision, *only, key])
+def _expanded(command: Command, variables: Collection[str]) -> tuple[Command, list[str]]:
+    """No shell stands between a file and its command. Also gives the secrets that came in."""
+    values = {f"${{{name}}}": variable(name, "The command") for name in sorted(variables)}
+    words = (re.sub(r"\$\{[^{}]+\}", lambda m: values.get(m[0], m[0]), word) for word in command)
+    return tuple(words), [part for value in values.values() for part in secrets_of_variable(value)]
+
+
+def _repeat_by_name(job: Job, record: Record) -> str:
+    """The file has the rest, so only the flags that were typed are repeated."""
+    where = shlex.join(_naming(job.entry))
+    if job.entry.is_client:
+        return f"mcpprobe run --revision {record.revision} --only {record.probe} {where}"
+    plan, flags = plan_of(job), job.flags
+    calls = job.options.calls if flags.keys() & set(CONSENT) else ()
+    typed = Options(**{**flags, "calls": calls})
+    bare = replace(plan, options=typed, target=replace(plan.target, address="", command=()))
+    full = " --full" * (flags.get("quick") is False)
+    return repeat_command(bare, record).removesuffix(" ''") + f"{full} {where}"
+
+
+def _naming(entry: Entry) -> list[str]:
+    """The arguments that lead `run` from the current folder to a configured target."""
+    assert entry.file is not None
+    assert entry.key is not None
+    if entry.file == find_config(Path.cwd()):
+        return [entry.key]
+    if entry.file.name == CONFIG_NAME:
+        return ["--root", shown_path(entry.file.parent), entry.key]
+    return ["--targets", shown_path(entry.file)]

@@ -18,6 +18,7 @@ from mcpprobe.evidence.root import Root
 from mcpprobe.evidence.runs import Run
 from mcpprobe.jobs.job import Job, repeater
 from mcpprobe.jobs.sweep import Shard
+from mcpprobe.targets.entries import name_of
 
 
 class _Done(Model):
@@ -86,8 +87,10 @@ class Journal(ExitStack):
 
 
 def _key(job: Job) -> str:
-    """Other options make it another job. Their repr leaves out the secrets."""
-    return _digest(f"{job.entry.key} {job.name} {replace(job.options, slots=0)!r}")
+    """Another address or other options make it another job. A renewed credential does not."""
+    entry, options = job.entry, job.options
+    names = [name_of(pair) for pair in (*options.headers, *options.env)]
+    return _digest(repr((entry.key, entry.what, entry.start, names, replace(options, slots=0))))
 
 
 def _digest(text: str) -> str:

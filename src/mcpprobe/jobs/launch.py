@@ -9,7 +9,7 @@ import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import IO
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from mcpprobe.engine.plan import Plan
 from mcpprobe.errors import ProbeError
@@ -102,7 +102,8 @@ class Launch:
     async def _answers(self) -> bool:
         """A forwarded port, such as a container's, accepts a connection before its server is up.
 
-        So plain HTTP has to reply, to a request that asks nothing of the endpoint.
+        So plain HTTP has to reply, to a request that asks nothing of the endpoint. It is sent to
+        the endpoint's path, the only one that a small server or a gateway is sure to answer.
         """
         port = self._url.port or (443 if self._url.scheme == "https" else 80)
         with suppress(OSError):
@@ -111,8 +112,9 @@ class Launch:
                 try:
                     if self._url.scheme == "https" or self._process is None:
                         return True
-                    head = f"OPTIONS / HTTP/1.1\r\nHost: {self._url.netloc}\r\nConnection: close"
-                    writer.write(f"{head}\r\n\r\n".encode())
+                    path = quote(self._url.path or "/", safe="/%:@!$&'()*+,;=")
+                    head = f"OPTIONS {path} HTTP/1.1\r\nHost: {self._url.netloc}"
+                    writer.write(f"{head}\r\nConnection: close\r\n\r\n".encode())
                     status = (await reader.read(64)).split()[1:2]
                     return status not in ([], [b"502"], [b"503"], [b"504"])
                 finally:

@@ -6,18 +6,23 @@ import logging
 import os
 from collections import Counter, deque
 from collections.abc import Awaitable, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from urllib.parse import urlsplit
 
 from mcpprobe.engine.options import HOST_SLOTS
-from mcpprobe.errors import ProbeError, UnwritableEvidence
+from mcpprobe.errors import DamagedEvidence, ProbeError, UnwritableEvidence
 from mcpprobe.evidence.redaction import without_any_secret
+from mcpprobe.evidence.runs import NewerFormat
 from mcpprobe.jobs.job import Job
 from mcpprobe.targets.target import is_loopback
 
 logger = logging.getLogger(__name__)
 
 _PROCESSES = ""  # servers that are started here share the processors as if they were one host
+# Each look-up of a name holds a thread, and a dead domain's does so long after its job gave up.
+# Threads are made only as they are needed.
+_MOST_LOOKUPS = 1024
 
 
 async def run_all(
@@ -29,9 +34,10 @@ async def run_all(
 ) -> None:
     """In their order, except that a job whose host is busy lets later ones pass.
 
-    A job's error goes to `failed` and stops no other, unless it is the evidence that cannot be
-    written: then the jobs under way are ended as interrupted, and the error is raised.
+    A job's error goes to `failed` and stops no other, unless it lies with the evidence: then the
+    jobs under way are ended as interrupted, and the error is raised.
     """
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_MOST_LOOKUPS))
     queues: dict[str, deque[tuple[int, Job]]] = {}
     for number, job in enumerate(jobs):
         queues.setdefault(_host(job), deque()).append((number, job))
@@ -49,7 +55,9 @@ async def run_all(
                 continue
             _, job = queue.popleft()
             used[host] += _share(job)
-            running[asyncio.create_task(_attempt(job, work, failed))] = job
+            slots = _share(job) if job.url and most > 1 else HOST_SLOTS
+            slotted = replace(job, options=replace(job.options, slots=slots))
+            running[asyncio.create_task(_attempt(slotted, work, failed))] = job
             if queue:
                 heapq.heappush(ready, (queue[0][0], host))
         if not running:
@@ -70,15 +78,15 @@ async def run_all(
 async def _attempt(
     job: Job, work: Callable[[Job], Awaitable[None]], failed: Callable[[Job, str], None]
 ) -> None:
-    slots = _share(job) if job.url else HOST_SLOTS
     try:
-        await work(replace(job, options=replace(job.options, slots=slots)))
-    except UnwritableEvidence:
+        await work(job)
+    except (UnwritableEvidence, DamagedEvidence, NewerFormat):
         raise
     except ProbeError as error:
         failed(job, without_any_secret(str(error)))
     except OSError as error:
-        failed(job, f"{error.filename or 'The system'}: {error.strerror or error}.")
+        cause = f"{error.filename or 'The system'}: {error.strerror or error}."
+        failed(job, without_any_secret(cause))
     except Exception as error:
         logger.debug("%s failed", job.name, exc_info=error)
         failed(job, f"A bug of ours ({type(error).__name__}). --debug shows where.")

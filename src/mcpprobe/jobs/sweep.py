@@ -3,21 +3,22 @@
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from mcpprobe.auth.credentials import credentials_for
 from mcpprobe.engine.options import Options
-from mcpprobe.engine.outcome import Result, exit_code
-from mcpprobe.errors import Exit, UsageError
+from mcpprobe.engine.outcome import Result
+from mcpprobe.errors import UsageError
 from mcpprobe.evidence.redaction import without_any_secret
 from mcpprobe.jobs.job import Job, prepare
 from mcpprobe.probes.catalogue import REVISION_PROBE, select
 from mcpprobe.spec.terms import Level, Status
-from mcpprobe.targets.calls import parse_call
+from mcpprobe.targets.calls import parse_call, parse_object
 from mcpprobe.targets.entries import CONSENT, CREDENTIALS, Entry, Listing, Skipped, applicable
-
-_PRECEDENCE = (Exit.INTERRUPTED, Exit.FAILED, Exit.NO_VERDICT)
+from mcpprobe.targets.settings import parse_env
+from mcpprobe.targets.target import parse_target
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,9 @@ def _check(flags: Mapping[str, Any]) -> None:
     select(options.only, options.skip, options.quick)
     for call in options.calls:
         parse_call(call)
+    parse_object(options.answer or "{}", "--answer")
+    parse_env(options.env)
+    credentials_for(parse_target("http://localhost"), options.headers, options.bearer_env)
 
 
 @dataclass
@@ -85,16 +89,13 @@ class Tally:
     """Its size does not depend on the number of targets."""
 
     planned: int
-    fail_on: Collection[Level]
     skipped: int = 0
     probed: int = 0
     failed: int = 0
     spoken: Counter[tuple[str, Status]] = field(default_factory=Counter)  # by revision
     violations: Counter[tuple[Level, str]] = field(default_factory=Counter)  # targets, by probe
-    codes: set[Exit] = field(default_factory=set)
 
     def add(self, result: Result) -> None:
-        self.codes.add(exit_code([result], self.fail_on))
         if result.output.interrupted:
             return
         records = result.output.records
@@ -105,7 +106,3 @@ class Tally:
     @property
     def left(self) -> int:
         return self.planned - self.probed - self.failed
-
-
-def gravest(codes: Collection[Exit]) -> Exit:
-    return next((code for code in _PRECEDENCE if code in codes), Exit.OK)

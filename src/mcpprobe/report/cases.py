@@ -21,6 +21,7 @@ class Case:
     outcome: Outcome
     headline: str
     details: tuple[tuple[str, str], ...] = ()  # labels and texts
+    violates: bool = False
 
     @property
     def text(self) -> str:
@@ -28,16 +29,23 @@ class Case:
 
 
 def run_cases(result: Result, fail_on: Collection[Level]) -> Iterator[Case]:
+    failing = False
     for record in result.output.records:
         code = _code(record, fail_on, result.named_revisions)
         outcome: Outcome = "passed" if record.status.passed else "skipped"
         if code is not Exit.OK:
             outcome = "failure" if code is Exit.FAILED else "error"
+            failing = True
         elif record.violation:
             outcome = "warning"
         headline = f"{record.violation} violation" if record.violation else record.status.value
         details = () if record.status is Status.SUPPORTED else details_of(record, result)
-        yield Case(record.revision, record.scope, record.probe, outcome, headline, details)
+        violates = record.violation is not None
+        yield Case(
+            record.revision, record.scope, record.probe, outcome, headline, details, violates
+        )
+    if (trouble := result.output.trouble) and not failing:
+        yield Case("", Scope.CORE, "run", "error", trouble.cause, (("next", trouble.next_step),))
 
 
 def details_of(record: Record, result: Result) -> tuple[tuple[str, str], ...]:

@@ -105,8 +105,8 @@ def difference_case(difference: Difference, result: Result) -> Case:
         *(details_of(record, result) if record else ()),
     )
     scope = record.scope if record else Scope.CORE
-    label = difference.kind.label
-    return Case(difference.revision, scope, difference.probe, "failure", label, details)
+    label, violates = difference.kind.label, bool(record and record.violation)
+    return Case(difference.revision, scope, difference.probe, "failure", label, details, violates)
 
 
 def _conclusion(checked: Checked) -> Iterator[str]:
@@ -145,8 +145,8 @@ def _explained(checked: Checked) -> tuple[list[Case], list[str]]:
     output = checked.result.output
     if output.interrupted:
         return [], []
-    failures = [d for d in checked.failures if (d.now and d.now.violation) or not output.trouble]
-    cases = folded((difference_case(d, checked.result) for d in failures), "failure")
+    failures = (difference_case(d, checked.result) for d in checked.failures)
+    cases = folded((case for case in failures if case.violates or not output.trouble), "failure")
     cases += [] if output.trouble else folded(check_cases(checked), "error")
     rest = ", ".join(case.probe for case in cases[_MOST_EXPLAINED:])
     return cases[:_MOST_EXPLAINED], [f"And at: {rest}."] if rest else []

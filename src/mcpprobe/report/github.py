@@ -3,13 +3,15 @@
 import os
 import re
 import sys
+from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from mcpprobe.report.cases import Case, folded
 from mcpprobe.report.text import emit, harmless
 
-_MOST_ANNOTATIONS = 50  # GitHub shows no more for a job
+_MOST_ANNOTATIONS = 50  # GitHub shows no more for a job. Warnings must not crowd out the errors.
 _SUMMARY_BYTES = 900_000  # it drops a summary of over 1 MiB whole
 _CUT = "\nThe summary is cut here. The log has every result.\n"
 
@@ -25,7 +27,7 @@ def defused(text: str) -> str:
 
 class Actions:
     def __init__(self) -> None:
-        self._annotations = 0
+        self._annotations: Counter[str] = Counter()
 
     def annotate(self, name: str, cases: Iterable[Case], file: str | None = None) -> None:
         for case in folded(cases, "failure", "error", "warning"):
@@ -34,8 +36,8 @@ class Actions:
 
     def say(self, severity: str, title: str, message: str, file: str | None = None) -> None:
         """On stderr, which the runner reads too, so that stdout holds only the results."""
-        self._annotations += 1
-        if self._annotations > _MOST_ANNOTATIONS:
+        self._annotations[severity] += 1
+        if self._annotations[severity] > _MOST_ANNOTATIONS:
             return
         properties = {"title": title, **({"file": _in_workspace(file)} if file else {})}
         head = ",".join(f"{key}={_escaped(value, ':,')}" for key, value in properties.items())
@@ -61,9 +63,7 @@ def _escaped(text: str, more: str = "") -> str:
 
 
 def _in_workspace(file: str) -> str:
-    path, workspace = Path(file).absolute(), os.environ.get("GITHUB_WORKSPACE")
-    return (
-        path.relative_to(workspace).as_posix()
-        if workspace and path.is_relative_to(workspace)
-        else file
-    )
+    if workspace := os.environ.get("GITHUB_WORKSPACE"):
+        with suppress(ValueError):
+            return Path(file).resolve().relative_to(Path(workspace).resolve()).as_posix()
+    return file

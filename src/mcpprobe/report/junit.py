@@ -19,7 +19,8 @@ class JUnit:
     def add(self, name: str, output: RunOutput, cases: Iterable[Case]) -> None:
         groups: dict[str, list[Case]] = {}
         for case in cases:
-            groups.setdefault(f"{name} {case.revision} {case.scope}", []).append(case)
+            title = f"{name} {case.revision} {case.scope}" if case.revision else name
+            groups.setdefault(title, []).append(case)
         properties = {"transport": output.target.transport, "run": output.run, "path": output.path}
         for title, group in groups.items():
             self._add_suite(title, group, properties)

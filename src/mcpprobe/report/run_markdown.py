@@ -17,12 +17,12 @@ _HEADER = ("Revision", "Spoken", "Scope", "Supported", "Violations", "Not tested
 def run_markdown(result: Result) -> Iterator[str]:
     output = result.output
     yield from heading(output)
+    cases = folded(run_cases(result, (Level.MUST,)), "failure", "warning", "error")
     if output.trouble:
         yield from trouble_markdown(output.trouble)
     else:
         yield from markdown_table(_HEADER, _rows(output.records))
-        cases = run_cases(result, (Level.MUST,))
-        yield from cases_markdown(folded(cases, "failure", "warning", "error"))
+    yield from cases_markdown(case for case in cases if case.violates or not output.trouble)
     yield from receipt(output)
 
 

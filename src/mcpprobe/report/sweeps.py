@@ -18,7 +18,8 @@ Table = tuple[list[str], list[list[str]]]
 
 
 def skipped_report(skipped: Iterable[Skipped]) -> Iterator[Line]:
-    return (f"Skipped {item.label}: {item.reason.removesuffix('.')}." for item in skipped)
+    for item in skipped:
+        yield f"Skipped {item.label}: {item.reason}" + "." * (not item.reason.endswith((".", "?")))
 
 
 def target_report(result: Result) -> Iterator[Line]:

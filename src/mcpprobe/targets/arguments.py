@@ -35,12 +35,17 @@ def secrets_within(value: str) -> list[str]:
     return secrets
 
 
+def secrets_of_variable(value: str) -> list[str]:
+    """What a file keeps in a variable is private, unless it is a path."""
+    return [] if _is_path(value) else secrets_within(value)
+
+
 def inherited_secrets() -> list[str]:
     """A server process inherits the environment, and may print it."""
     secrets = []
     for name, value in os.environ.items():
-        if names_a_secret(name) and not _is_path(value):
-            secrets += secrets_within(value)
+        if names_a_secret(name):
+            secrets += secrets_of_variable(value)
         elif _URL.fullmatch(value):
             secrets.append(url_parts(value)["user"].partition(":")[2])
     return secrets

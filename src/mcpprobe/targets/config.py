@@ -5,7 +5,7 @@ import re
 import shlex
 import tomllib
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, time
 from difflib import get_close_matches
 from pathlib import Path
@@ -14,7 +14,16 @@ from typing import Any
 from mcpprobe.errors import UsageError
 from mcpprobe.spec.revisions import TRACKED
 from mcpprobe.spec.terms import Transport
-from mcpprobe.targets.entries import Command, Entry, applicable, merged, pairs_of, read_text
+from mcpprobe.targets.entries import (
+    Command,
+    Entry,
+    applicable,
+    merged,
+    pairs_of,
+    plain_path,
+    read_text,
+)
+from mcpprobe.targets.settings import REFERENCE
 from mcpprobe.targets.target import FIXTURE_PREFIX
 
 CONFIG_NAME = "mcpprobe.toml"
@@ -57,13 +66,15 @@ def is_name(text: str) -> bool:
 
 def find_config(*starts: Path) -> Path | None:
     """The nearest one upward from the first folder that has any."""
-    paths = (folder / CONFIG_NAME for start in starts for folder in (start, *start.parents))
+    plain = map(plain_path, starts)
+    paths = (folder / CONFIG_NAME for start in plain for folder in (start, *start.parents))
     return next(filter(Path.is_file, paths), None)
 
 
-def read_config(path: Path) -> Config:
+def read_config(path: Path, text: str | None = None) -> Config:
+    """`text` is the file's, where that has been read already."""
     try:
-        document = tomllib.loads(read_text(path))
+        document = tomllib.loads(read_text(path) if text is None else text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise UsageError(f"{path} is not valid TOML: {error}.") from None
     try:
@@ -84,7 +95,7 @@ def _as_fields(values: dict[str, Any]) -> dict[str, Any]:
 
 
 def _config(path: Path, document: dict[str, Any]) -> Config:
-    folder = path.absolute().parent
+    folder = plain_path(path).parent
     for key in document:
         if key in _READERS:
             raise UsageError(f"{key} belongs under [targets.NAME] or [defaults].")
@@ -98,7 +109,8 @@ def _config(path: Path, document: dict[str, Any]) -> Config:
     entries: dict[str, Entry] = {}
     for name, table in targets.items():
         _check_name(name, table, entries)
-        entries[name] = _entry(name, _table(table, f"[targets.{name}]", folder), defaults, folder)
+        own = _table(table, f"[targets.{name}]", folder)
+        entries[name] = _entry(name, own, defaults, folder / path.name)
     baselines = _read("baselines", _path, document.get("baselines", "baselines"), "at the top")
     return Config(path, entries, folder / baselines)
 
@@ -141,7 +153,7 @@ def _read(key: str, reader: Callable[[Any], Any], given: Any, where: str) -> Any
         raise UsageError(f"{key} {where} takes {error}.") from None
 
 
-def _entry(name: str, own: dict[str, Any], defaults: dict[str, Any], folder: Path) -> Entry:
+def _entry(name: str, own: dict[str, Any], defaults: dict[str, Any], file: Path) -> Entry:
     where, kinds = f"[targets.{name}]", [kind for kind in _KINDS if kind in own]
     if kinds == ["url", "command"]:
         raise UsageError(
@@ -154,9 +166,10 @@ def _entry(name: str, own: dict[str, Any], defaults: dict[str, Any], folder: Pat
     what, start = own.pop(kinds[0]), own.pop("start", ())
     if kinds == ["url"] and PORT in what and not start:
         raise UsageError(f"{where} has {PORT} in its url, but no start command to give it to.")
-    entry = Entry(what, own, where, name, start, is_client=kinds == ["client"])
-    settings = {"name": name, "cwd": folder, **merged(applicable(defaults, entry), own)}
-    return Entry(what, _as_fields(settings), where, name, start, entry.is_client)
+    variables = frozenset(REFERENCE.findall(" ".join(start if isinstance(what, str) else what)))
+    entry = Entry(what, own, where, name, start, kinds == ["client"], variables, file)
+    settings = {"name": name, "cwd": file.parent, **merged(applicable(defaults, entry), own)}
+    return replace(entry, settings=_as_fields(settings))
 
 
 def _text(value: Any) -> str:

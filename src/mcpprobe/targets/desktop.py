@@ -2,13 +2,15 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator
+import shlex
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from mcpprobe.errors import UsageError
 from mcpprobe.spec.terms import Transport
-from mcpprobe.targets.entries import Entry, Skipped, pairs_of, read_text
+from mcpprobe.targets.entries import Entry, Skipped, pairs_of, plain_path, read_text
 from mcpprobe.wire.values import Object, as_object, dig
 
 _PLACES = (("mcpServers",), ("servers",), ("mcp", "servers"), ("context_servers",))
@@ -19,7 +21,7 @@ _PLACEHOLDER = re.compile(r"\$\{([^{}]+)\}")
 def entries(document: Any, path: Path) -> list[Entry | Skipped] | None:
     """None when the document is no such configuration."""
     tables = [table for place in _PLACES if isinstance(table := dig(document, *place), dict)]
-    folder = path.absolute().parent
+    folder = plain_path(path).parent
     # An editor keeps the file in a hidden folder of the workspace.
     workspace = folder.parent if folder.name.startswith(".") else folder
     items = [_item(name, server, workspace) for table in tables for name, server in table.items()]
@@ -42,6 +44,15 @@ def _item(name: str, server: Any, workspace: Path) -> Entry | Skipped:
         return _Server(name, server, workspace).entry()
     except UsageError as error:
         return Skipped(name, str(error), faulty=True)
+
+
+def _reference(_written: str, name: str) -> str:
+    """To be read when the target runs, and kept out of the evidence."""
+    return f"${{{name}}}"
+
+
+def _value(written: str, name: str) -> str:
+    return os.environ.get(name, written)
 
 
 class _Server:
@@ -68,9 +79,24 @@ class _Server:
             raise UsageError("its args must be texts")
         cwd = self._path("cwd") or self._workspace
         env = (*self._from_env_file(), *self._pairs("env", "="))
+        if not arguments and not (cwd / self._filled(program, _value)).exists():
+            with suppress(ValueError):  # some clients take the whole command line as `command`
+                program, *arguments = shlex.split(program, posix=os.name == "posix")
         own = {pair.partition("=")[0] for pair in env}
-        words = (self._filled(str(word), own) for word in (program, *arguments))
-        return Entry(tuple(words), {"name": self._name, "cwd": cwd, "env": env}, self._name)
+        variables: set[str] = set()
+
+        def of_command(written: str, name: str) -> str:
+            """One that is unset or the server's own is the server's to expand."""
+            if written[2:-1] in own:
+                return written
+            if not os.environ.get(name, "").strip():
+                return os.environ.get(name, written)
+            variables.add(name)
+            return _reference(written, name)
+
+        words = tuple(self._filled(str(word), of_command) for word in (program, *arguments))
+        settings = {"name": self._name, "cwd": cwd, "env": env}
+        return Entry(words, settings, self._name, variables=frozenset(variables))
 
     def _from_env_file(self) -> tuple[str, ...]:
         path = self._path("envFile")
@@ -87,7 +113,7 @@ class _Server:
         value = self._fields.get(key)
         if value is not None and not isinstance(value, str):
             raise UsageError(f"its {key} must be text")
-        return self._workspace / Path(self._filled(value, ())).expanduser() if value else None
+        return self._workspace / Path(self._filled(value, _value)).expanduser() if value else None
 
     def _pairs(self, key: str, separator: str) -> tuple[str, ...]:
         table = self._fields.get(key) or {}
@@ -97,12 +123,8 @@ class _Server:
         except (TypeError, AttributeError):
             raise UsageError(f"its {key} must be an object of names and texts") from None
 
-    def _filled(self, text: str, left_to_server: Collection[str] | None = None) -> str:
-        """The clients' placeholders.
-
-        A variable stays as `${VAR}`, to be read later and kept out of the evidence. In a command it
-        is read now, unless it is unset or the server's own, and so is the server's to expand.
-        """
+    def _filled(self, text: str, variable: Callable[[str, str], str] = _reference) -> str:
+        """The clients' placeholders. `variable` is given one as it is written, and its name."""
 
         def value(match: re.Match[str]) -> str:
             inner = match[1]
@@ -113,9 +135,7 @@ class _Server:
                 return default
             if (known := self._known().get(inner)) is not None:
                 return known
-            if left_to_server is None:
-                return f"${{{name}}}"
-            return match[0] if inner in left_to_server else os.environ.get(name, match[0])
+            return variable(match[0], name)
 
         return _PLACEHOLDER.sub(value, text)
 

@@ -1,8 +1,10 @@
 """Targets as a file or a user names them, before any is checked."""
 
 import json
+import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -41,6 +43,8 @@ class Entry:
     key: str | None = None  # its name in mcpprobe.toml
     start: Command = field(default=(), repr=False)  # the command that serves the URL
     is_client: bool = False
+    variables: frozenset[str] = frozenset()  # those of its command that are ours to fill in
+    file: Path | None = None  # the mcpprobe.toml that it is from
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,13 +77,13 @@ def merged(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
     settings = {**under, **over}
     for key, fold in (("headers", str.lower), ("env", str)):
         if key in under and key in over:
-            names = {fold(_name_of(pair)) for pair in over[key]}
-            kept = [pair for pair in under[key] if fold(_name_of(pair)) not in names]
+            names = {fold(name_of(pair)) for pair in over[key]}
+            kept = [pair for pair in under[key] if fold(name_of(pair)) not in names]
             settings[key] = (*kept, *over[key])
     return settings
 
 
-def _name_of(pair: str) -> str:
+def name_of(pair: str) -> str:
     return re.split("[:=]", pair)[0].strip()
 
 
@@ -91,6 +95,18 @@ def pairs_of(table: Mapping[str, Any], separator: str) -> tuple[str, ...]:
         name + separator + (value if isinstance(value, str) else json.dumps(value))
         for name, value in table.items()
     )
+
+
+def plain_path(path: Path) -> Path:
+    """Absolute and without `..`, which would pass for a folder's name. Links are not followed."""
+    return Path(os.path.normpath(path.absolute()))
+
+
+def shown_path(path: Path) -> str:
+    """From the current folder, so that it can be typed and does not hold the user's home."""
+    with suppress(ValueError):  # on another drive
+        path = Path(os.path.relpath(path))
+    return path.as_posix()
 
 
 def read_text(path: Path) -> str:

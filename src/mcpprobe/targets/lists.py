@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+from collections.abc import Iterable, Iterator
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,7 @@ _SPACE = re.compile(r"\s*")
 def read_listing(path: Path) -> Listing:
     text = re.sub(r"(?m)^```\w*$", "", read_text(path))  # as copied from a README
     if path.suffix.lower() == ".toml" or _TOML_TABLE.search(text):
-        return Listing(list(read_config(path).entries.values()))
+        return Listing(list(read_config(path, text).entries.values()))
     if not re.match(r"\s*([\[{]|/[/*])", text):
         return Listing(_lines(text, path))
     documents = _documents(text, path)
@@ -37,10 +38,10 @@ def read_listing(path: Path) -> Listing:
     raise UsageError(f"{path} is JSON, but not a kind that names targets. It can be {_KINDS}.")
 
 
-def _urls(lines: list[str], unit: str) -> list[Entry | Skipped]:
+def _urls(lines: list[str], unit: str, first: int = 1) -> list[Entry | Skipped]:
     """One a line. A spreadsheet's quotes and empty cells, a bullet and a comment are no part."""
     items: list[Entry | Skipped] = []
-    for number, line in enumerate(lines, 1):
+    for number, line in enumerate(lines, first):
         text = re.sub(r"(^|\s)#.*", "", line).strip().strip(",;").strip()
         if text := re.sub(r"^[-*]\s+", "", text).strip("\"'<>"):
             items.append(Entry(text, label=f"{unit} {number}"))
@@ -54,19 +55,26 @@ def _table(lines: list[str]) -> list[Entry | Skipped] | None:
             rows = csv.reader([line, *lines[above:]], delimiter=delimiter, skipinitialspace=True)
             header = [cell.strip(" :").lower() for cell in next(rows)]
             if column := next((name for name in _URL_COLUMNS if name in header), None):
-                items: list[Entry | Skipped] = []
-                for row in rows:
-                    cells = dict(zip(header, map(str.strip, row), strict=False))
-                    url = (
-                        delimiter.join(row).strip(" ,;") if len(header) == 1 else cells.get(column)
-                    )
-                    label, name = f"line {above + rows.line_num - 1}", cells.get("name")
-                    if url and not url.startswith("#"):
-                        items.append(Entry(url, {"name": name} if name else {}, label))
-                    elif not url and any(cells.values()):
-                        items.append(Skipped(label, "it has no URL", faulty=True))
-                return items
+                if len(header) == 1:
+                    return _urls(lines[above:], "line", above + 1)
+                numbered = ((f"line {above + rows.line_num - 1}", row) for row in rows)
+                return list(_rows(numbered, header, column))
     return None
+
+
+def _rows(
+    rows: Iterable[tuple[str, list[str]]], header: list[str], column: str
+) -> Iterator[Entry | Skipped]:
+    for label, row in rows:
+        cells = dict(zip(header, map(str.strip, row), strict=False))
+        url, name = cells.get(column, ""), cells.get("name")
+        # Under a column that is headed #, a cell such as #1 is a number.
+        if url.startswith("#") or (header[0] != "#" and cells.get(header[0], "").startswith("#")):
+            continue
+        if url:
+            yield Entry(url, {"name": name} if name else {}, label)
+        elif any(cells.values()):
+            yield Skipped(label, "it has no URL", faulty=True)
 
 
 def _lines(text: str, path: Path) -> list[Entry | Skipped]:

@@ -43,6 +43,8 @@ def command_target(command: Sequence[str], env: Mapping[str, str]) -> Target:
         raise UsageError(
             "Give the server's command after --, as in: mcpprobe run -- node server.js"
         )
+    if any("\0" in word for word in (*command, *env.values())):
+        raise UsageError("A command and its variables cannot hold a NUL character.")
     if re.match(r"https?://", command[0]):
         raise UsageError("What follows -- is a command to start. Give a URL without the --.")
     secrets = inherited_secrets()

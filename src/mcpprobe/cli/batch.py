@@ -1,0 +1,67 @@
+"""What `run`, a sweep and `check` share: many jobs, their failures, and one exit code."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from mcpprobe.cli.results import Results, tell
+from mcpprobe.cli.signals import stop_on_signal
+from mcpprobe.errors import Exit, ProbeError
+from mcpprobe.evidence.redaction import without_any_secret
+from mcpprobe.jobs.job import Job, plan_of
+from mcpprobe.jobs.pool import run_all
+from mcpprobe.report.terminal import consent_report
+from mcpprobe.report.text import count
+
+_PRECEDENCE = (Exit.INTERRUPTED, Exit.FAILED, Exit.NO_VERDICT)
+
+
+class Batch:
+    def __init__(self, shown: Results) -> None:
+        self.codes: set[Exit] = set()  # the work adds each target's
+        self._shown = shown
+
+    @property
+    def code(self) -> Exit:
+        return next((code for code in _PRECEDENCE if code in self.codes), Exit.OK)
+
+    def run(
+        self,
+        jobs: list[Job],
+        at_once: int,
+        work: Callable[[Job, asyncio.Event], Awaitable[None]],
+        on_failure: Callable[[], None] = lambda: None,
+    ) -> None:
+        """The event is set by a signal. Evidence that refuses the very first job raises."""
+        left = len(jobs)
+
+        def failed(job: Job, message: str) -> None:
+            self._fail(job.entry.key or job.name, message)
+            on_failure()
+
+        async def all_jobs() -> None:
+            async def one(job: Job) -> None:
+                nonlocal left
+                left -= 1
+                if job.options.calls:
+                    tell(consent_report(plan_of(job)))
+                await work(job, stop)
+
+            with stop_on_signal() as stop:
+                await run_all(jobs, at_once, stop, one, failed)
+
+        try:
+            asyncio.run(all_jobs())
+        except ProbeError as error:
+            self.codes.discard(Exit.INTERRUPTED)  # by that error, not by the user
+            if not self.codes:
+                raise
+            self._fail("evidence", without_any_secret(str(error)))
+        else:
+            if left:
+                self.codes.add(Exit.INTERRUPTED)
+                self._shown.add_failure("interrupted", f"{count(left, 'target')} had not begun.")
+
+    def _fail(self, name: str, message: str) -> None:
+        self.codes.add(Exit.NO_VERDICT)
+        tell([f"mcpprobe: {name}: {message}"])
+        self._shown.add_failure(name, message)
