@@ -38,7 +38,9 @@ async def removed_core_methods(server: Connection) -> Finding:
     """`initialize`, `ping`, `logging/setLevel` and resource subscription are gone: each gets error
     -32601, with HTTP status 404."""
     replies = dict(await server.once(removed_methods))
-    if not (await server.once(old_handshake)).is_result:  # else `initialize` selects the older era
+    handshake = await server.once(old_handshake)
+    # On a server that has the older era too, `initialize` selects it.
+    if not handshake.is_result and not expect.outage(handshake):
         async with server.fresh(greet=False) as other:
             params = Dialect(Era.HANDSHAKE, server.revision, {}).opening().params
             reply = await other.request("initialize", params, provokes=True)

@@ -66,6 +66,8 @@ async def response_per_request(server: Connection) -> Finding:
     if not _was_processed(await server.once(two_pings)):
         raise Untestable("the server does not process batches; see batch.receive")
     batch = await _send(server, _ping("batch-3"), _cancellation("never-sent"), _ping("batch-4"))
+    if doubt := expect.outage(batch):
+        return doubt
     ids = [response.id for response in batch.responses]
     if sorted(map(str, ids)) != batch.ids:
         return violated(f"two requests and a notification got {len(ids)} responses", batch)

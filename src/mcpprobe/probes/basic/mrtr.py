@@ -229,7 +229,11 @@ async def extra_input(server: Connection) -> Finding:
     reply, _ = await _retried(server, extra)
     alike = describe(reply) == describe(control) and needs_input(reply) == needs_input(control)
     observed = f"{describe(reply)}, {'as' if alike else 'unlike'} the retry without it"
-    return expect.inconclusive(reply) or verdict(alike, observed, reply, control)
+    return (
+        expect.outage(control)
+        or expect.inconclusive(reply)
+        or verdict(alike, observed, reply, control)
+    )
 
 
 @probe("mrtr.invalid-input-error", SHOULD, spec=_ERRORS, stage=Stage.CAPABLE, **_WHEN_ASKED)

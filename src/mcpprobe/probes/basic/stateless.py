@@ -67,7 +67,10 @@ async def no_prior_context(server: Connection) -> Finding:
     if not seen.stripped.is_result:
         observed = "a first request was served, and its capabilities did not carry over to the next"
         return expect.inconclusive(seen.stripped) or supported(observed, seen.first, seen.stripped)
-    if (await server.once(without_capabilities)).is_result:
+    control = await server.once(without_capabilities)
+    if doubt := expect.inconclusive(control):
+        return doubt
+    if control.is_result:
         return unknown(
             "the server never asks for capabilities, so inheriting cannot show", seen.stripped
         )

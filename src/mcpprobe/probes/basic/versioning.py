@@ -96,7 +96,7 @@ async def initialize_names_versions(server: Connection) -> Finding:
     versions = [server.revision, *as_list(server.opening.result.get("supportedVersions"))]
     named = any(isinstance(version, str) and version in text for version in versions)
     observed = f"{describe(reply)}, naming {'a' if named else 'no'} supported version"
-    return verdict(named, observed, reply)
+    return expect.outage(reply) or verdict(named, observed, reply)
 
 
 @probe("version.dual-era", MAY, spec=_COMPATIBILITY, since="2026-07-28", stage=Stage.SEPARATE)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from mcpprobe.probes.kit.connection import Connection, Lost, Stage, Step, declares, step
-from mcpprobe.probes.kit.expect import describe, first_problem, outage
+from mcpprobe.probes.kit.expect import describe, first_problem, outage, tally_conclusive
 from mcpprobe.probes.kit.finding import Check, Finding, Untestable, absent, check, supported, tally
 from mcpprobe.probes.kit.formats import from_base64
 from mcpprobe.probes.kit.registry import MAY, MUST, SHOULD, probe
@@ -242,4 +242,4 @@ async def text_fallback(server: Connection) -> Finding:
         for called in await _app_calls(server, plain_calls)
         if called.tool in working and called.last.code != MISSING_CAPABILITY
     ]
-    return tally("call without the extension", checks)
+    return tally_conclusive("call without the extension", checks)

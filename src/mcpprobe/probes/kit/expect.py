@@ -1,12 +1,21 @@
 """Judging one reply, and saying what it was."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
 from mcpprobe.auth.challenge import bearer_challenge
-from mcpprobe.probes.kit.finding import Finding, partly, supported, unknown, verdict, violated
+from mcpprobe.probes.kit.finding import (
+    Check,
+    Finding,
+    partly,
+    supported,
+    tally,
+    unknown,
+    verdict,
+    violated,
+)
 from mcpprobe.targets.target import is_loopback
 from mcpprobe.wire.exchange import Exchange, Failure
 from mcpprobe.wire.values import kind_of
@@ -111,11 +120,22 @@ def error(
     return finding.expecting(wanted)
 
 
-def outage(exchange: Exchange) -> Finding | None:
-    """`inconclusive`, for a valid request: there, any 5xx may be a passing failure."""
-    if (exchange.status or 0) >= 500:
-        return unknown(f"{describe(exchange)} may be a passing failure", exchange)
-    return inconclusive(exchange)
+def outage(*exchanges: Exchange) -> Finding | None:
+    """`inconclusive`, for valid requests: there, any 5xx may be a passing failure."""
+    for exchange in exchanges:
+        if (exchange.status or 0) >= 500:
+            return unknown(f"{describe(exchange)} may be a passing failure", exchange)
+        if doubt := inconclusive(exchange):
+            return doubt
+    return None
+
+
+def tally_conclusive(
+    noun: str, checks: Sequence[Check], doubt: Callable[[Exchange], Finding | None] = outage
+) -> Finding:
+    """`tally`, without the replies that say nothing about the server."""
+    kept = [item for item in checks if not doubt(item.exchange)]
+    return (doubt(checks[0].exchange) if checks and not kept else None) or tally(noun, kept)
 
 
 def result(exchange: Exchange) -> Finding:

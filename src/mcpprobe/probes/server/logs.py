@@ -125,6 +125,8 @@ async def level_threshold(server: Connection) -> Finding:
     }
     checks = []
     for called in await server.once(capable_calls):
+        if called.set_level and (doubt := expect.outage(called.set_level)):
+            return doubt
         levels = [m.params.get("level") for m in called.heard if m.method == _LOG]
         if levels or called.tool in logging:
             quiet = not any(level in _LEVELS[:-1] for level in levels)

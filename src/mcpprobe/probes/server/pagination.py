@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from mcpprobe.probes.kit import expect
 from mcpprobe.probes.kit.connection import Connection, Stage
 from mcpprobe.probes.kit.expect import describe, member_problem
-from mcpprobe.probes.kit.finding import Check, Finding, Untestable, combine, tally
+from mcpprobe.probes.kit.finding import Check, Finding, Untestable, combine
 from mcpprobe.probes.kit.registry import MUST, SHOULD, probe, rule
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.steps.content import made_up
@@ -39,7 +39,7 @@ async def stable_cursor(server: Connection) -> Finding:
             checks.append(Check(last, "the empty cursor that it issued leads nowhere", last.method))
         elif len(listing.pages) > 1:
             checks += await _followed_twice(server, listing.method)
-    return tally("cursor", checks)
+    return expect.tally_conclusive("cursor", checks)
 
 
 async def _followed_twice(server: Connection, method: str) -> list[Check]:

@@ -142,7 +142,7 @@ async def not_found_32002(server: Connection) -> Finding:
     if finding.violates and listed:  # the made-up scheme may have been refused as invalid
         uri = f"{listed[0].partition(':')[0]}:///{made_up('resource')}"
         reply = await server.request("resources/read", {"uri": uri}, provokes=True)
-        if reply.code == names.RESOURCE_NOT_FOUND:
+        if reply.code == names.RESOURCE_NOT_FOUND or expect.inconclusive(reply):
             return expect.error(reply, names.RESOURCE_NOT_FOUND)
     return finding
 

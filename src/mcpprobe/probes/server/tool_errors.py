@@ -134,7 +134,7 @@ async def invalid_arguments(server: Connection) -> Finding:
         # The schema of the modern era lists invalid arguments under -32602 as well.
         if not (server.modern and c.last.code == names.INVALID_PARAMS)
     ]
-    return tally("call with an unacceptable value", checks)
+    return expect.tally_conclusive("call with an unacceptable value", checks, expect.inconclusive)
 
 
 @probe(

@@ -76,6 +76,7 @@ class Called:
     rounds: list[Exchange]
     polls: list[Exchange]
     heard: list[Message]
+    set_level: Exchange | None = None  # the `logging/setLevel` that came before it
 
     @property
     def first(self) -> Exchange:
@@ -191,12 +192,14 @@ async def use(server: Connection, tool: Tool, meta: Object | None = None) -> Cal
 async def _use_all(server: Connection, level: str, token: Callable[[int], Any]) -> list[Called]:
     tools = await server.once(allowed_tools)
     await server.listener()  # a server may put its requests and logs there
+    set_level = None
     if not server.modern and declares(server.capabilities, "logging"):
-        await server.request("logging/setLevel", {"level": level}, provokes=True)
+        set_level = await server.request("logging/setLevel", {"level": level}, provokes=True)
     logged = {names.LOG_LEVEL: level} if server.modern else {}
-    return await for_each(
+    calls = await for_each(
         tools, lambda tool: use(server, tool, {**logged, "progressToken": token(tools.index(tool))})
     )
+    return [replace(called, set_level=set_level) for called in calls]
 
 
 @step(Stage.SOLO)

@@ -64,7 +64,10 @@ async def version_missing(server: Connection) -> Finding:
     also speaks a revision that had no such header."""
     finding = refused(await _discover(server, {names.VERSION_HEADER: OMIT}))
     for version in ("2025-03-26", "2024-11-05") if finding.violates else ():
-        answered = (await server.greet(Era.HANDSHAKE, version)).result.get("protocolVersion")
+        handshake = Lost.unless_answered(await server.greet(Era.HANDSHAKE, version))
+        if doubt := expect.outage(handshake):
+            return doubt
+        answered = handshake.result.get("protocolVersion")
         if isinstance(answered, str) and answered < "2025-06-18":
             raise Untestable(
                 "the server speaks a revision from before the header, and may assume it"

@@ -168,8 +168,12 @@ async def method_not_found(server: Connection) -> Finding:
 
 
 async def _require_modern_only(server: Connection) -> None:
-    if (await server.once(old_handshake)).is_result:
-        raise Untestable("it binds only a server that speaks no earlier revision")
+    handshake = await server.once(old_handshake)
+    binds = "it binds only a server that speaks no earlier revision"
+    if handshake.is_result:
+        raise Untestable(binds)
+    if expect.outage(handshake):
+        raise Untestable(f"{binds}, and initialize got {describe(handshake)}")
 
 
 @probe("http.get-delete-405", SHOULD, spec=_EARLIER, stage=Stage.SEPARATE, **MODERN_HTTP)

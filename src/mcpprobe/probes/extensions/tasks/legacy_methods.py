@@ -124,6 +124,8 @@ async def list_complete(server: Connection) -> Finding:
     """A task that `tasks/get` finds is also in `tasks/list`."""
     client, task = await _own_task(server, "tasks.list")
     listing = await walk(client, "tasks/list")
+    if doubt := expect.outage(*listing.pages):
+        return doubt
     if not (found := await get_task(client, task)).is_result:
         raise Untestable("the task was gone by then")
     listed = task in listing.names()
@@ -156,6 +158,8 @@ async def cancel(server: Connection) -> Finding:
     task = await live_task(server)
     reply = await cancel_task(client, task)
     later = await get_task(client, task)
+    if doubt := expect.outage(reply, later):
+        return doubt
     if not reply.is_result:
         if has_ended(later) or not later.is_result:
             return unknown("the task ended before it could be cancelled", reply, later)

@@ -1,6 +1,7 @@
 """Tasks of 2025-11-25: what a task shows from its creation to its end."""
 
 from collections.abc import Iterator
+from itertools import filterfalse
 
 from mcpprobe.probes.extensions.tasks.history import (
     created_task,
@@ -100,7 +101,7 @@ def status_transitions(traffic: Traffic) -> Iterator[Check]:
 def result_blocks(traffic: Traffic) -> Iterator[Check]:
     """`tasks/result` waits for the task to end, and gives what the plain call would have given."""
     for task in histories(traffic):
-        for reply in task.replies("tasks/result"):
+        for reply in filterfalse(expect.outage, task.replies("tasks/result")):
             after = next((poll for poll in task.polls if poll.order > reply.order), None)
             problem = None
             if after and not has_ended(after):
