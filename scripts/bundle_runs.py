@@ -9,10 +9,10 @@ from mcpprobe.errors import ProbeError
 from mcpprobe.evidence.archive import Archive
 from mcpprobe.evidence.root import Root
 from mcpprobe.evidence.runs import Run
-from mcpprobe.exam.carried import FOLDER, GENERAL_SERVERS, TASK_SERVERS
+from mcpprobe.exam.carried import CLIENTS, FOLDER, GENERAL_SERVERS, TASK_SERVERS
 
 PROJECT = Path(__file__).resolve().parents[1]
-SERVERS = (*GENERAL_SERVERS, *TASK_SERVERS)
+SERVERS = (*GENERAL_SERVERS, *TASK_SERVERS, *CLIENTS, "python-sdk-2-oauth")
 
 
 def latest_runs(root: Root) -> list[Run]:

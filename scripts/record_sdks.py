@@ -1,4 +1,4 @@
-"""Records a run of each server under fixtures/, on each of its transports, as evidence."""
+"""Records a run of each server and client under fixtures/, on each transport, as evidence."""
 
 import argparse
 import os
@@ -6,29 +6,45 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 PROJECT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(PROJECT / "tests"))
 
-from support.sdks import SDKS, Sdk, started  # noqa: E402
+from support import clients, oidc  # noqa: E402
+from support.sdks import ADD, SDKS, started  # noqa: E402
 
 RUNS = "evidence/runs"
+MCPPROBE = ["python", "-m", "mcpprobe"]
+# Only our fixture can show what an upstream API receives.
+NAMES = (*SDKS, oidc.NAME, "fixture:oauth", "clients")
 
 
-def mcpprobe(*arguments: str | Path) -> int:
+def execute(*command: str | Path, env: Mapping[str, str] | None = None) -> int:
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
-    command = [sys.executable, "-m", "mcpprobe", *arguments]
-    return subprocess.run(command, cwd=PROJECT, env={**os.environ, "PATH": path}).returncode
+    environment = {**os.environ, "PATH": path, **(env or {})}
+    return subprocess.run(command, cwd=PROJECT, env=environment).returncode
 
 
-def record(sdk: Sdk, transport: str, root: Path) -> int:
-    calls = [word for call in sdk.calls for word in ("--call", call)]
-    options = ["--root", root, "--name", sdk.name, "--fail-on", "never", "--deadline", "900"]
-    options += ["--vary-arguments"]
-    with started(sdk, transport, relative=True) as target:
-        where = ["--", *target] if transport == "stdio" else [target]
-        return mcpprobe("run", *options, *calls, *where)
+def record(name: str, root: Path) -> Iterator[int]:
+    """The exit code of each run."""
+    run = [*MCPPROBE, "run", "--root", root, "--name", name, "--fail-on", "never"]
+    run += ["--deadline", "900"]
+    if name == "clients":
+        yield from (execute(*command) for command in clients.recordings(root))
+    elif name == "fixture:oauth":
+        yield execute(*run, "--only", "auth.*", name)
+    elif name == oidc.NAME:
+        with oidc.behind_oidc() as server:
+            flags, env = server.credentials()
+            yield execute(*run, "--call", ADD, "--vary-arguments", *flags, server.url, env=env)
+    else:
+        calls = [word for call in SDKS[name].calls for word in ("--call", call)]
+        for transport in SDKS[name].transports:
+            with started(SDKS[name], transport, relative=True) as target:
+                where = ["--", *target] if transport == "stdio" else [target]
+                yield execute(*run, *calls, "--vary-arguments", *where)
 
 
 def local_paths(run: Path) -> list[str]:
@@ -42,27 +58,28 @@ def local_paths(run: Path) -> list[str]:
 
 def main() -> int | str:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(SDKS)}; or all")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(NAMES)}; or all")
     parser.add_argument("--root", type=Path, default=PROJECT, help="by default, the project's")
     arguments = parser.parse_args()
-    if unknown := [name for name in arguments.names if name not in SDKS]:
-        parser.error(f"there is no server {unknown[0]!r}; choose from {', '.join(SDKS)}")
-    sdks, root = [SDKS[name] for name in arguments.names or SDKS], arguments.root.absolute()
+    if unknown := [name for name in arguments.names if name not in NAMES]:
+        parser.error(f"there is no {unknown[0]!r}; choose from {', '.join(NAMES)}")
+    names, root = arguments.names or NAMES, arguments.root.absolute()
+    sdks = [SDKS[name] for name in names] if SDKS.keys() >= {*names} else SDKS.values()
     if missing := [reason for sdk in sdks if (reason := sdk.missing())]:
         return "\n".join(missing)
 
     # Evidence is never edited, so runs are checked in a scratch root before they join it.
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
-        for sdk in sdks:
-            for transport in sdk.transports:
-                if code := record(sdk, transport, scratch):
-                    return f"Nothing was kept: {sdk.name} on {transport} ended with exit {code}."
+        for name in names:
+            if code := max(record(name, scratch)):
+                return f"Nothing was kept: a run of {name} ended with exit {code}."
         for run in scratch.glob(f"{RUNS}/*/*.jsonl"):
             if paths := local_paths(run):
                 return f"Nothing was kept: {run.name} names {', '.join(paths)}."
         shutil.copytree(scratch / RUNS, root / RUNS, dirs_exist_ok=True)
-    return mcpprobe("matrix", "rebuild", "--root", root) or mcpprobe("verify", "--root", root)
+    rebuilt = execute(*MCPPROBE, "matrix", "rebuild", "--root", root)
+    return rebuilt or execute(*MCPPROBE, "verify", "--root", root)
 
 
 if __name__ == "__main__":

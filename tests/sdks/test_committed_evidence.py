@@ -7,16 +7,30 @@ from mcpprobe.evidence.models import RECORD_ID_PATTERN
 from mcpprobe.evidence.root import Root
 from mcpprobe.evidence.runs import Run, find_record
 from mcpprobe.evidence.verify import verify
+from mcpprobe.reference.fixtures import PROFILES
+from mcpprobe.targets.config import read_config
 
+from support.clients import CLIENTS, TAPPED
+from support.oidc import NAME as BEHIND_OIDC
 from support.running import PROJECT
 from support.sdks import PAIRS
 
 ROOT = Root(PROJECT)
+EVERY = {*PAIRS, *((name, "http") for name in (*CLIENTS, BEHIND_OIDC))}
 
 
-def test_it_verifies_and_covers_every_server():
+def test_every_fixture_is_checked_against_a_baseline():
+    config = read_config(PROJECT / "mcpprobe.toml")
+    assert {path.stem for path in config.baselines.iterdir()} == config.entries.keys()
+    named = {entry.settings["name"] for entry in config.entries.values()}
+    assert named == {name for name, _ in EVERY} | {f"fixture:{name}" for name in PROFILES}
+    assert len(config.entries) == len(EVERY) + len(PROFILES)
+
+
+def test_it_verifies_and_covers_every_fixture():
     assert verify(ROOT).problems == []
-    assert {(row.target.name, row.target.transport) for row in newest_rows(ROOT)} == set(PAIRS)
+    recorded = {(row.target.name, row.target.transport) for row in newest_rows(ROOT)}
+    assert recorded >= EVERY | {(TAPPED, "stdio")}
 
 
 def test_the_page_lists_exactly_the_must_violations_of_the_newest_runs():
