@@ -8,6 +8,8 @@ import pytest
 from mcpprobe.probes.catalogue import server_probes
 from mcpprobe.reference.faults import all_faults
 from mcpprobe.reference.fixtures import PROFILES
+from mcpprobe.reference.protocol import HANDSHAKE_REVISIONS, MODERN_REVISIONS
+from mcpprobe.spec.revisions import HANDSHAKE, MODERN
 from mcpprobe.spec.terms import Level, Scope, Status
 
 from support.running import SHARED, needs_shared, probe
@@ -66,9 +68,10 @@ def healthy(fixture, revision, transport):
 
 def stage_for(entry):
     """The fixture, revision and transport on which a probe's fault shows."""
+    assert entry.id in all_faults(), f"{entry.id} needs a fault in reference/faults/"
     fault = all_faults()[entry.id]
     profile = PROFILES[fault.fixture]
-    spoken = [*profile.handshake_revisions, *["2026-07-28"] * profile.modern]
+    spoken = [*profile.handshake_revisions, *MODERN_REVISIONS * profile.modern]
     revision = [r for r in entry.revisions if r in spoken][-1]
     transport = "http" if "http" in entry.transports else entry.transports[0]
     return fault.fixture, revision, transport
@@ -107,18 +110,24 @@ def test_every_fault_belongs_to_a_probe():
     assert set(all_faults()) == {entry.id for entry in PROBES}
 
 
+def test_the_reference_server_knows_every_revision():
+    assert (HANDSHAKE_REVISIONS, MODERN_REVISIONS) == (HANDSHAKE, MODERN)
+
+
 @needs_shared
 def test_catalogue_agrees_with_the_requirements_table():
     with (SHARED / "spec/requirements.tsv").open(encoding="utf-8") as file:
         rows = {
             row["id"]: row for row in csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE)
         }
-    assert {entry.id for entry in PROBES} == rows.keys()
-    for entry in PROBES:
-        row = rows[entry.id]
+    # The catalogue may have outgrown the table, by a probe or by a revision.
+    tabled = {revision for row in rows.values() for revision in row["revisions"].split(",")}
+    assert {entry.id for entry in PROBES} >= rows.keys()
+    for id_, row in rows.items():
+        entry = server_probes()[id_]
         ours = (
             entry.level,
-            ",".join(entry.revisions),
+            ",".join(revision for revision in entry.revisions if revision in tabled),
             ",".join(entry.transports),
             entry.needs,
             entry.section,

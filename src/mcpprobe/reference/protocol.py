@@ -12,7 +12,8 @@ Send = Callable[[Object], None]
 Drop = Callable[[], None] | None  # closes the connection of a stream that can be resumed
 
 HANDSHAKE_REVISIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
-MODERN_REVISION = "2026-07-28"
+MODERN_REVISIONS = ("2026-07-28",)
+MODERN_REVISION = MODERN_REVISIONS[-1]
 
 META = "io.modelcontextprotocol/"
 TASKS = META + "tasks"

@@ -14,7 +14,7 @@ from mcpprobe.reference.protocol import (
     LEVELS,
     META,
     METHOD_NOT_FOUND,
-    MODERN_REVISION,
+    MODERN_REVISIONS,
     PARSE_ERROR,
     TASKS,
     UNSUPPORTED_VERSION,
@@ -146,11 +146,13 @@ class Server:
             for key in ("protocolVersion", "clientCapabilities", "logLevel")
         )
         if version is None and method == "initialize":
-            raise RpcError(METHOD_NOT_FOUND, f"This server speaks only {MODERN_REVISION}")
+            raise RpcError(
+                METHOD_NOT_FOUND, f"This server speaks only {', '.join(MODERN_REVISIONS)}"
+            )
         if not isinstance(version, str) or not isinstance(capabilities, dict):
             raise RpcError(INVALID_PARAMS, "_meta needs protocolVersion and clientCapabilities")
-        if version != MODERN_REVISION:
-            data = {"supported": [MODERN_REVISION], "requested": version}
+        if version not in MODERN_REVISIONS:
+            data = {"supported": [*MODERN_REVISIONS], "requested": version}
             raise RpcError(UNSUPPORTED_VERSION, "This version is not served", data)
         if level is not None and level not in LEVELS:
             raise RpcError(INVALID_PARAMS, "Unknown log level")
@@ -208,11 +210,11 @@ class Server:
             "logging": {},
         }
         if self.profile.app:
-            return offered | ({"extensions": {APPS: {}}} if revision == MODERN_REVISION else {})
+            return offered | ({"extensions": {APPS: {}}} if revision in MODERN_REVISIONS else {})
         offered["prompts"] = {"listChanged": True}
         if revision >= "2025-03-26":
             offered["completions"] = {}
-        if self.profile.tasks and revision == MODERN_REVISION:
+        if self.profile.tasks and revision in MODERN_REVISIONS:
             offered["extensions"] = {TASKS: {}}
         elif self.profile.has_tasks(revision):
             offered["tasks"] = {"list": {}, "cancel": {}, "requests": {"tools": {"call": {}}}}
@@ -237,7 +239,7 @@ class Server:
 
     async def discover(self, call: Call) -> Object:
         return {
-            "supportedVersions": [MODERN_REVISION],
+            "supportedVersions": [*MODERN_REVISIONS],
             "capabilities": self.capabilities(call.revision),
             "instructions": _INSTRUCTIONS,
         }

@@ -14,7 +14,6 @@ from mcpprobe.reference.protocol import (
     INTERNAL_ERROR,
     META,
     METHOD_NOT_FOUND,
-    MODERN_REVISION,
     Object,
     Peer,
     RpcError,
@@ -82,7 +81,7 @@ class Stateless:
         source = "taskId" if method.startswith("tasks/") else _NAME_SOURCES.get(method, "")
         if isinstance(params.get(source), str):
             self.compare("Mcp-Name", self.decode(headers.get("mcp-name")), params[source])
-        tools = self.server.tools.offered(MODERN_REVISION)
+        tools = self.server.tools.offered(str(version))
         if method == "tools/call" and (tool := tools.get(str(params.get("name")))):
             for argument, schema in {**tool.required, **tool.optional}.items():
                 if suffix := schema.get("x-mcp-header"):

@@ -10,7 +10,7 @@ from starlette.types import Receive, Scope, Send
 from mcpprobe.reference.authority import Authority
 from mcpprobe.reference.guard import MCP_PATH, Guard
 from mcpprobe.reference.old_sse import POST_PATH, STREAM_PATH, OldSse
-from mcpprobe.reference.protocol import META, MODERN_REVISION, RpcError, member
+from mcpprobe.reference.protocol import META, MODERN_REVISIONS, RpcError, member
 from mcpprobe.reference.server import Parts
 from mcpprobe.reference.sessions import Refused, Sessions
 from mcpprobe.reference.stateless import Stateless, json_response
@@ -87,4 +87,4 @@ class Web:
         if not (self.profile.modern and self.profile.handshake_revisions):
             return self.profile.modern
         in_body = member(value, "params", "_meta", META + "protocolVersion") is not None
-        return in_body or request.headers.get("mcp-protocol-version") == MODERN_REVISION
+        return in_body or request.headers.get("mcp-protocol-version") in MODERN_REVISIONS
