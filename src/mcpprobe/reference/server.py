@@ -6,6 +6,8 @@ from typing import Any, TypeVar
 
 from mcpprobe.reference.changes import Changes
 from mcpprobe.reference.inputs import Inputs
+from mcpprobe.reference.legacy_tasks import LegacyTasks
+from mcpprobe.reference.modern_tasks import ModernTasks
 from mcpprobe.reference.prompts import Prompts
 from mcpprobe.reference.protocol import (
     APPS,
@@ -29,7 +31,6 @@ from mcpprobe.reference.protocol import (
     member,
 )
 from mcpprobe.reference.resources import Resources
-from mcpprobe.reference.tasks import LegacyTasks, ModernTasks
 from mcpprobe.reference.tools import Tools
 from mcpprobe.reference.upstream import Upstream
 

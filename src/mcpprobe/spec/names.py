@@ -1,4 +1,4 @@
-"""Error codes, `_meta` keys and header names."""
+"""Error codes, `_meta` keys, header names and log levels."""
 
 PARSE_ERROR = -32700
 INVALID_REQUEST = -32600
@@ -29,3 +29,5 @@ METHOD_HEADER = "Mcp-Method"
 NAME_HEADER = "Mcp-Name"
 PARAM_HEADER = "Mcp-Param-"
 LAST_EVENT_HEADER = "Last-Event-ID"
+
+LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")

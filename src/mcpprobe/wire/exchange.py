@@ -108,11 +108,24 @@ class Exchange:
         return self.response.result if self.response else {}
 
     @property
+    def asks_for_task(self) -> bool:
+        """The request has the `task` parameter of 2025-11-25."""
+        return dig(self.sent, "params", "task") is not None
+
+    @property
     def is_complete(self) -> bool:
         """It has the method's own result, and not a request for input or a task."""
-        is_task = "task" in self.result and dig(self.sent, "params", "task") is not None
+        is_task = "task" in self.result and self.asks_for_task
         interim = self.result.get("resultType") in ("input_required", "task")
         return self.is_result and not interim and not is_task
+
+    @property
+    def is_tool_error(self) -> bool:
+        return self.result.get("isError") is True
+
+    @property
+    def input_requests(self) -> Object:
+        return as_object(self.result.get("inputRequests"))
 
     @property
     def code(self) -> int | None:

@@ -15,7 +15,7 @@ from mcpprobe.probes.steps.opening import require_declaration
 from mcpprobe.spec import names
 from mcpprobe.spec.schemas.messages import message_problems, result_problems
 from mcpprobe.wire.exchange import Exchange
-from mcpprobe.wire.values import as_object, dig
+from mcpprobe.wire.values import as_object
 
 _CODES = "basic/index#error-codes"
 _ERRORS = (*SURVEY, unknown_method, made_up_version)
@@ -29,7 +29,7 @@ def message_valid(traffic: Traffic) -> Iterator[Check]:
     member is left out rather than null, and extra members are allowed."""
     for exchange in traffic.results():
         assert exchange.response is not None and exchange.method is not None
-        as_task = "task" in exchange.result and dig(exchange.sent, "params", "task") is not None
+        as_task = "task" in exchange.result and exchange.asks_for_task
         result = exchange.response.body["result"]
         problems = result_problems(traffic.revision, exchange.method, result, as_task=as_task)
         yield Check(exchange, f"{exchange.method}: {problems[0]}" if problems else None)

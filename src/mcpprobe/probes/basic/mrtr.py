@@ -128,9 +128,7 @@ def declared_capabilities_only(traffic: Traffic) -> Iterator[Check]:
     """The server asks for no kind of input that the request did not declare."""
     for exchange in traffic.sent(*_MAY_ASK):
         if needs_input(exchange) or exchange.code == MISSING_CAPABILITY:
-            asked = [
-                dig(r, "method") for r in as_object(exchange.result.get("inputRequests")).values()
-            ]
+            asked = [dig(r, "method") for r in exchange.input_requests.values()]
             undeclared = [
                 m for m in CAPABILITY if m in asked and CAPABILITY[m] not in exchange.declared
             ]
@@ -140,7 +138,7 @@ def declared_capabilities_only(traffic: Traffic) -> Iterator[Check]:
 @step(Stage.CAPABLE)
 async def asking_tool(server: Connection) -> Tool:
     for called in await server.once(capable_calls):
-        asked = as_object(called.first.result.get("inputRequests"))
+        asked = called.first.input_requests
         if needs_input(called.first) and asked and len(answers_to(asked, None)) == len(asked):
             return called.tool
     raise Untestable("no named tool asks for input")
@@ -180,7 +178,7 @@ def _with(**params: Callable[[Any], Any]) -> Callable[[Request], Request]:
 
 def _state_is_refused(server: Connection, reply: Exchange, interim: Exchange) -> Finding:
     """Only on a fixture is it known that the state matters."""
-    if reply.is_error or reply.result.get("isError") is True:
+    if reply.is_error or reply.is_tool_error:
         return supported(describe(reply), reply, interim)
     if server.setting.fixture:
         return violated(f"it was accepted: {describe(reply)}", reply, interim)
@@ -211,7 +209,7 @@ async def missing_input(server: Connection) -> Finding:
     reply, interim = await _retried(server, _with(inputResponses=lambda _: {}))
     if needs_input(reply):
         return supported("it was asked again", reply, interim)
-    if reply.is_result and reply.result.get("isError") is not True:
+    if reply.is_result and not reply.is_tool_error:
         raise Untestable("the tool does without the answer")
     return expect.inconclusive(reply) or violated(describe(reply), reply, interim)
 
@@ -253,9 +251,7 @@ async def invalid_input(server: Connection) -> Finding:
 async def decline_handled(server: Connection) -> Finding:
     """The server copes with a declined elicitation, in any well-formed way."""
     reply, interim = await server.once(declined)
-    if ELICIT not in [
-        dig(r, "method") for r in as_object(interim.result.get("inputRequests")).values()
-    ]:
+    if ELICIT not in [dig(r, "method") for r in interim.input_requests.values()]:
         raise Untestable("the tool asks for input, but not by elicitation")
     if reply.response is None:
         return expect.inconclusive(reply) or violated(describe(reply), reply, interim)

@@ -45,7 +45,7 @@ def negotiated_version(traffic: Traffic) -> Iterator[Check]:
         problem = next((f"it has {kind} content" for kind in kinds if too_new(kind)), None)
         is_task = "task" in exchange.result and traffic.revision < "2025-11-25"
         if "content" not in exchange.result and (is_task or not exchange.is_complete):
-            asked_for_task = dig(exchange.sent, "params", "task") is not None and not is_task
+            asked_for_task = exchange.asks_for_task and not is_task
             problem = None if asked_for_task else "its result has a later revision's form"
         if exchange.request.runs_tool:
             yield Check(exchange, problem)

@@ -10,7 +10,7 @@ from mcpprobe.probes.steps.calls import CALLED
 from mcpprobe.spec.terms import Transport
 from mcpprobe.wire.exchange import Exchange
 from mcpprobe.wire.frames import Message
-from mcpprobe.wire.values import dig, is_integer, is_number
+from mcpprobe.wire.values import is_integer, is_number
 
 PROGRESS = "notifications/progress"
 
@@ -97,7 +97,7 @@ def increasing(traffic: Traffic) -> Iterator[Check]:
 def stops_after_completion(traffic: Traffic) -> Iterator[Check]:
     """No progress is reported after the response."""
     for message, exchange, owner in _reports(traffic):
-        if owner is None or owner.response is None or dig(owner.sent, "params", "task") is not None:
+        if owner is None or owner.response is None or owner.asks_for_task:
             continue  # a task of 2025-11-25 keeps its token until it ends
         if exchange is owner or traffic.transport is not Transport.HTTP:  # one stream, so one order
             late = message.frame.order > owner.response.frame.order

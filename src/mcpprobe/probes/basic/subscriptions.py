@@ -19,7 +19,7 @@ from mcpprobe.probes.kit.finding import (
 )
 from mcpprobe.probes.kit.registry import MUST, SHOULD, STDIO, Where, probe, rule
 from mcpprobe.probes.kit.traffic import Traffic
-from mcpprobe.probes.server.changes import UPDATED, announced_kinds, list_changed
+from mcpprobe.probes.server.changes import UPDATED, announced_kinds, announcements, list_changed
 from mcpprobe.probes.steps.calls import CALLS
 from mcpprobe.probes.steps.content import missing_uri
 from mcpprobe.probes.steps.fixture import PROMPTLY, WATCHED_URI, call_fixture, fixture_tool
@@ -195,11 +195,7 @@ def filter_honoured(traffic: Traffic) -> Iterator[Check]:
 async def sent_on_listen(server: Connection) -> Finding:
     """A server that declares listChanged tells a subscription when that list changes."""
     heard = (await server.once(watched_changes)).everything
-    checks = [
-        check(heard.exchange, list_changed(kind) in heard.methods, f"no {list_changed(kind)} came")
-        for kind in announced_kinds(server)
-    ]
-    return tally("changed list", checks)
+    return announcements(server, heard.exchange, heard.methods)
 
 
 @probe(

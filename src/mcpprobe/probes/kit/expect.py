@@ -36,7 +36,7 @@ def describe(exchange: Exchange) -> str:
             "an error with no integer code" if exchange.code is None else f"error {exchange.code}"
         )
     elif exchange.response:
-        body = "a result with isError" if exchange.result.get("isError") is True else "a result"
+        body = "a result with isError" if exchange.is_tool_error else "a result"
     elif exchange.gated and bearer_challenge(exchange) is not None:
         body = "a Bearer challenge"
     elif exchange.status is None:

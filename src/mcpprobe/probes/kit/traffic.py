@@ -9,7 +9,7 @@ from mcpprobe.probes.kit.connection import Setting
 from mcpprobe.spec.terms import Transport
 from mcpprobe.wire.exchange import Exchange
 from mcpprobe.wire.frames import Message
-from mcpprobe.wire.values import Object, as_object, dig
+from mcpprobe.wire.values import Object, dig
 
 Heard = tuple[Message, Exchange]
 
@@ -55,7 +55,7 @@ class Traffic:
         """The method and params of all that the server asked of the client, in either era."""
         found = [(message.method, message.body.get("params"), e) for message, e in self.requests()]
         for exchange in self.results():
-            for request in as_object(exchange.result.get("inputRequests")).values():
+            for request in exchange.input_requests.values():
                 found.append((dig(request, "method"), dig(request, "params"), exchange))
         return (item for item in found if not methods or item[0] in methods)
 

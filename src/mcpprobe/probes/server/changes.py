@@ -1,6 +1,7 @@
 """Change notifications in the handshake era, where they go to the session."""
 
 from collections import Counter
+from collections.abc import Container
 
 from mcpprobe.probes.kit.connection import Connection, Stage, declares, step
 from mcpprobe.probes.kit.finding import Finding, Untestable, check, tally, verdict
@@ -20,6 +21,12 @@ def list_changed(kind: str) -> str:
 
 def announced_kinds(server: Connection) -> list[str]:
     return [kind for kind in KINDS if declares(server.capabilities, f"{kind}.listChanged")]
+
+
+def announcements(server: Connection, stream: Exchange, heard: Container[str | None]) -> Finding:
+    """Whether each list with listChanged is among the methods heard once all had changed."""
+    due = map(list_changed, announced_kinds(server))
+    return tally("changed list", [check(stream, m in heard, f"no {m} came") for m in due])
 
 
 @step(Stage.SOLO)
@@ -53,11 +60,7 @@ async def changed_three_times(server: Connection) -> tuple[Counter[str | None], 
 async def sent(server: Connection) -> Finding:
     """A server that declares listChanged says when that list changes."""
     counted, exchange = await server.once(changed_three_times)
-    checks = [
-        check(exchange, counted[list_changed(kind)], f"no {list_changed(kind)} came")
-        for kind in announced_kinds(server)
-    ]
-    return tally("changed list", checks)
+    return announcements(server, exchange, counted)
 
 
 @probe(

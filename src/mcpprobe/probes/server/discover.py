@@ -3,8 +3,9 @@
 from mcpprobe.probes.kit import expect
 from mcpprobe.probes.kit.connection import Connection
 from mcpprobe.probes.kit.expect import member_problem
-from mcpprobe.probes.kit.finding import Finding, Untestable, absent, supported, verdict, violated
+from mcpprobe.probes.kit.finding import Finding, absent, supported, verdict, violated
 from mcpprobe.probes.kit.registry import MAY, MUST, probe
+from mcpprobe.probes.steps.opening import require_discovery
 from mcpprobe.wire.values import Object, is_strings
 
 _RESULT = "server/discover#discoverresult"
@@ -47,6 +48,5 @@ async def instructions(server: Connection) -> Finding:
 
 
 def _opening_result(server: Connection) -> Object:
-    if not server.opening.is_result:
-        raise Untestable("server/discover gave no result; see discover.implemented")
+    require_discovery(server)
     return server.opening.result

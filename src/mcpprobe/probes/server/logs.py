@@ -10,8 +10,9 @@ from mcpprobe.probes.kit.registry import MUST, SHOULD, probe, rule
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.steps.calls import CALLS, capable_calls, chatty_calls
 from mcpprobe.probes.steps.content import SURVEY
+from mcpprobe.probes.steps.listening import LISTEN
 from mcpprobe.probes.steps.opening import require_declaration, require_discovery
-from mcpprobe.spec.names import INVALID_PARAMS, LOG_LEVEL
+from mcpprobe.spec.names import INVALID_PARAMS, LOG_LEVEL, LOG_LEVELS
 from mcpprobe.wire.exchange import Exchange
 from mcpprobe.wire.values import encode
 
@@ -19,7 +20,6 @@ _PAGE = "server/utilities/logging"
 _PER_REQUEST = f"{_PAGE}#per-request-log-level"
 _LOGGING = "capability:logging"
 _LOG = "notifications/message"
-_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
 _SHORTEST_KEY = 12
 
 
@@ -59,7 +59,7 @@ def capability_declared(traffic: Traffic) -> Iterator[Check] | Finding:
 def message_shape(traffic: Traffic) -> Iterator[Check]:
     """A log message has data, and one of the eight syslog levels."""
     for message, exchange in traffic.notifications(_LOG):
-        known = message.params.get("level") in _LEVELS
+        known = message.params.get("level") in LOG_LEVELS
         problem = "data is missing" if known else "level is not one of the eight"
         yield check(exchange, known and "data" in message.params, problem)
 
@@ -129,7 +129,7 @@ async def level_threshold(server: Connection) -> Finding:
             return doubt
         levels = [m.params.get("level") for m in called.heard if m.method == _LOG]
         if levels or called.tool in logging:
-            quiet = not any(level in _LEVELS[:-1] for level in levels)
+            quiet = not any(level in LOG_LEVELS[:-1] for level in levels)
             checks.append(check(called.first, quiet, "it logged below emergency", called.tool.name))
     return tally("call of a tool that logs", checks)
 
@@ -152,10 +152,7 @@ def opt_in_only(traffic: Traffic) -> Iterator[Check]:
     for position, exchange in enumerate(requests):
         # On one shared stream, a late message may belong to a request just before this one.
         recent = requests[max(0, position - 2) : position] if exchange.status is None else []
-        if (
-            not any(map(_opted_in, [exchange, *recent]))
-            and exchange.method != "subscriptions/listen"
-        ):
+        if not any(map(_opted_in, [exchange, *recent])) and exchange.method != LISTEN:
             logged = any(message.method == _LOG for message in exchange.messages)
             yield check(exchange, not logged, f"{exchange.method} brought one")
 

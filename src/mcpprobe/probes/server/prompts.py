@@ -10,9 +10,8 @@ from mcpprobe.probes.kit.finding import Check, Finding, Untestable, tally, unkno
 from mcpprobe.probes.kit.formats import is_mime_type
 from mcpprobe.probes.kit.registry import MUST, SHOULD, probe, rule
 from mcpprobe.probes.kit.traffic import Traffic
+from mcpprobe.probes.server.blocks import binary_problem, contents_problem
 from mcpprobe.probes.server.lists import capability_is_declared, list_result
-from mcpprobe.probes.server.resources import contents_problem
-from mcpprobe.probes.server.tool_calls import binary_problem
 from mcpprobe.probes.steps.content import made_up, prompts_got, required_arguments
 from mcpprobe.probes.steps.listing import entries_of, listed_prompts
 from mcpprobe.spec.names import INVALID_PARAMS

@@ -1,7 +1,6 @@
 """Resources."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from mcpprobe.probes.kit import expect
 from mcpprobe.probes.kit.connection import Connection, Stage
@@ -22,6 +21,7 @@ from mcpprobe.probes.kit.finding import (
 from mcpprobe.probes.kit.formats import from_base64
 from mcpprobe.probes.kit.registry import MUST, SHOULD, probe, rule
 from mcpprobe.probes.kit.traffic import Traffic
+from mcpprobe.probes.server.blocks import contents_problem
 from mcpprobe.probes.server.lists import capability_is_declared, list_result
 from mcpprobe.probes.steps.content import is_readable, made_up, missing_resource, resources_read
 from mcpprobe.probes.steps.fixture import require_fixture
@@ -88,11 +88,6 @@ async def templates_list_result(server: Connection) -> Finding:
             problem = "uriTemplate is not a URI template"
         checks.append(Check(page, problem, dig(entry, "name")))
     return list_result(server, listing, "template", checks)
-
-
-def contents_problem(item: Any) -> str | None:
-    has_body = isinstance(dig(item, "text"), str) or isinstance(dig(item, "blob"), str)
-    return member_problem(item, "uri", str) or (None if has_body else "it has no text and no blob")
 
 
 @probe("resources.read-result", MUST, spec=f"{_PAGE}#resource-contents", needs=_RESOURCES)

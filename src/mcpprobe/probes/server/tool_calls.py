@@ -8,8 +8,8 @@ from typing import Any
 from mcpprobe.probes.kit.connection import Connection, Stage, declares
 from mcpprobe.probes.kit.expect import describe, first_problem
 from mcpprobe.probes.kit.finding import Check, Finding, check, tally, unknown
-from mcpprobe.probes.kit.formats import from_base64
 from mcpprobe.probes.kit.registry import MUST, SHOULD, probe
+from mcpprobe.probes.server.blocks import binary_problem
 from mcpprobe.probes.steps.calls import CALLED, Called, every_call
 from mcpprobe.spec.schemas.foreign import Unjudgeable, instance_problems
 from mcpprobe.spec.schemas.messages import result_problems
@@ -20,18 +20,6 @@ _STRUCTURED = "server/tools#structured-content"
 
 async def _finished(server: Connection) -> list[Called]:
     return [called for called in await every_call(server) if called.result is not None]
-
-
-def binary_problem(block: Any) -> str | None:
-    """Of a content block, or of a resource's contents."""
-    holder = dig(block, "resource") or block
-    member = "data" if dig(block, "type") in ("image", "audio") else "blob"
-    encoded = dig(holder, member)
-    return (
-        f"{member} is not Base64"
-        if isinstance(encoded, str) and from_base64(encoded) is None
-        else None
-    )
 
 
 @probe("tools.call-result", MUST, spec="schema#calltoolresult", stage=Stage.CAPABLE, **CALLED)

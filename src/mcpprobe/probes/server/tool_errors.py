@@ -44,7 +44,7 @@ async def unknown_tool(server: Connection) -> Finding:
 async def malformed_call(server: Connection) -> Finding:
     """A `tools/call` that names no tool gets a JSON-RPC error, not a result with isError."""
     earlier = await server.once(unknown_tool_called)
-    if earlier.is_result and earlier.result.get("isError") is not True:
+    if earlier.is_result and not earlier.is_tool_error:
         raise Untestable("a made-up name succeeded, so the server may run a tool whatever is named")
     return expect.error(
         await server.request("tools/call", {"arguments": {}}, provokes=True), bare=True
@@ -151,4 +151,4 @@ async def execution_error(server: Connection) -> Finding:
             if dig(called.result, "isError") is True and called.tool.definition:
                 return supported(describe(called.last), called.last)
     reply = await call_fixture(server, "fail")
-    return verdict(reply.result.get("isError") is True, describe(reply), reply)
+    return verdict(reply.is_tool_error, describe(reply), reply)

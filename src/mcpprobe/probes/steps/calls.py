@@ -10,6 +10,7 @@ from mcpprobe.probes.kit.connection import Connection, Lost, Stage, declares, st
 from mcpprobe.probes.kit.finding import Untestable
 from mcpprobe.probes.kit.formats import is_token
 from mcpprobe.probes.kit.registry import Where
+from mcpprobe.probes.steps.listening import LISTEN
 from mcpprobe.probes.steps.listing import entries_of, listed_tools
 from mcpprobe.probes.steps.polling import follow_task
 from mcpprobe.spec import names
@@ -167,7 +168,7 @@ def task_id(exchange: Exchange) -> str | None:
 async def send_with_input(server: Connection, request: Request) -> list[Exchange]:
     rounds = [await server.send(request)]
     while server.modern and needs_input(rounds[-1]) and len(rounds) < _MOST_ROUNDS:
-        asked = as_object(rounds[-1].result.get("inputRequests"))
+        asked = rounds[-1].input_requests
         responses = answers_to(asked, server.setting.answer)
         if len(responses) < len(asked) or not (asked or "requestState" in rounds[-1].result):
             break
@@ -212,7 +213,7 @@ async def plain_calls(server: Connection) -> list[Called]:
 async def chatty_calls(server: Connection) -> list[Called]:
     """The same client, asking for progress and every log message, with a subscription open."""
     await server.once(allowed_tools)
-    listen = Request("subscriptions/listen", {"notifications": {"toolsListChanged": True}})
+    listen = Request(LISTEN, {"notifications": {"toolsListChanged": True}})
     subscription = None
     if server.modern:
         with suppress(Lost):

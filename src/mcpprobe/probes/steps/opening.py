@@ -30,7 +30,7 @@ def require_declaration(opening: Exchange) -> None:
 
 
 def require_discovery(server: Connection) -> None:
-    """Probes that vary `server/discover` need it to work when nothing is wrong with it."""
+    """Probes that read or vary `server/discover` need it to work when nothing is wrong with it."""
     if not server.opening.is_result:
         raise Untestable("server/discover gave no result; see discover.implemented")
 

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from mcpprobe.probes.kit.answers import answers_to
 from mcpprobe.probes.kit.connection import Connection
 from mcpprobe.wire.exchange import Exchange
-from mcpprobe.wire.values import as_object, encode, is_number
+from mcpprobe.wire.values import encode, is_number
 
 TERMINAL = ("completed", "failed", "cancelled")
 INVENTED_KEY = "mcpprobe-invented-key"
@@ -51,7 +51,7 @@ async def follow_task(server: Connection, task: str) -> list[Exchange]:
     answered: set[bytes] = set()
 
     async def answer(latest: Exchange) -> bool:
-        asked = as_object(latest.result.get("inputRequests"))
+        asked = latest.input_requests
         new = {
             key: request for key, request in asked.items() if encode([key, request]) not in answered
         }

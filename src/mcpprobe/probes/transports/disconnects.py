@@ -5,12 +5,11 @@ from mcpprobe.probes.kit.finding import Finding, verdict
 from mcpprobe.probes.kit.registry import MUST, SHOULD, probe
 from mcpprobe.probes.steps.fixture import Hold
 from mcpprobe.probes.transports.streamable_http import MODERN_HTTP, SESSION_ERA
-from mcpprobe.wire.exchange import Exchange
 
 _SENDING = "basic/transports#sending-messages-to-the-server"
 
 
-async def _state_after_hanging_up(server: Connection, looks: int) -> tuple[str, Exchange, Exchange]:
+async def _hang_up(server: Connection, looks: int, should_cancel: bool) -> Finding:
     hold = await Hold.new(server)
     running = await hold.begin()
     await server.hang_up(running)
@@ -20,7 +19,9 @@ async def _state_after_hanging_up(server: Connection, looks: int) -> tuple[str, 
             break
         await server.pause(0.01 * attempt)
     state, report = await hold.release()
-    return state, running, report
+    cancelled = state == "cancelled"
+    observed = f"the call {'was cancelled' if cancelled else 'went on'}"
+    return verdict(cancelled == should_cancel, observed, running, report)
 
 
 @probe(
@@ -32,9 +33,7 @@ async def _state_after_hanging_up(server: Connection, looks: int) -> tuple[str, 
 )
 async def disconnect_not_cancel(server: Connection) -> Finding:
     """A dropped connection does not cancel the request that it carried."""
-    state, *exchanges = await _state_after_hanging_up(server, looks=3)
-    observed = f"the call {'was cancelled' if state == 'cancelled' else 'went on'}"
-    return verdict(state != "cancelled", observed, *exchanges)
+    return await _hang_up(server, looks=3, should_cancel=False)
 
 
 @probe(
@@ -46,6 +45,4 @@ async def disconnect_not_cancel(server: Connection) -> Finding:
 )
 async def disconnect_cancels(server: Connection) -> Finding:
     """Closing a request's stream cancels the request."""
-    state, *exchanges = await _state_after_hanging_up(server, looks=12)
-    observed = f"the call {'was cancelled' if state == 'cancelled' else 'went on'}"
-    return verdict(state == "cancelled", observed, *exchanges)
+    return await _hang_up(server, looks=12, should_cancel=True)

@@ -15,7 +15,6 @@ from mcpprobe.probes.transports.resumption import is_resumption
 from mcpprobe.probes.transports.streamable_http import MODERN_HTTP, SESSION_ERA
 from mcpprobe.wire.exchange import Exchange
 from mcpprobe.wire.request import Request
-from mcpprobe.wire.values import dig
 
 _SENDING = "basic/transports#sending-messages-to-the-server"
 _LISTENING = "basic/transports#listening-for-messages-from-the-server"
@@ -104,7 +103,7 @@ def related_messages(traffic: Traffic) -> Iterator[Check]:
     owners = requests_by_token(traffic)
     for message, exchange in traffic.notifications(PROGRESS):
         owner = owners.get(token_key(message.params.get("progressToken"), exchange))
-        if owner and dig(owner.sent, "params", "task") is None and not is_resumption(exchange):
+        if owner and not owner.asks_for_task and not is_resumption(exchange):
             where = "another request's stream" if exchange.ids else "the GET stream"
             yield check(exchange, owner is exchange, f"it came on {where}")
 

@@ -8,8 +8,10 @@ from starlette.responses import Response
 from mcpprobe.reference.authority import SCOPE, Authority, Grant
 from mcpprobe.reference.faults.kit import Edit, edit_result, fault, intercept, when
 from mcpprobe.reference.guard import Guard
+from mcpprobe.reference.legacy_tasks import LegacyTasks
+from mcpprobe.reference.modern_tasks import ModernTasks
 from mcpprobe.reference.protocol import Call, Caller, Handler, Object
-from mcpprobe.reference.tasks import LegacyTasks, ModernTasks, Task
+from mcpprobe.reference.tasks import Task
 from mcpprobe.reference.upstream import Upstream
 
 ON = "oauth"

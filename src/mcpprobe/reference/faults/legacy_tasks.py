@@ -11,6 +11,7 @@ from mcpprobe.reference.faults.kit import (
     replace_error,
     when,
 )
+from mcpprobe.reference.legacy_tasks import RELATED, LegacyTasks
 from mcpprobe.reference.protocol import (
     INTERNAL_ERROR,
     INVALID_PARAMS,
@@ -19,7 +20,7 @@ from mcpprobe.reference.protocol import (
     Object,
     RpcError,
 )
-from mcpprobe.reference.tasks import RELATED, LegacyTasks, Task, Tasks
+from mcpprobe.reference.tasks import Task, Tasks
 
 ON = "legacy-tasks"
 

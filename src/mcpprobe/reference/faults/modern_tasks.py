@@ -15,6 +15,7 @@ from mcpprobe.reference.faults.kit import (
     when,
 )
 from mcpprobe.reference.faults.legacy_tasks import Counts
+from mcpprobe.reference.modern_tasks import ModernTasks
 from mcpprobe.reference.protocol import (
     INTERNAL_ERROR,
     INVALID_PARAMS,
@@ -24,7 +25,7 @@ from mcpprobe.reference.protocol import (
     Object,
     RpcError,
 )
-from mcpprobe.reference.tasks import ModernTasks, Task
+from mcpprobe.reference.tasks import Task
 
 ON = "modern-tasks"
 _DECLARED: Object = {"extensions": {TASKS: {}}}

@@ -3,7 +3,7 @@
 from functools import cache
 from typing import Any
 
-from mcpprobe.spec.names import SERVER_INFO, SUBSCRIPTION_ID
+from mcpprobe.spec.names import LOG_LEVELS, SERVER_INFO, SUBSCRIPTION_ID
 from mcpprobe.spec.revisions import PROTOCOL
 from mcpprobe.spec.schemas import parts
 from mcpprobe.spec.schemas.parts import (
@@ -83,7 +83,7 @@ _TASK_DETAIL = tagged(
 # Notifications
 
 _NOTICE: Members = {"_meta?": obj({f"{SUBSCRIPTION_ID}?": since(JUL_2026, ID)})}
-_LEVEL = one_of("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
+_LEVEL = one_of(*LOG_LEVELS)
 _FILTER = obj(
     {
         "toolsListChanged?": BOOLEAN,

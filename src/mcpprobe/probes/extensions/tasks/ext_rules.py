@@ -138,7 +138,7 @@ def input_keys_unique(traffic: Traffic) -> Iterator[Check]:
         reused = [
             poll
             for poll in task.polls
-            for key, request in as_object(poll.result.get("inputRequests")).items()
+            for key, request in poll.input_requests.items()
             if not same(asked.setdefault(key, request), request)
         ]
         if asked:

@@ -163,7 +163,7 @@ def no_redundant_related_task(traffic: Traffic) -> Iterator[Check]:
 def tool_error_failed(traffic: Traffic) -> Iterator[Check]:
     """A task whose call ends in isError is failed, and has a statusMessage."""
     for task in histories(traffic):
-        failed = any(reply.result.get("isError") is True for reply in task.replies("tasks/result"))
+        failed = any(reply.is_tool_error for reply in task.replies("tasks/result"))
         if failed and task.polls and has_ended(last := task.polls[-1]):
             problem = "its status is not failed" if last.result.get("status") != "failed" else None
             yield Check(last, problem or expect.member_problem(last.result, "statusMessage", str))
