@@ -8,6 +8,7 @@ import subprocess
 import threading
 from collections import Counter
 from contextlib import suppress
+from pathlib import Path
 from urllib.parse import urlsplit
 from xml.etree import ElementTree
 
@@ -323,3 +324,13 @@ def test_on_a_terminal_the_results_stay_whole_above_the_bar(project):
     lines = [line.rpartition(b"\x1b[2K")[2] for line in shown.split(b"\r\n")]
     assert len([json.loads(line) for line in lines if line.startswith(b"{")]) == 2
     assert b"2/2" in shown
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="there is no device that is always full")
+@pytest.mark.parametrize("format", ["text", "markdown"])
+def test_results_that_cannot_be_written_stop_the_sweep(project, format):
+    with Counting() as server:
+        write_urls(project, server, 3)
+        done = project(*SWEEP, "--jobs", "1", "--format", format, "--output", "/dev/full")
+    assert (done.returncode, len(server.paths)) == (3, 1)
+    assert done.stderr.count("Cannot write the results to /dev/full: No space") == 1

@@ -55,7 +55,7 @@ class Batch:
             self.codes.discard(Exit.INTERRUPTED)  # by that error, not by the user
             if not self.codes:
                 raise
-            self._fail("evidence", without_any_secret(str(error)))
+            self._fail("stopped", without_any_secret(str(error)))
         else:
             if left:
                 self.codes.add(Exit.INTERRUPTED)

@@ -4,14 +4,14 @@ import io
 import json
 import os
 import sys
-from collections.abc import Collection, Iterable
-from contextlib import ExitStack
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TextIO
 
 from mcpprobe.cli.common import ResultFormat
 from mcpprobe.engine.outcome import Result
-from mcpprobe.errors import UsageError
+from mcpprobe.errors import UnwritableEvidence, UsageError
 from mcpprobe.evidence.root import MATRIX_PATH, RUNS_PATH
 from mcpprobe.report.cases import Case, run_cases
 from mcpprobe.report.github import Actions, defused, under_actions
@@ -121,18 +121,32 @@ class Results(ExitStack):
     def _show(self, text: Iterable[Line], markdown: Iterable[str]) -> None:
         if self._format is ResultFormat.MARKDOWN:
             self._emit("\n".join([*markdown, "", ""]))
-        elif self._output:
-            write(text, self._file())
         else:
-            tell(text, self._file())
+            with self._file() as file:
+                (write if self._output else tell)(text, file)
 
     def _emit(self, text: str) -> None:
-        emit(defused(text) if self._actions and not self._output else text, self._file())
+        with self._file() as file:
+            emit(defused(text) if self._actions and not self._output else text, file)
 
-    def _file(self) -> TextIO:
-        if self._output is not None and self._opened is None:
-            self._opened = self.enter_context(self._output.open("w", encoding="utf-8"))
-        return self._opened or self._stream or sys.stdout
+    @contextmanager
+    def _file(self) -> Iterator[TextIO]:
+        """The first write that is refused stops the command, and later ones go nowhere."""
+        try:
+            if self._output is not None and self._opened is None:
+                self._opened = self._output.open("w", encoding="utf-8")
+                self.callback(_close, self._opened)
+            yield self._opened or self._stream or sys.stdout
+        except OSError as error:
+            self._opened = io.StringIO()
+            raise UnwritableEvidence(
+                f"Cannot write the results to {self._output or 'stdout'}: {error.strerror}."
+            ) from error
+
+
+def _close(file: TextIO) -> None:
+    with suppress(OSError):  # each write was flushed, so this repeats an error that was told
+        file.close()
 
 
 def tell(lines: Iterable[Line], file: TextIO | None = None) -> None:
