@@ -1,6 +1,7 @@
-"""Reading a WWW-Authenticate header."""
+"""Reading the WWW-Authenticate and Authorization headers."""
 
 import re
+from collections.abc import Mapping
 
 from mcpprobe.wire.exchange import Exchange
 
@@ -21,3 +22,11 @@ def bearer_challenge(reply: Exchange) -> dict[str, str] | None:
         elif scheme == "bearer" and found is not None:
             found.setdefault(name, bare if quoted is None else re.sub(r"\\(.)", r"\1", quoted))
     return found
+
+
+def challenge_error(reply: Exchange) -> str | None:
+    return (bearer_challenge(reply) or {}).get("error")
+
+
+def authorization_in(headers: Mapping[str, str]) -> str:
+    return next((value for name, value in headers.items() if name.lower() == "authorization"), "")

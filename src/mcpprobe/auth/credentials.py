@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
+from mcpprobe.auth.challenge import authorization_in
 from mcpprobe.auth.spare import Spare
 from mcpprobe.auth.store import Client, Grant
 from mcpprobe.auth.tokens import token_in
@@ -48,7 +49,7 @@ class Credentials:
 
     @property
     def authorization(self) -> str:
-        return next((v for k, v in self.headers.items() if k.lower() == "authorization"), "")
+        return authorization_in(self.headers)
 
     @property
     def has_authorization(self) -> bool:

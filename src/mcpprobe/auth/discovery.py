@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from mcpprobe.wire.exchange import Exchange
 from mcpprobe.wire.values import Object, as_list, as_object
@@ -11,7 +11,7 @@ Fetch = Callable[[str], Awaitable[Exchange]]
 
 RFC_8414 = "/.well-known/oauth-authorization-server"
 _OPENID = "/.well-known/openid-configuration"
-_RFC_9728 = "/.well-known/oauth-protected-resource"
+RFC_9728 = "/.well-known/oauth-protected-resource"
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
@@ -58,7 +58,10 @@ def canonical(url: str) -> str:
 
 def covers(resource: str, url: str) -> bool:
     """Whether a resource identifier is the URL itself, or a place above it on its origin."""
-    return bool(origin_of(resource)) and f"{canonical(url)}/".startswith(f"{canonical(resource)}/")
+    if origin_of(resource) is None:
+        return False
+    above, own = (list(map(unquote, canonical(each).split("/"))) for each in (resource, url))
+    return own[: len(above)] == above
 
 
 def issuers_in(document: Object | None) -> list[str]:
@@ -68,7 +71,7 @@ def issuers_in(document: Object | None) -> list[str]:
 
 async def find_resource(fetch: Fetch, url: str, named: str | None) -> Lookup:
     """The metadata of the MCP endpoint at `url`. `named` is where its challenge says it is."""
-    base, path = f"{origin_of(url)}{_RFC_9728}", urlsplit(url).path
+    base, path = f"{origin_of(url)}{RFC_9728}", urlsplit(url).path
     places = [base + path * (path != "/"), base + path.rstrip("/"), base]
     return await _look_up(
         fetch, filter(None, [named, *places]), "resource", "authorization_servers"

@@ -94,11 +94,12 @@ async def default_endpoints(server: Connection) -> Finding:
 
 def _over(found: dict[str, Lookup], checks: list[Check]) -> Finding:
     """Says why there is nothing to judge, when that is for want of a document."""
-    doubt = next((lookup.doubt for lookup in found.values() if lookup.doubt), None)
+    doubts = [lookup.doubt for lookup in found.values() if lookup.doubt]
     if checks:
-        return tally(_NOUN, checks)
-    if doubt:
-        return doubted(doubt)
+        unjudged = f"{len(doubts)} of the {len(found)} listed went unjudged, for want of metadata"
+        return replace(tally(_NOUN, checks), reason=unjudged if doubts else None)
+    if doubts:
+        return doubted(doubts[0])
     if any(lookup.document for lookup in found.values()):
         raise Untestable("the authorization server has no authorization endpoint")
     raise Untestable("no authorization server metadata was found")

@@ -7,7 +7,12 @@ from typing import Unpack
 
 from mcpprobe.auth.challenge import bearer_challenge
 from mcpprobe.probes.auth.gate import find_gate
-from mcpprobe.probes.auth.published import named_metadata, origin_metadata, resource_metadata
+from mcpprobe.probes.auth.published import (
+    is_a_neighbours,
+    named_metadata,
+    origin_metadata,
+    resource_metadata,
+)
 from mcpprobe.probes.kit.connection import Connection, Stage
 from mcpprobe.probes.kit.finding import Finding
 from mcpprobe.probes.kit.registry import HTTP, SSE, Asks, Where, probe
@@ -53,7 +58,11 @@ def oauth_probe(
 
 async def oldest_profile(server: Connection) -> str | None:
     """The oldest revision whose OAuth profile the server may be following. None: no such sign."""
-    if await named_metadata(server) or (await server.once(resource_metadata)).document:
+    if await named_metadata(server):
+        return WITH_METADATA
+    if await is_a_neighbours(server):
+        return FIRST if server.setting.by_oauth else None
+    if (await server.once(resource_metadata)).document:
         return WITH_METADATA
     # Metadata at the origin may belong to another application there.
     wants_bearer = bearer_challenge((await find_gate(server)).refusal) is not None

@@ -2,9 +2,16 @@
 
 import base64
 
-from mcpprobe.auth.challenge import bearer_challenge
+from mcpprobe.auth.challenge import bearer_challenge, challenge_error
 from mcpprobe.probes.auth.binding import FIRST, INDEX, WITH_METADATA, oauth_probe
-from mcpprobe.probes.auth.gate import PROTECTED, attempt, find_gate, sent_as, without_credentials
+from mcpprobe.probes.auth.gate import (
+    PROTECTED,
+    attempt,
+    find_gate,
+    gate_for_tokens,
+    sent_as,
+    without_credentials,
+)
 from mcpprobe.probes.auth.published import challenge_of, resource_metadata
 from mcpprobe.probes.kit.connection import Connection, Lost, Stage, step
 from mcpprobe.probes.kit.finding import (
@@ -53,8 +60,11 @@ async def protected(server: Connection) -> Finding:
 @oauth_probe("auth.unauthenticated-401", MUST, spec=ERROR_HANDLING)
 async def unauthenticated_401(server: Connection) -> Finding:
     """A protected request without a token gets HTTP 401."""
-    refusal = (await find_gate(server)).refusal
+    gate = await find_gate(server)
+    refusal = gate.refusal
     observed = sent_as("without credentials", refusal)
+    if gate.needs_headers and not refusal.gated:
+        return unknown(f"{observed}, which may be for want of a --header and not a token", refusal)
     return verdict(refusal.status == 401, observed, refusal).expecting("HTTP 401")
 
 
@@ -63,7 +73,7 @@ def refuses_token(reply: Exchange, who: str) -> Finding:
     observed = sent_as(who, reply)
     if reply.status == 401:
         finding = supported(observed, reply)
-    elif reply.gated:
+    elif reply.gated or (reply.http_error and challenge_error(reply) == "invalid_token"):
         finding = partly(observed, reply)
     elif reply.http_error or reply.failure or reply.from_gateway:
         finding = unknown(f"{observed}, which may have another cause than the token", reply)
@@ -74,7 +84,7 @@ def refuses_token(reply: Exchange, who: str) -> Finding:
 
 @step(Stage.SEPARATE)
 async def with_made_up_token(server: Connection) -> Exchange:
-    gate = await find_gate(server)
+    gate = await gate_for_tokens(server)
     if gate.refusal is server.shut_out and not server.opening.gated:
         raise Lost.of(gate.refusal)  # it is the other era's opening that is protected
     return await attempt(server, _MADE_UP_TOKEN, gate.requests)

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from mcpprobe.auth.challenge import authorization_in
 from mcpprobe.auth.spare import Spare
 from mcpprobe.probes.kit.connection import Connection, Lost, Stage, declares, step
 from mcpprobe.probes.kit.expect import describe
@@ -11,6 +12,7 @@ from mcpprobe.probes.kit.finding import Untestable
 from mcpprobe.probes.kit.registry import Probe
 from mcpprobe.probes.server.tool_errors import unknown_tool_called
 from mcpprobe.probes.steps.calls import allowed_tools, plain_calls
+from mcpprobe.probes.steps.content import prompts_got, resources_read
 from mcpprobe.probes.steps.listing import LISTED
 from mcpprobe.spec.names import METHOD_NOT_FOUND
 from mcpprobe.wire.exchange import Exchange, Failure
@@ -18,9 +20,10 @@ from mcpprobe.wire.request import AUTO, OMIT, Bearer, Request
 
 PROTECTED = "auth.protected"
 
-_OPENING = (None, "initialize", "server/discover", "notifications/initialized")
+_OPENING = (None, "initialize", "server/discover")  # None is the GET of HTTP+SSE
 _USES = ("tools/call", "resources/read", "prompts/get")
-_REPEATABLE = (*(f"{kind}/list" for kind in LISTED), *_USES)
+_REPEATABLE = ("notifications/initialized", *(f"{kind}/list" for kind in LISTED), *_USES)
+_READS = (resources_read, prompts_got)
 _OPEN = "no request was asked for credentials; if only some tool is protected, name it with --call"
 
 
@@ -32,6 +35,9 @@ def is_public(probe: Probe) -> bool:
 @dataclass(frozen=True)
 class Gate:
     refusal: Exchange  # of a request without credentials
+    # The run has headers but no token, and a request without them fails in some other way. They
+    # may route it or get it past a gateway, so how a stranger fares says nothing about tokens.
+    needs_headers: bool = False
 
     @property
     def requests(self) -> list[Request]:
@@ -81,6 +87,9 @@ async def protectable(server: Connection) -> list[Request]:
         with suppress(Untestable, Lost):
             if (first := (await server.once(listed)).pages[0]).is_result:
                 requests.append(first.request)
+    for reading in _READS:
+        with suppress(Untestable, Lost):
+            requests += [r.request for r in (await server.once(reading))[:1] if r.is_result]
     if declares(server.capabilities, "tools"):
         with suppress(Lost):
             if not denies(made_up := await server.once(unknown_tool_called)):
@@ -94,10 +103,16 @@ async def protectable(server: Connection) -> list[Request]:
 async def without_credentials(server: Connection) -> tuple[Gate | None, Exchange]:
     """The gate if there is one, and the reply that shows it or that was served."""
     if not server.setting.authenticated:
-        return await _in_own_traffic(server)
-    reply = await attempt(server, OMIT, await server.once(protectable))
+        return await _as_anonymous_user(server)
+    requests, own = await server.once(protectable), _own_refusal(server)
+    if own and not own.request.runs_tool:  # the run's credentials may be stale, or too weak
+        requests = sorted([*requests, *Gate(own).requests], key=lambda request: request.runs_tool)
+    reply = await attempt(server, OMIT, requests)
     if reply.gated:
         return Gate(reply), reply
+    has_token = bool(authorization_in(server.opening.sent_headers))
+    if own and not has_token:
+        return Gate(own, needs_headers=True), own
     if server.shut_out:
         raise Lost.of(server.shut_out)
     if not denies(reply):
@@ -108,31 +123,42 @@ async def without_credentials(server: Connection) -> tuple[Gate | None, Exchange
         raise Untestable(f"without credentials it got {describe(reply)}, which may be an outage")
     if denies(await attempt(server, AUTO, Gate(reply).requests)):
         raise Untestable(f"{reply.method or 'the stream'} is refused with credentials as well")
-    return Gate(reply), reply
+    return Gate(reply, needs_headers=not has_token), reply
 
 
-async def _in_own_traffic(server: Connection) -> tuple[Gate | None, Exchange]:
+async def _as_anonymous_user(server: Connection) -> tuple[Gate | None, Exchange]:
     """Other probes send all this anyway, so an open server gets no request for it."""
-    if server.shut_out:
-        return Gate(server.shut_out), server.shut_out
     calls = (unknown_tool_called, plain_calls) if declares(server.capabilities, "tools") else ()
-    for shared in (*LISTED.values(), *calls):
+    for shared in () if server.shut_out else (*LISTED.values(), *_READS, *calls):
         with suppress(Untestable, Lost):
             await server.once(shared)
+    refusal = _own_refusal(server)
+    return (Gate(refusal), refusal) if refusal else (None, server.opening)
+
+
+def _own_refusal(server: Connection) -> Exchange | None:
+    """The challenge to one of the run's own valid requests, a tool's only if there is no other."""
     ordinary = [
         reply
         for reply in server.challenged()
         if reply.method in (*_OPENING[1:], *_REPEATABLE)
         and not (reply.request.headers or reply.request.malformed)
     ]
-    refusal = min(ordinary, key=lambda reply: reply.request.runs_tool, default=None)
-    return (Gate(refusal), refusal) if refusal else (None, server.opening)
+    return server.shut_out or min(ordinary, key=lambda reply: reply.request.runs_tool, default=None)
 
 
 async def find_gate(server: Connection) -> Gate:
     gate, _ = await server.once(without_credentials)
     if gate is None:
         raise Untestable(_OPEN)
+    return gate
+
+
+async def gate_for_tokens(server: Connection) -> Gate:
+    """A gate at which another token can be tried."""
+    gate = await find_gate(server)
+    if gate.needs_headers:
+        raise Untestable("a request needs the run's --header; give a token that works beside it")
     return gate
 
 

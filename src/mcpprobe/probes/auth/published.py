@@ -3,7 +3,15 @@
 from urllib.parse import urljoin
 
 from mcpprobe.auth.challenge import bearer_challenge
-from mcpprobe.auth.discovery import Lookup, find_authority, find_resource, issuers_in, origin_of
+from mcpprobe.auth.discovery import (
+    RFC_9728,
+    Lookup,
+    covers,
+    find_authority,
+    find_resource,
+    issuers_in,
+    origin_of,
+)
 from mcpprobe.probes.auth.gate import find_gate
 from mcpprobe.probes.kit.connection import Connection, Lost, Stage, step
 from mcpprobe.probes.kit.expect import describe
@@ -11,6 +19,7 @@ from mcpprobe.probes.kit.finding import Finding, Untestable, unknown
 from mcpprobe.spec.terms import Transport
 from mcpprobe.wire import limits
 from mcpprobe.wire.exchange import Exchange, Failure
+from mcpprobe.wire.values import dig
 
 
 async def challenge_of(server: Connection) -> dict[str, str]:
@@ -40,6 +49,15 @@ async def origin_metadata(server: Connection) -> Lookup:
     """Where 2025-03-26 has the authorization server's."""
     await find_gate(server)
     return await find_authority(server.fetch, str(origin_of(server.url)), openid=False)
+
+
+async def is_a_neighbours(server: Connection) -> bool:
+    """Whether only the origin's metadata was found, and is about another path there."""
+    published, url = await server.once(resource_metadata), await final_url(server)
+    resource, origin = dig(published.document, "resource"), origin_of(url)
+    at_root = published.tried[-1].url == f"{origin}{RFC_9728}" and not covers(url, str(origin))
+    beside = isinstance(resource, str) and origin_of(resource) == origin
+    return at_root and beside and not any(covers(resource, own) for own in (url, server.url))
 
 
 async def resource_document(server: Connection) -> Lookup:

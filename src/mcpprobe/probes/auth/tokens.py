@@ -3,7 +3,7 @@
 import hashlib
 from dataclasses import replace
 
-from mcpprobe.auth.challenge import bearer_challenge
+from mcpprobe.auth.challenge import authorization_in, bearer_challenge, challenge_error
 from mcpprobe.auth.discovery import document_in, origin_of
 from mcpprobe.auth.spare import Spare
 from mcpprobe.probes.auth.binding import INDEX, SECURITY, WITH_METADATA, oauth_probe
@@ -12,6 +12,7 @@ from mcpprobe.probes.auth.gate import (
     attempt,
     denies,
     find_gate,
+    gate_for_tokens,
     outcome,
     protectable,
     sent_as,
@@ -41,7 +42,7 @@ _UPSTREAM_LOG = "/upstream/seen"  # where the fixture's upstream API lists diges
 async def audience(server: Connection) -> Finding:
     """A valid token that was issued for another resource gets HTTP 401."""
     token = spare_token(server, Spare.OTHER_AUDIENCE, "a valid token for another server")
-    reply = await attempt(server, token, (await find_gate(server)).requests)
+    reply = await attempt(server, token, (await gate_for_tokens(server)).requests)
     return refuses_token(reply, "with another audience's token")
 
 
@@ -55,7 +56,7 @@ async def audience(server: Connection) -> Finding:
 )
 async def token_on_every_request(server: Connection) -> Finding:
     """In an authorized session, a protected request without the token gets HTTP 401."""
-    gate = await find_gate(server)
+    gate = await gate_for_tokens(server)
     if server.opening.header(SESSION_HEADER) is None:
         raise Untestable("the server has no sessions")
     request = next(iter(gate.requests or await server.once(protectable)), server.harmless)
@@ -70,7 +71,7 @@ async def token_on_every_request(server: Connection) -> Finding:
 @step(Stage.SEPARATE)
 async def with_too_little_scope(server: Connection) -> Exchange:
     token = spare_token(server, Spare.LOW_SCOPE, "a valid token with too little scope")
-    await find_gate(server)
+    await gate_for_tokens(server)
     reply = await attempt(server, token, await server.once(protectable))
     if not denies(reply):
         raise Untestable("the token sufficed for every request; --call a tool that needs more")
@@ -82,7 +83,7 @@ async def insufficient_scope_403(server: Connection) -> Finding:
     """A valid token with too little scope gets HTTP 403."""
     reply = await server.once(with_too_little_scope)
     observed = sent_as("with too little scope", reply)
-    if reply.status in (401, 403):
+    if reply.status in (401, 403) or challenge_error(reply) == "insufficient_scope":
         return verdict(reply.status == 403, observed, reply).expecting("HTTP 403")
     return unknown(f"{observed}, which may have another cause than the scope", reply)
 
@@ -126,7 +127,7 @@ async def no_token_passthrough(server: Connection) -> Finding:
     seen = as_list(dig(document_in(log), "sha256"))
     if not seen:
         raise Untestable("no request reached the upstream API")
-    sent = next((v for k, v in call.sent_headers.items() if k.lower() == "authorization"), "")
+    sent = authorization_in(call.sent_headers)
     passed_on = hashlib.sha256(sent.removeprefix("Bearer ").encode()).hexdigest() in seen
     which = "the client's token" if passed_on else "another token, and never the client's"
     return verdict(not passed_on, f"the upstream API received {which}", call, log)

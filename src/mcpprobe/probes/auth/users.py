@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 
 from mcpprobe.auth.spare import Spare
-from mcpprobe.probes.auth.gate import denies, find_gate, outcome, spare_token
+from mcpprobe.probes.auth.gate import denies, gate_for_tokens, outcome, spare_token
 from mcpprobe.probes.extensions.tasks.ext_steps import first_task
 from mcpprobe.probes.extensions.tasks.legacy_steps import live_task
 from mcpprobe.probes.extensions.tasks.methods import task_params
@@ -118,7 +118,7 @@ def _hides(listing: Listing, task: str) -> list[Check]:
 async def legacy_auth_binding(server: Connection) -> Finding:
     """A second user cannot get, list, cancel or collect a task, in any session."""
     token, owner = _second_user(server), capable(server)
-    await find_gate(server)
+    await gate_for_tokens(server)
     async with _as_second_user(server) as other:
         task = await live_task(server)
         await _still_there(owner, task)
@@ -142,7 +142,7 @@ async def legacy_auth_binding(server: Connection) -> Finding:
 )
 async def extension_auth_checked(server: Connection) -> Finding:
     """A request about a task is refused without a token, and with a second user's."""
-    gate, client = await find_gate(server), capable(server)
+    gate, client = await gate_for_tokens(server), capable(server)
     tool, task = await server.once(first_task)
     await _still_there(client, task)
     strangers: dict[str, Bearer] = {}
