@@ -11,7 +11,7 @@ from mcpprobe.auth.provider import NoToken
 from mcpprobe.auth.store import Store
 
 from support.protected import Protected, login
-from support.running import cli
+from support.running import cli, probe
 
 MARKER = "canary"
 REVISION = "2025-11-25"
@@ -129,3 +129,12 @@ def test_nor_when_the_token_request_is_refused(tmp_path):
         with pytest.raises(NoToken, match="It says") as raised:
             login(server.url)
         assert_clean(server, str(raised.value))
+
+
+def test_a_short_secret_in_a_call_is_removed_where_it_was_given(tmp_path):
+    call = 'echo={"password": "p\\"w-1", "user": "ann", "inner": {"pin_token": "pw-2"}}'
+    with Protected(gates=()) as server:
+        run = probe(server.url, REVISION, only=["tools.call-*"], calls=[call], root=tmp_path)
+    repeat = run.result.repeat(run["tools.call-result"])
+    for text in (repeat, (tmp_path / run.output.path).read_text()):
+        assert ("ann" in text, "w-1" in text, "pw-2" in text) == (True, False, False)

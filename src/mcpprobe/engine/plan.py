@@ -84,7 +84,7 @@ def plan_run(what: str | Sequence[str], options: Options) -> Plan:
 
 def _hunt_secret_members(value: Any, redactor: Redactor, name: str = "") -> None:
     if isinstance(value, str) and (names_a_secret(name) or looks_like_a_token(value)):
-        redactor.hunt(value)
+        redactor.hunt_member(name, value)
     for key, member in (*as_object(value).items(), *((name, item) for item in as_list(value))):
         _hunt_secret_members(member, redactor, key)
 

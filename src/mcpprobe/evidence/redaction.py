@@ -73,6 +73,7 @@ class Redactor:
         self.secrets: dict[str, str] = {}  # as they were told, each with its mark
         self._marks: dict[str, str] = {}
         self._hunted: list[tuple[str, str]] = []  # the fixed part of each value, and the value
+        self._members: list[tuple[str, re.Pattern[str]]] = []  # each name's fixed part too
         self._homes = _home_folders()
         for secret in secrets:
             self.hunt(secret)
@@ -90,6 +91,14 @@ class Redactor:
             if form not in self._marks:
                 self._marks[form] = mark
                 self._hunted.append((fixed_part(form), form))
+
+    def hunt_member(self, name: str, secret: str) -> None:
+        """The value of a JSON member. Beside its name, it is replaced however short it is."""
+        self.hunt(secret)
+        if 0 < len(secret) < _SHORTEST_HUNTED:
+            mark = escapings('"')
+            pattern = rf"{escapings(name)}{mark}\s*:\s*{mark}({escapings(secret)}){mark}"
+            self._members.append((fixed_part(name), re.compile(pattern)))
 
     def text(self, text: str, home: str = HOME, keep: slice = slice(None)) -> str:
         """`keep` cuts the text. A secret that the cut runs through is still replaced whole."""
@@ -141,6 +150,9 @@ class Redactor:
             for secret in [secret for fixed, secret in self._hunted if fixed in text]:
                 for match in _secret_pattern(secret).finditer(text):
                     yield *match.span(), self._marks[secret]
+        for fixed, member in self._members:
+            if fixed in text:
+                yield from ((*match.span(1), REDACTED) for match in member.finditer(text))
         for fixed, folder in self._homes:
             if fixed in text:
                 yield from (
