@@ -8,24 +8,33 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from unittest.mock import AsyncMock
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import httpx
 import pytest
+from filelock import FileLock
 
+from mcpprobe.auth.oauth import TokenClient
 from mcpprobe.auth.provider import NoToken
-from mcpprobe.auth.store import Store
+from mcpprobe.auth.store import Client, Store
+from mcpprobe.engine.health import Health
 from mcpprobe.engine.login import log_out, plan_visit
 from mcpprobe.engine.options import Options
+from mcpprobe.engine.plan import plan_run
+from mcpprobe.engine.retries import Retries
+from mcpprobe.engine.run import run_target
 from mcpprobe.errors import UsageError
 from mcpprobe.evidence.matrix import read_rows
 from mcpprobe.evidence.root import Root
 from mcpprobe.reference.authority import CLIENT_ID, CLIENT_SECRET
 from mcpprobe.reference.faults import all_faults
+from mcpprobe.wire.exchange import Exchange
+from mcpprobe.wire.request import Request
 
-from support.protected import Protected, Visitor, Watched, login, oauth_fixture
+from support.protected import RESOURCE, Protected, Visitor, Watched, login, oauth_fixture
 from support.running import MCPPROBE, cli, probe
-from support.scripted import Scripted
+from support.scripted import BarelyModern, Scripted
 
 MODERN = "2026-07-28"
 
@@ -175,6 +184,65 @@ def test_it_finds_the_authorization_server_in_each_revisions_way(fault):
         assert quick(url).exit == 0
 
 
+class Issues(Protected):
+    """Signs anyone in. The one token that works is the latest, and none says when it expires."""
+
+    issued = 0
+
+    def admits(self, http):
+        return http.headers.get("Authorization") == f"Bearer access-{self.issued}"
+
+    def handle(self, http):
+        if http.path == "/registration":
+            return http.reply(201, {"client_id": "new"})
+        if http.path.startswith("/authorization"):
+            asked = dict(parse_qsl(urlsplit(http.path).query))
+            back = altered(asked["redirect_uri"], state=asked["state"], code="a-code")
+            return http.reply(302, b"", {"Location": back})
+        if http.path == "/token":
+            self.issued += 1
+            return http.reply(
+                200, {f"{k}_token": f"{k}-{self.issued}" for k in ("access", "refresh")}
+            )
+        return super().handle(http)
+
+
+class InSessions(Issues):
+    versions = ("2025-06-18",)
+
+    def handle(self, http):
+        method = (http.message or {}).get("method", "initialize")
+        in_order = http.headers.get("MCP-Protocol-Version") in self.versions
+        if method != "initialize" and not (in_order and "Mcp-Session-Id" in http.headers):
+            return http.reply(400)
+        return super().handle(http)
+
+    def respond(self, http, request, response):
+        http.reply(200, response, {"Mcp-Session-Id": "one"})
+
+
+class OnlyModern(BarelyModern, Issues):
+    def handle(self, http):
+        if http.message and http.headers.get("MCP-Protocol-Version") != MODERN:
+            return http.reply(400) if http.path == "/mcp" else super().handle(http)
+        return super().handle(http)
+
+
+@pytest.mark.parametrize("kind", [InSessions, OnlyModern])
+@pytest.mark.parametrize("method", ["tools/list", "tools/call"])
+def test_it_finds_a_challenge_that_only_some_method_gets(kind, method):
+    challenge = 'Bearer resource_metadata="{origin}/about", scope="write"'
+    with kind(gates=[method], challenge=challenge, resource_at="/about") as server:
+        assert login(server.url).scope == "write"
+
+
+@pytest.mark.parametrize("reply", [(403,), (302, b"", {"Location": "/"})], ids=lambda r: r[0])
+def test_a_server_of_march_that_has_no_404_for_unknown_paths(reply):
+    replies = dict.fromkeys([RESOURCE, f"{RESOURCE}/mcp"], reply)
+    with Issues(challenge="Bearer", replies=replies) as server:
+        assert login(server.url).issuer == server.origin
+
+
 def test_a_server_that_has_no_use_for_it():
     with Scripted() as server, pytest.raises(NoToken, match="open server"):
         login(server.url)
@@ -207,6 +275,69 @@ def test_a_token_that_is_refused_early_is_refreshed_too(url):
     login(url)
     Watched.latest.access.clear()
     assert {record.status for record in quick(url).records} == {"SUPPORTED"}
+
+
+@pytest.mark.parametrize("method", ["notifications/initialized", "tools/list"])
+def test_so_is_one_that_is_refused_after_an_open_handshake(method):
+    with Issues(gates=[method]) as server:
+        login(server.url)
+        server.issued += 1
+        run = probe(server.url, "2025-11-25", quick=True)
+    assert ({record.status for record in run.records}, server.issued) == ({"SUPPORTED"}, 3)
+
+
+@pytest.mark.parametrize(("runs_tool", "times"), [(False, 2), (True, 1)])
+async def test_a_refused_request_is_sent_once_more_unless_it_runs_a_tool(runs_tool, times):
+    attempt = AsyncMock(return_value=Exchange(Request(runs_tool=runs_tool), status=401))
+    await Retries(Health(Options()), 60, AsyncMock(return_value=True)).run(attempt)
+    assert attempt.await_count == times
+
+
+async def test_an_interrupt_does_not_lose_a_refresh_token_that_works_only_once(url, monkeypatch):
+    first = await asyncio.to_thread(login, url)
+    expire(url)
+    stop, refresh = asyncio.Event(), TokenClient.refresh
+
+    async def interrupted(self, grant):
+        fresh = await refresh(self, grant)
+        stop.set()
+        await asyncio.sleep(0.05)
+        return fresh
+
+    monkeypatch.setattr(TokenClient, "refresh", interrupted)
+    result = await run_target(plan_run(url, Options(quick=True)), None, stop)
+    assert result.output.interrupted
+    assert Store(url).grant().refresh_token != first.refresh_token
+
+
+async def test_a_lock_that_is_never_released_is_reported(url, monkeypatch):
+    monkeypatch.setattr("mcpprobe.auth.store._LOCK_SECONDS", 0.01)
+    await asyncio.to_thread(login, url)
+    with FileLock(Store(url).path.with_suffix(".lock")), pytest.raises(OSError, match="lock"):
+        await log_out(plan_visit(url, Options()), None)
+    assert Store(url).grants()
+
+
+def test_its_token_is_no_second_users(url, monkeypatch):
+    monkeypatch.setenv("SAME", login(url).access_token)
+    with pytest.raises(UsageError, match="token of its own"):
+        quick(url, other_user_env="SAME")
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"client": Client("id", None, "unheard-of")},
+        {"access_token": "a\nb"},
+        {"revocation_endpoint": 1},
+        {"scope": []},
+    ],
+)
+def test_a_stored_login_with_an_impossible_value_is_damaged(url, changes):
+    grant = login(url)
+    Store(url).write([replace(grant, **changes)])
+    with pytest.raises(UsageError, match="damaged"):
+        quick(url)
 
 
 @pytest.mark.parametrize("refresh_token", [None, "one-that-was-revoked"])

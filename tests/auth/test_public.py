@@ -320,3 +320,23 @@ def test_reading_a_challenge(header, expected):
 )
 def test_which_identifiers_cover_an_endpoint(resource, expected):
     assert covers(resource, "https://a.example/v1/mcp?key=1") is expected
+
+
+def test_an_identifier_may_escape_its_path_in_another_way():
+    assert covers("https://a.example/%7eme/caf%C3%A9", "https://a.example/~me/café")
+    assert not covers("https://a.example/a", "https://a.example/a%2Fb")
+
+
+def test_a_pass_says_when_a_listed_authorization_server_went_unjudged():
+    listing = {"authorization_servers": ["{origin}", "{origin}/down"]}
+    run = judged(Protected(resource=listing, replies={f"{RFC_8414}/down": (500,)}), NOVEMBER)
+    record = run["auth.as-metadata-rfc8414-or-oidc"]
+    assert (record.status, "1 of the 2" in record.reason) == ("SUPPORTED", True)
+
+
+def test_an_authorization_servers_retry_after_holds_back_only_requests_to_it():
+    with Protected(replies={RFC_8414: (429, b"", {"Retry-After": "86400"})}) as busy:
+        server = Protected(resource={"authorization_servers": [busy.origin]})
+        run = judged(server, JUNE, NOVEMBER, headers=LET_IN)
+    assert busy.paths() == [RFC_8414]
+    assert run["auth.invalid-token-401", NOVEMBER].status == "SUPPORTED"

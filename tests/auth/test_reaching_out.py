@@ -217,6 +217,15 @@ def test_a_clients_secret_goes_only_where_the_user_said(
     assert (run.exit, bool(run.output.trouble)) == (3, True)
 
 
+@pytest.mark.parametrize("kind", ["token", "revocation"])
+def test_nor_does_a_server_that_is_its_own_issuer_send_it_elsewhere(network, monkeypatch, kind):
+    monkeypatch.setenv("SECRET", "the-clients-secret")
+    network.publish("https://mcp.example", **{f"{kind}_endpoint": "https://auth.example/here"})
+    run = judged(client_id="ci", client_secret_env="SECRET")
+    assert {request.method for request in network.sent} == {"GET"}
+    assert "--issuer https://mcp.example" in run.output.trouble.next_step
+
+
 async def test_many_targets_take_turns_at_one_authorization_server(network, monkeypatch):
     network.publish()
     fetch, waiting, most = Web.fetch, set(), []

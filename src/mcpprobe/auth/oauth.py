@@ -5,6 +5,7 @@ import time
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import get_args
 
 from authlib.common.security import generate_token
 from authlib.oauth2.auth import ClientAuth
@@ -14,7 +15,7 @@ from authlib.oauth2.rfc7636 import create_s256_code_challenge
 
 from mcpprobe import __version__
 from mcpprobe.auth.provider import NoToken, Provider
-from mcpprobe.auth.store import Client, Grant
+from mcpprobe.auth.store import AuthMethod, Client, Grant, is_bearer_token
 from mcpprobe.evidence.redaction import Redactor
 from mcpprobe.wire.exchange import Exchange
 from mcpprobe.wire.values import Object, as_object, encode
@@ -22,7 +23,7 @@ from mcpprobe.wire.values import Object, as_object, encode
 Post = Callable[[str, Mapping[str, str], bytes], Awaitable[Exchange]]
 
 _FORM = "application/x-www-form-urlencoded"
-_METHODS = ("none", "client_secret_basic", "client_secret_post")
+_METHODS: tuple[AuthMethod, ...] = get_args(AuthMethod)
 _ADVICE = {
     "invalid_client": "Check the client's id and secret.",
     "unauthorized_client": "Allow that grant type for this client.",
@@ -46,7 +47,8 @@ _CODES = (
 def known_client(provider: Provider, id_: str, secret: str | None) -> Client:
     posts = provider.lists("token_endpoint_auth_methods", "client_secret_post")
     basic = provider.lists("token_endpoint_auth_methods", "client_secret_basic") or not posts
-    return Client(id_, secret, _METHODS[(1 if basic else 2) if secret else 0])
+    method: AuthMethod = "client_secret_basic" if basic else "client_secret_post"
+    return Client(id_, secret, method) if secret else Client(id_)
 
 
 def blank_grant(provider: Provider, client: Client, scope: str | None) -> Grant:
@@ -163,7 +165,7 @@ class TokenClient:
                 grant, reply = replace(grant, client=posting), second
         issued = self._accepted("the token request", reply)
         token = _text(issued, "access_token")
-        if token is None or not re.fullmatch(r"[!-~]+", token):
+        if token is None or not is_bearer_token(token):
             raise NoToken("the token endpoint's reply has no usable access token")
         if str(issued.get("token_type", "bearer")).lower() != "bearer":
             raise NoToken("the authorization server issued a token that is not a bearer token")

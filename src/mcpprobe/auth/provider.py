@@ -1,5 +1,6 @@
 """Choosing the authorization server that a token for an MCP server is to come from."""
 
+import shlex
 from dataclasses import dataclass
 
 from mcpprobe.auth.discovery import (
@@ -50,10 +51,11 @@ class Provider:
 
     def check_secret_may_go(self, url: str) -> None:
         """Or else any MCP server could have a client's secret sent to a place of its choosing."""
-        if not self.named and origin_of(self.issuer) != origin_of(url):
+        places = filter(None, (self.issuer, self.endpoint("token"), self.endpoint("revocation")))
+        if not self.named and set(map(origin_of, places)) != {origin_of(url)}:
             raise NoToken(
                 "the client's secret was not sent to an authorization server on another origin",
-                f"If the client belongs to it, add --issuer {self.issuer}",
+                f"If the client belongs to it, add --issuer {shlex.quote(self.issuer)}",
             )
 
 
@@ -63,7 +65,7 @@ async def find_provider(
     """`challenge` is None when the server asked for nothing. `issuer` is the user's choice."""
     asked = challenge or {}
     published = await find_resource(fetch, url, asked.get("resource_metadata"))
-    if issuer is None and (published.doubt or "resource_metadata" in asked):
+    if issuer is None and ("resource_metadata" in asked or await _is_hidden(fetch, url, published)):
         _require(published, "the protected resource metadata")
     document = published.document or {}
     resource = document.get("resource", canonical(url))
@@ -95,6 +97,14 @@ async def find_provider(
             "--issuer takes the exact one.",
         )
     return Provider(chosen, issuer is not None, metadata, resource, scope)
+
+
+async def _is_hidden(fetch: Fetch, url: str, published: Lookup) -> bool:
+    """Whether resource metadata may be there unseen. A server of 2025-03-26 has none, and may
+    answer a path that it lacks with 403 or a redirect."""
+    if published.doubt and all(300 <= (reply.status or 0) <= 404 for reply in published.tried):
+        return (await find_authority(fetch, str(origin_of(url)))).document is None
+    return published.doubt is not None
 
 
 async def _at_origin(fetch: Fetch, origin: str, challenged: bool) -> tuple[str, Object]:

@@ -3,12 +3,14 @@
 import hashlib
 import json
 import os
+import re
 import tempfile
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Literal
 from urllib.parse import urlsplit
 
 from mcpprobe.auth.discovery import canonical
@@ -17,6 +19,9 @@ from mcpprobe.errors import UsageError
 FOLDER_VARIABLE = "MCPPROBE_CONFIG_DIR"
 
 _MARGIN_SECONDS = 60
+_LOCK_SECONDS = 120  # its holder may be suspended
+
+AuthMethod = Literal["none", "client_secret_basic", "client_secret_post"]
 
 
 @dataclass(frozen=True)
@@ -25,7 +30,7 @@ class Client:
 
     id: str
     secret: str | None = field(default=None, repr=False)
-    method: str = "none"  # how it authenticates at the token endpoint
+    method: AuthMethod = "none"  # how it authenticates at the token endpoint
 
 
 @dataclass(frozen=True)
@@ -61,6 +66,12 @@ class Grant:
         return self.expires_at is not None and time.time() >= self.expires_at
 
 
+@dataclass(frozen=True)
+class _File:
+    format: Literal[1]
+    grants: list[Grant]
+
+
 class DamagedStore(UsageError):
     pass
 
@@ -74,15 +85,14 @@ class Store:
 
     def grants(self) -> list[Grant]:
         try:
-            stored = json.loads(self.path.read_bytes())["grants"]
-            grants = [Grant(**{**entry, "client": Client(**entry["client"])}) for entry in stored]
-            if all(map(_is_sound, grants)):
+            grants = _read(self.path.read_bytes())
+            if all(is_bearer_token(grant.access_token) for grant in grants):
                 return grants
         except OSError as error:
             if not os.path.lexists(self.path):
                 return []
             raise self._damaged(error.strerror or "it cannot be opened") from error
-        except (ValueError, TypeError, KeyError):
+        except ValueError:
             pass
         raise self._damaged("it is damaged")
 
@@ -97,7 +107,9 @@ class Store:
         descriptor, scratch = tempfile.mkstemp(dir=self.path.parent)  # its mode is 0600
         try:
             with os.fdopen(descriptor, "w", encoding="utf-8") as file:
-                json.dump({"format": 1, "grants": list(map(asdict, grants))}, file, indent=2)
+                json.dump(asdict(_File(1, grants)), file, indent=2)
+                file.flush()
+                os.fsync(file.fileno())
             Path(scratch).replace(self.path)
         finally:
             Path(scratch).unlink(missing_ok=True)
@@ -108,7 +120,7 @@ class Store:
         from filelock import AsyncFileLock
 
         self.prepare()
-        async with AsyncFileLock(self.path.with_suffix(".lock"), mode=0o600):
+        async with AsyncFileLock(self.path.with_suffix(".lock"), _LOCK_SECONDS, mode=0o600):
             yield
 
     def prepare(self) -> None:
@@ -122,10 +134,15 @@ class Store:
         )
 
 
-def _is_sound(grant: Grant) -> bool:
-    texts = (grant.issuer, grant.resource, grant.token_endpoint, grant.client.id, *grant.secrets)
-    times = (grant.issued_at, grant.expires_at or 0)
-    return all(isinstance(t, str) for t in texts) and all(isinstance(t, int | float) for t in times)
+def is_bearer_token(text: str) -> bool:
+    """Whether it can stand in a header."""
+    return bool(re.fullmatch(r"[!-~]+", text))
+
+
+def _read(content: bytes) -> list[Grant]:
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(_File).validate_json(content, strict=True).grants
 
 
 def _config_folder() -> Path:

@@ -5,7 +5,7 @@ import json
 import os
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from mcpprobe.auth.spare import Spare
 from mcpprobe.errors import UsageError
@@ -31,14 +31,14 @@ def token_in(name: str, flag: str) -> str:
     return token
 
 
-def read_spares(variables: Mapping[Spare, str | None], own: str) -> dict[Spare, str]:
+def read_spares(variables: Mapping[Spare, str | None], own: Collection[str]) -> dict[Spare, str]:
     """A token that is not what the user says would bring a false verdict, so the plain cases stop
     the run."""
     spares: dict[Spare, str] = {}
     for spare, name in variables.items():
         if name is not None:
             token = token_in(name, spare.flag)
-            if token in (own, *spares.values()):
+            if token in (*own, *spares.values()):
                 raise UsageError(f"{spare.flag} needs a token of its own, and {name} repeats one.")
             if has_expired(token):
                 raise UsageError(

@@ -1,21 +1,20 @@
 """The token that a run presents: getting it, and keeping it current."""
 
 import asyncio
-from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from collections.abc import Coroutine, Mapping
+from typing import TYPE_CHECKING, Any
 
-from mcpprobe.auth.challenge import bearer_challenge
+from mcpprobe.auth.challenge import authorization_in
 from mcpprobe.auth.discovery import document_in, origin_of
 from mcpprobe.auth.provider import NoToken, Provider, find_provider
 from mcpprobe.auth.spare import Spare
 from mcpprobe.auth.store import DamagedStore, Grant, Store
+from mcpprobe.engine.knocking import first_challenge
 from mcpprobe.engine.plan import Plan
 from mcpprobe.probes.kit.connection import Lost
-from mcpprobe.probes.steps.content import made_up
-from mcpprobe.spec.revisions import HANDSHAKE, Era
 from mcpprobe.transports.log import Log
 from mcpprobe.wire.exchange import Exchange
-from mcpprobe.wire.request import OMIT, Dialect, Request
+from mcpprobe.wire.request import AUTO
 
 if TYPE_CHECKING:
     from mcpprobe.auth.oauth import TokenClient
@@ -55,29 +54,26 @@ class Access:
             return Lost("no-token", f"no access token was obtained: {failure.cause}")
         return None
 
-    async def renew(self, refused: bool = False) -> bool:
-        """Replace a token that is about to expire or, once in a run, one that was `refused`."""
+    async def renew(self) -> None:
+        """Replace a token that is about to expire."""
         async with self._lock:
-            grant = self._grant
-            if (
-                grant is None
-                or self.failure
-                or (self._was_refused if refused else not grant.is_due)
-            ):
-                return False
-            self._was_refused |= refused
-            try:
-                if self._plan.credentials.client:
-                    self._present(await self.tokens().as_client(grant))
-                else:
-                    await self._refresh(grant)
-            except NoToken as failure:
-                self.failure = failure
-            return self.failure is None
+            if self._grant and self._grant.is_due:
+                await self._replace(self._grant)
+
+    async def recover(self, reply: Exchange) -> bool:
+        """Whether the run's token was refused and there is a newer one. It gets one once a run."""
+        if self._grant is None or reply.status != 401 or reply.bearer is not AUTO:
+            return False
+        refused = authorization_in(reply.sent_headers)
+        async with self._lock:
+            if refused == self.headers["Authorization"] and not self._was_refused:
+                self._was_refused = True
+                await self._replace(self._grant)
+        return refused != self.headers["Authorization"]
 
     async def provider(self) -> Provider:
         try:
-            challenge = await self._challenge()
+            challenge = await first_challenge(self._dialer)
             url, issuer = self._dialer.url, self._plan.options.issuer
             return await find_provider(self._dialer.fetch, url, challenge, issuer)
         except Lost as lost:
@@ -93,23 +89,6 @@ class Access:
 
         return TokenClient(post, self._plan.redactor)
 
-    async def _challenge(self) -> dict[str, str] | None:
-        """What the server says to a client that has no token. None when it asks for none."""
-        dialect = Dialect(Era.HANDSHAKE, HANDSHAKE[-1], {}, bearer=OMIT)
-
-        async def knock(request: Request) -> Exchange:
-            url, seconds = self._dialer.url, self._plan.options.timeout
-            return await self._dialer.peek(url, dialect, request, None, seconds)
-
-        reply = await knock(dialect.opening())
-        if reply.failure or reply.busy:
-            raise Lost.of(reply)
-        if reply.status in (404, 405):  # HTTP+SSE
-            reply = await knock(Request(verb="GET"))
-        elif not reply.gated:  # it may gate calls alone
-            reply = await knock(Request("tools/call", {"name": made_up("tool"), "arguments": {}}))
-        return (bearer_challenge(reply) or {}) if reply.gated else None
-
     async def _as_client(self, id_: str, secret: str | None) -> None:
         from mcpprobe.auth.oauth import blank_grant, known_client
 
@@ -118,6 +97,17 @@ class Access:
         scope = self._plan.options.scope or provider.scope
         blank = blank_grant(provider, known_client(provider, id_, secret), scope)
         self._present(await self.tokens().as_client(blank))
+
+    async def _replace(self, grant: Grant) -> None:
+        if self.failure:
+            return
+        try:
+            if self._plan.credentials.client:
+                self._present(await self.tokens().as_client(grant))
+            else:
+                await self._refresh(grant)
+        except NoToken as failure:
+            self.failure = failure
 
     async def _refresh(self, stale: Grant) -> None:
         store = Store(self._dialer.url)
@@ -129,20 +119,20 @@ class Access:
                     raise NoToken("the login was removed", _LOG_IN_AGAIN)
                 self._present(stored)  # another run may have refreshed it
                 if stored.access_token == stale.access_token or stored.is_due:
-                    fresh = await self._refreshed(stored)
-                    store.write([fresh if grant is stored else grant for grant in grants])
-                    self._present(fresh)
+                    await _to_its_end(self._rotate(store, grants, stored))
         except (OSError, DamagedStore) as error:
             raise NoToken("the stored login cannot be updated", f"Check {store.path}.") from error
 
-    async def _refreshed(self, grant: Grant) -> Grant:
+    async def _rotate(self, store: Store, grants: list[Grant], grant: Grant) -> None:
         if grant.refresh_token is None:
             raise NoToken("the login has ended, and has no refresh token", _LOG_IN_AGAIN)
         try:
-            return await self.tokens().refresh(grant)
+            fresh = await self.tokens().refresh(grant)
         except NoToken as failure:
             advice = _LOG_IN_AGAIN if failure.code else failure.advice
             raise NoToken(f"the login was not refreshed, as {failure.cause}", advice) from failure
+        store.write([fresh if other is grant else other for other in grants])
+        self._present(fresh)
 
     async def _from_fixture(self) -> None:
         url = f"{origin_of(self._dialer.url)}{_FIXTURE_TOKENS}"
@@ -158,3 +148,12 @@ class Access:
         for secret in grant.secrets:
             self._plan.redactor.hunt(secret)
         self._grant, self.headers["Authorization"] = grant, f"Bearer {grant.access_token}"
+
+
+async def _to_its_end(work: Coroutine[Any, Any, None]) -> None:
+    """A refresh token may work only once, so an interrupt waits until its successor is stored."""
+    task = asyncio.create_task(work)
+    try:
+        await asyncio.shield(task)
+    finally:
+        await asyncio.gather(task, return_exceptions=True)

@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from mcpprobe.auth.discovery import origin_of
 from mcpprobe.engine.access import Access
 from mcpprobe.engine.health import Health
 from mcpprobe.engine.link import Link
@@ -37,7 +38,8 @@ class Dialer:
         """`address` is a URL or a command."""
         self.log = Log()
         self.health = Health(plan.options)
-        self.retries = Retries(self.health, plan.options.deadline)
+        self.access = Access(plan, self)
+        self.retries = Retries(self.health, plan.options.deadline, self.access.recover)
         self._plan, self._address = plan, address
         self._transport = plan.transport
         self._links: list[Link] = []
@@ -45,7 +47,6 @@ class Dialer:
         self._greetings: dict[tuple[Era, str], Exchange] = {}
         self._fetched: dict[tuple[str, str], Exchange] = {}
         self._outside: Outside | None = None
-        self.access = Access(plan, self)
         self.web: Web | None = None
         self._other_webs: list[Web] = []
         if isinstance(address, str):
@@ -78,7 +79,7 @@ class Dialer:
         self,
         dialect: Dialect,
         revision: str | None,
-        probe: str,
+        probe: str | None,
         *,
         greet: bool = True,
         alongside: bool = False,
@@ -94,8 +95,6 @@ class Dialer:
         link = await self._dial(dialect, revision, probe, greet, alongside)
         if dialect.bearer is not AUTO:  # how a stranger fares says nothing of the user's chances
             return link
-        if link.opening.status == 401 and await self.access.renew(refused=True):
-            link = await self._dial(dialect, revision, probe, greet, alongside)
         if self._transport is None:
             self._transport = Transport.HTTP
             if await self._is_old_sse(link, probe):
@@ -106,7 +105,7 @@ class Dialer:
             self._remember(dialect, link.opening)
         return link
 
-    async def greeting(self, era: Era, version: str, probe: str) -> Exchange:
+    async def greeting(self, era: Era, version: str, probe: str | None) -> Exchange:
         """How the server answers an opening request for `version`. It is asked only once."""
         if (era, version) not in self._greetings:
             link = await self.connect(Dialect(era, version, {}), None, probe)
@@ -132,11 +131,12 @@ class Dialer:
     async def fetch(self, url: str, probe: str | None = None, verb: str = "GET") -> Exchange:
         """A request without credentials or body, once a run, to a URL that a server named."""
         if (verb, url) not in self._fetched:
-            await self.retries.honour_retry_after()
+            elsewhere = None if origin_of(url) == origin_of(self.url) else origin_of(url)
+            await self.retries.honour_retry_after(elsewhere)
             form = {"Content-Type": "application/x-www-form-urlencoded"} if verb == "POST" else {}
             reply = self._fetched[verb, url] = await self.outside.request(self.log, verb, url, form)
             reply.probe = probe
-            self.retries.note(reply)
+            self.retries.note(reply, elsewhere)
         return self._fetched[verb, url]
 
     async def end_revision(self) -> list[Exchange]:
@@ -170,7 +170,12 @@ class Dialer:
                 await self.web.close()
 
     async def _dial(
-        self, dialect: Dialect, revision: str | None, probe: str, greet: bool, apart: bool = False
+        self,
+        dialect: Dialect,
+        revision: str | None,
+        probe: str | None,
+        greet: bool,
+        apart: bool = False,
     ) -> Link:
         links: list[Link] = []
 
@@ -208,7 +213,7 @@ class Dialer:
         self._links.append(link)
         return link
 
-    async def _is_old_sse(self, link: Link, probe: str) -> bool:
+    async def _is_old_sse(self, link: Link, probe: str | None) -> bool:
         """The specification's fallback: when POSTing `initialize` fails, try GET."""
         if not self.web or not _rejects_posts(link.opening):
             return False

@@ -33,7 +33,7 @@ def identify(target: Target, options: Options, on_stdio: bool) -> Credentials:
             "--issuer goes with --client-id, or chooses a stored login, and none is from there."
         )
     variables = {spare: getattr(options, f"{spare}_env") for spare in Spare}
-    spares = read_spares(variables, given.authorization.removeprefix("Bearer "))
+    spares = read_spares(variables, [*given.echoes, *(login.secrets if login else ())])
     credentials = replace(
         given,
         tls=tls_of(target, options),

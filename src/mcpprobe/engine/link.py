@@ -53,14 +53,14 @@ class Link:
     def usable(self) -> bool:
         return not self.channel.broken and self._closing is None
 
-    async def open(self, probe: str, within: float | None = None) -> bool:
+    async def open(self, probe: str | None, within: float | None = None) -> bool:
         self.opening = self._exchange(Request(verb="GET"), probe, within, opens=True)
         await self._retries.honour_retry_after()
         await self.channel.open(self.opening)
         self._retries.note(self.opening)
         return not self.channel.broken
 
-    async def greet(self, probe: str) -> None:
+    async def greet(self, probe: str | None) -> None:
         """Send the era's opening request."""
         self.opening = opening = self._exchange(self.dialect.opening(), probe, opens=True)
         await self._send(opening)
@@ -71,7 +71,7 @@ class Link:
         if self.dialect.era is Era.HANDSHAKE and opening.is_result:
             self.dialect = replace(self.dialect, session_id=opening.header(names.SESSION_HEADER))
 
-    async def confirm(self, probe: str) -> Exchange:
+    async def confirm(self, probe: str | None) -> Exchange:
         """Complete the handshake."""
         initialized = notification("notifications/initialized")
 
@@ -199,7 +199,7 @@ class Link:
         if due and not await self._wait(exchange, min(_NUDGE_SECONDS, exchange.timeout / 2)):
             await self.start(heartbeat, exchange.probe)
 
-    async def _until_started(self, discovery: Exchange, probe: str) -> None:
+    async def _until_started(self, discovery: Exchange, probe: str | None) -> None:
         """Tell a slow start from a handshake-era server that ignores discovery.
 
         Only the latter answers `initialize` and not the earlier request, and then discovery is
