@@ -2,7 +2,9 @@
 
 import pytest
 
-from support.protected import RESOURCE, TOKEN, Protected
+from mcpprobe.reference.guard import Guard
+
+from support.protected import RESOURCE, TOKEN, Protected, login, oauth_fixture
 from support.running import probe
 from support.scripted import error
 
@@ -84,6 +86,30 @@ def test_a_neighbours_metadata_does_not_bind_a_server_behind_an_api_key(challeng
     neighbours = {"resource_at": RESOURCE, "resource": {"resource": "{origin}/other"}}
     run = judged(Protected(challenge=challenge, **neighbours), headers=headers)
     assert (run["auth.protected"].status, run.violations()) == ("SUPPORTED", set())
+
+
+def test_nor_does_a_reply_that_any_path_gets():
+    server = Protected(
+        challenge=None, replies={f"{RESOURCE}/mcp": (200, {"resource": "/{proxy+}"})}
+    )
+    assert judged(server, headers=LET_IN).violations() == set()
+
+
+@pytest.mark.parametrize("anonymous", [True, False])
+def test_a_modern_server_that_gates_only_calls(anonymous):
+    class GatesCalls(Guard):
+        def check(self, request):
+            return (
+                super().check(request)
+                if request.headers.get("mcp-method") == "tools/call"
+                else None
+            )
+
+    with oauth_fixture(GatesCalls) as url:
+        login(url)
+        run = probe(url, "2026-07-28", only=["auth.*"], anonymous=anonymous)
+    record = run["auth.invalid-token-401"]
+    assert (record.status, record.facts["method"], run.exit) == ("SUPPORTED", "tools/call", 0)
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from functools import wraps
 from typing import Unpack
 
 from mcpprobe.auth.challenge import bearer_challenge
+from mcpprobe.auth.discovery import origin_of
 from mcpprobe.probes.auth.gate import find_gate
 from mcpprobe.probes.auth.published import (
     is_a_neighbours,
@@ -62,7 +63,9 @@ async def oldest_profile(server: Connection) -> str | None:
         return WITH_METADATA
     if await is_a_neighbours(server):
         return FIRST if server.setting.by_oauth else None
-    if (await server.once(resource_metadata)).document:
+    # A catch-all reply may have a `resource` too, as the path that was asked for.
+    document = (await server.once(resource_metadata)).document or {}
+    if "authorization_servers" in document or origin_of(str(document.get("resource"))):
         return WITH_METADATA
     # Metadata at the origin may belong to another application there.
     wants_bearer = bearer_challenge((await find_gate(server)).refusal) is not None
