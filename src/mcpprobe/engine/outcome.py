@@ -24,15 +24,19 @@ def exit_code(results: Iterable[Result], fail_on: Collection[Level]) -> Exit:
     codes = set()
     for result in results:
         named = result.named_revisions
-        codes |= {_code(record, fail_on, named) for record in result.output.records}
+        codes |= {record_exit_code(record, fail_on, named) for record in result.output.records}
         if result.output.interrupted:
             codes.add(Exit.INTERRUPTED)
         if result.unrecorded or result.output.trouble:
             codes.add(Exit.NO_VERDICT)
+    return gravest(codes)
+
+
+def gravest(codes: Collection[Exit]) -> Exit:
     return next((code for code in _PRECEDENCE if code in codes), Exit.OK)
 
 
-def _code(record: Record, fail_on: Collection[Level], named: Collection[str]) -> Exit:
+def record_exit_code(record: Record, fail_on: Collection[Level], named: Collection[str]) -> Exit:
     is_opening = record.probe in OPENING_PROBES
     if record.violation in fail_on:
         return Exit.FAILED

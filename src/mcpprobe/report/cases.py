@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from mcpprobe.engine.outcome import Result, _code
+from mcpprobe.engine.outcome import Result, record_exit_code
 from mcpprobe.errors import Exit
 from mcpprobe.evidence.models import Record
 from mcpprobe.spec.terms import Level, Scope, Status
@@ -31,7 +31,7 @@ class Case:
 def run_cases(result: Result, fail_on: Collection[Level]) -> Iterator[Case]:
     failing = False
     for record in result.output.records:
-        code = _code(record, fail_on, result.named_revisions)
+        code = record_exit_code(record, fail_on, result.named_revisions)
         outcome: Outcome = "passed" if record.status.passed else "skipped"
         if code is not Exit.OK:
             outcome = "failure" if code is Exit.FAILED else "error"

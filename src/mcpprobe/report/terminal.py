@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 from rich.text import Text
 
@@ -12,6 +12,7 @@ from mcpprobe.engine.plan import Plan
 from mcpprobe.evidence.models import Record, Trouble
 from mcpprobe.probes.catalogue import CLIENT_REVISION_PROBE, OPENING_PROBES, REVISION_PROBE
 from mcpprobe.probes.steps.calls import NEEDS_CALL
+from mcpprobe.report.tallies import client_of, counts, grouped, spoken, title
 from mcpprobe.report.text import Line, count, field, styled, table, wrapped
 from mcpprobe.spec.revisions import MODERN, REVISIONS
 from mcpprobe.spec.terms import Level, Scope, Status
@@ -28,13 +29,7 @@ _MIGRATION = (
 
 def run_report(result: Result) -> Iterator[Line]:
     output = result.output
-    server = (
-        " ".join(filter(None, (output.server.name, output.server.version))) if output.server else ""
-    )
-    auth = "" if output.target.auth == "none" else f"auth: {output.target.auth}"
-    who = server or _client(output.records)
-    title = filter(None, (who, output.target.name, output.target.transport.label, auth))
-    yield styled(" · ".join(title), "bold")
+    yield styled(title(output), "bold")
     yield ""
     openings = (record for record in output.records if record.probe in OPENING_PROBES)
     if output.trouble and not any(record.status.is_verdict for record in openings):
@@ -70,48 +65,28 @@ def trouble_report(trouble: Trouble) -> Iterator[Line]:
     yield from wrapped(trouble.next_step)
 
 
-def _grouped(records: Iterable[Record], key: Callable[[Record], Hashable]) -> list[list[Record]]:
-    groups: dict[Hashable, list[Record]] = {}
-    for record in records:
-        groups.setdefault(key(record), []).append(record)
-    return list(groups.values())
-
-
-def _client(records: list[Record]) -> str:
-    """The name and version that the client gave itself."""
-    given = (record.facts["client_info"] for record in records if "client_info" in record.facts)
-    return " ".join(next(given, {}).values())
-
-
 def _verdicts(records: list[Record]) -> Iterator[Line]:
     """A tap has both sides. The server's rows then come first, as in a run."""
     sections: dict[str, list[list[str]]] = {"server": [], "extensions": [], "client": []}
-    for group in _grouped(records, lambda r: (r.revision, r.probe.startswith("client."))):
-        spoken = next((record for record in group if record.probe in OPENING_PROBES), None)
-        if spoken is None:
+    for group in grouped(records, lambda r: (r.revision, r.probe.startswith("client."))):
+        opening = next((record for record in group if record.probe in OPENING_PROBES), None)
+        if opening is None:
             continue
-        side = "client" if spoken.probe == CLIENT_REVISION_PROBE else "server"
-        sections[side].append([spoken.revision, *_verdict(spoken, group)])
-        extended = (r for r in group if r.scope is Scope.EXTENSION)
-        if spoken.status.present and any(r.status.present or r.violation for r in extended):
-            sections["extensions"].append([spoken.revision, "", *_counts(group, Scope.EXTENSION)])
+        revision, side = (
+            opening.revision,
+            "client" if opening.probe == CLIENT_REVISION_PROBE else "server",
+        )
+        core, extended = ([r for r in group if r.scope is s] for s in (Scope.CORE, Scope.EXTENSION))
+        is_judged = opening.status.present and not REVISIONS[revision].note
+        sections[side].append([revision, spoken(opening), *(counts(core) if is_judged else ())])
+        if is_judged and any(r.status.present or r.violation for r in extended):
+            sections["extensions"].append([revision, "", *counts(extended)])
     rows: list[list[str]] = []
-    for title, section in sections.items():
-        rows += [[""], [title], *section] if rows and section else section
+    for name, section in sections.items():
+        rows += [[""], [name], *section] if rows and section else section
     yield from table(
         ["revision   ", "spoken", "supported", "violations       ", "not tested"], rows
     )
-
-
-def _verdict(spoken: Record, group: list[Record]) -> list[str]:
-    if REVISIONS[spoken.revision].note:
-        word = {Status.NOT_SUPPORTED: "no", Status.SUPPORTED: "yes"}.get(spoken.status, "unknown")
-        return [f"{word} (the registry's schema date, not a revision)"]
-    if spoken.status.present:
-        return ["yes" if spoken.status.passed else "partly", *_counts(group, Scope.CORE)]
-    if spoken.status is Status.NOT_SUPPORTED:
-        return [f"no, {spoken.observed}"]
-    return [f"unknown, {spoken.reason}"]
 
 
 def _hosts(records: list[Record]) -> Iterator[Line]:
@@ -122,7 +97,7 @@ def _hosts(records: list[Record]) -> Iterator[Line]:
                 (record.status.value, "bold"), f"  {record.probe} · {record.revision}"
             )
             yield from field("observed", record.observed)
-            yield from field("client", _client([record]))
+            yield from field("client", client_of([record]))
             yield from field("note", record.reason)
             yield from field("record", record.id, wrap=False)
 
@@ -139,24 +114,12 @@ def _judged_at_the_gate(records: list[Record]) -> Iterator[Line]:
         )
 
 
-def _counts(group: list[Record], scope: Scope) -> list[str]:
-    records = [record for record in group if record.scope is scope]
-    levels = Counter(record.violation for record in records)
-    violations = ", ".join(f"{levels[level]} {level}" for level in Level if levels[level])  # type: ignore[index]
-    untested = sum(record.status is Status.NOT_TESTED for record in records)
-    return [
-        str(sum(record.status.passed for record in records)),
-        violations or "none",
-        str(untested),
-    ]
-
-
 def _findings(result: Result) -> Iterator[Line]:
     violations = [record for record in result.output.records if record.violation]
     violations.sort(key=lambda record: record.violation is not Level.MUST)
     # Counts and dates differ between revisions without making it another finding.
     shapes = re.compile(r"^[\d,]+ of [\d,]+ [^:]*")
-    for group in _grouped(violations, lambda r: (r.probe, shapes.sub("", r.observed or ""))):
+    for group in grouped(violations, lambda r: (r.probe, shapes.sub("", r.observed or ""))):
         record = group[-1]
         colour = "bold red" if record.violation is Level.MUST else "bold yellow"
         yield ""
@@ -194,7 +157,7 @@ def _without_verdict(records: list[Record]) -> Iterator[Line]:
         if "lost" in record.facts or record.status in (Status.AUTH_REQUIRED, Status.DEGRADED)
     )
     timing = re.compile(r"[\d.]+ s, more")
-    for group in _grouped(notable, lambda r: (r.status, timing.sub("", r.reason or ""))):
+    for group in grouped(notable, lambda r: (r.status, timing.sub("", r.reason or ""))):
         yield ""
         yield Text.assemble((group[0].status.value, "bold"), f"  {count(len(group), 'record')}")
         yield from field("reason", group[0].reason)

@@ -1,0 +1,55 @@
+"""What every form of a run's report says alike: its title, and a revision at a glance."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import TypeVar
+
+from mcpprobe.evidence.models import Record, RunOutput
+from mcpprobe.spec.revisions import REVISIONS
+from mcpprobe.spec.terms import Level, Status
+
+T = TypeVar("T")
+
+
+def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+    """In the order in which each key first appears."""
+    groups: dict[Hashable, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return list(groups.values())
+
+
+def title(output: RunOutput) -> str:
+    target, server = output.target, output.server
+    named = " ".join(filter(None, (server.name, server.version))) if server else ""
+    auth = "" if target.auth == "none" else f"auth: {target.auth}"
+    who = named or client_of(output.records)
+    return " · ".join(filter(None, (who, target.name, target.transport.label, auth)))
+
+
+def client_of(records: Iterable[Record]) -> str:
+    """The name and version that the client gave itself."""
+    given = (record.facts["client_info"] for record in records if "client_info" in record.facts)
+    return " ".join(next(given, {}).values())
+
+
+def spoken(opening: Record) -> str:
+    """Whether a revision is spoken, by the record of one of the `OPENING_PROBES`."""
+    if REVISIONS[opening.revision].note:
+        word = {Status.NOT_SUPPORTED: "no", Status.SUPPORTED: "yes"}.get(opening.status, "unknown")
+        return f"{word} (the registry's schema date, not a revision)"
+    if opening.status.present:
+        return "yes" if opening.status.passed else "partly"
+    if opening.status is Status.NOT_SUPPORTED:
+        return f"no, {opening.observed}"
+    return f"unknown, {opening.reason}"
+
+
+def counts(records: Sequence[Record]) -> list[str]:
+    """The supported, the violations and the untested among records of one scope."""
+    levels = Counter[Level | None](record.violation for record in records)
+    return [
+        str(sum(record.status.passed for record in records)),
+        ", ".join(f"{levels[level]} {level}" for level in Level if levels[level]) or "none",
+        str(sum(record.status is Status.NOT_TESTED for record in records)),
+    ]
