@@ -192,3 +192,20 @@ def test_from_a_subfolder_the_annotation_finds_the_baseline(project):
     done = cli("check", "--config", "../mcpprobe.toml", cwd=below, env=actions)
     assert "differs from ../baselines/notes.toml" in done.stdout
     assert ",file=baselines/notes.toml::" in done.stderr
+
+
+def test_the_command_that_it_suggests_updates_the_file_that_was_named(project):
+    baseline(project, "dual")
+    configure(project, FAULTY)
+    (project.path / "mcpprobe.toml").rename(project.path / "other.toml")
+    said = project("check", "--config", "other.toml").stdout
+    (command,) = [line.split() for line in said.splitlines() if "--update" in line]
+    assert project(*command[1:]).returncode == 0
+    assert project("check", "--config", "other.toml").returncode == 0
+
+
+def test_among_several_targets_the_notice_of_calls_names_its_own(project):
+    with Scripted() as server:
+        target = f'url = "{server.url}"\nquick = true\n'
+        project.configure(f"[targets.a]\n{target}[targets.b]\n{target}calls.echo = {{}}")
+        assert project("check", "--update").stderr.startswith("b:\nmcpprobe may call echo")

@@ -43,7 +43,8 @@ class Batch:
                 nonlocal left
                 left -= 1
                 if job.options.calls:
-                    tell(consent_report(plan_of(job)))
+                    heading = [f"{job.entry.key or job.name}:"] * (len(jobs) > 1)
+                    tell([*heading, *consent_report(plan_of(job))])
                 await work(job, stop)
 
             with stop_on_signal() as stop:

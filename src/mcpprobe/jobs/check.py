@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shlex
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -25,8 +26,8 @@ from mcpprobe.evidence.runs import NewerFormat, Run
 from mcpprobe.evidence.writer import adopt
 from mcpprobe.jobs.job import Job, run_job
 from mcpprobe.spec.terms import Status
-from mcpprobe.targets.config import Config
-from mcpprobe.targets.entries import read_text, shown_path
+from mcpprobe.targets.config import Config, find_config
+from mcpprobe.targets.entries import plain_path, read_text, shown_path
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Checked:
     complete: bool
     updating: bool
     is_first: bool  # there was no baseline
+    update_command: str
 
     @property
     def updated(self) -> bool:
@@ -90,7 +92,8 @@ class Checker:
         key, path = _key(job), self._path(_key(job))
         found = self._differences(job, result)
         complete, is_first = _is_complete(job, result), not self._baselines[key]
-        checked = Checked(key, result, shown_path(path), found, complete, self._update, is_first)
+        shown, command = shown_path(path), self._update_command(key)
+        checked = Checked(key, result, shown, found, complete, self._update, is_first, command)
         if checked.updated:
             write_baseline(path, baseline_of(result.output.records))
         return checked
@@ -103,6 +106,11 @@ class Checker:
     def _path(self, key: str) -> Path:
         return self._config.baselines / f"{key}.toml"
 
+    def _update_command(self, key: str) -> str:
+        path = plain_path(self._config.path)
+        named = [] if path == find_config(Path.cwd()) else ["--config", shown_path(path)]
+        return shlex.join(["mcpprobe", "check", *named, "--update", key])
+
     def _read(self, key: str) -> Baseline:
         path = self._path(key)
         shown = shown_path(path)
@@ -111,7 +119,7 @@ class Checker:
                 return {}
             raise UsageError(
                 f"{key} has no baseline yet. Write {shown} with "
-                f"`mcpprobe check --update {key}`, and commit it."
+                f"`{self._update_command(key)}`, and commit it."
             )
         if is_another_file(text := read_text(path)):
             raise UsageError(

@@ -38,7 +38,7 @@ def check_report(checked: Checked) -> Iterator[Line]:
     if cases:
         yield ""
     for note in (*others, *notes):
-        yield from wrapped(note, "  ")
+        yield from [f"    {note}"] if note == checked.update_command else wrapped(note, "  ")
     if output.path:
         yield styled(f"  Recorded in {output.path}", "dim")
     if not passed:
@@ -115,7 +115,6 @@ def _conclusion(checked: Checked) -> Iterator[str]:
     known = len({record.probe for record in records if record.violation})
     verdicts = count(sum(record.status.is_verdict for record in records), "verdict")
     holds = f"{verdicts}, {count(known, 'known violation')}"
-    update = f"mcpprobe check --update {key}"
     if checked.result.output.interrupted:
         yield f"{key}: interrupted, so {path} was neither compared nor written."
     elif checked.updated:
@@ -129,11 +128,13 @@ def _conclusion(checked: Checked) -> Iterator[str]:
     elif checked.failures:
         yield f"{key}: differs from {path}: {_tally([d.kind for d in checked.failures])}."
         if checked.complete:
-            yield f"If that is meant, run: {update}"
+            yield "If that is meant, run:"
+            yield checked.update_command
     else:
         yield f"{key}: as in {path}" + (f" ({holds})." if checked.complete else ", but incomplete.")
         if checked.differences:
-            yield f"It also has {_tally([d.kind for d in checked.differences])}. To keep: {update}"
+            yield f"It also has {_tally([d.kind for d in checked.differences])}. To keep:"
+            yield checked.update_command
 
 
 def _tally(kinds: list[Kind]) -> str:
