@@ -199,6 +199,26 @@ def test_waiting_in_vain_gives_no_verdict(tmp_path):
     assert "No verdict: no client sent an MCP request." in printed
 
 
+@pytest.mark.parametrize(
+    ("words", "fault", "code", "shown"),
+    [
+        (
+            ("--revision", LEGACY, "--scenario", "unknown-version", "--fail-on", "should"),
+            "unknown-version-disconnect",
+            1,
+            "SHOULD  client.unknown-version-disconnect",
+        ),
+        (("--revision", LEGACY), "legacy-fallback", 3, f"the client asked for {MODERN}"),
+    ],
+)
+def test_a_host_that_came_is_not_said_to_have_stayed_away(words, fault, code, shown, tmp_path):
+    with waiting("client", *words, cwd=tmp_path) as process:
+        subprocess.run([*SAMPLE, process.url, fault], capture_output=True)
+        printed = interrupt(process)
+    assert process.returncode == code
+    assert shown in printed
+
+
 def test_a_port_in_use_is_bad_usage(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         done = cli("client", "--port", taken.getsockname()[1], cwd=tmp_path)

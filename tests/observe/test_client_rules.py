@@ -64,6 +64,25 @@ def test_a_rule_passes_a_conforming_client_and_catches_its_fault(rule, revision,
     assert faulty.exit == (rule.level is Level.MUST or rule.id == "client.revision-supported")
 
 
+@pytest.mark.parametrize(
+    ("fault", "observed"),
+    [
+        ("404-exits", "it exited without starting a new session"),
+        ("404-loops", "it went on using the id of the ended session"),
+        ("404-keeps-the-id", "it went on using the id of the ended session"),
+    ],
+)
+def test_every_wrong_reaction_to_an_ended_session_is_caught(fault, observed):
+    judged = judge(sample(fault), "2025-11-25", scenarios=["expired-session"])
+    assert (judged.violations(), judged.exit) == ({"client.session-404-reinitialize"}, 1)
+    assert judged["client.session-404-reinitialize"].observed.endswith(observed)
+
+
+def test_a_client_that_names_another_version_is_not_shown_to_speak_this_one():
+    judged = judge(sample("version-header-negotiated"), "2024-11-05", scenarios=["plain"])
+    assert judged["client.revision-supported"].status is Status.PARTIALLY_SUPPORTED
+
+
 def test_every_scenario_serves_a_rule_and_is_in_the_manual():
     assert {scenario_of(rule) or "plain" for rule in RULES} == set(SCENARIOS)
     page = (Path(__file__).parents[2] / "docs/clients.md").read_text(encoding="utf-8")

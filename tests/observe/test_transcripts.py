@@ -1,6 +1,7 @@
 """Unusual traffic, put straight into a tap's transcript: no false accusation, and no crash."""
 
 import json
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -8,7 +9,7 @@ from hypothesis import strategies as st
 
 from mcpprobe.engine.options import Options
 from mcpprobe.evidence.redaction import Redactor
-from mcpprobe.observe.events import Ended, Heard, Piped, Replied, Requested, Said
+from mcpprobe.observe.events import Ended, Exited, Heard, Piped, Replied, Requested, Said
 from mcpprobe.observe.http_transcript import HttpTranscript
 from mcpprobe.observe.privacy import ObservedCodec
 from mcpprobe.observe.sessions import Sessions
@@ -56,10 +57,11 @@ def on_stdio(*script):
     return transcript
 
 
-def on_http(*script):
+def on_http(*script, apart=0):
     """Each step is a message, the session id sent, a status, and the messages of the reply."""
     transcript = HttpTranscript(Sessions(alone=False, served=None), "/mcp")
     for number, (message, session, status, *replies) in enumerate(script):
+        at = number * apart
         headers = [(b"accept", b"application/json, text/event-stream")]
         headers += [(b"mcp-protocol-version", LEGACY.encode())]
         headers += [(b"mcp-session-id", session.encode())] if session else []
@@ -69,11 +71,11 @@ def on_http(*script):
         given += [(b"content-type", b"text/event-stream")] * bool(replies)
         stream = b"".join(b"data: " + encoded(reply) + b"\n\n" for reply in replies)
         for event in (
-            Requested(number, 0, "POST", "http://localhost/mcp", headers),
+            Requested(number, at, "POST", "http://localhost/mcp", headers),
             Said(number, encoded(message), True),
             Replied(number, status, given),
-            Heard(number, 1, stream),
-            Ended(number, 1, True),
+            Heard(number, at + 1, stream),
+            Ended(number, at + 1, True),
         ):
             transcript.tell(event)
     return transcript
@@ -155,6 +157,78 @@ def test_a_method_that_only_fails_makes_the_host_partly_supported(code, expected
         (ask(2, "tools/call", name="a"), "session-0", 200, error),
     )
     assert status(transcript, "host.codex") == expected
+
+
+LISTED = (
+    ("stdin", ask(0, "initialize", **HELLO)),
+    ("stdout", result(0, **WELCOME)),
+    ("stdin", INITIALIZED),
+    ("stdin", ask(1, "tools/list")),
+    ("stdout", result(1, tools=[], note="an-enum-value")),
+)
+
+
+@pytest.mark.parametrize(
+    ("end", "expected"),
+    [(Exited(1, False), "PARTIALLY_SUPPORTED"), (Exited(-15, True), "SUPPORTED")],
+)
+def test_a_call_that_got_no_answer_is_named_and_counts_if_the_server_crashed(end, expected):
+    transcript = on_stdio(*LISTED, ("stdin", ask(2, "tools/call", name="a")))
+    transcript.tell(end)
+    host = judged(transcript)[0][1]
+    assert (host.status, host.facts["unanswered"]) == (expected, ["tools/call"])
+
+
+def test_a_call_that_gets_only_http_errors_makes_the_host_partly_supported():
+    listed = ask(1, "tools/list"), "session-0", 200, result(1, tools=[])
+    transcript = on_http(OPENING, listed, (ask(2, "tools/call", name="a"), "session-0", 500))
+    assert status(transcript, "host.codex") is Status.PARTIALLY_SUPPORTED
+
+
+@pytest.mark.parametrize(
+    ("apart", "code", "expected"),
+    [(60, -32600, "NOT_SUPPORTED"), (2, -32600, "NOT_TESTED"), (60, -32601, "NOT_TESTED")],
+)
+def test_a_host_that_stays_in_an_ended_session_is_caught_once_it_must_know(apart, code, expected):
+    refusal = {"code": code, "message": "No"}
+    gone = [(ask(n, "tools/list"), "session-0", 404, {"id": n, "error": refusal}) for n in (1, 2)]
+    transcript = on_http(OPENING, *gone, apart=apart)
+    assert status(transcript, "client.session-404-reinitialize") == expected
+
+
+def test_a_retry_with_a_listed_version_counts_on_a_shared_endpoint():
+    refusal = {"code": -32022, "message": "No", "data": {"supported": [MODERN]}}
+    transcript = on_http(
+        (ask(1, "tools/list", **META), None, 400, {"id": 1, "error": refusal}),
+        (ask(2, "tools/list", **META), None, 200, result(2, tools=[])),
+    )
+    assert status(transcript, "client.version-retry") is Status.SUPPORTED
+
+
+def test_the_id_of_initialize_may_not_be_used_again():
+    transcript = on_stdio(*LISTED, ("stdin", ask(0, "ping")), ("stdout", result(0)))
+    assert violated(transcript) == {"client.request-id-unique"}
+
+
+@pytest.mark.parametrize("keep_content", [False, True])
+def test_arguments_that_the_server_repeats_are_kept_only_on_request(keep_content):
+    note = f'Dear "Zoë",\nsee {Path.home()}/my-diagnosis'
+    call = ask(2, "tools/call", name="a", arguments={"notes": [note], "kind": "an-enum-value"})
+    logged = {"level": "debug", "data": json.dumps(call)}
+    transcript = on_stdio(
+        *LISTED,
+        ("stdin", call),
+        ("stdout", {"method": "notifications/message", "params": logged}),
+        ("stdout", {"id": 2, "error": {"code": -32602, "message": f"Cannot save {note}"}}),
+    )
+    transcript.tell(Piped("stderr", 1, note.encode() + encoded(call)))
+    codec, turns = ObservedCodec(Redactor(), keep_content, keep_forms=False), transcript.finish()
+    for turn in turns:
+        codec.learn(turn)
+    stored = "".join(codec.entry(turn, n).model_dump_json() for n, turn in enumerate(turns))
+    assert stored.count("my-diagnosis") == (5 if keep_content else 0)
+    assert "Cannot save" in stored
+    assert "an-enum-value" in stored
 
 
 def test_past_its_limit_a_transcript_takes_no_more_and_says_so(monkeypatch):

@@ -11,6 +11,7 @@ import json
 import os
 import sys
 import time
+from contextlib import suppress
 from http.client import HTTPConnection
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
@@ -269,6 +270,18 @@ class Client:
             id_ = unless("mrtr-new-id", None, self.last_id)
             result = self.request("tools/call", params | more, id_, **headers)
 
+    def recover(self, tool):
+        """Its session has ended. One rule has several faults to catch here."""
+        ended = self.session
+        if "404-exits" in FAULTS:
+            sys.exit("The session has ended")
+        while "404-loops" in FAULTS:
+            with suppress(Refused):
+                self.call(tool)
+        self.initialize()
+        self.session = unless("404-keeps-the-id", self.session, ended)
+        self.call(tool)
+
     def stray(self):
         """Messages that the errand does not need, so that each rule has something to judge."""
         cancelled = {"requestId": unless("cancel-own-request", self.last_id, 999)}
@@ -290,8 +303,7 @@ def main():
         except Refused as refused:
             if refused.status != 404 or not client.session:
                 raise
-            client.initialize()
-            client.call(tool)
+            client.recover(tool)
         client.stray()
     finally:
         if client.session and "session-delete" not in FAULTS:

@@ -80,6 +80,7 @@ class HttpTranscript(Transcript):
                 case Ended():
                     self._heard(open_, event.at, b"", is_last=event.whole)
                     open_.turn.ended, open_.turn.abandoned = event.whole, not event.whole
+                    open_.turn.ended_at = event.at
                     self.on_complete(self._open.pop(event.number).turn)
                 case Failed():
                     if not open_.turn.answered:

@@ -12,6 +12,7 @@ from mcpprobe.evidence.exchanges import ExchangeCodec
 from mcpprobe.evidence.models import ExchangeEntry
 from mcpprobe.evidence.redaction import REDACTED, Redactor, session_mark
 from mcpprobe.evidence.secrets import looks_like_a_token, names_a_secret, url_parts
+from mcpprobe.observe.echoes import Echoes
 from mcpprobe.spec.names import PARAM_HEADER, SESSION_HEADER
 from mcpprobe.wire.exchange import Exchange
 from mcpprobe.wire.frames import decode
@@ -31,7 +32,7 @@ class ObservedCodec(ExchangeCodec):
     def __init__(self, redactor: Redactor, keep_content: bool, keep_forms: bool) -> None:
         """`keep_forms`: what is not JSON-RPC went to a fixture, and holds only its secrets."""
         super().__init__(redactor, (), keep_content)
-        self._hunt = redactor.hunt
+        self._hunt, self._echoes = redactor.hunt, Echoes(redactor)
         self._values: defaultdict[str, set[str]] = defaultdict(set)
         self._keeps_arguments, self._keeps_forms = keep_content, keep_forms
 
@@ -53,11 +54,14 @@ class ObservedCodec(ExchangeCodec):
                 self._hunt(value)
         self._hunt_members(exchange.request.params)
         self._hunt_members(dict(exchange.request.meta))
+        if not self._keeps_arguments:
+            self._echoes.learn(exchange)
 
     def entry(self, exchange: Exchange, index: int) -> ExchangeEntry:
         headers = {name: self._header(name, value) for name, value in exchange.sent_headers.items()}
         body = self._body(exchange.body)
         entry = super().entry(replace(exchange, body=body, sent_headers=headers), index)
+        entry = self._echoes.removed(exchange, entry)
         if body == exchange.body or entry.request.body is None:
             return entry
         marked = entry.request.body.model_copy(update={"redacted": True})

@@ -19,9 +19,12 @@ from mcpprobe.observe.privacy import ObservedCodec
 from mcpprobe.probes.catalogue import CLIENT_REVISION_PROBE
 from mcpprobe.probes.client.conduct import Conduct, Turn, Visit
 from mcpprobe.probes.kit.connection import Lost
+from mcpprobe.probes.kit.expect import version_in
 from mcpprobe.probes.kit.finding import Finding, untested
 from mcpprobe.probes.kit.registry import Probe
 from mcpprobe.spec.terms import Status, Transport
+
+Unplayed = dict[str | None, Finding]  # for each scenario that was not played, why not
 
 _RUN_IT = (
     f"Run the command by hand against `mcpprobe serve fixture:dual`, and check that it takes "
@@ -42,7 +45,7 @@ async def run_client(
         for revision in plan.revisions:
             played: list[Visit] = []
             turns: list[Turn] = []
-            unplayed: dict[str | None, Finding] = {}
+            unplayed: Unplayed = {}
             scenarios = plan.scenarios_at(revision)
             for done, scenario in enumerate(scenarios):
                 so_far = Conduct(revision, Transport.HTTP, list(played))
@@ -64,9 +67,7 @@ async def run_client(
             conduct = Conduct(revision, Transport.HTTP, played)
             ledger.add(Transport.HTTP, revision, turns, _findings(plan, conduct, unplayed))
         interrupted = visits.cut is not None and visits.cut.kind == INTERRUPTED
-        output = ledger.finish(interrupted, trouble)
-    named = plan.options.named_revisions
-    return Result(output, time.monotonic() - began, ledger.unrecorded, named, plan.repeat)
+        return _result(plan, ledger, began, interrupted, trouble)
 
 
 async def await_client(
@@ -81,17 +82,30 @@ async def await_client(
     with closing(_ledger(plan, root)) as ledger:
         visit = await Visits(plan, stop).wait(scenario, port, announce)
         ledger.add_exchanges(Transport.HTTP, visit.turns)
-        seen = [r for r in plan.revisions if any(turn.revision == r for turn in visit.turns)]
-        nobody = Lost("no-client", "no client sent an MCP request")
+        seen = [revision for revision in plan.revisions if visit.tried(revision)]
+        trouble = None if seen else _waited_in_vain(visit)
+        unplayed: Unplayed = {PLAIN: _lost(Lost("no-client", trouble.cause))} if trouble else {}
         for revision in plan.revisions if plan.options.named_revisions or not seen else seen:
             conduct = Conduct(revision, Transport.HTTP, [visit] if seen else [])
-            unplayed: dict[str | None, Finding] = {} if seen else {PLAIN: _lost(nobody)}
             ledger.add(Transport.HTTP, revision, [], _findings(plan, conduct, unplayed))
-        advice = "Give the URL to the client as a Streamable HTTP server, and call a tool there."
-        output = ledger.finish(
-            False, None if seen else Trouble(cause=nobody.cause, next_step=advice)
+        return _result(plan, ledger, began, False, trouble)
+
+
+def _waited_in_vain(visit: Visit) -> Trouble:
+    if asking := next((turn for turn in visit.turns if turn.version is not None), None):
+        return Trouble(
+            cause=f"the client asked for {version_in(asking.version) or 'another version'}, "
+            "and went on under no revision that was served",
+            next_step="Leave out --revision and --scenario to serve every revision.",
         )
-    named = plan.options.named_revisions
+    advice = "Give the URL to the client as a Streamable HTTP server, and call a tool there."
+    return Trouble(cause="no client sent an MCP request", next_step=advice)
+
+
+def _result(
+    plan: ClientPlan, ledger: Ledger, began: float, interrupted: bool, trouble: Trouble | None
+) -> Result:
+    output, named = ledger.finish(interrupted, trouble), plan.options.named_revisions
     return Result(output, time.monotonic() - began, ledger.unrecorded, named, plan.repeat)
 
 
@@ -105,16 +119,15 @@ def _lost(cause: Lost) -> Finding:
 
 
 def _findings(
-    plan: ClientPlan, conduct: Conduct, unplayed: dict[str | None, Finding]
+    plan: ClientPlan, conduct: Conduct, unplayed: Unplayed
 ) -> list[tuple[Probe, Finding]]:
-    """`unplayed` says, for each scenario that was not played, why not."""
     opening, *rules = plan.probes_at(conduct.revision)
     spoken = unplayed.get(PLAIN) or judge_client(opening, conduct)
     findings = [(opening, spoken)]
     for rule in rules:
         if spoken.status is Status.NOT_SUPPORTED:
             finding = untested(f"the client does not speak {conduct.revision}")
-        elif not conduct.turns:
+        elif not any(visit.tried(conduct.revision) for visit in conduct.visits):
             finding = untested(f"nothing was sent at {conduct.revision}; see {opening.id}")
         else:
             finding = judge_client(rule, conduct)

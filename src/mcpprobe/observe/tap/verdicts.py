@@ -105,7 +105,7 @@ class Verdicts:
             spoken = supported(f"the host got results under {conduct.revision}", opening)
         else:
             spoken = unknown("the host got no result", *conduct.turns).noting(lost="no-result")
-        whole = [t for t in binding if conduct.modern or (t.session and t.session.whole)]
+        whole = [t for t in binding if conduct.modern or t.in_whole_session]
         findings = [(server_probes()[REVISION_PROBE], spoken)]
         for ids, turns in ((ANY_TRAFFIC, binding), (WHOLE_SESSIONS, whole)):
             traffic = opening and self._traffic(conduct.revision, opening, [*turns])

@@ -55,7 +55,7 @@ def response_id(conduct: Conduct) -> Iterator[Check]:
             names.PARSE_ERROR,
             names.INVALID_REQUEST,
         )
-        if message.is_response and not unreadable and turn.session and turn.session.whole:
+        if message.is_response and not unreadable and turn.in_whole_session:
             yield check(turn, _key(turn, message) in asked, "its id is that of no request")
 
 

@@ -43,7 +43,8 @@ class Turn(Exchange):
     said: Frame | None = None  # its body, once all of that has come
     scenario: str | None = None
     session: Session | None = field(default=None, repr=False)
-    last_event_at: float | None = None  # by the clock of `started_at`
+    last_event_at: float | None = None  # these two by the clock of `started_at`
+    ended_at: float | None = None
 
     @property
     def message(self) -> Message | None:
@@ -73,6 +74,10 @@ class Turn(Exchange):
         return as_object(self.params.get("clientInfo") or dig(self.meta, names.CLIENT_INFO))
 
     @property
+    def in_whole_session(self) -> bool:
+        return self.session is not None and self.session.whole
+
+    @property
     def replied(self) -> int:
         """Where its response falls in the order of all traffic."""
         return self.response.frame.order if self.response else self.order
@@ -98,6 +103,10 @@ class Visit:
         first = self._places[turn] + 1
         later = (self.turns[place] for place in range(first, len(self.turns)))
         return (other for other in later if other.order > order)
+
+    def tried(self, revision: str) -> bool:
+        """Whether a request was under this revision, or asked for it and got none that exists."""
+        return any((turn.revision or turn.version) == revision for turn in self.turns)
 
     def gave_up(self) -> bool:
         """Whether what the client left undone was its own choice. Raises Lost if it was stopped."""

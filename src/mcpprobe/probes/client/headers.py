@@ -61,7 +61,7 @@ def version_header_negotiated(conduct: Conduct) -> Iterator[Check]:
     """A client's MCP-Protocol-Version header names the version that `initialize` settled on."""
     for turn in _after_handshake(conduct):
         header = turn.sent_header(VERSION_HEADER)
-        if header is not None and turn.session and turn.session.whole:
+        if header is not None and turn.in_whole_session:
             yield check(turn, header == conduct.revision, "it names another version")
 
 

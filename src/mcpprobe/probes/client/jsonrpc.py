@@ -98,9 +98,9 @@ def request_id_unique(conduct: Conduct) -> Iterator[Check]:
     """A client never uses a request id twice in one session."""
     for session in (session for session in conduct.sessions if session.whole):
         used = set()
-        # The session begins with the reply to `initialize`, and a refused request never joined it.
-        for turn in (t for t in session.turns if t is not session.opening):
-            for id_ in filter(_is_id, [] if turn.http_error else turn.ids):
+        # A refused request never joined the session.
+        for turn in (turn for turn in session.turns if not turn.http_error):
+            for id_ in filter(_is_id, turn.ids):
                 yield check(turn, id_ not in used, "an id was used again")
                 used.add(id_)
 
@@ -200,7 +200,7 @@ def cancel_own_request(conduct: Conduct) -> Iterator[Check]:
             for id_ in filter(_is_id, request.ids):
                 methods.setdefault(id_, set()).add(request.method)
         for turn in visit.turns:
-            binds = turn.revision == conduct.revision and turn.session and turn.session.whole
+            binds = turn.revision == conduct.revision and turn.in_whole_session
             if binds and turn.method == "notifications/cancelled" and "requestId" in turn.params:
                 id_ = turn.params["requestId"]
                 named = methods.get(id_, set()) if _is_id(id_) else set()

@@ -30,7 +30,7 @@ def retries(conduct: Conduct) -> Iterator[tuple[Turn, Turn]]:
             # With neither member it may be a new call, unless the client had only one to make.
             is_retry = visit.scripted or {"requestState", "inputResponses"} & turn.params.keys()
             # A state that fits no waiting request may come from an earlier one, or from elsewhere.
-            is_placed = visit.scripted or (_is_whole(turn) and encode(state) not in issued)
+            is_placed = visit.scripted or (turn.in_whole_session and encode(state) not in issued)
             candidates = echoed or (interims if is_placed else [])
             if is_retry and len(candidates) == 1 and not turn.gated:
                 yield candidates[0], turn
@@ -38,10 +38,6 @@ def retries(conduct: Conduct) -> Iterator[tuple[Turn, Turn]]:
             if _needs_input(turn):
                 interims.append(turn)
                 issued.add(encode(turn.result.get("requestState")))
-
-
-def _is_whole(turn: Turn) -> bool:
-    return turn.session is not None and turn.session.whole
 
 
 @rule("client.mrtr-retry", MAY, spec=_REQUIREMENTS, scenario=_SCENARIO, **MODERN_ERA)

@@ -19,7 +19,7 @@ def cursor_opaque(conduct: Conduct) -> Iterator[Check]:
         cursor = turn.params.get("cursor")
         known = repr(cursor) in given
         # Where its start was missed, an unknown cursor may have been given before that.
-        if isinstance(cursor, str) and (known or (turn.session and turn.session.whole)):
+        if isinstance(cursor, str) and (known or turn.in_whole_session):
             yield check(turn, known, "it is no cursor that the server gave")
 
 

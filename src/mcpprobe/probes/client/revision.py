@@ -33,6 +33,12 @@ def revision_is_spoken(conduct: Conduct) -> Finding:
     """The client speaks this revision: it goes on after an `initialize` that settles on it, or it
     names it in its requests."""
     went_on = [turn for turn in conduct.turns if turn.method not in (None, "initialize")]
+    astray = [
+        t for t in went_on if t.sent_header(names.VERSION_HEADER) not in (None, conduct.revision)
+    ]
+    if astray and not any(turn.is_result for turn in went_on):
+        observed = f"its {names.VERSION_HEADER} named another version, and it got no result"
+        return partly(observed, astray[0], violates=False)
     for turn in went_on:
         opening = turn.session.opening if turn.session else None
         if opening and opening.is_result:
@@ -80,10 +86,10 @@ def version_retry(conduct: Conduct) -> Finding:
     def retries() -> Iterator[Check]:
         for visit, refusal in refusals:
             retry = next(filter(_opens, visit.after(refusal)), None)
-            # On a shared endpoint the next request may be another client's.
-            if retry and retry.client_info == refusal.client_info and refusal.session:
+            if retry and retry.client_info == refusal.client_info:
                 listed = as_list(dig(refusal.error_data, "supported"))
-                if refusal.session.whole and listed:
+                # On a shared endpoint it may be the first request of another copy of the client.
+                if retry.version in listed or (listed and refusal.in_whole_session):
                     problem = "the next request named a version that was not listed"
                     yield check(retry, retry.version in listed, problem)
 

@@ -1,0 +1,66 @@
+"""A client resuming a stream that the server closed before its response."""
+
+from collections.abc import Iterator
+
+from mcpprobe.probes.client.conduct import Conduct, Turn, Visit
+from mcpprobe.probes.client.registry import rule
+from mcpprobe.probes.kit.finding import Check, check
+from mcpprobe.probes.kit.registry import HTTP, MUST, SHOULD, Where
+from mcpprobe.spec.names import LAST_EVENT_HEADER
+
+_POLLING = "basic/transports#sending-messages-to-the-server"
+_POLLED = Where(since="2025-11-25", until="2025-11-25", on=HTTP)
+_CLOCK_TOLERANCE = 0.9
+
+
+def _interruptions(conduct: Conduct) -> Iterator[tuple[Visit, Turn, list[Turn]]]:
+    """Each request whose stream the server left to be resumed, and the session's later GETs."""
+    for visit, turn in conduct.by_visit():
+        cut_short = turn.ended and not any(message.is_response for message in turn.messages)
+        if turn.ids and cut_short and any(frame.event_id for frame in turn.frames):
+            later = visit.after(turn, turn.frames[-1])
+            gets = (t for t in later if t.verb == "GET" and t.session is turn.session)
+            yield visit, turn, [get for get in gets if get.sent_header(LAST_EVENT_HEADER)]
+
+
+def _resumption(stream: Turn, gets: list[Turn]) -> Turn | None:
+    last = [frame.event_id for frame in stream.frames if frame.event_id][-1]
+    return next((get for get in gets if get.sent_header(LAST_EVENT_HEADER) == last), None)
+
+
+@rule(
+    "client.resume-last-event-id",
+    SHOULD,
+    spec="basic/transports#resumability-and-redelivery",
+    of="interrupted stream",
+    scenario="dropped-stream",
+    **_POLLED,
+)
+def resume(conduct: Conduct) -> Iterator[Check]:
+    """When a stream closes before its response, a client resumes it with a GET whose
+    Last-Event-ID is the last event id that it received."""
+    for visit, stream, gets in _interruptions(conduct):
+        if resumed := _resumption(stream, gets):
+            yield Check(resumed, None)
+        elif gets and visit.scripted:
+            yield Check(gets[0], f"{LAST_EVENT_HEADER} is not the stream's last event id")
+        elif visit.gave_up():
+            yield Check(stream, f"no GET with {LAST_EVENT_HEADER} followed")
+
+
+@rule(
+    "client.resume-retry-wait",
+    MUST,
+    spec=_POLLING,
+    of="resumption after a retry field",
+    scenario="dropped-stream",
+    **_POLLED,
+)
+def retry_wait(conduct: Conduct) -> Iterator[Check]:
+    """A client waits for as long as the stream's retry field says before it reconnects."""
+    for _, stream, gets in _interruptions(conduct):
+        asked = [frame.retry for frame in stream.frames if frame.retry is not None]
+        if asked and stream.last_event_at and (resumed := _resumption(stream, gets)):
+            waited = (resumed.started_at - stream.last_event_at) * 1000
+            problem = f"it reconnected sooner than the {asked[-1]:,} ms that were asked for"
+            yield check(resumed, waited >= asked[-1] * _CLOCK_TOLERANCE, problem)
