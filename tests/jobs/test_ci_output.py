@@ -16,6 +16,7 @@ from mcpprobe.cli.results import Results
 from mcpprobe.evidence.models import Trouble
 from mcpprobe.jobs.launch import free_port
 from mcpprobe.report.github import Actions
+from mcpprobe.report.run_markdown import run_markdown
 
 from support.running import PROJECT, probe
 from support.scripted import Scripted
@@ -115,6 +116,21 @@ def test_warnings_do_not_crowd_out_an_error(capsys):
     for severity in [*["warning"] * 60, "error"]:
         actions.say(severity, "title", "message")
     assert capsys.readouterr().err.splitlines()[50:] == ["::error title=title::message"]
+
+
+def test_markdown_keeps_a_clients_counts_apart_from_the_servers():
+    result = probe("fixture:dual", "2025-11-25", quick=True).result
+    opening, other, *_ = records = result.output.records
+    of_client = [
+        opening.model_copy(update={"probe": "client.revision-supported"}),
+        other.model_copy(update={"probe": "client.made-up"}),
+    ]
+    both = result.output.model_copy(update={"records": [*records, *of_client]})
+    rows = [line for line in run_markdown(replace(result, output=both)) if line[:3] == "| 2"]
+    assert rows == [
+        "| 2025-11-25 | yes | core | 4 | none | 0 |",
+        "| 2025-11-25 | yes | client | 2 | none | 0 |",
+    ]
 
 
 def shown_after_a_crash(fixture, format):

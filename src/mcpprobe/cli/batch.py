@@ -5,14 +5,13 @@ from collections.abc import Awaitable, Callable
 
 from mcpprobe.cli.results import Results, tell
 from mcpprobe.cli.signals import stop_on_signal
+from mcpprobe.engine.outcome import gravest
 from mcpprobe.errors import Exit, ProbeError
 from mcpprobe.evidence.redaction import without_any_secret
 from mcpprobe.jobs.job import Job, plan_of
 from mcpprobe.jobs.pool import run_all
 from mcpprobe.report.terminal import consent_report
 from mcpprobe.report.text import count
-
-_PRECEDENCE = (Exit.INTERRUPTED, Exit.FAILED, Exit.NO_VERDICT)
 
 
 class Batch:
@@ -22,7 +21,7 @@ class Batch:
 
     @property
     def code(self) -> Exit:
-        return next((code for code in _PRECEDENCE if code in self.codes), Exit.OK)
+        return gravest(self.codes)
 
     def run(
         self,

@@ -7,6 +7,7 @@ from typing import Literal
 from mcpprobe.engine.outcome import Result, record_exit_code
 from mcpprobe.errors import Exit
 from mcpprobe.evidence.models import Record
+from mcpprobe.report.tallies import grouped
 from mcpprobe.spec.terms import Level, Scope, Status
 
 # A warning is a violation that does not change the exit code.
@@ -55,6 +56,7 @@ def details_of(record: Record, result: Result) -> tuple[tuple[str, str], ...]:
         "observed": record.observed,
         "reason": record.reason,
         "in": ", ".join(record.subjects[:5]),
+        "scenario": record.facts.get("scenario"),
         "spec": record.violation and record.spec_url,
         "repeat": record.violation and result.repeat(record),
         "record": tested and record.id,
@@ -66,9 +68,7 @@ def details_of(record: Record, result: Result) -> tuple[tuple[str, str], ...]:
 
 def folded(cases: Iterable[Case], *outcomes: Outcome) -> list[Case]:
     """Those with these outcomes, in that order, and each finding once for all its revisions."""
-    groups: dict[tuple[str, ...], list[Case]] = {}
-    for case in cases:
-        if case.outcome in outcomes:
-            groups.setdefault((case.outcome, case.probe, case.headline), []).append(case)
-    cases = (replace(g[-1], revision=", ".join(c.revision for c in g)) for g in groups.values())
+    chosen = (case for case in cases if case.outcome in outcomes)
+    groups = grouped(chosen, lambda case: (case.outcome, case.probe, case.headline))
+    cases = (replace(g[-1], revision=", ".join(c.revision for c in g)) for g in groups)
     return sorted(cases, key=lambda case: outcomes.index(case.outcome))

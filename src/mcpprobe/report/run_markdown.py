@@ -1,15 +1,16 @@
 """A run as Markdown, for a pull request or a step summary."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from mcpprobe.engine.outcome import Result
 from mcpprobe.evidence.models import Record, RunOutput, Trouble
+from mcpprobe.evidence.series import Group
 from mcpprobe.probes.catalogue import OPENING_PROBES
 from mcpprobe.report.cases import Case, folded, run_cases
 from mcpprobe.report.markup import markdown_table, markdown_text
+from mcpprobe.report.tallies import counts, grouped, spoken, title
 from mcpprobe.report.text import harmless
-from mcpprobe.spec.terms import Level, Scope, Status
+from mcpprobe.spec.terms import Level
 
 _HEADER = ("Revision", "Spoken", "Scope", "Supported", "Violations", "Not tested")
 
@@ -27,10 +28,7 @@ def run_markdown(result: Result) -> Iterator[str]:
 
 
 def heading(output: RunOutput) -> Iterator[str]:
-    named = (output.server.name, output.server.version) if output.server else ()
-    server = " ".join(filter(None, named))
-    title = filter(None, (server, output.target.name, output.target.transport.label))
-    yield from (f"### {markdown_text(' · '.join(title))}", "")
+    yield from (f"### {markdown_text(title(output))}", "")
 
 
 def trouble_markdown(trouble: Trouble) -> Iterator[str]:
@@ -54,29 +52,13 @@ def receipt(output: RunOutput) -> Iterator[str]:
 
 
 def _rows(records: list[Record]) -> Iterator[list[str]]:
-    for revision in dict.fromkeys(record.revision for record in records):
-        group = [record for record in records if record.revision == revision]
-        opening = next((record for record in group if record.probe in OPENING_PROBES), None)
-        spoken = _spoken(opening) if opening else ""
-        judged = {r.scope for r in group if r is not opening and (r.status.present or r.violation)}
-        if not judged:
-            yield [revision, spoken]
-        for scope in (scope for scope in Scope if scope in judged):
-            yield [revision, spoken, scope, *_counts([r for r in group if r.scope is scope])]
-
-
-def _spoken(opening: Record) -> str:
-    if opening.status.present:
-        return "yes" if opening.status.passed else "partly"
-    if opening.status is Status.NOT_SUPPORTED:
-        return markdown_text(f"no, {opening.observed}")
-    return markdown_text(f"unknown, {opening.reason}")
-
-
-def _counts(records: list[Record]) -> list[str]:
-    levels = Counter[Level | None](record.violation for record in records)
-    return [
-        str(sum(record.status.passed for record in records)),
-        ", ".join(f"{levels[level]} {level}" for level in Level if levels[level]) or "none",
-        str(sum(record.status is Status.NOT_TESTED for record in records)),
-    ]
+    """A tap has both sides, and each has rows of its own."""
+    for side in grouped(records, lambda r: (r.revision, r.probe.startswith("client."))):
+        opening = next((record for record in side if record.probe in OPENING_PROBES), None)
+        start = [side[0].revision, markdown_text(spoken(opening)) if opening else ""]
+        rows = [
+            [*start, Group.of(group[0].probe, group[0].scope), *counts(group)]
+            for group in grouped(side, lambda r: Group.of(r.probe, r.scope))
+            if any(r is not opening and (r.status.present or r.violation) for r in group)
+        ]
+        yield from rows or [start] * bool(opening)
