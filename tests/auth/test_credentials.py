@@ -11,7 +11,7 @@ import pytest
 import trustme
 from starlette.responses import JSONResponse
 
-from mcpprobe.auth.store import Grant
+from mcpprobe.auth.grant import Grant
 from mcpprobe.engine.options import Options
 from mcpprobe.engine.plan import plan_run
 from mcpprobe.errors import UsageError

@@ -15,11 +15,12 @@ import httpx
 import pytest
 from filelock import FileLock
 
+from mcpprobe.auth.authority import NoToken
+from mcpprobe.auth.grant import Client
 from mcpprobe.auth.oauth import TokenClient
-from mcpprobe.auth.provider import NoToken
-from mcpprobe.auth.store import Client, Store
+from mcpprobe.auth.store import Store
 from mcpprobe.engine.health import Health
-from mcpprobe.engine.login import log_out, plan_visit
+from mcpprobe.engine.login import log_out, plan_login
 from mcpprobe.engine.options import Options
 from mcpprobe.engine.plan import plan_run
 from mcpprobe.engine.retries import Retries
@@ -113,15 +114,15 @@ def test_only_the_user_can_read_the_store(url, config_folder):
 
 
 @pytest.mark.parametrize(
-    "wishes",
+    "options",
     [
         {"client_id": CLIENT_ID, "client_secret_env": "SECRET"},
         {"client_metadata_url": "https://app.invalid/client.json"},
     ],
 )
-def test_a_client_that_needs_no_registration(url, monkeypatch, wishes):
+def test_a_client_that_needs_no_registration(url, monkeypatch, options):
     monkeypatch.setenv("SECRET", CLIENT_SECRET)
-    assert login(url, **wishes).client.id == next(iter(wishes.values()))
+    assert login(url, **options).client.id == next(iter(options.values()))
     assert (Watched.latest.asked("/register"), quick(url).exit) == ([], 0)
 
 
@@ -314,7 +315,7 @@ async def test_a_lock_that_is_never_released_is_reported(url, monkeypatch):
     monkeypatch.setattr("mcpprobe.auth.store._LOCK_SECONDS", 0.01)
     await asyncio.to_thread(login, url)
     with FileLock(Store(url).path.with_suffix(".lock")), pytest.raises(OSError, match="lock"):
-        await log_out(plan_visit(url, Options()), None)
+        await log_out(plan_login(url, Options()), None)
     assert Store(url).grants()
 
 
@@ -358,7 +359,7 @@ def test_each_issuer_keeps_its_own_login(url):
     assert (store.grant(), store.grant("https://other.invalid").client) == (again, real.client)
     with pytest.raises(UsageError, match="--issuer"):
         quick(url, issuer="https://third.invalid")
-    asyncio.run(log_out(plan_visit(url, Options()), real.issuer))
+    asyncio.run(log_out(plan_login(url, Options()), real.issuer))
     assert [grant.issuer for grant in store.grants()] == ["https://other.invalid"]
 
 
@@ -376,8 +377,8 @@ def test_a_damaged_store_is_named_and_can_be_replaced(url, content):
 def test_logout_removes_the_tokens_even_when_it_cannot_revoke_them():
     with oauth_fixture() as url:
         login(url)
-    (farewell,) = asyncio.run(log_out(plan_visit(url, Options()), None))
-    assert (farewell.revoked, Store(url).path.exists()) == (False, False)
+    (removal,) = asyncio.run(log_out(plan_login(url, Options()), None))
+    assert (removal.revoked, Store(url).path.exists()) == (False, False)
 
 
 def test_the_commands_with_the_answer_pasted_from_another_machine(url, tmp_path):
@@ -406,7 +407,7 @@ def test_the_commands_with_the_answer_pasted_from_another_machine(url, tmp_path)
 
 
 @pytest.mark.parametrize(
-    ("target", "wishes", "said"),
+    ("target", "options", "said"),
     [
         ("fixture:oauth", {}, "mcpprobe serve"),
         ("http://me:word@127.0.0.1:9/mcp", {}, "user and password"),
@@ -415,6 +416,6 @@ def test_the_commands_with_the_answer_pasted_from_another_machine(url, tmp_path)
         ("http://127.0.0.1:9/mcp", {"issuer": "http://auth.invalid"}, "https"),
     ],
 )
-def test_bad_usage(target, wishes, said):
+def test_bad_usage(target, options, said):
     with pytest.raises(UsageError, match=said):
-        login(target, **wishes)
+        login(target, **options)

@@ -7,7 +7,7 @@ import httpx
 import pytest
 import respx
 
-from mcpprobe.auth.provider import NoToken
+from mcpprobe.auth.authority import NoToken
 from mcpprobe.engine.options import Options
 from mcpprobe.engine.plan import plan_run
 from mcpprobe.engine.run import run_target

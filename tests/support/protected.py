@@ -7,7 +7,7 @@ from unittest.mock import patch
 
 import httpx
 
-from mcpprobe.engine.login import Wishes, log_in, plan_visit
+from mcpprobe.engine.login import LoginOptions, log_in, plan_login
 from mcpprobe.engine.options import Options
 from mcpprobe.reference import hosting
 from mcpprobe.reference.authority import Authority
@@ -145,7 +145,9 @@ class Visitor:
         self.strays += 1
 
 
-def login(url, visitor=None, **wishes):
+def login(url, visitor=None, **options):
     """The grant."""
-    plan = plan_visit(url, Options(timeout=60))
-    return asyncio.run(log_in(plan, Wishes(**{"wait": 60} | wishes), visitor or Visitor()))[0]
+    plan = plan_login(url, Options(timeout=60))
+    return asyncio.run(log_in(plan, LoginOptions(**{"wait": 60} | options), visitor or Visitor()))[
+        0
+    ]

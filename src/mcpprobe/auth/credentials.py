@@ -10,8 +10,8 @@ from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 from mcpprobe.auth.challenge import authorization_in
+from mcpprobe.auth.grant import Client, Grant
 from mcpprobe.auth.spare import Spare
-from mcpprobe.auth.store import Client, Grant
 from mcpprobe.auth.tokens import token_in
 from mcpprobe.errors import UsageError
 from mcpprobe.evidence.secrets import names_a_secret
@@ -30,9 +30,9 @@ _RESERVED = re.compile(
 
 @dataclass(frozen=True)
 class Tls:
-    authority: Path | None = None  # accepted beside the usual ones
-    certificate: Path | None = None
-    key: Path | None = None
+    ca_cert: Path | None = None  # accepted beside the usual ones
+    client_cert: Path | None = None
+    client_key: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class Credentials:
             "query": self.in_query,
         }
         used = [way for way, applies in ways.items() if applies][:1]
-        return "+".join(used + ["certificate"] * bool(self.tls.certificate)) or "none"
+        return "+".join(used + ["certificate"] * bool(self.tls.client_cert)) or "none"
 
     @property
     def secrets(self) -> list[str]:
@@ -86,16 +86,16 @@ class Credentials:
         return [v.split(" ")[-1] for name, v in self.headers.items() if names_a_secret(name)]
 
     @property
-    def can_be_withheld(self) -> bool:
+    def can_withhold(self) -> bool:
         """Whether `withheld` leaves nothing that could still identify the user."""
         kept = withheld(self.headers) if self.authorization else self.headers
         still_sent = self.has_authorization and any(map(names_a_secret, kept))
-        return not (still_sent or self.in_query or self.tls.certificate)
+        return not (still_sent or self.in_query or self.tls.client_cert)
 
     @property
     def described(self) -> dict[str, Any]:
         """For a run file, and so without any value."""
-        return {"further_tokens": list(self.spares), "private_ca": self.tls.authority is not None}
+        return {"further_tokens": list(self.spares), "private_ca": self.tls.ca_cert is not None}
 
 
 def withheld(headers: Mapping[str, str]) -> dict[str, str]:

@@ -2,8 +2,9 @@
 
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
+from mcpprobe.auth.urls import origin_of
 from mcpprobe.wire.exchange import Exchange
 from mcpprobe.wire.values import Object, as_list, as_object
 
@@ -12,7 +13,6 @@ Fetch = Callable[[str], Awaitable[Exchange]]
 RFC_8414 = "/.well-known/oauth-authorization-server"
 _OPENID = "/.well-known/openid-configuration"
 RFC_9728 = "/.well-known/oauth-protected-resource"
-_DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
 @dataclass(frozen=True)
@@ -36,32 +36,6 @@ def is_doubtful(reply: Exchange) -> bool:
 def document_in(reply: Exchange) -> Object | None:
     value = reply.frames[0].value if reply.frames and reply.status == 200 else None
     return value if isinstance(value, dict) and not reply.failure else None
-
-
-def origin_of(url: str) -> str | None:
-    """In its one spelling. None for what is not an http or https URL."""
-    try:
-        parts = urlsplit(url)
-        host, port = parts.hostname, parts.port
-    except ValueError:
-        return None
-    if parts.scheme not in _DEFAULT_PORTS or not host:
-        return None
-    suffix = "" if port in (None, _DEFAULT_PORTS[parts.scheme]) else f":{port}"
-    return f"{parts.scheme}://{f'[{host}]' if ':' in host else host}{suffix}"
-
-
-def canonical(url: str) -> str:
-    """A valid URL without its query and its last slash."""
-    return f"{origin_of(url)}{urlsplit(url).path.rstrip('/')}"
-
-
-def covers(resource: str, url: str) -> bool:
-    """Whether a resource identifier is the URL itself, or a place above it on its origin."""
-    if origin_of(resource) is None:
-        return False
-    above, own = (list(map(unquote, canonical(each).split("/"))) for each in (resource, url))
-    return own[: len(above)] == above
 
 
 def issuers_in(document: Object | None) -> list[str]:

@@ -14,9 +14,10 @@ from authlib.oauth2.rfc7009 import prepare_revoke_token_request
 from authlib.oauth2.rfc7636 import create_s256_code_challenge
 
 from mcpprobe import __version__
-from mcpprobe.auth.provider import NoToken, Provider
-from mcpprobe.auth.store import AuthMethod, Client, Grant, is_bearer_token
+from mcpprobe.auth.authority import Authority, NoToken
+from mcpprobe.auth.grant import AuthMethod, Client, Grant, is_bearer_token
 from mcpprobe.evidence.redaction import Redactor
+from mcpprobe.evidence.secrets import ISSUED_SECRETS
 from mcpprobe.wire.exchange import Exchange
 from mcpprobe.wire.values import Object, as_object, encode
 
@@ -44,23 +45,25 @@ _CODES = (
 )
 
 
-def known_client(provider: Provider, id_: str, secret: str | None) -> Client:
-    posts = provider.lists("token_endpoint_auth_methods", "client_secret_post")
-    basic = provider.lists("token_endpoint_auth_methods", "client_secret_basic") or not posts
+def known_client(authority: Authority, id_: str, secret: str | None) -> Client:
+    posts = authority.lists("token_endpoint_auth_methods", "client_secret_post")
+    basic = authority.lists("token_endpoint_auth_methods", "client_secret_basic") or not posts
     method: AuthMethod = "client_secret_basic" if basic else "client_secret_post"
     return Client(id_, secret, method) if secret else Client(id_)
 
 
-def blank_grant(provider: Provider, client: Client, scope: str | None) -> Grant:
-    endpoints = provider.require("token"), provider.endpoint("revocation")
-    return Grant(provider.issuer, provider.named, provider.resource, client, *endpoints, scope)
+def blank_grant(authority: Authority, client: Client, scope: str | None) -> Grant:
+    endpoints = authority.require("token"), authority.endpoint("revocation")
+    return Grant(
+        authority.issuer, authority.issuer_named, authority.resource, client, *endpoints, scope
+    )
 
 
 @dataclass(frozen=True)
 class Authorization:
     """One round of the authorization code flow."""
 
-    provider: Provider
+    authority: Authority
     grant: Grant  # still without tokens
     redirect_uri: str
     state: str = field(default_factory=partial(generate_token, 32), repr=False)
@@ -70,7 +73,7 @@ class Authorization:
     def url(self) -> str:
         offline = "offline_access" in (self.grant.scope or "").split()
         url: str = prepare_grant_uri(
-            self.provider.require("authorization"),
+            self.authority.require("authorization"),
             self.grant.client.id,
             "code",
             self.redirect_uri,
@@ -85,7 +88,7 @@ class Authorization:
 
     def code_in(self, response: Mapping[str, str]) -> str:
         """For a response with the right state. Nothing in it is believed before its issuer."""
-        promised = self.provider.metadata.get("authorization_response_iss_parameter_supported")
+        promised = self.authority.metadata.get("authorization_response_iss_parameter_supported")
         if (
             response.get("iss", None if promised is True else self.grant.issuer)
             != self.grant.issuer
@@ -103,10 +106,10 @@ class TokenClient:
     def __init__(self, post: Post, redactor: Redactor) -> None:
         self._post, self._redactor = post, redactor
 
-    async def register(self, provider: Provider, redirect_uri: str, scope: str | None) -> Client:
-        offered = (m for m in _METHODS if provider.lists("token_endpoint_auth_methods", m))
-        refreshes = provider.lists("grant_types", "refresh_token")
-        refreshes |= "grant_types_supported" not in provider.metadata
+    async def register(self, authority: Authority, redirect_uri: str, scope: str | None) -> Client:
+        offered = (m for m in _METHODS if authority.lists("token_endpoint_auth_methods", m))
+        refreshes = authority.lists("grant_types", "refresh_token")
+        refreshes |= "grant_types_supported" not in authority.metadata
         asked = {
             "client_name": "mcpprobe",
             "software_version": __version__,
@@ -116,7 +119,7 @@ class TokenClient:
             "response_types": ["code"],
             "token_endpoint_auth_method": next(offered, "none"),
         }
-        send = partial(self._post, provider.require("registration"), _typed("application/json"))
+        send = partial(self._post, authority.require("registration"), _typed("application/json"))
         reply = await send(encode(asked | ({"scope": scope} if scope else {})))
         if scope and reply.status == 400:  # some know a resource's scopes only at authorization
             reply = await send(encode(asked))
@@ -126,7 +129,7 @@ class TokenClient:
         if id_ is None or method not in _METHODS:
             raise NoToken("the registration gave no client that mcpprobe can act as")
         if secret and "token_endpoint_auth_method" not in issued and method == "none":
-            return known_client(provider, id_, secret)
+            return known_client(authority, id_, secret)
         return Client(id_, secret, method if secret else "none")
 
     async def redeem(self, authorization: Authorization, code: str) -> Grant:
@@ -189,7 +192,7 @@ class TokenClient:
         if reply.failure:
             raise NoToken(f"{what} failed ({reply.cause})", reply.advice or "Try again later.")
         body = _body(reply)
-        for name in ("access_token", "refresh_token", "id_token", "client_secret"):
+        for name in ISSUED_SECRETS:
             self._redactor.hunt(_text(body, name) or "")
         if reply.status not in (200, 201, 204) or body.get("error"):
             raise _refusal(what, body, f"HTTP {reply.status}", self._redactor)

@@ -65,17 +65,19 @@ def login(
     import shlex
 
     from mcpprobe.cli.browser import UsersBrowser
-    from mcpprobe.engine.login import Wishes, log_in, plan_visit
+    from mcpprobe.engine.login import LoginOptions, log_in, plan_login
     from mcpprobe.engine.options import Options
     from mcpprobe.evidence.models import timestamp
     from mcpprobe.report.text import field
 
-    wishes = Wishes(client_id, client_secret_env, client_metadata_url, issuer, scope, port, wait)
+    options = LoginOptions(
+        client_id, client_secret_env, client_metadata_url, issuer, scope, port, wait
+    )
     reach = Options(
         timeout=timeout, client_cert=client_cert, client_key=client_key, ca_cert=ca_cert
     )
-    plan = plan_visit(url, reach)
-    grant, store = asyncio.run(log_in(plan, wishes, UsersBrowser(not no_browser)))
+    plan = plan_login(url, reach)
+    grant, store = asyncio.run(log_in(plan, options, UsersBrowser(not no_browser)))
     say = plan.redactor.text
     shown = {
         "issuer": say(grant.issuer),

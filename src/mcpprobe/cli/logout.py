@@ -25,20 +25,20 @@ def logout(
     import asyncio
     from dataclasses import asdict
 
-    from mcpprobe.engine.login import log_out, plan_visit
+    from mcpprobe.engine.login import log_out, plan_login
     from mcpprobe.engine.options import Options
 
     reach = Options(
         timeout=timeout, client_cert=client_cert, client_key=client_key, ca_cert=ca_cert
     )
-    plan = plan_visit(url, reach)
-    farewells, server = asyncio.run(log_out(plan, issuer)), plan.target.address
+    plan = plan_login(url, reach)
+    removals, server = asyncio.run(log_out(plan, issuer)), plan.target.address
     if format is Format.JSON:
-        print_json({"server": server, "removed": list(map(asdict, farewells))})
+        print_json({"server": server, "removed": list(map(asdict, removals))})
         return
     lines = [
-        f"Removed the login from {farewell.issuer}. Its tokens were "
-        + ("revoked." if farewell.revoked else f"not revoked: {farewell.reason}.")
-        for farewell in farewells
+        f"Removed the login from {removal.issuer}. Its tokens were "
+        + ("revoked." if removal.revoked else f"not revoked: {removal.reason}.")
+        for removal in removals
     ]
     print_lines(lines or [f"There is no login for {server}{f' from {issuer}' if issuer else ''}."])

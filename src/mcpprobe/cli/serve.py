@@ -32,8 +32,9 @@ def serve(
     from mcpprobe.reference.fixtures import load
     from mcpprobe.reference.hosting import serving
     from mcpprobe.reference.stdio import serve_stdio
+    from mcpprobe.targets.target import FIXTURE_PREFIX
 
-    name = fixture.removeprefix("fixture:")
+    name = fixture.removeprefix(FIXTURE_PREFIX)
     check_fixture(name)
 
     async def forever() -> None:

@@ -4,11 +4,13 @@ import asyncio
 from collections.abc import Coroutine, Mapping
 from typing import TYPE_CHECKING, Any
 
+from mcpprobe.auth.authority import Authority, NoToken, choose_authority
 from mcpprobe.auth.challenge import authorization_in
-from mcpprobe.auth.discovery import document_in, origin_of
-from mcpprobe.auth.provider import NoToken, Provider, find_provider
+from mcpprobe.auth.discovery import document_in
+from mcpprobe.auth.grant import Grant
 from mcpprobe.auth.spare import Spare
-from mcpprobe.auth.store import DamagedStore, Grant, Store
+from mcpprobe.auth.store import DamagedStore, Store
+from mcpprobe.auth.urls import origin_of
 from mcpprobe.engine.knocking import first_challenge
 from mcpprobe.engine.plan import Plan
 from mcpprobe.probes.kit.connection import Lost
@@ -71,11 +73,11 @@ class Access:
                 await self._replace(self._grant)
         return refused != self.headers["Authorization"]
 
-    async def provider(self) -> Provider:
+    async def authority(self) -> Authority:
         try:
             challenge = await first_challenge(self._dialer)
             url, issuer = self._dialer.url, self._plan.options.issuer
-            return await find_provider(self._dialer.fetch, url, challenge, issuer)
+            return await choose_authority(self._dialer.fetch, url, challenge, issuer)
         except Lost as lost:
             advice = lost.exchange and lost.exchange.advice
             cause = f"the server did not answer ({lost.cause})"
@@ -92,10 +94,10 @@ class Access:
     async def _as_client(self, id_: str, secret: str | None) -> None:
         from mcpprobe.auth.oauth import blank_grant, known_client
 
-        provider = await self.provider()
-        provider.check_secret_may_go(self._dialer.url)
-        scope = self._plan.options.scope or provider.scope
-        blank = blank_grant(provider, known_client(provider, id_, secret), scope)
+        authority = await self.authority()
+        authority.check_secret_may_go(self._dialer.url)
+        scope = self._plan.options.scope or authority.scope
+        blank = blank_grant(authority, known_client(authority, id_, secret), scope)
         self._present(await self.tokens().as_client(blank))
 
     async def _replace(self, grant: Grant) -> None:

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from mcpprobe.auth.discovery import origin_of
+from mcpprobe.auth.urls import origin_of
 from mcpprobe.engine.access import Access
 from mcpprobe.engine.health import Health
 from mcpprobe.engine.link import Link

@@ -4,10 +4,11 @@ from dataclasses import replace
 from urllib.parse import urlsplit
 
 from mcpprobe.auth.credentials import Credentials, Tls, credentials_for
-from mcpprobe.auth.discovery import origin_of
+from mcpprobe.auth.grant import Client
 from mcpprobe.auth.spare import Spare
-from mcpprobe.auth.store import Client, Store
+from mcpprobe.auth.store import Store
 from mcpprobe.auth.tokens import read_spares, secret_in
+from mcpprobe.auth.urls import origin_of
 from mcpprobe.engine.options import Options
 from mcpprobe.errors import UsageError
 from mcpprobe.targets.target import Target, is_loopback
@@ -18,7 +19,7 @@ def identify(target: Target, options: Options, on_stdio: bool) -> Credentials:
     if on_stdio:
         if options.headers or options.bearer_env:
             raise UsageError("stdio has no headers. Pass credentials to the process with --env.")
-        for flag in options.auth_flags:
+        if flag := next(iter(options.auth_flags), None):
             raise UsageError(f"{flag} applies to HTTP. Give a stdio server credentials with --env.")
         return Credentials()
     given = credentials_for(target, options.headers, options.bearer_env)
@@ -36,7 +37,7 @@ def identify(target: Target, options: Options, on_stdio: bool) -> Credentials:
     spares = read_spares(variables, [*given.echoes, *(login.secrets if login else ())])
     credentials = replace(
         given,
-        tls=tls_of(target, options),
+        tls=_tls(target, options),
         client=client,
         login=login,
         minted=takes_any and _is_protected(target.fixture),
@@ -60,7 +61,7 @@ def check_issuer(issuer: str | None) -> None:
         raise UsageError("--issuer takes an https URL, or an http one on loopback.")
 
 
-def tls_of(target: Target, options: Options) -> Tls:
+def _tls(target: Target, options: Options) -> Tls:
     if options.client_key and not options.client_cert:
         raise UsageError("--client-key goes with --client-cert.")
     if options.client_cert and urlsplit(target.url or "").scheme != "https":
@@ -73,8 +74,8 @@ def tls_of(target: Target, options: Options) -> Tls:
 
 def _client(options: Options) -> Client | None:
     if options.client_id is None:
-        for flag in options.auth_flags.keys() & {"--client-secret-env", "--scope"}:
-            raise UsageError(f"{flag} goes with --client-id.")
+        if stray := sorted(options.auth_flags.keys() & {"--client-secret-env", "--scope"}):
+            raise UsageError(f"{stray[0]} goes with --client-id.")
         return None
     if not options.client_id or options.client_secret_env is None:
         raise UsageError(

@@ -7,16 +7,18 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 from urllib.parse import urlsplit
 
+from mcpprobe.auth.authority import Authority, NoToken
+from mcpprobe.auth.grant import Client, Grant
 from mcpprobe.auth.oauth import Authorization, TokenClient, blank_grant, known_client
-from mcpprobe.auth.provider import NoToken, Provider
 from mcpprobe.auth.redirect import Redirect
-from mcpprobe.auth.store import Client, DamagedStore, Grant, Store
+from mcpprobe.auth.store import DamagedStore, Store
 from mcpprobe.auth.tokens import secret_in
 from mcpprobe.engine.dialer import Dialer
 from mcpprobe.engine.identity import check_issuer
-from mcpprobe.engine.options import Options
+from mcpprobe.engine.options import Options, check_seconds
 from mcpprobe.engine.plan import Plan, plan_run
 from mcpprobe.errors import UsageError
+from mcpprobe.targets.target import FIXTURE_PREFIX
 
 
 class Browser(Protocol):
@@ -28,7 +30,7 @@ class Browser(Protocol):
 
 
 @dataclass(frozen=True)
-class Wishes:
+class LoginOptions:
     """What `login` was asked, beyond how to reach the server."""
 
     client_id: str | None = None
@@ -45,24 +47,23 @@ class Wishes:
             raise UsageError("--client-secret-env goes with --client-id.")
         if self.client_metadata_url is not None and not _has_path(self.client_metadata_url):
             raise UsageError("--client-metadata-url takes an https URL with a path.")
-        if not 0 < self.wait < 1e7:
-            raise UsageError(f"--wait takes a number of seconds above 0, not {self.wait:g}.")
+        check_seconds("--wait", self.wait)
 
 
 @dataclass(frozen=True)
-class Farewell:
+class Removal:
     issuer: str
     revoked: bool
     reason: str | None = None  # why not
 
 
-def plan_visit(url: str, options: Options) -> Plan:
-    if url.startswith("fixture:"):
+def plan_login(url: str, reach: Options) -> Plan:
+    if url.startswith(FIXTURE_PREFIX):
         raise UsageError(
             "A fixture supplies its own tokens. To try this, give the URL that "
             "`mcpprobe serve fixture:oauth` prints."
         )
-    plan = plan_run(url, replace(options, anonymous=True, quick=True))
+    plan = plan_run(url, replace(reach, anonymous=True, quick=True))
     if plan.target.user_info:
         raise UsageError(
             "A login takes the place of the user and password in the URL. Remove them."
@@ -70,32 +71,34 @@ def plan_visit(url: str, options: Options) -> Plan:
     return plan
 
 
-async def log_in(plan: Plan, wishes: Wishes, browser: Browser) -> tuple[Grant, Store]:
-    name = wishes.client_secret_env
+async def log_in(plan: Plan, options: LoginOptions, browser: Browser) -> tuple[Grant, Store]:
+    name = options.client_secret_env
     secret = None if name is None else secret_in(name, "--client-secret-env")
     plan.redactor.hunt(secret or "")
     store = Store(str(plan.target.url))
     store.prepare()  # before the user goes to any trouble
     async with (
-        Redirect(wishes.port, browser.strayed) as redirect,
-        _dialing(plan, wishes.issuer) as dialer,
+        Redirect(options.port, browser.strayed) as redirect,
+        _dialing(plan, options.issuer) as dialer,
     ):
-        provider, tokens = await dialer.access.provider(), dialer.access.tokens()
-        await _vet(provider, dialer)
+        authority, tokens = await dialer.access.authority(), dialer.access.tokens()
+        await _vet(authority, dialer)
         if secret:
-            provider.check_secret_may_go(dialer.url)
-        scope = wishes.scope or _usual_scope(provider)
-        client = await _client(provider, wishes, secret, tokens, redirect.uri, scope)
-        authorization = Authorization(provider, blank_grant(provider, client, scope), redirect.uri)
+            authority.check_secret_may_go(dialer.url)
+        scope = options.scope or _usual_scope(authority)
+        client = await _client(authority, options, secret, tokens, redirect.uri, scope)
+        authorization = Authorization(
+            authority, blank_grant(authority, client, scope), redirect.uri
+        )
         arrival = redirect.expect(authorization.state)
         browser.visit(authorization.url, redirect)
         try:
-            response = await asyncio.wait_for(arrival, wishes.wait)
+            response = await asyncio.wait_for(arrival, options.wait)
         except TimeoutError:
             advice = (
                 f"If the page refused the redirect URI, register {redirect.uri} and fix --port."
             )
-            raise NoToken(f"no answer came within --wait {wishes.wait:g}", advice) from None
+            raise NoToken(f"no answer came within --wait {options.wait:g}", advice) from None
         grant = await tokens.redeem(authorization, authorization.code_in(response))
     async with store.locked():
         others = []
@@ -105,7 +108,7 @@ async def log_in(plan: Plan, wishes: Wishes, browser: Browser) -> tuple[Grant, S
     return grant, store
 
 
-async def log_out(plan: Plan, issuer: str | None) -> list[Farewell]:
+async def log_out(plan: Plan, issuer: str | None) -> list[Removal]:
     """The tokens leave this machine whether or not they can be revoked."""
     store = Store(str(plan.target.url))
     if not store.path.exists():
@@ -115,23 +118,23 @@ async def log_out(plan: Plan, issuer: str | None) -> list[Farewell]:
             grants = store.grants()
         except DamagedStore:
             store.write([])
-            return [Farewell("an unknown issuer", False, "the stored login was damaged")]
+            return [Removal("an unknown issuer", False, "the stored login was damaged")]
         leaving = [grant for grant in grants if issuer in (None, grant.issuer)]
         store.write([grant for grant in grants if grant not in leaving])
     return [await _revoke(plan, grant) for grant in leaving]
 
 
-async def _revoke(plan: Plan, grant: Grant) -> Farewell:
+async def _revoke(plan: Plan, grant: Grant) -> Removal:
     if grant.revocation_endpoint is None:
-        return Farewell(grant.issuer, False, "the authorization server offers no revocation")
+        return Removal(grant.issuer, False, "the authorization server offers no revocation")
     for secret in grant.secrets:
         plan.redactor.hunt(secret)
     async with _dialing(plan, grant.issuer if grant.issuer_named else None) as dialer:
         try:
             await dialer.access.tokens().revoke(grant, grant.revocation_endpoint)
         except NoToken as failure:
-            return Farewell(grant.issuer, False, failure.cause)
-    return Farewell(grant.issuer, True)
+            return Removal(grant.issuer, False, failure.cause)
+    return Removal(grant.issuer, True)
 
 
 @asynccontextmanager
@@ -144,41 +147,41 @@ async def _dialing(plan: Plan, issuer: str | None) -> AsyncIterator[Dialer]:
         await dialer.close()
 
 
-async def _vet(provider: Provider, dialer: Dialer) -> None:
+async def _vet(authority: Authority, dialer: Dialer) -> None:
     for kind in ("authorization", "token"):
-        if objection := await dialer.outside.objection(provider.require(kind)):
+        if objection := await dialer.outside.objection(authority.require(kind)):
             raise NoToken(f"the {kind} endpoint {objection}", "Nothing was sent there.")
-    if not provider.lists("code_challenge_methods", "S256"):
+    if not authority.lists("code_challenge_methods", "S256"):
         raise NoToken(
             "the authorization server does not list PKCE with S256, and a client may not go on",
             "Get a token in another way, and give it to `run` with --bearer-env.",
         )
 
 
-def _usual_scope(provider: Provider) -> str | None:
+def _usual_scope(authority: Authority) -> str | None:
     """With a refresh token where there is one. Asking for that alone would drop the defaults."""
-    scopes = (provider.scope or "").split()
-    if scopes and provider.lists("scopes", "offline_access"):
+    scopes = (authority.scope or "").split()
+    if scopes and authority.lists("scopes", "offline_access"):
         scopes.append("offline_access")
     return " ".join(dict.fromkeys(scopes)) or None
 
 
 async def _client(
-    provider: Provider,
-    wishes: Wishes,
+    authority: Authority,
+    options: LoginOptions,
     secret: str | None,
     tokens: TokenClient,
     redirect_uri: str,
     scope: str | None,
 ) -> Client:
     """An earlier registration is not used again: if it were forgotten, no error would come back."""
-    if wishes.client_id:
-        return known_client(provider, wishes.client_id, secret)
-    takes_urls = provider.metadata.get("client_id_metadata_document_supported") is True
-    if wishes.client_metadata_url and takes_urls:
-        return Client(wishes.client_metadata_url)
-    if provider.endpoint("registration"):
-        return await tokens.register(provider, redirect_uri, scope)
+    if options.client_id:
+        return known_client(authority, options.client_id, secret)
+    takes_urls = authority.metadata.get("client_id_metadata_document_supported") is True
+    if options.client_metadata_url and takes_urls:
+        return Client(options.client_metadata_url)
+    if authority.endpoint("registration"):
+        return await tokens.register(authority, redirect_uri, scope)
     raise NoToken(
         "the authorization server does not register clients by itself",
         "Register one whose redirect URI is http://127.0.0.1:PORT/callback, and give --client-id "

@@ -62,8 +62,7 @@ class Options:
         for revision in self.named_revisions:
             check_revision(revision)
         for name, seconds in self.clocks.items():
-            if not 0 < seconds < 1e7:
-                raise UsageError(f"--{name} takes a number of seconds above 0, not {seconds:g}.")
+            check_seconds(f"--{name}", seconds)
         for flag, given in (("--vary-arguments", self.vary_arguments), ("--answer", self.answer)):
             if given and not self.calls:
                 raise UsageError(f"{flag} applies to tools named with --call, and none is.")
@@ -88,6 +87,11 @@ class Options:
             "slow": self.slow,
             "start-timeout": self.start_timeout,
         }
+
+
+def check_seconds(flag: str, seconds: float) -> None:
+    if not 0 < seconds < 1e7:
+        raise UsageError(f"{flag} takes a number of seconds above 0, not {seconds:g}.")
 
 
 def check_revision(revision: str) -> None:

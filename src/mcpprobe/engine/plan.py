@@ -73,7 +73,7 @@ def plan_run(what: str | Sequence[str], options: Options) -> Plan:
         vary_arguments=options.vary_arguments or target.fixture is not None,
         answer=None if options.answer is None else parse_object(options.answer, "--answer"),
         by_oauth=bool(credentials.client or credentials.login),
-        can_withhold=credentials.can_be_withheld,
+        can_withhold=credentials.can_withhold,
         keys=(*credentials.keys, *(value for name, value in env.items() if names_a_secret(name))),
     )
     for call in setting.calls:

@@ -1,12 +1,12 @@
 """Runs the probes of one revision: gating, order, and a finding for each whatever happens."""
 
 import asyncio
-import logging
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+from mcpprobe.engine import findings
 from mcpprobe.engine.connection import Common, ProbeConnection
 from mcpprobe.engine.consent import Consent
 from mcpprobe.engine.dialer import Dialer
@@ -15,22 +15,16 @@ from mcpprobe.engine.plan import Plan
 from mcpprobe.probes.auth.gate import is_public
 from mcpprobe.probes.catalogue import REVISION_PROBE
 from mcpprobe.probes.hosts import UNOBSERVED
-from mcpprobe.probes.kit.connection import Lost, Stage, Step, declares
+from mcpprobe.probes.kit.connection import Lost, Stage, Step
 from mcpprobe.probes.kit.expect import inconclusive
 from mcpprobe.probes.kit.finding import Finding, Untestable, untested
 from mcpprobe.probes.kit.registry import Probe
 from mcpprobe.probes.kit.traffic import Traffic
-from mcpprobe.probes.steps.calls import NEEDS_CALL
 from mcpprobe.probes.steps.opening import offered_capabilities
 from mcpprobe.spec.revisions import REVISIONS, Era
 from mcpprobe.spec.terms import Scope, Status, Transport
 from mcpprobe.wire.exchange import Exchange, Failure
 from mcpprobe.wire.request import Dialect
-
-logger = logging.getLogger(__name__)
-
-_COOPERATION = "; it takes a fixture, or a --call that brings one about"
-_NEEDS_TOKEN = "it needs credentials, and the run has none"
 
 Job = tuple[Probe, Step[Any] | None]  # a probe, or a step on a rule's behalf
 
@@ -125,26 +119,14 @@ class RevisionRun:
 
     def _jobs(self) -> Iterator[Job]:
         for probe in self.probes[1:]:
-            if reason := self._obstacle(probe):
+            if reason := findings.obstacle(
+                probe, self._plan.setting, self.revision, self._common.capabilities
+            ):
                 self._findings[probe.id] = untested(reason)
             elif probe.asks:
                 yield probe, None
         steps = {s: p for p in reversed(self.probes) if p.id not in self._findings for s in p.after}
         yield from ((probe, step) for step, probe in reversed(steps.items()))
-
-    def _obstacle(self, probe: Probe) -> str | None:
-        kind, _, name = probe.needs.partition(":")
-        setting = self._plan.setting
-        if kind == "call" and not (setting.calls or setting.fixture):
-            return NEEDS_CALL
-        if kind == "token" and not (setting.authenticated or setting.keys):
-            return _NEEDS_TOKEN
-        # 2024-11-05 has completions, but no capability for them.
-        if kind != "capability" or (name == "completions" and self.revision == "2024-11-05"):
-            return None
-        if not declares(self._common.capabilities, name):
-            return f"the server does not declare the {name} capability"
-        return None
 
     async def _work(self, queue: Iterator[Job], stage: Stage) -> None:
         for job in queue:
@@ -165,7 +147,8 @@ class RevisionRun:
             if step:
                 await server.once(step)
             elif probe.asks:
-                self._findings[probe.id] = self._completed(await probe.asks(server), server.used)
+                finding, slow = await probe.asks(server), self._plan.options.slow
+                self._findings[probe.id] = findings.completed(finding, server.used, slow)
         except Exception as error:
             if not step:  # a rule learns of its steps' errors when it is judged
                 self._findings[probe.id] = self._lost(probe, error)
@@ -173,19 +156,6 @@ class RevisionRun:
     def _connection(self, probe: Probe) -> ProbeConnection:
         fresh = ProbeConnection(self._common, probe.id, self._common.main)
         return self._connections.setdefault(probe.id, fresh)
-
-    def _completed(self, finding: Finding, used: list[Exchange]) -> Finding:
-        finding = replace(finding, exchanges=finding.exchanges or tuple(used))
-        if finding.status is not Status.SUPPORTED:
-            return finding
-        slow = self._plan.options.slow
-        for exchange in finding.exchanges:
-            if exchange.retried:
-                return replace(finding, status=Status.DEGRADED, reason="it took a retry")
-            if (exchange.elapsed or 0) > slow and not exchange.includes_startup:
-                reason = f"the reply took {exchange.elapsed:.2f} s, more than --slow {slow:g}"
-                return replace(finding, status=Status.DEGRADED, reason=reason)
-        return finding
 
     def _traffic(self, exchanges: list[Exchange]) -> Traffic:
         binding = [
@@ -231,24 +201,4 @@ class RevisionRun:
 
     def _lost(self, probe: Probe, error: Exception | None) -> Finding:
         used = tuple(self._connection(probe).used)
-        if isinstance(error, Untestable):
-            lacks_help = probe.needs == "fixture" and not self._plan.setting.fixture
-            return untested(str(error) + _COOPERATION * (lacks_help and probe.judges is not None))
-        if not isinstance(error, Lost):
-            logger.debug("%s failed", probe.id, exc_info=error)
-            reason = f"mcpprobe itself failed ({type(error).__name__}); --debug shows where"
-            return Finding(Status.UNKNOWN, reason=reason, facts={"lost": "bug"}, exchanges=used)
-        exchanges = (error.exchange,) if error.exchange else used
-        if error.gated:
-            reason = (
-                "the server asks for credentials; use `mcpprobe login`, --bearer-env or --header"
-            )
-            if self._plan.setting.authenticated:
-                reason = "the server asks for other credentials, or for more scope"
-            return Finding(Status.AUTH_REQUIRED, error.cause, reason=reason, exchanges=exchanges)
-        was_sent = bool(used) or (probe.stage is Stage.OPENING and error.exchange is not None)
-        status = Status.UNKNOWN if was_sent else Status.NOT_TESTED
-        facts, reason = {"lost": str(error.kind)}, error.cause
-        if error.exchange and error.exchange.revision not in (None, self.revision):
-            reason = f"at {error.exchange.revision} {reason}, so it was not tried again"
-        return Finding(status, reason=reason, facts=facts, exchanges=exchanges * was_sent)
+        return findings.lost(probe, error, used, self._plan.setting, self.revision)

@@ -9,7 +9,13 @@ from typing import Any
 from mcpprobe.evidence.content import CONTENT_METHODS, content_mark, without_content
 from mcpprobe.evidence.models import ExchangeEntry, Part, ProcessInfo, Reply, Sent, timestamp
 from mcpprobe.evidence.redaction import REDACTED, Redactor, session_mark, storable
-from mcpprobe.evidence.secrets import looks_like_a_token, names_a_secret, query_values, url_parts
+from mcpprobe.evidence.secrets import (
+    ISSUED_SECRETS,
+    looks_like_a_token,
+    names_a_secret,
+    query_values,
+    url_parts,
+)
 from mcpprobe.spec.names import SESSION_HEADER
 from mcpprobe.wire import limits
 from mcpprobe.wire.exchange import Exchange, Process
@@ -20,7 +26,6 @@ from mcpprobe.wire.values import dig, encode, member_span
 _KEPT = limits.SAMPLE_BYTES // 2
 _LARGE_RESULT = 512
 _MOST_PARTS = 200
-_ISSUED_SECRETS = ("access_token", "refresh_token", "id_token", "client_secret")
 _URL_HEADERS = ("location", "content-location")
 
 
@@ -45,7 +50,7 @@ class ExchangeCodec:
                 url = frame.raw.decode(errors="replace").strip()
                 for value in _session_ids(url, exchange.url or ""):
                     self._redactor.hunt(value, session_mark(value))
-            for name in _ISSUED_SECRETS:
+            for name in ISSUED_SECRETS:
                 if isinstance(issued := dig(frame.value, name), str):
                     self._redactor.hunt(issued)
 

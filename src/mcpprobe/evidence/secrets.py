@@ -3,6 +3,8 @@
 import re
 from urllib.parse import unquote, unquote_plus
 
+ISSUED_SECRETS = ("access_token", "refresh_token", "id_token", "client_secret")  # in OAuth replies
+
 _SECRET_NAME = re.compile(
     r"token(?!iz)|secret|passw|passphrase|credential|cookie|signature|bearer|authorization|apikey"
     r"|(?:^|[-_.])(?:key|auth|pass|pwd|pat|sig|dsn|jwt)(?:$|[-_.])|(?-i:[a-z]Key$)",

@@ -53,23 +53,25 @@ def _extended(bundle: str | None, folder: str | None, tls: Tls) -> ssl.SSLContex
         raise UsageError("The client certificate's key is encrypted. Give a decrypted copy.")
 
     context = _trusting.__wrapped__(bundle, folder)
-    files = {"--ca-cert": tls.authority, "--client-cert": tls.certificate, "--client-key": tls.key}
+    files = {
+        "--ca-cert": tls.ca_cert,
+        "--client-cert": tls.client_cert,
+        "--client-key": tls.client_key,
+    }
     for flag, path in files.items():
         if path and not os.access(path, os.R_OK):
             raise UsageError(f"{flag} names {path}, which is missing or cannot be read.")
     try:
-        if tls.authority:
-            context.load_verify_locations(tls.authority)
+        if tls.ca_cert:
+            context.load_verify_locations(tls.ca_cert)
     except OSError as error:
-        raise UsageError(
-            f"--ca-cert names {tls.authority}, which is no PEM certificate."
-        ) from error
+        raise UsageError(f"--ca-cert names {tls.ca_cert}, which is no PEM certificate.") from error
     try:
-        if tls.certificate:
-            context.load_cert_chain(tls.certificate, tls.key, ask_for_password)
+        if tls.client_cert:
+            context.load_cert_chain(tls.client_cert, tls.client_key, ask_for_password)
     except OSError as error:
         raise UsageError(
-            f"--client-cert needs a PEM certificate in {tls.certificate}, "
+            f"--client-cert needs a PEM certificate in {tls.client_cert}, "
             "and the key that belongs to it there or in --client-key."
         ) from error
     return context

@@ -1,57 +1,25 @@
 """Requests to URLs that a server named. They never carry the target's credentials."""
 
 import asyncio
-import ipaddress
-import socket
 from collections.abc import Mapping
 from dataclasses import replace
-from enum import IntEnum, auto
 from weakref import WeakValueDictionary
 
 import httpx
 
 from mcpprobe.auth.credentials import Tls
-from mcpprobe.auth.discovery import origin_of
+from mcpprobe.auth.urls import origin_of
 from mcpprobe.targets.target import is_loopback
 from mcpprobe.transports.log import Log
 from mcpprobe.transports.network import explain, proxy_for
 from mcpprobe.transports.web import Web
+from mcpprobe.transports.zones import Zone, addresses_of, zone_of
 from mcpprobe.wire import limits
 from mcpprobe.wire.exchange import Exchange, Failure
 from mcpprobe.wire.request import Request
 
-_NAT64 = ipaddress.ip_network("64:ff9b::/96")
-
 # The targets of a sweep may all name one authorization server. By event loop and host.
 _TURNS: "WeakValueDictionary[tuple[object, bytes], asyncio.Semaphore]" = WeakValueDictionary()
-
-
-class Zone(IntEnum):
-    """A server may send mcpprobe to its own zone, and to those before it."""
-
-    PUBLIC = auto()
-    PRIVATE = auto()
-    LOOPBACK = auto()
-    LINK_LOCAL = auto()  # where clouds keep their credentials; no server may point there
-
-
-def zone_of(text: str) -> Zone:
-    address = ipaddress.ip_address(text)
-    if isinstance(address, ipaddress.IPv6Address):
-        translated = ipaddress.IPv4Address(address.packed[-4:]) if address in _NAT64 else None
-        address = address.ipv4_mapped or address.sixtofour or translated or address
-    if address.is_loopback or address.is_unspecified:
-        return Zone.LOOPBACK
-    if address.is_link_local:
-        return Zone.LINK_LOCAL
-    site_local = isinstance(address, ipaddress.IPv6Address) and address.is_site_local
-    special = address.is_multicast or address.is_reserved or site_local
-    return Zone.PUBLIC if address.is_global and not special else Zone.PRIVATE
-
-
-async def resolve(host: str) -> list[str]:
-    found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
-    return list(dict.fromkeys(str(entry[4][0]) for entry in found))
 
 
 class Barred(Exception):
@@ -120,14 +88,14 @@ class Outside:
         if origin not in self._webs:
             proxy, by_user = None if is_loopback(host) else proxy_for(url), origin == self._issuer
             addresses = [] if by_user else await self._vetted(host, parsed.scheme, bool(proxy))
-            tls = self._tls if by_user else replace(self._tls, certificate=None, key=None)
+            tls = self._tls if by_user else replace(self._tls, client_cert=None, client_key=None)
             self._webs[origin] = Web(Log(), url, {}, proxy, 1, tls, [] if proxy else addresses)
         return self._webs[origin]
 
     async def _vetted(self, host: str, scheme: str, proxied: bool) -> list[str]:
         """The connection goes to these very addresses, so a second lookup cannot change them."""
         try:
-            addresses = await _addresses(host)
+            addresses = await addresses_of(host)
         except OSError:
             if not proxied:
                 raise
@@ -147,13 +115,8 @@ class Outside:
         if is_loopback(host):
             return Zone.LOOPBACK
         try:
-            return min(Zone.PRIVATE, *map(zone_of, [*await _addresses(host), *self._target.peers]))
+            return min(
+                Zone.PRIVATE, *map(zone_of, [*await addresses_of(host), *self._target.peers])
+            )
         except OSError:
             return Zone.PUBLIC
-
-
-async def _addresses(host: str) -> list[str]:
-    try:
-        return [str(ipaddress.ip_address(host))]
-    except ValueError:
-        return await resolve(host)

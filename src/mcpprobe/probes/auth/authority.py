@@ -4,7 +4,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from urllib.parse import urlsplit
 
-from mcpprobe.auth.discovery import RFC_8414, Lookup, is_doubtful, issuers_in, origin_of
+from mcpprobe.auth.discovery import RFC_8414, Lookup, is_doubtful, issuers_in
+from mcpprobe.auth.urls import origin_of
 from mcpprobe.probes.auth.binding import (
     DISCOVERY,
     FIRST,

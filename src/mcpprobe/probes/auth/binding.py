@@ -6,7 +6,7 @@ from functools import wraps
 from typing import Unpack
 
 from mcpprobe.auth.challenge import bearer_challenge
-from mcpprobe.auth.discovery import origin_of
+from mcpprobe.auth.urls import origin_of
 from mcpprobe.probes.auth.gate import find_gate
 from mcpprobe.probes.auth.published import (
     is_a_neighbours,

@@ -3,15 +3,9 @@
 import base64
 
 from mcpprobe.auth.challenge import bearer_challenge, challenge_error
+from mcpprobe.probes.auth.attempts import attempt, sent_as
 from mcpprobe.probes.auth.binding import FIRST, INDEX, WITH_METADATA, oauth_probe
-from mcpprobe.probes.auth.gate import (
-    PROTECTED,
-    attempt,
-    find_gate,
-    gate_for_tokens,
-    sent_as,
-    without_credentials,
-)
+from mcpprobe.probes.auth.gate import PROTECTED, find_gate, gate_for_tokens, without_credentials
 from mcpprobe.probes.auth.published import challenge_of, resource_metadata
 from mcpprobe.probes.kit.connection import Connection, Lost, Stage, step
 from mcpprobe.probes.kit.finding import (

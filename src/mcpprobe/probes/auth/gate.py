@@ -1,11 +1,10 @@
-"""Finding the request that a server protects, and sending it as someone else."""
+"""Finding the request that a server protects."""
 
-from collections.abc import Awaitable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from mcpprobe.auth.challenge import authorization_in
-from mcpprobe.auth.spare import Spare
+from mcpprobe.probes.auth.attempts import OPENING, USES, attempt, denies
 from mcpprobe.probes.kit.connection import Connection, Lost, Stage, declares, step
 from mcpprobe.probes.kit.expect import describe
 from mcpprobe.probes.kit.finding import Untestable
@@ -14,15 +13,12 @@ from mcpprobe.probes.server.tool_errors import unknown_tool_called
 from mcpprobe.probes.steps.calls import allowed_tools, plain_calls
 from mcpprobe.probes.steps.content import prompts_got, resources_read
 from mcpprobe.probes.steps.listing import LISTED
-from mcpprobe.spec.names import METHOD_NOT_FOUND
-from mcpprobe.wire.exchange import Exchange, Failure
-from mcpprobe.wire.request import AUTO, OMIT, Bearer, Request
+from mcpprobe.wire.exchange import Exchange
+from mcpprobe.wire.request import AUTO, OMIT, Request
 
 PROTECTED = "auth.protected"
 
-_OPENING = (None, "initialize", "server/discover")  # None is the GET of HTTP+SSE
-_USES = ("tools/call", "resources/read", "prompts/get")
-_REPEATABLE = ("notifications/initialized", *(f"{kind}/list" for kind in LISTED), *_USES)
+_REPEATABLE = ("notifications/initialized", *(f"{kind}/list" for kind in LISTED), *USES)
 _READS = (resources_read, prompts_got)
 _OPEN = "no request was asked for credentials; if only some tool is protected, name it with --call"
 
@@ -42,41 +38,7 @@ class Gate:
     @property
     def requests(self) -> list[Request]:
         """What to send on a new connection in order to meet it again."""
-        return [] if self.refusal.method in _OPENING else [self.refusal.request]
-
-
-def denies(reply: Exchange) -> bool:
-    """A call or a read may fail for reasons of its own, and a guest be offered fewer methods."""
-    if reply.gated or reply.status == 403 or reply.failure is Failure.REDIRECT:
-        return True
-    unoffered = reply.code == METHOD_NOT_FOUND and reply.method not in _OPENING
-    return not (reply.is_result or reply.method in _USES or unoffered)
-
-
-async def outcome(sending: Awaitable[Exchange]) -> Exchange:
-    """The reply, even when it is a refusal. Raises Lost when the server gave none."""
-    try:
-        return await sending
-    except Lost as lost:
-        reply = lost.exchange
-        if reply is None or reply.busy or reply.failure not in (None, Failure.REDIRECT):
-            raise
-        return reply
-
-
-async def attempt(server: Connection, bearer: Bearer, requests: Sequence[Request]) -> Exchange:
-    """On a new connection: the first challenge, else the first denial, else the last reply."""
-
-    async def go() -> Exchange:
-        async with server.fresh(bearer=bearer) as other:
-            reply = other.opening
-            half_migrated = not (server.shut_out or server.opening.is_result)
-            if denies(reply) and not (half_migrated and reply.status == server.opening.status):
-                return reply
-            replies = [await other.send(replace(request, provokes=True)) for request in requests]
-            return next(filter(denies, replies), replies[-1] if replies else reply)
-
-    return await outcome(go())  # a challenge ends `go` as Lost
+        return [] if self.refusal.method in OPENING else [self.refusal.request]
 
 
 @step(Stage.SEPARATE)
@@ -141,7 +103,7 @@ def _own_refusal(server: Connection) -> Exchange | None:
     ordinary = [
         reply
         for reply in server.challenged()
-        if reply.method in (*_OPENING[1:], *_REPEATABLE)
+        if reply.method in (*OPENING[1:], *_REPEATABLE)
         and not (reply.request.headers or reply.request.malformed)
     ]
     return server.shut_out or min(ordinary, key=lambda reply: reply.request.runs_tool, default=None)
@@ -160,14 +122,3 @@ async def gate_for_tokens(server: Connection) -> Gate:
     if gate.needs_headers:
         raise Untestable("a request needs the run's --header; give a token that works beside it")
     return gate
-
-
-def spare_token(server: Connection, kind: Spare, what: str) -> str:
-    if token := server.spare(kind):
-        return token
-    raise Untestable(f"it needs {what}: add {kind.flag} VAR")
-
-
-def sent_as(who: str, reply: Exchange) -> str:
-    """As in "tools/list without a token got HTTP 401 with no body"."""
-    return f"{reply.method or 'the GET for the event stream'} {who} got {describe(reply)}"

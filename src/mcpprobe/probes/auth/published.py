@@ -3,15 +3,8 @@
 from urllib.parse import urljoin
 
 from mcpprobe.auth.challenge import bearer_challenge
-from mcpprobe.auth.discovery import (
-    RFC_9728,
-    Lookup,
-    covers,
-    find_authority,
-    find_resource,
-    issuers_in,
-    origin_of,
-)
+from mcpprobe.auth.discovery import RFC_9728, Lookup, find_authority, find_resource, issuers_in
+from mcpprobe.auth.urls import covers, origin_of
 from mcpprobe.probes.auth.gate import find_gate
 from mcpprobe.probes.kit.connection import Connection, Lost, Stage, step
 from mcpprobe.probes.kit.expect import describe

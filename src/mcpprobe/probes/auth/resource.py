@@ -2,7 +2,8 @@
 
 from urllib.parse import urlsplit
 
-from mcpprobe.auth.discovery import covers, document_in, is_doubtful, issuers_in, origin_of
+from mcpprobe.auth.discovery import document_in, is_doubtful, issuers_in
+from mcpprobe.auth.urls import covers, origin_of
 from mcpprobe.probes.auth.binding import DISCOVERY, WITH_METADATA, oauth_probe
 from mcpprobe.probes.auth.published import (
     describe_fetch,

@@ -4,20 +4,13 @@ import hashlib
 from dataclasses import replace
 
 from mcpprobe.auth.challenge import authorization_in, bearer_challenge, challenge_error
-from mcpprobe.auth.discovery import document_in, origin_of
+from mcpprobe.auth.discovery import document_in
 from mcpprobe.auth.spare import Spare
+from mcpprobe.auth.urls import origin_of
+from mcpprobe.probes.auth.attempts import attempt, denies, outcome, sent_as, spare_token
 from mcpprobe.probes.auth.binding import INDEX, SECURITY, WITH_METADATA, oauth_probe
 from mcpprobe.probes.auth.challenges import ERROR_HANDLING, TOKEN_HANDLING, refuses_token
-from mcpprobe.probes.auth.gate import (
-    attempt,
-    denies,
-    find_gate,
-    gate_for_tokens,
-    outcome,
-    protectable,
-    sent_as,
-    spare_token,
-)
+from mcpprobe.probes.auth.gate import find_gate, gate_for_tokens, protectable
 from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.finding import (
     Finding,

@@ -5,7 +5,8 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 
 from mcpprobe.auth.spare import Spare
-from mcpprobe.probes.auth.gate import denies, gate_for_tokens, outcome, spare_token
+from mcpprobe.probes.auth.attempts import denies, outcome, spare_token
+from mcpprobe.probes.auth.gate import gate_for_tokens
 from mcpprobe.probes.extensions.tasks.ext_steps import first_task
 from mcpprobe.probes.extensions.tasks.legacy_steps import live_task
 from mcpprobe.probes.extensions.tasks.methods import task_params

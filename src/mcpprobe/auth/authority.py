@@ -3,16 +3,8 @@
 import shlex
 from dataclasses import dataclass
 
-from mcpprobe.auth.discovery import (
-    Fetch,
-    Lookup,
-    canonical,
-    covers,
-    find_authority,
-    find_resource,
-    issuers_in,
-    origin_of,
-)
+from mcpprobe.auth.discovery import Fetch, Lookup, find_authority, find_resource, issuers_in
+from mcpprobe.auth.urls import canonical, covers, origin_of
 from mcpprobe.errors import ProbeError
 from mcpprobe.wire.values import Object, as_list
 
@@ -30,9 +22,9 @@ class NoToken(ProbeError):
 
 
 @dataclass(frozen=True)
-class Provider:
+class Authority:
     issuer: str
-    named: bool  # by the user, and not only by the server
+    issuer_named: bool  # by the user, and not only by the server
     metadata: Object
     resource: str  # the MCP server's identifier
     scope: str | None  # what that server asks for
@@ -52,16 +44,16 @@ class Provider:
     def check_secret_may_go(self, url: str) -> None:
         """Or else any MCP server could have a client's secret sent to a place of its choosing."""
         places = filter(None, (self.issuer, self.endpoint("token"), self.endpoint("revocation")))
-        if not self.named and set(map(origin_of, places)) != {origin_of(url)}:
+        if not self.issuer_named and set(map(origin_of, places)) != {origin_of(url)}:
             raise NoToken(
                 "the client's secret was not sent to an authorization server on another origin",
                 f"If the client belongs to it, add --issuer {shlex.quote(self.issuer)}",
             )
 
 
-async def find_provider(
+async def choose_authority(
     fetch: Fetch, url: str, challenge: dict[str, str] | None, issuer: str | None
-) -> Provider:
+) -> Authority:
     """`challenge` is None when the server asked for nothing. `issuer` is the user's choice."""
     asked = challenge or {}
     published = await find_resource(fetch, url, asked.get("resource_metadata"))
@@ -96,7 +88,7 @@ async def find_provider(
             f"It was fetched for {chosen} and names {str(metadata.get('issuer'))[:200]}; "
             "--issuer takes the exact one.",
         )
-    return Provider(chosen, issuer is not None, metadata, resource, scope)
+    return Authority(chosen, issuer is not None, metadata, resource, scope)
 
 
 async def _is_hidden(fetch: Fetch, url: str, published: Lookup) -> bool:
