@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mcpprobe.exam.banks import read_bank
-from mcpprobe.exam.suggest import ranking, relatedness, suggest
+from mcpprobe.exam.suggest import is_related, ranking, suggest
 from mcpprobe.exam.suggest.index import Index
 from mcpprobe.probes.catalogue import catalogue
 from mcpprobe.spec.terms import Scope
@@ -122,13 +122,13 @@ def test_a_stem_with_nothing_to_match_gets_nothing(stem):
     assert suggest(stem) == []
 
 
-def test_relatedness_refuses_only_the_plainly_unrelated():
+def test_is_related_refuses_only_the_plainly_unrelated():
     text = "A client comes back after its session has expired. What does it see? 404"
-    assert relatedness("session.terminated-404", text)
-    assert relatedness("session.delete", text)
-    assert not relatedness("jsonrpc.utf8", text)
-    assert not relatedness("session.terminated-404", f"Who governs the protocol? {CITATION}")
-    assert relatedness("a.probe-of-another-release", text)
+    assert is_related("session.terminated-404", text)
+    assert is_related("session.delete", text)
+    assert not is_related("jsonrpc.utf8", text)
+    assert not is_related("session.terminated-404", f"Who governs the protocol? {CITATION}")
+    assert is_related("a.probe-of-another-release", text)
 
 
 def test_the_held_out_questions_meet_the_target():

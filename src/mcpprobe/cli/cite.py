@@ -6,9 +6,9 @@ from mcpprobe.cli.citing import (
     RevisionOption,
     SubjectArgument,
     TargetOption,
+    adopt,
     choose,
     print_text,
-    tell,
     tell_of_damage,
 )
 from mcpprobe.cli.common import DebugOption, RootOption, print_json
@@ -28,13 +28,12 @@ def cite(
     copied into the root, so that it can be verified there.
     """
     from mcpprobe.evidence.root import Root
-    from mcpprobe.exam.citations import Sources
+    from mcpprobe.exam.sources import Sources
     from mcpprobe.report.exam_citing import citation_json, citation_markdown
 
     sources = Sources(Root.find(root))
     citation = choose(sources, what, revision, target)
-    if sources.adopt(citation):
-        tell(f"Copied run {citation.run.header.run} into {sources.root.runs}.")
+    adopt(citation)
     if format is ProseFormat.JSON:
         print_json(citation_json(citation))
     elif format is ProseFormat.MARKDOWN:

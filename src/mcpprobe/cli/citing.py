@@ -3,6 +3,7 @@
 import re
 import sys
 from enum import StrEnum
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -11,7 +12,9 @@ from mcpprobe.cli.common import complete_probe, complete_revision
 from mcpprobe.errors import UsageError
 
 if TYPE_CHECKING:
-    from mcpprobe.exam.citations import Citation, Sources
+    from mcpprobe.exam.banks import Bank
+    from mcpprobe.exam.citations import Citation
+    from mcpprobe.exam.sources import Sources
 
 
 class ProseFormat(StrEnum):
@@ -51,7 +54,7 @@ def choose(sources: "Sources", what: str, revision: str | None, target: str | No
     if what[:1].isdigit():
         citation = sources.by_id(what)
         found = citation.record.revision, citation.target.name
-        if revision not in (None, found[0]) or target not in (None, found[1]):
+        if revision not in (None, found[0]) or not citation.is_of(target):
             raise UsageError(
                 f"{what} is a record of {found[1]} at {found[0]}. "
                 "Leave out --revision and --target, or name a probe instead."
@@ -63,7 +66,21 @@ def choose(sources: "Sources", what: str, revision: str | None, target: str | No
     return sources.best(what, revision, target)
 
 
-def tell(message: str) -> None:
+def read_banks(paths: list[Path]) -> "list[Bank]":
+    """Each file once, however it was named. It may hold only study notes."""
+    from mcpprobe.exam.banks import read_bank
+
+    distinct = {path.resolve(): path for path in paths}.values()
+    return [read_bank(path, allow_empty=True) for path in distinct]
+
+
+def adopt(citation: "Citation") -> None:
+    """Do this before a bank is saved, so that a crash leaves no token without its record."""
+    if citation.sources.adopt(citation):
+        _tell(f"Copied run {citation.run.header.run} into {citation.sources.root.runs}.")
+
+
+def _tell(message: str) -> None:
     from mcpprobe.report.text import write
 
     write([message], sys.stderr)
@@ -71,7 +88,7 @@ def tell(message: str) -> None:
 
 def tell_of_damage(sources: "Sources") -> None:
     for run, problem in sources.damage.items():
-        tell(f"mcpprobe: run {run} was passed over. {problem}")
+        _tell(f"mcpprobe: run {run} was passed over. {problem}")
 
 
 def print_text(text: str) -> None:

@@ -5,9 +5,10 @@ from enum import StrEnum
 
 from mcpprobe.errors import DamagedEvidence, UsageError
 from mcpprobe.exam.banks import Bank, edit_rationale, replace_text
-from mcpprobe.exam.citations import Citation, MissingRecord, Sources
+from mcpprobe.exam.citations import Citation
 from mcpprobe.exam.mentions import Mention, loose_mentions, mentions_in
 from mcpprobe.exam.sentence import outcome, token
+from mcpprobe.exam.sources import MissingRecord, Sources
 
 
 class Action(StrEnum):
@@ -104,8 +105,7 @@ def _decide(
         newest = sources.newest(cited)
     except (UsageError, DamagedEvidence) as error:
         return Action.BROKEN, None, str(error), None
-    if wrong := mention.misstatements(cited.record):
-        message = f"In the citation of {cited.id}, {'; '.join(wrong)}. Cite it again."
+    if message := mention.misstatement(cited.record):
         return Action.BROKEN, None, message, None
     probe = cited.record.probe
     if newest.id == cited.id:

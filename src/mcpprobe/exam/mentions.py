@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from mcpprobe.evidence.models import Record
 from mcpprobe.exam.banks import Bank
+from mcpprobe.exam.banks.source import Source
 from mcpprobe.spec.revisions import TRACKED
 from mcpprobe.spec.terms import Status
 
@@ -24,7 +25,6 @@ _CONTRAST = re.compile(r"[,;]? \b(?:but|whereas|though|although) ")
 _SENTENCE_END = re.compile(r"(?<!\.\.)[.!?][\"')`*]* (?=\S)")
 _ANY_DATE = re.compile(r"(?<![\d-])\d{4}-\d\d-\d\d(?![\d-])")
 _ANY_STATUS = re.compile(rf"(?<![A-Z_])(?:{'|'.join(Status)})(?![A-Z_])")
-_LINE_BREAK = re.compile(r"\r\n|\r|\n")
 _MARGIN = re.compile(r"(?:\r\n|\r|\n)[ \t>#]*|\\n")
 _PASSAGE_START = re.compile(r"\n[ \t>]*(?:\r?\n|(?:[-*+•]|\d+[.)]) |\|)|\": *\"|\", *\"")
 _LONGEST = 2000
@@ -50,16 +50,19 @@ class Mention:
         named = _TARGET.search(self._words) if self.ours else None
         return named[1].replace("- ", "-") if named else None
 
-    def misstatements(self, record: Record) -> list[str]:
-        """Of the date, the revision and the status, each that is stated and is not the record's."""
+    def misstatement(self, record: Record) -> str | None:
+        """Tells of a date, a revision or a status that is stated and is not the record's."""
         actual = (record.observed_at[:10], record.revision, record.status.value)
-        return [
+        wrong = [
             f"the {name} beside the token is {stated[-1]}, and the record's is {value}"
             for name, stated, value in zip(
                 ("date", "revision", "status"), self._stated(), actual, strict=True
             )
             if stated and value not in stated
         ]
+        return (
+            f"In the citation of {record.id}, {'; '.join(wrong)}. Cite it again." if wrong else None
+        )
 
     @property
     def _words(self) -> str:
@@ -113,22 +116,11 @@ def without_citations(text: str) -> str:
     return " ".join(plain.split())
 
 
-class Lines:
-    """Line numbers, from 1, of a text with any kind of line end."""
-
-    def __init__(self, text: str) -> None:
-        self.texts = _LINE_BREAK.split(text)
-        self._starts = [0, *(match.end() for match in _LINE_BREAK.finditer(text))]
-
-    def number(self, offset: int) -> int:
-        return bisect_right(self._starts, offset)
-
-
 def loose_mentions(bank: Bank) -> Iterator[tuple[int, Mention]]:
     """Each citation outside the rationales, with its line."""
     slots = sorted((q.slot.start, q.slot.end) for q in bank.questions if q.slot)
-    lines = Lines(bank.text)
+    source = Source(bank.path, bank.text)
     for mention in mentions_in(bank.text):
         place = bisect_right(slots, (mention.offset, len(bank.text))) - 1
         if place < 0 or mention.offset >= slots[place][1]:
-            yield lines.number(mention.offset), mention
+            yield source.line(mention.offset), mention

@@ -163,7 +163,8 @@ def _dissent(
 
 def _told_apart(target: TargetInfo, agreeing: Sequence[TargetInfo]) -> str:
     """A server may agree on one transport and not on another."""
-    transports = {other.transport for other in agreeing if other.name == target.name}
+    # Where all of it is alike, one record is a tap's and the other a run's.
+    transports = {o.transport for o in agreeing if o.name == target.name and o != target}
     if target.transport in transports:
         return f"{_target(target)} with other authentication"
     return _target(target) + (f" over {target.transport.label}" if transports else "")

@@ -4,7 +4,9 @@ import shlex
 from difflib import get_close_matches
 
 from mcpprobe.errors import UsageError
+from mcpprobe.evidence.models import Record, RunEntry
 from mcpprobe.evidence.root import Root
+from mcpprobe.exam.carried import carried_runs
 from mcpprobe.probes.catalogue import REVISION_PROBE, catalogue, lookup
 from mcpprobe.probes.kit.registry import Probe
 from mcpprobe.spec.revisions import MODERN, REVISIONS, TRACKED
@@ -103,3 +105,23 @@ def refusal(
     if "--vary-arguments" in why:
         command = command.replace(" --call ", " --vary-arguments --call ", 1)
     return NotObserved(f"{why} To observe it: {command}")
+
+
+def excuse(record: Record) -> str:
+    if record.status.is_verdict:
+        return "of another version of the probe"
+    return f"{record.status} ({record.reason})" if record.reason else record.status
+
+
+def again(header: RunEntry, probe: str) -> str | None:
+    """The arguments that make `run` probe this target again, unless that could not show it."""
+    entry = lookup(probe)
+    if header.run in carried_runs() or not entry or header.target.transport not in entry.transports:
+        return None
+    if "command" in header.options:  # a client's run or a tap, which `run` cannot repeat
+        return None
+    target, address = header.target, header.address
+    name = "" if target.name == address else f"--name {shlex.quote(target.name)}"
+    if target.transport is Transport.STDIO and target.kind != "reference":
+        return f"{name} -- {address}".strip()
+    return f"{shlex.quote(address)} {name}".strip()

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from mcpprobe.observe.events import Event
 from mcpprobe.observe.sessions import Sessions
 from mcpprobe.probes.client.conduct import Session, Turn
+from mcpprobe.probes.client.jsonrpc import is_id
 from mcpprobe.spec import names
 from mcpprobe.spec.terms import Transport
 from mcpprobe.wire import limits
@@ -91,12 +92,11 @@ def _spelled(id_: object) -> str:
 
 def _is_well_formed(message: Message) -> bool:
     body, meta = message.body, as_object(message.params.get("_meta"))
-    id_ = body.get("id", 0)
     half_modern = (names.PROTOCOL_VERSION in meta) != (names.CLIENT_CAPABILITIES in meta)
     return (
         body.get("jsonrpc") == "2.0"
         and message.frame.is_utf8
-        and (isinstance(id_, str) or is_integer(id_))
+        and is_id(body.get("id", 0))
         and (message.is_response or message.method is not None)
         and not (message.is_notification and "id" in body)
         and isinstance(body.get("params", {}), dict)

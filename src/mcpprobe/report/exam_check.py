@@ -1,13 +1,13 @@
 """The result of `exam check`, as text, JSON and Markdown."""
 
-import re
-from collections import Counter
 from typing import Any
 
 from rich.text import Text
 
 from mcpprobe.exam.check import Checked, Finding, Item, Verdict
-from mcpprobe.report.text import Line, count, harmless, styled, wrapped
+from mcpprobe.report.markup import markdown_text
+from mcpprobe.report.tallies import breakdown
+from mcpprobe.report.text import Line, harmless, styled, wrapped
 
 _STYLES = {
     Verdict.BROKEN: "red",
@@ -62,24 +62,19 @@ def _finding_lines(findings: list[Finding]) -> list[str]:
 def check_markdown(checked: Checked) -> str:
     lines = ["# Exam check", "", _summary(checked)]
     for bank, items in _by_bank(checked).items():
-        lines += ["", f"## {_escaped(bank)}", ""]
+        lines += ["", f"## {markdown_text(bank)}", ""]
         if shared := _of_bank(items):
             lines += [*(f"- {_finding_markdown(finding)}" for finding in shared), ""]
         lines += ["| Line | Question | Verdict | Findings |", "|---:|---|---|---|"]
         for item in items:
             findings = "<br>".join(_finding_markdown(f) for f in item.findings if not f.of_bank)
-            name = _escaped(item.id or "(note)")
+            name = markdown_text(item.id or "(note)")
             lines.append(f"| {item.line} | {name} | {item.verdict} | {findings} |")
     return "\n".join(lines) + "\n"
 
 
 def _finding_markdown(finding: Finding) -> str:
-    return f"`{finding.code}`: {_escaped(finding.message)}"
-
-
-def _escaped(text: str) -> str:
-    text = harmless(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-    return re.sub(r"[\\`*\[\]|~#$@]|(?<!\w)_|_(?![^\W_])|:(?=//)|(?<=www)\.", r"\\\g<0>", text)
+    return f"`{finding.code}`: {markdown_text(finding.message)}"
 
 
 def _by_bank(checked: Checked) -> dict[str, list[Item]]:
@@ -94,13 +89,6 @@ def _of_bank(items: list[Item]) -> list[Finding]:
 
 
 def _summary(checked: Checked) -> str:
-    parts = [_tally(checked.questions, "question")]
-    if checked.notes:
-        parts.append(_tally(checked.notes, "note"))
-    return " ".join(parts)
-
-
-def _tally(items: list[Item], noun: str) -> str:
-    tally = Counter(item.verdict for item in items)
-    parts = ", ".join(f"{tally[verdict]} {verdict}" for verdict in Verdict if tally[verdict])
-    return count(len(items), noun) + (f": {parts}." if parts else ".")
+    questions = breakdown([item.verdict for item in checked.questions], "question", Verdict)
+    notes = breakdown([item.verdict for item in checked.notes], "note", Verdict)
+    return f"{questions} {notes}" if checked.notes else questions

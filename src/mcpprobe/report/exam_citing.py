@@ -1,12 +1,12 @@
 """Citations, and what `exam refresh` did."""
 
-from collections import Counter
 from typing import Any
 
 from mcpprobe.exam.citations import Citation
 from mcpprobe.exam.citing import Action, Refreshed
 from mcpprobe.exam.sentence import server_of, token
-from mcpprobe.report.text import Line, count, styled, wrapped
+from mcpprobe.report.tallies import breakdown
+from mcpprobe.report.text import Line, styled, wrapped
 
 _STYLES = {Action.MOVED: "green", Action.CHANGED: "yellow", Action.BROKEN: "red"}
 
@@ -63,7 +63,5 @@ def refresh_report(results: list[Refreshed], dry_run: bool) -> list[Line]:
                 heading = f"{result.before.path}:{step.line}  {step.question or 'note'}"
                 lines.append(styled(f"{heading}  {step.action}", _STYLES[step.action]))
                 lines += wrapped(step.message, "  ")
-    tally = Counter(step.action for result in results for step in result.steps)
-    parts = ", ".join(f"{tally[action]} {action}" for action in Action if tally[action])
-    summary = count(tally.total(), "citation") + (f": {parts}." if parts else ".")
+    summary = breakdown([step.action for r in results for step in r.steps], "citation", Action)
     return [*lines, summary + (" Nothing was written." if dry_run else "")]

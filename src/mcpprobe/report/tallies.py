@@ -1,10 +1,11 @@
-"""What every form of a run's report says alike: its title, and a revision at a glance."""
+"""The titles, counts and groups that several reports have in common."""
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TypeVar
 
 from mcpprobe.evidence.models import Record, RunOutput
+from mcpprobe.report.text import count
 from mcpprobe.spec.revisions import REVISIONS
 from mcpprobe.spec.terms import Level, Status
 
@@ -17,6 +18,13 @@ def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
     for item in items:
         groups.setdefault(key(item), []).append(item)
     return list(groups.values())
+
+
+def breakdown(values: Sequence[str], noun: str, order: Iterable[str]) -> str:
+    """As in "3 questions: 1 STALE, 2 CITED."."""
+    tally = Counter(values)
+    parts = ", ".join(f"{tally[value]} {value}" for value in order if tally[value])
+    return count(len(values), noun) + (f": {parts}." if parts else ".")
 
 
 def title(output: RunOutput) -> str:

@@ -11,7 +11,7 @@ from mcpprobe.evidence import matrix
 from mcpprobe.evidence.root import Root
 from mcpprobe.evidence.verify import Verification, verify
 from mcpprobe.exam import carried
-from mcpprobe.exam.citations import Sources
+from mcpprobe.exam.sources import Sources
 
 from support.citing import MODERN, UNKNOWN_METHOD, check, cite, codes, filed, refresh
 

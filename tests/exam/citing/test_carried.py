@@ -9,7 +9,7 @@ import pytest
 from mcpprobe.errors import ProbeError, UsageError
 from mcpprobe.evidence.root import Root
 from mcpprobe.exam import carried
-from mcpprobe.exam.citations import Sources
+from mcpprobe.exam.sources import Sources
 
 from support.citing import LEGACY, MODERN, UNKNOWN_METHOD, filed
 from support.running import PROJECT, cli

@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 
 from mcpprobe.exam.check import Checked, Finding, Item
-from mcpprobe.exam.citations import Sources
+from mcpprobe.exam.sources import Sources
 from mcpprobe.report.exam_check import check_markdown
 
 from support.citing import LEGACY, MODERN, UNKNOWN_METHOD, edit, filed

@@ -8,8 +8,9 @@ import pytest
 
 from mcpprobe.errors import UsageError
 from mcpprobe.evidence.root import Root
-from mcpprobe.exam.citations import Sources
 from mcpprobe.exam.mentions import mentions_in
+from mcpprobe.exam.sentence import tapped_host
+from mcpprobe.exam.sources import Sources
 
 from support.citing import LEGACY, MODERN, check, cite, codes, recorded, write_bank
 from support.clients import SAMPLE, interrupt, judge, sample, waiting
@@ -23,6 +24,7 @@ def observed(tmp_path_factory):
     judge(sample(), MODERN, root=folder, only=[NEW_ID], name="agent")
     judge(sample("mrtr-new-id"), MODERN, root=folder, only=[NEW_ID], name="careless")
     recorded(folder, "fixture:oauth", LEGACY, only=["auth.audience"])
+    recorded(folder, "fixture:dual", MODERN, only=["jsonrpc.version-field"])
     for host, *faults in (["my-editor"], ["codex", "accept-post"]):
         with waiting("tap", "--host", host, "fixture:dual", cwd=folder) as process:
             subprocess.run([*SAMPLE, process.url, *faults], check=True)
@@ -68,12 +70,18 @@ def test_it_reads_well_and_holds(observed, tmp_path, probe, revision, words):
 
 def test_one_hosts_record_does_not_replace_anothers(observed):
     sources = Sources(observed)
-    newer = sources.best("client.accept-post", MODERN, "fixture:dual")
-    older = sources.best("host.my-editor", MODERN).run
-    cited = sources.by_id(next(r.id for r in older.records if r.probe == "client.accept-post"))
+    cited, newer = (sources.best("client.accept-post", MODERN, h) for h in ("my-editor", "codex"))
+    assert sources.best("client.accept-post", MODERN, "fixture:dual") == cited
     assert newer.record.violation
     assert sources.newest(cited) == cited
     assert ", though codex disagreed. " in cited.sentence
+
+
+def test_a_tap_does_not_replace_a_run_of_the_same_server(observed):
+    sources = Sources(observed)
+    every = sources.all("jsonrpc.version-field", MODERN)
+    (probed,) = [c for c in every if c.is_of("fixture:dual") and not tapped_host(c.run)]
+    assert sources.newest(probed) == probed
 
 
 @pytest.mark.parametrize(

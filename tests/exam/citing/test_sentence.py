@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 from mcpprobe.evidence.models import ServerInfo
 from mcpprobe.evidence.runs import Run
-from mcpprobe.exam.citations import Sources
 from mcpprobe.exam.mentions import mentions_in, without_citations
 from mcpprobe.exam.sentence import compose, outcome
+from mcpprobe.exam.sources import Sources
 from mcpprobe.probes.catalogue import catalogue
 
 from support.citing import MODERN, UNKNOWN_METHOD, day, filed
@@ -45,7 +45,7 @@ def assert_fit(sentence, record):
     )
     (mention,) = mentions_in(wrapped)
     assert (mention.passage, mention.subject) == (sentence, (record.probe, record.revision))
-    assert mention.misstatements(record) == []
+    assert mention.misstatement(record) is None
     assert without_citations(wrapped) == "On the wire, it is so. More."
 
 
@@ -112,7 +112,9 @@ def test_an_authors_own_sentence_is_held_to_what_it_states(run, lead, wrong):
     lead = lead.format(date=record.observed_at[:10], revision=record.revision)
     (mention,) = mentions_in(f"{lead} [mcpprobe:{record.id}]")
     assert not mention.ours
-    assert [text.split()[1] for text in mention.misstatements(record)] == [wrong] * bool(wrong)
+    assert re.findall(r"the (\w+) beside", mention.misstatement(record) or "") == [wrong] * bool(
+        wrong
+    )
 
 
 def test_a_token_survives_a_formatter():

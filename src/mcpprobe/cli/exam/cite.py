@@ -10,9 +10,9 @@ from mcpprobe.cli.citing import (
     RevisionOption,
     SubjectArgument,
     TargetOption,
+    adopt,
     choose,
     print_text,
-    tell,
     tell_of_damage,
 )
 from mcpprobe.cli.common import DebugOption, Format, FormatOption, RootOption, print_json
@@ -37,7 +37,7 @@ def cite(
     """
     from mcpprobe.evidence.root import Root
     from mcpprobe.exam import banks, citing
-    from mcpprobe.exam.citations import Sources
+    from mcpprobe.exam.sources import Sources
     from mcpprobe.report.exam_citing import citation_json
 
     before = banks.read_bank(bank)
@@ -49,8 +49,7 @@ def cite(
     if not dry_run:
         if changed:
             banks.save(before)  # writes nothing, but refuses a read-only bank before any copy
-        if sources.adopt(citation):  # first, so that a crash leaves no token without its record
-            tell(f"Copied run {citation.run.header.run} into {sources.root.runs}.")
+        adopt(citation)
         if changed:
             banks.save(after)
     where = f"{bank}:{asked.line}: question {asked.id}"

@@ -43,9 +43,9 @@ def draft(
 ) -> None:
     """Write new questions from evidence, each with a cited rationale."""
     from mcpprobe.evidence.root import Root
-    from mcpprobe.exam.citations import Sources
     from mcpprobe.exam.drafting.formats import WRITERS
     from mcpprobe.exam.drafting.request import check_destination, draft_bank, write_bank
+    from mcpprobe.exam.sources import Sources
     from mcpprobe.report.text import count, emit, write
 
     if output:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from mcpprobe.cli.citing import DryRunOption, print_text, tell, tell_of_damage
+from mcpprobe.cli.citing import DryRunOption, adopt, print_text, read_banks, tell_of_damage
 from mcpprobe.cli.common import (
     DebugOption,
     Format,
@@ -33,18 +33,15 @@ def refresh(
     """
     from mcpprobe.evidence.root import Root
     from mcpprobe.exam import banks, citing
-    from mcpprobe.exam.citations import Sources
+    from mcpprobe.exam.sources import Sources
     from mcpprobe.report.exam_citing import refresh_json, refresh_report
 
-    distinct = {path.resolve(): path for path in paths}.values()
-    read = [banks.read_bank(path, allow_empty=True) for path in distinct]
     sources = Sources(Root.find(root))
-    results = [citing.refresh(bank, sources, accept) for bank in read]
+    results = [citing.refresh(bank, sources, accept) for bank in read_banks(paths)]
     for result in () if dry_run else results:
-        # The runs go first, so that a crash leaves no token without its record.
         for step in result.steps:
-            if step.newest and not step.needs_author and sources.adopt(step.newest):
-                tell(f"Copied run {step.newest.run.header.run} into {sources.root.runs}.")
+            if step.newest and not step.needs_author:
+                adopt(step.newest)
         if result.after.text != result.before.text:
             banks.save(result.after)
     diff = "".join(banks.diff(result.before, result.after) for result in results)

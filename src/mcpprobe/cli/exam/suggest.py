@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from mcpprobe.cli.citing import tell_of_damage
 from mcpprobe.cli.common import (
     DebugOption,
     Format,
@@ -25,10 +26,9 @@ def suggest(
 
     A question that nothing on the wire bears on gets none. Nothing is written.
     """
-    from mcpprobe.cli.citing import tell_of_damage
     from mcpprobe.evidence.root import Root
     from mcpprobe.exam.banks import read_bank
-    from mcpprobe.exam.citations import Sources
+    from mcpprobe.exam.sources import Sources
     from mcpprobe.exam.suggest.advice import advise
     from mcpprobe.report.suggestions import suggestions_json, suggestions_text
 

@@ -9,9 +9,10 @@ from mcpprobe.exam.check.currency import Inspector
 from mcpprobe.exam.check.keys import KeyCheck
 from mcpprobe.exam.check.model import Checked, Finding, Item, Verdict
 from mcpprobe.exam.check.notes import check_notes
-from mcpprobe.exam.citations import Citation, Sources
+from mcpprobe.exam.citations import Citation
 from mcpprobe.exam.mentions import mentions_in, without_citations
-from mcpprobe.exam.suggest import relatedness
+from mcpprobe.exam.sources import Sources
+from mcpprobe.exam.suggest import is_related
 
 
 def check_banks(
@@ -49,7 +50,7 @@ def _check_question(bank: Bank, question: Question, inspector: Inspector) -> Ite
     related = [
         c
         for c in verified
-        if situations.describes(question.stem, c.record.probe) or relatedness(c.record.probe, text)
+        if situations.describes(question.stem, c.record.probe) or is_related(c.record.probe, text)
     ]
     item.note(
         Finding("unrelated-citation", f"{c.record.probe} seems unrelated to this question.")

@@ -7,10 +7,11 @@ from datetime import datetime, timedelta
 from mcpprobe.errors import DamagedEvidence
 from mcpprobe.exam.check.answers import Aspect, read_answer
 from mcpprobe.exam.check.model import Finding, Verdict
-from mcpprobe.exam.citations import Citation, MissingRecord, Sources
+from mcpprobe.exam.citations import Citation
 from mcpprobe.exam.citing import change
 from mcpprobe.exam.mentions import Mention, mentions_in
 from mcpprobe.exam.sentence import compose
+from mcpprobe.exam.sources import MissingRecord, Sources
 from mcpprobe.probes.catalogue import lookup
 
 
@@ -29,8 +30,7 @@ class Inspector:
             return None, [Finding("record-missing", str(error), Verdict.BROKEN)]
         except DamagedEvidence as error:
             return None, [Finding("record-damaged", str(error), Verdict.BROKEN)]
-        if wrong := mention.misstatements(cited.record):
-            message = f"In the citation of {cited.id}, {'; '.join(wrong)}. Cite it again."
+        if message := mention.misstatement(cited.record):
             return None, [Finding("citation-misstated", message, Verdict.BROKEN)]
         if not cited.record.status.is_verdict:
             message = f"{cited.id} is {cited.record.status}, so it observed nothing to cite."

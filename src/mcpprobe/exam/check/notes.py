@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterator
 
 from mcpprobe.exam.banks import Bank
+from mcpprobe.exam.banks.source import LINE_END
 from mcpprobe.exam.check.currency import Inspector
 from mcpprobe.exam.check.model import Finding, Item
 from mcpprobe.exam.check.revisions import candidate_findings, candidate_revision
 from mcpprobe.exam.citations import Citation
-from mcpprobe.exam.mentions import Lines, loose_mentions, without_citations
+from mcpprobe.exam.mentions import loose_mentions, without_citations
 from mcpprobe.exam.suggest import suggest
 
 _LABEL = re.compile(r"\[RC\\?\](?!\()")
@@ -29,7 +30,7 @@ def check_notes(bank: Bank, inspector: Inspector) -> list[Item]:
         item_at(line).note(findings)
         verified.setdefault(line, []).extend([citation] if citation else [])
 
-    texts = Lines(bank.text).texts
+    texts = LINE_END.split(bank.text)
     asked = {line for q in bank.questions for line in range(q.line, q.end_line + 1)}
     for passage in _passages(texts, asked):
         labelled = [line for line in passage if _LABEL.search(texts[line - 1])]

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from mcpprobe.errors import DamagedEvidence, UsageError
 from mcpprobe.exam.banks.files import replace_keeping_mode
-from mcpprobe.exam.citations import Sources
 from mcpprobe.exam.drafting.questions import Drafted, draft_questions
+from mcpprobe.exam.sources import Sources
 from mcpprobe.exam.unobserved import check_subject, fixture_for
 from mcpprobe.probes.catalogue import REVISION_PROBE, catalogue, matching
 

@@ -37,7 +37,7 @@ def suggest(stem: str, keys: Sequence[str] = (), rationale: str = "") -> list[Su
     return [found for found in ranked[:_MOST] if found.score >= _RUNNER_UP * ranked[0].score]
 
 
-def relatedness(probe: str, text: str) -> bool:
+def is_related(probe: str, text: str) -> bool:
     """False only where the probe plainly has nothing to do with the text."""
     if probe not in index().probes:
         return True

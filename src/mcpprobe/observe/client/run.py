@@ -43,31 +43,36 @@ async def run_client(
     trouble: Trouble | None = None
     with closing(_ledger(plan, root)) as ledger:
         for revision in plan.revisions:
-            played: list[Visit] = []
-            turns: list[Turn] = []
-            unplayed: Unplayed = {}
-            scenarios = plan.scenarios_at(revision)
-            for done, scenario in enumerate(scenarios):
-                so_far = Conduct(revision, Transport.HTTP, list(played))
-                if visits.cut:
-                    unplayed[scenario.name] = _lost(visits.cut)
-                elif played and not judge_client(plan.probes[0], so_far).status.present:
-                    unplayed[scenario.name] = untested(f"see {CLIENT_REVISION_PROBE}")
-                elif obstacle := scenario.obstacle(so_far):
-                    unplayed[scenario.name] = untested(obstacle)
-                else:
-                    notify(Progress(revision, scenario.name, done, len(scenarios)))
-                    played.append(await visits.play(scenario, revision))
-                    turns += [*filter(None, [visits.process]), *played[-1].turns]
-                    if not (played[-1].turns or played[1:] or visits.cut):
-                        visits.cut = played[-1].unfinished  # it would fare no better elsewhere
-                        trouble = (
-                            _trouble(plan, played[-1]) if revision == plan.revisions[0] else None
-                        )
-            conduct = Conduct(revision, Transport.HTTP, played)
+            conduct, turns, unplayed = await _play(plan, visits, revision, notify)
             ledger.add(Transport.HTTP, revision, turns, _findings(plan, conduct, unplayed))
+            if visits.failed_start and revision == plan.revisions[0]:
+                trouble = _trouble(plan, visits.failed_start)
         interrupted = visits.cut is not None and visits.cut.kind == INTERRUPTED
         return _result(plan, ledger, began, interrupted, trouble)
+
+
+async def _play(
+    plan: ClientPlan, visits: Visits, revision: str, notify: Callable[[Progress], None]
+) -> tuple[Conduct, list[Turn], Unplayed]:
+    """The turns include one for each process."""
+    played: list[Visit] = []
+    turns: list[Turn] = []
+    unplayed: Unplayed = {}
+    scenarios = plan.scenarios_at(revision)
+    for done, scenario in enumerate(scenarios):
+        so_far = Conduct(revision, Transport.HTTP, list(played))
+        if visits.cut:
+            unplayed[scenario.name] = _lost(visits.cut)
+        elif played and not judge_client(plan.probes[0], so_far).status.present:
+            unplayed[scenario.name] = untested(f"see {CLIENT_REVISION_PROBE}")
+        elif obstacle := scenario.obstacle(so_far):
+            unplayed[scenario.name] = untested(obstacle)
+        else:
+            notify(Progress(revision, scenario.name, done, len(scenarios)))
+            process, visit = await visits.play(scenario, revision)
+            played.append(visit)
+            turns += [process, *visit.turns]
+    return Conduct(revision, Transport.HTTP, played), turns, unplayed
 
 
 async def await_client(
@@ -137,9 +142,8 @@ def _findings(
     return findings
 
 
-def _trouble(plan: ClientPlan, visit: Visit) -> Trouble:
-    lost = visit.unfinished
-    assert lost is not None and lost.exchange is not None and lost.exchange.process is not None
+def _trouble(plan: ClientPlan, lost: Lost) -> Trouble:
+    assert lost.exchange is not None and lost.exchange.process is not None
     said = stderr_end(lost.exchange.process, plan.redactor)
     return Trouble(
         cause=lost.cause, next_step=lost.exchange.advice or _RUN_IT, stderr_end=said or None

@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager, suppress
 from typing import IO
 
 from mcpprobe.observe.client.plan import URL_MARK, ClientPlan
-from mcpprobe.observe.client.scenarios import Scenario
+from mcpprobe.observe.client.scenarios import PLAIN, Scenario
 from mcpprobe.observe.events import Event
 from mcpprobe.observe.http_transcript import HttpTranscript
 from mcpprobe.observe.listening import Witnessed, listening
@@ -37,20 +37,22 @@ class Visits:
 
     def __init__(self, plan: ClientPlan, stop: asyncio.Event) -> None:
         self.cut: Lost | None = None  # why no more are played
-        self.process: Turn | None = None  # stands for the client's latest process
+        self.failed_start: Lost | None = None  # the same, when that is a client that sent nothing
         self._plan, self._stop = plan, stop
         self._end = time.monotonic() + plan.options.deadline
         self._heard_at = 0.0
         self._lingers = False  # the client does not exit once it is done
 
-    async def play(self, scenario: Scenario, revision: str) -> Visit:
-        """Run the plan's command."""
+    async def play(self, scenario: Scenario, revision: str) -> tuple[Turn, Visit]:
+        """Run the plan's command. The turn stands for its process."""
         transcript = HttpTranscript(Sessions(alone=True, served=revision), MCP_PATH)
-        process = self.process = Turn(Request(id=OMIT), process=Process(), started_at=time.time())
+        process = Turn(Request(id=OMIT), process=Process(), started_at=time.time())
         patience = self._plan.options.timeout / 2
         async with self._serving(scenario, [revision], transcript, patience) as url:
             unfinished = await self._run(url, process, transcript)
-        return _visit(transcript, scenario, url, scripted=True, unfinished=unfinished)
+        if scenario.name == PLAIN and not (transcript.turns or self.cut):
+            self.cut = self.failed_start = unfinished  # it would fare no better elsewhere
+        return process, _visit(transcript, scenario, url, scripted=True, unfinished=unfinished)
 
     async def wait(self, scenario: Scenario, port: int, announce: Callable[[str], None]) -> Visit:
         """Serve whoever comes, until told to stop."""

@@ -37,7 +37,7 @@ REQUIRED: dict[str, dict[str, type]] = {
 _OPTIONAL = {"arguments": dict, "cursor": str, "_meta": dict}
 
 
-def _is_id(value: object) -> bool:
+def is_id(value: object) -> bool:
     return isinstance(value, str) or is_integer(value)
 
 
@@ -88,7 +88,7 @@ def request_id(conduct: Conduct) -> Iterator[Check]:
     """A client's request has a string or integer id, never null."""
     for message, turn in conduct.messages():
         if message.is_request:
-            yield check(turn, _is_id(message.id), f"the id is {kind_of(message.id)}")
+            yield check(turn, is_id(message.id), f"the id is {kind_of(message.id)}")
         elif message.is_notification and message.method in REQUIRED:
             yield Check(turn, f"{message.method} has no id")
 
@@ -100,7 +100,7 @@ def request_id_unique(conduct: Conduct) -> Iterator[Check]:
         used = set()
         # A refused request never joined the session.
         for turn in (turn for turn in session.turns if not turn.http_error):
-            for id_ in filter(_is_id, turn.ids):
+            for id_ in filter(is_id, turn.ids):
                 yield check(turn, id_ not in used, "an id was used again")
                 used.add(id_)
 
@@ -182,7 +182,7 @@ def progress_token(conduct: Conduct) -> Iterator[Check]:
     for turn in conduct.requests():
         if "progressToken" in turn.meta:
             token = turn.meta["progressToken"]
-            yield check(turn, _is_id(token), f"it is {kind_of(token)}, and no integer")
+            yield check(turn, is_id(token), f"it is {kind_of(token)}, and no integer")
 
 
 @rule(
@@ -197,12 +197,12 @@ def cancel_own_request(conduct: Conduct) -> Iterator[Check]:
         # A cancellation can overtake its request, or be for one that tried the other era.
         methods: dict[object, set[str | None]] = {}
         for request in visit.turns:
-            for id_ in filter(_is_id, request.ids):
+            for id_ in filter(is_id, request.ids):
                 methods.setdefault(id_, set()).add(request.method)
         for turn in visit.turns:
             binds = turn.revision == conduct.revision and turn.in_whole_session
             if binds and turn.method == "notifications/cancelled" and "requestId" in turn.params:
                 id_ = turn.params["requestId"]
-                named = methods.get(id_, set()) if _is_id(id_) else set()
+                named = methods.get(id_, set()) if is_id(id_) else set()
                 problem = "it cancels initialize" if named else "it names no request that was sent"
                 yield check(turn, named - {"initialize"}, problem)

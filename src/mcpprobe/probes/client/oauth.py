@@ -2,23 +2,32 @@
 
 import base64
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from urllib.parse import parse_qsl, urlsplit
 
 from mcpprobe.probes.client.conduct import Conduct, Turn, Visit
-from mcpprobe.probes.client.registry import rule
+from mcpprobe.probes.client.registry import Checks, rule
 from mcpprobe.probes.kit.finding import Check, Finding, Untestable, check, supported, violated
 from mcpprobe.probes.kit.registry import HTTP, MUST, SHOULD, Where
+from mcpprobe.spec.terms import Level
 from mcpprobe.wire.values import dig
 
 _PAGE = "basic/authorization/index"
 _SECURITY = "basic/authorization/security-considerations"
 
 
-def _at(section: str, since: str = "2025-06-18") -> Where:
-    """Before 2026-07-28 authorization had one page, with the same anchors."""
-    anchor = section.partition("#")[2]
-    return Where(since=since, on=HTTP, formerly={"2025-11-25": f"basic/authorization#{anchor}"})
+def _oauth_rule(
+    id: str,
+    level: Level,
+    spec: str,
+    of: str = "message",
+    scenario: str = "oauth",
+    since: str = "2025-06-18",
+) -> Callable[[Checks], Checks]:
+    # Before 2026-07-28 authorization had one page, with the same anchors.
+    formerly = {"2025-11-25": f"basic/authorization#{spec.partition('#')[2]}"}
+    where = Where(since=since, on=HTTP, formerly=formerly)
+    return rule(id, level, spec=spec, of=of, scenario=scenario, staged=True, **where)
 
 
 def _query(turn: Turn) -> dict[str, str]:
@@ -49,17 +58,7 @@ def _authorized(conduct: Conduct) -> Visit:
     return visit
 
 
-_DISCOVERY = f"{_PAGE}#overview"
-
-
-@rule(
-    "client.oauth-discovery",
-    MUST,
-    spec=_DISCOVERY,
-    scenario="oauth",
-    staged=True,
-    **_at(_DISCOVERY),
-)
+@_oauth_rule("client.oauth-discovery", MUST, f"{_PAGE}#overview")
 def discovery(conduct: Conduct) -> Finding:
     """A client finds the authorization server through the protected resource metadata."""
     visit = _authorized(conduct)
@@ -78,15 +77,7 @@ def _s256(verifier: str) -> str:
     return base64.urlsafe_b64encode(hashlib.sha256(verifier.encode()).digest()).decode().rstrip("=")
 
 
-@rule(
-    "client.oauth-pkce",
-    MUST,
-    spec=_CODE_PROTECTION,
-    of="OAuth request",
-    scenario="oauth",
-    staged=True,
-    **_at(_CODE_PROTECTION),
-)
+@_oauth_rule("client.oauth-pkce", MUST, _CODE_PROTECTION, of="OAuth request")
 def pkce(conduct: Conduct) -> Iterator[Check]:
     """A client uses PKCE with S256: a code challenge in its authorization request, and the
     matching verifier in its token request."""
@@ -106,13 +97,12 @@ def pkce(conduct: Conduct) -> Iterator[Check]:
         yield check(turn, matches, "the token request has no code_verifier that matches")
 
 
-@rule(
+@_oauth_rule(
     "client.oauth-pkce-support-checked",
     MUST,
-    spec=_CODE_PROTECTION,
+    _CODE_PROTECTION,
     scenario="oauth-no-pkce",
-    staged=True,
-    **_at(_CODE_PROTECTION, "2025-11-25"),
+    since="2025-11-25",
 )
 def pkce_support_checked(conduct: Conduct) -> Finding:
     """A client does not go on with an authorization server whose metadata lacks
@@ -127,17 +117,8 @@ def pkce_support_checked(conduct: Conduct) -> Finding:
     raise Untestable("the client was not seen to read that metadata and decide")
 
 
-_RESOURCE = f"{_PAGE}#resource-parameter-implementation"
-
-
-@rule(
-    "client.oauth-resource",
-    MUST,
-    spec=_RESOURCE,
-    of="OAuth request",
-    scenario="oauth",
-    staged=True,
-    **_at(_RESOURCE),
+@_oauth_rule(
+    "client.oauth-resource", MUST, f"{_PAGE}#resource-parameter-implementation", of="OAuth request"
 )
 def resource(conduct: Conduct) -> Iterator[Check]:
     """A client names the MCP server in the resource parameter (RFC 8707) of both its authorization
@@ -155,17 +136,8 @@ def resource(conduct: Conduct) -> Iterator[Check]:
         yield check(turn, named in spellings, f"the {kind} request {problem}")
 
 
-_REDIRECTION = f"{_SECURITY}#open-redirection"
-
-
-@rule(
-    "client.oauth-state",
-    SHOULD,
-    spec=_REDIRECTION,
-    of="authorization request",
-    scenario="oauth",
-    staged=True,
-    **_at(_REDIRECTION),
+@_oauth_rule(
+    "client.oauth-state", SHOULD, f"{_SECURITY}#open-redirection", of="authorization request"
 )
 def state(conduct: Conduct) -> Iterator[Check]:
     """A client's authorization request has a state parameter."""
@@ -173,14 +145,12 @@ def state(conduct: Conduct) -> Iterator[Check]:
         yield check(turn, "state" in _query(turn), "it has no state")
 
 
-@rule(
+@_oauth_rule(
     "client.oauth-issuer-checked",
     MUST,
-    spec=f"{_PAGE}#authorization-response-validation",
+    f"{_PAGE}#authorization-response-validation",
     scenario="oauth-wrong-issuer",
-    staged=True,
     since="2026-07-28",
-    on=HTTP,
 )
 def issuer_checked(conduct: Conduct) -> Finding:
     """A client does not redeem a code that came with the iss of another authorization server."""
@@ -207,15 +177,7 @@ def _with_a_token(conduct: Conduct) -> Iterator[tuple[Turn, list[str]]]:
                 yield turn, tokens
 
 
-@rule(
-    "client.oauth-token-not-in-url",
-    MUST,
-    spec=_TOKENS,
-    of="request after authorization",
-    scenario="oauth",
-    staged=True,
-    **_at(_TOKENS),
-)
+@_oauth_rule("client.oauth-token-not-in-url", MUST, _TOKENS, of="request after authorization")
 def token_not_in_url(conduct: Conduct) -> Iterator[Check]:
     """A client never puts an access token in a URL's query string."""
     for turn, tokens in _with_a_token(conduct):
@@ -223,15 +185,7 @@ def token_not_in_url(conduct: Conduct) -> Iterator[Check]:
         yield check(turn, not found, "its query string holds the token")
 
 
-@rule(
-    "client.oauth-token-every-request",
-    MUST,
-    spec=_TOKENS,
-    of="request after authorization",
-    scenario="oauth",
-    staged=True,
-    **_at(_TOKENS),
-)
+@_oauth_rule("client.oauth-token-every-request", MUST, _TOKENS, of="request after authorization")
 def token_every_request(conduct: Conduct) -> Iterator[Check]:
     """A client sends its access token as a Bearer Authorization header with every HTTP request."""
     for turn, tokens in _with_a_token(conduct):
