@@ -50,7 +50,7 @@ CASES = {
 # The command, reporting its own peak as it exits. Its parent's and children's are left out.
 MEASURED = """
 import atexit, pathlib, re, sys
-from mcpprobe.cli.main import main
+from mcpprobe.__main__ import main
 
 def report(path=pathlib.Path(sys.argv.pop(1))):
     status = pathlib.Path("/proc/self/status").read_text()

@@ -12,20 +12,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack
 
+from mcpprobe import system
 from mcpprobe.engine.outcome import Result, exit_code
 from mcpprobe.errors import Exit, UsageError
 from mcpprobe.evidence.root import Root
 from mcpprobe.jobs.job import Job, prepare, prepare_typed, run_job
 from mcpprobe.report.terminal import run_report
 from mcpprobe.report.text import write
-from mcpprobe.spec.terms import Level
+from mcpprobe.spec.terms import FAIL_ON
 from mcpprobe.targets.config import settings_of
 from mcpprobe.targets.entries import Entry
 
 StrPath = str | os.PathLike[str]
 Target = str | Sequence[StrPath]
 
-_FAIL_ON = {"must": (Level.MUST,), "should": (Level.MUST, Level.SHOULD), "never": ()}
 _WHY = {
     Exit.FAILED: "The server does not conform.",
     Exit.NO_VERDICT: "There is no full verdict.",
@@ -115,9 +115,9 @@ class Report:
 
     def exit_code(self, fail_on: Literal["must", "should", "never"] = "must") -> int:
         """What `mcpprobe run` would exit with."""
-        if fail_on not in _FAIL_ON:
+        if fail_on not in FAIL_ON:
             raise UsageError('fail_on takes "must", "should" or "never".')
-        return int(exit_code([self._result], _FAIL_ON[fail_on]))
+        return int(exit_code([self._result], FAIL_ON[fail_on]))
 
     def assert_conforms(self, fail_on: Literal["must", "should", "never"] = "must") -> None:
         """Raises AssertionError unless the exit code is 0. No verdict is not a pass."""
@@ -178,8 +178,7 @@ async def _before_dying(work: Awaitable[Report]) -> Report:
         loop.call_soon_threadsafe(task.cancel)
 
     is_main = threading.current_thread() is threading.main_thread()
-    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
-    fatal = [n for n in numbers if is_main and signal.getsignal(n) is signal.SIG_DFL]
+    fatal = [n for n in system.ENDINGS if is_main and signal.getsignal(n) is signal.SIG_DFL]
     for number in fatal:
         signal.signal(number, catch)
     try:

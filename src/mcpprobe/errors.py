@@ -27,3 +27,12 @@ class DamagedEvidence(ProbeError):
 
 class UnwritableEvidence(ProbeError):
     exit_code = Exit.NO_VERDICT
+
+
+def cause_of(error: Exception) -> str:
+    """What a user is told in place of a traceback. It may hold a secret."""
+    if isinstance(error, ProbeError):
+        return str(error)
+    if isinstance(error, OSError):
+        return f"{error.filename or 'The system'}: {error.strerror or error}."
+    return f"A bug of ours ({type(error).__name__}). --debug shows where."

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from mcpprobe.spec.terms import Level
+from mcpprobe.spec.terms import FAIL_ON, Level
 
 if TYPE_CHECKING:
     from mcpprobe.report.text import Line
@@ -37,7 +37,7 @@ class FailOn(StrEnum):
 
     @property
     def levels(self) -> tuple[Level, ...]:
-        return {"must": (Level.MUST,), "should": (Level.MUST, Level.SHOULD), "never": ()}[self]
+        return FAIL_ON[self]
 
 
 class TakesCommand(TyperCommand):

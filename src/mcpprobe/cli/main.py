@@ -1,7 +1,6 @@
 """The `mcpprobe` command. Each command imports what it needs only when it runs."""
 
 import importlib
-import importlib.util
 import io
 import logging
 import os
@@ -15,7 +14,7 @@ from typer.core import TyperGroup
 from mcpprobe import __version__
 from mcpprobe.cli.common import DebugOption, TakesCommand
 from mcpprobe.cli.debugging import debug_log
-from mcpprobe.errors import Exit, ProbeError
+from mcpprobe.errors import Exit, ProbeError, cause_of
 
 # Each is a module of this package, with a function or a group of the same name.
 _COMMANDS = (
@@ -43,11 +42,11 @@ class _Commands(TyperGroup):
     """Builds only the command that was asked for."""
 
     def list_commands(self, ctx: Any) -> list[str]:
-        return [name for name in _COMMANDS if importlib.util.find_spec(f"mcpprobe.cli.{name}")]
+        return list(_COMMANDS)
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
-        names = self.list_commands(ctx)
-        for name in [cmd_name] if cmd_name in names else names:  # all, to suggest a close one
+        # For a name that is none of them, all are built, so that a close one is suggested.
+        for name in [cmd_name] if cmd_name in _COMMANDS else _COMMANDS:
             self.commands[name] = _built(name)
         return self.commands.get(cmd_name)
 
@@ -110,9 +109,7 @@ def _run_command() -> None:
         sys.exit(Exit.NO_VERDICT)
     except Exception as error:
         logging.getLogger(__name__).debug("the command failed", exc_info=error)
-        if isinstance(error, OSError):
-            _leave(f"{error.filename or 'The system'}: {error.strerror or error}.", Exit.NO_VERDICT)
-        _leave(f"A bug of ours ({type(error).__name__}). --debug shows where.", Exit.NO_VERDICT)
+        _leave(cause_of(error), Exit.NO_VERDICT)
 
 
 def _leave(message: str, code: Exit) -> NoReturn:

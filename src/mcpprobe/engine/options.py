@@ -6,9 +6,7 @@ from pathlib import Path
 from mcpprobe.errors import UsageError
 from mcpprobe.spec.revisions import TRACKED
 from mcpprobe.spec.terms import Transport
-from mcpprobe.wire import limits
-
-HOST_SLOTS = limits.HOST_SLOTS
+from mcpprobe.wire.limits import HOST_SLOTS
 
 _AUTH_OPTIONS = (
     "client_id",

@@ -63,7 +63,7 @@ async def run_target(
     return Result(
         output,
         time.monotonic() - began,
-        plan.redactor.text(str(recorder.failure), home="~") if recorder.failure else None,
+        recorder.unrecorded,
         plan.options.named_revisions,
         partial(repeat_command, plan),
     )

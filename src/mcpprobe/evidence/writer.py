@@ -52,7 +52,7 @@ class RunWriter:
         self._root = root
         self._header: RunEntry | None = None
         self._records: list[Record] = []
-        with _writing(root):
+        with writing(root):
             root.prepare()
             # All under the root's lock, or another run's repair could take the new file for dead.
             with root.lock():
@@ -81,7 +81,7 @@ class RunWriter:
 
     def seal(self, state: Literal["complete", "interrupted"]) -> Path:
         assert self._header is not None
-        with _writing(self._root):
+        with writing(self._root):
             rows = rows_of(self._header, self._records, self._file.seal(state))
             with self._root.lock():
                 return _publish(self._root, self._file.path, rows)
@@ -95,7 +95,7 @@ class RunWriter:
             Path(self._lock.lock_file).unlink()
 
     def _add(self, kind: str, model: Model) -> str:
-        with _writing(self._root):
+        with writing(self._root):
             return self._file.add(kind, model)
 
 
@@ -125,7 +125,7 @@ class _Appender:
 def adopt(root: Root, run: Run) -> None:
     """Copy in a sealed run that lies elsewhere as `<date>/<name>`, unless the root has it."""
     pending = root.pending / f"{run.path.parent.name}_{run.path.name.removesuffix('.gz')}"
-    with _writing(root, "Fix that, or choose another folder with --root."):
+    with writing(root, "Fix that, or choose another folder with --root."):
         root.prepare()
         with root.lock():
             repair(root)
@@ -211,7 +211,7 @@ def _lock_for(pending: Path) -> FileLock:
 
 
 @contextmanager
-def _writing(
+def writing(
     root: Root, advice: str = "Fix that, choose another folder with --root, or use --no-record."
 ) -> Iterator[None]:
     try:

@@ -45,8 +45,6 @@ class Job:
 def prepare(entry: Entry, flags: Mapping[str, Any]) -> Job:
     """Raises UsageError for whatever would stop the job. `flags` are fields of `Options`."""
     options = Options(**merged(entry.settings, flags))
-    if options.cwd is not None and not options.cwd.is_dir():
-        raise UsageError(f"The working folder {options.cwd} does not exist.")
     if entry.is_client:
         if stray := sorted({*entry.settings, *flags} - CLIENT_SETTINGS):
             raise UsageError(f"{stray[0]} applies to a server, and this target is a client.")

@@ -12,10 +12,11 @@ from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
 from mcpprobe.engine.outcome import Result
-from mcpprobe.errors import DamagedEvidence, UnwritableEvidence, UsageError
+from mcpprobe.errors import DamagedEvidence, UsageError
 from mcpprobe.evidence.models import FORMAT, Model, RunOutput, Trouble
 from mcpprobe.evidence.root import Root
 from mcpprobe.evidence.runs import Run
+from mcpprobe.evidence.writer import writing
 from mcpprobe.jobs.job import Job, repeater
 from mcpprobe.jobs.sweep import Shard
 from mcpprobe.targets.entries import name_of
@@ -34,11 +35,14 @@ class Journal(ExitStack):
         self._root, self._done = root, dict[str, _Done]()
         folder = root.pending.with_name(".sweeps")
         path = folder / _digest(f"{listing.resolve()} {shard}")
-        try:
+        with writing(root), ExitStack() as opened:
             folder.mkdir(parents=True, exist_ok=True)
             (folder / ".gitignore").write_text("*\n")
-            self.enter_context(FileLock(path.with_suffix(".lock")).acquire(blocking=False))
-            self._file = self.enter_context(path.open("a+b", buffering=0))
+            try:
+                opened.enter_context(FileLock(path.with_suffix(".lock")).acquire(blocking=False))
+            except Timeout:
+                raise UsageError(f"A sweep of {listing} is already running in this root.") from None
+            self._file = opened.enter_context(path.open("a+b", buffering=0))
             self._file.seek(0)
             if not resume:
                 self._file.truncate()
@@ -46,14 +50,7 @@ class Journal(ExitStack):
                 with suppress(ValidationError):  # torn by a crash
                     done = _Done.model_validate_json(line)
                     self._done[done.job] = done
-        except Timeout:
-            raise UsageError(f"A sweep of {listing} is already running in this root.") from None
-        except OSError as error:
-            self.close()
-            raise UnwritableEvidence(
-                f"Cannot write evidence in {root.path}: {error.strerror}. "
-                "Fix that, choose another folder with --root, or use --no-record."
-            ) from error
+            self.enter_context(opened.pop_all())
 
     def note(self, job: Job, result: Result) -> None:
         output = result.output

@@ -11,10 +11,10 @@ from contextlib import asynccontextmanager, suppress
 from typing import IO
 from urllib.parse import quote, urlsplit
 
+from mcpprobe import system
 from mcpprobe.engine.plan import Plan
 from mcpprobe.errors import ProbeError
 from mcpprobe.evidence.models import Trouble
-from mcpprobe.transports import processes
 
 _POLL_SECONDS = 0.025
 _KNOCK_SECONDS = 2.0
@@ -69,13 +69,13 @@ class Launch:
         program, *arguments = self._command
         try:
             self._process = subprocess.Popen(
-                [processes.executable(program), *arguments],
+                [system.executable(program), *arguments],
                 stdin=subprocess.PIPE,  # some development servers leave when it is closed
                 stdout=self._output,
                 stderr=subprocess.STDOUT,
                 cwd=self._plan.options.cwd,
                 env={**os.environ, **self._env},
-                **processes.own_group(),
+                **system.own_group(),
             )
         except OSError as error:
             self._failure = (
@@ -126,9 +126,9 @@ class Launch:
             return
         with self._process as process:
             try:
-                processes.end_group(process.pid, force=False)
+                system.end_group(process.pid, force=False)
                 end = time.monotonic() + _EXIT_GRACE
                 while process.poll() is None and time.monotonic() < end:
                     await asyncio.sleep(_POLL_SECONDS)
             finally:
-                processes.end_group(process.pid, force=True)  # also whatever it started
+                system.end_group(process.pid, force=True)  # also whatever it started

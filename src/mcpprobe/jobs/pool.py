@@ -10,12 +10,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from urllib.parse import urlsplit
 
-from mcpprobe.engine.options import HOST_SLOTS
-from mcpprobe.errors import DamagedEvidence, ProbeError, UnwritableEvidence
+from mcpprobe.errors import DamagedEvidence, UnwritableEvidence, cause_of
 from mcpprobe.evidence.redaction import without_any_secret
 from mcpprobe.evidence.runs import NewerFormat
 from mcpprobe.jobs.job import Job
 from mcpprobe.targets.target import is_loopback
+from mcpprobe.wire.limits import HOST_SLOTS
 
 logger = logging.getLogger(__name__)
 
@@ -82,14 +82,9 @@ async def _attempt(
         await work(job)
     except (UnwritableEvidence, DamagedEvidence, NewerFormat):
         raise
-    except ProbeError as error:
-        failed(job, without_any_secret(str(error)))
-    except OSError as error:
-        cause = f"{error.filename or 'The system'}: {error.strerror or error}."
-        failed(job, without_any_secret(cause))
     except Exception as error:
         logger.debug("%s failed", job.name, exc_info=error)
-        failed(job, f"A bug of ours ({type(error).__name__}). --debug shows where.")
+        failed(job, without_any_secret(cause_of(error)))
 
 
 def _host(job: Job) -> str:

@@ -9,6 +9,14 @@ class Level(StrEnum):
     MAY = "MAY"
 
 
+# The violations that fail a run, by the value of --fail-on.
+FAIL_ON: dict[str, tuple[Level, ...]] = {
+    "must": (Level.MUST,),
+    "should": (Level.MUST, Level.SHOULD),
+    "never": (),
+}
+
+
 class Scope(StrEnum):
     CORE = "core"
     EXTENSION = "extension"

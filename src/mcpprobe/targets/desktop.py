@@ -2,12 +2,12 @@
 
 import os
 import re
-import shlex
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from mcpprobe import system
 from mcpprobe.errors import UsageError
 from mcpprobe.spec.terms import Transport
 from mcpprobe.targets.entries import Entry, Skipped, pairs_of, plain_path, read_text
@@ -81,7 +81,7 @@ class _Server:
         env = (*self._from_env_file(), *self._pairs("env", "="))
         if not arguments and not (cwd / self._filled(program, _value)).exists():
             with suppress(ValueError):  # some clients take the whole command line as `command`
-                program, *arguments = shlex.split(program, posix=os.name == "posix")
+                program, *arguments = system.split_command(program)
         own = {pair.partition("=")[0] for pair in env}
         variables: set[str] = set()
 

@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from mcpprobe.transports import processes
+from mcpprobe import system
 from mcpprobe.transports.log import Log
 from mcpprobe.transports.shared import SharedChannel
 from mcpprobe.wire import limits
@@ -37,11 +37,11 @@ class StdioChannel(SharedChannel, asyncio.SubprocessProtocol):
         try:
             await asyncio.get_running_loop().subprocess_exec(
                 lambda: self,
-                processes.executable(program),
+                system.executable(program),
                 *arguments,
                 env={**os.environ, **self._env},
                 cwd=self._cwd,
-                **processes.own_group(),
+                **system.own_group(),
             )
         except OSError as error:
             stream.fail(Failure.UNREACHABLE, *start_failure(error, program))
@@ -66,10 +66,10 @@ class StdioChannel(SharedChannel, asyncio.SubprocessProtocol):
             try:
                 if not await self.close_input(_EXIT_GRACE):
                     self._process.signalled = True
-                    processes.end_group(pid, force=False)
+                    system.end_group(pid, force=False)
                     await self.log.until(self._has_exited, _EXIT_GRACE)
             finally:
-                processes.end_group(pid, force=True)  # also whatever it started
+                system.end_group(pid, force=True)  # also whatever it started
                 await self.log.until(lambda: self._has_exited() and not self._open_outputs, 1)
                 self._transport.close()
                 self._transport = None

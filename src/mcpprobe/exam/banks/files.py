@@ -7,11 +7,11 @@ import os
 import re
 import stat
 import tempfile
-from contextlib import suppress
 from pathlib import Path
 
 from filelock import FileLock
 
+from mcpprobe import system
 from mcpprobe.errors import UsageError
 from mcpprobe.exam.banks.model import Bank, Stored
 
@@ -133,8 +133,7 @@ def replace_keeping_mode(path: Path, data: bytes) -> None:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
-        with suppress(PermissionError, AttributeError):  # not ours to give, or Windows
-            os.chown(draft, status.st_uid, status.st_gid)
+        system.copy_owner(status, draft)
         draft.chmod(stat.S_IMODE(status.st_mode))
         draft.replace(path)
     finally:

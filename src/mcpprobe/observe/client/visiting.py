@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import IO
 
+from mcpprobe import system
 from mcpprobe.observe.client.plan import URL_MARK, ClientPlan
 from mcpprobe.observe.client.scenarios import PLAIN, Scenario
 from mcpprobe.observe.events import Event
@@ -17,7 +18,6 @@ from mcpprobe.observe.sessions import Sessions
 from mcpprobe.probes.client.conduct import Turn, Visit
 from mcpprobe.probes.kit.connection import Lost
 from mcpprobe.reference.guard import MCP_PATH
-from mcpprobe.transports import processes
 from mcpprobe.transports.stdio import start_failure
 from mcpprobe.wire import limits
 from mcpprobe.wire.exchange import Failure, Process
@@ -88,14 +88,14 @@ class Visits:
         with tempfile.TemporaryFile() as stderr:
             try:
                 child = await asyncio.create_subprocess_exec(
-                    processes.executable(program),
+                    system.executable(program),
                     *arguments,
                     stdin=asyncio.subprocess.DEVNULL,
                     stdout=asyncio.subprocess.DEVNULL,
                     stderr=stderr,
                     env={**os.environ, **env},
                     cwd=plan.options.cwd,
-                    **processes.own_group(),
+                    **system.own_group(),
                 )
             except OSError as error:
                 turn.fail(Failure.UNREACHABLE, *start_failure(error, program))
@@ -159,10 +159,10 @@ async def _exits(child: asyncio.subprocess.Process, within: float) -> bool:
 async def _end(child: asyncio.subprocess.Process) -> None:
     try:
         if child.returncode is None:
-            processes.end_group(child.pid, force=False)
+            system.end_group(child.pid, force=False)
             await _exits(child, _EXIT_GRACE)
     finally:
-        processes.end_group(child.pid, force=True)  # also whatever it started
+        system.end_group(child.pid, force=True)  # also whatever it started
         await _exits(child, _EXIT_GRACE)
 
 

@@ -16,8 +16,9 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from typing import Any
 
+from mcpprobe import system
 from mcpprobe.engine.ledger import Heading, Ledger
-from mcpprobe.errors import ProbeError
+from mcpprobe.errors import ProbeError, cause_of
 from mcpprobe.evidence.redaction import Redactor, without_any_secret
 from mcpprobe.evidence.root import Root
 from mcpprobe.observe.events import Exited, Started
@@ -29,7 +30,6 @@ from mcpprobe.observe.tap.plan import UNDER_WAY, TapPlan
 from mcpprobe.observe.tap.verdicts import Verdicts
 from mcpprobe.observe.transcript import Transcript
 from mcpprobe.probes.client.conduct import Turn
-from mcpprobe.transports import processes
 
 
 class _Keeping:
@@ -105,15 +105,14 @@ def _keep(plan: TapPlan, root: Root | None, news: Iterator[Any]) -> None:
                 server = event.pid if isinstance(event, Started) else None
             keeping.transcript.tell(event)
         if server:  # whoever killed the tap took it for the server
-            processes.end_group(server, force=True)
+            system.end_group(server, force=True)
         concluded = keeping.conclude()
     _answer(concluded)
 
 
 def main() -> None:
-    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
-        if hasattr(signal, name):
-            signal.signal(getattr(signal, name), signal.SIG_IGN)
+    for number in (signal.SIGINT, *system.ENDINGS):
+        signal.signal(number, signal.SIG_IGN)
     news = _news()
     try:
         if started := next(news, None):
@@ -123,7 +122,7 @@ def main() -> None:
     except Exception as error:
         if "--debug" in sys.argv:
             print(without_any_secret(traceback.format_exc()), file=sys.stderr)
-        _answer(ProbeError(f"A bug of ours ({type(error).__name__}). --debug shows where."))
+        _answer(ProbeError(without_any_secret(cause_of(error))))
 
 
 if __name__ == "__main__":

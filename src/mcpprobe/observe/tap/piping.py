@@ -10,8 +10,8 @@ from contextlib import suppress
 from functools import partial
 from typing import Literal
 
+from mcpprobe import system
 from mcpprobe.observe.events import Exited, Failed, Piped, Started, Tell
-from mcpprobe.transports import processes
 from mcpprobe.transports.stdio import start_failure
 from mcpprobe.wire.exchange import Failure
 
@@ -27,13 +27,13 @@ async def pipe_through(
     program, *arguments = command
     try:
         child = subprocess.Popen(
-            [processes.executable(program), *arguments],
+            [system.executable(program), *arguments],
             bufsize=0,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             env={**os.environ, **env},
-            **processes.own_group(),
+            **system.own_group(),
         )
     except OSError as error:
         tell(Failed(0, Failure.UNREACHABLE, *start_failure(error, program)))
@@ -52,9 +52,9 @@ async def pipe_through(
         lambda: stop.is_set() or (has_exited() and (outward.ended or inward.ended)), pause=0.1
     )
     if signalled := not has_exited():
-        processes.end_group(child.pid, force=False)
+        system.end_group(child.pid, force=False)
     await _until(lambda: has_exited() and outward.ended, _EXIT_GRACE)
-    processes.end_group(child.pid, force=True)
+    system.end_group(child.pid, force=True)
     await _until(lambda: has_exited() and outward.ended and errors.ended, _EXIT_GRACE)
     await _until(lambda: stop.is_set() or not outward.writing)  # a host may be slow to read
     tell(Exited(child.returncode, signalled))

@@ -12,13 +12,13 @@ from contextlib import AsyncExitStack, suppress
 from typing import Any
 from urllib.parse import urlsplit
 
+from mcpprobe import system
 from mcpprobe.engine.outcome import Result
 from mcpprobe.errors import ProbeError, UsageError
 from mcpprobe.evidence.models import RunOutput
 from mcpprobe.evidence.root import Root
 from mcpprobe.observe.tap.plan import UNDER_WAY, TapPlan, show_command
 from mcpprobe.targets.target import is_loopback
-from mcpprobe.transports import processes
 
 _KEEPER = "mcpprobe.observe.tap.keeper"
 
@@ -33,7 +33,7 @@ class _Keeper:
             [sys.executable, "-P", "-m", _KEEPER, *debug],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            **processes.own_group(),
+            **system.own_group(),
         )
         self.tell((plan, root))
 

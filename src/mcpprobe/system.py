@@ -1,12 +1,19 @@
 """The calls that differ between POSIX and Windows."""
 
 import os
+import shlex
 import shutil
 import signal
 import subprocess
 import sys
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
+
+# Besides Ctrl-C, the signals that ask a process to end.
+ENDINGS = [signal.SIGTERM]
+if sys.platform != "win32":
+    ENDINGS.append(signal.SIGHUP)
 
 
 def own_group() -> dict[str, Any]:
@@ -28,3 +35,15 @@ def end_group(pid: int, force: bool) -> None:
         return
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(pid, signal.SIGKILL if force else signal.SIGTERM)
+
+
+def split_command(line: str) -> list[str]:
+    """On Windows a backslash is part of a path, not an escape."""
+    return shlex.split(line, posix=sys.platform != "win32")
+
+
+def copy_owner(status: os.stat_result, path: Path) -> None:
+    """Where the user may give a file away."""
+    if sys.platform != "win32":
+        with suppress(PermissionError):
+            os.chown(path, status.st_uid, status.st_gid)
