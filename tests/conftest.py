@@ -1,4 +1,5 @@
 import os
+import signal
 import uuid
 
 import pytest
@@ -10,6 +11,9 @@ settings.load_profile("seeded")
 # Tests talk to loopback and to nothing else, so no proxy may stand in between.
 for _name in [name for name in os.environ if name.lower().endswith("_proxy")]:
     del os.environ[_name]
+
+# A shell starts a background job with Ctrl-C ignored, and the tests' processes would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # Under it the commands print annotations.
 os.environ.pop("GITHUB_ACTIONS", None)

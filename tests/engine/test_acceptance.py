@@ -126,6 +126,22 @@ def test_a_private_certificate_authority(said, tmp_path):
         assert "SSL_CERT_FILE cannot be read" in text
 
 
+@pytest.mark.parametrize(
+    ("url", "env", "cause"),
+    [
+        ("https://127.0.0.1:9/mcp", {"HTTPS_PROXY": "unusable://127.0.0.1:9"}, "cannot be used"),
+        ("https://127.0.0.1:9/mcp", {"SSL_CERT_FILE": "absent.pem"}, "cannot be read"),
+        ("http://127.0.0.999/mcp", {}, "The URL is not valid"),
+    ],
+)
+def test_a_target_that_cannot_be_dialled_stops_the_others_before_they_begin(
+    said, tmp_path, url, env, cause
+):
+    with Scripted() as server:
+        assert cause in said(server.url, url, exit=2, env=env)
+    assert (server.received, list(tmp_path.iterdir())) == ([], [])
+
+
 def test_https_to_a_plain_port():
     with Scripted() as server:
         trouble = probe(server.url.replace("http:", "https:"), quick=True, timeout=2).output.trouble

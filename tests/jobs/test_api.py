@@ -98,10 +98,10 @@ async def test_async_probes_share_the_loop_with_the_server():
     assert [report.exit_code() for report in reports] == [0, 0]
 
 
-def run_pytest(project):
+def run_pytest(project, *options):
     """Through the entry point, as a user's suite gets the plugin."""
     env = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "suite"]
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *options, "suite"]
     return subprocess.run(command, cwd=project.path, env=env, capture_output=True, text=True)
 
 
@@ -139,4 +139,5 @@ def test_a_suite_that_does_not_use_it_loads_next_to_nothing(project):
             assert pytestconfig.pluginmanager.get_hookcallers(plugin) == []
         """,
     )
-    assert "1 passed" in (said := run_pytest(project).stdout), said
+    said = run_pytest(project, "-p", "no:respx").stdout  # that plugin loads httpx
+    assert "1 passed" in said, said

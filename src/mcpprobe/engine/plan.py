@@ -17,6 +17,7 @@ from mcpprobe.spec.terms import Transport
 from mcpprobe.targets.calls import parse_call, parse_object
 from mcpprobe.targets.settings import parse_env
 from mcpprobe.targets.target import Target, command_target, parse_target
+from mcpprobe.transports.network import check_route
 from mcpprobe.wire.values import as_list, as_object
 
 
@@ -62,6 +63,8 @@ def plan_run(what: str | Sequence[str], options: Options) -> Plan:
     if env and not on_stdio:
         raise UsageError("--env sets variables for a stdio server. For a URL, use --header.")
     credentials = identify(target, options, on_stdio)
+    if target.url:
+        check_route(target.url, credentials.tls)
     redactor = Redactor([*target.secrets, *credentials.secrets, *env_secrets])
     probes = select(options.only, options.skip, options.quick)
     setting = Setting(

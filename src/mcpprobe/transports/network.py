@@ -19,18 +19,41 @@ from mcpprobe.wire.exchange import Failure
 _WANTS_CERTIFICATE = re.compile(r"ALERT_(CERTIFICATE_|BAD_CERTIFICATE|UNKNOWN_CA)")
 
 
+def check_route(url: str, tls: Tls | None = None) -> None:
+    """Raises UsageError for a URL, proxy or CA bundle with which nothing could be sent."""
+    try:
+        parsed = httpx.URL(url)
+        scheme, _ = parsed.scheme, parsed.host  # which decodes an international name
+    except (httpx.InvalidURL, ValueError) as error:
+        raise UsageError("The URL is not valid: check its host and port.") from error
+    tls_context(scheme, tls)
+    proxy_for(url)
+
+
 def proxy_for(url: str) -> str | None:
     """The proxy that the environment names for this URL."""
     parts, proxies = urlsplit(url), getproxies()
     proxy = proxies.get(parts.scheme) or proxies.get("all")
     if not proxy or proxy_bypass(parts.netloc) or proxy_bypass(parts.hostname or ""):
         return None
-    return proxy if "://" in proxy else f"http://{proxy}"
+    return _usable(proxy if "://" in proxy else f"http://{proxy}")
+
+
+@cache
+def _usable(proxy: str) -> str:
+    try:
+        httpx.AsyncHTTPTransport(proxy=proxy, verify=_no_tls())
+    except (ImportError, ValueError, httpx.InvalidURL) as error:
+        raise UsageError(
+            "The proxy in HTTP_PROXY, HTTPS_PROXY or ALL_PROXY cannot be used. "
+            "Give an http:// proxy, or install httpx[socks] for a SOCKS one."
+        ) from error
+    return proxy
 
 
 def tls_context(scheme: str, tls: Tls | None = None) -> ssl.SSLContext:
     if scheme != "https":
-        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # unused, and loading CAs is slow
+        return _no_tls()
     names = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
     name = next(filter(os.environ.get, names), names[0])
     usual = os.environ.get(name) or None, os.environ.get("SSL_CERT_DIR") or None
@@ -38,6 +61,12 @@ def tls_context(scheme: str, tls: Tls | None = None) -> ssl.SSLContext:
         return _trusting(*usual) if tls in (None, Tls()) else _extended(*usual, tls)
     except OSError as error:
         raise UsageError(f"The CA bundle named by {name} cannot be read: {error}.") from error
+
+
+@cache
+def _no_tls() -> ssl.SSLContext:
+    """httpx wants one for plain http too, and loading CAs is slow."""
+    return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 @cache

@@ -11,7 +11,6 @@ import httpx
 
 from mcpprobe import __version__
 from mcpprobe.auth.credentials import Tls, withheld
-from mcpprobe.errors import UsageError
 from mcpprobe.transports.log import Log
 from mcpprobe.transports.network import explain, tls_context
 from mcpprobe.wire.body import BodyParser, Inflater
@@ -42,10 +41,7 @@ class Web:
         self.url, self.proxy = url, proxy
         self._log, self._credentials = log, credentials
         self._slots = asyncio.Semaphore(slots)
-        try:
-            self._origin = _origin(httpx.URL(url))
-        except (httpx.InvalidURL, ValueError) as error:
-            raise UsageError("The URL is not valid: check its host and port.") from error
+        self._origin = _origin(httpx.URL(url))
         self._new_client = partial(
             httpx.AsyncClient,
             verify=tls_context(self._origin[0], tls),
@@ -54,13 +50,7 @@ class Web:
             timeout=None,
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=8),
         )
-        try:
-            self._client = self._new_client()
-        except (ImportError, ValueError, httpx.InvalidURL) as error:
-            raise UsageError(
-                "The proxy in HTTP_PROXY, HTTPS_PROXY or ALL_PROXY cannot be used. "
-                "Give an http:// proxy, or install httpx[socks] for a SOCKS one."
-            ) from error
+        self._client = self._new_client()
 
     def apart(self) -> "Web":
         """The same target over TCP connections that nothing has used. Close it too."""

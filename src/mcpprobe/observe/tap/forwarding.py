@@ -10,9 +10,8 @@ from starlette.datastructures import Headers as HeaderMap
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from mcpprobe.errors import UsageError
 from mcpprobe.observe.events import Failed, Headers, Tell
-from mcpprobe.transports.network import explain, proxy_for, tls_context
+from mcpprobe.transports.network import check_route, explain, proxy_for, tls_context
 from mcpprobe.wire.exchange import Failure
 
 # These belong to one connection, and the tap has two.
@@ -65,17 +64,13 @@ class Forwarder:
 
     def __init__(self, url: str, local_path: str, tell: Tell) -> None:
         self._server, self._local_path, self._tell = urlsplit(url), local_path, tell
-        try:
-            self._transport = httpx.AsyncHTTPTransport(
-                verify=tls_context(self._server.scheme),
-                proxy=proxy_for(url),
-                limits=httpx.Limits(max_connections=None, keepalive_expiry=_IDLE_SECONDS),
-            )
-            self._host = httpx.URL(url).netloc
-        except (ImportError, ValueError, httpx.InvalidURL) as error:
-            raise UsageError(
-                "The URL, or the proxy that the environment names, is not valid."
-            ) from error
+        check_route(url)
+        self._transport = httpx.AsyncHTTPTransport(
+            verify=tls_context(self._server.scheme),
+            proxy=proxy_for(url),
+            limits=httpx.Limits(max_connections=None, keepalive_expiry=_IDLE_SECONDS),
+        )
+        self._host = httpx.URL(url).netloc
 
     def url(self, scope: Scope) -> str:
         path, query = scope["raw_path"].decode("latin-1"), scope["query_string"].decode("latin-1")
