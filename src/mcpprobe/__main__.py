@@ -5,8 +5,9 @@ import sys
 
 
 def main() -> None:
-    # Imports make many objects and no garbage, so the default of 700 would look in vain.
-    gc.set_threshold(50_000, 5, 5)
+    # Imports make many objects and no garbage, so a short command need never look for any.
+    gc.set_threshold(300_000, 5, 5)
+    gc.callbacks.append(lambda _phase, _info: gc.set_threshold(50_000, 5, 5))
     # httpx would load its own command line, with click and pygments, and gets on without it.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     from mcpprobe.cli.main import main

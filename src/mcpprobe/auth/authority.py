@@ -1,7 +1,7 @@
 """Choosing the authorization server that a token for an MCP server is to come from."""
 
 import shlex
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from mcpprobe.auth.discovery import Fetch, Lookup, find_authority, find_resource, issuers_in
 from mcpprobe.auth.urls import canonical, covers, origin_of
@@ -21,8 +21,7 @@ class NoToken(ProbeError):
         self.cause, self.advice, self.code = cause, advice, code
 
 
-@dataclass(frozen=True)
-class Authority:
+class Authority(NamedTuple):
     issuer: str
     issuer_named: bool  # by the user, and not only by the server
     metadata: Object

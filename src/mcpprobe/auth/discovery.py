@@ -1,7 +1,7 @@
 """Where OAuth metadata may be, and looking for it there. The caller brings the network."""
 
 from collections.abc import Awaitable, Callable, Iterable
-from dataclasses import dataclass
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from mcpprobe.auth.urls import origin_of
@@ -15,8 +15,7 @@ _OPENID = "/.well-known/openid-configuration"
 RFC_9728 = "/.well-known/oauth-protected-resource"
 
 
-@dataclass(frozen=True)
-class Lookup:
+class Lookup(NamedTuple):
     """The places that were tried, in order. When one had the document, it is the last."""
 
     tried: tuple[Exchange, ...]

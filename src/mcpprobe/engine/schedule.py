@@ -3,8 +3,8 @@
 import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from mcpprobe.engine import findings
 from mcpprobe.engine.connection import Common, ProbeConnection
@@ -29,8 +29,7 @@ from mcpprobe.wire.request import Dialect
 Job = tuple[Probe, Step[Any] | None]  # a probe, or a step on a rule's behalf
 
 
-@dataclass(frozen=True)
-class Progress:
+class Progress(NamedTuple):
     revision: str
     probe: str
     done: int

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mcpprobe.evidence.models import Model
 
@@ -16,8 +16,7 @@ _HASH_MEMBER = b',"hash":'
 _HASH_VALUE = re.compile(rb'"([0-9a-f]{64})"}')
 
 
-@dataclass(frozen=True)
-class Line:
+class Line(NamedTuple):
     """An entry as read. `entry` is empty unless the line matches its own hash."""
 
     entry: dict[str, Any]

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from mcpprobe.errors import UsageError
 from mcpprobe.evidence.models import RUN_ID_PATTERN, ExchangeEntry, Record, TargetInfo
 from mcpprobe.evidence.runs import NoSuchRun
-from mcpprobe.evidence.series import Cell, Group, Standing
+from mcpprobe.evidence.series import Cell, Standing
 from mcpprobe.evidence.timeline import Timeline, selector
 from mcpprobe.evidence.tools import LIST_PROBE, NoToolList, ToolChanges, listed_tools, tool_changes
+from mcpprobe.spec.terms import Group
 from mcpprobe.wire.values import Object
 
 

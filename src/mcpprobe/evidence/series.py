@@ -2,34 +2,15 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple
 
 from mcpprobe.evidence.archive import Archive
 from mcpprobe.evidence.models import Record, Row, ServerInfo, TargetInfo
 from mcpprobe.evidence.runs import Run
-from mcpprobe.spec.terms import Scope, Status
+from mcpprobe.spec.terms import OF_CLIENTS, Scope, Status
 
 SERVER_OPENING, CLIENT_OPENING = "revision.supported", "client.revision-supported"
-_OF_CLIENTS = "client."
-
-
-class Group(StrEnum):
-    """Results that are never added together: the scopes, and apart from them those of clients."""
-
-    CORE = "core"
-    EXTENSION = "extension"
-    HOST = "host"
-    CLIENT = "client"
-
-    @classmethod
-    def of(cls, probe: str, scope: Scope) -> "Group":
-        return cls.CLIENT if probe.startswith(_OF_CLIENTS) else cls(scope)
-
-    @property
-    def heading(self) -> str:
-        return "Core" if self is Group.CORE else f"{self.capitalize()}s"
 
 
 class Cell(NamedTuple):
@@ -39,7 +20,7 @@ class Cell(NamedTuple):
     @property
     def opening(self) -> "Cell":
         """The cell that says whether the side which this one judges speaks the revision."""
-        of_client = self.probe.startswith(_OF_CLIENTS)
+        of_client = self.probe.startswith(OF_CLIENTS)
         return Cell(CLIENT_OPENING if of_client else SERVER_OPENING, self.revision)
 
 
@@ -113,7 +94,7 @@ class Series:
         for row in (row for rows in self.runs for row in rows):
             is_tap = tapped_host(row) is not None
             for scope, probe, status in _statuses(row):
-                if is_tap and probe.startswith(_OF_CLIENTS) != self.of_host:
+                if is_tap and probe.startswith(OF_CLIENTS) != self.of_host:
                     continue
                 # A run cannot test a host, and a tap tests only what passes by. Neither is news.
                 silent = status is Status.NOT_TESTED and (is_tap or scope is Scope.HOST)
@@ -150,7 +131,7 @@ def _statuses(row: Row) -> Iterator[tuple[Scope, str, Status]]:
 
 def tapped_host(row: Row) -> TargetInfo | None:
     """The host as a target of its own, if the row is a tap's: only those judge host and client."""
-    if len(row.host) != 1 or not any(probe.startswith(_OF_CLIENTS) for probe in row.core):
+    if len(row.host) != 1 or not any(probe.startswith(OF_CLIENTS) for probe in row.core):
         return None
     name = f"{next(iter(row.host)).removeprefix('host.')} calling {row.target.name}"
     return row.target.model_copy(update={"name": name, "kind": "local"})

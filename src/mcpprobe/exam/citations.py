@@ -8,7 +8,7 @@ from mcpprobe.evidence.models import Record, TargetInfo
 from mcpprobe.evidence.runs import Run
 from mcpprobe.exam import sentence
 from mcpprobe.probes.catalogue import lookup
-from mcpprobe.spec.terms import Scope, Status, Transport
+from mcpprobe.spec.terms import OF_CLIENTS, Scope, Status, Transport
 
 if TYPE_CHECKING:
     from mcpprobe.exam.sources import Sources
@@ -35,7 +35,7 @@ class Citation:
     @property
     def subject(self) -> TargetInfo:
         """Whose conduct the record is about. In a tap's record of the client, that is the host."""
-        host = sentence.tapped_host(self.run) if self.record.probe.startswith("client.") else None
+        host = sentence.tapped_host(self.run) if self.record.probe.startswith(OF_CLIENTS) else None
         return self.target.model_copy(update={"name": host}) if host else self.target
 
     @property

@@ -13,6 +13,7 @@ from mcpprobe.evidence.models import Record, ServerInfo, TargetInfo
 from mcpprobe.evidence.redaction import without_ratings
 from mcpprobe.evidence.runs import Run
 from mcpprobe.probes.catalogue import lookup
+from mcpprobe.spec.terms import OF_CLIENTS
 from mcpprobe.wire.values import as_object
 
 _LONGEST_NAME = 80
@@ -75,7 +76,7 @@ def _deed(run: Run, record: Record) -> str:
     named = (
         f"a host said to be {_name(host)}" if host else f"the client {_target(run.header.target)}"
     )
-    if record.probe.startswith("client."):
+    if record.probe.startswith(OF_CLIENTS):
         return f"watched {named} ({_details(own_name, version)})"
     if host:
         calling = f", which called itself {f'{own_name} {version}'.strip()}," if own_name else ""

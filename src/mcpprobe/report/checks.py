@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from rich.text import Text
-
 from mcpprobe.engine.outcome import Result
 from mcpprobe.errors import Exit
 from mcpprobe.evidence.baseline import Difference, Kind, Verdict
@@ -32,7 +30,7 @@ def check_report(checked: Checked) -> Iterator[Line]:
     cases, others = _explained(checked)
     for case in cases:
         yield ""
-        yield Text.assemble((case.headline, "bold red"), f"  {case.probe} · {case.revision}")
+        yield styled(case.headline, "bold red", f"  {case.probe} · {case.revision}")
         for label, value in case.details:
             yield from field(label, value, wrap=label not in _COPIED)
     if cases:

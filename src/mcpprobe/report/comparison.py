@@ -8,11 +8,12 @@ from typing import Any
 
 from mcpprobe.evidence.comparison import Comparison, Difference
 from mcpprobe.evidence.models import FORMAT, Record
-from mcpprobe.evidence.series import Cell, Group, Standing
+from mcpprobe.evidence.series import Cell, Standing
 from mcpprobe.evidence.tools import Edit, ToolChanges
 from mcpprobe.report.history import PROBE_CHANGED
 from mcpprobe.report.stored import server_title, target_title, time_span, verdict
 from mcpprobe.report.text import Line, count, field, styled, wrapped
+from mcpprobe.spec.terms import Group
 
 _MOST_EDITS = 8
 _LONGEST_VALUE = 60

@@ -2,12 +2,10 @@
 
 from typing import Any
 
-from rich.text import Text
-
 from mcpprobe.exam.check import Checked, Finding, Item, Verdict
 from mcpprobe.report.markup import markdown_text
 from mcpprobe.report.tallies import breakdown
-from mcpprobe.report.text import Line, harmless, styled, wrapped
+from mcpprobe.report.text import Line, styled, wrapped
 
 _STYLES = {
     Verdict.BROKEN: "red",
@@ -46,8 +44,8 @@ def check_text(checked: Checked) -> list[Line]:
     lines: list[Line] = []
     for bank, items in _by_bank(checked).items():
         for item in items:
-            verdict = styled(f"{item.verdict:<14}", _STYLES[item.verdict])
-            lines.append(verdict + Text(harmless(f"{bank}:{item.line}  {item.id or '(note)'}")))
+            place = f"{bank}:{item.line}  {item.id or '(note)'}"
+            lines.append(styled(f"{item.verdict:<14}", _STYLES[item.verdict], place))
             lines += _finding_lines([f for f in item.findings if not f.of_bank])
         if shared := _of_bank(items):
             lines += [f"{'':<14}{bank}, as a whole", *_finding_lines(shared)]

@@ -7,9 +7,10 @@ from typing import Any
 
 from mcpprobe.evidence.changes import Change, History
 from mcpprobe.evidence.models import FORMAT, Row, ServerInfo
-from mcpprobe.evidence.series import Cell, Group
+from mcpprobe.evidence.series import Cell
 from mcpprobe.report.stored import minute, server_title, target_title, time_span, verdict
 from mcpprobe.report.text import Line, count, styled, wrapped
+from mcpprobe.spec.terms import Group
 
 PROBE_CHANGED = "the probe's own version changed too"
 

@@ -4,13 +4,12 @@ from collections.abc import Iterable, Iterator
 
 from mcpprobe.engine.outcome import Result
 from mcpprobe.evidence.models import Record, RunOutput, Trouble
-from mcpprobe.evidence.series import Group
 from mcpprobe.probes.catalogue import OPENING_PROBES
 from mcpprobe.report.cases import Case, folded, run_cases
 from mcpprobe.report.markup import markdown_table, markdown_text
 from mcpprobe.report.tallies import counts, grouped, spoken, title
 from mcpprobe.report.text import harmless
-from mcpprobe.spec.terms import Level
+from mcpprobe.spec.terms import OF_CLIENTS, Group, Level
 
 _HEADER = ("Revision", "Spoken", "Scope", "Supported", "Violations", "Not tested")
 
@@ -53,7 +52,7 @@ def receipt(output: RunOutput) -> Iterator[str]:
 
 def _rows(records: list[Record]) -> Iterator[list[str]]:
     """A tap has both sides, and each has rows of its own."""
-    for side in grouped(records, lambda r: (r.revision, r.probe.startswith("client."))):
+    for side in grouped(records, lambda r: (r.revision, r.probe.startswith(OF_CLIENTS))):
         opening = next((record for record in side if record.probe in OPENING_PROBES), None)
         start = [side[0].revision, markdown_text(spoken(opening)) if opening else ""]
         rows = [

@@ -8,10 +8,10 @@ from itertools import groupby
 from mcpprobe.evidence.models import ExchangeEntry, Part, Record, Row, ServerInfo, TargetInfo
 from mcpprobe.evidence.root import MATRIX_PATH
 from mcpprobe.evidence.runs import Run
-from mcpprobe.evidence.series import CLIENT_OPENING, SERVER_OPENING, Group
+from mcpprobe.evidence.series import CLIENT_OPENING, SERVER_OPENING
 from mcpprobe.evidence.verify import MEANINGS, Verification
 from mcpprobe.report.text import Line, count, field, styled, table, wrapped
-from mcpprobe.spec.terms import Scope, Status
+from mcpprobe.spec.terms import Group, Scope, Status
 
 _LONGEST_BODY = 2_000
 

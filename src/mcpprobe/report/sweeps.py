@@ -2,13 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 
-from rich.text import Text
-
 from mcpprobe.engine.outcome import Result
 from mcpprobe.jobs.sweep import Tally
 from mcpprobe.probes.catalogue import OPENING_PROBES, REVISION_PROBE
 from mcpprobe.report.markup import markdown_table, markdown_text
-from mcpprobe.report.text import Line, count, harmless, table, wrapped
+from mcpprobe.report.text import Line, count, styled, table, wrapped
 from mcpprobe.spec.terms import Level, Status
 from mcpprobe.targets.entries import Skipped
 
@@ -35,11 +33,11 @@ def target_report(result: Result) -> Iterator[Line]:
         words = f"speaks {', '.join(spoken) or 'none of the revisions asked for'}"
         words = words if openings else count(len(output.records), "record")
         words += f"; {count(lost, 'record')} lost or gated" * bool(lost)
-    yield Text.assemble((harmless(output.target.name), "bold"), f"  {harmless(words)}")
+    yield styled(output.target.name, "bold", f"  {words}")
     for record in {record.probe: record for record in output.records if record.violation}.values():
         colour = "red" if record.violation is Level.MUST else "yellow"
-        level = (f"  {record.violation:<6}", colour)
-        yield Text.assemble(level, f"  {record.probe}  {record.id or ''}".rstrip())
+        finding = f"  {record.probe}  {record.id or ''}".rstrip()
+        yield styled(f"  {record.violation:<6}", colour, finding)
 
 
 def sweep_report(tally: Tally, seconds: float, recorded: bool) -> Iterator[Line]:

@@ -4,8 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from rich.text import Text
-
 from mcpprobe.engine.consent import most_calls
 from mcpprobe.engine.outcome import Result
 from mcpprobe.engine.plan import Plan
@@ -15,7 +13,7 @@ from mcpprobe.probes.steps.calls import NEEDS_CALL
 from mcpprobe.report.tallies import client_of, counts, grouped, spoken, title
 from mcpprobe.report.text import Line, count, field, styled, table, wrapped
 from mcpprobe.spec.revisions import MODERN, REVISIONS
-from mcpprobe.spec.terms import Level, Scope, Status
+from mcpprobe.spec.terms import OF_CLIENTS, Level, Scope, Status
 
 _MIGRATION = (
     "Update the SDK if you use one: the official ones speak it from their version 2.",
@@ -68,7 +66,7 @@ def trouble_report(trouble: Trouble) -> Iterator[Line]:
 def _verdicts(records: list[Record]) -> Iterator[Line]:
     """A tap has both sides. The server's rows then come first, as in a run."""
     sections: dict[str, list[list[str]]] = {"server": [], "extensions": [], "client": []}
-    for group in grouped(records, lambda r: (r.revision, r.probe.startswith("client."))):
+    for group in grouped(records, lambda r: (r.revision, r.probe.startswith(OF_CLIENTS))):
         opening = next((record for record in group if record.probe in OPENING_PROBES), None)
         if opening is None:
             continue
@@ -93,9 +91,7 @@ def _hosts(records: list[Record]) -> Iterator[Line]:
     for record in records:
         if record.scope is Scope.HOST and record.status is not Status.NOT_TESTED:
             yield ""
-            yield Text.assemble(
-                (record.status.value, "bold"), f"  {record.probe} · {record.revision}"
-            )
+            yield styled(record.status.value, "bold", f"  {record.probe} · {record.revision}")
             yield from field("observed", record.observed)
             yield from field("client", client_of([record]))
             yield from field("note", record.reason)
@@ -123,7 +119,7 @@ def _findings(result: Result) -> Iterator[Line]:
         record = group[-1]
         colour = "bold red" if record.violation is Level.MUST else "bold yellow"
         yield ""
-        yield Text.assemble((str(record.violation), colour), f"  {record.probe} · {_span(group)}")
+        yield styled(str(record.violation), colour, f"  {record.probe} · {_span(group)}")
         yield from field("expected", record.expected)
         yield from field("observed", record.observed)
         yield from field("in", _some(record.subjects, 5))
@@ -159,7 +155,7 @@ def _without_verdict(records: list[Record]) -> Iterator[Line]:
     timing = re.compile(r"[\d.]+ s, more")
     for group in grouped(notable, lambda r: (r.status, timing.sub("", r.reason or ""))):
         yield ""
-        yield Text.assemble((group[0].status.value, "bold"), f"  {count(len(group), 'record')}")
+        yield styled(group[0].status.value, "bold", f"  {count(len(group), 'record')}")
         yield from field("reason", group[0].reason)
         yield from field("probes", _some((record.probe for record in group), 4))
 

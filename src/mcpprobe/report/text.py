@@ -4,15 +4,22 @@ import os
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
 from rich.cells import cell_len
-from rich.console import Console
-from rich.text import Text
 
 WIDTH = 80
 
-Line = Text | str
+
+class Styled(NamedTuple):
+    """A line whose start has one of Rich's styles."""
+
+    start: str
+    style: str
+    rest: str
+
+
+Line = Styled | str
 
 
 def harmless(text: str) -> str:
@@ -21,8 +28,8 @@ def harmless(text: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
-def styled(text: str, style: str) -> Text:
-    return Text(harmless(text), style)
+def styled(start: str, style: str, rest: str = "") -> Styled:
+    return Styled(harmless(start), style, harmless(rest))
 
 
 def wrapped(text: str, first: str = "", rest: str | None = None) -> list[str]:
@@ -66,11 +73,22 @@ def count(number: int, noun: str) -> str:
 
 
 def write(lines: Iterable[Line], file: TextIO) -> None:
+    rows = [line if isinstance(line, Styled) else styled(line, "") for line in lines]
+    if file.isatty() or os.environ.keys() & {"FORCE_COLOR", "TTY_COMPATIBLE"}:
+        emit(_coloured(rows, file), file)
+    else:
+        emit("\n".join(row.start + row.rest for row in rows) + "\n", file)
+
+
+def _coloured(rows: list[Styled], file: TextIO) -> str:
+    """Rich has the last word on colour. Loading it takes a twentieth of a run."""
+    from rich.console import Console
+    from rich.text import Text
+
     console = Console(file=file, soft_wrap=True, highlight=False)
-    texts = (line if isinstance(line, Text) else Text(harmless(line)) for line in lines)
     with console.capture() as rendered:
-        console.print(Text("\n").join(texts))
-    emit(rendered.get(), file)
+        console.print(Text("\n").join(Text.assemble(row[:2], row.rest) for row in rows))
+    return rendered.get()
 
 
 def emit(text: str, file: TextIO) -> None:

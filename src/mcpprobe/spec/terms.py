@@ -2,6 +2,8 @@
 
 from enum import StrEnum
 
+OF_CLIENTS = "client."  # how the id of a rule for clients begins
+
 
 class Level(StrEnum):
     MUST = "MUST"
@@ -21,6 +23,23 @@ class Scope(StrEnum):
     CORE = "core"
     EXTENSION = "extension"
     HOST = "host"
+
+
+class Group(StrEnum):
+    """Results that are never added together: the scopes, and apart from them those of clients."""
+
+    CORE = "core"
+    EXTENSION = "extension"
+    HOST = "host"
+    CLIENT = "client"
+
+    @classmethod
+    def of(cls, probe: str, scope: Scope) -> "Group":
+        return cls.CLIENT if probe.startswith(OF_CLIENTS) else cls(scope)
+
+    @property
+    def heading(self) -> str:
+        return "Core" if self is Group.CORE else f"{self.capitalize()}s"
 
 
 class Transport(StrEnum):

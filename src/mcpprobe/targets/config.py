@@ -5,11 +5,11 @@ import re
 import shlex
 import tomllib
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import date, time
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mcpprobe.errors import UsageError
 from mcpprobe.spec.revisions import TRACKED
@@ -46,8 +46,7 @@ _MEANT = {
 }
 
 
-@dataclass(frozen=True)
-class Config:
+class Config(NamedTuple):
     path: Path
     entries: dict[str, Entry]
     baselines: Path  # the folder

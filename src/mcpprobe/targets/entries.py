@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mcpprobe.errors import UsageError
 
@@ -47,15 +47,13 @@ class Entry:
     file: Path | None = None  # the mcpprobe.toml that it is from
 
 
-@dataclass(frozen=True, slots=True)
-class Skipped:
+class Skipped(NamedTuple):
     label: str
     reason: str
     faulty: bool = False  # it was meant to be probed, so the sweep has no full verdict
 
 
-@dataclass(frozen=True)
-class Listing:
+class Listing(NamedTuple):
     items: list[Entry | Skipped]
     strangers: bool = False  # the servers are not the user's own
 

@@ -42,20 +42,19 @@ class Web:
         self._log, self._credentials = log, credentials
         self._slots = asyncio.Semaphore(slots)
         self._origin = _origin(httpx.URL(url))
-        self._new_client = partial(
-            httpx.AsyncClient,
+        # Not an httpx client, whose cookies, redirects and log of URLs are all unwanted here.
+        self._new_pool = partial(
+            httpx.AsyncHTTPTransport,
             verify=tls_context(self._origin[0], tls),
             proxy=proxy,
-            trust_env=False,
-            timeout=None,
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=8),
         )
-        self._client = self._new_client()
+        self._pool = self._new_pool()
 
     def apart(self) -> "Web":
         """The same target over TCP connections that nothing has used. Close it too."""
         other = copy.copy(self)
-        other._client = self._new_client()
+        other._pool = self._new_pool()
         return other
 
     def anonymous(self, log: Log) -> "Web":
@@ -127,7 +126,7 @@ class Web:
         self._log.stop_clock(exchange)
 
     async def close(self) -> None:
-        await self._client.aclose()
+        await self._pool.aclose()
 
     def _identity(self, bearer: Bearer) -> Mapping[str, str]:
         if bearer is AUTO:
@@ -142,9 +141,9 @@ class Web:
             for address in self._addresses[:-1]:
                 request.url = url.copy_with(host=address)
                 with suppress(httpx.ConnectError):
-                    return await self._client.send(request, stream=True)
+                    return await self._pool.handle_async_request(request)
             request.url = url.copy_with(host=self._addresses[-1])
-        response = await self._client.send(request, stream=True)
+        response = await self._pool.handle_async_request(request)
         if not (self.proxy or self.peers) and (stream := response.extensions.get("network_stream")):
             with suppress(OSError, TypeError):  # it may be closed already
                 self.peers.add(stream.get_extra_info("server_addr")[0])
@@ -153,10 +152,10 @@ class Web:
     async def _follow(self, exchange: Exchange, url: str) -> httpx.Response | None:
         headers = [(k.encode(), v.encode("latin-1")) for k, v in exchange.sent_headers.items()]
         while True:
-            # A request built here, unlike one built by the client, carries no stored cookies.
             verb, body = exchange.request.verb, exchange.body or None
             request = httpx.Request(verb, url, headers=headers, content=body)
             response = await self._transmit(request)
+            response.request = request
             exchange.status = response.status_code
             exchange.headers = [(k.decode(), v.decode("latin-1")) for k, v in response.headers.raw]
             location = exchange.header("location")

@@ -1,7 +1,7 @@
 """Finding the request that a server protects."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from mcpprobe.auth.challenge import authorization_in
 from mcpprobe.probes.auth.attempts import OPENING, USES, attempt, denies
@@ -28,8 +28,7 @@ def is_public(probe: Probe) -> bool:
     return probe.needs == "auth" or probe.id == PROTECTED
 
 
-@dataclass(frozen=True)
-class Gate:
+class Gate(NamedTuple):
     refusal: Exchange  # of a request without credentials
     # The run has headers but no token, and a request without them fails in some other way. They
     # may route it or get it past a gateway, so how a stranger fares says nothing about tokens.

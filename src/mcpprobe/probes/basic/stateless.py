@@ -1,6 +1,6 @@
 """Statelessness: nothing depends on the connection, or on what came before on it."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from mcpprobe.probes.basic.meta import without_capabilities
 from mcpprobe.probes.kit import expect
@@ -17,8 +17,7 @@ from mcpprobe.wire.request import OMIT
 _WARM_UP_SECONDS = 1.5
 
 
-@dataclass(frozen=True)
-class Comparison:
+class Comparison(NamedTuple):
     first: Exchange  # the very first request of a new connection
     stripped: Exchange  # the same again, without the client's capabilities
     # For each kind: on the used connection, on the new one, and on the used one again.

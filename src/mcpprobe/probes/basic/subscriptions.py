@@ -1,7 +1,7 @@
 """`subscriptions/listen`."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from mcpprobe.probes.kit import expect
 from mcpprobe.probes.kit.connection import Connection, Stage, declares, step
@@ -104,8 +104,7 @@ async def ack_subset(server: Connection) -> Finding:
     return tally("acknowledgment", checks)
 
 
-@dataclass(frozen=True)
-class Watch:
+class Watch(NamedTuple):
     everything: Subscription
     prompts_only: Subscription
     ending: Exchange

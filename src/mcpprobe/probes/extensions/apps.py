@@ -1,8 +1,7 @@
 """MCP Apps: tools that point to a user interface."""
 
 import re
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from mcpprobe.probes.kit.connection import Connection, Lost, Stage, Step, declares, step
 from mcpprobe.probes.kit.expect import describe, first_problem, outage, tally_conclusive
@@ -38,8 +37,7 @@ def _pointer(tool: Object) -> Any:
     return dig(tool, "_meta", "ui", "resourceUri") or dig(tool, "_meta", "ui/resourceUri")
 
 
-@dataclass(frozen=True)
-class Apps:
+class Apps(NamedTuple):
     listing: Listing
     tools: list[tuple[Object, Exchange]]  # those with a user interface
     reads: dict[str, Exchange]

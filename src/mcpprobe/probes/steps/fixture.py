@@ -1,8 +1,7 @@
 """Tools that only the reference server has, for behaviour that takes a cooperating server."""
 
 import secrets
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from mcpprobe.probes.kit.connection import Connection
 from mcpprobe.probes.kit.finding import Untestable
@@ -34,8 +33,7 @@ async def call_fixture(server: Connection, name: str, **arguments: Any) -> Excha
     return await server.send((await fixture_tool(server, name, **arguments)).request())
 
 
-@dataclass(frozen=True)
-class Hold:
+class Hold(NamedTuple):
     """A call that runs until it is released."""
 
     server: Connection

@@ -1,7 +1,6 @@
 """Opening a subscription with `subscriptions/listen`."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from mcpprobe.probes.kit.connection import Connection, Lost
 from mcpprobe.spec import names
@@ -18,8 +17,7 @@ def tag_of(message: Message) -> Any:
     return dig(message.params, "_meta", names.SUBSCRIPTION_ID)
 
 
-@dataclass(frozen=True)
-class Subscription:
+class Subscription(NamedTuple):
     exchange: Exchange
     acknowledgment: Message | None
     first: Message | None

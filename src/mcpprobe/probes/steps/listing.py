@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from mcpprobe.probes.kit.connection import Connection, Lost, Stage, Step, declares, step
 from mcpprobe.probes.kit.finding import Untestable
@@ -22,8 +21,7 @@ MEMBERS = {
 KINDS = ("tools", "prompts", "resources")
 
 
-@dataclass(frozen=True)
-class Listing:
+class Listing(NamedTuple):
     method: str
     pages: list[Exchange]
 

@@ -1,7 +1,8 @@
 """The headers in which a modern request repeats its version, its method and what it names."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from mcpprobe.probes.kit import expect
 from mcpprobe.probes.kit.connection import Connection, Lost, Stage, declares, step
@@ -104,8 +105,7 @@ async def names_case_insensitive(server: Connection) -> Finding:
     return combine(parts)
 
 
-@dataclass(frozen=True)
-class Named:
+class Named(NamedTuple):
     """A harmless request that names something, which is `real` if the server served it."""
 
     method: str

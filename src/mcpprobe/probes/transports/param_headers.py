@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from copy import deepcopy
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from mcpprobe.probes.kit.connection import Connection, Stage
 from mcpprobe.probes.kit.finding import Check, Finding, Untestable, check, tally
@@ -80,8 +80,7 @@ async def annotation_placement(server: Connection) -> Finding:
     return tally("x-mcp-header annotation", checks)
 
 
-@dataclass(frozen=True)
-class Mirrored:
+class Mirrored(NamedTuple):
     tool: Tool
     header: str
     path: tuple[str, ...]

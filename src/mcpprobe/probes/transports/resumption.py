@@ -1,7 +1,7 @@
 """Streamable HTTP: event ids, and resuming a stream from one."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.expect import describe
@@ -43,8 +43,7 @@ def event_id_unique(traffic: Traffic) -> Iterator[Check]:
                 seen.add(key)
 
 
-@dataclass(frozen=True)
-class Replay:
+class Replay(NamedTuple):
     resumed: Exchange  # the request whose stream was resumed from its first event id
     other: Exchange
     stream: Exchange | None

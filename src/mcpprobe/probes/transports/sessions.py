@@ -1,7 +1,8 @@
 """Streamable HTTP sessions."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from mcpprobe.probes.kit import expect
 from mcpprobe.probes.kit.connection import Connection, Stage, step
@@ -45,8 +46,7 @@ async def id_visible_ascii(server: Connection) -> Finding:
     )
 
 
-@dataclass(frozen=True)
-class Ending:
+class Ending(NamedTuple):
     opening: Exchange
     deletion: Exchange
     afterwards: Exchange | None

@@ -16,7 +16,7 @@ from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
 from mcpprobe.evidence.models import Record
-from mcpprobe.evidence.series import Cell, Group, Standing
+from mcpprobe.evidence.series import Cell, Standing
 from mcpprobe.evidence.timeline import selector
 from mcpprobe.probes.catalogue import lookup
 from mcpprobe.report.overview.details import packed_details
@@ -25,7 +25,7 @@ from mcpprobe.report.overview.source import Source
 from mcpprobe.report.overview.survey import LIMITATIONS, METHOD, TITLE
 from mcpprobe.report.stored import server_title, target_title, time_span
 from mcpprobe.report.text import harmless
-from mcpprobe.spec.terms import Level, Status
+from mcpprobe.spec.terms import Group, Level, Status
 
 _VIOLATIONS = (None, Level.MUST, Level.SHOULD)
 _LETTERS = {

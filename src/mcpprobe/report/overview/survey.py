@@ -7,11 +7,11 @@ from typing import Any
 
 from mcpprobe.evidence.models import Record
 from mcpprobe.evidence.runs import Run
-from mcpprobe.evidence.series import SERVER_OPENING, Cell, Group, Standing
+from mcpprobe.evidence.series import SERVER_OPENING, Cell, Standing
 from mcpprobe.report.stored import server_title, target_title, time_span
 from mcpprobe.report.text import count
 from mcpprobe.spec.revisions import REVISIONS
-from mcpprobe.spec.terms import Status
+from mcpprobe.spec.terms import Group, Status
 
 MOST_TARGETS = 200  # beyond this, a report counts targets and no longer describes each
 

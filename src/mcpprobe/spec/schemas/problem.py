@@ -1,8 +1,7 @@
 """What is wrong with a value, in words that quote nothing of it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 MAX_PROBLEMS = 50
 
@@ -24,8 +23,7 @@ class Unjudgeable(Exception):
     """No verdict can be given. The text says why, and quotes nothing of the server's."""
 
 
-@dataclass(frozen=True)
-class Problem:
+class Problem(NamedTuple):
     """`path` holds the real keys; `where` and `str()` show those the server chose as `*`."""
 
     path: Path = ()

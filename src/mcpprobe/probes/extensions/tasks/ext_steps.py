@@ -1,7 +1,7 @@
 """Running tasks under the extension: the server decides on one, and the client polls it."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from mcpprobe.probes.extensions.tasks.methods import NO_SUCH_TASK
 from mcpprobe.probes.kit.connection import Connection, Lost, Stage, step
@@ -68,8 +68,7 @@ async def cancelled_task(server: Connection) -> tuple[Exchange, Exchange]:
     return await cancel_task(client, task), before
 
 
-@dataclass(frozen=True)
-class Watched:
+class Watched(NamedTuple):
     subscription: Subscription
     changed: bool  # the task was live when the subscription began, and has ended since
 

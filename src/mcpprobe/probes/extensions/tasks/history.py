@@ -1,8 +1,7 @@
 """All that was said about each task, in either design, read back from the traffic."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from mcpprobe.probes.kit.expect import member_problem
 from mcpprobe.probes.kit.finding import Finding, Untestable, verdict
@@ -29,8 +28,7 @@ def task_problem(task: Any, ttl: str) -> str | None:
     return None
 
 
-@dataclass(frozen=True)
-class History:
+class History(NamedTuple):
     """A task that mcpprobe created, and all that was said about it afterwards."""
 
     id: str
