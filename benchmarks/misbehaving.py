@@ -49,15 +49,15 @@ CASES = {
 
 # The command, reporting its own peak as it exits. Its parent's and children's are left out.
 MEASURED = """
-import atexit, pathlib, re, sys
+import pathlib, re, sys
 from mcpprobe.__main__ import main
 
-def report(path=pathlib.Path(sys.argv.pop(1))):
+path = pathlib.Path(sys.argv.pop(1))
+try:
+    main()
+finally:
     status = pathlib.Path("/proc/self/status").read_text()
     path.write_text(re.search(r"VmHWM:\\s*(\\d+)", status)[1])
-
-atexit.register(report)
-main()
 """
 
 

@@ -1,7 +1,10 @@
 """The command's process: what is worth doing only where mcpprobe has the interpreter to itself."""
 
+import atexit
 import gc
+import os
 import sys
+from contextlib import suppress
 
 
 def main() -> None:
@@ -10,12 +13,24 @@ def main() -> None:
     gc.callbacks.append(lambda _phase, _info: gc.set_threshold(50_000, 5, 5))
     # httpx would load its own command line, with click and pygments, and gets on without it.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+    codes: list[object] = []
+    atexit.register(_leave, codes)  # the first to be registered runs last
     from mcpprobe.cli.main import main
 
     try:
         main()
-    finally:
-        gc.freeze()  # the last collections would only free what the system is about to
+    except SystemExit as ending:
+        codes.append(ending.code)
+        raise
+
+
+def _leave(codes: list[object]) -> None:
+    """Python would go on to free each object, which the system does at once."""
+    if codes and isinstance(codes[0], int):
+        with suppress(OSError, ValueError, AttributeError):
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(codes[0])
 
 
 if __name__ == "__main__":

@@ -23,6 +23,8 @@ from mcpprobe.spec.terms import Status
 
 _OPEN = b'"rows":['
 _END = b"]}\n"
+_MEMBERS = {"format": FORMAT, "revisions": list(TRACKED), "statuses": list(Status)}
+_HEADER = json.dumps(_MEMBERS, separators=(",", ":"))[:-1].encode() + b"," + _OPEN + b"\n"
 
 
 class DamagedMatrix(DamagedEvidence):
@@ -31,7 +33,7 @@ class DamagedMatrix(DamagedEvidence):
 
 
 def document(rows: list[Row]) -> Matrix:
-    return Matrix(format=FORMAT, revisions=list(TRACKED), statuses=list(Status), rows=rows)
+    return Matrix.model_validate({**_MEMBERS, "rows": rows})
 
 
 def read_rows(root: Root) -> Iterator[Row]:
@@ -164,8 +166,7 @@ def rebuild(root: Root) -> int:
 
 
 def _write(root: Root, rows: Iterable[Row]) -> None:
-    header = document([]).model_dump_json().encode().removesuffix(_END.strip()) + b"\n"
-    replace_file(root.matrix, [header, *_lines(rows, first=True), _END])
+    replace_file(root.matrix, [_HEADER, *_lines(rows, first=True), _END])
 
 
 def _lines(rows: Iterable[Row], first: bool) -> Iterator[bytes]:
@@ -175,6 +176,8 @@ def _lines(rows: Iterable[Row], first: bool) -> Iterator[bytes]:
 
 
 def _is_header(path: Path, line: bytes) -> bool:
+    if line == _HEADER:
+        return True
     try:
         header = json.loads(line + _END)
         check_format(path, header)

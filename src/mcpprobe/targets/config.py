@@ -3,7 +3,6 @@
 import json
 import re
 import shlex
-import tomllib
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from datetime import date, time
@@ -72,6 +71,8 @@ def find_config(*starts: Path) -> Path | None:
 
 def read_config(path: Path, text: str | None = None) -> Config:
     """`text` is the file's, where that has been read already."""
+    import tomllib
+
     try:
         document = tomllib.loads(read_text(path) if text is None else text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
