@@ -26,6 +26,7 @@ fixtures: $(PYTHON_FIXTURES) $(NODE_FIXTURES)
 evidence: .venv/.installed-dev fixtures
 	$(BIN)/python scripts/record_sdks.py
 	$(BIN)/python scripts/bundle_runs.py
+	$(BIN)/python scripts/list_violations.py
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
@@ -34,8 +35,9 @@ lint: .venv/.installed-dev
 	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32
 	$(BIN)/lint-imports
 
-generated: .venv/.installed
+generated: .venv/.installed-dev
 	$(BIN)/python scripts/generate.py
+	$(BIN)/python scripts/pin_surface.py
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv
