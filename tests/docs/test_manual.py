@@ -87,6 +87,12 @@ def test_python(tmp_path):
     assert "1 passed" in follow(f"{python} script.py; {python} -m pytest -q", tmp_path)
 
 
+def test_drafting_and_suggesting(tmp_path):
+    assert "questions:" in follow(blocks("docs/banks.md")[0], tmp_path)
+    suggest = re.sub(r" \[.*?\]", "", blocks("docs/suggest.md")[0]).replace("BANK", "bank.md")
+    assert "bank.md:" in follow(suggest, tmp_path)
+
+
 def test_fixtures(tmp_path):
     conforming, faulty, serve = commands_of(blocks("docs/fixtures.md")[0])
     follow(conforming, tmp_path)

@@ -1,6 +1,8 @@
 """Protected servers for a test to bend: a scripted one, and the fixture with a part replaced."""
 
 import asyncio
+import shlex
+import sys
 import threading
 from contextlib import contextmanager
 from unittest.mock import patch
@@ -151,3 +153,9 @@ def login(url, visitor=None, **options):
     return asyncio.run(log_in(plan, LoginOptions(**{"wait": 60} | options), visitor or Visitor()))[
         0
     ]
+
+
+# A value for $BROWSER that opens the page and follows its redirects.
+BROWSER = shlex.join(
+    [sys.executable, "-c", "import sys, urllib.request as web; web.urlopen(sys.argv[1])", "%s"]
+)

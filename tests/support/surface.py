@@ -20,6 +20,7 @@ from mcpprobe.spec.revisions import TRACKED
 from mcpprobe.spec.terms import Status
 from mcpprobe.targets.config import _READERS
 
+from support.protected import BROWSER, oauth_fixture
 from support.running import PROJECT, cli
 
 PINNED = PROJECT / "tests/compatibility/surface.txt"
@@ -39,7 +40,6 @@ _JSON_COMMANDS = {
     "exam cite": ("--dry-run", "questions.yaml", "ended-session", *_PROBE, "--target", "notes"),
     "exam refresh": ("--dry-run", "questions.yaml"),
     "exam draft": _PROBE,
-    "logout": ("http://127.0.0.1:9/mcp",),  # with no login, nothing is sent
     "run": ("notes", "--no-record"),
     "check": (),
     "verify": (),
@@ -53,6 +53,7 @@ def surface():
         *_commands(typer.main.get_command(app), "mcpprobe"),
         *_python(),
         *_json(),
+        *_json_of_a_login(),
         *_stored(),
         *(f"probe {id_}" for id_ in catalogue()),
         *(f"fixture {name}" for name in PROFILES),
@@ -108,8 +109,19 @@ def _json():
             if command == "verify":  # and this a problem
                 next(Path(folder).glob("evidence/runs/*/*")).unlink()
             done = cli(*command.split(), *arguments, "--format", "json", cwd=folder)
-            assert done.stdout, done.stderr
-            yield from (f"json {command} {key}" for key in _keys(json.loads(done.stdout), ""))
+            yield from _printed(command, done)
+
+
+def _json_of_a_login():
+    with tempfile.TemporaryDirectory() as folder, oauth_fixture() as url:
+        env = {"BROWSER": BROWSER, "MCPPROBE_CONFIG_DIR": folder}
+        for command in ("login", "logout"):
+            yield from _printed(command, cli(command, url, "--format", "json", cwd=folder, env=env))
+
+
+def _printed(command, done):
+    assert done.stdout, done.stderr
+    return (f"json {command} {key}" for key in _keys(json.loads(done.stdout), ""))
 
 
 def _keys(value, path):
