@@ -58,9 +58,37 @@ _ENDED = (
     r"|session(?:[ -]id)?(?:(?!token|\. ).){0,40}?\b(?:(?:has|had|was|is|been|server|already|it) "
     r"(?:expired|terminated|ended|deleted)|expires|no longer)|no record of (?:that|the) session"
 )
+_TOKEN = r"(?:(?:OAuth|access|bearer) )*(?<!progress )(?<!refresh )token"
+_NO_TOKEN = (
+    rf"(?:\b(?:without|omit\w*|missing|lack\w*|no)|{_NOT} (?:send|include|carry|present))"
+    rf" (?:(?:an?|any|its|the) )?(?:{_TOKEN}|credentials|Authorization header)"
+    rf"|{_TOKEN} is (?:missing|absent)(?=[.,?])|\bunauthenticated"
+)
+_UNUSABLE = r"invalid|expired|revoked|made-up|forged|bogus|unknown"
+_BAD_TOKEN = (
+    rf"\b(?:{_UNUSABLE}) {_TOKEN}|{_TOKEN} (?:that |which )?(?:is|has|was)(?: been)? "
+    rf"(?:{_UNUSABLE})\b(?! (?:scope|for))"
+)
+_OTHER_AUDIENCE = (
+    r"\b(?:for|to) (?:another|a different|some other) (?:MCP )?(?:resource|server|audience|service)"
+    r"|\b(?:wrong|another|different) audience|\baudience (?:\w+ )?(?:is|names) (?:another|a differ)"
+)
+_LITTLE_SCOPE = (
+    r"\b(?:insufficient|too little|too few|lack\w*|without|missing|invalid)[ _]"
+    r"(?:(?!token)[\w:.-]+ ){0,3}(?:scope|permission)|scopes? (?:is|are) (?:insufficient|too)"
+    rf"|{_NOT} (?:have|carry|include|grant) (?:(?!token)[\w:.-]+ ){{0,3}}scope"
+)
 
 # Every pattern of an entry must be found in the stem.
 _CUES: dict[str, tuple[str, ...]] = {
+    "auth.audience": (_TOKEN, _OTHER_AUDIENCE),
+    "auth.insufficient-scope-403": (_LITTLE_SCOPE,),
+    "auth.insufficient-scope-challenge": (_LITTLE_SCOPE,),
+    "auth.invalid-token-401": (_BAD_TOKEN,),
+    "auth.invalid-token-challenge": (_BAD_TOKEN,),
+    "auth.protected": (_NO_TOKEN,),
+    "auth.token-on-every-request": (_NO_TOKEN, "session"),
+    "auth.unauthenticated-401": (_NO_TOKEN,),
     "batch.notifications-only": ("batch", r"(?:only|of) notifications"),
     "capabilities.undeclared-method-error": (rf"server{_NEARBY}(?:{_UNDECLARED})", "/list"),
     "completion.invalid-params": ("complet(?:ion|ing)", _unknown("prompt")),
@@ -148,11 +176,21 @@ _CUES: dict[str, tuple[str, ...]] = {
     "version.unsupported-error-data": (_NO_VERSION,),
 }
 
-# A refusal on these grounds comes before anything that the probes above look at.
-_ANOTHER_CAUSE = re.compile(
-    r"(?i)(?<!progress )\b(?:tokens?|bearer|OAuth|credentials?|unauth\w+|scopes?|rate.limit\w*)\b"
+# A refusal on these grounds comes before anything that the other probes look at.
+_AUTHORIZATION = re.compile(
+    r"(?i)(?<!progress )\b(?:tokens?|bearer|OAuth|credentials?|unauth\w+|scopes?)\b"
+)
+_INTERCEPTED = re.compile(
+    r"(?i)\brate.limit"
     r"|\b(?:gateway|proxy|balancer|firewall) (?:\w+ )?(?:return|answer|respond|reject|send)"
 )
+# The answer may come from elsewhere than a protected MCP endpoint.
+_UNGUARDED = re.compile(
+    r"(?i)authorization server|(?:token|registration) endpoint|upstream|metadata|well-known"
+    r"|\b(?:public|open|unprotected|anonymous|optional|preflight|refresh\w*)\b"
+    rf"|(?:{_NOT}|\bno|\bwithout) (?:\w+ )?(?:protected|auth(?:orization|entication)\b(?! header))"
+)
+_GUARDED = re.compile(r"(?i)protect|\bauthorized|OAuth|(?:requir|need)\w* (?:auth|an? .{0,7}token)")
 # Ways for a request to fail that no entry above stands for.
 _ANOTHER_FAILURE = re.compile(
     r"(?i)\b(?:crash\w*|exception|throws|internal|bug|overload\w*|tim(?:es?|ed) ?out|too large)\b"
@@ -191,10 +229,15 @@ def may_be_about(stem: str, probe: str) -> bool:
 
 
 def is_only_about(stem: str, probe: str) -> bool:
-    is_open = not described_by(stem) and not _ANOTHER_FAILURE.search(stem)
     # "What happens when that is mended?" and "And for a known one?" leave the scenario behind.
     moves_on = re.search(
         r"(?i)\b(?:instead|next|then|afterwards?|retry|second|once|now|contrast|other)\b",
         asking_sentence(stem),
     )
-    return (describes(stem, probe) or is_open) and not moves_on and not _ANOTHER_CAUSE.search(stem)
+    if moves_on or _INTERCEPTED.search(stem):
+        return False
+    if probe.startswith("auth."):
+        may_be_served = describes(stem, "auth.protected") and not _GUARDED.search(stem)
+        return describes(stem, probe) and not may_be_served and not _UNGUARDED.search(stem)
+    is_open = not described_by(stem) and not _ANOTHER_FAILURE.search(stem)
+    return (describes(stem, probe) or is_open) and not _AUTHORIZATION.search(stem)
