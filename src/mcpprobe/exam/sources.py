@@ -230,6 +230,7 @@ def _rank(citation: Citation) -> tuple[Any, ...]:
         not sentence.has_planted_fault(citation.run),
         citation.date,
         not carried,
+        not sentence.tapped_host(citation.run),  # it sees little, and takes a name on trust
         carried and target.transport is Transport.HTTP,  # it has an HTTP status to tell
         carried and target.name in GENERAL_SERVERS,
         record.observed_at,

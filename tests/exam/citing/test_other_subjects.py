@@ -84,6 +84,11 @@ def test_a_tap_does_not_replace_a_run_of_the_same_server(observed):
     assert sources.newest(probed) == probed
 
 
+def test_a_tap_is_cited_after_a_run_of_the_same_day(observed):
+    every = Sources(observed).all("jsonrpc.version-field", MODERN)
+    assert [tapped_host(citation.run) for citation in every] == [None, "codex", "my-editor"]
+
+
 @pytest.mark.parametrize(
     ("probe", "command"),
     [
