@@ -44,13 +44,19 @@ TargetOption = Annotated[
 DryRunOption = Annotated[bool, typer.Option("--dry-run", help="Show the diff, and write nothing.")]
 
 
+def unwrapped(typed: str) -> str:
+    """The id in a token that was pasted from a bank. Anything else stays as it is."""
+    token = re.fullmatch(r"\\?\[?mcpprobe:([\w-]+)\W*", typed.strip())
+    return token[1] if token else typed.strip().strip("[]")
+
+
 def choose(sources: "Sources", what: str, revision: str | None, target: str | None) -> "Citation":
     from mcpprobe.exam.unobserved import known_probe
     from mcpprobe.targets.target import parse_target
 
     if target and re.match(r"https?://[^\s\[]+$", target):  # as given to `run`, credentials and all
         target = parse_target(target).name
-    what = what.strip().removeprefix("[").removeprefix("mcpprobe:").removesuffix("]")
+    what = unwrapped(what)
     if what[:1].isdigit():
         citation = sources.by_id(what)
         found = citation.record.revision, citation.target.name

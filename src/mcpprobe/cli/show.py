@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from mcpprobe.cli.citing import unwrapped
 from mcpprobe.cli.common import (
     DebugOption,
     Format,
@@ -15,6 +16,7 @@ from mcpprobe.cli.common import (
     print_lines,
 )
 from mcpprobe.cli.stored import timeline_of
+from mcpprobe.errors import UsageError
 
 
 def show(
@@ -42,15 +44,19 @@ def show(
     from mcpprobe.evidence.latest import newest_record
     from mcpprobe.evidence.root import Root
     from mcpprobe.evidence.runs import find_record
+    from mcpprobe.exam.carried import not_copied
     from mcpprobe.report.stored import record_report
 
     if revision is not None:
         check_revision(revision)
-    evidence = Root.find(root).require_evidence()
+    evidence, record_id = Root.find(root), unwrapped(what)
+    if not probe and (advice := not_copied(evidence, record_id)):
+        raise UsageError(advice)
+    evidence.require_evidence()
     if probe:
         run, record = newest_record(timeline_of(evidence).find(what), probe, revision)
     else:
-        run, record = find_record(evidence, what)
+        run, record = find_record(evidence, record_id)
     exchanges = run.exchanges(record.exchanges)
     if format is Format.TEXT:
         print_lines(record_report(run, record, exchanges))

@@ -5,6 +5,7 @@ from functools import cache
 from pathlib import Path
 
 from mcpprobe.errors import DamagedEvidence
+from mcpprobe.evidence.root import Root
 from mcpprobe.evidence.runs import Run
 
 # Laid out as evidence/runs is, with each file compressed. scripts/bundle_runs.py fills it.
@@ -18,6 +19,17 @@ CLIENTS = ("python-sdk-2-client", "typescript-sdk-2-client")
 def carried_runs() -> dict[str, Run]:
     """By run id."""
     return _runs_in(FOLDER)
+
+
+def not_copied(root: Root, record_id: str) -> str | None:
+    """What to say of a record that the root lacks, if the package carries its run."""
+    run_id = record_id.rpartition("-")[0]
+    if root.run_file(run_id) or run_id not in carried_runs():
+        return None
+    return (
+        f"Run {run_id} is not in {root.runs}. If the evidence lies elsewhere, name its folder with "
+        f"--root. Else `mcpprobe cite {record_id}` copies the run from the package."
+    )
 
 
 @cache

@@ -13,7 +13,7 @@ from mcpprobe.evidence.models import RECORD_ID_PATTERN, Record, Row
 from mcpprobe.evidence.root import Root
 from mcpprobe.evidence.runs import Run
 from mcpprobe.exam import sentence
-from mcpprobe.exam.carried import GENERAL_SERVERS, carried_runs
+from mcpprobe.exam.carried import GENERAL_SERVERS, carried_runs, not_copied
 from mcpprobe.exam.citations import Citation, series_of
 from mcpprobe.exam.unobserved import again, check_subject, excuse, known_probe, refusal
 from mcpprobe.probes.catalogue import lookup
@@ -103,10 +103,7 @@ class Sources:
                     "Restore it from version control, or name its folder with --root."
                 )
             if not carried:
-                raise MissingRecord(
-                    f"Run {run_id} is not in {self.root.runs}. "
-                    f"The package carries it: `mcpprobe cite {record_id}` copies it there."
-                )
+                raise MissingRecord(not_copied(self.root, record_id))
         run = self._run(run_id)
         for record in run.records:
             if record.id == record_id:

@@ -1,15 +1,17 @@
 """`cite`, `exam cite`, `exam refresh` and `exam check` as commands."""
 
 import json
+from datetime import UTC, datetime, timedelta
 from functools import partial
 
 import pytest
 
-from mcpprobe.exam.check import Checked, Finding, Item
+from mcpprobe.exam.banks import read_bank
+from mcpprobe.exam.check import Checked, Finding, Item, check_banks
 from mcpprobe.exam.sources import Sources
 from mcpprobe.report.exam_check import check_markdown
 
-from support.citing import LEGACY, MODERN, UNKNOWN_METHOD, edit, filed
+from support.citing import LEGACY, MODERN, UNKNOWN_METHOD, cite, edit, filed
 from support.running import cli
 
 SUBJECT = UNKNOWN_METHOD, "--revision", MODERN, "--target", "acme"
@@ -30,6 +32,26 @@ def test_cite_in_each_format(run, root):
     assert markdown.endswith(data["token"] + "\n")
     refused = run("cite", data["id"], "--revision", LEGACY)
     assert (refused.returncode, refused.stdout) == (2, "")
+
+
+@pytest.mark.parametrize("command", ["cite", "show"])
+def test_a_pasted_token_stands_for_its_id(run, root, command):
+    record_id = Sources(root).best(UNKNOWN_METHOD, MODERN).id
+    assert record_id in run(command, rf"\[mcpprobe:{record_id}\].").stdout
+
+
+def test_show_tells_how_to_get_a_carried_record(with_carried, root, tmp_path):
+    record_id = Sources(root).best(UNKNOWN_METHOD, MODERN).id
+    done = cli("show", record_id, cwd=tmp_path)
+    assert done.returncode == 2
+    assert f"`mcpprobe cite {record_id}`" in done.stderr
+
+
+def test_an_old_carried_record_is_renewed_by_an_upgrade(with_carried, root, bank):
+    cite(bank, "1", UNKNOWN_METHOD, MODERN, root)
+    later = datetime.now(UTC) + timedelta(days=400)
+    (item,) = check_banks([read_bank(bank)], Sources(root), now=later).questions
+    assert "Upgrade mcpprobe for a newer run of " in item.findings[0].message
 
 
 @pytest.mark.parametrize(

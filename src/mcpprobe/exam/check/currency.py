@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from mcpprobe.errors import DamagedEvidence
+from mcpprobe.exam.carried import carried_runs
 from mcpprobe.exam.check.answers import Aspect, read_answer
 from mcpprobe.exam.check.model import Finding, Verdict
 from mcpprobe.exam.citations import Citation
 from mcpprobe.exam.citing import change
 from mcpprobe.exam.mentions import Mention, mentions_in
-from mcpprobe.exam.sentence import compose
+from mcpprobe.exam.sentence import compose, tapped_host
 from mcpprobe.exam.sources import MissingRecord, Sources
 from mcpprobe.probes.catalogue import lookup
 
@@ -45,13 +46,21 @@ class Inspector:
         if age / timedelta(days=1) > self.max_age:
             advice = "`mcpprobe exam refresh` moves it to a newer one."
             if changed or newest.id == cited.id:
-                advice = f"Probe {cited.target.name} again, then run `mcpprobe exam refresh`."
+                advice = f"{_renewal(cited)}, then run `mcpprobe exam refresh`."
             yield Finding(
                 "too-old",
                 f"The record of {cited.record.probe} is from {cited.date}, "
                 f"more than {self.max_age:,} days ago. {advice}",
                 Verdict.STALE,
             )
+
+
+def _renewal(cited: Citation) -> str:
+    if any(run.header.target == cited.target for run in carried_runs().values()):
+        return f"Upgrade mcpprobe for a newer run of {cited.target.name}"
+    if host := tapped_host(cited.run):
+        return f"Tap {host} with {cited.target.name} again"
+    return f"Probe {cited.target.name} again"
 
 
 def _remarks(mention: Mention, cited: Citation) -> Iterator[Finding]:
