@@ -116,6 +116,7 @@ def test_other_layouts(read, text):
         (listed(2, name="answer_number"), [(1,)]),
         (listed("b; D", ["w", "y"]), [(1, 3), (0, 2)]),
         (listed(404, options=(400, 404)), [(1,)]),
+        (listed("It\u2019s \u201332601", options=("It's -32600", "It's -32601")), [(1,)]),
         (listed("1", options=("2", "3", "1")), [(2,)]),
         (listed(1, name="correct", options=("1", "2")), [(1,)]),
         ("- stem: Q?\n  options: [yes, no, 1.10]\n  answer: no\n", [(1,)]),

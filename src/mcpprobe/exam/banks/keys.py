@@ -10,6 +10,8 @@ _NUMBER = re.compile(r"(\d{1,3})(?:\.0+)?")
 _LETTER = re.compile(r"(?:(?:option|choice)[ _]?)?\(?([a-z])[.):]?", re.I)
 _LETTER_AND_TEXT = re.compile(r"\(?([a-z])[.):] (.+)", re.I)
 _SEPARATOR = re.compile(r" ?(?:[,;|&]|(?<!n)/|\band\b) ?", re.I)
+# Markup, and the quotes and dashes that an editor may have curled in only one of two copies.
+_PLAIN = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014\u2212", "''\"\"---", "`*")
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,7 @@ def _check(source: Source, entry: Entry) -> None:
 
 def _by_text(text: str, options: list[str]) -> list[int]:
     def loose(words: str) -> str:
-        return re.sub(r"[`*]", "", words).casefold().rstrip(".")
+        return words.translate(_PLAIN).casefold().rstrip(".")
 
     return [i for i, option in enumerate(options) if option == text] or [
         i for i, option in enumerate(options) if loose(option) == loose(text)
