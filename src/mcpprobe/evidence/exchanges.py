@@ -1,14 +1,14 @@
 """Turns traffic into exchange entries: redacted, capped, and with large results stored once."""
 
 import base64
-import hashlib
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 from mcpprobe.evidence.content import CONTENT_METHODS, content_mark, without_content
 from mcpprobe.evidence.models import ExchangeEntry, Part, ProcessInfo, Reply, Sent, timestamp
 from mcpprobe.evidence.redaction import REDACTED, Redactor, session_mark, storable
+from mcpprobe.evidence.repeats import Results
 from mcpprobe.evidence.secrets import (
     ISSUED_SECRETS,
     looks_like_a_token,
@@ -20,11 +20,10 @@ from mcpprobe.spec.names import SESSION_HEADER
 from mcpprobe.wire import limits
 from mcpprobe.wire.exchange import Exchange, Process
 from mcpprobe.wire.frames import Frame, decode
-from mcpprobe.wire.values import dig, encode, member_span
+from mcpprobe.wire.values import dig, encode
 
 # Half of the sample that was held, so that a secret at the cut is still seen whole.
 _KEPT = limits.SAMPLE_BYTES // 2
-_LARGE_RESULT = 512
 _MOST_PARTS = 200
 _URL_HEADERS = ("location", "content-location")
 
@@ -34,7 +33,7 @@ class ExchangeCodec:
         self._redactor = redactor
         self._private_headers = {name.lower() for name in private_headers}
         self._keep_content = keep_content
-        self._results: dict[bytes, tuple[int, int]] = {}
+        self._results = Results()
 
     def learn(self, exchange: Exchange) -> None:
         """Note the secrets that a server handed out. Call it on all traffic before `entry`."""
@@ -79,7 +78,7 @@ class ExchangeCodec:
                 redirects=[(status, url(location)) for status, location in exchange.redirects],
                 headers=self._headers(exchange.headers),
                 parts=[
-                    self._stored_once(self._part(frame, holds_content), (index, number))
+                    self._results.stored_once(self._part(frame, holds_content), (index, number))
                     for number, frame in enumerate(frames)
                 ],
                 parts_omitted=len(exchange.frames) - len(frames),
@@ -137,18 +136,6 @@ class ExchangeCodec:
             return content_mark(frame.raw)
         return None
 
-    def _stored_once(self, part: Part, place: tuple[int, int]) -> Part:
-        text = part.text or ""
-        span = member_span(text, "result") if len(text) > _LARGE_RESULT else None
-        if span is None or span[1] - span[0] < _LARGE_RESULT:
-            return part
-        digest = hashlib.sha256(text[span[0] : span[1]].encode()).digest()
-        first = self._results.setdefault(digest, place)
-        if first == place:
-            return part
-        hollow = text[: span[0]] + "null" + text[span[1] :]
-        return part.model_copy(update={"text": hollow, "result_from": first})
-
     def _process(self, process: Process) -> ProcessInfo:
         return ProcessInfo(
             stderr_end=stderr_end(process, self._redactor),
@@ -166,21 +153,3 @@ def _session_ids(endpoint: str, stream_url: str) -> list[str]:
     segments = set(url_parts(endpoint)["path"].split("/")) - set(stream_url.split("/"))
     ids = [s for s in segments if looks_like_a_token(s) or re.search(r"\d[A-Za-z]|\d{5}", s)]
     return [*query_values(endpoint), *ids]
-
-
-def restored(entry: ExchangeEntry, entry_at: Callable[[int], ExchangeEntry]) -> ExchangeEntry:
-    """The entry with each result that was stored elsewhere put back in its place."""
-
-    def whole(part: Part) -> Part:
-        if part.result_from is None or part.text is None:
-            return part
-        index, number = part.result_from
-        source = entry_at(index).reply.parts[number].text or ""
-        here, there = member_span(part.text, "result"), member_span(source, "result")
-        if here is None or there is None:
-            return part
-        text = part.text[: here[0]] + source[there[0] : there[1]] + part.text[here[1] :]
-        return part.model_copy(update={"text": text, "result_from": None})
-
-    reply = entry.reply.model_copy(update={"parts": [whole(part) for part in entry.reply.parts]})
-    return entry.model_copy(update={"reply": reply})

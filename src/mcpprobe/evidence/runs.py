@@ -9,8 +9,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from mcpprobe.errors import DamagedEvidence, UsageError
-from mcpprobe.evidence.chain import Break, Link, find_breaks, link_of, read_lines
-from mcpprobe.evidence.exchanges import restored
+from mcpprobe.evidence.breaks import Break, Link, find_breaks, link_of
+from mcpprobe.evidence.chain import read_lines
 from mcpprobe.evidence.models import (
     FORMAT,
     RECORD_ID_PATTERN,
@@ -20,6 +20,7 @@ from mcpprobe.evidence.models import (
     RunEntry,
     SealEntry,
 )
+from mcpprobe.evidence.repeats import restored
 from mcpprobe.evidence.root import Root
 from mcpprobe.spec.terms import Scope
 
