@@ -13,9 +13,10 @@ from mcpprobe.errors import UsageError
 from mcpprobe.evidence.models import FORMAT, Record
 from mcpprobe.evidence.root import replace_file
 from mcpprobe.evidence.runs import check_format
+from mcpprobe.evidence.series import CLIENT_OPENING, SERVER_OPENING
 from mcpprobe.spec.terms import Level, Status
 
-_OPENINGS = ("revision.supported", "client.revision-supported")
+_OPENINGS = (SERVER_OPENING, CLIENT_OPENING)
 _VERDICT = re.compile(r"\s*([A-Z_]+)(?:, violates (MUST|SHOULD))?\s*")
 _REVISION = re.compile(r"\d{4}-\d\d-\d\d")
 _REWRITE = "Correct it, or rewrite the file with `mcpprobe check --update`."

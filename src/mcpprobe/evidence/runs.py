@@ -40,6 +40,10 @@ class NoSuchRun(UsageError):
         super().__init__(f"There is no run {run_id} in {root.runs}. Check the id, or --root.")
 
 
+class MissingRecord(UsageError):
+    pass
+
+
 class NewerFormat(UsageError):
     def __init__(self, path: Path, found: int) -> None:
         super().__init__(
@@ -56,6 +60,15 @@ def check_format(path: Path, header: dict[str, Any]) -> None:
 
 def record_id(run_id: str, entry_hash: str) -> str:
     return f"{run_id}-{entry_hash[:12]}"
+
+
+def run_id_of(record_id: str, advice: str = "") -> str:
+    if not re.fullmatch(RECORD_ID_PATTERN, record_id):
+        example = "20261225-7c1e9a40d2-9f2c1ab07e33"
+        raise MissingRecord(
+            f"{record_id!r} is not a record id, which looks like {example}. {advice}".rstrip()
+        )
+    return record_id.rpartition("-")[0]
 
 
 def rows_of(header: RunEntry, records: list[Record], seal: str) -> list[Row]:
@@ -127,6 +140,14 @@ class Run:
     def rows(self) -> list[Row]:
         return rows_of(self.header, self.records, self.seal_hash)
 
+    def record(self, wanted: str) -> Record:
+        for record in self.records:
+            if record.id == wanted:
+                return record
+        raise MissingRecord(
+            f"Run {self.header.run} has no record {wanted}. Check the id's last part."
+        )
+
     def exchanges(self, indexes: Iterable[int] | None = None) -> dict[int, ExchangeEntry]:
         """By default, all of them."""
         stored = {
@@ -146,13 +167,5 @@ class Run:
 
 
 def find_record(root: Root, wanted: str) -> tuple[Run, Record]:
-    if not re.fullmatch(RECORD_ID_PATTERN, wanted):
-        raise UsageError(
-            f"{wanted!r} is not a record id, which looks like 20261225-7c1e9a40d2-9f2c1ab07e33. "
-            "After a target's name, give a probe."
-        )
-    run = Run.find(root, wanted.rpartition("-")[0])
-    for record in run.records:
-        if record.id == wanted:
-            return run, record
-    raise UsageError(f"Run {run.header.run} has no record {wanted}. Check the id's last part.")
+    run = Run.find(root, run_id_of(wanted, "After a target's name, give a probe."))
+    return run, run.record(wanted)

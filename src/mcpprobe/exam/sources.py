@@ -1,17 +1,16 @@
 """Choosing the record to cite, from the author's root and the runs that the package carries."""
 
-import re
 import shlex
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 from typing import Any
 
-from mcpprobe.errors import DamagedEvidence, UsageError
+from mcpprobe.errors import DamagedEvidence
 from mcpprobe.evidence import writer
 from mcpprobe.evidence.archive import Archive
-from mcpprobe.evidence.models import RECORD_ID_PATTERN, Record, Row
+from mcpprobe.evidence.models import Record, Row
 from mcpprobe.evidence.root import Root
-from mcpprobe.evidence.runs import Run
+from mcpprobe.evidence.runs import MissingRecord, Run, run_id_of
 from mcpprobe.exam import sentence
 from mcpprobe.exam.carried import GENERAL_SERVERS, carried_runs, not_copied
 from mcpprobe.exam.citations import Citation, series_of
@@ -24,10 +23,6 @@ from mcpprobe.spec.terms import Status, Transport
 _MOST_COMPARED = 40
 
 _Series = tuple[str, ...]
-
-
-class MissingRecord(UsageError):
-    pass
 
 
 class Sources:
@@ -90,12 +85,7 @@ class Sources:
 
     def find(self, record_id: str, carried: bool = True) -> Citation:
         """Any record, with a verdict or not. Raises MissingRecord or DamagedEvidence."""
-        if not re.fullmatch(RECORD_ID_PATTERN, record_id):
-            raise MissingRecord(
-                f"{record_id!r} is not a record id, which looks like "
-                "20261225-7c1e9a40d2-9f2c1ab07e33."
-            )
-        run_id = record_id.rpartition("-")[0]
+        run_id = run_id_of(record_id)
         if not self._archive.holds(run_id):
             if run_id not in carried_runs():
                 raise MissingRecord(
@@ -105,10 +95,7 @@ class Sources:
             if not carried:
                 raise MissingRecord(not_copied(self.root, record_id))
         run = self._run(run_id)
-        for record in run.records:
-            if record.id == record_id:
-                return Citation(record, run, self)
-        raise MissingRecord(f"Run {run_id} has no record {record_id}. Check the id's last part.")
+        return Citation(run.record(record_id), run, self)
 
     def by_id(self, record_id: str) -> Citation:
         """As `find`, but it refuses a record that reached no verdict."""

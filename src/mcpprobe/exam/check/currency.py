@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from mcpprobe.errors import DamagedEvidence
+from mcpprobe.evidence.runs import MissingRecord
 from mcpprobe.exam.carried import carried_runs
 from mcpprobe.exam.check.answers import Aspect, read_answer
 from mcpprobe.exam.check.model import Finding, Verdict
@@ -12,7 +13,7 @@ from mcpprobe.exam.citations import Citation
 from mcpprobe.exam.citing import change
 from mcpprobe.exam.mentions import Mention, mentions_in
 from mcpprobe.exam.sentence import compose, tapped_host
-from mcpprobe.exam.sources import MissingRecord, Sources
+from mcpprobe.exam.sources import Sources
 from mcpprobe.probes.catalogue import lookup
 
 
