@@ -16,7 +16,9 @@ def main() -> None:
     codes: list[object] = []
     atexit.register(_leave, codes)  # the first to be registered runs last
     from mcpprobe.cli.main import main
+    from mcpprobe.cli.streams import steady_streams
 
+    steady_streams()
     try:
         main()
     except SystemExit as ending:
