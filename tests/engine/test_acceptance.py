@@ -174,6 +174,22 @@ def test_a_missing_command(said, tmp_path):
     assert "the command was not found. Check its spelling and PATH" in text
 
 
+@pytest.mark.parametrize(
+    ("command", "advice"),
+    [
+        (["MODE=test", "node", "server.js"], "Set variables with --env"),
+        (["cd", "server", "&&", "node", "."], "No shell runs it"),
+        (["server.js"], "Name its interpreter first"),
+        (["./server.js"], "its #! line"),
+        (["node server.js"], "as separate words"),
+    ],
+)
+def test_a_command_that_is_mistyped(said, tmp_path, command, advice):
+    (tmp_path / "server.js").write_text("#!/absent/node\n")
+    (tmp_path / "server.js").chmod(0o755)
+    assert advice in said("--", *command)
+
+
 def test_a_command_that_dies_at_once(said):
     program = "import sys; print('x\\n' * 9999, file=sys.stderr); sys.exit('no ' + 'database')"
     text = said("--", sys.executable, "-Sc", program)

@@ -112,6 +112,12 @@ def test_a_server_that_never_comes_up_has_no_verdict(project, start, more, cause
     assert entries(project.runs()[0])[-1]["state"] == "complete"
 
 
+def test_a_start_command_written_for_a_shell_is_explained(project):
+    configure(project, "'PORT=1 node server.js'", "")
+    _, (output,) = project.json("run", "notes")
+    assert "No shell runs it" in output["trouble"]["next_step"]
+
+
 def test_a_server_that_holds_the_port_already_is_not_probed_in_its_place(project):
     with Scripted() as other:
         project.configure(f"""

@@ -15,6 +15,7 @@ from mcpprobe import system
 from mcpprobe.engine.plan import Plan
 from mcpprobe.errors import ProbeError
 from mcpprobe.evidence.models import Trouble
+from mcpprobe.transports.stdio import missing_command_advice
 
 _POLL_SECONDS = 0.025
 _KNOCK_SECONDS = 2.0
@@ -78,9 +79,11 @@ class Launch:
                 **system.own_group(),
             )
         except OSError as error:
+            advice = missing_command_advice(program, self._plan.options.cwd)
             self._failure = (
                 f"the start command could not be run ({error.strerror})",
-                "Check its spelling and PATH. A relative path begins at the target's cwd.",
+                (advice if isinstance(error, FileNotFoundError) else None)
+                or "Check its spelling and PATH. A relative path begins at the target's cwd.",
             )
 
     async def _wait(self, stop: asyncio.Event) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -44,7 +45,7 @@ class StdioChannel(SharedChannel, asyncio.SubprocessProtocol):
                 **system.own_group(),
             )
         except OSError as error:
-            stream.fail(Failure.UNREACHABLE, *start_failure(error, program))
+            stream.fail(Failure.UNREACHABLE, *start_failure(error, program, self._cwd))
             self._break_off(Failure.UNREACHABLE, stream.cause)
 
     async def start(self, exchange: Exchange) -> None:
@@ -124,12 +125,27 @@ class StdioChannel(SharedChannel, asyncio.SubprocessProtocol):
         return pipe if isinstance(pipe, asyncio.WriteTransport) else None
 
 
-def start_failure(error: OSError, program: str) -> tuple[str, str]:
+def start_failure(error: OSError, program: str, cwd: Path | None = None) -> tuple[str, str]:
     if not isinstance(error, FileNotFoundError):
         return (
             f"the command could not be started ({error.strerror})",
             "Make it executable, or name its interpreter first, as in: -- python server.py",
         )
+    return "the command was not found", missing_command_advice(program, cwd) or (
+        "Check its spelling and PATH, or give its full path."
+    )
+
+
+def missing_command_advice(program: str, cwd: Path | None) -> str | None:
+    """For the mistakes that the first word of a command gives away."""
+    if re.match(r"[A-Za-z_]\w*=", program):
+        return "No shell runs it. Set variables with --env K=V, or with env in mcpprobe.toml."
+    if program in ("cd", "source", "export"):
+        return "No shell runs it. Use sh -c '…', or cwd and env in mcpprobe.toml."
+    if os.path.isfile((cwd or Path()) / program):  # noqa: PTH113 - Path raises for a long name
+        if Path(program).name == program:
+            return "That file is not on PATH. Name its interpreter first, or put ./ before it."
+        return "The file is there. Check the interpreter on its #! line, and its line ends."
     if " " in program:
-        return "the command was not found", "Give it as separate words, without quotes around it."
-    return "the command was not found", "Check its spelling and PATH, or give its full path."
+        return "Give it as separate words, without quotes around it."
+    return None

@@ -98,7 +98,7 @@ class Visits:
                     **system.own_group(),
                 )
             except OSError as error:
-                turn.fail(Failure.UNREACHABLE, *start_failure(error, program))
+                turn.fail(Failure.UNREACHABLE, *start_failure(error, program, plan.options.cwd))
                 return Lost(Failure.UNREACHABLE, turn.cause, turn)
             try:
                 unfinished = await self._watch(child, turn, transcript)
