@@ -70,3 +70,10 @@ def test_a_reader_that_has_left_keeps_the_exit_code(tmp_path, arguments, code):
     done = subprocess.run([*MCPPROBE, *arguments], cwd=tmp_path, stdout=theirs, stderr=theirs)
     os.close(theirs)
     assert done.returncode == code
+
+
+def test_forced_colour_reaches_stdout_and_not_the_file_of_output(tmp_path):
+    forced = {"FORCE_COLOR": "1", "TERM": "xterm"}
+    assert "\x1b[" in cli(*QUICK, cwd=tmp_path, env=forced).stdout
+    cli(*QUICK, "--output", "out.txt", cwd=tmp_path, env=forced)
+    assert (tmp_path / "out.txt").read_text().startswith("mcpprobe-modern")

@@ -1,6 +1,7 @@
 """What identifies the user to a target."""
 
 import base64
+import os
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -19,6 +20,7 @@ from mcpprobe.targets.settings import expand
 from mcpprobe.targets.target import Target
 
 _HEADER = re.compile(r"\s*([!#$%&'*+.^_`|~0-9A-Za-z-]+)\s*:(.*)", re.DOTALL)
+_BARE_VARIABLE = re.compile(r"\s*(?:\w+ +)?\$(\w+)\s*")
 
 # Probes set, vary and leave out these headers; a fixed value would falsify their verdicts.
 _RESERVED = re.compile(
@@ -122,6 +124,11 @@ def credentials_for(target: Target, headers: Iterable[str], bearer_env: str | No
             raise UsageError("--header takes 'Name: value', as in --header 'X-Api-Key: ${KEY}'.")
         if _RESERVED.fullmatch(match[1]):
             raise UsageError(f"mcpprobe sets the {match[1]} header itself. Remove that --header.")
+        if (bare := _BARE_VARIABLE.fullmatch(match[2])) and bare[1] in os.environ:
+            raise UsageError(
+                f"--header {match[1]} would send the name of a variable. "
+                f"For its value, write it with braces: ${{{bare[1]}}}."
+            )
         value, brought = expand(match[2], f"--header {match[1]}")
         secrets += [part.strip() for part in brought]
         add(match[1], value.strip(), f"--header {match[1]}")

@@ -19,7 +19,7 @@ from mcpprobe.report.junit import JUnit
 from mcpprobe.report.markup import markdown_text
 from mcpprobe.report.run_markdown import run_markdown
 from mcpprobe.report.terminal import run_report, trouble_report
-from mcpprobe.report.text import Line, emit, write
+from mcpprobe.report.text import Line, emit, write, write_plain
 from mcpprobe.spec.terms import Level
 
 
@@ -123,7 +123,7 @@ class Results(ExitStack):
             self._emit("\n".join([*markdown, "", ""]))
         else:
             with self._file() as file:
-                (write if self._output else tell)(text, file)
+                (write_plain if self._output else tell)(text, file)
 
     def _emit(self, text: str) -> None:
         with self._file() as file:
@@ -165,6 +165,13 @@ def check_output(path: Path) -> None:
     place = path.resolve().as_posix()
     if place.endswith(f"/{MATRIX_PATH}") or f"/{RUNS_PATH}/" in place:
         raise UsageError(f"--output: {path} is part of the evidence. Choose another place.")
+    if str(path) == "-":
+        raise UsageError("--output takes a file. Leave it out, and the results go to stdout.")
+    if path.suffix.lower() == ".toml":
+        raise UsageError(
+            f"--output takes the results, which are never TOML, and {path} is named like a "
+            "configuration or a baseline. Choose another place."
+        )
     if path.is_dir():
         raise UsageError(f"--output takes a file, and {path} is a folder.")
     if not path.parent.is_dir():

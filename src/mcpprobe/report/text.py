@@ -73,11 +73,18 @@ def count(number: int, noun: str) -> str:
 
 
 def write(lines: Iterable[Line], file: TextIO) -> None:
-    rows = [line if isinstance(line, Styled) else styled(line, "") for line in lines]
     if file.isatty() or os.environ.keys() & {"FORCE_COLOR", "TTY_COMPATIBLE"}:
-        emit(_coloured(rows, file), file)
+        emit(_coloured(_rows(lines), file), file)
     else:
-        emit("\n".join(row.start + row.rest for row in rows) + "\n", file)
+        write_plain(lines, file)
+
+
+def write_plain(lines: Iterable[Line], file: TextIO) -> None:
+    emit("\n".join(row.start + row.rest for row in _rows(lines)) + "\n", file)
+
+
+def _rows(lines: Iterable[Line]) -> list[Styled]:
+    return [line if isinstance(line, Styled) else styled(line, "") for line in lines]
 
 
 def _coloured(rows: list[Styled], file: TextIO) -> str:
