@@ -6,6 +6,8 @@ import os
 import sys
 from contextlib import suppress
 
+from mcpprobe.errors import Exit
+
 
 def main() -> None:
     # Imports make many objects and no garbage, so a short command need never look for any.
@@ -15,12 +17,14 @@ def main() -> None:
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     codes: list[object] = []
     atexit.register(_leave, codes)  # the first to be registered runs last
-    from mcpprobe.cli.main import main
-    from mcpprobe.cli.streams import steady_streams
-
-    steady_streams()
     try:
+        from mcpprobe.cli.main import main
+        from mcpprobe.cli.streams import steady_streams
+
+        steady_streams()
         main()
+    except KeyboardInterrupt:  # before the command line could take charge of it
+        sys.exit(Exit.INTERRUPTED)
     except SystemExit as ending:
         codes.append(ending.code)
         raise

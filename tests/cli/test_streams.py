@@ -77,3 +77,9 @@ def test_forced_colour_reaches_stdout_and_not_the_file_of_output(tmp_path):
     assert "\x1b[" in cli(*QUICK, cwd=tmp_path, env=forced).stdout
     cli(*QUICK, "--output", "out.txt", cwd=tmp_path, env=forced)
     assert (tmp_path / "out.txt").read_text().startswith("mcpprobe-modern")
+
+
+def test_ctrl_c_while_the_command_loads_shows_no_traceback(tmp_path):
+    (tmp_path / "typer.py").write_text("raise KeyboardInterrupt")  # -m looks here first
+    done = cli("--version", cwd=tmp_path)
+    assert (done.returncode, done.stderr) == (130, "")
