@@ -8,7 +8,7 @@ import pytest
 import trustme
 
 from support.running import cli, probe
-from support.scripted import OldSse, Scripted
+from support.scripted import OldSse, Scripted, error
 
 TOOLS = [{"name": f"tool_{n}", "inputSchema": {"type": "object"}} for n in range(103)]
 HOSTS = {"host.claude-desktop", "host.claude-code", "host.chatgpt-connector", "host.codex"}
@@ -205,3 +205,26 @@ def test_the_root_in_place_of_the_endpoint(said, kind, path):
 
     with Routed() as server:
         assert f"MCP answers at {server.origin}{path}. Probe that URL." in said(f"{server.origin}/")
+
+
+def test_the_root_in_place_of_a_protected_endpoint(said):
+    class Routed(Gated):
+        challenge = 'Bearer resource_metadata="/metadata"'
+
+        def handle(self, http):
+            return super().handle(http) if http.path == "/mcp" else http.reply(404)
+
+    with Routed() as server:
+        assert f"MCP answers at {server.url}." in said(f"{server.origin}/")
+
+
+@pytest.mark.parametrize("path", ["/", "/mcp"])
+def test_a_refusal_on_every_path_points_to_a_key_and_to_no_other_path(said, path):
+    class Keyed(Scripted):
+        def handle(self, http):
+            return http.reply(403, {"jsonrpc": "2.0", "id": None, **error(-32001)})
+
+    with Keyed() as server:
+        text = said(server.origin + path)
+    assert "MCP answers at" not in text
+    assert "a missing or wrong key" in text

@@ -32,9 +32,16 @@ async def usual_endpoint(dialer: Dialer) -> str | None:
             reply = await dialer.peek(there, dialect, request, REVISION_PROBE)
         except Lost:
             return None
-        if (reply.response and reply.status != 404) or (reply.is_stream and path == "/sse"):
+        if _is_mcp(reply) or (reply.is_stream and path == "/sse"):
             return there
     return None
+
+
+def _is_mcp(reply: Exchange) -> bool:
+    """A gate or a failing gateway may give one JSON-RPC error on every path."""
+    if reply.gated:
+        return "resource_metadata" in (bearer_challenge(reply) or {})
+    return reply.response is not None and reply.status in (200, 400)
 
 
 def diagnose(
@@ -81,6 +88,11 @@ def _next_step(plan: Plan, transport: Transport, opening: Exchange | None) -> st
             login = shlex.join(["mcpprobe", "login", plan.target.address])
             return f"Sign in with `{login}`, or give a token with --bearer-env VAR."
         return "Give them with --bearer-env VAR or --header 'Name: ${VAR}'."
+    if opening.status == 403:
+        return (
+            "Check the URL, and the credentials: some servers give 403 for a missing or wrong key. "
+            "Give one with --header 'Name: ${VAR}' or --bearer-env VAR."
+        )
     if opening.failure is Failure.TIMEOUT and transport is Transport.STDIO:
         return "Check that it speaks MCP on stdio. If it is slow to start, raise --start-timeout."
     if opening.failure is Failure.TIMEOUT:
