@@ -334,3 +334,22 @@ def test_results_that_cannot_be_written_stop_the_sweep(project, format):
         done = project(*SWEEP, "--jobs", "1", "--format", format, "--output", "/dev/full")
     assert (done.returncode, len(server.paths)) == (3, 1)
     assert done.stderr.count("Cannot write the results to /dev/full: No space") == 1
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "env:\n  DB: marker-value\nargs:\n  - --password\n  - marker-value\n",
+        'PASS = "marker-value"\nmarker-value.2\n',
+        '"mcpServers": {"a": {"env": {\n"K": "marker-value"}}}',
+        '["--password", "marker-value"]',
+        "name,address\nnotes,marker-value\n",
+    ],
+    ids=["yaml", "variables", "part of a client's file", "arguments", "table"],
+)
+def test_a_file_of_another_kind_is_not_quoted(project, tmp_path, text):
+    (tmp_path / "other").write_text(text)
+    done = project("run", "--targets", str(tmp_path / "other"))
+    assert done.returncode == 2
+    assert "does not begin with http://" in done.stderr
+    assert "marker" not in done.stdout + done.stderr

@@ -17,6 +17,7 @@ _LENIENT_CHARACTERS = 2 * 2**20  # the reader that allows comments is slow
 _KINDS = "a list of URLs, mcpprobe.toml, a client's mcpServers or servers, or a registry listing"
 _TOML_TABLE = re.compile(r"^\s*\[+\s*(targets|defaults)\b", re.MULTILINE)
 _URL_COLUMNS = ("url", "urls", "endpoint", "endpoints", "address", "target", "targets")
+_ADDRESS = re.compile(r"\s*([\w+.-]+://|fixture:|\$\{|(localhost|[\w-]+(\.[\w-]+)+)(:\d|/))")
 _SPACE = re.compile(r"\s*")
 
 
@@ -39,13 +40,21 @@ def read_listing(path: Path) -> Listing:
 
 
 def _urls(lines: list[str], unit: str, first: int = 1) -> list[Entry | Skipped]:
-    """One a line. A spreadsheet's quotes and empty cells, a bullet and a comment are no part."""
-    items: list[Entry | Skipped] = []
-    for number, line in enumerate(lines, first):
-        text = re.sub(r"(^|\s)#.*", "", line).strip().strip(",;").strip()
-        if text := re.sub(r"^[-*]\s+", "", text).strip("\"'<>"):
-            items.append(Entry(text, label=f"{unit} {number}"))
-    return items
+    numbered = enumerate(map(_bare, lines), first)
+    return [_entry(text, {}, f"{unit} {number}") for number, text in numbered if text]
+
+
+def _bare(line: str) -> str:
+    """A spreadsheet's quotes and empty cells, a bullet and a comment are no part of a URL."""
+    text = re.sub(r"(^|\s)#.*", "", line).strip().strip(",;").strip()
+    return re.sub(r"^[-*]\s+", "", text).strip("\"'<>")
+
+
+def _entry(text: str, settings: dict[str, Any], label: str) -> Entry | Skipped:
+    """Other text is never quoted: it may be a secret, from a file that was named by mistake."""
+    if _ADDRESS.match(text):
+        return Entry(text, settings, label)
+    return Skipped(label, "it does not begin with http://, https:// or fixture:", faulty=True)
 
 
 def _table(lines: list[str]) -> list[Entry | Skipped] | None:
@@ -72,7 +81,7 @@ def _rows(
         if url.startswith("#") or (header[0] != "#" and cells.get(header[0], "").startswith("#")):
             continue
         if url:
-            yield Entry(url, {"name": name} if name else {}, label)
+            yield _entry(url, {"name": name} if name else {}, label)
         elif any(cells.values()):
             yield Skipped(label, "it has no URL", faulty=True)
 
@@ -84,11 +93,12 @@ def _lines(text: str, path: Path) -> list[Entry | Skipped]:
             return rows
     except csv.Error as error:
         raise UsageError(f"{path} is not valid CSV: {error}.") from None
-    items = _urls(lines, "line")
-    for item in items if path.suffix.lower() in (".csv", ".tsv") else ():
-        if isinstance(item, Entry) and re.match(r"[^?]*[,;\t]", str(item.what)):
-            raise UsageError(f"{path}, {item.label}: there are several columns. Head one with url.")
-    return items
+    for number, line in enumerate(lines, 1) if path.suffix.lower() in (".csv", ".tsv") else ():
+        if re.match(r"[^?]*[,;\t]", _bare(line)):
+            raise UsageError(
+                f"{path}, line {number}: there are several columns. Head one with url."
+            )
+    return _urls(lines, "line")
 
 
 def _documents(text: str, path: Path) -> list[Any]:
