@@ -10,6 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+CAN_REOPEN_STREAMS = sys.platform != "win32"  # whose console has a file type of its own
+
 # Besides Ctrl-C, the signals that ask a process to end.
 ENDINGS = [signal.SIGTERM]
 if sys.platform != "win32":

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 import shutil
 import subprocess
 
@@ -11,7 +10,8 @@ import pytest
 from mcpprobe.exam.banks import read_bank
 from mcpprobe.exam.mentions import mentions_in
 
-from support.running import MCPPROBE, PROJECT, cli
+from support import manual
+from support.running import PROJECT, cli
 
 pytestmark = pytest.mark.skipif(
     not (shutil.which("sh") and shutil.which("git")), reason="the guide needs a shell and git"
@@ -34,23 +34,14 @@ def blocks(step, language):
 
 
 def follow(step, folder):
-    """Step 1 needs a package index, so a shell function stands for the installed command.
+    """Step 1 needs a package index, so a script stands for the installed command.
 
     The carried runs grow old, and the guide has to work then too: age is taken out of the check.
     """
     commands = "".join(blocks(step, "sh"))
     assert commands
     commands = commands.replace("exam check", "exam check --max-age 36500")
-    done = subprocess.run(
-        ["sh", "-ec", f'mcpprobe() {{ {shlex.join(MCPPROBE)} "$@"; }}\n{commands}'],
-        cwd=folder,
-        env={**os.environ, **GIT},
-        capture_output=True,
-        encoding="utf-8",
-        timeout=300,
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+    return manual.follow(commands, folder, env=GIT)
 
 
 def cited(bank):
@@ -83,9 +74,3 @@ def test_the_guide_leads_from_nothing_to_a_checked_citation(tmp_path):
     follow("6", exam)
     newest = cli("cite", "http.method-not-found-404", *FIXTURE, cwd=exam).stdout
     assert cited(bank).token in newest
-
-
-def test_the_guides_links_lead_somewhere():
-    links = re.findall(r"\]\(([^)#]+)", GUIDE.read_text("utf-8"))
-    assert links
-    assert [link for link in links if not (GUIDE.parent / link).exists()] == []

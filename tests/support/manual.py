@@ -41,6 +41,7 @@ def follow(commands, folder, code=0, env=None, programs=PROGRAMS):
             ["sh", "-ec", commands],
             cwd=folder,
             env={**os.environ, "PATH": f"{shims}:{os.environ['PATH']}", **(env or {})},
+            stdin=subprocess.DEVNULL,
             capture_output=True,
             encoding="utf-8",
             timeout=600,

@@ -6,6 +6,8 @@ import select
 import sys
 from typing import Any, TextIO
 
+from mcpprobe import system
+
 
 class _Outlet(io.FileIO):
     """Waits for a slow reader. After a write has failed, later ones go nowhere."""
@@ -33,7 +35,7 @@ def steady_streams() -> None:
     while (spare := os.open(os.devnull, os.O_RDWR)) <= 2:
         os.set_inheritable(spare, True)
     os.close(spare)
-    if sys.platform != "win32":  # whose console has a file type of its own
+    if system.CAN_REOPEN_STREAMS:
         sys.stdout, sys.stderr = _reopened(1, sys.stdout), _reopened(2, sys.stderr)
 
 

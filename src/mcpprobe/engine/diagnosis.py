@@ -8,11 +8,10 @@ from mcpprobe.engine.dialer import Dialer
 from mcpprobe.engine.plan import Plan
 from mcpprobe.evidence.exchanges import stderr_end
 from mcpprobe.evidence.models import Trouble
-from mcpprobe.probes.catalogue import REVISION_PROBE
 from mcpprobe.probes.kit.connection import Lost
 from mcpprobe.probes.kit.finding import Finding
 from mcpprobe.spec.revisions import HANDSHAKE, Era
-from mcpprobe.spec.terms import Status, Transport
+from mcpprobe.spec.terms import REVISION_PROBE, Status, Transport
 from mcpprobe.wire.exchange import Exchange, Failure
 from mcpprobe.wire.request import Dialect, Request
 

@@ -25,11 +25,10 @@ from mcpprobe.evidence.models import (
 from mcpprobe.evidence.redaction import Redactor
 from mcpprobe.evidence.root import Root
 from mcpprobe.evidence.writer import RunWriter
-from mcpprobe.probes.catalogue import REVISION_PROBE
 from mcpprobe.probes.kit.finding import Finding
 from mcpprobe.probes.kit.registry import Probe
 from mcpprobe.spec.names import SERVER_INFO
-from mcpprobe.spec.terms import Level, Status, Transport
+from mcpprobe.spec.terms import REVISION_PROBE, Level, Status, Transport
 from mcpprobe.wire.exchange import Exchange
 from mcpprobe.wire.values import dig
 

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 from mcpprobe.errors import Exit
 from mcpprobe.evidence.models import Record, RunOutput
-from mcpprobe.probes.catalogue import OPENING_PROBES
-from mcpprobe.spec.terms import Level, Status
+from mcpprobe.spec.terms import OPENING_PROBES, Level, Status
 
 _PRECEDENCE = (Exit.INTERRUPTED, Exit.FAILED, Exit.NO_VERDICT)
 

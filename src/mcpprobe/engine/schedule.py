@@ -13,7 +13,6 @@ from mcpprobe.engine.dialer import Dialer
 from mcpprobe.engine.line import Line
 from mcpprobe.engine.plan import Plan
 from mcpprobe.probes.auth.gate import is_public
-from mcpprobe.probes.catalogue import REVISION_PROBE
 from mcpprobe.probes.hosts import UNOBSERVED
 from mcpprobe.probes.kit.connection import Lost, Stage, Step
 from mcpprobe.probes.kit.expect import inconclusive
@@ -22,7 +21,7 @@ from mcpprobe.probes.kit.registry import Probe
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.steps.opening import offered_capabilities
 from mcpprobe.spec.revisions import REVISIONS, Era
-from mcpprobe.spec.terms import Scope, Status, Transport
+from mcpprobe.spec.terms import REVISION_PROBE, Scope, Status, Transport
 from mcpprobe.wire.exchange import Exchange, Failure
 from mcpprobe.wire.request import Dialect
 

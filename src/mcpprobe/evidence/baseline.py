@@ -13,10 +13,8 @@ from mcpprobe.errors import UsageError
 from mcpprobe.evidence.models import FORMAT, Record
 from mcpprobe.evidence.root import replace_file
 from mcpprobe.evidence.runs import check_format
-from mcpprobe.evidence.series import CLIENT_OPENING, SERVER_OPENING
-from mcpprobe.spec.terms import Level, Status
+from mcpprobe.spec.terms import OPENING_PROBES, Level, Status
 
-_OPENINGS = (SERVER_OPENING, CLIENT_OPENING)
 _VERDICT = re.compile(r"\s*([A-Z_]+)(?:, violates (MUST|SHOULD))?\s*")
 _REVISION = re.compile(r"\d{4}-\d\d-\d\d")
 _REWRITE = "Correct it, or rewrite the file with `mcpprobe check --update`."
@@ -93,7 +91,7 @@ def _kind(probe: str, was: Verdict | None, now: Verdict | None) -> Kind | None:
     if was == now:
         return None
     present = [bool(verdict and verdict.status.present) for verdict in (was, now)]
-    if probe in _OPENINGS and present == [True, False]:
+    if probe in OPENING_PROBES and present == [True, False]:
         return Kind.LOST_REVISION
     if now is None:
         return Kind.LOST_VERDICT
@@ -101,7 +99,7 @@ def _kind(probe: str, was: Verdict | None, now: Verdict | None) -> Kind | None:
         return Kind.CHANGED_VIOLATION if was and was.violation else Kind.NEW_VIOLATION
     if was and was.violation:
         return Kind.FIXED_VIOLATION
-    if probe in _OPENINGS and present == [False, True]:
+    if probe in OPENING_PROBES and present == [False, True]:
         return Kind.NEW_REVISION
     gained = was is None or now.status.passed or not was.status.present
     return Kind.NEW_VERDICT if gained else Kind.LOST_VERDICT
@@ -155,7 +153,7 @@ def write_baseline(path: Path, baseline: Baseline) -> None:
     ]
     last = None
     for revision, probe in sorted(
-        baseline, key=lambda key: (key[0], key[1] not in _OPENINGS, key[1])
+        baseline, key=lambda key: (key[0], key[1] not in OPENING_PROBES, key[1])
     ):
         if revision != last:
             lines += ["", f"[{(last := revision)}]"]

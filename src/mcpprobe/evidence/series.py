@@ -8,9 +8,7 @@ from typing import NamedTuple
 from mcpprobe.evidence.archive import Archive
 from mcpprobe.evidence.models import Record, Row, ServerInfo, TargetInfo
 from mcpprobe.evidence.runs import Run
-from mcpprobe.spec.terms import OF_CLIENTS, Scope, Status
-
-SERVER_OPENING, CLIENT_OPENING = "revision.supported", "client.revision-supported"
+from mcpprobe.spec.terms import CLIENT_REVISION_PROBE, OF_CLIENTS, REVISION_PROBE, Scope, Status
 
 
 class Cell(NamedTuple):
@@ -21,7 +19,7 @@ class Cell(NamedTuple):
     def opening(self) -> "Cell":
         """The cell that says whether the side which this one judges speaks the revision."""
         of_client = self.probe.startswith(OF_CLIENTS)
-        return Cell(CLIENT_OPENING if of_client else SERVER_OPENING, self.revision)
+        return Cell(CLIENT_REVISION_PROBE if of_client else REVISION_PROBE, self.revision)
 
 
 class Result(NamedTuple):

@@ -7,10 +7,10 @@ from mcpprobe.errors import UsageError
 from mcpprobe.evidence.models import Record, RunEntry
 from mcpprobe.evidence.root import Root
 from mcpprobe.exam.carried import carried_runs
-from mcpprobe.probes.catalogue import REVISION_PROBE, catalogue, lookup
+from mcpprobe.probes.catalogue import catalogue, lookup
 from mcpprobe.probes.kit.registry import Probe
 from mcpprobe.spec.revisions import MODERN, REVISIONS, TRACKED
-from mcpprobe.spec.terms import Scope, Transport
+from mcpprobe.spec.terms import REVISION_PROBE, Scope, Transport
 
 # The first prefix that fits names the fixture that shows a probe. `dual` shows the rest.
 _FIXTURES = {

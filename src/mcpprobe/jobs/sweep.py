@@ -13,8 +13,8 @@ from mcpprobe.engine.outcome import Result
 from mcpprobe.errors import UsageError
 from mcpprobe.evidence.redaction import without_any_secret
 from mcpprobe.jobs.job import Job, prepare
-from mcpprobe.probes.catalogue import REVISION_PROBE, select
-from mcpprobe.spec.terms import Level, Status
+from mcpprobe.probes.catalogue import select
+from mcpprobe.spec.terms import REVISION_PROBE, Level, Status
 from mcpprobe.targets.calls import parse_call, parse_object
 from mcpprobe.targets.entries import CONSENT, CREDENTIALS, Entry, Listing, Skipped, applicable
 from mcpprobe.targets.settings import parse_env

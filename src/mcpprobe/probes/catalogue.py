@@ -10,11 +10,7 @@ from functools import cache
 from mcpprobe.errors import UsageError
 from mcpprobe.probes.hosts import host_probe, is_host_name
 from mcpprobe.probes.kit.registry import REGISTERED, Probe
-
-REVISION_PROBE = "revision.supported"
-CLIENT_REVISION_PROBE = "client.revision-supported"
-# Each says whether one side speaks a revision, and that side's other probes depend on it.
-OPENING_PROBES = (REVISION_PROBE, CLIENT_REVISION_PROBE)
+from mcpprobe.spec.terms import OPENING_PROBES, REVISION_PROBE
 
 QUICK = (
     REVISION_PROBE,

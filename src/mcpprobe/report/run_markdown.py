@@ -4,12 +4,11 @@ from collections.abc import Iterable, Iterator
 
 from mcpprobe.engine.outcome import Result
 from mcpprobe.evidence.models import Record, RunOutput, Trouble
-from mcpprobe.probes.catalogue import OPENING_PROBES
 from mcpprobe.report.cases import Case, folded, run_cases
 from mcpprobe.report.markup import markdown_table, markdown_text
 from mcpprobe.report.tallies import counts, grouped, spoken, title
 from mcpprobe.report.text import harmless
-from mcpprobe.spec.terms import OF_CLIENTS, Group, Level
+from mcpprobe.spec.terms import OF_CLIENTS, OPENING_PROBES, Group, Level
 
 _HEADER = ("Revision", "Spoken", "Scope", "Supported", "Violations", "Not tested")
 

@@ -8,10 +8,9 @@ from itertools import groupby
 from mcpprobe.evidence.models import ExchangeEntry, Part, Record, Row, ServerInfo, TargetInfo
 from mcpprobe.evidence.root import MATRIX_PATH
 from mcpprobe.evidence.runs import Run
-from mcpprobe.evidence.series import CLIENT_OPENING, SERVER_OPENING
 from mcpprobe.evidence.verify import MEANINGS, Verification
 from mcpprobe.report.text import Line, count, field, styled, table, wrapped
-from mcpprobe.spec.terms import Group, Scope, Status
+from mcpprobe.spec.terms import CLIENT_REVISION_PROBE, REVISION_PROBE, Group, Scope, Status
 
 _LONGEST_BODY = 2_000
 
@@ -104,7 +103,7 @@ def matrix_report(rows: list[Row]) -> Iterator[Line]:
 
 def _matrix_lines(row: Row) -> Iterator[list[str]]:
     start = [row.revision, row.observed_at[:10]]
-    spoken = row.core.get(SERVER_OPENING) or row.core.get(CLIENT_OPENING)
+    spoken = row.core.get(REVISION_PROBE) or row.core.get(CLIENT_REVISION_PROBE)
     if spoken and not spoken.present:
         yield [*start, "not spoken" if spoken is Status.NOT_SUPPORTED else spoken.value]
         start = ["", ""]

@@ -4,10 +4,9 @@ from collections.abc import Iterable, Iterator
 
 from mcpprobe.engine.outcome import Result
 from mcpprobe.jobs.sweep import Tally
-from mcpprobe.probes.catalogue import OPENING_PROBES, REVISION_PROBE
 from mcpprobe.report.markup import markdown_table, markdown_text
 from mcpprobe.report.text import Line, count, styled, table, wrapped
-from mcpprobe.spec.terms import Level, Status
+from mcpprobe.spec.terms import OPENING_PROBES, REVISION_PROBE, Level, Status
 from mcpprobe.targets.entries import Skipped
 
 _MOST_PROBES = 10

@@ -8,12 +8,19 @@ from mcpprobe.engine.consent import most_calls
 from mcpprobe.engine.outcome import Result
 from mcpprobe.engine.plan import Plan
 from mcpprobe.evidence.models import Record, Trouble
-from mcpprobe.probes.catalogue import CLIENT_REVISION_PROBE, OPENING_PROBES, REVISION_PROBE
 from mcpprobe.probes.steps.calls import NEEDS_CALL
 from mcpprobe.report.tallies import client_of, counts, grouped, spoken, title
 from mcpprobe.report.text import Line, count, field, styled, table, wrapped
 from mcpprobe.spec.revisions import MODERN, REVISIONS
-from mcpprobe.spec.terms import OF_CLIENTS, Level, Scope, Status
+from mcpprobe.spec.terms import (
+    CLIENT_REVISION_PROBE,
+    OF_CLIENTS,
+    OPENING_PROBES,
+    REVISION_PROBE,
+    Level,
+    Scope,
+    Status,
+)
 
 _MIGRATION = (
     "Update the SDK if you use one: the official ones speak it from their version 2.",

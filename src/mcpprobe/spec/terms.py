@@ -2,6 +2,11 @@
 
 from enum import StrEnum
 
+REVISION_PROBE = "revision.supported"
+CLIENT_REVISION_PROBE = "client.revision-supported"
+# Each says whether one side speaks a revision, and that side's other probes depend on it.
+OPENING_PROBES = (REVISION_PROBE, CLIENT_REVISION_PROBE)
+
 OF_CLIENTS = "client."  # how the id of a rule for clients begins
 
 

@@ -8,7 +8,8 @@ from mcpprobe.exam.banks.files import replace_keeping_mode
 from mcpprobe.exam.drafting.questions import Drafted, draft_questions
 from mcpprobe.exam.sources import Sources
 from mcpprobe.exam.unobserved import check_subject, fixture_for
-from mcpprobe.probes.catalogue import REVISION_PROBE, catalogue, matching
+from mcpprobe.probes.catalogue import catalogue, matching
+from mcpprobe.spec.terms import REVISION_PROBE
 
 
 def draft_bank(sources: Sources, glob: str, revision: str) -> Drafted:

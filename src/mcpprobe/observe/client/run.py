@@ -16,13 +16,12 @@ from mcpprobe.observe.client.scenarios import PLAIN, SCENARIOS
 from mcpprobe.observe.client.visiting import INTERRUPTED, Visits
 from mcpprobe.observe.judging import judge_client
 from mcpprobe.observe.privacy import ObservedCodec
-from mcpprobe.probes.catalogue import CLIENT_REVISION_PROBE
 from mcpprobe.probes.client.conduct import Conduct, Turn, Visit
 from mcpprobe.probes.kit.connection import Lost
 from mcpprobe.probes.kit.expect import version_in
 from mcpprobe.probes.kit.finding import Finding, untested
 from mcpprobe.probes.kit.registry import Probe
-from mcpprobe.spec.terms import Status, Transport
+from mcpprobe.spec.terms import CLIENT_REVISION_PROBE, Status, Transport
 
 Unplayed = dict[str | None, Finding]  # for each scenario that was not played, why not
 

@@ -8,7 +8,7 @@ from mcpprobe.evidence.redaction import Redactor
 from mcpprobe.observe.judging import concluded, judge_client
 from mcpprobe.observe.tap.host import host_finding
 from mcpprobe.observe.tap.plan import TapPlan
-from mcpprobe.probes.catalogue import REVISION_PROBE, client_probes, server_probes
+from mcpprobe.probes.catalogue import client_probes, server_probes
 from mcpprobe.probes.client.conduct import Conduct, Turn, Visit
 from mcpprobe.probes.hosts import host_probe
 from mcpprobe.probes.kit.connection import Setting
@@ -18,7 +18,7 @@ from mcpprobe.probes.kit.registry import Probe
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.spec import names
 from mcpprobe.spec.revisions import MODERN, PROTOCOL
-from mcpprobe.spec.terms import Transport
+from mcpprobe.spec.terms import REVISION_PROBE, Transport
 from mcpprobe.wire import limits
 from mcpprobe.wire.exchange import Exchange
 from mcpprobe.wire.values import as_object

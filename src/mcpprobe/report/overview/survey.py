@@ -7,11 +7,11 @@ from typing import Any
 
 from mcpprobe.evidence.models import Record
 from mcpprobe.evidence.runs import Run
-from mcpprobe.evidence.series import SERVER_OPENING, Cell, Standing
+from mcpprobe.evidence.series import Cell, Standing
 from mcpprobe.report.stored import server_title, target_title, time_span
 from mcpprobe.report.text import count
 from mcpprobe.spec.revisions import REVISIONS
-from mcpprobe.spec.terms import Group, Status
+from mcpprobe.spec.terms import REVISION_PROBE, Group, Status
 
 MOST_TARGETS = 200  # beyond this, a report counts targets and no longer describes each
 
@@ -81,7 +81,7 @@ class Survey:
         ):
             group = Group.of(record.probe, record.scope)
             self._records[group] += 1
-            if cell.probe == SERVER_OPENING:
+            if cell.probe == REVISION_PROBE:
                 self._openings[cell.revision][standing.target.kind, record.status] += 1
             if cell == cell.opening and record.status.present:
                 spoken.add(cell.revision)
