@@ -6,9 +6,11 @@ import typer
 
 from mcpprobe.cli.common import (
     DebugOption,
+    EnvOption,
     FailOn,
     FailOnOption,
     KeepContentOption,
+    NameOption,
     NoRecordOption,
     OutputOption,
     ResultFormat,
@@ -16,8 +18,9 @@ from mcpprobe.cli.common import (
     RootOption,
     complete_probe,
     complete_revision,
+    repeatable,
 )
-from mcpprobe.cli.observing import EnvOption, NameOption, PortOption, announce, repeatable
+from mcpprobe.cli.observing import PortOption, announce
 from mcpprobe.errors import UsageError
 
 Words = list[str] | None

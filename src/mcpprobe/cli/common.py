@@ -67,6 +67,16 @@ def complete_fixture(incomplete: str) -> list[str]:
     return [f"fixture:{name}" for name in PROFILES if f"fixture:{name}".startswith(incomplete)]
 
 
+def repeatable(flag: str, metavar: str, help: str, complete: Any = None) -> Any:
+    return typer.Option(flag, metavar=metavar, help=f"{help} Repeatable.", autocompletion=complete)
+
+
+EnvOption = Annotated[
+    list[str] | None, repeatable("--env", "K=V", "A variable for the command; ${VAR} is filled in.")
+]
+NameOption = Annotated[
+    str | None, typer.Option("--name", metavar="NAME", help="The target's name in the matrix.")
+]
 RootOption = Annotated[
     Path | None,
     typer.Option(

@@ -1,23 +1,12 @@
 """What `client` and `tap` share."""
 
 import sys
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from mcpprobe.cli.common import ResultFormat
 
-
-def repeatable(flag: str, metavar: str, help: str, complete: Any = None) -> Any:
-    return typer.Option(flag, metavar=metavar, help=f"{help} Repeatable.", autocompletion=complete)
-
-
-EnvOption = Annotated[
-    list[str] | None, repeatable("--env", "K=V", "A variable for the command; ${VAR} is filled in.")
-]
-NameOption = Annotated[
-    str | None, typer.Option("--name", metavar="NAME", help="The target's name in the matrix.")
-]
 PortOption = Annotated[
     int | None,
     typer.Option(

@@ -9,9 +9,11 @@ import typer
 from mcpprobe.cli.common import (
     MOST_JOBS,
     DebugOption,
+    EnvOption,
     FailOn,
     FailOnOption,
     KeepContentOption,
+    NameOption,
     NoRecordOption,
     OutputOption,
     ResultFormat,
@@ -20,6 +22,7 @@ from mcpprobe.cli.common import (
     complete_fixture,
     complete_probe,
     complete_revision,
+    repeatable,
 )
 from mcpprobe.errors import UsageError
 from mcpprobe.spec.terms import Transport
@@ -30,10 +33,6 @@ class TransportChoice(StrEnum):
     HTTP = "http"
     SSE = "sse"
     STDIO = "stdio"
-
-
-def _repeatable(flag: str, metavar: str, help: str, complete: Any = None) -> Any:
-    return typer.Option(flag, metavar=metavar, help=f"{help} Repeatable.", autocompletion=complete)
 
 
 def _seconds(help: str) -> Any:
@@ -62,22 +61,20 @@ def run(
         ),
     ] = None,
     revision: Annotated[
-        Words, _repeatable("--revision", "R", "A revision; by default all.", complete_revision)
+        Words, repeatable("--revision", "R", "A revision; by default all.", complete_revision)
     ] = None,
     transport: Annotated[
         TransportChoice, typer.Option(help="auto tries Streamable HTTP, then HTTP+SSE.")
     ] = TransportChoice.AUTO,
     only: Annotated[
-        Words, _repeatable("--only", "GLOB", "Run these probes.", complete_probe)
+        Words, repeatable("--only", "GLOB", "Run these probes.", complete_probe)
     ] = None,
-    skip: Annotated[
-        Words, _repeatable("--skip", "GLOB", "Leave these out.", complete_probe)
-    ] = None,
+    skip: Annotated[Words, repeatable("--skip", "GLOB", "Leave these out.", complete_probe)] = None,
     quick: Annotated[
         bool, typer.Option("--quick/--full", help="Run only the basic probes.", show_default=False)
     ] = False,
     call: Annotated[
-        Words, _repeatable("--call", "'TOOL=JSON'", "Allow this tool to run with these arguments.")
+        Words, repeatable("--call", "'TOOL=JSON'", "Allow this tool to run with these arguments.")
     ] = None,
     vary_arguments: Annotated[
         bool,
@@ -90,7 +87,7 @@ def run(
         ),
     ] = None,
     header: Annotated[
-        Words, _repeatable("--header", "'K: V'", "An HTTP header; ${VAR} is filled in.")
+        Words, repeatable("--header", "'K: V'", "An HTTP header; ${VAR} is filled in.")
     ] = None,
     bearer_env: Annotated[str | None, _variable("a bearer token")] = None,
     anonymous: Annotated[
@@ -113,12 +110,8 @@ def run(
     other_audience_env: Annotated[str | None, _variable("a token for another server")] = None,
     low_scope_env: Annotated[str | None, _variable("a token with too little scope")] = None,
     other_user_env: Annotated[str | None, _variable("a second user's token")] = None,
-    env: Annotated[
-        Words, _repeatable("--env", "K=V", "A variable for the command; ${VAR} is filled in.")
-    ] = None,
-    name: Annotated[
-        str | None, typer.Option("--name", metavar="NAME", help="The target's name in the matrix.")
-    ] = None,
+    env: EnvOption = None,
+    name: NameOption = None,
     timeout: Annotated[float, _seconds("Seconds for each request.")] = 10,
     deadline: Annotated[float, _seconds("Seconds for each target.")] = 300,
     slow: Annotated[float, _seconds("A later reply is DEGRADED.")] = 5,

@@ -7,17 +7,20 @@ import typer
 
 from mcpprobe.cli.common import (
     DebugOption,
+    EnvOption,
     FailOn,
     FailOnOption,
     KeepContentOption,
+    NameOption,
     NoRecordOption,
     OutputOption,
     ResultFormat,
     ResultFormatOption,
     RootOption,
     complete_fixture,
+    repeatable,
 )
-from mcpprobe.cli.observing import EnvOption, NameOption, PortOption, announce, repeatable
+from mcpprobe.cli.observing import PortOption, announce
 from mcpprobe.errors import UsageError
 
 

@@ -55,9 +55,7 @@ def lost(
         lacks_help = probe.needs == "fixture" and not setting.fixture
         return untested(str(error) + _COOPERATION * (lacks_help and probe.judges is not None))
     if not isinstance(error, Lost):
-        logger.debug("%s failed", probe.id, exc_info=error)
-        reason = f"mcpprobe itself failed ({type(error).__name__}); --debug shows where"
-        return Finding(Status.UNKNOWN, reason=reason, facts={"lost": "bug"}, exchanges=used)
+        return own_failure(probe, error, used)
     exchanges = (error.exchange,) if error.exchange else used
     if error.gated:
         reason = "the server asks for credentials; use `mcpprobe login`, --bearer-env or --header"
@@ -70,3 +68,9 @@ def lost(
     if error.exchange and error.exchange.revision not in (None, revision):
         reason = f"at {error.exchange.revision} {reason}, so it was not tried again"
     return Finding(status, reason=reason, facts=facts, exchanges=exchanges * was_sent)
+
+
+def own_failure(probe: Probe, error: Exception | None, used: tuple[Exchange, ...] = ()) -> Finding:
+    logger.debug("%s failed", probe.id, exc_info=error)
+    reason = f"mcpprobe itself failed ({type(error).__name__}); --debug shows where"
+    return Finding(Status.UNKNOWN, reason=reason, facts={"lost": "bug"}, exchanges=used)

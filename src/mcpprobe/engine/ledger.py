@@ -98,9 +98,7 @@ class Ledger:
         state: Literal["complete", "interrupted"] = "interrupted" if interrupted else "complete"
         path = self._write(lambda writer: writer.seal(state))
         if path is None:
-            self._records = [
-                r.model_copy(update={"id": None, "exchanges": []}) for r in self._records
-            ]
+            self._records = [record.unrecorded() for record in self._records]
         named = [record.server for record in self._records if record.server]
         return RunOutput(
             format=FORMAT,

@@ -6,20 +6,8 @@ from pathlib import Path
 from mcpprobe.errors import UsageError
 from mcpprobe.spec.revisions import TRACKED
 from mcpprobe.spec.terms import Transport
+from mcpprobe.targets.entries import AUTH_OPTIONS
 from mcpprobe.wire.limits import HOST_SLOTS
-
-_AUTH_OPTIONS = (
-    "client_id",
-    "client_secret_env",
-    "issuer",
-    "scope",
-    "client_cert",
-    "client_key",
-    "ca_cert",
-    "other_audience_env",
-    "low_scope_env",
-    "other_user_env",
-)
 
 
 @dataclass(frozen=True)
@@ -74,7 +62,7 @@ class Options:
     @property
     def auth_flags(self) -> dict[str, str]:
         """Those of OAuth and TLS that were given a value. None holds a secret."""
-        values = {f"--{name.replace('_', '-')}": getattr(self, name) for name in _AUTH_OPTIONS}
+        values = {f"--{name.replace('_', '-')}": getattr(self, name) for name in AUTH_OPTIONS}
         return {flag: str(value) for flag, value in values.items() if value is not None}
 
     @property

@@ -9,6 +9,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, closing
 from functools import partial
 from typing import Any
 
+from mcpprobe.engine.cuts import interruption, is_interruption, overtime
 from mcpprobe.engine.diagnosis import diagnose, usual_endpoint
 from mcpprobe.engine.dialer import Dialer
 from mcpprobe.engine.outcome import Result
@@ -21,7 +22,6 @@ from mcpprobe.evidence.root import Root
 from mcpprobe.probes.kit.connection import Lost
 from mcpprobe.spec.terms import Transport
 
-_INTERRUPTED = "interrupted"
 _HEAVY_BYTES = 4 * 2**20
 
 
@@ -58,7 +58,7 @@ async def run_target(
             del run, exchanges, findings
             if heavy:
                 gc.collect()  # traffic is full of cycles, and would outlast the next revision
-        interrupted = guard.cut is not None and guard.cut.kind == _INTERRUPTED
+        interrupted = is_interruption(guard.cut)
         output = recorder.finish(interrupted, None if any_verdict or interrupted else trouble)
     return Result(
         output,
@@ -89,9 +89,9 @@ class _Guard:
             stopped.cancel()
             await asyncio.wait([task, stopped])
         if self._stop.is_set():
-            self.cut = Lost(_INTERRUPTED, "the run was interrupted")
+            self.cut = interruption()
         elif task.cancelled():
-            self.cut = Lost("deadline", f"the run reached its --deadline of {self._seconds:g} s")
+            self.cut = overtime(self._seconds)
         return None if task.cancelled() else task.result()
 
 

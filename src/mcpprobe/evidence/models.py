@@ -70,6 +70,10 @@ class Record(Observation):
 
     id: RecordId | None
 
+    def unrecorded(self) -> "Record":
+        """Without what points into a run file that was not kept."""
+        return self.model_copy(update={"id": None, "exchanges": []})
+
 
 class Part(Model):
     """An HTTP body, an SSE event or a line. Exactly one of `text` and `base64` is present."""

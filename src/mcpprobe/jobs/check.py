@@ -151,7 +151,7 @@ def _is_complete(job: Job, result: Result) -> bool:
 
 
 def _unrecorded(result: Result) -> Result:
-    records = [r.model_copy(update={"id": None, "exchanges": []}) for r in result.output.records]
+    records = [record.unrecorded() for record in result.output.records]
     blank = {"run": None, "path": None, "records": records}
     return replace(result, output=result.output.model_copy(update=blank))
 

@@ -1,16 +1,14 @@
 """A finding for each rule, whatever the rule comes to."""
 
-import logging
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
+from mcpprobe.engine.findings import own_failure
 from mcpprobe.probes.client.conduct import Conduct, Turn
 from mcpprobe.probes.kit.connection import Lost
 from mcpprobe.probes.kit.finding import Finding, Untestable, unknown, untested
 from mcpprobe.probes.kit.registry import Probe
-
-logger = logging.getLogger(__name__)
 
 
 def concluded(probe: Probe, judge: Callable[[], Finding]) -> Finding:
@@ -21,9 +19,7 @@ def concluded(probe: Probe, judge: Callable[[], Finding]) -> Finding:
     except Lost as lost:
         return unknown(lost.cause, *filter(None, [lost.exchange])).noting(lost=str(lost.kind))
     except Exception as error:
-        logger.debug("%s failed", probe.id, exc_info=error)
-        reason = f"mcpprobe itself failed ({type(error).__name__}); --debug shows where"
-        return unknown(reason).noting(lost="bug")
+        return own_failure(probe, error)
 
 
 def judge_client(probe: Probe, conduct: Conduct) -> Finding:

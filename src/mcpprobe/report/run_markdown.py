@@ -6,9 +6,9 @@ from mcpprobe.engine.outcome import Result
 from mcpprobe.evidence.models import Record, RunOutput, Trouble
 from mcpprobe.report.cases import Case, folded, run_cases
 from mcpprobe.report.markup import markdown_table, markdown_text
-from mcpprobe.report.tallies import counts, grouped, spoken, title
+from mcpprobe.report.tallies import counts, grouped, last_words, sides, spoken, title
 from mcpprobe.report.text import harmless
-from mcpprobe.spec.terms import OF_CLIENTS, OPENING_PROBES, Group, Level
+from mcpprobe.spec.terms import Group, Level
 
 _HEADER = ("Revision", "Spoken", "Scope", "Supported", "Violations", "Not tested")
 
@@ -33,7 +33,7 @@ def trouble_markdown(trouble: Trouble) -> Iterator[str]:
     yield f"**No verdict:** {markdown_text(trouble.cause)}. {markdown_text(trouble.next_step)}"
     if trouble.stderr_end:
         yield ""
-        yield from (f"    {harmless(line[:200])}" for line in trouble.stderr_end.splitlines()[-10:])
+        yield from (f"    {harmless(line)}" for line in last_words(trouble.stderr_end))
 
 
 def cases_markdown(cases: Iterable[Case]) -> Iterator[str]:
@@ -51,8 +51,7 @@ def receipt(output: RunOutput) -> Iterator[str]:
 
 def _rows(records: list[Record]) -> Iterator[list[str]]:
     """A tap has both sides, and each has rows of its own."""
-    for side in grouped(records, lambda r: (r.revision, r.probe.startswith(OF_CLIENTS))):
-        opening = next((record for record in side if record.probe in OPENING_PROBES), None)
+    for opening, side in sides(records):
         start = [side[0].revision, markdown_text(spoken(opening)) if opening else ""]
         rows = [
             [*start, Group.of(group[0].probe, group[0].scope), *counts(group)]

@@ -1,13 +1,13 @@
 """The titles, counts and groups that several reports have in common."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from mcpprobe.evidence.models import Record, RunOutput
 from mcpprobe.report.text import count
 from mcpprobe.spec.revisions import REVISIONS
-from mcpprobe.spec.terms import Level, Status
+from mcpprobe.spec.terms import OF_CLIENTS, OPENING_PROBES, Level, Status
 
 T = TypeVar("T")
 
@@ -61,3 +61,13 @@ def counts(records: Sequence[Record]) -> list[str]:
         ", ".join(f"{levels[level]} {level}" for level in Level if levels[level]) or "none",
         str(sum(record.status is Status.NOT_TESTED for record in records)),
     ]
+
+
+def sides(records: Iterable[Record]) -> Iterator[tuple[Record | None, list[Record]]]:
+    """Each revision's records of the server and of the client, with the opening one among them."""
+    for side in grouped(records, lambda r: (r.revision, r.probe.startswith(OF_CLIENTS))):
+        yield next((record for record in side if record.probe in OPENING_PROBES), None), side
+
+
+def last_words(stderr_end: str) -> list[str]:
+    return [line[:200] for line in stderr_end.splitlines()[-10:]]

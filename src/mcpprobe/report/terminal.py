@@ -9,12 +9,11 @@ from mcpprobe.engine.outcome import Result
 from mcpprobe.engine.plan import Plan
 from mcpprobe.evidence.models import Record, Trouble
 from mcpprobe.probes.steps.calls import NEEDS_CALL
-from mcpprobe.report.tallies import client_of, counts, grouped, spoken, title
+from mcpprobe.report.tallies import client_of, counts, grouped, last_words, sides, spoken, title
 from mcpprobe.report.text import Line, count, field, styled, table, wrapped
 from mcpprobe.spec.revisions import MODERN, REVISIONS
 from mcpprobe.spec.terms import (
     CLIENT_REVISION_PROBE,
-    OF_CLIENTS,
     OPENING_PROBES,
     REVISION_PROBE,
     Level,
@@ -66,15 +65,14 @@ def trouble_report(trouble: Trouble) -> Iterator[Line]:
     yield from (styled(line, "bold red") for line in wrapped(f"No verdict: {trouble.cause}."))
     if trouble.stderr_end:
         yield "The end of its stderr:"
-        yield from (f"  | {line[:200]}" for line in trouble.stderr_end.splitlines()[-10:])
+        yield from (f"  | {line}" for line in last_words(trouble.stderr_end))
     yield from wrapped(trouble.next_step)
 
 
 def _verdicts(records: list[Record]) -> Iterator[Line]:
     """A tap has both sides. The server's rows then come first, as in a run."""
     sections: dict[str, list[list[str]]] = {"server": [], "extensions": [], "client": []}
-    for group in grouped(records, lambda r: (r.revision, r.probe.startswith(OF_CLIENTS))):
-        opening = next((record for record in group if record.probe in OPENING_PROBES), None)
+    for opening, group in sides(records):
         if opening is None:
             continue
         revision, side = (

@@ -13,19 +13,20 @@ from mcpprobe.errors import UsageError
 
 Command = tuple[str, ...]
 
-CREDENTIALS = (
-    "headers",
-    "bearer_env",
+AUTH_OPTIONS = (
     "client_id",
     "client_secret_env",
     "issuer",
     "scope",
     "client_cert",
     "client_key",
+    "ca_cert",
     "other_audience_env",
     "low_scope_env",
     "other_user_env",
 )
+# A certificate authority tells a server nothing about the user.
+CREDENTIALS = ("headers", "bearer_env", *(name for name in AUTH_OPTIONS if name != "ca_cert"))
 CONSENT = ("calls", "vary_arguments", "answer")
 CLIENT_SETTINGS = {
     *("name", "revisions", "named_revisions", "only", "skip", "env", "cwd", "keep_content"),

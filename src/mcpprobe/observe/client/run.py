@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 
+from mcpprobe.engine.cuts import is_interruption
 from mcpprobe.engine.ledger import Ledger
 from mcpprobe.engine.outcome import Result
 from mcpprobe.engine.schedule import Progress
@@ -13,7 +14,7 @@ from mcpprobe.evidence.models import Trouble
 from mcpprobe.evidence.root import Root
 from mcpprobe.observe.client.plan import URL_MARK, ClientPlan, scenario_of
 from mcpprobe.observe.client.scenarios import PLAIN, SCENARIOS
-from mcpprobe.observe.client.visiting import INTERRUPTED, Visits
+from mcpprobe.observe.client.visiting import Visits
 from mcpprobe.observe.judging import judge_client
 from mcpprobe.observe.privacy import ObservedCodec
 from mcpprobe.probes.client.conduct import Conduct, Turn, Visit
@@ -46,8 +47,7 @@ async def run_client(
             ledger.add(Transport.HTTP, revision, turns, _findings(plan, conduct, unplayed))
             if visits.failed_start and revision == plan.revisions[0]:
                 trouble = _trouble(plan, visits.failed_start)
-        interrupted = visits.cut is not None and visits.cut.kind == INTERRUPTED
-        return _result(plan, ledger, began, interrupted, trouble)
+        return _result(plan, ledger, began, is_interruption(visits.cut), trouble)
 
 
 async def _play(

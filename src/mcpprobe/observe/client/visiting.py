@@ -9,6 +9,7 @@ from contextlib import asynccontextmanager, suppress
 from typing import IO
 
 from mcpprobe import system
+from mcpprobe.engine.cuts import interruption, overtime
 from mcpprobe.observe.client.plan import URL_MARK, ClientPlan
 from mcpprobe.observe.client.scenarios import PLAIN, Scenario
 from mcpprobe.observe.events import Event
@@ -22,8 +23,6 @@ from mcpprobe.transports.stdio import start_failure
 from mcpprobe.wire import limits
 from mcpprobe.wire.exchange import Failure, Process
 from mcpprobe.wire.request import OMIT, Request
-
-INTERRUPTED = "interrupted"
 
 _MOST_REQUESTS = 500  # a client that sends more for one errand is in a loop
 _LOOK_SECONDS = 0.05
@@ -122,11 +121,9 @@ class Visits:
             is_done = any(t.method == "tools/call" and t.is_complete for t in turns)
             wait = options.timeout if turns else options.start_timeout
             if self._stop.is_set():
-                self.cut = Lost(INTERRUPTED, "the run was interrupted")
+                self.cut = interruption()
             elif now > self._end:
-                self.cut = Lost(
-                    "deadline", f"the run reached its --deadline of {options.deadline:g} s"
-                )
+                self.cut = overtime(options.deadline)
             if self.cut:
                 return self.cut
             if transcript.full or len(turns) > _MOST_REQUESTS:
