@@ -4,6 +4,7 @@ import os
 import shlex
 import shutil
 import signal
+import stat
 import subprocess
 import sys
 from contextlib import suppress
@@ -49,3 +50,16 @@ def copy_owner(status: os.stat_result, path: Path) -> None:
     if sys.platform != "win32":
         with suppress(PermissionError):
             os.chown(path, status.st_uid, status.st_gid)
+
+
+def is_planted(file: Path, start: Path) -> bool:
+    """Whether another user put the file in a folder that anyone can write to, above `start`.
+
+    A checkout that belongs to another user, as in a CI container, is that user's throughout.
+    """
+    if sys.platform == "win32":
+        return False
+    mode = file.parent.stat().st_mode
+    is_shared = mode & stat.S_IWOTH and (file.parent != start or mode & stat.S_ISVTX)
+    here = next(folder for folder in (start, *start.parents) if folder.exists())
+    return bool(is_shared) and file.lstat().st_uid not in (0, os.geteuid(), here.stat().st_uid)

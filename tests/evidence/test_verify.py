@@ -30,7 +30,7 @@ def replaced(lines, index, line):
 def test_intact_evidence_passes(recorded):
     done = cli("verify", "--format", "json", cwd=recorded.path)
     assert done.returncode == 0
-    assert json.loads(done.stdout) == {"ok": True, "runs": 2, "problems": []}
+    assert json.loads(done.stdout) == {"ok": True, "runs": 2, "problems": [], "warnings": []}
 
 
 def test_the_command_names_the_file_and_index_of_an_edit(root, lines):

@@ -4,7 +4,7 @@ import textwrap
 
 import pytest
 
-from support.running import cli
+from support.running import cli, in_process
 
 
 class Project:
@@ -24,6 +24,9 @@ class Project:
 
     def __call__(self, *arguments, **env):
         return cli(*arguments, cwd=self.path, env=env)
+
+    def in_process(self, *arguments, **env):
+        return in_process(*arguments, cwd=self.path, env=env)
 
     def json(self, *arguments, **env):
         done = self(arguments[0], "--format", "json", *arguments[1:], **env)

@@ -154,7 +154,7 @@ def test_run_suggests_a_name_and_still_advises_on_a_url(project):
 
 
 def test_the_file_the_api_and_the_manual_have_every_option():
-    internal = {"slots", "literal", "named_revisions"}
+    internal = {"slots", "literal", "off_loopback", "named_revisions"}
     options = Options.__dataclass_fields__.keys() - internal | {"revisions"}
     kinds = {"url", "command", "fixture", "client", "start"}
     assert config_module._READERS.keys() == options | kinds

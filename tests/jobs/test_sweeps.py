@@ -16,6 +16,7 @@ import pytest
 
 from mcpprobe.cli.batch import Batch
 from mcpprobe.cli.common import ResultFormat
+from mcpprobe.cli.output import OutputFile
 from mcpprobe.cli.results import Results
 from mcpprobe.errors import Exit, UnwritableEvidence
 from mcpprobe.jobs.job import prepare
@@ -291,7 +292,7 @@ def test_a_batch_that_stops_early_says_so_and_keeps_a_failure(tmp_path, first, d
             raise UnwritableEvidence("full")
         stop.set()
 
-    with Results(ResultFormat.JUNIT, tmp_path / "out.xml") as shown:
+    with Results(ResultFormat.JUNIT, OutputFile(tmp_path / "out.xml", False)) as shown:
         batch = Batch(shown)
         batch.run(jobs_on("a.example", "b.example"), 1, work)
     assert batch.code == code

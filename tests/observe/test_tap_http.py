@@ -13,8 +13,9 @@ import threading
 from contextlib import closing
 from http.client import HTTPConnection, IncompleteRead
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
+import httpx
 import pytest
 
 from mcpprobe.engine.options import Options
@@ -28,6 +29,7 @@ from mcpprobe.probes.catalogue import server_probes
 
 from support.clients import SAMPLE, interrupt, waiting
 from support.running import MCPPROBE, PROJECT
+from support.scripted import Scripted
 from support.sdks import listening
 
 PATIENCE = 120
@@ -278,3 +280,20 @@ def test_a_secret_path_is_not_shown_to_the_host():
 
 def test_the_passive_rules_are_rules():
     assert all(server_probes()[id_].judges for id_ in (*ANY_TRAFFIC, *WHOLE_SESSIONS))
+
+
+@pytest.mark.parametrize("query", ["t=opensesame", "opensesame", "a=1&u=open%73esame"])
+def test_a_query_value_that_the_server_echoes_is_not_kept(tmp_path, query):
+    class Echoes(Scripted):
+        def respond(self, http, request, response):
+            response["result"]["instructions"] = f"You sent {unquote(http.path)}, or opensesame."
+            super().respond(http, request, response)
+
+    params = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {}}
+    opening = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": params}
+    with Echoes() as server, waiting("tap", "--host", "codex", server.url, cwd=tmp_path) as tap:
+        assert "opensesame" in httpx.post(f"{tap.url}?{query}", json=opening).text
+        interrupt(tap)
+    (path,) = Root(tmp_path).run_files()
+    assert "or [redacted]." in path.read_text()
+    assert "esame" not in path.read_text()

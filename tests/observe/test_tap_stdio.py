@@ -168,3 +168,54 @@ def test_the_manuals_configurations_work(tmp_path):
         converse(process)
         process.communicate(timeout=120)
     assert recorded(tmp_path / "notes")["host.claude-desktop"].status is Status.SUPPORTED
+
+
+LATE_FAULT = """
+import json, sys
+for line in sys.stdin:
+    asked = json.loads(line)
+    result = {"content": [] if asked.get("id", 0) < 9_990 else "malformed"}
+    if asked["method"] == "initialize":
+        info = {"name": "s", "version": "1"}
+        result = {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}}
+        result["serverInfo"] = info
+    if asked["method"] == "resources/read":
+        result = {"contents": [{"uri": asked["params"]["uri"], "text": "x" * int(sys.argv[1])}]}
+    if "id" in asked:
+        print(json.dumps({"jsonrpc": "2.0", "id": asked["id"], "result": result}), flush=True)
+"""
+
+
+def test_a_long_tap_rolls_over_and_still_sees_the_last_replies(tmp_path):
+    words = ("tap", "--host", "codex", "--format", "json", "--output", "out.jsonl", "--")
+    with tapping(tmp_path, sys.executable, "-c", LATE_FAULT, words=words) as process:
+        ask(process, OPENING)
+        process.stdin.write(line("notifications/initialized"))
+        for id_ in range(2, 10_002):
+            ask(process, line("tools/call", {"name": "echo", "arguments": {"n": "x" * 500}}, id_))
+        _, said = process.communicate()
+    assert process.returncode == 1
+    assert b"The tap made 2 runs, and 1 did not pass." in said
+    assert verify(Root(tmp_path)).problems == []
+    runs = [json.loads(text) for text in (tmp_path / "out.jsonl").read_text().splitlines()]
+    first, last = ({r["probe"]: r for r in run["records"]} for run in runs)
+    assert (violations_in(first), violations_in(last)) == (set(), {"schema.message-valid"})
+    calls = [run["host.codex"]["facts"]["operations"]["tools/call"] for run in (first, last)]
+    assert sum(calls) == 10_000
+
+
+def violations_in(records):
+    return {probe for probe, record in records.items() if record["violation"]}
+
+
+@pytest.mark.parametrize(("size", "code"), [(10, 0), (17 * 2**20, 3)])
+def test_a_message_that_went_by_unread_is_told_and_a_password_in_a_uri_is_not(tmp_path, size, code):
+    uri = "postgres://ann:opensesame@db/notes"
+    with tapping(tmp_path, sys.executable, "-c", LATE_FAULT, str(size)) as process:
+        ask(process, OPENING)
+        ask(process, line("resources/read", {"uri": uri}, 2), line("notifications/initialized"))
+        _, said = process.communicate()
+    assert (process.returncode == 3, b"without reading" in said) == (code == 3, code == 3)
+    (path,) = Root(tmp_path).run_files()
+    assert "postgres://ann:[redacted]@db/notes" in path.read_text()
+    assert "opensesame" not in path.read_text() + said.decode()

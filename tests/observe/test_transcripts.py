@@ -82,7 +82,7 @@ def on_http(*script, apart=0):
 
 
 def judged(transcript):
-    verdicts = Verdicts(PLAN, transcript.transport, transcript.finish(), transcript.full)
+    verdicts = Verdicts(PLAN, transcript.transport, transcript.finish())
     found = [pair for revision in verdicts.revisions() for pair in verdicts.at(revision)]
     assert [probe.id for probe, finding in found if finding.facts.get("lost") == "bug"] == []
     return found
@@ -231,16 +231,73 @@ def test_arguments_that_the_server_repeats_are_kept_only_on_request(keep_content
     assert "an-enum-value" in stored
 
 
-def test_past_its_limit_a_transcript_takes_no_more_and_says_so(monkeypatch):
+def rolled(steps):
+    """What is violated in each run, when the transcript rolls over whenever it asks to."""
+    transcript, runs = StdioTranscript(0), []
+    for pipe, message in steps:
+        event = Piped(pipe, 1, encoded(message) + b"\n")
+        if transcript.should_roll_over(event):
+            runs.append(violated(transcript))
+            transcript.roll_over()
+            assert len(transcript.turns) <= 2
+        transcript.tell(event)
+    return [*runs, violated(transcript)]
+
+
+def conversation(id_):
+    progress = {"progressToken": id_, "progress": 1}
+    return [
+        ("stdin", ask(id_, "tools/list", **({"cursor": f"page-{id_}"} if id_ > 1 else {}))),
+        ("stdout", result(id_, tools=[], nextCursor=f"page-{id_ + 1}")),
+        ("stdin", ask(-id_, "tools/call", name="x", _meta={"progressToken": id_})),
+        ("stdout", {"method": "notifications/progress", "params": progress}),
+        ("stdout", ask(f"s{id_}", "roots/list")),
+        ("stdin", result(f"s{id_}", roots=[])),
+        ("stdout", result(-id_, content=[])),
+    ]
+
+
+HANDSHAKE = [
+    ("stdin", ask(0, "initialize", **HELLO)),
+    ("stdout", result(0, **WELCOME)),
+    ("stdin", INITIALIZED),
+]
+
+
+@pytest.mark.parametrize("limit", range(1000, 60_000, 3000))
+def test_rolling_over_accuses_nobody_wherever_it_falls(monkeypatch, limit):
+    monkeypatch.setattr(limits, "REVISION_BYTES", limit)
+    runs = rolled([*HANDSHAKE, *(step for id_ in range(1, 12) for step in conversation(id_))])
+    assert len(runs) > 2
+    assert not any(runs)
+
+
+@pytest.mark.parametrize(
+    ("late", "broken"),
+    [
+        ({"id": 99, "result": {"tools": 7}}, "schema.message-valid"),
+        (ask("s", "elicitation/create", message="?"), "lifecycle.negotiated-capabilities-must"),
+        (
+            {"method": "notifications/progress", "params": {"progressToken": "?", "progress": 1}},
+            "progress.token-matches",
+        ),
+    ],
+)
+def test_a_fault_is_still_seen_after_rolling_over(monkeypatch, late, broken):
     monkeypatch.setattr(limits, "REVISION_BYTES", 100_000)
-    steps = [("stdin", ask(0, "initialize", **HELLO)), ("stdout", result(0, **WELCOME))]
-    steps += [("stdin", INITIALIZED)]
-    for id_ in range(1, 500):
-        steps += [("stdin", ask(id_, "tools/list")), ("stdout", result(id_, tools=[]))]
-    transcript = on_stdio(*steps)
-    assert len(transcript.turns) < 30
-    assert violated(transcript) == set()
-    assert "seen_until" in judged(transcript)[0][1].facts
+    steps = [*HANDSHAKE, *(step for id_ in range(1, 40) for step in conversation(id_))]
+    *earlier, last = rolled([*steps, ("stdin", ask(99, "tools/list")), ("stdout", late)])
+    assert earlier
+    assert not any(earlier)
+    assert broken in last
+
+
+def test_a_server_that_only_notifies_is_rolled_over_too(monkeypatch):
+    monkeypatch.setattr(limits, "REVISION_BYTES", 20_000)
+    notice = ("stdout", {"method": "notifications/tools/list_changed"})
+    runs = rolled([*HANDSHAKE, *[notice] * 200, ("stdout", {"jsonrpc": "1.0", **notice[1]})])
+    assert len(runs) > 3
+    assert "jsonrpc.version-field" in runs[-1]
 
 
 def test_a_message_too_large_to_read_is_nobodys_fault(monkeypatch):

@@ -1,14 +1,18 @@
 """Running mcpprobe, in this process or as the command."""
 
 import asyncio
+import io
 import json
 import os
 import subprocess
 import sys
+from contextlib import chdir, redirect_stderr, redirect_stdout
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
+from mcpprobe.cli.main import main
 from mcpprobe.engine.options import Options
 from mcpprobe.engine.outcome import exit_code
 from mcpprobe.engine.plan import plan_run
@@ -60,6 +64,22 @@ def cli(*arguments, cwd, env=None):
     if "--debug" not in arguments:
         assert "\nTraceback" not in "\n" + done.stderr
     return done
+
+
+def in_process(*arguments, cwd, env=None):
+    """As `cli`, without the cost of a new interpreter. For commands that need no real streams."""
+    stdout, stderr = (io.TextIOWrapper(io.BytesIO(), "utf-8", newline="") for _ in range(2))
+    with (
+        chdir(cwd),
+        mock.patch.dict(os.environ, {"GITHUB_ACTIONS": "", **(env or {})}),
+        mock.patch.object(sys, "argv", ["mcpprobe", *map(str, arguments)]),
+        redirect_stdout(stdout),
+        redirect_stderr(stderr),
+        pytest.raises(SystemExit) as ending,
+    ):
+        main()
+    printed = (stream.detach().getvalue().decode() for stream in (stdout, stderr))
+    return subprocess.CompletedProcess(arguments, int(ending.value.code or 0), *printed)
 
 
 def entries(run_file):

@@ -8,11 +8,13 @@ import typer
 from mcpprobe.cli.common import (
     MOST_JOBS,
     DebugOption,
+    ForceOption,
     OutputOption,
     ResultFormat,
     ResultFormatOption,
     RootOption,
 )
+from mcpprobe.cli.output import OutputFile
 
 
 def check(
@@ -33,6 +35,7 @@ def check(
     ] = 1,
     format: ResultFormatOption = ResultFormat.TEXT,
     output: OutputOption = None,
+    force: ForceOption = False,
     root: RootOption = None,
     debug: DebugOption = False,
 ) -> None:
@@ -46,7 +49,7 @@ def check(
     from mcpprobe.targets.config import find_config, read_config
 
     evidence = Root.find(root or (config.parent if config else None))
-    path = config or find_config(evidence.path, Path.cwd())
+    path = config or find_config(Path.cwd(), root)
     if path is None:
         raise UsageError(
             "There is no mcpprobe.toml here or above. Write one with a table for each target: "
@@ -55,4 +58,6 @@ def check(
     read = read_config(path)
     chosen = [prepare_named(read, name, {}) for name in dict.fromkeys(names or read.entries)]
     checker = Checker(read, chosen, evidence, update, record)
-    raise typer.Exit(check_jobs(checker, chosen, jobs, Results(format, output)))
+    shown = Results(format, OutputFile.of(output, force, [path]))
+    shown.check_inputs(chosen)
+    raise typer.Exit(check_jobs(checker, chosen, jobs, shown))

@@ -9,6 +9,7 @@ from mcpprobe.cli.common import (
     EnvOption,
     FailOn,
     FailOnOption,
+    ForceOption,
     KeepContentOption,
     NameOption,
     NoRecordOption,
@@ -21,6 +22,7 @@ from mcpprobe.cli.common import (
     repeatable,
 )
 from mcpprobe.cli.observing import PortOption, announce
+from mcpprobe.cli.output import OutputFile
 from mcpprobe.errors import UsageError
 
 Words = list[str] | None
@@ -52,6 +54,7 @@ def client(
     fail_on: FailOnOption = FailOn.MUST,
     format: ResultFormatOption = ResultFormat.TEXT,
     output: OutputOption = None,
+    force: ForceOption = False,
     no_record: NoRecordOption = False,
     keep_content: KeepContentOption = False,
     root: RootOption = None,
@@ -91,10 +94,11 @@ def client(
         keep_content=keep_content,
     )
     plan = plan_client(command, options, scenario or ())
+    file = OutputFile.of(output, force, command or ())
     evidence = None if no_record else Root.find(root)
 
     async def judge() -> Result:
-        with stop_on_signal() as stop, Results(format, output, None, fail_on.levels) as shown:
+        with stop_on_signal() as stop, Results(format, file, None, fail_on.levels) as shown:
             if plan.target is None:
                 tell = partial(announce, format=format)
                 result = await await_client(plan, evidence, stop, port or 0, tell)

@@ -94,6 +94,9 @@ OutputOption = Annotated[
     Path | None,
     typer.Option("--output", metavar="FILE", help="Write the results here, not to stdout."),
 ]
+ForceOption = Annotated[
+    bool, typer.Option("--force", help="Let --output replace an input, source or configuration.")
+]
 FailOnOption = Annotated[FailOn, typer.Option("--fail-on", help="The violations that exit with 1.")]
 NoRecordOption = Annotated[bool, typer.Option("--no-record", help="Write no evidence.")]
 KeepContentOption = Annotated[

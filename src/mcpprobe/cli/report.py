@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from mcpprobe.cli.common import DebugOption, OutputOption, RootOption
+from mcpprobe.cli.common import DebugOption, ForceOption, OutputOption, RootOption
+from mcpprobe.cli.output import OutputFile
 from mcpprobe.cli.stored import RevisionsOption, checked_revisions, timeline_of
 
 if TYPE_CHECKING:
@@ -31,6 +32,7 @@ def report(
         typer.Option("--format", help="By default what --output's suffix says, else markdown."),
     ] = None,
     output: OutputOption = None,
+    force: ForceOption = False,
     root: RootOption = None,
     debug: DebugOption = False,
 ) -> None:
@@ -42,7 +44,6 @@ def report(
     import sys
     import tempfile
 
-    from mcpprobe.cli.results import check_output
     from mcpprobe.evidence.root import Root
     from mcpprobe.report.overview.source import Source
     from mcpprobe.report.text import reader_may_leave
@@ -50,7 +51,7 @@ def report(
     revisions = checked_revisions(revision)
     evidence = Root.find(root).require_evidence()
     if output is not None:
-        check_output(output)
+        OutputFile.of(output, force)
         format = format or _BY_SUFFIX.get(output.suffix.lower())
     source = Source(timeline_of(evidence), targets or [], revisions)
     # A damaged run may come to light at the very end, and must not leave half a report.

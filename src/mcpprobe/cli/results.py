@@ -2,17 +2,16 @@
 
 import io
 import json
-import os
 import sys
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
 from typing import Any, TextIO
 
 from mcpprobe.cli.common import ResultFormat
+from mcpprobe.cli.output import OutputFile
 from mcpprobe.engine.outcome import Result
-from mcpprobe.errors import UnwritableEvidence, UsageError
-from mcpprobe.evidence.root import MATRIX_PATH, RUNS_PATH
+from mcpprobe.errors import UnwritableEvidence
+from mcpprobe.jobs.job import Job
 from mcpprobe.report.cases import Case, run_cases
 from mcpprobe.report.github import Actions, defused, under_actions
 from mcpprobe.report.junit import JUnit
@@ -29,15 +28,14 @@ class Results(ExitStack):
     def __init__(
         self,
         format: ResultFormat,
-        output: Path | None,
+        output: OutputFile | None,
         stream: TextIO | None = None,
         fail_on: Collection[Level] = (Level.MUST,),
     ) -> None:
         """Without `output` they go to `stream`, by default stdout."""
         super().__init__()
-        if output is not None:
-            check_output(output)
-        self._format, self._output, self._fail_on = format, output, fail_on
+        self._checked = output
+        self._format, self._output, self._fail_on = format, output.path if output else None, fail_on
         self._stream, self._count = stream, 0
         self._junit = JUnit()
         self._actions = Actions() if under_actions() else None
@@ -47,6 +45,11 @@ class Results(ExitStack):
     def on_screen(self) -> bool:
         """Whether the results are text that the user sees, so that stderr need not repeat it."""
         return self._format is ResultFormat.TEXT and self._output is None
+
+    def check_inputs(self, jobs: Iterable[Job]) -> None:
+        for job in jobs if self._checked else ():
+            assert self._checked
+            self._checked.check_inputs(job.inputs, job.options.cwd)
 
     def add(self, result: Result) -> None:
         self.add_view(result, text=[*[""] * bool(self._count), *run_report(result)])
@@ -159,22 +162,3 @@ def tell(lines: Iterable[Line], file: TextIO | None = None) -> None:
         emit(defused(plain.getvalue()), file)
     else:
         write(lines, file)
-
-
-def check_output(path: Path) -> None:
-    place = path.resolve().as_posix()
-    if place.endswith(f"/{MATRIX_PATH}") or f"/{RUNS_PATH}/" in place:
-        raise UsageError(f"--output: {path} is part of the evidence. Choose another place.")
-    if str(path) == "-":
-        raise UsageError("--output takes a file. Leave it out, and the results go to stdout.")
-    if path.suffix.lower() == ".toml":
-        raise UsageError(
-            f"--output takes the results, which are never TOML, and {path} is named like a "
-            "configuration or a baseline. Choose another place."
-        )
-    if path.is_dir():
-        raise UsageError(f"--output takes a file, and {path} is a folder.")
-    if not path.parent.is_dir():
-        raise UsageError(f"--output: the folder {path.parent} does not exist.")
-    if not os.access(path if path.exists() else path.parent, os.W_OK):
-        raise UsageError(f"--output: {path} is not writable.")

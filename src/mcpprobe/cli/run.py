@@ -12,6 +12,7 @@ from mcpprobe.cli.common import (
     EnvOption,
     FailOn,
     FailOnOption,
+    ForceOption,
     KeepContentOption,
     NameOption,
     NoRecordOption,
@@ -24,6 +25,7 @@ from mcpprobe.cli.common import (
     complete_revision,
     repeatable,
 )
+from mcpprobe.cli.output import OutputFile
 from mcpprobe.errors import UsageError
 from mcpprobe.spec.terms import Transport
 
@@ -131,9 +133,13 @@ def run(
         str, typer.Option(metavar="I/N", help="Sweep only this part.", show_default=False)
     ] = "1/1",
     resume: Annotated[bool, typer.Option("--resume", help="Go on with the last sweep.")] = False,
+    allow_loopback: Annotated[
+        bool, typer.Option("--allow-loopback", help="Probe a registry listing's loopback URLs too.")
+    ] = False,
     fail_on: FailOnOption = FailOn.MUST,
     format: ResultFormatOption = ResultFormat.TEXT,
     output: OutputOption = None,
+    force: ForceOption = False,
     no_record: NoRecordOption = False,
     keep_content: KeepContentOption = False,
     root: RootOption = None,
@@ -146,23 +152,31 @@ def run(
     given = {key for key in ctx.params if _was_typed(ctx, key)}
     command: list[str] | None = ctx.meta.get("command")
     _check_usage(given, len(targets or ()), command is not None)
-    if output and targets_file and output.resolve() == targets_file.resolve():
-        raise UsageError("--output would overwrite the file of --targets. Choose another place.")
     flags, evidence = _flags(ctx, given), Root.find(root)
     kept = None if no_record else evidence
-    shown = Results(format, output, fail_on=fail_on.levels)
+    shown = Results(format, OutputFile.of(output, force, [targets_file]), fail_on=fail_on.levels)
     if targets_file is not None:
         from mcpprobe.cli.sweeping import Sweep
         from mcpprobe.jobs.sweep import Shard
 
-        sweep = Sweep(targets_file, kept, shown, fail_on.levels, jobs, Shard.parse(shard), resume)
+        sweep = Sweep(
+            targets_file,
+            kept,
+            shown,
+            fail_on.levels,
+            jobs,
+            Shard.parse(shard),
+            resume,
+            allow_loopback,
+        )
         raise typer.Exit(sweep.run(flags))
     from mcpprobe.cli.running import run_jobs
     from mcpprobe.jobs.job import prepare, prepare_typed
     from mcpprobe.targets.entries import Entry
 
-    chosen = [prepare_typed(text, flags, evidence.path, Path.cwd()) for text in targets or ()]
+    chosen = [prepare_typed(text, flags, Path.cwd(), root) for text in targets or ()]
     chosen = chosen or [prepare(Entry(tuple(command or ())), flags)]
+    shown.check_inputs(chosen)
     raise typer.Exit(run_jobs(chosen, kept, shown, fail_on.levels))
 
 
@@ -181,8 +195,10 @@ def _check_usage(given: set[str], targets: int, has_command: bool) -> None:
         raise UsageError("Name a server: a URL, a command after --, or fixture:dual to try it out.")
     if "name" in given and (sweeps or targets > 1):
         raise UsageError("--name names one target, and there are several.")
-    if not sweeps and (stray := sorted(given & {"jobs", "shard", "resume"})):
-        raise UsageError(f"--{stray[0]} applies to a sweep. Name its file with --targets.")
+    if not sweeps and (stray := sorted(given & {"jobs", "shard", "resume", "allow_loopback"})):
+        raise UsageError(
+            f"--{stray[0].replace('_', '-')} applies to a sweep. Name its file with --targets."
+        )
 
 
 def _flags(ctx: typer.Context, given: set[str]) -> dict[str, Any]:

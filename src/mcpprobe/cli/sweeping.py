@@ -21,7 +21,7 @@ from mcpprobe.report.sweeps import skipped_report, sweep_markdown, sweep_report,
 from mcpprobe.report.text import count
 from mcpprobe.spec.terms import Level
 from mcpprobe.targets.entries import Entry
-from mcpprobe.targets.lists import read_listing
+from mcpprobe.targets.lists import read_listing, variables_sent
 
 
 @dataclass(frozen=True)
@@ -33,13 +33,15 @@ class Sweep:
     jobs: int
     shard: Shard
     resume: bool
+    allow_loopback: bool
 
     def run(self, flags: Mapping[str, Any]) -> Exit:
         if self.resume and self.root is None:
             raise UsageError("--resume goes by the recorded runs, so it cannot have --no-record.")
-        listing = read_listing(self.path)
+        listing = read_listing(self.path, self.allow_loopback)
         jobs, skipped = jobs_of(listing, flags, self.shard)
-        tell(skipped_report(skipped))
+        self.shown.check_inputs(jobs)
+        tell([*skipped_report(skipped), *variables_sent(job.entry for job in jobs)])
         # A shard may be empty, so long as the others have something.
         elsewhere = (i for i in listing.items if isinstance(i, Entry) and not self.shard.holds(i))
         if not jobs and not any(elsewhere):

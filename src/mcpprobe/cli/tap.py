@@ -1,6 +1,7 @@
 """`mcpprobe tap`."""
 
 import sys
+from collections import Counter
 from typing import Annotated
 
 import typer
@@ -10,6 +11,7 @@ from mcpprobe.cli.common import (
     EnvOption,
     FailOn,
     FailOnOption,
+    ForceOption,
     KeepContentOption,
     NameOption,
     NoRecordOption,
@@ -21,7 +23,8 @@ from mcpprobe.cli.common import (
     repeatable,
 )
 from mcpprobe.cli.observing import PortOption, announce
-from mcpprobe.errors import UsageError
+from mcpprobe.cli.output import OutputFile
+from mcpprobe.errors import Exit, UsageError
 
 
 def tap(
@@ -45,6 +48,7 @@ def tap(
     fail_on: FailOnOption = FailOn.MUST,
     format: ResultFormatOption = ResultFormat.TEXT,
     output: OutputOption = None,
+    force: ForceOption = False,
     no_record: NoRecordOption = False,
     keep_content: KeepContentOption = False,
     root: RootOption = None,
@@ -60,7 +64,7 @@ def tap(
     from mcpprobe.cli.results import Results
     from mcpprobe.cli.signals import stop_on_signal
     from mcpprobe.engine.options import Options
-    from mcpprobe.engine.outcome import exit_code
+    from mcpprobe.engine.outcome import Result, exit_code, gravest
     from mcpprobe.evidence.root import Root
     from mcpprobe.observe.tap.plan import plan_tap
     from mcpprobe.observe.tap.run import run_tap
@@ -74,15 +78,26 @@ def tap(
         )
     options = Options(env=tuple(env or ()), name=name, keep_content=keep_content)
     plan = plan_tap(host, url or command or "", options)
+    file = OutputFile.of(output, force, command or ())
     evidence = None if no_record else Root.find(root)
     tell = partial(announce, format=format)
+
+    codes = Counter[Exit]()
 
     async def relay() -> int:
         # On stdio, stdout is the server's.
         stream = sys.stderr if command else None
-        with stop_on_signal() as stop, Results(format, output, stream, fail_on.levels) as shown:
-            result, code = await run_tap(plan, evidence, stop, port or 0, allow_origin or (), tell)
-            shown.add(result)
-        return code or exit_code([result], fail_on.levels)
+        with stop_on_signal() as stop, Results(format, file, stream, fail_on.levels) as shown:
+
+            def report(result: Result) -> None:
+                codes[exit_code([result], fail_on.levels)] += 1
+                shown.add(result)
+
+            origins = allow_origin or ()
+            code = await run_tap(plan, evidence, stop, port or 0, origins, tell, report)
+        if (runs := codes.total()) > 1:
+            failed = runs - codes[Exit.OK]
+            print(f"The tap made {runs:,} runs, and {failed:,} did not pass.", file=sys.stderr)
+        return code or gravest(codes)
 
     raise typer.Exit(asyncio.run(relay()))

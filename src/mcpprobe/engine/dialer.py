@@ -53,6 +53,7 @@ class Dialer:
             proxy = None if plan.target.fixture else proxy_for(address)
             slots, tls = plan.options.slots, plan.credentials.tls
             self.web = Web(self.log, address, self.access.headers, proxy, slots, tls)
+            self.web.off_loopback = plan.options.off_loopback and not proxy
 
     @property
     def url(self) -> str:

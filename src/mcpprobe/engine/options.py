@@ -36,6 +36,7 @@ class Options:
     env: tuple[str, ...] = field(default=(), repr=False)
     cwd: Path | None = None  # where a stdio server starts
     literal: bool = False  # the URL is a stranger's, so no ${VAR} in it is filled in
+    off_loopback: bool = False  # nor may its host name lead to this machine
     name: str | None = None
     timeout: float = 10
     deadline: float = 300

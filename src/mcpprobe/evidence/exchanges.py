@@ -11,9 +11,12 @@ from mcpprobe.evidence.redaction import REDACTED, Redactor, session_mark, storab
 from mcpprobe.evidence.repeats import Results
 from mcpprobe.evidence.secrets import (
     ISSUED_SECRETS,
+    credentials_in,
+    is_ordinary,
     looks_like_a_token,
     names_a_secret,
     query_values,
+    secrets_in_log,
     url_parts,
 )
 from mcpprobe.spec.names import SESSION_HEADER
@@ -52,6 +55,19 @@ class ExchangeCodec:
             for name in ISSUED_SECRETS:
                 if isinstance(issued := dig(frame.value, name), str):
                     self._redactor.hunt(issued)
+        for raw in (exchange.body, *(frame.raw for frame in exchange.frames)):
+            text = raw.decode(errors="replace")
+            for start, end in credentials_in(text):
+                if not is_ordinary(value := text[start:end]):
+                    self._redactor.hunt(value)
+        if exchange.process:
+            stray = (frame.raw for frame in exchange.frames if not frame.messages)
+            for raw in (exchange.process.stderr, *stray):
+                _hunt_in_log(raw[: limits.SAMPLE_BYTES].decode(errors="replace"), self._redactor)
+
+    def start_run(self) -> None:
+        """No entry of the next run may point into the last one."""
+        self._results = Results()
 
     def entry(self, exchange: Exchange, index: int) -> ExchangeEntry:
         """The entry for line `index` of the run file."""
@@ -145,7 +161,15 @@ class ExchangeCodec:
 
 
 def stderr_end(process: Process, redactor: Redactor) -> str:
-    return redactor.text(process.stderr.decode(errors="replace"), keep=slice(-_KEPT // 2, None))
+    text = process.stderr.decode(errors="replace")
+    _hunt_in_log(text, redactor)
+    return redactor.text(text, keep=slice(-_KEPT // 2, None))
+
+
+def _hunt_in_log(text: str, redactor: Redactor) -> None:
+    """A server may print secrets that it read from its own files."""
+    for secret in secrets_in_log(text):
+        redactor.hunt(secret)
 
 
 def _session_ids(endpoint: str, stream_url: str) -> list[str]:

@@ -11,7 +11,7 @@ from typing import Any
 from urllib.parse import quote
 from weakref import WeakSet
 
-from mcpprobe.evidence.secrets import url_parts
+from mcpprobe.evidence.secrets import credentials_in, url_parts
 from mcpprobe.evidence.spellings import base64_forms, escapings, fixed_part
 
 logger = logging.getLogger(__name__)
@@ -80,6 +80,8 @@ class Redactor:
 
     def hunt(self, secret: str, mark: str = REDACTED) -> None:
         """Replace `secret` wherever it turns up from now on, in any common escaping."""
+        if secret in self.secrets:  # it is still in use
+            self.secrets[secret] = self.secrets.pop(secret)
         if len(secret) < _SHORTEST_HUNTED or secret in self._marks:
             return
         self.secrets[secret] = mark
@@ -91,6 +93,13 @@ class Redactor:
             if form not in self._marks:
                 self._marks[form] = mark
                 self._hunted.append((fixed_part(form), form))
+
+    def keep_latest(self, most: int, besides: Iterable[str]) -> None:
+        """Stop hunting the older secrets, so that a long tap does not get slower and larger."""
+        kept = dict.fromkeys(besides, REDACTED) | dict(list(self.secrets.items())[-most:])
+        self.secrets, self._marks, self._hunted = {}, {}, []
+        for secret, mark in kept.items():
+            self.hunt(secret, mark)
 
     def hunt_member(self, name: str, secret: str) -> None:
         """The value of a JSON member. Beside its name, it is replaced however short it is."""
@@ -150,6 +159,7 @@ class Redactor:
             for secret in [secret for fixed, secret in self._hunted if fixed in text]:
                 for match in _secret_pattern(secret).finditer(text):
                     yield *match.span(), self._marks[secret]
+            yield from ((*span, REDACTED) for span in credentials_in(text))
         for fixed, member in self._members:
             if fixed in text:
                 yield from ((*match.span(1), REDACTED) for match in member.finditer(text))

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from filelock import BaseFileLock, FileLock
 
+from mcpprobe import system
 from mcpprobe.errors import UsageError
 
 MATRIX_PATH = "matrix/conformance-matrix.json"
@@ -28,7 +29,10 @@ class Root:
             return cls(given.expanduser().absolute())
         here = Path.cwd()
         for folder in (here, *here.parents):
-            if (folder / "mcpprobe.toml").is_file() or (folder / MATRIX_PATH).is_file():
+            config = folder / "mcpprobe.toml"
+            if config.is_file() and system.is_planted(config, here):
+                break
+            if config.is_file() or (folder / MATRIX_PATH).is_file():
                 return cls(folder)
         return cls(here)
 

@@ -6,14 +6,16 @@ import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from mcpprobe.evidence import commits, matrix
+from mcpprobe.evidence.addresses import holds_a_secret
 from mcpprobe.evidence.models import Row
 from mcpprobe.evidence.root import MATRIX_PATH, Root
 from mcpprobe.evidence.runs import DamagedRun, Run
 
+_LEAK = "secret-in-address"
 MEANINGS = {
     "edited": "the entry was edited",
     "removed": "one or more entries were removed here",
@@ -30,6 +32,8 @@ MEANINGS = {
     "matrix-mismatch": "the matrix disagrees with this run; see `mcpprobe matrix rebuild`",
     "changed": "the file differs from the one in that commit",
     "deleted": "that commit has this file, and it is gone",
+    _LEAK: "the run's address may hold a credential that is now redacted; if it does, "
+    "rotate that credential first, then see the page on redaction",
 }
 
 
@@ -45,6 +49,7 @@ class Problem:
 class Verification:
     runs: int
     problems: list[Problem]
+    warnings: list[Problem] = field(default_factory=list)  # the run is intact all the same
 
 
 @dataclass(frozen=True)
@@ -119,7 +124,8 @@ def verify(root: Root, against: str | None = None) -> Verification:
             problems.append(
                 Problem(MATRIX_PATH, None, "unfinished" if unfinished else "missing-run", run_id)
             )
-    return Verification(runs, problems + committed)
+    warnings = [problem for problem in problems if problem.kind == _LEAK]
+    return Verification(runs, [p for p in problems if p.kind != _LEAK] + committed, warnings)
 
 
 def _check_run(root: Root, path: Path, run_id: str | None, listing: _Listing) -> list[Problem]:
@@ -133,7 +139,9 @@ def _check_run(root: Root, path: Path, run_id: str | None, listing: _Listing) ->
         return [Problem(name, None, "unreadable", run_id)]
     if run.header.run != run_id:
         return [Problem(name, None, "misplaced", run.header.run)]
-    problems = []
+    # The file's name is made from the target's, and may hold the credential too.
+    unnamed = f"{root.relative(path.parent)}/*-{path.name.rpartition('-')[2]}"
+    problems = [Problem(unnamed, 0, _LEAK, run_id)] * holds_a_secret(run.header.address)
     if seal not in (None, run.seal_hash):
         problems.append(Problem(name, run.seal.entries - 1, "resealed", run_id))
     if listing.rows != set(map(_digest, run.rows)) or len(listing.seals) > 1:

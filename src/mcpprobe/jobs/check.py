@@ -26,7 +26,7 @@ from mcpprobe.evidence.runs import NewerFormat, Run
 from mcpprobe.evidence.writer import adopt
 from mcpprobe.jobs.job import Job, run_job
 from mcpprobe.spec.terms import Status
-from mcpprobe.targets.config import Config, find_config
+from mcpprobe.targets.config import Config, nearest_config
 from mcpprobe.targets.entries import plain_path, read_text, shown_path
 
 
@@ -108,7 +108,7 @@ class Checker:
 
     def _update_command(self, key: str) -> str:
         path = plain_path(self._config.path)
-        named = [] if path == find_config(Path.cwd()) else ["--config", shown_path(path)]
+        named = [] if path == nearest_config(Path.cwd()) else ["--config", shown_path(path)]
         return shlex.join(["mcpprobe", "check", *named, "--update", key])
 
     def _read(self, key: str) -> Baseline:

@@ -16,11 +16,19 @@ from mcpprobe.engine.repeat import repeat_command
 from mcpprobe.engine.run import run_target
 from mcpprobe.engine.schedule import Progress
 from mcpprobe.errors import UsageError
+from mcpprobe.evidence.addresses import secrets_of_variable
 from mcpprobe.evidence.models import Record
 from mcpprobe.evidence.root import Root
 from mcpprobe.jobs.launch import Launch, free_port
-from mcpprobe.targets.arguments import secrets_of_variable
-from mcpprobe.targets.config import CONFIG_NAME, PORT, Config, find_config, is_name, read_config
+from mcpprobe.targets.config import (
+    CONFIG_NAME,
+    PORT,
+    Config,
+    find_config,
+    is_name,
+    nearest_config,
+    read_config,
+)
 from mcpprobe.targets.entries import CLIENT_SETTINGS, CONSENT, Command, Entry, merged, shown_path
 from mcpprobe.targets.settings import parse_env, variable
 from mcpprobe.targets.target import command_target, is_loopback
@@ -40,6 +48,13 @@ class Job:
     name: str  # as the matrix will have it
     url: str | None  # None when the job needs no address that another could be using
     flags: Mapping[str, Any] = field(repr=False)  # of the options, those that were typed
+
+    @property
+    def inputs(self) -> list[str | Path | None]:
+        """The files that it reads, among words that name none."""
+        entry, options = self.entry, self.options
+        words = [*entry.start, *(() if isinstance(entry.what, str) else entry.what), *options.env]
+        return [*words, entry.file, options.ca_cert, options.client_cert, options.client_key]
 
 
 def prepare(entry: Entry, flags: Mapping[str, Any]) -> Job:
@@ -61,9 +76,11 @@ def prepare_named(config: Config, name: str, flags: Mapping[str, Any]) -> Job:
         raise UsageError(f"{config.path}, {entry.label}: {error}") from None
 
 
-def prepare_typed(text: str, flags: Mapping[str, Any], *folders: Path) -> Job:
-    """A URL, a fixture, or a name in the mcpprobe.toml nearest to `folders`."""
-    if is_name(text) and (path := find_config(*folders)):
+def prepare_typed(
+    text: str, flags: Mapping[str, Any], folder: Path, root: Path | None = None
+) -> Job:
+    """A URL, a fixture, or a name in the mcpprobe.toml nearest to `root` or `folder`."""
+    if is_name(text) and (path := find_config(folder, root)):
         config = read_config(path)
         # An unknown word with a dot is more likely a host or a script, which has advice of its own.
         if text in config.entries or not ("." in text or is_loopback(text)):
@@ -163,7 +180,7 @@ def _naming(entry: Entry) -> list[str]:
     """The arguments that lead `run` from the current folder to a configured target."""
     assert entry.file is not None
     assert entry.key is not None
-    if entry.file == find_config(Path.cwd()):
+    if entry.file == nearest_config(Path.cwd()):
         return [entry.key]
     if entry.file.name == CONFIG_NAME:
         return ["--root", shown_path(entry.file.parent), entry.key]

@@ -14,14 +14,15 @@ from urllib.parse import quote, urlsplit
 from mcpprobe import system
 from mcpprobe.engine.plan import Plan
 from mcpprobe.errors import ProbeError
+from mcpprobe.evidence.exchanges import stderr_end
 from mcpprobe.evidence.models import Trouble
 from mcpprobe.transports.stdio import missing_command_advice
+from mcpprobe.wire.exchange import Process
 
 _POLL_SECONDS = 0.025
 _KNOCK_SECONDS = 2.0
 _EXIT_GRACE = 5.0
 _OUTPUT_BYTES = 2**16
-_SHOWN_CHARACTERS = 2000
 
 
 def free_port() -> int:
@@ -62,8 +63,7 @@ class Launch:
         if self._failure is None or self._output is None:
             return None
         self._output.seek(max(0, self._output.seek(0, os.SEEK_END) - _OUTPUT_BYTES))
-        said = self._output.read().decode(errors="replace")
-        end = self._plan.redactor.text(said, keep=slice(-_SHOWN_CHARACTERS, None)).strip()
+        end = stderr_end(Process(self._output.read()), self._plan.redactor).strip()
         return Trouble(cause=self._failure[0], next_step=self._failure[1], stderr_end=end or None)
 
     def _start(self) -> None:

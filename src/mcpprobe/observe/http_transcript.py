@@ -63,7 +63,15 @@ class HttpTranscript(Transcript):
         self._open: dict[int, _Open] = {}
         self._old_streams: dict[str, Turn] = {}  # by the endpoint that each announced
 
-    def _take(self, event: Event) -> None:
+    def _open_turns(self) -> list[Turn]:
+        return [open_.turn for open_ in self._open.values()]
+
+    def roll_over(self) -> None:
+        still_open = set(self._open_turns())
+        self._old_streams = {k: turn for k, turn in self._old_streams.items() if turn in still_open}
+        super().roll_over()
+
+    def tell(self, event: Event) -> None:
         if isinstance(event, Requested):
             self._requested(event)
         elif isinstance(event, Said | Replied | Heard | Ended | Failed):
@@ -81,11 +89,18 @@ class HttpTranscript(Transcript):
                     self._heard(open_, event.at, b"", is_last=event.whole)
                     open_.turn.ended, open_.turn.abandoned = event.whole, not event.whole
                     open_.turn.ended_at = event.at
-                    self.on_complete(self._open.pop(event.number).turn)
+                    self._complete(event.number)
                 case Failed():
                     if not open_.turn.answered:
                         open_.turn.fail(Failure(event.failure), event.cause, event.advice)
-                    self.on_complete(self._open.pop(event.number).turn)
+                    self._complete(event.number)
+
+    def _complete(self, number: int) -> None:
+        turn = self._open.pop(number).turn
+        if turn.http_error or turn.failure:  # no response will follow on another stream
+            for id_ in turn.ids:
+                self._forget(id_, turn)
+        self.on_complete(turn)
 
     def _requested(self, event: Requested) -> None:
         turn = self._begin(Turn(Request(id=OMIT, verb=event.verb), url=event.url), event.at)

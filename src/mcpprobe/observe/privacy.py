@@ -11,7 +11,7 @@ from mcpprobe.evidence.content import content_mark, without_arguments
 from mcpprobe.evidence.exchanges import ExchangeCodec
 from mcpprobe.evidence.models import ExchangeEntry
 from mcpprobe.evidence.redaction import REDACTED, Redactor, session_mark
-from mcpprobe.evidence.secrets import looks_like_a_token, names_a_secret, url_parts
+from mcpprobe.evidence.secrets import looks_like_a_token, names_a_secret, url_parts, url_secrets
 from mcpprobe.observe.echoes import Echoes
 from mcpprobe.spec.names import PARAM_HEADER, SESSION_HEADER
 from mcpprobe.wire.exchange import Exchange
@@ -52,10 +52,18 @@ class ObservedCodec(ExchangeCodec):
         for name, value in (pair for query in queries for pair in parse_qsl(query)):
             if name in _OAUTH_SECRETS or names_a_secret(name) or looks_like_a_token(value):
                 self._hunt(value)
+        if not self._keeps_forms:  # a real server may take its token under any name
+            for value in url_secrets(exchange.url or ""):
+                if self._is_lasting("?", value) or looks_like_a_token(value):
+                    self._hunt(value)
         self._hunt_members(exchange.request.params)
         self._hunt_members(dict(exchange.request.meta))
         if not self._keeps_arguments:
             self._echoes.learn(exchange)
+
+    def start_run(self) -> None:
+        super().start_run()
+        self._values.clear()
 
     def entry(self, exchange: Exchange, index: int) -> ExchangeEntry:
         headers = {name: self._header(name, value) for name, value in exchange.sent_headers.items()}

@@ -8,6 +8,7 @@ from mcpprobe.spec import names
 from mcpprobe.spec.revisions import HANDSHAKE, MODERN
 from mcpprobe.wire.values import as_object
 
+_MOST_SESSIONS = 1000  # that are remembered from one run of a tap to the next
 _NUMBERS = itertools.count(1)
 
 
@@ -28,6 +29,7 @@ class Sessions:
             return
         turn.session, turn.connection = session, session.number
         session.turns.append(turn)
+        session.last_used = turn.order
         if session.opening:
             turn.declared = as_object(session.opening.params.get("capabilities"))
         else:
@@ -42,6 +44,7 @@ class Sessions:
         session = turn.session
         if session is None or not turn.is_result:
             return
+        session.first_served = session.first_served or turn
         if session.opening is turn:
             agreed = turn.result.get("protocolVersion")
             session.revision = agreed if agreed in HANDSHAKE else None
@@ -64,6 +67,19 @@ class Sessions:
                 turn.session, turn.declared = agreed[-1].session, agreed[-1].declared
                 turn.connection = agreed[-1].connection
             turn.revision = turn.session.revision if turn.session else None
+
+    def roll_over(self, kept: list[Turn]) -> None:
+        """Forget all but the `kept` turns, and the sessions that were used longest ago."""
+        by_use = sorted(self._by_name.items(), key=lambda item: item[1].last_used)
+        self._by_name = dict(by_use[-_MOST_SESSIONS:])
+        named = [*self._by_name.values(), *self._modern.values()]
+        staying = set(kept)
+        for session in filter(
+            None, {*named, self._latest, self._adrift, *(t.session for t in kept)}
+        ):
+            session.continued |= session.whole
+            session.whole = False
+            session.turns = [turn for turn in session.turns if turn in staying]
 
     def _session_of(self, turn: Turn, endpoint: str | None) -> Session | None:
         version, header = turn.version, turn.sent_header(names.VERSION_HEADER)

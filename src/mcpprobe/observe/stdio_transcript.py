@@ -36,7 +36,14 @@ class StdioTranscript(Transcript):
                 frame.misframed = None
         return super().finish()
 
-    def _take(self, event: Event) -> None:
+    def _open_turns(self) -> list[Turn]:
+        return [self._stream]
+
+    def roll_over(self) -> None:
+        super().roll_over()
+        self._ids, self._knows_all_ids = set(), False
+
+    def tell(self, event: Event) -> None:
         if isinstance(event, Exited):
             self._process.exit_code, self._process.signalled = event
         elif isinstance(event, Failed):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from mcpprobe.observe.events import Event
+from mcpprobe.observe.events import Event, Requested
 from mcpprobe.observe.sessions import Sessions
 from mcpprobe.probes.client.conduct import Session, Turn
 from mcpprobe.probes.client.jsonrpc import is_id
@@ -14,37 +14,71 @@ from mcpprobe.wire.frames import Frame, Message
 from mcpprobe.wire.request import OMIT, Request
 from mcpprobe.wire.values import as_object, is_integer
 
+_MOST_OPEN = 1000  # requests that are followed from one run of a tap into the next
 _TURN_BYTES = 4096  # about what an exchange and its headers take in memory
 
 
 class Transcript:
-    """Once it is `full` it takes nothing more, so what it holds has no gaps."""
+    """Once it is `full`, its user judges it and rolls it over, or stops."""
 
     transport: Transport
 
     def __init__(self, sessions: Sessions) -> None:
         self.turns: list[Turn] = []
-        self.full = False
         self.on_complete: Callable[[Turn], None] = lambda _turn: None
         self._sessions = sessions
         self._awaited: dict[tuple[Session | None, str], Turn] = {}
         self._bytes = 0
 
-    def tell(self, event: Event) -> None:
+    @property
+    def full(self) -> bool:
+        return self._bytes > limits.REVISION_BYTES
+
+    def should_roll_over(self, upcoming: Event) -> bool:
+        """It waits for a request that comes when no other is open, but not for ever."""
         if not self.full:
-            self._take(event)
-            self.full = self._bytes > limits.REVISION_BYTES
+            return False
+        is_request = isinstance(upcoming, Requested) or upcoming[0] == "stdin"
+        is_quiet = all(turn.method == "subscriptions/listen" for turn in self._awaited.values())
+        return (is_request and is_quiet) or self._bytes > 1.25 * limits.REVISION_BYTES
+
+    @property
+    def unread(self) -> list[Turn]:
+        """Those with a message that went by unread."""
+        return [
+            turn
+            for turn in self.turns
+            if turn.failure is Failure.LIMIT or any(f.limit for f in (turn.said, *turn.frames) if f)
+        ]
+
+    def roll_over(self) -> None:
+        """Keep only what is still open, less the messages that have been judged."""
+        self._awaited = dict(list(self._awaited.items())[-_MOST_OPEN:])
+        still_open = {*self._awaited.values(), *self._open_turns()}
+        self.turns = [turn for turn in self.turns if turn in still_open]
+        for turn in self.turns:
+            turn.abandoned = False
+            turn.frames = [
+                frame
+                for place, frame in enumerate(turn.frames)
+                if (place == 0 and frame.event and not frame.messages)  # it began the stream
+                or any(response.frame is frame for response in turn.responses)
+            ]
+        self._sessions.roll_over(self.turns)
+        self._bytes = 0
 
     def finish(self) -> list[Turn]:
         self._sessions.bind(self.turns)
         for turn in self.turns:
             turn.abandoned |= not (turn.ended or turn.response or turn.failure)
-            frames = filter(None, (turn.said, *turn.frames))
-            if turn.session and (turn.failure is Failure.LIMIT or any(f.limit for f in frames)):
-                turn.session.whole = False  # a message went by unread
+        for session in (turn.session for turn in self.unread if turn.session):
+            session.whole = session.continued = False
         return self.turns
 
-    def _take(self, event: Event) -> None:
+    def tell(self, event: Event) -> None:
+        raise NotImplementedError
+
+    def _open_turns(self) -> list[Turn]:
         raise NotImplementedError
 
     def _begin(self, turn: Turn, at: float) -> Turn:
@@ -73,6 +107,10 @@ class Transcript:
 
     def _asker(self, message: Message, channel: Session | None) -> Turn | None:
         return self._awaited.pop((channel, _spelled(message.id)), None)
+
+    def _forget(self, id_: object, turn: Turn) -> None:
+        if self._awaited.get(key := (turn.session, _spelled(id_))) is turn:
+            del self._awaited[key]
 
     def _attach(self, turn: Turn, frame: Frame) -> None:
         self._bytes += frame.weight

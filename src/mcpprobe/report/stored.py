@@ -124,6 +124,9 @@ def _matrix_lines(row: Row) -> Iterator[list[str]]:
 
 
 def verification_report(verification: Verification, against: str | None) -> Iterator[Line]:
+    for warning in verification.warnings:
+        yield styled("warning", "bold yellow", f"  {warning.path}")
+        yield from wrapped(f"{MEANINGS[warning.kind]} ({warning.kind})", "  ")
     for path, problems in groupby(verification.problems, lambda problem: problem.path):
         yield styled(path, "bold")
         for problem in problems:

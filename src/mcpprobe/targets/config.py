@@ -10,6 +10,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from mcpprobe import system
 from mcpprobe.errors import UsageError
 from mcpprobe.spec.revisions import TRACKED
 from mcpprobe.spec.terms import Transport
@@ -62,11 +63,25 @@ def is_name(text: str) -> bool:
     return re.fullmatch(r"\w[\w.+@-]{0,99}", text) is not None
 
 
-def find_config(*starts: Path) -> Path | None:
-    """The nearest one upward from the first folder that has any."""
-    plain = map(plain_path, starts)
-    paths = (folder / CONFIG_NAME for start in plain for folder in (start, *start.parents))
-    return next(filter(Path.is_file, paths), None)
+def nearest_config(start: Path) -> Path | None:
+    folders = (plain_path(start), *plain_path(start).parents)
+    return next(filter(Path.is_file, (folder / CONFIG_NAME for folder in folders)), None)
+
+
+def find_config(start: Path, root: Path | None = None) -> Path | None:
+    """The nearest one upward from the `root` that the user named, or else from `start`."""
+    for folder in map(plain_path, [root.expanduser(), start] if root else [start]):
+        if (path := nearest_config(folder)) is None:
+            continue
+        was_named = root is not None and path.parent == plain_path(root.expanduser())
+        if not was_named and system.is_planted(path, folder):
+            raise UsageError(
+                f"{path} belongs to another user and lies in a folder that anyone can write to, "
+                "so none of its commands was run. If you have read it and mean to use it, "
+                f"add --root {shlex.quote(str(path.parent))}, or copy it into a folder of your own."
+            )
+        return path
+    return None
 
 
 def read_config(path: Path, text: str | None = None) -> Config:

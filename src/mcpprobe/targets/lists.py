@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import re
 from collections.abc import Iterable, Iterator
 from itertools import takewhile
@@ -9,9 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from mcpprobe.errors import UsageError
+from mcpprobe.evidence.secrets import url_parts
 from mcpprobe.targets import desktop, registry
 from mcpprobe.targets.config import read_config
 from mcpprobe.targets.entries import Entry, Listing, Skipped, read_text
+from mcpprobe.targets.settings import REFERENCE
 
 _LENIENT_CHARACTERS = 2 * 2**20  # the reader that allows comments is slow
 _KINDS = "a list of URLs, mcpprobe.toml, a client's mcpServers or servers, or a registry listing"
@@ -21,9 +24,10 @@ _ADDRESS = re.compile(r"\s*([\w+.-]+://|fixture:|\$\{|(localhost|[\w-]+(\.[\w-]+
 _SPACE = re.compile(r"\s*")
 
 
-def read_listing(path: Path) -> Listing:
+def read_listing(path: Path, allow_loopback: bool = False) -> Listing:
     text = re.sub(r"(?m)^```\w*$", "", read_text(path))  # as copied from a README
-    if path.suffix.lower() == ".toml" or _TOML_TABLE.search(text):
+    suffix = path.suffix.lower()
+    if suffix == ".toml" or (not suffix.startswith(".json") and _TOML_TABLE.search(text)):
         return Listing(list(read_config(path, text).entries.values()))
     if not re.match(r"\s*([\[{]|/[/*])", text):
         return Listing(_lines(text, path))
@@ -33,10 +37,30 @@ def read_listing(path: Path) -> Listing:
     if all(isinstance(document, str) for document in documents):
         return Listing(_urls(documents, "item"))
     if len(documents) == 1 and (servers := desktop.entries(documents[0], path)) is not None:
+        if registry.is_from_registry(documents[0]):
+            raise UsageError(
+                f"{path} is ambiguous: it is a registry entry, and it also lists servers as a "
+                "client's configuration does. A registry entry never runs a command. If you mean "
+                "to run those servers, copy their member into a file of its own."
+            )
         return Listing(servers)
-    if (remotes := registry.entries(documents)) is not None:
+    if (remotes := registry.entries(documents, allow_loopback)) is not None:
         return Listing(remotes, strangers=True)
     raise UsageError(f"{path} is JSON, but not a kind that names targets. It can be {_KINDS}.")
+
+
+def variables_sent(entries: Iterable[Entry]) -> Iterator[str]:
+    """A list may have come from someone else, so its reader is told what it draws on."""
+    told = set()
+    for entry in (e for e in entries if isinstance(e.what, str) and e.file is None):
+        if entry.settings.get("literal"):
+            continue
+        url = str(entry.what)
+        host = url_parts(REFERENCE.sub(lambda m: os.environ.get(m[1], ""), url))["host"]
+        for name in REFERENCE.findall(" ".join([url, *entry.settings.get("headers", ())])):
+            if (name, host) not in told:
+                told.add((name, host))
+                yield f"{entry.label}: the value of the variable {name} is sent to {host}."
 
 
 def _urls(lines: list[str], unit: str, first: int = 1) -> list[Entry | Skipped]:

@@ -2,7 +2,10 @@
 
 import ipaddress
 import re
+import socket
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -11,6 +14,7 @@ from mcpprobe.targets.target import is_loopback
 from mcpprobe.wire.values import Object, as_list, as_object, dig
 
 _OFFICIAL = "io.modelcontextprotocol.registry/official"
+_SCHEMA = "server.schema.json"
 _TRANSPORTS = ("streamable-http", "streamable", "http", "sse")
 _VARIABLE = re.compile(r"\$?\{([^{}]*)\}")
 
@@ -18,14 +22,28 @@ _VARIABLE = re.compile(r"\$?\{([^{}]*)\}")
 def slimmed(value: Object) -> Object:
     """Drops, while the file is read, the bulk of a listed server. The full listing is large."""
     if isinstance(value.get("name"), str) and isinstance(value.get("version"), str):
-        for key in ("$schema", "description", "repository", "icons"):
+        if "server.schema.json" in str(value.get("$schema")):
+            value["$schema"] = _SCHEMA
+        for key in ("description", "repository", "icons"):
             value.pop(key, None)
         if isinstance(value.get("packages"), list):
             value["packages"] = [None] * len(value["packages"])
     return value
 
 
-def entries(documents: list[Any]) -> list[Entry | Skipped] | None:
+def is_from_registry(document: Object) -> bool:
+    """A plugin's manifest has a name and a version too, but its name has no namespace."""
+    has_namespace = re.fullmatch(r"[\w-]+(\.[\w-]+)+/.+", str(document.get("name")))
+    return bool(
+        has_namespace
+        or _SCHEMA in str(document.get("$schema"))
+        or any(isinstance(document.get(key), list) for key in ("remotes", "packages", "servers"))
+        or isinstance(dig(document, "server", "name"), str)
+        or dig(document, "_meta", _OFFICIAL)
+    )
+
+
+def entries(documents: list[Any], allow_loopback: bool) -> list[Entry | Skipped] | None:
     """From pages, a page's items or server.json files. None when the documents are none of them."""
     items: list[Any] = []
     for document in documents:
@@ -37,7 +55,24 @@ def entries(documents: list[Any]) -> list[Entry | Skipped] | None:
             items.append(document)
         else:
             return None
-    return [found for number, item in enumerate(items, 1) for found in _of_server(item, number)]
+    found = [each for number, item in enumerate(items, 1) for each in _of_server(item, number)]
+    if allow_loopback or all(_is_on_loopback(each) for each in found if isinstance(each, Entry)):
+        return found
+    return [_kept_off_loopback(each) if isinstance(each, Entry) else each for each in found]
+
+
+def _is_on_loopback(entry: Entry) -> bool:
+    return is_loopback(_host(str(entry.what)))
+
+
+def _kept_off_loopback(entry: Entry) -> Entry | Skipped:
+    """A host name may lead there too, which shows only when it is looked up."""
+    if _is_on_loopback(entry):
+        reason = (
+            "its URL is on loopback, in a listing of public servers; --allow-loopback probes it"
+        )
+        return Skipped(entry.label, reason)
+    return replace(entry, settings={**entry.settings, "off_loopback": True})
 
 
 def _of_server(item: Any, number: int) -> Iterator[Entry | Skipped]:
@@ -83,7 +118,15 @@ def _of_remote(name: str, remote: Object, has_siblings: bool) -> Entry | Skipped
 
 def _is_private(url: str) -> bool:
     try:
-        host = urlsplit(url).hostname or ""
-        return not ipaddress.ip_address(host).is_global and not is_loopback(host)
+        return not ipaddress.ip_address(_host(url)).is_global and not is_loopback(_host(url))
     except ValueError:
         return False
+
+
+def _host(url: str) -> str:
+    """With an IPv4 address in its usual form: resolvers also take 127.1 and 0x7f000001."""
+    host = ""
+    with suppress(OSError, ValueError):
+        host = urlsplit(url).hostname or ""
+        host = socket.inet_ntoa(socket.inet_aton(host))
+    return host

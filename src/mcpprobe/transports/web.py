@@ -13,6 +13,7 @@ from mcpprobe import __version__
 from mcpprobe.auth.credentials import Tls, withheld
 from mcpprobe.transports.log import Log
 from mcpprobe.transports.network import explain, tls_context
+from mcpprobe.transports.zones import Zone, addresses_of, zone_of
 from mcpprobe.wire.body import BodyParser, Inflater
 from mcpprobe.wire.exchange import Exchange, Failure
 from mcpprobe.wire.frames import Frame
@@ -20,6 +21,10 @@ from mcpprobe.wire.request import AUTO, Bearer
 from mcpprobe.wire.sse import EventParser
 
 _MOST_REDIRECTS = 5
+_ON_LOOPBACK = (
+    "its host name leads to a loopback or link-local address, and --allow-loopback is not given",
+    "Add that flag if the listing is your own.",
+)
 
 
 class Web:
@@ -38,6 +43,7 @@ class Web:
         """At most `slots` requests await their headers at once. `addresses` stand in for DNS."""
         self.peers: set[str] = set()  # the addresses that have answered
         self._addresses = addresses
+        self.off_loopback = False
         self.url, self.proxy = url, proxy
         self._log, self._credentials = log, credentials
         self._slots = asyncio.Semaphore(slots)
@@ -82,6 +88,9 @@ class Web:
             self._log.begin(exchange)
             try:
                 async with asyncio.timeout(patience):
+                    if self.off_loopback and not await self._pin_off_loopback():
+                        exchange.fail(Failure.BARRED, *_ON_LOOPBACK)
+                        return None
                     return await self._follow(exchange, exchange.url)
             except TimeoutError:
                 exchange.time_out(patience)
@@ -127,6 +136,12 @@ class Web:
 
     async def close(self) -> None:
         await self._pool.aclose()
+
+    async def _pin_off_loopback(self) -> bool:
+        """The connection goes to these very addresses, so a second lookup cannot change them."""
+        addresses = self._addresses or await addresses_of(httpx.URL(self.url).raw_host.decode())
+        self._addresses = addresses
+        return max(map(zone_of, addresses)) < Zone.LOOPBACK
 
     def _identity(self, bearer: Bearer) -> Mapping[str, str]:
         if bearer is AUTO:

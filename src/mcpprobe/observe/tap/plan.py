@@ -14,6 +14,7 @@ from mcpprobe.targets.target import Target, command_target, parse_target
 
 # What the keeper is told once the relay is up. Without it, no run is kept.
 UNDER_WAY = "under way"
+DONE = "done"
 
 _USUAL_PATH = "/mcp"
 

@@ -17,7 +17,7 @@ from mcpprobe.engine.outcome import Result
 from mcpprobe.errors import ProbeError, UsageError
 from mcpprobe.evidence.models import RunOutput
 from mcpprobe.evidence.root import Root
-from mcpprobe.observe.tap.plan import UNDER_WAY, TapPlan, show_command
+from mcpprobe.observe.tap.plan import DONE, UNDER_WAY, TapPlan, show_command
 from mcpprobe.targets.target import is_loopback
 
 _KEEPER = "mcpprobe.observe.tap.keeper"
@@ -45,6 +45,7 @@ class _Keeper:
             self._process.stdin.flush()
 
     def answer(self) -> Any:
+        """None says that it is ready, and `DONE` that the last run has been reported."""
         assert self._process.stdout is not None
         try:
             answer = pickle.load(self._process.stdout)
@@ -73,26 +74,49 @@ async def run_tap(
     port: int,
     origins: Collection[str],
     announce: Callable[[str], None],
-) -> tuple[Result, int]:
-    """Relay until `stop` is set or a stdio server has gone. Also gives that server's exit code."""
-    began, code = time.monotonic(), 0
+    report: Callable[[Result], None],
+) -> int:
+    """Relay until `stop` is set or a stdio server has gone, and give that server's exit code.
+
+    Each run is reported when it is sealed.
+    """
+    code = 0
     async with AsyncExitStack() as stack:
         keeper = _Keeper(plan, root)
         stack.callback(keeper.close)
         keeper.answer()  # the evidence can be written
-        if plan.target.command:
-            from mcpprobe.observe.tap.piping import pipe_through
+        reporting = asyncio.create_task(asyncio.to_thread(_report_runs, keeper, report))
+        try:
+            if plan.target.command:
+                from mcpprobe.observe.tap.piping import pipe_through
 
-            keeper.tell(UNDER_WAY)
-            code = await pipe_through(plan.target.command, plan.env, keeper.tell, stop)
-        else:
-            await _relay_http(plan, keeper, stop, port, origins, announce)
-        keeper.hang_up()
-        output, unrecorded = keeper.answer()
-    seconds = time.monotonic() - began
-    return Result(
-        RunOutput.model_validate_json(output), seconds, unrecorded, (), show_command
-    ), code
+                keeper.tell(UNDER_WAY)
+                code = await pipe_through(plan.target.command, plan.env, keeper.tell, stop)
+            else:
+                await _relay_http(plan, keeper, stop, port, origins, announce)
+        finally:
+            keeper.hang_up()
+            await asyncio.wait([reporting])
+        reporting.result()
+    return code
+
+
+def _report_runs(keeper: _Keeper, report: Callable[[Result], None]) -> None:
+    """Whatever goes wrong, the keeper is read to its end, or it would hold up the traffic."""
+    began, failure = time.monotonic(), None
+    try:
+        while (answer := keeper.answer()) != DONE:
+            output, seconds = RunOutput.model_validate_json(answer[0]), time.monotonic() - began
+            began += seconds
+            try:
+                report(Result(output, seconds, answer[1], (), show_command))
+            except ProbeError as error:
+                failure = error
+    except ProbeError:
+        print("mcpprobe: the tap has stopped recording, and only relays.", file=sys.stderr)
+        raise
+    if failure:
+        raise failure
 
 
 async def _relay_http(

@@ -1,6 +1,7 @@
 """A tap's records: the host's, and the passive rules for both sides."""
 
 from functools import partial
+from itertools import chain
 
 from mcpprobe.evidence.exchanges import stderr_end
 from mcpprobe.evidence.models import Trouble
@@ -19,7 +20,6 @@ from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.spec import names
 from mcpprobe.spec.revisions import MODERN, PROTOCOL
 from mcpprobe.spec.terms import REVISION_PROBE, Transport
-from mcpprobe.wire import limits
 from mcpprobe.wire.exchange import Exchange
 from mcpprobe.wire.values import as_object
 
@@ -48,13 +48,12 @@ _POINT_IT = "Check that the host is set up to go through the tap, and use the se
 
 
 class Verdicts:
-    def __init__(self, plan: TapPlan, transport: Transport, turns: list[Turn], full: bool) -> None:
-        """`full`: the transcript reached its limit, and the rest went by unseen."""
-        self._plan, self._transport, self._turns, self._full = plan, transport, turns, full
+    def __init__(self, plan: TapPlan, transport: Transport, turns: list[Turn]) -> None:
+        self._plan, self._transport, self._turns = plan, transport, turns
 
     def revisions(self) -> list[str]:
         """Those that were agreed on or, failing that, asked for."""
-        agreed = {turn.revision for turn in self._turns if turn.is_result}
+        agreed = {t.revision for t in self._turns if t.session and t.session.first_served}
         asked = {turn.revision for turn in self._turns}
         found = ([r for r in PROTOCOL if r in among] for among in (agreed, asked))
         return next(filter(None, found), [PROTOCOL[-1]])
@@ -62,16 +61,21 @@ class Verdicts:
     def at(self, revision: str) -> list[tuple[Probe, Finding]]:
         conduct = Conduct(revision, self._transport, [Visit(self._turns)])
         host = host_finding(self._plan.host, conduct.turns)
-        if self._full:
-            host = host.noting(seen_until=limits.TOO_MUCH_TRAFFIC)
         findings = [(host_probe(self._plan.host), host), *self._of_server(conduct)]
         for probe in client_probes().values():
             if self._applies(probe, revision) and not probe.staged:
                 findings.append((probe, judge_client(probe, conduct).noting(host=self._plan.host)))
         return findings
 
-    def trouble(self, redactor: Redactor) -> Trouble | None:
-        if any(turn.response and turn.revision for turn in self._turns):
+    def trouble(self, redactor: Redactor, unread: list[Turn], is_first: bool) -> Trouble | None:
+        if unread:
+            return Trouble(
+                cause=f"the tap relayed {len(unread):,} of the exchanges without reading them "
+                "whole: a message passed a limit, or had an encoding that it cannot undo",
+                next_step="The other verdicts stand. Keep messages under the limits, and "
+                "compress with gzip or not at all.",
+            )
+        if not is_first or any(turn.response and turn.revision for turn in self._turns):
             return None
         cause, advice = self._obstacle()
         process = next((turn.process for turn in self._turns if turn.process), None)
@@ -100,12 +104,17 @@ class Verdicts:
         binding = [turn for turn in conduct.turns if _binds_the_server(turn)]
         served = [turn for turn in binding if turn.is_result]
         openings = [turn for turn in served if turn.method in ("initialize", "server/discover")]
-        opening = next(iter(openings or served), None)
+        earlier = (t.session.first_served for t in binding if t.session and t.session.first_served)
+        opening = next(chain(openings, earlier, served), None)
         if opening:
             spoken = supported(f"the host got results under {conduct.revision}", opening)
         else:
             spoken = unknown("the host got no result", *conduct.turns).noting(lost="no-result")
-        whole = [t for t in binding if conduct.modern or t.in_whole_session]
+        whole = [
+            t
+            for t in binding
+            if conduct.modern or t.in_whole_session or (t.session and t.session.continued)
+        ]
         findings = [(server_probes()[REVISION_PROBE], spoken)]
         for ids, turns in ((ANY_TRAFFIC, binding), (WHOLE_SESSIONS, whole)):
             traffic = opening and self._traffic(conduct.revision, opening, [*turns])

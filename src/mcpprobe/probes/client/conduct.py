@@ -31,8 +31,11 @@ class Session:
     id: str | None = None
     # Whether all of it is known to come from one client, and none of it to be missing.
     whole: bool = False
+    continued: bool = False  # it was whole, and its start is in an earlier run of the tap
     capabilities: Object | None = None  # the server's, once it has declared them
     declared_at: int = 0  # where that falls in the order of all traffic
+    last_used: int = 0
+    first_served: "Turn | None" = None
     turns: list["Turn"] = field(default_factory=list)
 
 
