@@ -7,7 +7,7 @@ NODE_FIXTURES := $(if $(shell command -v npm),fixtures/typescript/node_modules/.
 PYTHON_FIXTURES := $(patsubst fixtures/python/requirements/%.txt,fixtures/python/.venv/%/.installed,\
 	$(wildcard fixtures/python/requirements/*.txt))
 
-.PHONY: demo test check fixtures evidence lint generated
+.PHONY: demo test test-fast check fixtures evidence lint generated
 
 demo: .venv/.installed
 	$(BIN)/mcpprobe run --root build/demo fixture:dual
@@ -16,6 +16,9 @@ demo: .venv/.installed
 test: .venv/.installed-dev fixtures
 	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest -q -n auto --dist loadgroup
+
+test-fast: .venv/.installed-dev
+	$(BIN)/pytest -q -n auto --dist loadgroup --fast
 
 check: .venv/.installed-dev fixtures
 	$(BIN)/mcpprobe verify

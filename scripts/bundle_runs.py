@@ -9,7 +9,7 @@ from mcpprobe.errors import ProbeError
 from mcpprobe.evidence.archive import Archive
 from mcpprobe.evidence.root import Root
 from mcpprobe.evidence.runs import Run
-from mcpprobe.exam.carried import CLIENTS, FOLDER, GENERAL_SERVERS, TASK_SERVERS
+from mcpprobe.exam.bundled_runs import CLIENTS, FOLDER, GENERAL_SERVERS, TASK_SERVERS
 
 PROJECT = Path(__file__).resolve().parents[1]
 SERVERS = (*GENERAL_SERVERS, *TASK_SERVERS, *CLIENTS, "python-sdk-2-oauth")

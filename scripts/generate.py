@@ -1,4 +1,4 @@
-"""Writes the files under docs/ that are derived from the code. A test fails when one is stale."""
+"""Writes the files that are derived from the code. A test fails when one is stale."""
 
 import json
 from collections.abc import Iterator
@@ -8,8 +8,22 @@ from pathlib import Path
 from mcpprobe.evidence.schemas import published
 from mcpprobe.probes.catalogue import catalogue
 from mcpprobe.report.catalogue import revision_span
+from mcpprobe.targets.options import OPTIONS
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
+
+_KEYWORDS = '''\
+"""The keywords of `probe`. `make generated` writes this file from `targets/options.py`."""
+
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from typing import Any, Literal, TypedDict
+
+
+class Options(TypedDict, total=False):
+    """Each means what the same key does in mcpprobe.toml."""
+
+'''
 
 _INTRODUCTION = """\
 # The catalogue
@@ -34,7 +48,13 @@ def generated() -> dict[Path, str]:
         DOCS / "schemas" / f"{name}.schema.json": json.dumps(schema, indent=2) + "\n"
         for name, schema in published().items()
     }
-    return {**schemas, DOCS / "catalogue.md": "\n".join(catalogue_page()) + "\n"}
+    keywords = {DOCS.parent / "src/mcpprobe/keywords.py": api_keywords()}
+    return {**schemas, **keywords, DOCS / "catalogue.md": "\n".join(catalogue_page()) + "\n"}
+
+
+def api_keywords() -> str:
+    """A type checker can read only a class that is written out."""
+    return _KEYWORDS + "".join(f"    {o.key}: {o.kind.keyword_type}\n" for o in OPTIONS)
 
 
 def catalogue_page() -> Iterator[str]:
@@ -46,7 +66,7 @@ def catalogue_page() -> Iterator[str]:
         yield "|---|---|---|---|---|---|"
         for probe in probes:
             name = f"[`{probe.id}`]({probe.spec_url()})" if probe.section else f"`{probe.id}`"
-            needs = "" if probe.needs == "none" else probe.needs.replace("capability:", "declares ")
+            needs = probe.prerequisite.replace("capability:", "declares ").replace("none", "")
             where = [revision_span(probe), ", ".join(probe.transports)]
             yield f"| {' | '.join([name, probe.level, *where, needs, probe.claim])} |"
 

@@ -8,11 +8,11 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-from mcpprobe.evidence.latest import newest_rows
+from mcpprobe.evidence.history import newest_rows
 from mcpprobe.evidence.models import Record
 from mcpprobe.evidence.root import Root
 from mcpprobe.evidence.runs import Run
-from mcpprobe.report.markup import markdown_table
+from mcpprobe.report.markdown import markdown_table
 
 PROJECT = Path(__file__).resolve().parents[1]
 PAGE = PROJECT / "docs/sdks.md"

@@ -5,6 +5,8 @@ import uuid
 import pytest
 from hypothesis import settings
 
+from support import running
+
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
 
@@ -20,6 +22,21 @@ os.environ.pop("GITHUB_ACTIONS", None)
 
 # The logins of whoever runs the tests are never read, not even by a fixture of a wider scope.
 os.environ["MCPPROBE_CONFIG_DIR"] = os.path.join(os.devnull, "none")  # noqa: PTH118
+
+
+_NOT_FAST = ("process", "sdk", "browser", "docs", "slow")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--fast", action="store_true", help="run the command in process, and no marked test"
+    )
+
+
+def pytest_configure(config):
+    if config.getoption("--fast"):
+        running.FAST = True
+        config.option.markexpr = f"not ({' or '.join(_NOT_FAST)})"
 
 
 @pytest.fixture(autouse=True)

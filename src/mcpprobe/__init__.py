@@ -8,10 +8,10 @@ import importlib
 from typing import TYPE_CHECKING
 
 from mcpprobe.errors import ProbeError, UsageError
+from mcpprobe.version import __version__
 
 __all__ = ["ProbeError", "Record", "Report", "UsageError", "__version__", "probe", "probe_async"]
 
-__version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from mcpprobe.api import Record, Report, probe, probe_async

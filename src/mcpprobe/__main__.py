@@ -1,10 +1,7 @@
 """The command's process: what is worth doing only where mcpprobe has the interpreter to itself."""
 
-import atexit
 import gc
-import os
 import sys
-from contextlib import suppress
 
 from mcpprobe.errors import Exit
 
@@ -15,8 +12,6 @@ def main() -> None:
     gc.callbacks.append(lambda _phase, _info: gc.set_threshold(50_000, 5, 5))
     # httpx would load its own command line, with click and pygments, and gets on without it.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
-    codes: list[object] = []
-    atexit.register(_leave, codes)  # the first to be registered runs last
     try:
         from mcpprobe.cli.main import main
         from mcpprobe.cli.streams import steady_streams
@@ -25,18 +20,8 @@ def main() -> None:
         main()
     except KeyboardInterrupt:  # before the command line could take charge of it
         sys.exit(Exit.INTERRUPTED)
-    except SystemExit as ending:
-        codes.append(ending.code)
-        raise
-
-
-def _leave(codes: list[object]) -> None:
-    """Python would go on to free each object, which the system does at once."""
-    if codes and isinstance(codes[0], int):
-        with suppress(OSError, ValueError, AttributeError):
-            sys.stdout.flush()
-            sys.stderr.flush()
-            os._exit(codes[0])
+    finally:
+        gc.freeze()  # or Python would search every object for cycles as it exits
 
 
 if __name__ == "__main__":

@@ -10,15 +10,17 @@ from collections.abc import Awaitable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, TypedDict, Unpack
+from typing import Any, Literal, Unpack
 
 from mcpprobe import system
-from mcpprobe.engine.outcome import Result, exit_code
 from mcpprobe.errors import Exit, UsageError
 from mcpprobe.evidence.root import Root
-from mcpprobe.jobs.job import Job, prepare, prepare_typed, run_job
-from mcpprobe.report.terminal import run_report
+from mcpprobe.keywords import Options
+from mcpprobe.report.run_view import run_view
+from mcpprobe.report.terminal import terminal_lines
 from mcpprobe.report.text import write
+from mcpprobe.runner.jobs import Job, prepare, prepare_typed, run_job
+from mcpprobe.runner.result import Result, exit_code
 from mcpprobe.spec.terms import FAIL_ON
 from mcpprobe.targets.config import settings_of
 from mcpprobe.targets.entries import Entry
@@ -31,40 +33,6 @@ _WHY = {
     Exit.NO_VERDICT: "There is no full verdict.",
     Exit.INTERRUPTED: "The run was interrupted.",
 }
-
-
-class Options(TypedDict, total=False):
-    """The keywords of `probe`. Each means what the same key does in mcpprobe.toml."""
-
-    revisions: str | Sequence[str]
-    transport: Literal["auto", "http", "sse", "stdio"]
-    only: str | Sequence[str]
-    skip: str | Sequence[str]
-    quick: bool
-    calls: Mapping[str, Mapping[str, Any]] | Sequence[str]
-    vary_arguments: bool
-    answer: Mapping[str, Any]
-    headers: Mapping[str, str]
-    bearer_env: str
-    anonymous: bool
-    client_id: str
-    client_secret_env: str
-    issuer: str
-    scope: str
-    client_cert: StrPath
-    client_key: StrPath
-    ca_cert: StrPath
-    other_audience_env: str
-    low_scope_env: str
-    other_user_env: str
-    env: Mapping[str, str]
-    cwd: StrPath
-    name: str
-    timeout: float
-    deadline: float
-    slow: float
-    start_timeout: float
-    keep_content: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -131,7 +99,10 @@ class Report:
 
     def __str__(self) -> str:
         write(
-            [*run_report(self._result), *filter(None, [self._result.unrecorded])],
+            [
+                *terminal_lines(run_view(self._result).elements),
+                *filter(None, [self._result.unrecorded]),
+            ],
             text := io.StringIO(),
         )
         return text.getvalue()

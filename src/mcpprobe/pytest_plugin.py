@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Unpack
 import pytest
 
 if TYPE_CHECKING:
-    from mcpprobe.api import Options, Report, StrPath, Target
+    from mcpprobe.api import Report, StrPath, Target
+    from mcpprobe.keywords import Options
 
 
 class Prober:

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 CAN_REOPEN_STREAMS = sys.platform != "win32"  # whose console has a file type of its own
+CAN_REUSE_PORTS = sys.platform != "win32"  # where that option lets two servers share one
 
 # Besides Ctrl-C, the signals that ask a process to end.
 ENDINGS = [signal.SIGTERM]

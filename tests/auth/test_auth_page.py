@@ -8,6 +8,8 @@ import pytest
 from support.manual import blocks, follow
 from support.protected import BROWSER, Watched, oauth_fixture
 
+pytestmark = pytest.mark.docs
+
 
 @pytest.mark.skipif(not shutil.which("sh"), reason="it needs a shell")
 def test_each_command_ends_as_the_page_says(tmp_path):

@@ -12,11 +12,11 @@ import trustme
 from starlette.responses import JSONResponse
 
 from mcpprobe.auth.grant import Grant
-from mcpprobe.engine.options import Options
-from mcpprobe.engine.plan import plan_run
 from mcpprobe.errors import UsageError
 from mcpprobe.reference.authority import CLIENT_ID, CLIENT_SECRET, Denied
 from mcpprobe.reference.faults import all_faults
+from mcpprobe.runner.plan import plan_run
+from mcpprobe.targets.options import Options
 
 from support.protected import TOKEN, Protected, Watched, oauth_fixture
 from support.running import probe

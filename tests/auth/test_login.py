@@ -8,33 +8,33 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from unittest.mock import AsyncMock
+from unittest.mock import AsyncMock, Mock
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import httpx
 import pytest
 from filelock import FileLock
 
-from mcpprobe.auth.authority import NoToken
+from mcpprobe.auth.discovery import NoToken
 from mcpprobe.auth.grant import Client
 from mcpprobe.auth.oauth import TokenClient
 from mcpprobe.auth.store import Store
-from mcpprobe.engine.health import Health
-from mcpprobe.engine.login import log_out, plan_login
-from mcpprobe.engine.options import Options
-from mcpprobe.engine.plan import plan_run
-from mcpprobe.engine.retries import Retries
-from mcpprobe.engine.run import run_target
 from mcpprobe.errors import UsageError
 from mcpprobe.evidence.matrix import read_rows
 from mcpprobe.evidence.root import Root
 from mcpprobe.reference.authority import CLIENT_ID, CLIENT_SECRET
 from mcpprobe.reference.faults import all_faults
+from mcpprobe.runner.login import log_out, plan_login
+from mcpprobe.runner.plan import plan_run
+from mcpprobe.session.policy import RetryPolicy
+from mcpprobe.session.session import Handshake, Services, Session
+from mcpprobe.targets.options import Options
+from mcpprobe.transports.base import TrafficLog
 from mcpprobe.wire.exchange import Exchange
 from mcpprobe.wire.request import Request
 
 from support.protected import RESOURCE, Protected, Visitor, Watched, login, oauth_fixture
-from support.running import MCPPROBE, cli, probe
+from support.running import MCPPROBE, cli, probe, run_target
 from support.scripted import BarelyModern, Scripted
 
 MODERN = "2026-07-28"
@@ -290,7 +290,9 @@ def test_so_is_one_that_is_refused_after_an_open_handshake(method):
 @pytest.mark.parametrize(("runs_tool", "times"), [(False, 2), (True, 1)])
 async def test_a_refused_request_is_sent_once_more_unless_it_runs_a_tool(runs_tool, times):
     attempt = AsyncMock(return_value=Exchange(Request(runs_tool=runs_tool), status=401))
-    await Retries(Health(Options()), 60, AsyncMock(return_value=True)).run(attempt)
+    tokens = Mock(recover=AsyncMock(return_value=True))
+    services = Services(TrafficLog(), RetryPolicy(Options()), tokens, None, Mock())
+    await Session(services, Mock(), Mock(), None, Handshake.NONE)._with_retries(attempt)
     assert attempt.await_count == times
 
 
@@ -381,6 +383,7 @@ def test_logout_removes_the_tokens_even_when_it_cannot_revoke_them():
     assert (removal.revoked, Store(url).path.exists()) == (False, False)
 
 
+@pytest.mark.slow
 def test_the_commands_with_the_answer_pasted_from_another_machine(url, tmp_path):
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     command = [*MCPPROBE, "login", "--no-browser", url]

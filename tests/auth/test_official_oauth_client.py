@@ -11,6 +11,8 @@ from mcp.shared.auth import AuthorizationCodeResult, OAuthClientMetadata
 
 from mcpprobe.reference.hosting import serving
 
+pytestmark = pytest.mark.sdk
+
 
 class Memory:
     tokens = client = None

@@ -12,6 +12,8 @@ from support.oidc import INSTALLED_WITH, behind_oidc
 from support.running import MCPPROBE, cli, probe
 from support.sdks import require
 
+pytestmark = pytest.mark.sdk
+
 PATIENT = {"timeout": 60, "slow": 60}
 
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from mcpprobe.auth.challenge import bearer_challenge
 from mcpprobe.auth.urls import covers
 from mcpprobe.probes.catalogue import server_probes
+from mcpprobe.wire.challenge import bearer_challenge
 from mcpprobe.wire.exchange import Exchange
 from mcpprobe.wire.request import Request
 

@@ -7,14 +7,13 @@ import httpx
 import pytest
 import respx
 
-from mcpprobe.auth.authority import NoToken
-from mcpprobe.engine.options import Options
-from mcpprobe.engine.plan import plan_run
-from mcpprobe.engine.run import run_target
-from mcpprobe.transports.web import Web
+from mcpprobe.auth.discovery import NoToken
+from mcpprobe.runner.plan import plan_run
+from mcpprobe.targets.options import Options
+from mcpprobe.transports.http_client import HttpClient
 
 from support.protected import RESOURCE, RFC_8414, Visitor, login
-from support.running import probe
+from support.running import probe, run_target
 
 PUBLIC, PRIVATE, LINK_LOCAL = "64.0.0.7", "10.0.0.7", "169.254.7.7"
 NAMES = {
@@ -228,17 +227,17 @@ def test_nor_does_a_server_that_is_its_own_issuer_send_it_elsewhere(network, mon
 
 async def test_many_targets_take_turns_at_one_authorization_server(network, monkeypatch):
     network.publish()
-    fetch, waiting, most = Web.fetch, set(), []
+    fetch, waiting, most = HttpClient.fetch, set(), []
 
-    async def slowly(web, exchange):
+    async def slowly(client, log, exchange):
         if "auth.example" in exchange.url:
             waiting.add(exchange)
             await asyncio.sleep(0.1)
             most.append(len(waiting))
             waiting.remove(exchange)
-        await fetch(web, exchange)
+        await fetch(client, log, exchange)
 
-    monkeypatch.setattr(Web, "fetch", slowly)
+    monkeypatch.setattr(HttpClient, "fetch", slowly)
     options = Options(("2025-11-25",), only=("auth.as-issuer-match",))
     await asyncio.gather(*(run_target(plan_run(TARGET, options), None) for _ in range(10)))
     assert (len(most), max(most) <= 4) == (10, True)

@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl, quote, urlencode, urlsplit
 
 import pytest
 
-from mcpprobe.auth.authority import NoToken
+from mcpprobe.auth.discovery import NoToken
 from mcpprobe.auth.store import Store
 
 from support.protected import Protected, login

@@ -31,6 +31,7 @@ def test_an_input_is_not_replaced(tmp_path, command):
     assert "--force" in done.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "text"),
     [
@@ -55,6 +56,7 @@ def test_the_servers_own_source_is_not_replaced(tmp_path):
     assert (done.returncode, (tmp_path / "server.py").read_text()) == (2, "pass")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["report.json", "README.md", "status.yml"])
 def test_a_script_writes_over_its_last_report(tmp_path, name):
     (tmp_path / "mcpprobe.toml").write_text('[targets.a]\nfixture = "modern"\nquick = true')

@@ -64,6 +64,7 @@ def test_show_says_what_it_did_not_find(recorded, arguments, cause):
     assert cause in done.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("transport", ["http", "sse"])
 def test_serve_prints_a_url_that_answers_until_ctrl_c(transport):
     command = [*MCPPROBE, "serve", "fixture:dual", "--transport", transport]

@@ -11,7 +11,10 @@ import pytest
 
 from support.running import MCPPROBE, cli
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full and a shell")
+pytestmark = [
+    pytest.mark.process,
+    pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full and a shell"),
+]
 
 QUICK = ["run", "--quick", "--revision", "2026-07-28", "fixture:modern"]
 FULL = "/dev/full"

@@ -38,6 +38,7 @@ def too_wide(text):
     return [line for line in text.splitlines() if len(line) > 80 and not UNWRAPPED.match(line)]
 
 
+@pytest.mark.slow
 def test_progress_is_shown_on_a_terminal_and_nowhere_else(tmp_path):
     shown = on_a_terminal(*QUICK, "fixture:dual", cwd=tmp_path)
     progress, _, report = shown.partition("\x1b[?25h")  # the cursor comes back
@@ -48,6 +49,7 @@ def test_progress_is_shown_on_a_terminal_and_nowhere_else(tmp_path):
     assert "\x1b" not in piped.stdout
 
 
+@pytest.mark.slow
 def test_a_servers_escape_codes_and_markup_stay_text(tmp_path):
     class Nasty(Scripted):
         tools = ({"name": NASTY},)
@@ -93,6 +95,7 @@ def test_a_long_last_cell_wraps_under_itself():
     ]
 
 
+@pytest.mark.process
 def test_a_terminal_without_unicode_still_gets_its_report(tmp_path):
     done = cli(*QUICK, "fixture:dual", cwd=tmp_path, env={"PYTHONIOENCODING": "ascii"})
     assert done.returncode == 0
@@ -100,6 +103,7 @@ def test_a_terminal_without_unicode_still_gets_its_report(tmp_path):
     assert "Recorded in" in done.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "arguments",
     [

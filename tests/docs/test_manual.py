@@ -19,6 +19,8 @@ from support.manual import PAGES, PROGRAMS, blocks, follow, text_of
 from support.running import MCPPROBE, PROJECT
 from support.sdks import listening, require
 
+pytestmark = pytest.mark.docs
+
 LOCAL = "http://localhost:8000/mcp"
 
 

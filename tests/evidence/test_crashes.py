@@ -26,7 +26,10 @@ from mcpprobe.evidence.writer import RunWriter
 from support.running import MCPPROBE, cli, entries, probe
 from support.scripted import Scripted
 
-pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
+pytestmark = [
+    pytest.mark.process,
+    pytest.mark.skipif(os.name != "posix", reason="needs fork and signals"),
+]
 
 
 @pytest.fixture(autouse=True)

@@ -56,6 +56,7 @@ def test_a_password_is_in_no_name(case, password):
     assert not holds_a_secret(target.address)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "make",
     [
@@ -97,6 +98,7 @@ for line in sys.stdin:
 """
 
 
+@pytest.mark.slow
 @given(st.lists(PASSWORDS, min_size=len(DIALECTS), max_size=len(DIALECTS), unique=True))
 @settings(max_examples=2)
 def test_no_password_reaches_the_terminal_the_evidence_or_a_report(tmp_path_factory, passwords):
@@ -150,6 +152,7 @@ def test_what_a_server_prints_from_its_own_files_is_redacted(tmp_path):
     assert b"Zq9Xj4" not in stored
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("words", DIALECTS[:4], ids=range(4))
 def test_verify_warns_of_an_address_that_an_earlier_release_stored(tmp_path, words):
     program = (

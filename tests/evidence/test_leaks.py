@@ -167,10 +167,11 @@ def test_content_is_stored_only_with_keep_content(tmp_path, keep_content):
     assert (hashlib.sha256(CANARY.encode()).hexdigest() in written(tmp_path)) != keep_content
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("debug", [[], ["--debug"]])
 @pytest.mark.parametrize(
     "broken",
-    ["mcpprobe.engine.recorder:Recorder.finish", "mcpprobe.engine.findings:completed"],
+    ["mcpprobe.evidence.recorder:RunRecorder.finish", "mcpprobe.runner.revision:_completed"],
 )
 def test_a_bug_of_ours_shows_a_traceback_only_with_debug_and_never_a_secret(
     tmp_path, broken, debug

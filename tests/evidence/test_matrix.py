@@ -4,7 +4,7 @@ import shutil
 import pytest
 from evidence.stored import commit, git, lines_of, problems, record_run, rows, snapshot
 
-from mcpprobe.evidence.latest import newest_record
+from mcpprobe.evidence.history import newest_record
 from mcpprobe.evidence.root import Root
 from mcpprobe.evidence.timeline import Timeline
 from mcpprobe.spec.revisions import TRACKED
@@ -63,6 +63,7 @@ def test_rebuild_derives_the_same_rows(root, spoil):
     assert root.matrix.read_text() == original
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("style", ["merge", "diff3"])
 @pytest.mark.parametrize("common_runs", [True, False])
 def test_rebuild_settles_a_git_conflict(root, style, common_runs):

@@ -135,6 +135,7 @@ def test_a_recheck_changes_no_earlier_row_or_file(root):
     assert [row["target"]["name"] for row in rows(root)] == ["first", "first", "second", "second"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "target",
     [

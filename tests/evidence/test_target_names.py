@@ -7,10 +7,10 @@ import shlex
 
 import pytest
 
-from mcpprobe.engine.options import Options
-from mcpprobe.engine.plan import plan_run
 from mcpprobe.errors import UsageError
 from mcpprobe.evidence.secrets import looks_like_a_token
+from mcpprobe.runner.plan import plan_run
+from mcpprobe.targets.options import Options
 
 SECRET = "opensesame"
 

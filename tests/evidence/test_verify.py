@@ -46,6 +46,7 @@ def test_the_command_names_the_file_and_index_of_an_edit(root, lines):
     assert f"{path}\n  entry 1: " in done.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rehash", [False, True])
 def test_an_edit_to_the_chains_own_members_is_placed_exactly(root, lines, rehash):
     last = len(lines) - 1
@@ -67,6 +68,7 @@ def scratch(recorded, tmp_path_factory):
     return Root(shutil.copytree(recorded.path, tmp_path_factory.mktemp("edits") / "root"))
 
 
+@pytest.mark.slow
 @settings(max_examples=150)
 @given(data=st.data(), rehash=st.booleans(), value=VALUES)
 def test_an_edit_to_any_member_is_placed_exactly(recorded, scratch, data, rehash, value):
@@ -80,6 +82,7 @@ def test_an_edit_to_any_member_is_placed_exactly(recorded, scratch, data, rehash
     assert kind == "edited" or (rehash and index == len(lines) - 1)
 
 
+@pytest.mark.slow
 @settings(max_examples=150)
 @given(data=st.data(), byte=st.integers(0, 255).filter(lambda byte: byte != ord("\n")))
 def test_a_changed_byte_is_placed_exactly(recorded, scratch, data, byte):

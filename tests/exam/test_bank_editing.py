@@ -66,6 +66,7 @@ def test_an_edit_keeps_encoding_and_line_ends(bank_of, sample, bom, encoding, ne
     assert read_bank(bank.path) == bank
 
 
+@pytest.mark.slow
 @needs_shared
 def test_every_question_of_the_real_banks_can_be_edited(tmp_path):
     paths = [p for p in (SHARED / "banks").glob("*/*") if p.parent.name != "licences"]

@@ -11,13 +11,13 @@ from mcpprobe.errors import UsageError
 from mcpprobe.evidence.models import ExchangeEntry, Part, Reply, Sent
 from mcpprobe.evidence.redaction import without_ratings
 from mcpprobe.evidence.root import Root
-from mcpprobe.exam import carried
+from mcpprobe.exam import bundled_runs as bundled
 from mcpprobe.exam.banks import read_bank
+from mcpprobe.exam.citations import Sources
 from mcpprobe.exam.drafting.formats import WRITERS
 from mcpprobe.exam.drafting.outline import outlines
 from mcpprobe.exam.drafting.request import draft_bank
 from mcpprobe.exam.drafting.scenario import codes_in, request_shown
-from mcpprobe.exam.sources import Sources
 from mcpprobe.probes.catalogue import catalogue
 from mcpprobe.spec.names import MODERN_CODES
 from mcpprobe.spec.revisions import MODERN, PROTOCOL
@@ -39,7 +39,7 @@ def root(tmp_path_factory):
 
 @pytest.fixture
 def own_evidence_only(monkeypatch, tmp_path):
-    monkeypatch.setattr(carried, "FOLDER", tmp_path / "none")
+    monkeypatch.setattr(bundled, "FOLDER", tmp_path / "none")
 
 
 def drafts(root, glob="*", revision=NEW):
@@ -56,11 +56,13 @@ def test_an_outline_is_fit_to_ask(id_):
         assert not set(codes_in(" ".join(options))) & set(MODERN_CODES)
 
 
+@pytest.mark.slow
 def test_every_outline_is_borne_out_by_the_fixtures(root, own_evidence_only):
     drafted = {d.citation.record.probe for r in PROTOCOL for d in drafts(root, revision=r)}
     assert drafted == set(outlines())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("revision", PROTOCOL)
 def test_a_draft_names_its_revision_and_spreads_its_keys(root, own_evidence_only, revision):
     questions = drafts(root, revision=revision)
@@ -74,6 +76,7 @@ def test_a_draft_names_its_revision_and_spreads_its_keys(root, own_evidence_only
     assert 0.1 <= sum(question.key_is_longest for question in questions) / len(questions) <= 1 / 3
 
 
+@pytest.mark.slow
 def test_the_scenario_is_the_recorded_request(root):
     (question,) = drafts(root, "resources.not-found-32602")
     citation = question.citation
@@ -146,6 +149,7 @@ def test_the_command_replaces_a_file_only_when_told_to(root, tmp_path):
     assert read_bank(tmp_path / "bank.yaml").format == "yaml"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("revision", ["2025-11-25", NEW])
 def test_drafts_pass_the_check_with_no_finding(root, tmp_path, revision):
     shutil.copytree(root, tmp_path, dirs_exist_ok=True)
@@ -157,6 +161,7 @@ def test_drafts_pass_the_check_with_no_finding(root, tmp_path, revision):
     assert [q for q in questions if q["findings"]] == []
 
 
+@pytest.mark.slow
 def test_an_author_with_no_server_drafts_from_the_carried_runs(tmp_path):
     drafted = cli("exam", "draft", "--revision", NEW, "--output", "bank.json", cwd=tmp_path)
     assert "cited run" in drafted.stderr

@@ -13,9 +13,12 @@ from mcpprobe.exam.mentions import mentions_in
 from support import manual
 from support.running import PROJECT, cli
 
-pytestmark = pytest.mark.skipif(
-    not (shutil.which("sh") and shutil.which("git")), reason="the guide needs a shell and git"
-)
+pytestmark = [
+    pytest.mark.docs,
+    pytest.mark.skipif(
+        not (shutil.which("sh") and shutil.which("git")), reason="the guide needs a shell and git"
+    ),
+]
 
 GUIDE = PROJECT / "docs/exam-guide.md"
 STEPS = dict(re.findall(r"(?ms)^## (\d)\. (.*?)(?=^## |\Z)", GUIDE.read_text("utf-8")))

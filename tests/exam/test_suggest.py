@@ -83,6 +83,7 @@ def test_no_host_probe_is_suggested_even_for_its_own_claim():
         assert not [p for p in probes(f"{host.id}: {host.claim}") if p.startswith("host.")]
 
 
+@pytest.mark.slow
 def test_each_probe_is_found_by_its_own_claim():
     lost = [
         probe.id
@@ -131,6 +132,7 @@ def test_is_related_refuses_only_the_plainly_unrelated():
     assert is_related("a.probe-of-another-release", text)
 
 
+@pytest.mark.slow
 def test_the_held_out_questions_meet_the_target():
     benchmark = runpy.run_path(str(PROJECT / "benchmarks/suggest.py"))
     held_out = benchmark["trials"](benchmark["SETS"] / "held-out.tsv")

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 import mcpprobe
-from mcpprobe.jobs.launch import free_port
 from mcpprobe.reference.hosting import serving
+from mcpprobe.runner.launch import free_port
 from mcpprobe.spec.terms import Transport
 
 from support.scripted import Scripted
@@ -105,6 +105,7 @@ def run_pytest(project, *options):
     return subprocess.run(command, cwd=project.path, env=env, capture_output=True, text=True)
 
 
+@pytest.mark.slow
 def test_the_fixture_in_a_users_suite(project):
     project.write("suite/mcpprobe.toml", '[targets.notes]\nfixture = "modern"\nquick = true')
     project.write(
@@ -125,6 +126,7 @@ def test_the_fixture_in_a_users_suite(project):
     assert "Captured mcpprobe call" in said
 
 
+@pytest.mark.slow
 def test_a_suite_that_does_not_use_it_loads_next_to_nothing(project):
     project.write(
         "suite/test_other.py",
@@ -133,7 +135,8 @@ def test_a_suite_that_does_not_use_it_loads_next_to_nothing(project):
 
         def test_modules(pytestconfig):
             loaded = {name for name in sys.modules if name.startswith("mcpprobe")}
-            assert loaded == {"mcpprobe", "mcpprobe.errors", "mcpprobe.pytest_plugin"}
+            light = {"mcpprobe.errors", "mcpprobe.version", "mcpprobe.pytest_plugin"}
+            assert loaded == {"mcpprobe", *light}
             assert not {"httpx", "pydantic", "typer"} & sys.modules.keys()
             plugin = sys.modules["mcpprobe.pytest_plugin"]
             assert pytestconfig.pluginmanager.get_hookcallers(plugin) == []

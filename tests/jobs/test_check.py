@@ -44,6 +44,7 @@ def test_without_a_configuration_it_shows_one(project):
     assert "[targets.notes]" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_passing_run_is_kept_only_on_request(project):
     path = baseline(project, FAULTY)
     written = path.read_bytes()
@@ -59,6 +60,7 @@ def test_a_passing_run_is_kept_only_on_request(project):
     assert path.read_bytes() == written
 
 
+@pytest.mark.slow
 def test_a_new_violation_fails_and_its_run_is_kept(project):
     path = baseline(project, "dual")
     written = path.read_bytes()
@@ -76,6 +78,7 @@ def test_a_new_violation_fails_and_its_run_is_kept(project):
     assert project("verify").returncode == 0
 
 
+@pytest.mark.slow
 def test_a_fixed_violation_fails_until_the_baseline_is_updated(project):
     baseline(project, FAULTY)
     configure(project, "dual")
@@ -89,6 +92,7 @@ def test_a_fixed_violation_fails_until_the_baseline_is_updated(project):
     assert project("check").returncode == 0
 
 
+@pytest.mark.slow
 def test_a_lost_revision_fails_and_a_gained_one_does_not(project):
     baseline(project, "dual")
     configure(project, "modern")
@@ -123,6 +127,7 @@ def test_a_gate_is_incomplete_unless_the_target_is_anonymous(project):
         assert project("check").returncode == 0
 
 
+@pytest.mark.slow
 def test_update_replaces_a_conflicted_baseline_but_not_a_newer_format(project):
     path = baseline(project, "dual")
     written = path.read_text()
@@ -146,6 +151,7 @@ def test_junit_fails_a_difference_and_not_a_known_violation(project, known, tag)
     assert "notes: " in done.stderr
 
 
+@pytest.mark.slow
 def test_an_interrupted_update_writes_no_baseline_and_keeps_its_run(project):
     def hang(http):
         process.send_signal(signal.SIGINT)
@@ -174,6 +180,7 @@ def test_update_finds_out_first_where_it_cannot_write(project, baselines, code, 
     assert message in done.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("obstacle", ["evidence", "matrix/conformance-matrix.json"])
 def test_a_difference_fails_though_its_run_cannot_be_kept(project, obstacle):
     baseline(project, "dual")
@@ -194,6 +201,7 @@ def test_from_a_subfolder_the_annotation_finds_the_baseline(project):
     assert ",file=baselines/notes.toml::" in done.stderr
 
 
+@pytest.mark.slow
 def test_the_command_that_it_suggests_updates_the_file_that_was_named(project):
     baseline(project, "dual")
     configure(project, FAULTY)

@@ -1,5 +1,6 @@
 """JUnit, Markdown, GitHub's annotations and summary, and the composite action."""
 
+import io
 import os
 import shutil
 import subprocess
@@ -13,10 +14,14 @@ from markdown_it import MarkdownIt
 
 from mcpprobe.cli.common import ResultFormat
 from mcpprobe.cli.results import Results
-from mcpprobe.evidence.models import Trouble
-from mcpprobe.jobs.launch import free_port
+from mcpprobe.evidence.models import Diagnosis
 from mcpprobe.report.github import Actions
-from mcpprobe.report.run_markdown import run_markdown
+from mcpprobe.report.markdown import markdown_lines
+from mcpprobe.report.run_view import run_view
+from mcpprobe.report.terminal import terminal_lines
+from mcpprobe.report.text import write_plain
+from mcpprobe.report.view import folded
+from mcpprobe.runner.launch import free_port
 
 from support.running import PROJECT, probe
 from support.scripted import Scripted
@@ -73,6 +78,23 @@ def test_markdown_gives_a_finding_once_for_all_its_revisions(project):
     assert "2025-03-26, 2025-06-18, 2025-11-25" in html
 
 
+def test_every_format_tells_revisions_apart_where_their_replies_differ():
+    result = probe(FAULTY[1], only=["session.terminated-404"]).result
+    *records, _ = [r for r in result.output.records if r.violation]
+    other = {r.revision: r.model_copy(update={"observed": "HTTP 200"}) for r in records}
+    mixed = [other.get(r.revision, r) if r.violation else r for r in result.output.records]
+    view = run_view(replace(result, output=result.output.model_copy(update={"records": mixed})))
+    write_plain(terminal_lines(view.elements), terminal := io.StringIO())
+    for text in (terminal.getvalue(), "\n".join(markdown_lines(view.elements))):
+        older, newer = text.split("2025-03-26, 2025-06-18\n")[1].split("· 2025-11-25\n")
+        assert ("HTTP 200" in older, "HTTP 400" in older, "HTTP 400" in newer) == (
+            True,
+            False,
+            True,
+        )
+    assert [len(group) for group in folded(view.cases, "failure")] == [2, 1]
+
+
 @pytest.mark.parametrize("format", ["text", "json", "junit", "markdown"])
 def test_a_servers_words_stay_text(project, format):
     with Hostile() as server:
@@ -126,7 +148,11 @@ def test_markdown_keeps_a_clients_counts_apart_from_the_servers():
         other.model_copy(update={"probe": "client.made-up"}),
     ]
     both = result.output.model_copy(update={"records": [*records, *of_client]})
-    rows = [line for line in run_markdown(replace(result, output=both)) if line[:3] == "| 2"]
+    rows = [
+        line
+        for line in markdown_lines(run_view(replace(result, output=both)).elements)
+        if line[:3] == "| 2"
+    ]
     assert rows == [
         "| 2025-11-25 | yes | core | 4 | none | 0 |",
         "| 2025-11-25 | yes | client | 2 | none | 0 |",
@@ -135,7 +161,7 @@ def test_markdown_keeps_a_clients_counts_apart_from_the_servers():
 
 def shown_after_a_crash(fixture, format):
     result = probe(fixture, "2025-11-25", only=["session.*"]).result
-    trouble = Trouble(cause="the server exited", next_step="Look.")
+    trouble = Diagnosis(cause="the server exited", next_step="Look.")
     with Results(format, None) as shown:
         shown.add(replace(result, output=result.output.model_copy(update={"trouble": trouble})))
 
@@ -158,6 +184,7 @@ def test_a_crash_hides_no_violation(capsys, monkeypatch):
 ACTION = yaml.safe_load((PROJECT / "action.yml").read_text())
 
 
+@pytest.mark.slow
 def test_the_actions_step_passes_its_arguments_unexpanded(tmp_path):
     (python := tmp_path / "mcpprobe/bin/python").parent.mkdir(parents=True)
     python.write_text(f'#!/bin/sh\nexec "{sys.executable}" "$@"\n')

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from mcpprobe.errors import UsageError
-from mcpprobe.jobs.job import prepare, prepare_named, repeater
+from mcpprobe.runner.jobs import prepare, prepare_named, repeater
 from mcpprobe.targets.config import read_config
 from mcpprobe.targets.entries import Entry
 from mcpprobe.targets.lists import read_listing

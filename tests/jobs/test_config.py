@@ -3,12 +3,12 @@ from pathlib import Path
 
 import pytest
 
-from mcpprobe.api import Options as Keywords
-from mcpprobe.engine.options import Options
 from mcpprobe.errors import UsageError
-from mcpprobe.jobs.job import prepare_named
+from mcpprobe.keywords import Options as Keywords
+from mcpprobe.runner.jobs import prepare_named
 from mcpprobe.targets import config as config_module
 from mcpprobe.targets.config import read_config
+from mcpprobe.targets.options import Options
 
 from support.running import PROJECT, entries
 from support.scripted import Scripted

@@ -15,6 +15,8 @@ import mcpprobe
 from support.running import MCPPROBE, PROJECT, entries
 from support.scripted import Scripted
 
+pytestmark = pytest.mark.process
+
 SERVER = f"""
     import os, subprocess, sys, threading
     sys.path.insert(0, {str(PROJECT / "tests")!r})
@@ -100,7 +102,7 @@ def test_a_crash_is_reported_with_its_last_words_and_without_its_secrets(project
     ("start", "more", "cause"),
     [
         ("[PYTHON, '-Sc', 'raise SystemExit(4)']", "", "exited with code 4 before its URL"),
-        ("['no-such-program']", "", "could not be run"),
+        ("['no-such-program']", "", "the start command was not found"),
         ("[PYTHON, '-Sc', 'input()']", "start_timeout = 0.2", "did not answer within 0.2 s"),
     ],
 )

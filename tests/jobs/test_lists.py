@@ -6,8 +6,8 @@ import re
 import pytest
 
 from mcpprobe.errors import UsageError
-from mcpprobe.jobs.job import plan_of
-from mcpprobe.jobs.sweep import Shard, jobs_of
+from mcpprobe.runner.jobs import plan_of
+from mcpprobe.runner.sweep import Shard, jobs_of
 from mcpprobe.targets.lists import read_listing
 
 A, B = "https://a.example/mcp", "https://b.example/mcp?x=1,2"
@@ -164,7 +164,7 @@ def test_strangers_get_no_credentials_and_no_calls(project, flags):
         (b'{\n// fine\n"servers": {\n"a" 1}}', "line 4: the JSON is not valid"),
         (b'{"name": "a-package", "version": "1"}', "not a kind that names targets"),
         (b"[" * 100_000, "too deeply nested"),
-        (b"https://a.example\n# caf\xe9\n", "line 2: that is not UTF-8"),
+        (bytes(range(32)) * 9, "is not text"),
         (b'[targets.a]\nurll = "x"', "Did you mean 'url'?"),
     ],
     ids=range(5),
@@ -186,3 +186,24 @@ def test_shards_split_a_list_whatever_its_order_and_its_other_entries(project):
     assert sorted(url for shard in whole for url in shard) == sorted(urls)
     assert min(map(len, whole)) > 10
     assert shards(urls[:9:-1]) == [shard - set(urls[:10]) for shard in whole]
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding", "named"),
+    [
+        *(
+            ("Café “Größe”", e, None)
+            for e in ("utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252")
+        ),
+        ("Сервер заметок для нашей команды", "cp1251", None),
+        ("チームのメモを保存するサーバー", "cp932", None),
+        ("Błąd", "cp1250", "cp1250"),
+    ],
+)
+def test_a_list_in_any_usual_encoding(project, name, encoding, named):
+    (path := project.path / "list.csv").write_bytes(f"name,url\r\n{name},{A}\r\n".encode(encoding))
+    assert read_listing(path, encoding=named).items[0].settings["name"] == name
+    with pytest.raises(UsageError, match=r"line \d: that is not ascii"):
+        read_listing(path, encoding="ascii")
+    with pytest.raises(UsageError, match="takes a name such as"):
+        read_listing(path, encoding="klingon")

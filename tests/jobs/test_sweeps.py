@@ -19,9 +19,9 @@ from mcpprobe.cli.common import ResultFormat
 from mcpprobe.cli.output import OutputFile
 from mcpprobe.cli.results import Results
 from mcpprobe.errors import Exit, UnwritableEvidence
-from mcpprobe.jobs.job import prepare
-from mcpprobe.jobs.launch import free_port
-from mcpprobe.jobs.pool import run_all
+from mcpprobe.runner.batch import run_all
+from mcpprobe.runner.jobs import prepare
+from mcpprobe.runner.launch import free_port
 from mcpprobe.targets.entries import Entry
 
 from support.running import MCPPROBE, cli
@@ -102,6 +102,7 @@ def test_bad_usage_sends_and_writes_nothing(project, arguments, message):
     assert not (project.path / "evidence").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("blow", [signal.SIGINT, signal.SIGKILL])
 def test_resume_probes_only_what_was_left_and_reports_the_whole(project, blow):
     struck = threading.Event()
@@ -311,6 +312,7 @@ async def test_look_ups_that_hang_hold_up_no_other(monkeypatch):
     assert failures == []
 
 
+@pytest.mark.slow
 def test_on_a_terminal_the_results_stay_whole_above_the_bar(project):
     ours, theirs = pytest.importorskip("pty").openpty()
     with Counting() as server, os.fdopen(ours, "rb", buffering=0) as terminal:

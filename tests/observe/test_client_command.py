@@ -10,13 +10,14 @@ import sys
 
 import pytest
 
-from mcpprobe.engine.options import Options
 from mcpprobe.errors import UsageError
 from mcpprobe.evidence.root import Root
 from mcpprobe.evidence.verify import verify
-from mcpprobe.observe.client.plan import plan_client
-from mcpprobe.observe.client.run import run_client
+from mcpprobe.runner.client import ClientSource, WaitingClientSource
+from mcpprobe.runner.pipeline import run_source
+from mcpprobe.runner.plan import plan_client
 from mcpprobe.spec.terms import Status
+from mcpprobe.targets.options import Options
 
 from support.clients import SAMPLE, interrupt, judge, sample, waiting
 from support.running import PROJECT, cli, entries
@@ -58,6 +59,7 @@ def test_the_manuals_first_command_works(tmp_path):
     assert len(output["records"]) == 4
 
 
+@pytest.mark.slow
 def test_a_servers_run_neither_yields_nor_imports_the_rules_for_clients(tmp_path):
     code = (
         "import sys; from support.running import probe; "
@@ -85,7 +87,8 @@ def test_a_servers_run_neither_yields_nor_imports_the_rules_for_clients(tmp_path
 )
 def test_bad_usage_names_its_cause(command, options, scenarios, message):
     with pytest.raises(UsageError, match=message):
-        plan_client(command, Options(**options), scenarios)
+        plan = plan_client(command, Options(**options))
+        ClientSource(plan, scenarios) if command else WaitingClientSource(plan, scenarios, 0, print)
 
 
 def test_the_url_can_go_in_a_variable(tmp_path):
@@ -132,6 +135,7 @@ def test_what_is_not_json_is_a_violation_though_no_revision_is_agreed():
     assert judged["client.revision-supported"].status is Status.UNKNOWN
 
 
+@pytest.mark.slow
 def test_a_client_that_is_stopped_is_not_accused_of_what_it_left_undone():
     code = POST + (
         "info = {'name': 'slow', 'version': '1'}\n"
@@ -146,6 +150,7 @@ def test_a_client_that_is_stopped_is_not_accused_of_what_it_left_undone():
     assert judged.violations() == set()
 
 
+@pytest.mark.slow
 def test_a_client_that_lingers_is_ended_with_all_that_it_started(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         # The grandchild holds a connection, which ends only when the grandchild does.
@@ -164,7 +169,9 @@ def test_a_client_that_lingers_is_ended_with_all_that_it_started(tmp_path):
 async def test_an_interrupted_run_is_sealed(tmp_path):
     stop = asyncio.Event()
     plan = plan_client(python("import time; time.sleep(600)"), Options())
-    result = await run_client(plan, Root(tmp_path), stop, lambda _progress: stop.set())
+    result = await run_source(
+        ClientSource(plan), Root(tmp_path), stop, lambda _progress: stop.set()
+    )
     assert (result.output.interrupted, result.output.trouble) == (True, None)
     assert entries(tmp_path / result.output.path)[-1]["state"] == "interrupted"
 
@@ -181,6 +188,7 @@ def test_no_token_code_or_session_id_is_stored(tmp_path):
     assert [word for word in found if not re.fullmatch(r"[a-z_-]+", word)] == []
 
 
+@pytest.mark.slow
 def test_with_no_command_it_waits_for_a_host(tmp_path):
     words = shlex.split(re.search(r"^mcpprobe (client --name .*) --port", PAGE, re.MULTILINE)[1])
     with waiting(*words, "--revision", LEGACY, "--format", "json", cwd=tmp_path) as process:
@@ -191,6 +199,7 @@ def test_with_no_command_it_waits_for_a_host(tmp_path):
     assert verify(Root(tmp_path)).problems == []
 
 
+@pytest.mark.slow
 def test_waiting_in_vain_gives_no_verdict(tmp_path):
     with waiting("client", cwd=tmp_path) as process:
         printed = interrupt(process)
@@ -199,6 +208,7 @@ def test_waiting_in_vain_gives_no_verdict(tmp_path):
     assert "No verdict: no client sent an MCP request." in printed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("words", "fault", "code", "shown"),
     [

@@ -6,10 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from mcpprobe.observe.client import changes
-from mcpprobe.observe.client.plan import scenario_of
-from mcpprobe.observe.client.scenarios import SCENARIOS
 from mcpprobe.probes.catalogue import client_probes
+from mcpprobe.runner.scenarios import SCENARIOS, DroppedStream
 from mcpprobe.spec.revisions import PROTOCOL
 from mcpprobe.spec.terms import Level, Status
 
@@ -31,7 +29,7 @@ CASES = [
 
 @pytest.fixture(autouse=True)
 def short_retry(monkeypatch):
-    monkeypatch.setattr(changes.DroppedStream, "retry_ms", 20)
+    monkeypatch.setattr(DroppedStream, "retry_ms", 20)
 
 
 @cache
@@ -39,6 +37,7 @@ def conforming(revision):
     return judge(sample(), revision)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("revision", PROTOCOL)
 def test_a_conforming_client_is_accused_of_nothing(revision):
     judged = conforming(revision)
@@ -47,14 +46,15 @@ def test_a_conforming_client_is_accused_of_nothing(revision):
     assert judged.exit == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("rule", "revision"), CASES, ids=lambda case: getattr(case, "id", case))
 def test_a_rule_passes_a_conforming_client_and_catches_its_fault(rule, revision, monkeypatch):
     assert conforming(revision)[rule.id].status is Status.SUPPORTED
 
     if rule.id == "client.resume-retry-wait":  # longer than any pause of a loaded machine
-        monkeypatch.setattr(changes.DroppedStream, "retry_ms", 600_000)
+        monkeypatch.setattr(DroppedStream, "retry_ms", 600_000)
     fault = rule.id.removeprefix("client.")
-    faulty = judge(sample(fault), revision, scenarios=[scenario_of(rule) or "plain"])
+    faulty = judge(sample(fault), revision, scenarios=[rule.scenario or "plain"])
     record = faulty[rule.id]
     if rule.level is Level.MAY:
         assert (record.status, record.violation) == (Status.NOT_SUPPORTED, None)
@@ -84,6 +84,6 @@ def test_a_client_that_names_another_version_is_not_shown_to_speak_this_one():
 
 
 def test_every_scenario_serves_a_rule_and_is_in_the_manual():
-    assert {scenario_of(rule) or "plain" for rule in RULES} == set(SCENARIOS)
+    assert {rule.scenario or "plain" for rule in RULES} == set(SCENARIOS)
     page = (Path(__file__).parents[2] / "docs/clients.md").read_text(encoding="utf-8")
     assert set(SCENARIOS) <= set(re.findall(r"^\| `([a-z-]+)` \|", page, re.MULTILINE))

@@ -13,6 +13,8 @@ from support.clients import CLIENTS, interrupt, waiting
 from support.running import MCPPROBE
 from support.sdks import listening, require
 
+pytestmark = pytest.mark.sdk
+
 
 def errand(client, *where):
     require(client.sdk)

@@ -18,19 +18,20 @@ from urllib.parse import unquote, urlsplit
 import httpx
 import pytest
 
-from mcpprobe.engine.options import Options
 from mcpprobe.errors import UsageError
 from mcpprobe.evidence.root import Root
 from mcpprobe.evidence.runs import Run
 from mcpprobe.evidence.verify import verify
-from mcpprobe.observe.tap.plan import plan_tap
-from mcpprobe.observe.tap.verdicts import ANY_TRAFFIC, WHOLE_SESSIONS
-from mcpprobe.probes.catalogue import server_probes
+from mcpprobe.runner.plan import plan_tap
+from mcpprobe.runner.relay import local_path
+from mcpprobe.targets.options import Options
 
 from support.clients import SAMPLE, interrupt, waiting
 from support.running import MCPPROBE, PROJECT
 from support.scripted import Scripted
 from support.sdks import listening
+
+pytestmark = pytest.mark.process
 
 PATIENCE = 120
 LEGACY_HEADERS = {
@@ -275,11 +276,7 @@ def test_bad_usage_names_its_cause(host, what, message):
 
 def test_a_secret_path_is_not_shown_to_the_host():
     plan = plan_tap("codex", "http://localhost/s/sk-Ab3dE6gH9jK2mN5pQ8/mcp", Options())
-    assert plan.local_path == "/mcp"
-
-
-def test_the_passive_rules_are_rules():
-    assert all(server_probes()[id_].judges for id_ in (*ANY_TRAFFIC, *WHOLE_SESSIONS))
+    assert local_path(plan) == "/mcp"
 
 
 @pytest.mark.parametrize("query", ["t=opensesame", "opensesame", "a=1&u=open%73esame"])

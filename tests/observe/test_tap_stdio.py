@@ -18,6 +18,8 @@ from mcpprobe.spec.terms import Status
 
 from support.running import MCPPROBE, PROJECT, cli
 
+pytestmark = pytest.mark.process
+
 FIXTURE = [sys.executable, "-m", "mcpprobe.reference"]
 INFO = {"name": "a-host", "version": "3"}
 

@@ -7,18 +7,25 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mcpprobe.engine.options import Options
+from mcpprobe.evidence.observed import ObservedCodec
 from mcpprobe.evidence.redaction import Redactor
-from mcpprobe.observe.events import Ended, Exited, Heard, Piped, Replied, Requested, Said
-from mcpprobe.observe.http_transcript import HttpTranscript
-from mcpprobe.observe.privacy import ObservedCodec
-from mcpprobe.observe.sessions import Sessions
-from mcpprobe.observe.stdio_transcript import StdioTranscript
-from mcpprobe.observe.tap.plan import plan_tap
-from mcpprobe.observe.tap.verdicts import Verdicts
+from mcpprobe.runner.plan import plan_tap
+from mcpprobe.runner.tap_verdicts import TapVerdicts
 from mcpprobe.spec import names
 from mcpprobe.spec.terms import Status
+from mcpprobe.targets.options import Options
 from mcpprobe.wire import limits
+from mcpprobe.wire.client_sessions import SessionTracker
+from mcpprobe.wire.events import (
+    PipeData,
+    ProcessExit,
+    RequestBody,
+    RequestStart,
+    ResponseBody,
+    ResponseEnd,
+    ResponseStart,
+)
+from mcpprobe.wire.transcript import HttpTranscript, StdioTranscript
 
 LEGACY, MODERN = "2025-11-25", "2026-07-28"
 PLAN = plan_tap("codex", "fixture:dual", Options())
@@ -53,13 +60,13 @@ def on_stdio(*script):
     """Each step is "stdin" or "stdout", and a message."""
     transcript = StdioTranscript(0)
     for pipe, message in script:
-        transcript.tell(Piped(pipe, 1, encoded(message) + b"\n"))
+        transcript.feed(PipeData(pipe, 1, encoded(message) + b"\n"))
     return transcript
 
 
 def on_http(*script, apart=0):
     """Each step is a message, the session id sent, a status, and the messages of the reply."""
-    transcript = HttpTranscript(Sessions(alone=False, served=None), "/mcp")
+    transcript = HttpTranscript(SessionTracker(alone=False, served=None), "/mcp")
     for number, (message, session, status, *replies) in enumerate(script):
         at = number * apart
         headers = [(b"accept", b"application/json, text/event-stream")]
@@ -71,18 +78,18 @@ def on_http(*script, apart=0):
         given += [(b"content-type", b"text/event-stream")] * bool(replies)
         stream = b"".join(b"data: " + encoded(reply) + b"\n\n" for reply in replies)
         for event in (
-            Requested(number, at, "POST", "http://localhost/mcp", headers),
-            Said(number, encoded(message), True),
-            Replied(number, status, given),
-            Heard(number, at + 1, stream),
-            Ended(number, at + 1, True),
+            RequestStart(at, "POST", "http://localhost/mcp", headers),
+            RequestBody(encoded(message), True),
+            ResponseStart(status, given),
+            ResponseBody(at + 1, stream),
+            ResponseEnd(at + 1, True),
         ):
-            transcript.tell(event)
+            transcript.feed(event, number)
     return transcript
 
 
 def judged(transcript):
-    verdicts = Verdicts(PLAN, transcript.transport, transcript.finish())
+    verdicts = TapVerdicts(PLAN, transcript.transport, transcript.finish())
     found = [pair for revision in verdicts.revisions() for pair in verdicts.at(revision)]
     assert [probe.id for probe, finding in found if finding.facts.get("lost") == "bug"] == []
     return found
@@ -170,11 +177,11 @@ LISTED = (
 
 @pytest.mark.parametrize(
     ("end", "expected"),
-    [(Exited(1, False), "PARTIALLY_SUPPORTED"), (Exited(-15, True), "SUPPORTED")],
+    [(ProcessExit(1, False), "PARTIALLY_SUPPORTED"), (ProcessExit(-15, True), "SUPPORTED")],
 )
 def test_a_call_that_got_no_answer_is_named_and_counts_if_the_server_crashed(end, expected):
     transcript = on_stdio(*LISTED, ("stdin", ask(2, "tools/call", name="a")))
-    transcript.tell(end)
+    transcript.feed(end)
     host = judged(transcript)[0][1]
     assert (host.status, host.facts["unanswered"]) == (expected, ["tools/call"])
 
@@ -221,11 +228,16 @@ def test_arguments_that_the_server_repeats_are_kept_only_on_request(keep_content
         ("stdout", {"method": "notifications/message", "params": logged}),
         ("stdout", {"id": 2, "error": {"code": -32602, "message": f"Cannot save {note}"}}),
     )
-    transcript.tell(Piped("stderr", 1, note.encode() + encoded(call)))
-    codec, turns = ObservedCodec(Redactor(), keep_content, keep_forms=False), transcript.finish()
-    for turn in turns:
-        codec.learn(turn)
-    stored = "".join(codec.entry(turn, n).model_dump_json() for n, turn in enumerate(turns))
+    transcript.feed(PipeData("stderr", 1, note.encode() + encoded(call)))
+    codec, exchanges = (
+        ObservedCodec(Redactor(), keep_content, keep_forms=False),
+        transcript.finish(),
+    )
+    for exchange in exchanges:
+        codec.learn(exchange)
+    stored = "".join(
+        codec.entry(exchange, n).model_dump_json() for n, exchange in enumerate(exchanges)
+    )
     assert stored.count("my-diagnosis") == (5 if keep_content else 0)
     assert "Cannot save" in stored
     assert "an-enum-value" in stored
@@ -235,12 +247,12 @@ def rolled(steps):
     """What is violated in each run, when the transcript rolls over whenever it asks to."""
     transcript, runs = StdioTranscript(0), []
     for pipe, message in steps:
-        event = Piped(pipe, 1, encoded(message) + b"\n")
+        event = PipeData(pipe, 1, encoded(message) + b"\n")
         if transcript.should_roll_over(event):
             runs.append(violated(transcript))
             transcript.roll_over()
-            assert len(transcript.turns) <= 2
-        transcript.tell(event)
+            assert len(transcript.exchanges) <= 2
+        transcript.feed(event)
     return [*runs, violated(transcript)]
 
 
@@ -351,6 +363,7 @@ MESSAGES = (
 )
 
 
+@pytest.mark.slow
 @settings(deadline=None, max_examples=60, derandomize=True)
 @given(
     st.lists(
@@ -368,6 +381,6 @@ def test_any_messages_are_judged_and_stored_without_a_failure_of_ours(pairs):
     for transcript in (on_stdio(*steps), on_http(OPENING, *posts)):
         assert judged(transcript)
         codec = ObservedCodec(Redactor(), keep_content=False, keep_forms=False)
-        for index, turn in enumerate(transcript.turns):
-            codec.learn(turn)
-            assert codec.entry(turn, index).model_dump_json()
+        for index, exchange in enumerate(transcript.exchanges):
+            codec.learn(exchange)
+            assert codec.entry(exchange, index).model_dump_json()

@@ -6,12 +6,12 @@ import uuid
 
 import pytest
 
-from mcpprobe.engine.consent import Consent, most_calls
-from mcpprobe.engine.options import Options
-from mcpprobe.engine.plan import plan_run
 from mcpprobe.probes.catalogue import server_probes
 from mcpprobe.probes.kit.finding import Untestable
 from mcpprobe.probes.steps.calls import NEEDS_CALL, NEEDS_VARYING, Tool
+from mcpprobe.runner.consent import Consent, most_calls
+from mcpprobe.runner.plan import plan_run
+from mcpprobe.targets.options import Options
 
 from support.modern import Modern
 from support.running import MCPPROBE, cli, entries, probe
@@ -121,6 +121,7 @@ def test_a_list_can_pass_while_one_call_fails_its_output_schema(kind, revision):
     assert "not yet" not in record.observed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("trouble", ["busy", "hang-up", "silence"])
 def test_a_call_is_never_retried(trouble):
     class Troubled(Squares):
@@ -173,7 +174,7 @@ def test_the_most_calls_is_printed_first_and_holds(tmp_path):
 
 
 def test_the_gate_stops_a_probe_that_oversteps():
-    setting = plan_run("http://127.0.0.1/mcp", Options(calls=('square={"n": 1}',))).setting
+    setting = plan_run("http://127.0.0.1/mcp", Options(calls=('square={"n": 1}',))).traits
     consent = Consent(setting, LEGACY)
     for tool in (Tool("canary", {}), Tool("square", {"n": 2}), Tool("square", {"n": True})):
         with pytest.raises(PermissionError):
@@ -308,6 +309,7 @@ class NeverFinishes(Scripted):
         return {"result": {"task": state} if method == "tools/call" else state}
 
 
+@pytest.mark.slow
 def test_a_task_that_outlasts_the_timeout_is_cancelled_and_costs_no_verdict():
     with NeverFinishes(live=set()) as server:
         probed = probe(

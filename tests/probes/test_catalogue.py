@@ -61,6 +61,17 @@ MISSHAPEN = {
 }
 
 
+# Faults that show only in the traffic of other probes.
+NEEDS_OTHERS = {
+    "errors.custom-code-range",
+    "errors.reserved-range",
+    "errors.retired-codes",
+    "mrtr.supported-methods-only",
+    "resources.list-connection-independent",
+    "tools.list-connection-independent",
+}
+
+
 @cache
 def healthy(fixture, revision, transport):
     return probe(f"fixture:{fixture}", revision, transport=transport)
@@ -77,6 +88,19 @@ def stage_for(entry):
     return fault.fixture, revision, transport
 
 
+@pytest.mark.parametrize("entry", PROBES, ids=lambda entry: entry.id)
+def test_probe_catches_its_fault_when_run_alone(entry):
+    fixture, revision, transport = stage_for(entry)
+    if entry.id == "lifecycle.version-echo":
+        revision = "2025-06-18"
+    only = [] if entry.id in NEEDS_OTHERS else [entry.id]
+    record = probe(f"fixture:{fixture}+{entry.id}", revision, transport=transport, only=only)[
+        entry.id
+    ]
+    assert record.violation or (entry.level, record.status) == (Level.MAY, Status.NOT_SUPPORTED)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("entry", PROBES, ids=lambda entry: entry.id)
 def test_probe_passes_a_conforming_server_and_catches_its_fault(entry):
     fixture, revision, transport = stage_for(entry)
@@ -95,6 +119,7 @@ def test_probe_passes_a_conforming_server_and_catches_its_fault(entry):
     assert not [r.probe for r in faulty.records if r.facts.get("lost")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("transport", ["http", "sse", "stdio"])
 @pytest.mark.parametrize("fixture", PROFILES)
 def test_conforming_fixture_is_accused_of_nothing(fixture, transport):
@@ -129,7 +154,7 @@ def test_catalogue_agrees_with_the_requirements_table():
             entry.level,
             ",".join(revision for revision in entry.revisions if revision in tabled),
             ",".join(entry.transports),
-            entry.needs,
+            entry.prerequisite,
             entry.section,
         )
         assert ours == tuple(

@@ -3,7 +3,11 @@
 import re
 import tomllib
 
+import pytest
+
 from support.running import PROJECT
+
+pytestmark = pytest.mark.docs
 
 SOURCE = PROJECT / "src/mcpprobe"
 

@@ -7,14 +7,15 @@ from itertools import product
 import pytest
 from starlette.responses import HTMLResponse, JSONResponse
 
-from mcpprobe.engine.options import Options
-from mcpprobe.engine.plan import plan_run
-from mcpprobe.engine.run import run_target
 from mcpprobe.reference import hosting
 from mcpprobe.reference.fixtures import PROFILES
 from mcpprobe.reference.protocol import META, RpcError, member
 from mcpprobe.reference.server import Parts
 from mcpprobe.reference.web import Web
+from mcpprobe.runner.plan import plan_run
+from mcpprobe.targets.options import Options
+
+from support.running import run_target
 
 BATCHING, LEGACY, MODERN = "2025-03-26", "2025-11-25", "2026-07-28"
 
@@ -170,6 +171,7 @@ CASES = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("concerned", "fixture", "revision", "picks", "calls", "front", "answers"), CASES
 )

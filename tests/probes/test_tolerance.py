@@ -222,6 +222,7 @@ class RunsAlone(Modern):
         fcntl.flock(self.lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("server", "status"),
     [(OnStdio(RegistersLate, listings=0), "SUPPORTED"), (OnStdio(RunsAlone), "NOT_TESTED")],

@@ -160,6 +160,7 @@ def target_of(server):
     return server.target if isinstance(server, OnStdio) else server.url
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", FAULTS)
 def test_a_fault_is_reported_by_its_probe_and_costs_no_other_verdict(case):
     server, revision, expected, *others = FAULTS[case]
@@ -232,6 +233,7 @@ class TakesZeroForNoId(Scripted):
         return http.reply(202) if is_zero else super().post(http, message)
 
 
+@pytest.mark.slow
 def test_an_id_of_zero_that_goes_unanswered_does_not_pass():
     only = ["jsonrpc.response-id-echo"]
     with TakesZeroForNoId() as server:
@@ -241,6 +243,7 @@ def test_an_id_of_zero_that_goes_unanswered_does_not_pass():
     assert (probed[only[0]].status, probed.exit) == ("UNKNOWN", 3)
 
 
+@pytest.mark.slow
 def test_a_server_without_discovery_still_has_its_lists_judged():
     probed = probe("fixture:modern+discover.implemented", MODERN)
     assert probed["revision.supported"].status == "PARTIALLY_SUPPORTED"

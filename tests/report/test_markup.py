@@ -3,8 +3,8 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from mcpprobe.report.markup import markdown_table, markdown_text
-from mcpprobe.report.text import harmless
+from mcpprobe.report.markdown import markdown_table, markdown_text
+from mcpprobe.report.text import printable
 
 PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 PIECES = [*"\\`*_[]()<>!|~#&;-+=.1a \n\x1b", "__", "&amp;", "<b>", "1. ", "---"]
@@ -24,7 +24,7 @@ def texts(markdown):
 @example("    code")
 @example("![x](http://127.0.0.1/x.png)")
 def test_any_text_reads_back_as_itself(text):
-    shown = harmless(text).strip()
+    shown = printable(text).strip()
     assert texts(markdown_text(text)) == ({"p"}, [shown])
     table = markdown_table(["a", "b"], [[markdown_text(text), "end"]])
     assert texts("\n".join(table))[1] == ["a", "b", shown, "end"]

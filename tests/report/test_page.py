@@ -13,7 +13,7 @@ from support.browser import chromium
 from support.running import cli
 from support.scripted import Scripted
 
-pytestmark = pytest.mark.xdist_group("page")
+pytestmark = [pytest.mark.browser, pytest.mark.xdist_group("page")]
 
 MARKUP = '</script><img src=x onerror="window.ran=1"><!--'
 ROWS = "#grid .probe"

@@ -2,7 +2,9 @@
 
 import re
 
-from mcpprobe.evidence.latest import newest_rows
+import pytest
+
+from mcpprobe.evidence.history import newest_rows
 from mcpprobe.evidence.models import RECORD_ID_PATTERN
 from mcpprobe.evidence.root import Root
 from mcpprobe.evidence.runs import Run, find_record
@@ -27,12 +29,14 @@ def test_every_fixture_is_checked_against_a_baseline():
     assert len(config.entries) == len(EVERY) + len(PROFILES)
 
 
+@pytest.mark.slow
 def test_it_verifies_and_covers_every_fixture():
     assert verify(ROOT).problems == []
     recorded = {(row.target.name, row.target.transport) for row in newest_rows(ROOT)}
     assert recorded >= EVERY | {(TAPPED, "stdio")}
 
 
+@pytest.mark.slow
 def test_the_page_lists_exactly_the_must_violations_of_the_newest_runs():
     def key(run, record):
         return run.header.target.name, run.header.target.transport, record.probe, record.violation

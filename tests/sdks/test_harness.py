@@ -8,6 +8,8 @@ import pytest
 from support.running import PROJECT, cli, entries
 from support.sdks import Sdk, listening, require, started
 
+pytestmark = pytest.mark.sdk
+
 
 def test_the_script_records_each_transport_without_local_paths(tmp_path):
     sdk = require("typescript-sdk-2-tasks")

@@ -14,6 +14,8 @@ from mcpprobe.reference.hosting import serving
 from support.running import MCPPROBE
 from support.sdks import listening
 
+pytestmark = pytest.mark.sdk
+
 LEGACY, MODERN = "2025-11-25", "2026-07-28"
 APP_TYPE = "text/html;profile=mcp-app"
 

@@ -10,6 +10,8 @@ from mcpprobe.spec.revisions import TRACKED
 from support.running import probe
 from support.sdks import PAIRS, require, started
 
+pytestmark = pytest.mark.sdk
+
 HANDSHAKE = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
 MODERN = ("2026-07-28",)
 DUAL = HANDSHAKE + MODERN

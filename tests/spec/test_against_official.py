@@ -230,6 +230,7 @@ def picks_another_definition(revision, name, value):
     return value.get("resultType", "complete") != expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("revision", PROTOCOL)
 def test_verdicts_agree_on_examples_and_mutations(revision):
     disagreements, verdicts = [], []

@@ -12,7 +12,7 @@ from mcpprobe.evidence.root import Root
 from mcpprobe.exam import citing
 from mcpprobe.exam.banks import read_bank, save
 from mcpprobe.exam.check import check_banks
-from mcpprobe.exam.sources import Sources
+from mcpprobe.exam.citations import Sources
 
 from support.running import entries, probe
 

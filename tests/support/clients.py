@@ -8,10 +8,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from mcpprobe.engine.options import Options
 from mcpprobe.evidence.root import Root
-from mcpprobe.observe.client.plan import plan_client
-from mcpprobe.observe.client.run import run_client
+from mcpprobe.runner.client import ClientSource
+from mcpprobe.runner.pipeline import run_source
+from mcpprobe.runner.plan import plan_client
+from mcpprobe.targets.options import Options
 
 from support.running import MCPPROBE, Probed
 from support.sdks import SDKS
@@ -56,8 +57,8 @@ def recordings(root):
 def judge(command, *revisions, root=None, scenarios=(), **options):
     """Runs `mcpprobe client` in this process. Keywords are the fields of `Options`."""
     options = {k: tuple(v) if isinstance(v, list) else v for k, v in options.items()}
-    plan = plan_client(command, Options(revisions, **{"timeout": 120, **options}), scenarios)
-    return Probed(asyncio.run(run_client(plan, root and Root(Path(root)))))
+    plan = plan_client(command, Options(revisions, **{"timeout": 120, **options}))
+    return Probed(asyncio.run(run_source(ClientSource(plan, scenarios), root and Root(Path(root)))))
 
 
 def sample(*faults):

@@ -9,12 +9,13 @@ from unittest.mock import patch
 
 import httpx
 
-from mcpprobe.engine.login import LoginOptions, log_in, plan_login
-from mcpprobe.engine.options import Options
+from mcpprobe.auth.login import LoginOptions
 from mcpprobe.reference import hosting
 from mcpprobe.reference.authority import Authority
 from mcpprobe.reference.fixtures import PROFILES
 from mcpprobe.reference.server import Parts
+from mcpprobe.runner.login import log_in, plan_login
+from mcpprobe.targets.options import Options
 
 from support.scripted import AnyVersion
 

@@ -13,15 +13,17 @@ from unittest import mock
 import pytest
 
 from mcpprobe.cli.main import main
-from mcpprobe.engine.options import Options
-from mcpprobe.engine.outcome import exit_code
-from mcpprobe.engine.plan import plan_run
-from mcpprobe.engine.run import run_target
 from mcpprobe.evidence.root import Root
+from mcpprobe.runner.pipeline import run_source
+from mcpprobe.runner.plan import plan_run
+from mcpprobe.runner.result import exit_code
+from mcpprobe.runner.server import ServerSource
 from mcpprobe.spec.terms import Level, Transport
+from mcpprobe.targets.options import Options
 
 PROJECT = Path(__file__).resolve().parents[2]
 SHARED = PROJECT.parent / "shared"
+FAST = False  # set by --fast
 MCPPROBE = [sys.executable, "-m", "mcpprobe"]
 
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the reference material is absent")
@@ -43,6 +45,10 @@ class Probed:
         return {r.probe for r in self.records if r.violation and level in (None, r.violation)}
 
 
+async def run_target(plan, root, *more):
+    return await run_source(ServerSource(plan), root, *more)
+
+
 def probe(target, *revisions, root=None, transport=None, **options):
     """Probes a URL, a fixture or a command (a list). Keywords are the fields of `Options`."""
     options = {k: tuple(v) if isinstance(v, list) else v for k, v in options.items()}
@@ -53,6 +59,8 @@ def probe(target, *revisions, root=None, transport=None, **options):
 
 def cli(*arguments, cwd, env=None):
     """Runs the command, and fails the test if it shows a traceback of its own."""
+    if FAST:
+        return in_process(*arguments, cwd=cwd, env=env)
     done = subprocess.run(
         [*MCPPROBE, *map(str, arguments)],
         cwd=cwd,

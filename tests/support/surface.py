@@ -9,10 +9,10 @@ from pathlib import Path
 import typer
 
 import mcpprobe
-from mcpprobe.api import Options
 from mcpprobe.cli.main import app
 from mcpprobe.errors import Exit
 from mcpprobe.evidence.baseline import Kind
+from mcpprobe.keywords import Options
 from mcpprobe.probes.catalogue import catalogue
 from mcpprobe.pytest_plugin import Prober
 from mcpprobe.reference.fixtures import PROFILES

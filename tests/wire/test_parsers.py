@@ -42,6 +42,7 @@ def parse(parser, chunks):
     return [frame for chunk in chunks for frame in parser.feed(chunk)] + parser.finish()
 
 
+@pytest.mark.slow
 @given(st.lists(messages, max_size=3), st.sampled_from([b"\n", b"\r\n", b"\r"]), st.data(), cuts)
 def test_events_give_back_what_was_sent(sent, newline, data, points):
     stream = data.draw(st.sampled_from([b"", b"\xef\xbb\xbf"]))
@@ -55,6 +56,7 @@ def test_events_give_back_what_was_sent(sent, newline, data, points):
         assert [(f.event_id, f.value) for f in frames] == [(str(n), m) for n, m in enumerate(sent)]
 
 
+@pytest.mark.slow
 @given(noise(b"data:", b"id: 1", b"event: e", b"retry: 5", b":", b"\r", b"\n", MESSAGE), cuts)
 def test_any_bytes_give_the_same_events(stream, points):
     whole, *others = (

@@ -1,23 +1,26 @@
-"""What identifies the user to a target."""
+"""What identifies the user to a target, from the options. Nothing is sent."""
 
 import base64
+import json
 import os
 import re
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
-from dataclasses import dataclass, field
+import time
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
-from mcpprobe.auth.challenge import authorization_in
 from mcpprobe.auth.grant import Client, Grant
-from mcpprobe.auth.spare import Spare
-from mcpprobe.auth.tokens import token_in
+from mcpprobe.auth.store import Store
+from mcpprobe.auth.urls import origin_of
 from mcpprobe.errors import UsageError
-from mcpprobe.evidence.secrets import names_a_secret
-from mcpprobe.targets.settings import expand
-from mcpprobe.targets.target import Target
+from mcpprobe.evidence.secrets import echoes_of, looks_like_a_token, names_a_secret
+from mcpprobe.targets.options import PATH, TEXT, ExtraToken, Options, Role, with_role
+from mcpprobe.targets.target import Target, is_loopback
+from mcpprobe.targets.variables import expand, variable
+from mcpprobe.wire.challenge import authorization_in
+from mcpprobe.wire.values import dig, is_number
 
 _HEADER = re.compile(r"\s*([!#$%&'*+.^_`|~0-9A-Za-z-]+)\s*:(.*)", re.DOTALL)
 _BARE_VARIABLE = re.compile(r"\s*(?:\w+ +)?\$(\w+)\s*")
@@ -47,7 +50,7 @@ class Credentials:
     client: Client | None = None
     login: Grant | None = None
     minted: bool = False  # by the fixture itself
-    spares: dict[Spare, str] = field(default_factory=dict, repr=False)
+    extra_tokens: dict[ExtraToken, str] = field(default_factory=dict, repr=False)
 
     @property
     def authorization(self) -> str:
@@ -77,7 +80,7 @@ class Credentials:
         own = [self.client.secret] if self.client and self.client.secret else []
         return [
             *self.echoes,
-            *self.spares.values(),
+            *self.extra_tokens.values(),
             *own,
             *(self.login.secrets if self.login else ()),
         ]
@@ -97,7 +100,10 @@ class Credentials:
     @property
     def described(self) -> dict[str, Any]:
         """For a run file, and so without any value."""
-        return {"further_tokens": list(self.spares), "private_ca": self.tls.ca_cert is not None}
+        return {
+            "further_tokens": list(self.extra_tokens),
+            "private_ca": self.tls.ca_cert is not None,
+        }
 
 
 def withheld(headers: Mapping[str, str]) -> dict[str, str]:
@@ -141,12 +147,122 @@ def credentials_for(target: Target, headers: Iterable[str], bearer_env: str | No
     return Credentials(fields, tuple(secrets), any(names_a_secret(name) for name, _ in query))
 
 
-def echoes_of(value: str) -> list[str]:
-    """A server may echo only the token after a scheme, a cookie's value, or a decoded password."""
-    token = value.split(" ")[-1]
-    found = [value, token, *re.findall(r'="?([^";\s]+)', value)]
-    if value.lower().startswith("basic "):
-        with suppress(ValueError):
-            pair = base64.b64decode(token).decode()
-            found += [pair, *pair.split(":", 1)]
-    return found
+def secret_in(name: str, flag: str) -> str:
+    """A secret given in place of its variable's name is not repeated in the error."""
+    is_a_name = re.fullmatch(r"[A-Z_][A-Z0-9_]*", name)
+    if name not in os.environ and (not is_a_name or looks_like_a_token(name)):
+        raise UsageError(
+            f"{flag} takes the name of an environment variable that is set, not a token."
+        )
+    return variable(name, flag).strip()
+
+
+def token_in(name: str, flag: str) -> str:
+    token = secret_in(name, flag).removeprefix("Bearer ")
+    if re.search(r"[^\t\x20-\x7e]", token):
+        raise UsageError(f"{flag} has a line break or a character that is not ASCII.")
+    return token
+
+
+def read_extra_tokens(
+    variables: Mapping[ExtraToken, str | None], own: Collection[str]
+) -> dict[ExtraToken, str]:
+    """A token that is not what the user says would bring a false verdict, so the plain cases stop
+    the run."""
+    extra_tokens: dict[ExtraToken, str] = {}
+    for extra_token, name in variables.items():
+        if name is not None:
+            token = token_in(name, extra_token.flag)
+            if token in (*own, *extra_tokens.values()):
+                raise UsageError(
+                    f"{extra_token.flag} needs a token of its own, and {name} repeats one."
+                )
+            if has_expired(token):
+                raise UsageError(
+                    f"The token in {name} has expired, and {extra_token.flag} needs it valid."
+                )
+            extra_tokens[extra_token] = token
+    return extra_tokens
+
+
+def has_expired(token: str) -> bool:
+    """Only a JWT can show that."""
+    try:
+        _, claims, _ = token.split(".")
+        expiry = dig(json.loads(base64.urlsafe_b64decode(claims + "==")), "exp")
+    except (ValueError, RecursionError):
+        return False
+    return is_number(expiry) and bool(expiry <= time.time())
+
+
+def identify(target: Target, options: Options, on_stdio: bool, is_protected: bool) -> Credentials:
+    """`is_protected`: the target is a fixture that mints its own tokens."""
+    if on_stdio:
+        if options.headers or options.bearer_env:
+            raise UsageError("stdio has no headers. Pass credentials to the process with --env.")
+        on_http = (o for o in with_role(Role.CREDENTIAL, Role.HTTP) if o.kind in (TEXT, PATH))
+        if flag := next((o.flag for o in on_http if o.name in options.given), None):
+            raise UsageError(f"{flag} applies to HTTP. Give a stdio server credentials with --env.")
+        return Credentials()
+    given = credentials_for(target, options.headers, options.bearer_env)
+    check_issuer(options.issuer)
+    client = _client(options)
+    if client and given.authorization:
+        raise UsageError("--client-id gets a token, and an Authorization header is given as well.")
+    takes_any = not (client or given.authorization or options.anonymous)
+    login = Store(target.url).grant(options.issuer) if takes_any and target.url else None
+    if options.issuer and not (client or login):
+        raise UsageError(
+            "--issuer goes with --client-id, or chooses a stored login, and none is from there."
+        )
+    variables = {extra_token: getattr(options, f"{extra_token}_env") for extra_token in ExtraToken}
+    extra_tokens = read_extra_tokens(variables, [*given.echoes, *(login.secrets if login else ())])
+    credentials = replace(
+        given,
+        tls=_tls(target, options),
+        client=client,
+        login=login,
+        minted=takes_any and is_protected,
+        extra_tokens=extra_tokens,
+    )
+    if extra_tokens and credentials.method == "none":
+        raise UsageError(
+            f"{next(iter(extra_tokens)).flag} is tried beside credentials that work. "
+            "Give those too, or run `mcpprobe login` first."
+        )
+    return credentials
+
+
+def check_issuer(issuer: str | None) -> None:
+    if issuer is None:
+        return
+    parts = urlsplit(issuer) if origin_of(issuer) else None
+    if not parts or parts.query or parts.fragment or "@" in parts.netloc:
+        raise UsageError("--issuer takes a URL with no user, query or fragment.")
+    if parts.scheme != "https" and not is_loopback(parts.hostname or ""):
+        raise UsageError("--issuer takes an https URL, or an http one on loopback.")
+
+
+def _tls(target: Target, options: Options) -> Tls:
+    if options.client_key and not options.client_cert:
+        raise UsageError("--client-key goes with --client-cert.")
+    if options.client_cert and urlsplit(target.url or "").scheme != "https":
+        raise UsageError("--client-cert needs an https URL.")
+    return Tls(options.ca_cert, options.client_cert, options.client_key)
+
+
+def _client(options: Options) -> Client | None:
+    if options.client_id is None:
+        for flag, value in (
+            ("--client-secret-env", options.client_secret_env),
+            ("--scope", options.scope),
+        ):
+            if value is not None:
+                raise UsageError(f"{flag} goes with --client-id.")
+        return None
+    if not options.client_id or options.client_secret_env is None:
+        raise UsageError(
+            "Client credentials are --client-id ID and --client-secret-env VAR. "
+            "A client without a secret signs in with `mcpprobe login`."
+        )
+    return Client(options.client_id, secret_in(options.client_secret_env, "--client-secret-env"))

@@ -13,11 +13,11 @@ from authlib.oauth2.rfc6749.parameters import prepare_grant_uri, prepare_token_r
 from authlib.oauth2.rfc7009 import prepare_revoke_token_request
 from authlib.oauth2.rfc7636 import create_s256_code_challenge
 
-from mcpprobe import __version__
-from mcpprobe.auth.authority import Authority, NoToken
+from mcpprobe.auth.discovery import Authority, NoToken
 from mcpprobe.auth.grant import AuthMethod, Client, Grant, is_bearer_token
 from mcpprobe.evidence.redaction import Redactor
 from mcpprobe.evidence.secrets import ISSUED_SECRETS
+from mcpprobe.version import __version__
 from mcpprobe.wire.exchange import Exchange
 from mcpprobe.wire.values import Object, as_object, encode
 
@@ -134,7 +134,7 @@ class TokenClient:
 
     async def redeem(self, authorization: Authorization, code: str) -> Grant:
         for secret in (code, authorization.verifier):
-            self._redactor.hunt(secret)
+            self._redactor.add_secret(secret)
         return await self._token(
             authorization.grant,
             "authorization_code",
@@ -185,7 +185,7 @@ class TokenClient:
     async def _as(self, client: Client, url: str, form: str) -> Exchange:
         signer = ClientAuth(client.id, client.secret, client.method)
         url, headers, body = signer.prepare("POST", url, _typed(_FORM), form)  # type: ignore[no-untyped-call]
-        self._redactor.hunt(headers.get("Authorization", "").removeprefix("Basic "))
+        self._redactor.add_secret(headers.get("Authorization", "").removeprefix("Basic "))
         return await self._post(url, headers, body.encode())
 
     def _accepted(self, what: str, reply: Exchange) -> Object:
@@ -193,7 +193,7 @@ class TokenClient:
             raise NoToken(f"{what} failed ({reply.cause})", reply.advice or "Try again later.")
         body = _body(reply)
         for name in ISSUED_SECRETS:
-            self._redactor.hunt(_text(body, name) or "")
+            self._redactor.add_secret(_text(body, name) or "")
         if reply.status not in (200, 201, 204) or body.get("error"):
             raise _refusal(what, body, f"HTTP {reply.status}", self._redactor)
         return body

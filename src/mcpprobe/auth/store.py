@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import asdict, dataclass
@@ -14,6 +13,7 @@ from urllib.parse import urlsplit
 from mcpprobe.auth.grant import Grant, is_bearer_token
 from mcpprobe.auth.urls import canonical
 from mcpprobe.errors import UsageError
+from mcpprobe.files import write_atomically
 
 FOLDER_VARIABLE = "MCPPROBE_CONFIG_DIR"
 
@@ -58,15 +58,9 @@ class Store:
         if not grants:
             self.path.unlink(missing_ok=True)
             return
-        descriptor, scratch = tempfile.mkstemp(dir=self.path.parent)  # its mode is 0600
-        try:
-            with os.fdopen(descriptor, "w", encoding="utf-8") as file:
-                json.dump(asdict(_File(1, grants)), file, indent=2)
-                file.flush()
-                os.fsync(file.fileno())
-            Path(scratch).replace(self.path)
-        finally:
-            Path(scratch).unlink(missing_ok=True)
+        write_atomically(
+            self.path, [json.dumps(asdict(_File(1, grants)), indent=2).encode()], 0o600
+        )
 
     @asynccontextmanager
     async def locked(self) -> AsyncIterator[None]:

@@ -1,17 +1,20 @@
 """What `run`, a sweep and `check` share: many jobs, their failures, and one exit code."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+import signal
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 
+from mcpprobe import system
 from mcpprobe.cli.results import Results, tell
-from mcpprobe.cli.signals import stop_on_signal
-from mcpprobe.engine.outcome import gravest
 from mcpprobe.errors import Exit, ProbeError
 from mcpprobe.evidence.redaction import without_any_secret
-from mcpprobe.jobs.job import Job, plan_of
-from mcpprobe.jobs.pool import run_all
-from mcpprobe.report.terminal import consent_report
+from mcpprobe.report.run_view import consent_notice
+from mcpprobe.report.terminal import terminal_lines
 from mcpprobe.report.text import count
+from mcpprobe.runner.batch import run_all
+from mcpprobe.runner.jobs import Job, plan_of
+from mcpprobe.runner.result import gravest
 
 
 class Batch:
@@ -43,7 +46,7 @@ class Batch:
                 left -= 1
                 if job.options.calls:
                     heading = [f"{job.entry.key or job.name}:"] * (len(jobs) > 1)
-                    tell([*heading, *consent_report(plan_of(job))])
+                    tell([*heading, *terminal_lines(consent_notice(plan_of(job)))])
                 await work(job, stop)
 
             with stop_on_signal() as stop:
@@ -65,3 +68,16 @@ class Batch:
         self.codes.add(Exit.NO_VERDICT)
         tell([f"mcpprobe: {name}: {message}"])
         self._shown.add_failure(name, message)
+
+
+@contextmanager
+def stop_on_signal() -> Iterator[asyncio.Event]:
+    stop, loop = asyncio.Event(), asyncio.get_running_loop()
+    ignored = {n for n in system.ENDINGS if signal.getsignal(n) is signal.SIG_IGN}  # as by nohup
+    heeded = {signal.SIGINT, *system.ENDINGS} - ignored
+    before = {n: signal.signal(n, lambda *_: loop.call_soon_threadsafe(stop.set)) for n in heeded}
+    try:
+        yield stop
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -2,18 +2,16 @@
 
 import json
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand
 
+from mcpprobe.report.text import Line, emit, write
 from mcpprobe.spec.terms import FAIL_ON, Level
-
-if TYPE_CHECKING:
-    from mcpprobe.report.text import Line
 
 MOST_JOBS = 128  # each holds a few open files, of which a process commonly gets 1,024
 
@@ -71,12 +69,6 @@ def repeatable(flag: str, metavar: str, help: str, complete: Any = None) -> Any:
     return typer.Option(flag, metavar=metavar, help=f"{help} Repeatable.", autocompletion=complete)
 
 
-EnvOption = Annotated[
-    list[str] | None, repeatable("--env", "K=V", "A variable for the command; ${VAR} is filled in.")
-]
-NameOption = Annotated[
-    str | None, typer.Option("--name", metavar="NAME", help="The target's name in the matrix.")
-]
 RootOption = Annotated[
     Path | None,
     typer.Option(
@@ -94,25 +86,56 @@ OutputOption = Annotated[
     Path | None,
     typer.Option("--output", metavar="FILE", help="Write the results here, not to stdout."),
 ]
+EncodingOption = Annotated[
+    str | None,
+    typer.Option("--encoding", metavar="NAME", help="The file's encoding; by default detected."),
+]
 ForceOption = Annotated[
     bool, typer.Option("--force", help="Let --output replace an input, source or configuration.")
 ]
 FailOnOption = Annotated[FailOn, typer.Option("--fail-on", help="The violations that exit with 1.")]
 NoRecordOption = Annotated[bool, typer.Option("--no-record", help="Write no evidence.")]
-KeepContentOption = Annotated[
-    bool, typer.Option("--keep-content", help="Store resources and results, not their hashes.")
-]
 # `main` acts on it before any command runs; it is declared so that each command accepts it.
 DebugOption = Annotated[bool, typer.Option("--debug", help="Show tracebacks.")]
 
 
-def print_lines(lines: "Iterable[Line]") -> None:
-    from mcpprobe.report.text import write
-
+def print_lines(lines: Iterable[Line]) -> None:
     write(lines, sys.stdout)
 
 
 def print_json(value: Any) -> None:
-    from mcpprobe.report.text import emit
-
     emit(json.dumps(value) + "\n", sys.stdout)
+
+
+RevisionsOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--revision",
+        metavar="R",
+        help="Only this revision. Repeatable.",
+        autocompletion=complete_revision,
+    ),
+]
+
+
+def checked_revisions(revisions: Sequence[str] | None) -> frozenset[str]:
+    from mcpprobe.targets.options import check_revision
+
+    for revision in revisions or ():
+        check_revision(revision)
+    return frozenset(revisions or ())
+
+
+PortOption = Annotated[
+    int | None,
+    typer.Option(
+        "--port", metavar="N", min=0, max=65535, help="The port to listen on; by default any."
+    ),
+]
+
+
+def announce(url: str, format: ResultFormat) -> None:
+    """A script that reads stdout gets the bare URL, unless that would spoil the results there."""
+    if format is ResultFormat.TEXT and not sys.stdout.isatty():
+        print(url, flush=True)
+    print(f"Point the host at {url} and use it. Ctrl-C ends the run.", file=sys.stderr, flush=True)

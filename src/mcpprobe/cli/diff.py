@@ -8,11 +8,16 @@ from mcpprobe.cli.common import (
     DebugOption,
     Format,
     FormatOption,
+    RevisionsOption,
     RootOption,
+    checked_revisions,
     print_json,
     print_lines,
 )
-from mcpprobe.cli.stored import RevisionsOption, checked_revisions, timeline_of
+from mcpprobe.cli.timeline import timeline_of
+from mcpprobe.evidence.comparison import difference
+from mcpprobe.evidence.root import Root
+from mcpprobe.report.comparison import difference_json, difference_report
 
 
 def diff(
@@ -29,9 +34,6 @@ def diff(
     or NAME@2026-12-25 for those of that day. NAME@stdio and NAME@bearer choose one transport or
     authentication.
     """
-    from mcpprobe.evidence.comparison import difference
-    from mcpprobe.evidence.root import Root
-    from mcpprobe.report.comparison import difference_json, difference_report
 
     revisions = checked_revisions(revision)
     found = difference(timeline_of(Root.find(root).require_evidence()), a, b, revisions)

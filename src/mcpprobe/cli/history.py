@@ -8,12 +8,17 @@ from mcpprobe.cli.common import (
     DebugOption,
     Format,
     FormatOption,
+    RevisionsOption,
     RootOption,
+    checked_revisions,
     complete_probe,
     print_json,
     print_lines,
 )
-from mcpprobe.cli.stored import RevisionsOption, checked_revisions, timeline_of
+from mcpprobe.cli.timeline import timeline_of
+from mcpprobe.evidence.history import histories
+from mcpprobe.evidence.root import Root
+from mcpprobe.report.history import history_json, history_report
 
 
 def history(
@@ -31,9 +36,6 @@ def history(
     With PROBE, an id or a glob, show every status that it has had. Each transport and
     authentication has its own history: choose one as NAME@stdio or NAME@bearer.
     """
-    from mcpprobe.evidence.changes import histories
-    from mcpprobe.evidence.root import Root
-    from mcpprobe.report.history import history_json, history_report
 
     revisions = checked_revisions(revision)
     timeline = timeline_of(Root.find(root).require_evidence())

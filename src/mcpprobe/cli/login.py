@@ -1,26 +1,30 @@
 """`mcpprobe login`."""
 
-from pathlib import Path
-from typing import Annotated
+import asyncio
+import os
+import shlex
+import sys
+import threading
+import webbrowser
+from contextlib import suppress
+from typing import Annotated, Any
 
 import typer
 
+from mcpprobe.auth.login import LoginOptions, Redirect
 from mcpprobe.cli.common import DebugOption, Format, FormatOption, print_json, print_lines
+from mcpprobe.cli.flags import typed_options, with_options
+from mcpprobe.evidence.models import timestamp
+from mcpprobe.report.text import field, wrapped, write
+from mcpprobe.runner.login import log_in, plan_login
+from mcpprobe.targets.options import Options
 
 UrlArgument = Annotated[str, typer.Argument(metavar="URL", help="The MCP endpoint.")]
-TimeoutOption = Annotated[float, typer.Option(metavar="S", help="Seconds for each request.")]
-CertOption = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="A TLS client certificate, as PEM.")
-]
-KeyOption = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Its key, if that is another file, as PEM.")
-]
-AuthorityOption = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="A private certificate authority, as PEM.")
-]
 
 
+@with_options("login")
 def login(
+    ctx: typer.Context,
     url: UrlArgument,
     client_id: Annotated[
         str | None, typer.Option(metavar="ID", help="A client that is already registered.")
@@ -53,30 +57,16 @@ def login(
         bool, typer.Option("--no-browser", help="Only print the page's URL.")
     ] = False,
     wait: Annotated[float, typer.Option(metavar="S", help="Seconds to sign in.")] = 300,
-    timeout: TimeoutOption = 10,
-    client_cert: CertOption = None,
-    client_key: KeyOption = None,
-    ca_cert: AuthorityOption = None,
     format: FormatOption = Format.TEXT,
     debug: DebugOption = False,
+    **_options: Any,
 ) -> None:
     """Sign in with OAuth, and keep the token for later runs."""
-    import asyncio
-    import shlex
-
-    from mcpprobe.cli.browser import UsersBrowser
-    from mcpprobe.engine.login import LoginOptions, log_in, plan_login
-    from mcpprobe.engine.options import Options
-    from mcpprobe.evidence.models import timestamp
-    from mcpprobe.report.text import field
 
     options = LoginOptions(
         client_id, client_secret_env, client_metadata_url, issuer, scope, port, wait
     )
-    reach = Options(
-        timeout=timeout, client_cert=client_cert, client_key=client_key, ca_cert=ca_cert
-    )
-    plan = plan_login(url, reach)
+    plan = plan_login(url, Options(**typed_options(ctx, "login")))
     grant, store = asyncio.run(log_in(plan, options, UsersBrowser(not no_browser)))
     say = plan.redactor.text
     shown = {
@@ -99,3 +89,32 @@ def login(
             f"`mcpprobe run {shlex.quote(plan.target.address)}` now uses this login.",
         ]
     )
+
+
+class UsersBrowser:
+    def __init__(self, launch: bool) -> None:
+        self._launch = launch
+
+    def visit(self, url: str, redirect: Redirect) -> None:
+        loop = asyncio.get_running_loop()
+
+        def take(pasted: str) -> None:
+            if redirect.take(pasted) == 404:
+                write([f"That address does not start with {redirect.uri}."], sys.stderr)
+
+        def attend() -> None:
+            """In a thread that nobody waits for, as a browser's command may never end."""
+            if self._launch and webbrowser.open(url):
+                return
+            advice = "If the browser is on another machine, paste here the address that it ends at."
+            write(wrapped(advice), sys.stderr)
+            # Not through sys.stdin, whose lock would hold up the interpreter's exit.
+            with suppress(OSError, RuntimeError), open(os.dup(0), "rb", buffering=0) as lines:  # noqa: PTH123
+                for line in filter(bytes.strip, lines):
+                    loop.call_soon_threadsafe(take, line.decode(errors="replace").strip())
+
+        write(["To sign in, open this page:", "", url, ""], sys.stderr)
+        threading.Thread(target=attend, daemon=True).start()
+
+    def strayed(self) -> None:
+        write(["A response with the wrong state was discarded. Still waiting."], sys.stderr)

@@ -1,37 +1,33 @@
 """`mcpprobe logout`."""
 
-from typing import Annotated
+import asyncio
+from dataclasses import asdict
+from typing import Annotated, Any
 
 import typer
 
 from mcpprobe.cli.common import DebugOption, Format, FormatOption, print_json, print_lines
-from mcpprobe.cli.login import AuthorityOption, CertOption, KeyOption, TimeoutOption, UrlArgument
+from mcpprobe.cli.flags import typed_options, with_options
+from mcpprobe.cli.login import UrlArgument
+from mcpprobe.runner.login import log_out, plan_login
+from mcpprobe.targets.options import Options
 
 
+@with_options("login")
 def logout(
+    ctx: typer.Context,
     url: UrlArgument,
     issuer: Annotated[
         str | None,
         typer.Option(metavar="URL", help="Only the login at this authorization server."),
     ] = None,
-    timeout: TimeoutOption = 10,
-    client_cert: CertOption = None,
-    client_key: KeyOption = None,
-    ca_cert: AuthorityOption = None,
     format: FormatOption = Format.TEXT,
     debug: DebugOption = False,
+    **_options: Any,
 ) -> None:
     """Delete and revoke the tokens that `login` stored."""
-    import asyncio
-    from dataclasses import asdict
 
-    from mcpprobe.engine.login import log_out, plan_login
-    from mcpprobe.engine.options import Options
-
-    reach = Options(
-        timeout=timeout, client_cert=client_cert, client_key=client_key, ca_cert=ca_cert
-    )
-    plan = plan_login(url, reach)
+    plan = plan_login(url, Options(**typed_options(ctx, "login")))
     removals, server = asyncio.run(log_out(plan, issuer)), plan.target.address
     if format is Format.JSON:
         print_json({"server": server, "removed": list(map(asdict, removals))})

@@ -5,16 +5,18 @@ import io
 import logging
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import takewhile
 from typing import Annotated, Any, NoReturn
 
 import typer
 from typer.core import TyperGroup
 
-from mcpprobe import __version__
 from mcpprobe.cli.common import DebugOption, TakesCommand
-from mcpprobe.cli.debugging import debug_log
 from mcpprobe.errors import Exit, ProbeError, cause_of
+from mcpprobe.report.text import printable
+from mcpprobe.version import __version__
 
 # Each is a module of this package, with a function or a group of the same name.
 _COMMANDS = (
@@ -114,7 +116,32 @@ def _run_command() -> None:
 
 def _leave(message: str, code: Exit) -> NoReturn:
     from mcpprobe.evidence.redaction import without_any_secret
-    from mcpprobe.report.text import harmless
 
-    print(f"mcpprobe: {harmless(without_any_secret(message))}", file=sys.stderr)
+    print(f"mcpprobe: {printable(without_any_secret(message))}", file=sys.stderr)
     sys.exit(code)
+
+
+class _Held(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self.messages: list[str] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.messages.append(self.format(record))
+
+
+@contextmanager
+def debug_log(debug: bool) -> Iterator[None]:
+    """Prints the log when the command ends: only by then is every session id known."""
+    held = _Held()
+    # Only our own logger is turned up: libraries log URLs and headers.
+    logging.basicConfig(level=logging.ERROR if debug else logging.CRITICAL + 1, handlers=[held])
+    logging.getLogger("mcpprobe").setLevel(logging.DEBUG if debug else logging.NOTSET)
+    try:
+        yield
+    finally:
+        if held.messages:
+            from mcpprobe.evidence.redaction import without_any_secret
+            from mcpprobe.report.text import write
+
+            write(without_any_secret("\n".join(held.messages)).split("\n"), sys.stderr)

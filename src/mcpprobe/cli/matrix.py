@@ -13,6 +13,12 @@ from mcpprobe.cli.common import (
     print_json,
     print_lines,
 )
+from mcpprobe.evidence.history import newest_rows
+from mcpprobe.evidence.matrix import document, rebuild
+from mcpprobe.evidence.root import MATRIX_PATH, Root
+from mcpprobe.evidence.writer import recover_pending
+from mcpprobe.report.stored import matrix_report
+from mcpprobe.report.text import count
 
 
 class Action(StrEnum):
@@ -30,12 +36,6 @@ def matrix(
 
     `show` has the newest row for each target and revision. `rebuild` also settles a git conflict.
     """
-    from mcpprobe.evidence.latest import newest_rows
-    from mcpprobe.evidence.matrix import document, rebuild
-    from mcpprobe.evidence.root import MATRIX_PATH, Root
-    from mcpprobe.evidence.writer import recover_pending
-    from mcpprobe.report.stored import matrix_report
-    from mcpprobe.report.text import count
 
     evidence = Root.find(root).require_evidence()
     if action is Action.REBUILD:

@@ -12,6 +12,8 @@ from mcpprobe.cli.common import (
     print_json,
     print_lines,
 )
+from mcpprobe.probes.catalogue import catalogue, matching
+from mcpprobe.report.catalogue import as_json, catalogue_report
 
 
 def probes(
@@ -20,8 +22,6 @@ def probes(
     debug: DebugOption = False,
 ) -> None:
     """List the catalogue of probes."""
-    from mcpprobe.probes.catalogue import catalogue, matching
-    from mcpprobe.report.catalogue import as_json, catalogue_report
 
     chosen = [catalogue()[id_] for id_ in matching(glob)]
     if format is Format.JSON:

@@ -1,17 +1,28 @@
 """`mcpprobe report`."""
 
+import shutil
+import sys
+import tempfile
 from collections.abc import Callable, Iterator
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from mcpprobe.cli.common import DebugOption, ForceOption, OutputOption, RootOption
+from mcpprobe.cli.common import (
+    DebugOption,
+    ForceOption,
+    OutputOption,
+    RevisionsOption,
+    RootOption,
+    checked_revisions,
+)
 from mcpprobe.cli.output import OutputFile
-from mcpprobe.cli.stored import RevisionsOption, checked_revisions, timeline_of
-
-if TYPE_CHECKING:
-    from mcpprobe.report.overview.source import Source
+from mcpprobe.cli.timeline import timeline_of
+from mcpprobe.evidence.root import Root
+from mcpprobe.report.overview import cells, markdown
+from mcpprobe.report.overview.source import Source
+from mcpprobe.report.text import reader_may_leave
 
 
 class ReportFormat(StrEnum):
@@ -40,13 +51,6 @@ def report(
 
     By default it covers every target. In a TARGET, * stands for anything.
     """
-    import shutil
-    import sys
-    import tempfile
-
-    from mcpprobe.evidence.root import Root
-    from mcpprobe.report.overview.source import Source
-    from mcpprobe.report.text import reader_may_leave
 
     revisions = checked_revisions(revision)
     evidence = Root.find(root).require_evidence()
@@ -67,11 +71,10 @@ def report(
                 shutil.copyfileobj(whole, file)
 
 
-def _writer(format: ReportFormat) -> "Callable[[Source], Iterator[str]]":
-    from mcpprobe.report.overview import cells, markdown
+def _writer(format: ReportFormat) -> Callable[[Source], Iterator[str]]:
 
     if format is ReportFormat.HTML:
-        from mcpprobe.report.overview.page import html
+        from mcpprobe.report.overview.page import html  # which loads Jinja
 
         return html
     if format is ReportFormat.MARKDOWN:

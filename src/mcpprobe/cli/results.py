@@ -5,20 +5,22 @@ import json
 import sys
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from typing import Any, TextIO
 
 from mcpprobe.cli.common import ResultFormat
 from mcpprobe.cli.output import OutputFile
-from mcpprobe.engine.outcome import Result
 from mcpprobe.errors import UnwritableEvidence
-from mcpprobe.jobs.job import Job
-from mcpprobe.report.cases import Case, run_cases
+from mcpprobe.evidence.models import Diagnosis
 from mcpprobe.report.github import Actions, defused, under_actions
 from mcpprobe.report.junit import JUnit
-from mcpprobe.report.markup import markdown_text
-from mcpprobe.report.run_markdown import run_markdown
-from mcpprobe.report.terminal import run_report, trouble_report
+from mcpprobe.report.markdown import markdown_lines
+from mcpprobe.report.run_view import run_view, title
+from mcpprobe.report.terminal import terminal_lines
 from mcpprobe.report.text import Line, emit, write, write_plain
+from mcpprobe.report.view import Element, Gap, Heading, View
+from mcpprobe.runner.jobs import Job
+from mcpprobe.runner.result import Result
 from mcpprobe.spec.terms import Level
 
 
@@ -52,78 +54,65 @@ class Results(ExitStack):
             self._checked.check_inputs(job.inputs, job.options.cwd)
 
     def add(self, result: Result) -> None:
-        self.add_view(result, text=[*[""] * bool(self._count), *run_report(result)])
+        """As `run` shows it."""
+        view = run_view(result, self._fail_on)
+        self.add_view(replace(view, elements=[*[Gap()] * bool(self._count), *view.elements]))
         if result.output.trouble and not self.on_screen:
-            tell(trouble_report(result.output.trouble))
+            tell(terminal_lines([result.output.trouble]))
 
-    def add_view(
-        self,
-        result: Result,
-        *,
-        text: Iterable[Line],
-        markdown: Iterable[str] | None = None,
-        document: dict[str, Any] | None = None,
-        cases: Iterable[Case] | None = None,
-        name: str | None = None,
-        file: str | None = None,
-        summarised: bool = True,
-    ) -> None:
-        """A result as one command shows it. What is left out is as for `run`."""
-        output, name = result.output, name or result.output.target.name
-        cases = run_cases(result, self._fail_on) if cases is None else cases
-        markdown = run_markdown(result) if markdown is None else markdown
-        if self._actions:
-            cases, markdown = list(cases), list(markdown)
+    def add_view(self, view: View) -> None:
+        output, unrecorded = view.result.output, view.result.unrecorded
+        is_titled = any(isinstance(element, Heading) for element in view.elements)
+        heading = [] if is_titled else [Heading(title(output))]
         if self._format is ResultFormat.JSON:
-            line = json.dumps(document or output.model_dump(mode="json"))
+            line = json.dumps(output.model_dump(mode="json") | view.document)
             self._emit(line.replace("##[", "#\\u0023[") + "\n")
         elif self._format is ResultFormat.JUNIT:
-            self._junit.add(name, output, cases)
+            self._junit.add(view.name, output, view.cases)
         else:
-            self._show(text, markdown)
+            self._show(view.brief or terminal_lines(view.elements), [*heading, *view.elements])
         self._count += 1
-        if result.unrecorded:
-            tell([f"mcpprobe: {result.unrecorded}"])
-            self.add_failure(name, result.unrecorded)
+        if unrecorded:
+            tell([f"mcpprobe: {unrecorded}"])
+            self.add_failure(view.name, unrecorded)
         if self._actions:
-            if output.trouble and any(case.outcome in ("failure", "error") for case in cases):
-                said = f"{output.trouble.cause}\n{output.trouble.next_step}"
-                self._actions.say("error", f"{name}: no verdict", said, file)
-                cases = (case for case in cases if case.violates)  # trouble explains the rest
-            self._actions.annotate(name, cases, file)
-            if summarised:
-                self._actions.summarise(markdown)
+            self._actions.annotate(view)
+            if view.brief is None:  # a sweep has one summary for all
+                self._actions.summarise(markdown_lines([*heading, *view.elements]))
 
     def add_failure(self, name: str, message: str) -> None:
         """What has no result to show it, for CI. The caller tells the user."""
         if self._format is ResultFormat.JUNIT:
             self._junit.add_error(name, message)
         self._count += 1
-        markdown = [f"### {markdown_text(name)}", "", f"**No verdict:** {markdown_text(message)}"]
+        elements: list[Element] = [
+            Heading(name),
+            Diagnosis(cause=message.removesuffix("."), next_step=""),
+        ]
         if self._format is ResultFormat.MARKDOWN:
-            self._show((), markdown)
+            self._show((), elements)
         if self._actions:
             self._actions.say("error", f"{name}: no verdict", message)
-            self._actions.summarise(markdown)
+            self._actions.summarise(markdown_lines(elements))
 
-    def conclude(self, text: list[Line], markdown: list[str]) -> None:
+    def conclude(self, heading: str, elements: list[Element]) -> None:
         """The summary after the last result."""
         self._count += 1
         if self._format in (ResultFormat.TEXT, ResultFormat.MARKDOWN):
-            self._show(text, markdown)
+            self._show(terminal_lines(elements), [Heading(heading), *elements])
         if not self.on_screen:
-            tell(text)
+            tell(terminal_lines(elements))
         if self._actions:
-            self._actions.summarise(markdown)
+            self._actions.summarise(markdown_lines([Heading(heading), *elements]))
 
     def __exit__(self, *details: Any) -> bool:
         if self._count:
             self._emit(self._junit.document() if self._format is ResultFormat.JUNIT else "")
         return bool(super().__exit__(*details))
 
-    def _show(self, text: Iterable[Line], markdown: Iterable[str]) -> None:
+    def _show(self, text: Iterable[Line], elements: Iterable[Element]) -> None:
         if self._format is ResultFormat.MARKDOWN:
-            self._emit("\n".join([*markdown, "", ""]))
+            self._emit("\n".join([*markdown_lines(elements), "", ""]))
         else:
             with self._file() as file:
                 (write_plain if self._output else tell)(text, file)

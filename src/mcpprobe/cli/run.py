@@ -1,123 +1,48 @@
-"""`mcpprobe run`: its options."""
+"""`mcpprobe run`."""
 
-from enum import StrEnum
+import asyncio
+from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from mcpprobe.cli.batch import Batch
 from mcpprobe.cli.common import (
     MOST_JOBS,
     DebugOption,
-    EnvOption,
+    EncodingOption,
     FailOn,
     FailOnOption,
     ForceOption,
-    KeepContentOption,
-    NameOption,
     NoRecordOption,
     OutputOption,
     ResultFormat,
     ResultFormatOption,
     RootOption,
     complete_fixture,
-    complete_probe,
-    complete_revision,
-    repeatable,
 )
+from mcpprobe.cli.flags import typed_options, was_typed, with_options
 from mcpprobe.cli.output import OutputFile
-from mcpprobe.errors import UsageError
-from mcpprobe.spec.terms import Transport
+from mcpprobe.cli.results import Results
+from mcpprobe.errors import Exit, UsageError
+from mcpprobe.evidence.root import Root
+from mcpprobe.report.progress import live_progress
+from mcpprobe.runner.jobs import Job, prepare, prepare_typed, run_job
+from mcpprobe.runner.result import exit_code
+from mcpprobe.spec.terms import Level
+from mcpprobe.targets.entries import Entry
 
 
-class TransportChoice(StrEnum):
-    AUTO = "auto"
-    HTTP = "http"
-    SSE = "sse"
-    STDIO = "stdio"
-
-
-def _seconds(help: str) -> Any:
-    return typer.Option(metavar="S", help=help)
-
-
-def _variable(holds: str) -> Any:
-    return typer.Option(metavar="VAR", help=f"The variable that holds {holds}.")
-
-
-def _pem(what: str) -> Any:
-    return typer.Option(metavar="FILE", help=f"{what}, as PEM.")
-
-
-Words = list[str] | None
-
-_FIELDS = {"revision": "named_revisions", "call": "calls", "header": "headers"}
-
-
+@with_options("run")
 def run(
     ctx: typer.Context,
     targets: Annotated[
-        Words,
+        list[str] | None,
         typer.Argument(
             metavar="[URL | NAME | fixture:NAME]... [-- COMMAND]", autocompletion=complete_fixture
         ),
     ] = None,
-    revision: Annotated[
-        Words, repeatable("--revision", "R", "A revision; by default all.", complete_revision)
-    ] = None,
-    transport: Annotated[
-        TransportChoice, typer.Option(help="auto tries Streamable HTTP, then HTTP+SSE.")
-    ] = TransportChoice.AUTO,
-    only: Annotated[
-        Words, repeatable("--only", "GLOB", "Run these probes.", complete_probe)
-    ] = None,
-    skip: Annotated[Words, repeatable("--skip", "GLOB", "Leave these out.", complete_probe)] = None,
-    quick: Annotated[
-        bool, typer.Option("--quick/--full", help="Run only the basic probes.", show_default=False)
-    ] = False,
-    call: Annotated[
-        Words, repeatable("--call", "'TOOL=JSON'", "Allow this tool to run with these arguments.")
-    ] = None,
-    vary_arguments: Annotated[
-        bool,
-        typer.Option("--vary-arguments", help="Also allow them to be altered or left out."),
-    ] = False,
-    answer: Annotated[
-        str | None,
-        typer.Option(
-            metavar="JSON", help="The reply when a tool elicits input; by default decline."
-        ),
-    ] = None,
-    header: Annotated[
-        Words, repeatable("--header", "'K: V'", "An HTTP header; ${VAR} is filled in.")
-    ] = None,
-    bearer_env: Annotated[str | None, _variable("a bearer token")] = None,
-    anonymous: Annotated[
-        bool, typer.Option("--anonymous", help="Do not use the token that `login` stored.")
-    ] = False,
-    client_id: Annotated[
-        str | None, typer.Option(metavar="ID", help="Get a token as this OAuth client.")
-    ] = None,
-    client_secret_env: Annotated[str | None, _variable("that client's secret")] = None,
-    issuer: Annotated[
-        str | None,
-        typer.Option(metavar="URL", help="The authorization server that the client belongs to."),
-    ] = None,
-    scope: Annotated[
-        str | None, typer.Option(metavar="'A B'", help="The scopes that the client asks for.")
-    ] = None,
-    client_cert: Annotated[Path | None, _pem("A TLS client certificate")] = None,
-    client_key: Annotated[Path | None, _pem("Its key, if that is another file")] = None,
-    ca_cert: Annotated[Path | None, _pem("A private certificate authority")] = None,
-    other_audience_env: Annotated[str | None, _variable("a token for another server")] = None,
-    low_scope_env: Annotated[str | None, _variable("a token with too little scope")] = None,
-    other_user_env: Annotated[str | None, _variable("a second user's token")] = None,
-    env: EnvOption = None,
-    name: NameOption = None,
-    timeout: Annotated[float, _seconds("Seconds for each request.")] = 10,
-    deadline: Annotated[float, _seconds("Seconds for each target.")] = 300,
-    slow: Annotated[float, _seconds("A later reply is DEGRADED.")] = 5,
-    start_timeout: Annotated[float, _seconds("Seconds for a process to first answer.")] = 60,
     targets_file: Annotated[
         Path | None,
         typer.Option(
@@ -136,28 +61,27 @@ def run(
     allow_loopback: Annotated[
         bool, typer.Option("--allow-loopback", help="Probe a registry listing's loopback URLs too.")
     ] = False,
+    encoding: EncodingOption = None,
     fail_on: FailOnOption = FailOn.MUST,
     format: ResultFormatOption = ResultFormat.TEXT,
     output: OutputOption = None,
     force: ForceOption = False,
     no_record: NoRecordOption = False,
-    keep_content: KeepContentOption = False,
     root: RootOption = None,
     debug: DebugOption = False,
+    **_options: Any,
 ) -> None:
     """Probe a server: a URL, a fixture, or a stdio command after --."""
-    from mcpprobe.cli.results import Results
-    from mcpprobe.evidence.root import Root
 
-    given = {key for key in ctx.params if _was_typed(ctx, key)}
+    given = {key for key in ctx.params if was_typed(ctx, key)}
     command: list[str] | None = ctx.meta.get("command")
     _check_usage(given, len(targets or ()), command is not None)
-    flags, evidence = _flags(ctx, given), Root.find(root)
+    flags, evidence = typed_options(ctx, "run"), Root.find(root)
     kept = None if no_record else evidence
     shown = Results(format, OutputFile.of(output, force, [targets_file]), fail_on=fail_on.levels)
     if targets_file is not None:
-        from mcpprobe.cli.sweeping import Sweep
-        from mcpprobe.jobs.sweep import Shard
+        from mcpprobe.cli.sweep import Sweep
+        from mcpprobe.runner.sweep import Shard
 
         sweep = Sweep(
             targets_file,
@@ -168,21 +92,14 @@ def run(
             Shard.parse(shard),
             resume,
             allow_loopback,
+            encoding,
         )
         raise typer.Exit(sweep.run(flags))
-    from mcpprobe.cli.running import run_jobs
-    from mcpprobe.jobs.job import prepare, prepare_typed
-    from mcpprobe.targets.entries import Entry
 
-    chosen = [prepare_typed(text, flags, Path.cwd(), root) for text in targets or ()]
+    chosen = [prepare_typed(text, flags, Path.cwd(), root, encoding) for text in targets or ()]
     chosen = chosen or [prepare(Entry(tuple(command or ())), flags)]
     shown.check_inputs(chosen)
     raise typer.Exit(run_jobs(chosen, kept, shown, fail_on.levels))
-
-
-def _was_typed(ctx: typer.Context, key: str) -> bool:
-    source = ctx.get_parameter_source(key)
-    return source is not None and source.name == "COMMANDLINE"
 
 
 def _check_usage(given: set[str], targets: int, has_command: bool) -> None:
@@ -201,16 +118,16 @@ def _check_usage(given: set[str], targets: int, has_command: bool) -> None:
         )
 
 
-def _flags(ctx: typer.Context, given: set[str]) -> dict[str, Any]:
-    """The fields of `Options` that the command line sets. The rest may come from a file."""
-    from mcpprobe.engine.options import Options
+def run_jobs(
+    jobs: list[Job], root: Root | None, shown: Results, fail_on: Collection[Level]
+) -> Exit:
+    async def work(job: Job, stop: asyncio.Event) -> None:
+        with live_progress() as notify:
+            result = await run_job(job, root, stop, notify)
+        batch.codes.add(exit_code([result], fail_on))
+        shown.add(result)
 
-    flags: dict[str, Any] = {}
-    for key in given:
-        value = ctx.params[key]
-        if key == "transport":
-            value = None if value == TransportChoice.AUTO else Transport(value)
-        elif key in ("client_cert", "client_key", "ca_cert"):
-            value = Path(value)
-        flags[_FIELDS.get(key, key)] = tuple(value) if isinstance(value, list) else value
-    return {key: value for key, value in flags.items() if key in Options.__dataclass_fields__}
+    batch = Batch(shown)
+    with shown:
+        batch.run(jobs, 1, work)
+    return batch.code

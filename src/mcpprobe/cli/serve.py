@@ -28,10 +28,10 @@ def serve(
     """Run the reference server, on loopback or stdio."""
     import asyncio
 
-    from mcpprobe.engine.plan import check_fixture
     from mcpprobe.reference.fixtures import load
     from mcpprobe.reference.hosting import serving
     from mcpprobe.reference.stdio import serve_stdio
+    from mcpprobe.runner.plan import check_fixture
     from mcpprobe.targets.target import FIXTURE_PREFIX
 
     name = fixture.removeprefix(FIXTURE_PREFIX)

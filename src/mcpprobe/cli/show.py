@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from mcpprobe.cli.citing import unwrapped
+from mcpprobe.cli.cite import unwrapped
 from mcpprobe.cli.common import (
     DebugOption,
     Format,
@@ -15,8 +15,14 @@ from mcpprobe.cli.common import (
     print_json,
     print_lines,
 )
-from mcpprobe.cli.stored import timeline_of
+from mcpprobe.cli.timeline import timeline_of
 from mcpprobe.errors import UsageError
+from mcpprobe.evidence.history import newest_record
+from mcpprobe.evidence.root import Root
+from mcpprobe.evidence.runs import find_record
+from mcpprobe.exam.bundled_runs import not_copied
+from mcpprobe.report.stored import record_report
+from mcpprobe.targets.options import check_revision
 
 
 def show(
@@ -40,12 +46,6 @@ def show(
 
     Give its id, or a target and a probe for their newest record.
     """
-    from mcpprobe.engine.options import check_revision
-    from mcpprobe.evidence.latest import newest_record
-    from mcpprobe.evidence.root import Root
-    from mcpprobe.evidence.runs import find_record
-    from mcpprobe.exam.carried import not_copied
-    from mcpprobe.report.stored import record_report
 
     if revision is not None:
         check_revision(revision)

@@ -1,32 +1,40 @@
 """`mcpprobe tap`."""
 
+import asyncio
 import sys
 from collections import Counter
-from typing import Annotated
+from functools import partial
+from typing import Annotated, Any
 
 import typer
 
+from mcpprobe.cli.batch import stop_on_signal
 from mcpprobe.cli.common import (
     DebugOption,
-    EnvOption,
     FailOn,
     FailOnOption,
     ForceOption,
-    KeepContentOption,
-    NameOption,
     NoRecordOption,
     OutputOption,
+    PortOption,
     ResultFormat,
     ResultFormatOption,
     RootOption,
+    announce,
     complete_fixture,
     repeatable,
 )
-from mcpprobe.cli.observing import PortOption, announce
+from mcpprobe.cli.flags import typed_options, with_options
 from mcpprobe.cli.output import OutputFile
+from mcpprobe.cli.results import Results
 from mcpprobe.errors import Exit, UsageError
+from mcpprobe.evidence.root import Root
+from mcpprobe.runner.relay import HttpListener, run_tap
+from mcpprobe.runner.result import Result, exit_code, gravest
+from mcpprobe.targets.options import Options
 
 
+@with_options("tap")
 def tap(
     ctx: typer.Context,
     host: Annotated[
@@ -43,31 +51,19 @@ def tap(
         list[str] | None,
         repeatable("--allow-origin", "ORIGIN", "An Origin to serve besides those on loopback."),
     ] = None,
-    env: EnvOption = None,
-    name: NameOption = None,
     fail_on: FailOnOption = FailOn.MUST,
     format: ResultFormatOption = ResultFormat.TEXT,
     output: OutputOption = None,
     force: ForceOption = False,
     no_record: NoRecordOption = False,
-    keep_content: KeepContentOption = False,
     root: RootOption = None,
     debug: DebugOption = False,
+    **_options: Any,
 ) -> None:
     """Record a real host's traffic with a server.
 
     Everything is passed on unchanged, and both sides are judged.
     """
-    import asyncio
-    from functools import partial
-
-    from mcpprobe.cli.results import Results
-    from mcpprobe.cli.signals import stop_on_signal
-    from mcpprobe.engine.options import Options
-    from mcpprobe.engine.outcome import Result, exit_code, gravest
-    from mcpprobe.evidence.root import Root
-    from mcpprobe.observe.tap.plan import plan_tap
-    from mcpprobe.observe.tap.run import run_tap
 
     command: list[str] | None = ctx.meta.get("command")
     if command is not None and url:
@@ -76,11 +72,10 @@ def tap(
         raise UsageError(
             "--port and --allow-origin are for a URL. On stdio the host starts the tap."
         )
-    options = Options(env=tuple(env or ()), name=name, keep_content=keep_content)
-    plan = plan_tap(host, url or command or "", options)
+    what, options = url or command or "", Options(**typed_options(ctx, "tap"))
     file = OutputFile.of(output, force, command or ())
     evidence = None if no_record else Root.find(root)
-    tell = partial(announce, format=format)
+    listener = HttpListener(port or 0, allow_origin or (), partial(announce, format=format))
 
     codes = Counter[Exit]()
 
@@ -93,8 +88,7 @@ def tap(
                 codes[exit_code([result], fail_on.levels)] += 1
                 shown.add(result)
 
-            origins = allow_origin or ()
-            code = await run_tap(plan, evidence, stop, port or 0, origins, tell, report)
+            code = await run_tap(host, what, options, evidence, stop, listener, report)
         if (runs := codes.total()) > 1:
             failed = runs - codes[Exit.OK]
             print(f"The tap made {runs:,} runs, and {failed:,} did not pass.", file=sys.stderr)

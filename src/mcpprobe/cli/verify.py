@@ -14,6 +14,9 @@ from mcpprobe.cli.common import (
     print_lines,
 )
 from mcpprobe.errors import Exit
+from mcpprobe.evidence.root import Root
+from mcpprobe.evidence.verify import verify as check
+from mcpprobe.report.stored import verification_report
 
 
 def verify(
@@ -26,9 +29,6 @@ def verify(
     debug: DebugOption = False,
 ) -> None:
     """Check that the runs are intact and the matrix agrees with them."""
-    from mcpprobe.evidence.root import Root
-    from mcpprobe.evidence.verify import verify as check
-    from mcpprobe.report.stored import verification_report
 
     evidence = Root.find(root)
     found = check(evidence if against else evidence.require_evidence(), against)

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 from mcpprobe.errors import UsageError
 from mcpprobe.evidence.models import FORMAT, Record
-from mcpprobe.evidence.root import replace_file
 from mcpprobe.evidence.runs import check_format
+from mcpprobe.files import write_atomically
 from mcpprobe.spec.terms import OPENING_PROBES, Level, Status
 
 _VERDICT = re.compile(r"\s*([A-Z_]+)(?:, violates (MUST|SHOULD))?\s*")
@@ -159,4 +159,4 @@ def write_baseline(path: Path, baseline: Baseline) -> None:
             lines += ["", f"[{(last := revision)}]"]
         lines.append(f'{json.dumps(probe)} = "{baseline[revision, probe]}"')
     path.parent.mkdir(parents=True, exist_ok=True)
-    replace_file(path, ["\n".join([*lines, ""]).encode()])
+    write_atomically(path, ["\n".join([*lines, ""]).encode()])

@@ -14,7 +14,7 @@ _HASH_MEMBER = b',"hash":'
 _HASH_VALUE = re.compile(rb'"([0-9a-f]{64})"}')
 
 
-class Line(NamedTuple):
+class ChainLine(NamedTuple):
     """An entry as read. `entry` is empty unless the line matches its own hash."""
 
     entry: dict[str, Any]
@@ -41,10 +41,10 @@ def raw_lines(path: Path) -> Iterator[bytes]:
         yield from file
 
 
-def read_lines(path: Path) -> Iterator[Line]:
+def read_lines(path: Path) -> Iterator[ChainLine]:
     for raw in raw_lines(path):
         entry = _intact_entry(raw.removesuffix(b"\n").removesuffix(b"\r"))
-        yield Line(entry, len(raw), raw.endswith(b"\n"))
+        yield ChainLine(entry, len(raw), raw.endswith(b"\n"))
 
 
 def _intact_entry(line: bytes) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Any
 from mcpprobe.evidence.content import CONTENT_METHODS, content_mark, without_content
 from mcpprobe.evidence.models import ExchangeEntry, Part, ProcessInfo, Reply, Sent, timestamp
 from mcpprobe.evidence.redaction import REDACTED, Redactor, session_mark, storable
-from mcpprobe.evidence.repeats import Results
+from mcpprobe.evidence.repeats import ResultStore
 from mcpprobe.evidence.secrets import (
     ISSUED_SECRETS,
     credentials_in,
@@ -36,30 +36,30 @@ class ExchangeCodec:
         self._redactor = redactor
         self._private_headers = {name.lower() for name in private_headers}
         self._keep_content = keep_content
-        self._results = Results()
+        self._results = ResultStore()
 
     def learn(self, exchange: Exchange) -> None:
         """Note the secrets that a server handed out. Call it on all traffic before `entry`."""
         for name, value in exchange.headers:
             if name.lower() == SESSION_HEADER.lower():
-                self._redactor.hunt(value, session_mark(value))
+                self._redactor.add_secret(value, session_mark(value))
             elif name.lower() == "set-cookie":
-                self._redactor.hunt(value.partition(";")[0].partition("=")[2].strip('" '))
+                self._redactor.add_secret(value.partition(";")[0].partition("=")[2].strip('" '))
             elif names_a_secret(name):
-                self._redactor.hunt(value.split(" ")[-1])
+                self._redactor.add_secret(value.split(" ")[-1])
         for frame in exchange.frames:
             if frame.event == "endpoint":
                 url = frame.raw.decode(errors="replace").strip()
                 for value in _session_ids(url, exchange.url or ""):
-                    self._redactor.hunt(value, session_mark(value))
+                    self._redactor.add_secret(value, session_mark(value))
             for name in ISSUED_SECRETS:
                 if isinstance(issued := dig(frame.value, name), str):
-                    self._redactor.hunt(issued)
+                    self._redactor.add_secret(issued)
         for raw in (exchange.body, *(frame.raw for frame in exchange.frames)):
             text = raw.decode(errors="replace")
             for start, end in credentials_in(text):
                 if not is_ordinary(value := text[start:end]):
-                    self._redactor.hunt(value)
+                    self._redactor.add_secret(value)
         if exchange.process:
             stray = (frame.raw for frame in exchange.frames if not frame.messages)
             for raw in (exchange.process.stderr, *stray):
@@ -67,7 +67,7 @@ class ExchangeCodec:
 
     def start_run(self) -> None:
         """No entry of the next run may point into the last one."""
-        self._results = Results()
+        self._results = ResultStore()
 
     def entry(self, exchange: Exchange, index: int) -> ExchangeEntry:
         """The entry for line `index` of the run file."""
@@ -169,7 +169,7 @@ def stderr_end(process: Process, redactor: Redactor) -> str:
 def _hunt_in_log(text: str, redactor: Redactor) -> None:
     """A server may print secrets that it read from its own files."""
     for secret in secrets_in_log(text):
-        redactor.hunt(secret)
+        redactor.add_secret(secret)
 
 
 def _session_ids(endpoint: str, stream_url: str) -> list[str]:

@@ -16,8 +16,9 @@ from pydantic import ValidationError
 
 from mcpprobe.errors import DamagedEvidence
 from mcpprobe.evidence.models import FORMAT, Matrix, Row
-from mcpprobe.evidence.root import MATRIX_PATH, Root, replace_file
+from mcpprobe.evidence.root import MATRIX_PATH, Root
 from mcpprobe.evidence.runs import DamagedRun, Run, check_format
+from mcpprobe.files import write_atomically
 from mcpprobe.spec.revisions import TRACKED
 from mcpprobe.spec.terms import Status
 
@@ -166,7 +167,7 @@ def rebuild(root: Root) -> int:
 
 
 def _write(root: Root, rows: Iterable[Row]) -> None:
-    replace_file(root.matrix, [_HEADER, *_lines(rows, first=True), _END])
+    write_atomically(root.matrix, [_HEADER, *_lines(rows, first=True), _END])
 
 
 def _lines(rows: Iterable[Row], first: bool) -> Iterator[bytes]:

@@ -175,7 +175,7 @@ class Matrix(Model):
     rows: list[Row]
 
 
-class Trouble(Model):
+class Diagnosis(Model):
     """Why a target could not be probed."""
 
     cause: str
@@ -190,5 +190,5 @@ class RunOutput(Model):
     target: TargetInfo
     server: ServerInfo | None
     interrupted: bool
-    trouble: Trouble | None
+    trouble: Diagnosis | None
     records: list[Record]

@@ -1,6 +1,8 @@
 """Keeps credentials, session ids and the home folder out of everything that mcpprobe writes."""
 
+import base64
 import hashlib
+import html
 import logging
 import re
 from collections import OrderedDict
@@ -12,7 +14,6 @@ from urllib.parse import quote
 from weakref import WeakSet
 
 from mcpprobe.evidence.secrets import credentials_in, url_parts
-from mcpprobe.evidence.spellings import base64_forms, escapings, fixed_part
 
 logger = logging.getLogger(__name__)
 
@@ -56,7 +57,7 @@ def without_any_secret(text: str) -> str:
         known |= other.secrets
     redactor = Redactor()
     for secret, mark in known.items():
-        redactor.hunt(secret, mark)
+        redactor.add_secret(secret, mark)
     return redactor.text(text, home="~")
 
 
@@ -76,9 +77,9 @@ class Redactor:
         self._members: list[tuple[str, re.Pattern[str]]] = []  # each name's fixed part too
         self._homes = _home_folders()
         for secret in secrets:
-            self.hunt(secret)
+            self.add_secret(secret)
 
-    def hunt(self, secret: str, mark: str = REDACTED) -> None:
+    def add_secret(self, secret: str, mark: str = REDACTED) -> None:
         """Replace `secret` wherever it turns up from now on, in any common escaping."""
         if secret in self.secrets:  # it is still in use
             self.secrets[secret] = self.secrets.pop(secret)
@@ -99,11 +100,11 @@ class Redactor:
         kept = dict.fromkeys(besides, REDACTED) | dict(list(self.secrets.items())[-most:])
         self.secrets, self._marks, self._hunted = {}, {}, []
         for secret, mark in kept.items():
-            self.hunt(secret, mark)
+            self.add_secret(secret, mark)
 
-    def hunt_member(self, name: str, secret: str) -> None:
+    def add_secret_member(self, name: str, secret: str) -> None:
         """The value of a JSON member. Beside its name, it is replaced however short it is."""
-        self.hunt(secret)
+        self.add_secret(secret)
         if 0 < len(secret) < _SHORTEST_HUNTED:
             mark = escapings('"')
             pattern = rf"{escapings(name)}{mark}\s*:\s*{mark}({escapings(secret)}){mark}"
@@ -191,3 +192,47 @@ def _home_folders() -> list[tuple[str, str]]:
     except (RuntimeError, OSError):
         return []
     return [(fixed_part(folder), folder) for folder in folders]
+
+
+_CONTROL_ESCAPES = {"\n": "n", "\r": "r", "\t": "t", "\b": "b", "\f": "f"}
+
+
+def escapings(value: str) -> str:
+    """A pattern for `value` as it is, and as JSON, URLs, HTML and a shell may spell it."""
+    return "".join(c if c.isascii() and c.isalnum() else _spellings(c) for c in value)
+
+
+def fixed_part(value: str) -> str:
+    """Text that every escaping of `value` contains, which is far quicker to look for."""
+    return max(re.split(r"[^A-Za-z0-9]", value), key=len)
+
+
+def base64_forms(value: str) -> set[str]:
+    """What `value` becomes in Base64, alone or at any position in a longer text."""
+    raw = value.encode(errors="replace")
+    forms = {base64.b64encode(raw).decode().rstrip("=")}
+    for offset, shared in enumerate((0, 2, 3)):  # characters that also depend on a neighbour
+        encoded = base64.b64encode(bytes(offset) + raw).decode()
+        forms.add(encoded[shared : (offset + len(raw)) * 4 // 3])
+    return forms | {form.replace("+", "-").replace("/", "_") for form in forms}
+
+
+def _spellings(character: str) -> str:
+    units = character.encode("utf-16-be", "surrogatepass").hex(" ", 2).split()
+    utf8 = character.encode(errors="replace")
+    # No two forms may match the same text, or a near miss would take exponential time.
+    literal = {html.escape(character), utf8.decode("latin-1")} - {character, "&#x27;"}
+    forms = [
+        r"\\{0,3}" + re.escape(character),
+        "".join(rf"\\{{1,2}}u{unit}" for unit in units),
+        "".join(f"%(?:25)?{byte:02x}" for byte in utf8),
+        f"&#(?:0*{ord(character)}|x0*{ord(character):x});",
+        *map(re.escape, sorted(literal)),
+    ]
+    if character == " ":
+        forms.append(r"\+")
+    if character == "'":
+        forms.append("'\"'\"'")  # inside a shell's single quotes
+    if character in _CONTROL_ESCAPES:
+        forms.append(r"\\{1,2}" + _CONTROL_ESCAPES[character])
+    return f"(?i:{'|'.join(forms)})"

@@ -9,7 +9,7 @@ from mcpprobe.wire.values import member_span
 _LARGE_RESULT = 512
 
 
-class Results:
+class ResultStore:
     def __init__(self) -> None:
         self._places: dict[bytes, tuple[int, int]] = {}
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -121,20 +121,3 @@ def _files_under(folder: Path | str) -> Iterator[str]:
                 yield entry.path
             elif entry.is_dir(follow_symlinks=False):
                 yield from _files_under(entry.path)
-
-
-def draft_of(path: Path) -> Path:
-    return path.with_name(f".{path.name}.new")
-
-
-def replace_file(path: Path, chunks: Iterable[bytes]) -> None:
-    """Write the whole of `path` or leave it as it was. The caller holds the root's lock."""
-    draft = draft_of(path)
-    try:
-        with draft.open("wb") as file:
-            file.writelines(chunks)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

@@ -9,7 +9,6 @@ from typing import Any
 from pydantic import ValidationError
 
 from mcpprobe.errors import DamagedEvidence, UsageError
-from mcpprobe.evidence.breaks import Break, Link, find_breaks, link_of
 from mcpprobe.evidence.chain import read_lines
 from mcpprobe.evidence.models import (
     FORMAT,
@@ -22,6 +21,7 @@ from mcpprobe.evidence.models import (
 )
 from mcpprobe.evidence.repeats import restored
 from mcpprobe.evidence.root import Root
+from mcpprobe.evidence.tamper import Break, ChainLink, find_breaks, link_of
 from mcpprobe.spec.terms import Scope
 
 
@@ -102,7 +102,7 @@ class Run:
 
     @classmethod
     def read(cls, path: Path, listed_seal: str | None = None) -> "Run":
-        links: list[Link | None] = []
+        links: list[ChainLink | None] = []
         entries, torn = [], False
         for line in read_lines(path):
             links.append(link_of(line))

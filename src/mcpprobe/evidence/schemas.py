@@ -1,5 +1,6 @@
 """The published JSON Schemas."""
 
+import json
 from typing import Any
 
 from pydantic.json_schema import models_json_schema
@@ -12,10 +13,15 @@ _DIGEST = {"type": "string", "pattern": "^[0-9a-f]{64}$"}
 
 def published() -> dict[str, dict[str, Any]]:
     return {
-        "run-output": _DIALECT | RunOutput.model_json_schema(),
+        "run-output": _DIALECT | _output(),
         "run-entry": _DIALECT | _entry(),
         "matrix": _DIALECT | Matrix.model_json_schema(),
     }
+
+
+def _output() -> Any:
+    """The diagnosis keeps the name under which it was published."""
+    return json.loads(json.dumps(RunOutput.model_json_schema()).replace("Diagnosis", "Trouble"))
 
 
 def _entry() -> dict[str, Any]:

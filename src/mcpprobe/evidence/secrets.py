@@ -1,7 +1,9 @@
 """Telling a secret from a harmless word: by its name, its look, or its place in a URL."""
 
+import base64
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import accumulate, pairwise
 from string import ascii_lowercase
 from urllib.parse import unquote, unquote_plus
@@ -171,3 +173,14 @@ def url_secrets(url: str) -> list[str]:
         url_parts(url)["fragment"].partition("=")[2],
     ]
     return [*written, *map(unquote, written), *query_values(url)]
+
+
+def echoes_of(value: str) -> list[str]:
+    """A server may echo only the token after a scheme, a cookie's value, or a decoded password."""
+    token = value.split(" ")[-1]
+    found = [value, token, *re.findall(r'="?([^";\s]+)', value)]
+    if value.lower().startswith("basic "):
+        with suppress(ValueError):
+            pair = base64.b64decode(token).decode()
+            found += [pair, *pair.split(":", 1)]
+    return found

@@ -4,15 +4,17 @@ import hashlib
 import json
 import os
 import sqlite3
+import subprocess
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from mcpprobe.evidence import commits, matrix
+from mcpprobe.errors import UsageError
+from mcpprobe.evidence import matrix
 from mcpprobe.evidence.addresses import holds_a_secret
 from mcpprobe.evidence.models import Row
-from mcpprobe.evidence.root import MATRIX_PATH, Root
+from mcpprobe.evidence.root import MATRIX_PATH, RUNS_PATH, Root
 from mcpprobe.evidence.runs import DamagedRun, Run
 
 _LEAK = "secret-in-address"
@@ -102,7 +104,7 @@ class _Ledger:
 def verify(root: Root, against: str | None = None) -> Verification:
     committed = [
         Problem(name, None, kind, root.run_id(root.path / name))
-        for name, kind in (() if against is None else commits.differences(root, against))
+        for name, kind in (() if against is None else commit_differences(root, against))
     ]
     with closing(_Ledger()) as ledger:
         with root.held_still():
@@ -152,3 +154,48 @@ def _check_run(root: Root, path: Path, run_id: str | None, listing: _Listing) ->
 def _digest(row: Row) -> bytes:
     members = json.dumps(row.model_dump(exclude={"seal"}), sort_keys=True)
     return hashlib.sha256(members.encode()).digest()[:16]
+
+
+def commit_differences(root: Root, ref: str) -> Iterator[tuple[str, str]]:
+    """Each run file of the commit that is now `changed` or `deleted`, by its path in the root."""
+    _git(root, "rev-parse", "--git-dir")
+    try:
+        commit = _git(
+            root, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}"
+        ).strip()
+    except UsageError:
+        raise UsageError(
+            f"--against: {ref!r} is no commit of the repository at {root.path}. "
+            "In a shallow clone, fetch it first."
+        ) from None
+    listing = _git(root, "ls-tree", "-r", "-z", commit.decode(), "--", RUNS_PATH)
+    for item in filter(None, listing.split(b"\0")):
+        details, _, name = item.decode(errors="surrogateescape").partition("\t")
+        blob, path = details.split()[2], root.path / name
+        if not name.endswith(".jsonl"):
+            continue
+        if not path.is_file():
+            yield name, "deleted"
+            continue
+        content = path.read_bytes().replace(b"\r\n", b"\n")
+        if _blob_id(content, len(blob)) == blob:
+            continue
+        if content != _git(root, "cat-file", "blob", blob).replace(b"\r\n", b"\n"):
+            yield name, "changed"
+
+
+def _blob_id(content: bytes, digits: int) -> str:
+    """Git's name for `content`, which spares asking git for every file."""
+    algorithm = "sha1" if digits == 40 else "sha256"
+    return hashlib.new(algorithm, b"blob %d\0%b" % (len(content), content)).hexdigest()
+
+
+def _git(root: Root, *arguments: str) -> bytes:
+    try:
+        done = subprocess.run(["git", "-C", root.path, *arguments], capture_output=True)
+    except OSError as error:
+        raise UsageError(f"--against needs git: {error.strerror}.") from error
+    if done.returncode:
+        said = done.stderr.decode(errors="replace").strip()
+        raise UsageError(f"--against needs a git repository at {root.path}. git: {said}")
+    return done.stdout

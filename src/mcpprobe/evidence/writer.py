@@ -29,8 +29,9 @@ from mcpprobe.evidence.models import (
     SealEntry,
     timestamp,
 )
-from mcpprobe.evidence.root import Root, draft_of, names_in, replace_file
+from mcpprobe.evidence.root import Root, names_in
 from mcpprobe.evidence.runs import DamagedRun, NewerFormat, Run, check_format, record_id, rows_of
+from mcpprobe.files import draft_of, write_atomically
 
 _PENDING = re.compile(r"\d{4}-\d\d-\d\d_")
 
@@ -131,7 +132,7 @@ def adopt(root: Root, run: Run) -> None:
             repair(root)
             if root.run_file(run.header.run) is None:
                 # Whole or absent: repair would give half a copy a seal of its own.
-                replace_file(pending, raw_lines(run.path))
+                write_atomically(pending, raw_lines(run.path))
                 _recover(root, pending)
 
 

@@ -6,10 +6,9 @@ from enum import StrEnum
 from mcpprobe.errors import DamagedEvidence, UsageError
 from mcpprobe.evidence.runs import MissingRecord
 from mcpprobe.exam.banks import Bank, edit_rationale, replace_text
-from mcpprobe.exam.citations import Citation
+from mcpprobe.exam.citations import Citation, Sources
 from mcpprobe.exam.mentions import Mention, loose_mentions, mentions_in
 from mcpprobe.exam.sentence import outcome, token
-from mcpprobe.exam.sources import Sources
 
 
 class Action(StrEnum):

@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from mcpprobe.errors import UsageError
 from mcpprobe.evidence.models import Record, RunEntry
 from mcpprobe.evidence.root import Root
-from mcpprobe.exam.carried import carried_runs
+from mcpprobe.exam.bundled_runs import bundled_runs
 from mcpprobe.probes.catalogue import catalogue, lookup
 from mcpprobe.probes.kit.registry import Probe
 from mcpprobe.spec.revisions import MODERN, REVISIONS, TRACKED
@@ -116,7 +116,7 @@ def excuse(record: Record) -> str:
 def again(header: RunEntry, probe: str) -> str | None:
     """The arguments that make `run` probe this target again, unless that could not show it."""
     entry = lookup(probe)
-    if header.run in carried_runs() or not entry or header.target.transport not in entry.transports:
+    if header.run in bundled_runs() or not entry or header.target.transport not in entry.transports:
         return None
     if "command" in header.options:  # a client's run or a tap, which `run` cannot repeat
         return None

@@ -10,15 +10,7 @@ from functools import cache
 from mcpprobe.errors import UsageError
 from mcpprobe.probes.hosts import host_probe, is_host_name
 from mcpprobe.probes.kit.registry import REGISTERED, Probe
-from mcpprobe.spec.terms import OPENING_PROBES, REVISION_PROBE
-
-QUICK = (
-    REVISION_PROBE,
-    "lifecycle.initialize-result",
-    "discover.implemented",
-    "tools.list-result",
-    "jsonrpc.unknown-method",
-)
+from mcpprobe.spec.terms import OPENING_PROBES
 
 _CLIENT_PACKAGE = "mcpprobe.probes.client"
 
@@ -81,7 +73,7 @@ def select(
     chosen = {id_ for glob in only for id_ in matching(glob, among)} if only else set(among)
     chosen -= {id_ for glob in skip for id_ in matching(glob, among)}
     if quick:
-        chosen &= set(QUICK)
+        chosen = {id_ for id_ in chosen if among[id_].quick}
     if not chosen:
         raise UsageError("No probe is left once --only, --skip and --quick are all applied.")
     return [probe for id_, probe in among.items() if id_ in chosen or id_ in OPENING_PROBES]

@@ -15,7 +15,7 @@ def as_json(probe: Probe) -> dict[str, Any]:
         "scope": probe.scope,
         "revisions": probe.revisions,
         "transports": probe.transports,
-        "needs": probe.needs,
+        "needs": probe.prerequisite,
         "claim": probe.claim,
         "spec_url": probe.spec_url(),
         "version": probe.version,
@@ -31,7 +31,7 @@ def revision_span(probe: Probe) -> str:
 
 def catalogue_report(probes: list[Probe]) -> Iterator[Line]:
     for probe in probes:
-        needs = [] if probe.needs == "none" else [f"needs {probe.needs}"]
+        needs = [] if probe.prerequisite == "none" else [f"needs {probe.prerequisite}"]
         details = [probe.level, revision_span(probe), ", ".join(probe.transports), *needs]
         yield styled(probe.id, "bold")
         yield from wrapped(probe.claim, "  ")

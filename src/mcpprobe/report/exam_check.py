@@ -3,9 +3,8 @@
 from typing import Any
 
 from mcpprobe.exam.check import Checked, Finding, Item, Verdict
-from mcpprobe.report.markup import markdown_text
-from mcpprobe.report.tallies import breakdown
-from mcpprobe.report.text import Line, styled, wrapped
+from mcpprobe.report.markdown import markdown_text
+from mcpprobe.report.text import Line, breakdown, styled, wrapped
 
 _STYLES = {
     Verdict.BROKEN: "red",

@@ -5,8 +5,7 @@ from typing import Any
 from mcpprobe.exam.citations import Citation
 from mcpprobe.exam.citing import Action, Refreshed
 from mcpprobe.exam.sentence import server_of, token
-from mcpprobe.report.tallies import breakdown
-from mcpprobe.report.text import Line, styled, wrapped
+from mcpprobe.report.text import Line, breakdown, styled, wrapped
 
 _STYLES = {Action.MOVED: "green", Action.CHANGED: "yellow", Action.BROKEN: "red"}
 

@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from mcpprobe.report.cases import Case, folded
-from mcpprobe.report.text import emit, harmless
+from mcpprobe.report.text import emit, printable
+from mcpprobe.report.view import View, folded
 
 _MOST_ANNOTATIONS = 50  # GitHub shows no more for a job. Warnings must not crowd out the errors.
 _SUMMARY_BYTES = 900_000  # it drops a summary of over 1 MiB whole
@@ -29,9 +29,16 @@ class Actions:
     def __init__(self) -> None:
         self._annotations: Counter[str] = Counter()
 
-    def annotate(self, name: str, cases: Iterable[Case], file: str | None = None) -> None:
-        for case in folded(cases, "failure", "error", "warning"):
-            title = f"{name}: {case.probe}, {case.headline} at {case.revision}"
+    def annotate(self, view: View) -> None:
+        name, cases, file, diagnosis = view.name, view.cases, view.file, view.result.output.trouble
+        if diagnosis and any(case.outcome in ("failure", "error") for case in cases):
+            self.say(
+                "error", f"{name}: no verdict", f"{diagnosis.cause}\n{diagnosis.next_step}", file
+            )
+            cases = [case for case in cases if case.violates]  # the diagnosis explains the rest
+        for group in folded(cases, "failure", "error", "warning"):
+            case, revisions = group[-1], ", ".join(each.revision for each in group)
+            title = f"{name}: {case.probe}, {case.headline} at {revisions}"
             self.say("warning" if case.outcome == "warning" else "error", title, case.text, file)
 
     def say(self, severity: str, title: str, message: str, file: str | None = None) -> None:
@@ -59,7 +66,7 @@ class Actions:
 
 
 def _escaped(text: str, more: str = "") -> str:
-    return re.sub(f"[%{more}]", lambda match: f"%{ord(match[0]):02X}", harmless(text))
+    return re.sub(f"[%{more}]", lambda match: f"%{ord(match[0]):02X}", printable(text))
 
 
 def _in_workspace(file: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
-from mcpprobe.evidence.changes import Change, History
+from mcpprobe.evidence.history import Change, History
 from mcpprobe.evidence.models import FORMAT, Row, ServerInfo
 from mcpprobe.evidence.series import Cell
 from mcpprobe.report.stored import minute, server_title, target_title, time_span, verdict

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterable
 
 from mcpprobe.evidence.models import RunOutput
-from mcpprobe.report.cases import Case
-from mcpprobe.report.text import harmless
+from mcpprobe.report.text import printable
+from mcpprobe.report.view import Case
 from mcpprobe.spec.terms import Scope
 
 _TAGS = {"failure": "failure", "error": "error", "warning": "skipped", "skipped": "skipped"}
@@ -39,7 +39,7 @@ class JUnit:
     def _add_suite(self, title: str, cases: list[Case], properties: dict[str, str | None]) -> None:
         from xml.etree import ElementTree
 
-        title = harmless(title)
+        title = printable(title)
         tags = Counter(_TAGS.get(case.outcome, "") for case in cases)
         self._totals += tags
         suite = ElementTree.Element("testsuite", {"name": title, **_counts(tags)})
@@ -50,8 +50,8 @@ class JUnit:
         for case in cases:
             element = ElementTree.SubElement(suite, "testcase", classname=title, name=case.probe)
             if tag := _TAGS.get(case.outcome):
-                inner = ElementTree.SubElement(element, tag, message=harmless(case.headline))
-                inner.text = "\n".join(map(harmless, case.text.split("\n")))
+                inner = ElementTree.SubElement(element, tag, message=printable(case.headline))
+                inner.text = "\n".join(map(printable, case.text.split("\n")))
         ElementTree.indent(suite)
         # In ASCII, the document is the same whatever the encoding of the stream that takes it.
         self._suites.append(ElementTree.tostring(suite, "us-ascii").decode())

@@ -4,11 +4,11 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from mcpprobe.engine.schedule import Progress
+from mcpprobe.runner.pipeline import Notify
 
 
 @contextmanager
-def live_progress() -> Iterator[Callable[[Progress], None]]:
+def live_progress() -> Iterator[Notify]:
     if not sys.stderr.isatty():
         yield lambda _progress: None
         return

@@ -2,6 +2,7 @@
 
 import os
 import textwrap
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple, TextIO
@@ -22,20 +23,20 @@ class Styled(NamedTuple):
 Line = Styled | str
 
 
-def harmless(text: str) -> str:
+def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def styled(start: str, style: str, rest: str = "") -> Styled:
-    return Styled(harmless(start), style, harmless(rest))
+    return Styled(printable(start), style, printable(rest))
 
 
 def wrapped(text: str, first: str = "", rest: str | None = None) -> list[str]:
     indent = " " * len(first) if rest is None else rest
     return textwrap.wrap(
-        harmless(text),
+        printable(text),
         WIDTH,
         initial_indent=first,
         subsequent_indent=indent,
@@ -54,7 +55,7 @@ def field(label: str, value: str | None, wrap: bool = True) -> list[str]:
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[Line]:
     """The last cell of a row may run on, and so may that of a short row."""
-    cells = [list(header), *([harmless(cell) for cell in row] for row in rows)]
+    cells = [list(header), *([printable(cell) for cell in row] for row in rows)]
     widths = [
         max(cell_len(row[column]) for row in cells if column < len(row) - 1) + 2
         for column in range(len(header) - 1)
@@ -111,3 +112,10 @@ def reader_may_leave(file: TextIO) -> Iterator[None]:
         file.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), file.fileno())
+
+
+def breakdown(values: Sequence[str], noun: str, order: Iterable[str]) -> str:
+    """As in "3 questions: 1 STALE, 2 CITED."."""
+    tally = Counter(values)
+    parts = ", ".join(f"{tally[value]} {value}" for value in order if tally[value])
+    return count(len(values), noun) + (f": {parts}." if parts else ".")

@@ -31,3 +31,7 @@ PARAM_HEADER = "Mcp-Param-"
 LAST_EVENT_HEADER = "Last-Event-ID"
 
 LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
+
+
+LIST_KINDS = ("tools", "prompts", "resources")  # each has a capability and a list method
+FINAL_TASK_STATUSES = ("completed", "failed", "cancelled")

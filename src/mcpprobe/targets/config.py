@@ -1,35 +1,27 @@
 """`mcpprobe.toml`: named targets and their options."""
 
-import json
 import re
 import shlex
 from collections.abc import Callable, Collection
 from dataclasses import replace
-from datetime import date, time
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from mcpprobe import system
 from mcpprobe.errors import UsageError
-from mcpprobe.spec.revisions import TRACKED
-from mcpprobe.spec.terms import Transport
-from mcpprobe.targets.entries import (
-    Command,
-    Entry,
-    applicable,
-    merged,
-    pairs_of,
-    plain_path,
-    read_text,
-)
-from mcpprobe.targets.settings import REFERENCE
+from mcpprobe.files import read_text
+from mcpprobe.targets.entries import Command, Entry, applicable, merged, plain_path
+from mcpprobe.targets.options import OPTIONS
 from mcpprobe.targets.target import FIXTURE_PREFIX
+from mcpprobe.targets.values import read_path, read_text_value
+from mcpprobe.targets.variables import REFERENCE
 
 CONFIG_NAME = "mcpprobe.toml"
 PORT = "{port}"
 
 _KINDS = ("url", "command", "fixture", "client")
+_FIELDS = {option.key: option.name for option in OPTIONS}
 _EXAMPLE = '[targets.notes] with url = "http://localhost:8000/mcp" below it'
 # What people write instead, where no close spelling would lead to the key.
 _MEANT = {
@@ -106,7 +98,7 @@ def settings_of(options: dict[str, Any], where: str, folder: Path) -> dict[str, 
 
 
 def _as_fields(values: dict[str, Any]) -> dict[str, Any]:
-    return {"named_revisions" if key == "revisions" else key: v for key, v in values.items()}
+    return {_FIELDS.get(key, key): value for key, value in values.items()}
 
 
 def _config(path: Path, document: dict[str, Any]) -> Config:
@@ -126,7 +118,7 @@ def _config(path: Path, document: dict[str, Any]) -> Config:
         _check_name(name, table, entries)
         own = _table(table, f"[targets.{name}]", folder)
         entries[name] = _entry(name, own, defaults, folder / path.name)
-    baselines = _read("baselines", _path, document.get("baselines", "baselines"), "at the top")
+    baselines = _read("baselines", read_path, document.get("baselines", "baselines"), "at the top")
     return Config(path, entries, folder / baselines)
 
 
@@ -183,32 +175,8 @@ def _entry(name: str, own: dict[str, Any], defaults: dict[str, Any], file: Path)
         raise UsageError(f"{where} has {PORT} in its url, but no start command to give it to.")
     variables = frozenset(REFERENCE.findall(" ".join(start if isinstance(what, str) else what)))
     entry = Entry(what, own, where, name, start, kinds == ["client"], variables, file)
-    settings = {"name": name, "cwd": file.parent, **merged(applicable(defaults, entry), own)}
-    return replace(entry, settings=_as_fields(settings))
-
-
-def _text(value: Any) -> str:
-    if not isinstance(value, str) or not value.strip():
-        raise TypeError("text in quotes")
-    return value
-
-
-def _texts(value: Any) -> tuple[str, ...]:
-    values = value if isinstance(value, list) else [value]
-    if not all(isinstance(item, str) for item in values):
-        raise TypeError("a list of texts in quotes")
-    return tuple(values)
-
-
-def _revisions(value: Any) -> tuple[str, ...]:
-    """Without its quotes, a revision is a TOML date."""
-    values = value if isinstance(value, list) else [value]
-    revisions = _texts([v.isoformat() if isinstance(v, date) else v for v in values])
-    if not revisions:
-        raise TypeError("at least one revision; leave it out for all")
-    if not set(revisions) <= set(TRACKED):
-        raise TypeError(f"only the tracked revisions, which are {_listed(TRACKED)}")
-    return revisions
+    settings = merged(applicable(_as_fields(defaults), entry), _as_fields(own))
+    return replace(entry, settings={"name": name, "cwd": file.parent, **settings})
 
 
 def _command(value: Any) -> Command:
@@ -222,51 +190,7 @@ def _command(value: Any) -> Command:
 
 
 def _fixture(value: Any) -> str:
-    return FIXTURE_PREFIX + _text(value).removeprefix(FIXTURE_PREFIX)
-
-
-def _flag(value: Any) -> bool:
-    if not isinstance(value, bool):
-        raise TypeError("true or false, without quotes")
-    return value
-
-
-def _seconds(value: Any) -> float:
-    if type(value) not in (int, float) or not 0 < value < 1e7:
-        raise TypeError("a number of seconds above 0, without quotes")
-    return float(value)
-
-
-def _path(value: Any) -> Path:
-    return Path(_text(value)).expanduser()
-
-
-def _transport(value: Any) -> Transport | None:
-    if value not in ("auto", *Transport):
-        raise TypeError('"auto", "http", "sse" or "stdio"')
-    return None if value == "auto" else Transport(value)
-
-
-def _json(value: Any) -> str:
-    if not isinstance(value, str | dict):
-        raise TypeError("a table, or a JSON object in quotes")
-    return value if isinstance(value, str) else json.dumps(value, default=_date)
-
-
-def _date(value: Any) -> str:
-    if not isinstance(value, date | time):
-        raise TypeError("only values that JSON has")
-    return value.isoformat()
-
-
-def _calls(value: Any) -> tuple[str, ...]:
-    if not isinstance(value, dict):
-        return _texts(value)
-    return tuple(f"{tool}={_json(arguments)}" for tool, arguments in value.items())
-
-
-def _pairs(separator: str) -> Callable[[Any], tuple[str, ...]]:
-    return lambda value: pairs_of(value, separator) if isinstance(value, dict) else _texts(value)
+    return FIXTURE_PREFIX + read_text_value(value).removeprefix(FIXTURE_PREFIX)
 
 
 def _listed(names: Collection[str]) -> str:
@@ -274,22 +198,10 @@ def _listed(names: Collection[str]) -> str:
 
 
 _READERS: dict[str, Callable[[Any], Any]] = {
-    "url": _text,
+    "url": read_text_value,
     "command": _command,
     "fixture": _fixture,
     "client": _command,
     "start": _command,
-    "revisions": _revisions,
-    "transport": _transport,
-    "calls": _calls,
-    "answer": _json,
-    "headers": _pairs(": "),
-    "env": _pairs("="),
-    **dict.fromkeys(("only", "skip"), _texts),
-    **dict.fromkeys(("quick", "vary_arguments", "keep_content", "anonymous"), _flag),
-    **dict.fromkeys(("timeout", "deadline", "slow", "start_timeout"), _seconds),
-    **dict.fromkeys(("cwd", "client_cert", "client_key", "ca_cert"), _path),
-    **dict.fromkeys(("name", "client_id", "issuer", "scope"), _text),
-    **dict.fromkeys(("bearer_env", "client_secret_env"), _text),
-    **dict.fromkeys(("other_audience_env", "low_scope_env", "other_user_env"), _text),
+    **{option.key: option.kind.read for option in OPTIONS},
 }

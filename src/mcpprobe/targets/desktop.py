@@ -9,8 +9,10 @@ from typing import Any
 
 from mcpprobe import system
 from mcpprobe.errors import UsageError
+from mcpprobe.files import read_text
 from mcpprobe.spec.terms import Transport
-from mcpprobe.targets.entries import Entry, Skipped, pairs_of, plain_path, read_text
+from mcpprobe.targets.entries import Entry, Skipped, plain_path
+from mcpprobe.targets.values import pairs_of
 from mcpprobe.wire.values import Object, as_object, dig
 
 _PLACES = (("mcpServers",), ("servers",), ("mcp", "servers"), ("context_servers",))

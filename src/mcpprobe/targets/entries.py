@@ -1,6 +1,5 @@
 """Targets as a file or a user names them, before any is checked."""
 
-import json
 import os
 import re
 from collections.abc import Mapping
@@ -9,31 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mcpprobe.errors import UsageError
+from mcpprobe.targets.options import Role, names_for, names_with_role
 
 Command = tuple[str, ...]
-
-AUTH_OPTIONS = (
-    "client_id",
-    "client_secret_env",
-    "issuer",
-    "scope",
-    "client_cert",
-    "client_key",
-    "ca_cert",
-    "other_audience_env",
-    "low_scope_env",
-    "other_user_env",
-)
-# A certificate authority tells a server nothing about the user.
-CREDENTIALS = ("headers", "bearer_env", *(name for name in AUTH_OPTIONS if name != "ca_cert"))
-CONSENT = ("calls", "vary_arguments", "answer")
-CLIENT_SETTINGS = {
-    *("name", "revisions", "named_revisions", "only", "skip", "env", "cwd", "keep_content"),
-    *("timeout", "deadline", "start_timeout"),
-}
-
-_FILE_BYTES = 256 * 2**20
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,18 +33,18 @@ class Skipped(NamedTuple):
 
 class Listing(NamedTuple):
     items: list[Entry | Skipped]
-    strangers: bool = False  # the servers are not the user's own
+    untrusted: bool = False  # the servers are not the user's own
 
 
 def applicable(shared: Mapping[str, Any], entry: Entry) -> dict[str, Any]:
     """Of the settings that many targets share, those that this kind of target can take."""
     unfit: set[str] = set()
     if not isinstance(entry.what, str):
-        unfit = {*CREDENTIALS, "ca_cert", "anonymous", "transport"}
+        unfit = names_with_role(Role.CREDENTIAL, Role.HTTP)
     elif not entry.start:
         unfit = {"env"}
     if entry.is_client:
-        unfit = shared.keys() - CLIENT_SETTINGS | {"only", "skip"}  # its rules have other ids
+        unfit = shared.keys() - names_for("client") | {"only", "skip"}  # its rules have other ids
     return {key: value for key, value in shared.items() if key not in unfit}
 
 
@@ -86,16 +63,6 @@ def name_of(pair: str) -> str:
     return re.split("[:=]", pair)[0].strip()
 
 
-def pairs_of(table: Mapping[str, Any], separator: str) -> tuple[str, ...]:
-    """Headers or variables as the command line spells them."""
-    if not all(isinstance(value, str | int | float) for value in table.values()):
-        raise TypeError("a table of names and texts")
-    return tuple(
-        name + separator + (value if isinstance(value, str) else json.dumps(value))
-        for name, value in table.items()
-    )
-
-
 def plain_path(path: Path) -> Path:
     """Absolute and without `..`, which would pass for a folder's name. Links are not followed."""
     return Path(os.path.normpath(path.absolute()))
@@ -106,18 +73,3 @@ def shown_path(path: Path) -> str:
     with suppress(ValueError):  # on another drive
         path = Path(os.path.relpath(path))
     return path.as_posix()
-
-
-def read_text(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            data = file.read(_FILE_BYTES + 1)
-        if len(data) > _FILE_BYTES:
-            raise UsageError(f"{path} is over the limit of 256 MiB. Split it into several files.")
-        text = data.decode(json.detect_encoding(data))
-    except OSError as error:
-        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise UsageError(f"{path}, line {line}: that is not UTF-8. Save it as UTF-8.") from None
-    return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -1,4 +1,4 @@
-"""The file given to `run --targets`, whose kind is told from its content."""
+"""The file given to `run --targets`, whose kind is told from its suffix and its content."""
 
 import csv
 import json
@@ -11,10 +11,11 @@ from typing import Any
 
 from mcpprobe.errors import UsageError
 from mcpprobe.evidence.secrets import url_parts
+from mcpprobe.files import read_text
 from mcpprobe.targets import desktop, registry
 from mcpprobe.targets.config import read_config
-from mcpprobe.targets.entries import Entry, Listing, Skipped, read_text
-from mcpprobe.targets.settings import REFERENCE
+from mcpprobe.targets.entries import Entry, Listing, Skipped
+from mcpprobe.targets.variables import REFERENCE
 
 _LENIENT_CHARACTERS = 2 * 2**20  # the reader that allows comments is slow
 _KINDS = "a list of URLs, mcpprobe.toml, a client's mcpServers or servers, or a registry listing"
@@ -24,8 +25,8 @@ _ADDRESS = re.compile(r"\s*([\w+.-]+://|fixture:|\$\{|(localhost|[\w-]+(\.[\w-]+
 _SPACE = re.compile(r"\s*")
 
 
-def read_listing(path: Path, allow_loopback: bool = False) -> Listing:
-    text = re.sub(r"(?m)^```\w*$", "", read_text(path))  # as copied from a README
+def read_listing(path: Path, allow_loopback: bool = False, encoding: str | None = None) -> Listing:
+    text = re.sub(r"(?m)^```\w*$", "", read_text(path, encoding))  # as copied from a README
     suffix = path.suffix.lower()
     if suffix == ".toml" or (not suffix.startswith(".json") and _TOML_TABLE.search(text)):
         return Listing(list(read_config(path, text).entries.values()))
@@ -45,7 +46,7 @@ def read_listing(path: Path, allow_loopback: bool = False) -> Listing:
             )
         return Listing(servers)
     if (remotes := registry.entries(documents, allow_loopback)) is not None:
-        return Listing(remotes, strangers=True)
+        return Listing(remotes, untrusted=True)
     raise UsageError(f"{path} is JSON, but not a kind that names targets. It can be {_KINDS}.")
 
 

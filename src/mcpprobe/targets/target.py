@@ -12,7 +12,7 @@ from mcpprobe.evidence.addresses import inherited_secrets, shown_arguments
 from mcpprobe.evidence.models import TargetKind
 from mcpprobe.evidence.redaction import REDACTED, Redactor, short_digest, storable
 from mcpprobe.evidence.secrets import looks_like_a_token, url_parts, url_secrets
-from mcpprobe.targets.settings import expand
+from mcpprobe.targets.variables import expand
 
 FIXTURE_PREFIX = "fixture:"
 

@@ -1,13 +1,17 @@
-"""One request and all that came back for it, before redaction."""
+"""One request and all that came back for it, before redaction.
+
+An exchange is frozen. Its reply is written by `ExchangeBuilder`, and the rest by its own methods.
+"""
 
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
+from mcpprobe.wire import limits
 from mcpprobe.wire.frames import Frame, Message, decode, next_in_order
 from mcpprobe.wire.request import AUTO, Bearer, Request
-from mcpprobe.wire.values import Object, as_object, dig
+from mcpprobe.wire.values import Object, as_object, dig, is_integer
 
 
 class Failure(StrEnum):
@@ -18,7 +22,7 @@ class Failure(StrEnum):
     TIMEOUT = "timeout"
     LIMIT = "limit"
     REDIRECT = "redirect"  # sent somewhere that mcpprobe does not go
-    BARRED = "barred"  # not sent, because the URL that the server named is off limits
+    BLOCKED = "barred"  # not sent, because the URL that the server named is off limits
 
 
 @dataclass(eq=False)
@@ -30,8 +34,23 @@ class Process:
     exit_code: int | None = None
     signalled: bool = False
 
+    def add_stderr(self, chunk: bytes) -> None:
+        self.stderr = (self.stderr + chunk)[-limits.SAMPLE_BYTES :]
+        self.stderr_bytes += len(chunk)
 
-@dataclass(eq=False)
+
+class Marks(TypedDict, total=False):
+    """What the sender comes to know of an exchange, which no byte of its reply says."""
+
+    revision: str | None
+    timeout: float
+    retried: bool
+    abandoned: bool
+    left_open: bool
+    session_expired: bool
+
+
+@dataclass(eq=False, frozen=True)
 class Exchange:
     request: Request
     body: bytes = b""
@@ -61,6 +80,7 @@ class Exchange:
     order: int = field(default_factory=next_in_order)  # comparable with the order of frames
     started_at: float = 0.0  # seconds since the epoch
     timeout: float = 0.0  # seconds from then that the response is waited for
+    hurried: bool = False  # that is less than the user allowed
     elapsed: float | None = None
     retried: bool = False  # an earlier attempt at the same request failed
     includes_startup: bool = False
@@ -180,18 +200,45 @@ class Exchange:
         values = [value for key, value in self.headers if key.lower() == name.lower()]
         return ", ".join(values) if values else None
 
+    def asked(self, response: Message) -> bool:
+        return any(resembles(id_, response.id) for id_ in self.ids)
+
+    def mark(self, **marks: Unpack[Marks]) -> None:
+        write_fields(self, **marks)
+
+    def stop_clock(self, at: float) -> None:
+        if self.elapsed is None:
+            write_fields(self, elapsed=max(at - (self.started_at or at), 0))
+
     def fail(self, failure: Failure, cause: str, advice: str = "") -> None:
+        """The first failure stands."""
         if self.failure is None:
-            self.failure, self.cause, self.advice = failure, cause, advice
+            write_fields(self, failure=failure, cause=cause, advice=advice)
 
     def time_out(self, seconds: float) -> None:
-        self.fail(Failure.TIMEOUT, f"no response came within {round(seconds, 2):g} s")
+        note = ", a wait cut short after earlier timeouts" * (
+            self.hurried and seconds == self.timeout
+        )
+        self.fail(Failure.TIMEOUT, f"no response came within {round(seconds, 2):g} s{note}")
+
+    def redirect(self, location: str) -> None:
+        self.redirects.append((self.status or 0, location))
+
+    def resume(self) -> None:
+        """A stream that broke off is about to be picked up again."""
+        write_fields(self, failure=None)
+
+
+def write_fields(exchange: Exchange, **values: Any) -> None:
+    """Only for this package."""
+    vars(exchange).update(values)
+
+
+def id_key(id_: Any) -> str:
+    """The same for an id and for its echo, even if the server mangled its type or encoding."""
+    text = str(int(id_) if is_integer(id_) else id_)
+    return text.encode("ascii", "ignore").decode() or text
 
 
 def resembles(sent_id: Any, returned_id: Any) -> bool:
-    """Whether an id is meant as the one sent, even if its type or encoding was mangled."""
-    if sent_id == returned_id or str(sent_id) == str(returned_id):
-        return returned_id is not None
-    if isinstance(sent_id, str) and isinstance(returned_id, str) and not sent_id.isascii():
-        return sent_id.encode("ascii", "ignore") == returned_id.encode("ascii", "ignore")
-    return False
+    return returned_id is not None and id_key(sent_id) == id_key(returned_id)

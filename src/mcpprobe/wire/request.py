@@ -2,14 +2,15 @@
 
 import base64
 import re
+import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, Final
 
-from mcpprobe import __version__
 from mcpprobe.spec import names
 from mcpprobe.spec.revisions import Era
+from mcpprobe.version import __version__
 from mcpprobe.wire.values import Object, as_object, encode
 
 CLIENT_INFO = {"name": "mcpprobe", "version": __version__}
@@ -67,17 +68,17 @@ def notification(method: str, params: Object | None = None) -> Request:
 
 
 @dataclass(frozen=True)
-class Dialect:
+class ProtocolContext:
     """What a connection adds to each request."""
 
     era: Era
     version: str
     capabilities: Object
     session_id: str | None = None
-    pulse: str | None = None  # the heartbeat's method, for a server that fails the usual one
+    noop_method: str | None = None  # the no-op's method, for a server that fails the usual one
     bearer: Bearer = field(default=AUTO, repr=False)
 
-    def opening(self) -> Request:
+    def handshake(self) -> Request:
         if self.era is Era.MODERN:
             return Request("server/discover")
         params = {
@@ -87,10 +88,10 @@ class Dialect:
         }
         return Request("initialize", params)
 
-    def heartbeat(self) -> Request:
+    def noop_request(self) -> Request:
         """The cheapest request that any server of this era answers."""
         usual = "server/discover" if self.era is Era.MODERN else "ping"
-        return Request(self.pulse or usual, provokes=True)
+        return Request(self.noop_method or usual, provokes=True)
 
     def body(self, request: Request, number: int) -> bytes:
         if request.body is not None or request.verb != "POST":
@@ -149,3 +150,12 @@ def base64_value(text: str) -> str:
 
 def _merged(standard: Mapping[str, Any], changes: Mapping[str, Any]) -> Object:
     return {key: value for key, value in {**standard, **changes}.items() if value is not OMIT}
+
+
+def made_up(kind: str) -> str:
+    """A name that no server has."""
+    return f"mcpprobe-no-such-{kind}-{secrets.token_hex(4)}"
+
+
+def missing_uri() -> str:
+    return f"mcpprobe-missing://{made_up('resource')}"

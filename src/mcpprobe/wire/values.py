@@ -75,3 +75,18 @@ def member_span(text: str, name: str) -> tuple[int, int] | None:
     except (ValueError, RecursionError):
         pass
     return None
+
+
+def is_id(value: object) -> bool:
+    return isinstance(value, str) or is_integer(value)
+
+
+def version_in(value: Any) -> str | None:
+    """A protocol version that is fit to repeat in a record."""
+    return value if isinstance(value, str) and re.fullmatch(r"\d{4}-\d\d-\d\d", value) else None
+
+
+def declares(capabilities: Object, name: str) -> bool:
+    """`name` is a dotted path, or an extension's identifier."""
+    value = dig(capabilities, *(("extensions", name) if "/" in name else name.split(".")))
+    return value is not None and value is not False

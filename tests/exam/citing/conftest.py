@@ -1,8 +1,8 @@
 import pytest
 
 from mcpprobe.evidence.root import Root
-from mcpprobe.exam import carried
-from mcpprobe.exam.sources import Sources
+from mcpprobe.exam import bundled_runs as bundled
+from mcpprobe.exam.citations import Sources
 
 from support.citing import LEGACY, MODERN, UNKNOWN_METHOD, filed, recorded, write_bank
 
@@ -10,7 +10,7 @@ from support.citing import LEGACY, MODERN, UNKNOWN_METHOD, filed, recorded, writ
 @pytest.fixture(autouse=True)
 def nothing_carried(request, monkeypatch, tmp_path):
     if "with_carried" not in request.fixturenames:
-        monkeypatch.setattr(carried, "FOLDER", tmp_path / "absent")
+        monkeypatch.setattr(bundled, "FOLDER", tmp_path / "absent")
 
 
 @pytest.fixture

@@ -10,8 +10,8 @@ from mcpprobe.errors import DamagedEvidence, UnwritableEvidence
 from mcpprobe.evidence import matrix
 from mcpprobe.evidence.root import Root
 from mcpprobe.evidence.verify import Verification, verify
-from mcpprobe.exam import carried
-from mcpprobe.exam.sources import Sources
+from mcpprobe.exam import bundled_runs as bundled
+from mcpprobe.exam.citations import Sources
 
 from support.citing import MODERN, UNKNOWN_METHOD, check, cite, codes, filed, refresh
 
@@ -25,7 +25,7 @@ def carry(tmp_path, monkeypatch, conforming):
         path = tmp_path / f"carried-{days_ago}" / run.parent.name / f"{run.name}.gz"
         path.parent.mkdir(parents=True)
         path.write_bytes(gzip.compress(run.read_bytes()))
-        monkeypatch.setattr(carried, "FOLDER", path.parents[1])
+        monkeypatch.setattr(bundled, "FOLDER", path.parents[1])
         return run
 
     return pack
@@ -93,7 +93,7 @@ def test_a_newer_package_brings_newer_records(root, carry, bank):
 
 def test_a_damaged_package_says_so(root, carry):
     carry()
-    (path,) = carried.FOLDER.glob("*/*")
+    (path,) = bundled.FOLDER.glob("*/*")
     path.write_bytes(path.read_bytes()[:-40])
     with pytest.raises(DamagedEvidence, match="Reinstall"):
         adopt(root)

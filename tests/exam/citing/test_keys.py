@@ -196,6 +196,7 @@ def judged(tmp_path, everything):
     return judge
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("stem", "key", "probe"), CONTRADICTED)
 def test_a_wrong_key_is_contradicted(judged, stem, key, probe):
     item = judged(stem, [f"*{key}", "Nothing"], probe)
@@ -279,6 +280,7 @@ def test_every_probe_that_the_check_names_exists():
     assert {probe for table in tables for probe in table} <= set(catalogue())
 
 
+@pytest.mark.slow
 def test_no_claim_is_contradicted_by_a_record_of_any_probe(everything):
     """Each record that shows an answer becomes a question, which then cites each of the others."""
     citations = [c for probe in catalogue() if (c := everything.observed(probe, MODERN))]
@@ -296,6 +298,7 @@ def test_no_claim_is_contradicted_by_a_record_of_any_probe(everything):
             assert "key-contradicted" not in found, (stem, cited.record.probe)
 
 
+@pytest.mark.slow
 def test_a_very_long_question_is_judged(judged):
     stem, key = "unknown method HTTP with 404 " * 2000, "a 404 with -32601 " * 2000
     assert judged(stem, [f"*{key}", "Nothing"], METHOD).verdict == "CORROBORATED"

@@ -6,8 +6,8 @@ import pytest
 
 from mcpprobe.evidence.root import Root
 from mcpprobe.exam.banks import read_bank
+from mcpprobe.exam.citations import Sources
 from mcpprobe.exam.mentions import mentions_in, without_citations
-from mcpprobe.exam.sources import Sources
 
 from support.citing import (
     LEGACY,
@@ -182,6 +182,7 @@ def test_an_authors_own_sentence_keeps_its_words(root, conforming, bank, cited):
     assert [mention.passage for mention in mentions_in(rationale)] == [newest.sentence]
 
 
+@pytest.mark.slow
 @needs_shared
 @pytest.mark.parametrize("source", SHARED_BANKS, ids=lambda path: path.name)
 def test_the_loop_on_a_real_bank(tmp_path, root, conforming, violating, source):
@@ -212,6 +213,7 @@ def test_the_loop_on_a_real_bank(tmp_path, root, conforming, violating, source):
         assert len(mentions_in(after.rationale)) == 1
 
 
+@pytest.mark.slow
 @needs_shared
 @pytest.mark.parametrize("pattern", PAIRS)
 def test_the_pairs_of_a_real_bank_hold(tmp_path, whole_root, whole_runs, pattern):

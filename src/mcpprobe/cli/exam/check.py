@@ -5,15 +5,13 @@ from typing import Annotated
 
 import typer
 
-from mcpprobe.cli.citing import (
-    ProseFormat,
-    ProseFormatOption,
-    print_text,
-    read_banks,
-    tell_of_damage,
-)
+from mcpprobe.cli.cite import ProseFormat, ProseFormatOption, print_text, read_banks, tell_of_damage
 from mcpprobe.cli.common import DebugOption, RootOption, print_json, print_lines
 from mcpprobe.errors import Exit, UsageError
+from mcpprobe.evidence.root import Root
+from mcpprobe.exam.check import check_banks
+from mcpprobe.exam.citations import Sources
+from mcpprobe.report.exam_check import check_json, check_markdown, check_text
 
 
 def check(
@@ -30,10 +28,6 @@ def check(
 
     Exits with 1 when a question or a study note is BROKEN or CONTRADICTED.
     """
-    from mcpprobe.evidence.root import Root
-    from mcpprobe.exam.check import check_banks
-    from mcpprobe.exam.sources import Sources
-    from mcpprobe.report.exam_check import check_json, check_markdown, check_text
 
     if max_age < 0:
         raise UsageError(f"--max-age takes a number of days from 0, not {max_age}.")

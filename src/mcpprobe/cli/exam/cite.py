@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from mcpprobe.cli.citing import (
+from mcpprobe.cli.cite import (
     DryRunOption,
     RevisionOption,
     SubjectArgument,
@@ -16,6 +16,10 @@ from mcpprobe.cli.citing import (
     tell_of_damage,
 )
 from mcpprobe.cli.common import DebugOption, Format, FormatOption, RootOption, print_json
+from mcpprobe.evidence.root import Root
+from mcpprobe.exam import banks, citing
+from mcpprobe.exam.citations import Sources
+from mcpprobe.report.exam_citing import citation_json
 
 
 def cite(
@@ -35,10 +39,6 @@ def cite(
 
     It replaces an earlier citation of the same probe and revision. Every other byte stays.
     """
-    from mcpprobe.evidence.root import Root
-    from mcpprobe.exam import banks, citing
-    from mcpprobe.exam.sources import Sources
-    from mcpprobe.report.exam_citing import citation_json
 
     before = banks.read_bank(bank)
     asked = before.question(question)

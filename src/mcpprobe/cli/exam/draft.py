@@ -8,6 +8,11 @@ from typing import Annotated
 import typer
 
 from mcpprobe.cli.common import DebugOption, RootOption, complete_probe, complete_revision
+from mcpprobe.evidence.root import Root
+from mcpprobe.exam.citations import Sources
+from mcpprobe.exam.drafting.formats import WRITERS
+from mcpprobe.exam.drafting.request import check_destination, draft_bank, write_bank
+from mcpprobe.report.text import count, emit, write
 
 
 class BankFormat(StrEnum):
@@ -42,11 +47,6 @@ def draft(
     debug: DebugOption = False,
 ) -> None:
     """Write new questions from evidence, each with a cited rationale."""
-    from mcpprobe.evidence.root import Root
-    from mcpprobe.exam.drafting.formats import WRITERS
-    from mcpprobe.exam.drafting.request import check_destination, draft_bank, write_bank
-    from mcpprobe.exam.sources import Sources
-    from mcpprobe.report.text import count, emit, write
 
     if output:
         check_destination(output, force)

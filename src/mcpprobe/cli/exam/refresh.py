@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from mcpprobe.cli.citing import DryRunOption, adopt, print_text, read_banks, tell_of_damage
+from mcpprobe.cli.cite import DryRunOption, adopt, print_text, read_banks, tell_of_damage
 from mcpprobe.cli.common import (
     DebugOption,
     Format,
@@ -15,6 +15,10 @@ from mcpprobe.cli.common import (
     print_lines,
 )
 from mcpprobe.errors import Exit
+from mcpprobe.evidence.root import Root
+from mcpprobe.exam import banks, citing
+from mcpprobe.exam.citations import Sources
+from mcpprobe.report.exam_citing import refresh_json, refresh_report
 
 
 def refresh(
@@ -31,10 +35,6 @@ def refresh(
 
     Where the observation changed, the citation is left for you to review, and the exit code is 1.
     """
-    from mcpprobe.evidence.root import Root
-    from mcpprobe.exam import banks, citing
-    from mcpprobe.exam.sources import Sources
-    from mcpprobe.report.exam_citing import refresh_json, refresh_report
 
     sources = Sources(Root.find(root))
     results = [citing.refresh(bank, sources, accept) for bank in read_banks(paths)]

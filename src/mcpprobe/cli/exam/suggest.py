@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from mcpprobe.cli.citing import tell_of_damage
+from mcpprobe.cli.cite import tell_of_damage
 from mcpprobe.cli.common import (
     DebugOption,
     Format,
@@ -14,6 +14,11 @@ from mcpprobe.cli.common import (
     print_json,
     print_lines,
 )
+from mcpprobe.evidence.root import Root
+from mcpprobe.exam.banks import read_bank
+from mcpprobe.exam.citations import Sources
+from mcpprobe.exam.suggest.advice import advise
+from mcpprobe.report.suggestions import suggestions_json, suggestions_text
 
 
 def suggest(
@@ -26,11 +31,6 @@ def suggest(
 
     A question that nothing on the wire bears on gets none. Nothing is written.
     """
-    from mcpprobe.evidence.root import Root
-    from mcpprobe.exam.banks import read_bank
-    from mcpprobe.exam.sources import Sources
-    from mcpprobe.exam.suggest.advice import advise
-    from mcpprobe.report.suggestions import suggestions_json, suggestions_text
 
     sources = Sources(Root.find(root))
     advice = advise(read_bank(bank), sources)

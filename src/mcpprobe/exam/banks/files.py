@@ -11,9 +11,9 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from mcpprobe import system
 from mcpprobe.errors import UsageError
 from mcpprobe.exam.banks.model import Bank, Stored
+from mcpprobe.files import write_atomically
 
 BANK_BYTES = 20 * 2**20
 TOO_LARGE = "the limit of 20 MiB a question bank"
@@ -113,7 +113,7 @@ def save(bank: Bank) -> None:
                     f"{bank.path} changed since it was read, so nothing was written. "
                     "Run the command again."
                 )
-            replace_keeping_mode(path, data)
+            write_atomically(path, [data])
     except OSError as error:
         raise UsageError(f"Cannot write {bank.path}: {error.strerror}. It is unchanged.") from None
 
@@ -122,22 +122,6 @@ def _lock(path: Path) -> FileLock:
     """Lies in the temporary folder, so that nothing is left beside the bank."""
     name = _digest(os.fsencode(path) + os.fsencode(Path.home()))[:24]
     return FileLock(Path(tempfile.gettempdir()) / f"mcpprobe-bank-{name}.lock")
-
-
-def replace_keeping_mode(path: Path, data: bytes) -> None:
-    status = path.stat()
-    handle, name = tempfile.mkstemp(dir=path.parent, prefix=".mcpprobe-", suffix=".new")
-    draft = Path(name)
-    try:
-        with os.fdopen(handle, "wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        system.copy_owner(status, draft)
-        draft.chmod(stat.S_IMODE(status.st_mode))
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def diff(before: Bank, after: Bank) -> str:

@@ -4,14 +4,13 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
 from mcpprobe.exam.banks import Bank, Question
-from mcpprobe.exam.check import craft, revisions, situations, stems
-from mcpprobe.exam.check.currency import Inspector
+from mcpprobe.exam.check import lint, revisions, situations, stems
+from mcpprobe.exam.check.freshness import Inspector
 from mcpprobe.exam.check.keys import KeyCheck
 from mcpprobe.exam.check.model import Checked, Finding, Item, Verdict
 from mcpprobe.exam.check.notes import check_notes
-from mcpprobe.exam.citations import Citation
+from mcpprobe.exam.citations import Citation, Sources
 from mcpprobe.exam.mentions import mentions_in, without_citations
-from mcpprobe.exam.sources import Sources
 from mcpprobe.exam.suggest import is_related
 
 
@@ -22,11 +21,11 @@ def check_banks(
     items: list[Item] = []
     for bank in banks:
         own = [_check_question(bank, question, inspector) for question in bank.questions]
-        for positions, finding in craft.guessable_keys(bank.questions):
+        for positions, finding in lint.guessable_keys(bank.questions):
             for position in positions:
                 own[position].note([finding])
         items += own
-    for later, earlier in craft.near_duplicates([q for bank in banks for q in bank.questions]):
+    for later, earlier in lint.near_duplicates([q for bank in banks for q in bank.questions]):
         items[later].note([_duplicate_of(items[earlier], items[later])])
         if not any(finding.code == "near-duplicate" for finding in items[earlier].findings):
             items[earlier].note([_duplicate_of(items[later], items[earlier])])

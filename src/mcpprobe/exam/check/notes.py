@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from mcpprobe.exam.banks import Bank
 from mcpprobe.exam.banks.source import LINE_END
-from mcpprobe.exam.check.currency import Inspector
+from mcpprobe.exam.check.freshness import Inspector
 from mcpprobe.exam.check.model import Finding, Item
 from mcpprobe.exam.check.revisions import candidate_findings, candidate_revision
 from mcpprobe.exam.citations import Citation

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import combinations
 
 from mcpprobe.evidence.models import ExchangeEntry
-from mcpprobe.exam.citations import Citation
+from mcpprobe.exam.citations import Citation, Sources
 from mcpprobe.exam.drafting.outline import (
     ASK_FOR_REPLY,
     Distractor,
@@ -17,7 +17,6 @@ from mcpprobe.exam.drafting.outline import (
     outlines,
 )
 from mcpprobe.exam.drafting.scenario import codes_in, fits, request_shown, statuses_in
-from mcpprobe.exam.sources import Sources
 from mcpprobe.probes.catalogue import catalogue
 from mcpprobe.probes.kit.registry import Probe
 from mcpprobe.spec.terms import Level, Status

@@ -4,10 +4,10 @@ import shlex
 from pathlib import Path
 
 from mcpprobe.errors import DamagedEvidence, UsageError
-from mcpprobe.exam.banks.files import replace_keeping_mode
+from mcpprobe.exam.citations import Sources
 from mcpprobe.exam.drafting.questions import Drafted, draft_questions
-from mcpprobe.exam.sources import Sources
 from mcpprobe.exam.unobserved import check_subject, fixture_for
+from mcpprobe.files import write_atomically
 from mcpprobe.probes.catalogue import catalogue, matching
 from mcpprobe.spec.terms import REVISION_PROBE
 
@@ -57,7 +57,7 @@ def check_destination(path: Path, overwrite: bool) -> None:
 def write_bank(path: Path, text: str, overwrite: bool) -> None:
     try:
         if overwrite and path.is_file():
-            replace_keeping_mode(path.resolve(), text.encode())
+            write_atomically(path.resolve(), [text.encode()])
         else:
             is_stream = path.exists() and not path.is_file()
             with path.open("wb" if is_stream else "xb") as file:

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 from mcpprobe.exam.banks import Bank, Question
-from mcpprobe.exam.citations import Citation
+from mcpprobe.exam.citations import Citation, Sources
 from mcpprobe.exam.mentions import mentions_in
-from mcpprobe.exam.sources import Sources
 from mcpprobe.exam.suggest.ranking import Suggestion, suggest
 from mcpprobe.exam.unobserved import run_command
 

@@ -3,12 +3,12 @@
 from collections.abc import Awaitable, Sequence
 from dataclasses import replace
 
-from mcpprobe.auth.spare import Spare
-from mcpprobe.probes.kit.connection import Connection, Lost
-from mcpprobe.probes.kit.expect import describe
+from mcpprobe.probes.kit.connection import Connection
 from mcpprobe.probes.kit.finding import Untestable
 from mcpprobe.spec.names import METHOD_NOT_FOUND
+from mcpprobe.targets.options import ExtraToken
 from mcpprobe.wire.exchange import Exchange, Failure
+from mcpprobe.wire.replies import NoResponse, describe
 from mcpprobe.wire.request import Bearer, Request
 
 OPENING = (None, "initialize", "server/discover")  # None is the GET of HTTP+SSE
@@ -24,10 +24,10 @@ def denies(reply: Exchange) -> bool:
 
 
 async def outcome(sending: Awaitable[Exchange]) -> Exchange:
-    """The reply, even when it is a refusal. Raises Lost when the server gave none."""
+    """The reply, even when it is a refusal. Raises NoResponse when the server gave none."""
     try:
         return await sending
-    except Lost as lost:
+    except NoResponse as lost:
         reply = lost.exchange
         if reply is None or reply.busy or reply.failure not in (None, Failure.REDIRECT):
             raise
@@ -49,8 +49,8 @@ async def attempt(server: Connection, bearer: Bearer, requests: Sequence[Request
     return await outcome(go())  # a challenge ends `go` as Lost
 
 
-def spare_token(server: Connection, kind: Spare, what: str) -> str:
-    if token := server.spare(kind):
+def spare_token(server: Connection, kind: ExtraToken, what: str) -> str:
+    if token := server.extra_token(kind):
         return token
     raise Untestable(f"it needs {what}: add {kind.flag} VAR")
 

@@ -24,7 +24,7 @@ from mcpprobe.probes.auth.published import (
     origin_metadata,
     resource_metadata,
 )
-from mcpprobe.probes.kit.connection import Connection, Lost
+from mcpprobe.probes.kit.connection import Connection
 from mcpprobe.probes.kit.finding import (
     Check,
     Finding,
@@ -37,6 +37,7 @@ from mcpprobe.probes.kit.finding import (
 )
 from mcpprobe.probes.kit.registry import MAY, MUST, SHOULD, Where
 from mcpprobe.targets.target import is_loopback
+from mcpprobe.wire.replies import NoResponse
 from mcpprobe.wire.values import Object, as_list
 
 _REGISTRATION = "basic/authorization/client-registration"
@@ -72,7 +73,7 @@ async def default_endpoints(server: Connection) -> Finding:
     if await oldest_profile(server) is None:
         raise Untestable(NO_PROFILE)
     if server.shut_out:
-        raise Lost.of(server.shut_out)
+        raise NoResponse.of(server.shut_out)
     origin, own = origin_of(server.url), await server.once(origin_metadata)
     replies = {
         "/authorize": await server.fetch(f"{origin}/authorize"),
@@ -167,7 +168,7 @@ async def https(server: Connection) -> Finding:
         exposed = [
             name
             for name, url in plain.items()
-            if not (server.setting.loopback and is_loopback(urlsplit(url).hostname or ""))
+            if not (server.traits.loopback and is_loopback(urlsplit(url).hostname or ""))
         ]
         excused += len(plain) - len(exposed)
         if lookup.document or exposed:

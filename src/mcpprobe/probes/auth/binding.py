@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import wraps
 from typing import Unpack
 
-from mcpprobe.auth.challenge import bearer_challenge
 from mcpprobe.auth.urls import origin_of
 from mcpprobe.probes.auth.gate import find_gate
 from mcpprobe.probes.auth.published import (
@@ -19,6 +18,7 @@ from mcpprobe.probes.kit.finding import Finding
 from mcpprobe.probes.kit.registry import HTTP, SSE, Asks, Where, probe
 from mcpprobe.spec.revisions import MODERN
 from mcpprobe.spec.terms import Level
+from mcpprobe.wire.challenge import bearer_challenge
 
 FIRST = "2025-03-26"  # with authorization
 WITH_METADATA = "2025-06-18"  # the first with protected resource metadata
@@ -62,14 +62,14 @@ async def oldest_profile(server: Connection) -> str | None:
     if await named_metadata(server):
         return WITH_METADATA
     if await is_a_neighbours(server):
-        return FIRST if server.setting.by_oauth else None
+        return FIRST if server.traits.by_oauth else None
     # A catch-all reply may have a `resource` too, as the path that was asked for.
     document = (await server.once(resource_metadata)).document or {}
     if "authorization_servers" in document or origin_of(str(document.get("resource"))):
         return WITH_METADATA
     # Metadata at the origin may belong to another application there.
     wants_bearer = bearer_challenge((await find_gate(server)).refusal) is not None
-    if server.setting.by_oauth or (wants_bearer and (await server.once(origin_metadata)).document):
+    if server.traits.by_oauth or (wants_bearer and (await server.once(origin_metadata)).document):
         return FIRST
     return None
 

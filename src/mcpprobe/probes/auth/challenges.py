@@ -2,12 +2,11 @@
 
 import base64
 
-from mcpprobe.auth.challenge import bearer_challenge, challenge_error
 from mcpprobe.probes.auth.attempts import attempt, sent_as
 from mcpprobe.probes.auth.binding import FIRST, INDEX, WITH_METADATA, oauth_probe
-from mcpprobe.probes.auth.gate import PROTECTED, find_gate, gate_for_tokens, without_credentials
+from mcpprobe.probes.auth.gate import find_gate, gate_for_tokens, without_credentials
 from mcpprobe.probes.auth.published import challenge_of, resource_metadata
-from mcpprobe.probes.kit.connection import Connection, Lost, Stage, step
+from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.finding import (
     Finding,
     Untestable,
@@ -19,7 +18,9 @@ from mcpprobe.probes.kit.finding import (
     violated,
 )
 from mcpprobe.probes.kit.registry import HTTP, MAY, MUST, SHOULD, SSE, probe
+from mcpprobe.wire.challenge import bearer_challenge, challenge_error
 from mcpprobe.wire.exchange import Exchange
+from mcpprobe.wire.replies import NoResponse
 from mcpprobe.wire.values import as_list, dig
 
 TOKEN_HANDLING, ERROR_HANDLING = f"{INDEX}#token-handling", f"{INDEX}#error-handling"
@@ -36,12 +37,13 @@ _MADE_UP_TOKEN = ".".join(
 
 
 @probe(
-    PROTECTED,
+    "auth.protected",
     MAY,
     spec=f"{INDEX}#protocol-requirements",
     since=FIRST,
     on=HTTP + SSE,
     stage=Stage.SEPARATE,
+    at_gate=True,
 )
 async def protected(server: Connection) -> Finding:
     """The server refuses some request that comes without credentials."""
@@ -80,7 +82,7 @@ def refuses_token(reply: Exchange, who: str) -> Finding:
 async def with_made_up_token(server: Connection) -> Exchange:
     gate = await gate_for_tokens(server)
     if gate.refusal is server.shut_out and not server.opening.gated:
-        raise Lost.of(gate.refusal)  # it is the other era's opening that is protected
+        raise NoResponse.of(gate.refusal)  # it is the other era's opening that is protected
     return await attempt(server, _MADE_UP_TOKEN, gate.requests)
 
 

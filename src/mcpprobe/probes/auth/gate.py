@@ -3,29 +3,22 @@
 from contextlib import suppress
 from typing import NamedTuple
 
-from mcpprobe.auth.challenge import authorization_in
 from mcpprobe.probes.auth.attempts import OPENING, USES, attempt, denies
-from mcpprobe.probes.kit.connection import Connection, Lost, Stage, declares, step
-from mcpprobe.probes.kit.expect import describe
+from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.finding import Untestable
-from mcpprobe.probes.kit.registry import Probe
 from mcpprobe.probes.server.tool_errors import unknown_tool_called
 from mcpprobe.probes.steps.calls import allowed_tools, plain_calls
 from mcpprobe.probes.steps.content import prompts_got, resources_read
 from mcpprobe.probes.steps.listing import LISTED
+from mcpprobe.wire.challenge import authorization_in
 from mcpprobe.wire.exchange import Exchange
+from mcpprobe.wire.replies import NoResponse, describe
 from mcpprobe.wire.request import AUTO, OMIT, Request
-
-PROTECTED = "auth.protected"
+from mcpprobe.wire.values import declares
 
 _REPEATABLE = ("notifications/initialized", *(f"{kind}/list" for kind in LISTED), *USES)
 _READS = (resources_read, prompts_got)
 _OPEN = "no request was asked for credentials; if only some tool is protected, name it with --call"
-
-
-def is_public(probe: Probe) -> bool:
-    """Whether it can be judged by someone who cannot get in."""
-    return probe.needs == "auth" or probe.id == PROTECTED
 
 
 class Gate(NamedTuple):
@@ -45,17 +38,17 @@ async def protectable(server: Connection) -> list[Request]:
     """What a server may protect and mcpprobe may ask for, the least intrusive first."""
     requests = []
     for listed in LISTED.values():
-        with suppress(Untestable, Lost):
+        with suppress(Untestable, NoResponse):
             if (first := (await server.once(listed)).pages[0]).is_result:
                 requests.append(first.request)
     for reading in _READS:
-        with suppress(Untestable, Lost):
+        with suppress(Untestable, NoResponse):
             requests += [r.request for r in (await server.once(reading))[:1] if r.is_result]
     if declares(server.capabilities, "tools"):
-        with suppress(Lost):
+        with suppress(NoResponse):
             if not denies(made_up := await server.once(unknown_tool_called)):
                 requests.append(made_up.request)
-        with suppress(Untestable, Lost):
+        with suppress(Untestable, NoResponse):
             requests += [tool.request() for tool in await server.once(allowed_tools)]
     return requests
 
@@ -63,7 +56,7 @@ async def protectable(server: Connection) -> list[Request]:
 @step(Stage.SEPARATE)
 async def without_credentials(server: Connection) -> tuple[Gate | None, Exchange]:
     """The gate if there is one, and the reply that shows it or that was served."""
-    if not server.setting.authenticated:
+    if not server.traits.authenticated:
         return await _as_anonymous_user(server)
     requests, own = await server.once(protectable), _own_refusal(server)
     if own and not own.request.runs_tool:  # the run's credentials may be stale, or too weak
@@ -75,9 +68,9 @@ async def without_credentials(server: Connection) -> tuple[Gate | None, Exchange
     if own and not has_token:
         return Gate(own, needs_headers=True), own
     if server.shut_out:
-        raise Lost.of(server.shut_out)
+        raise NoResponse.of(server.shut_out)
     if not denies(reply):
-        if not server.setting.can_withhold:
+        if not server.traits.can_withhold:
             raise Untestable("not all of the run's credentials can be left out of a request")
         return None, reply
     if (reply.status or 0) >= 500:
@@ -91,7 +84,7 @@ async def _as_anonymous_user(server: Connection) -> tuple[Gate | None, Exchange]
     """Other probes send all this anyway, so an open server gets no request for it."""
     calls = (unknown_tool_called, plain_calls) if declares(server.capabilities, "tools") else ()
     for shared in () if server.shut_out else (*LISTED.values(), *_READS, *calls):
-        with suppress(Untestable, Lost):
+        with suppress(Untestable, NoResponse):
             await server.once(shared)
     refusal = _own_refusal(server)
     return (Gate(refusal), refusal) if refusal else (None, server.opening)

@@ -2,16 +2,16 @@
 
 from urllib.parse import urljoin
 
-from mcpprobe.auth.challenge import bearer_challenge
 from mcpprobe.auth.discovery import RFC_9728, Lookup, find_authority, find_resource, issuers_in
 from mcpprobe.auth.urls import covers, origin_of
 from mcpprobe.probes.auth.gate import find_gate
-from mcpprobe.probes.kit.connection import Connection, Lost, Stage, step
-from mcpprobe.probes.kit.expect import describe
+from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.finding import Finding, Untestable, unknown
 from mcpprobe.spec.terms import Transport
 from mcpprobe.wire import limits
+from mcpprobe.wire.challenge import bearer_challenge
 from mcpprobe.wire.exchange import Exchange, Failure
+from mcpprobe.wire.replies import NoResponse, describe
 from mcpprobe.wire.values import dig
 
 
@@ -90,8 +90,10 @@ def describe_fetch(reply: Exchange) -> str:
 
 def doubted(reply: Exchange) -> Finding:
     """For a fetch that leaves open whether the document is there."""
-    if reply.failure is Failure.BARRED:
+    if reply.failure is Failure.BLOCKED:
         raise Untestable(reply.cause)
     if reply.busy or reply.failure not in (None, Failure.REDIRECT):
-        raise Lost(reply.failure or "busy", f"fetching metadata failed: {describe(reply)}", reply)
+        raise NoResponse(
+            reply.failure or "busy", f"fetching metadata failed: {describe(reply)}", reply
+        )
     return unknown(f"{describe_fetch(reply)}, which does not show whether it is there", reply)

@@ -65,7 +65,7 @@ async def metadata(server: Connection) -> Finding:
 
 def _behind_gateway(server: Connection, reply: Exchange) -> Exchange | None:
     """A 401 that may be about the user's other credentials, which no such fetch carries."""
-    return reply if reply.status == 401 and not server.setting.can_withhold else None
+    return reply if reply.status == 401 and not server.traits.can_withhold else None
 
 
 def _problem(document: Object) -> str | None:

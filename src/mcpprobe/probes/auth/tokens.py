@@ -3,9 +3,7 @@
 import hashlib
 from dataclasses import replace
 
-from mcpprobe.auth.challenge import authorization_in, bearer_challenge, challenge_error
 from mcpprobe.auth.discovery import document_in
-from mcpprobe.auth.spare import Spare
 from mcpprobe.auth.urls import origin_of
 from mcpprobe.probes.auth.attempts import attempt, denies, outcome, sent_as, spare_token
 from mcpprobe.probes.auth.binding import INDEX, SECURITY, WITH_METADATA, oauth_probe
@@ -24,6 +22,8 @@ from mcpprobe.probes.kit.finding import (
 from mcpprobe.probes.kit.registry import HTTP, MUST, SHOULD
 from mcpprobe.probes.steps.fixture import call_fixture, require_fixture
 from mcpprobe.spec.names import SESSION_HEADER
+from mcpprobe.targets.options import ExtraToken
+from mcpprobe.wire.challenge import authorization_in, bearer_challenge, challenge_error
 from mcpprobe.wire.exchange import Exchange
 from mcpprobe.wire.request import OMIT
 from mcpprobe.wire.values import as_list, dig
@@ -34,7 +34,7 @@ _UPSTREAM_LOG = "/upstream/seen"  # where the fixture's upstream API lists diges
 @oauth_probe("auth.audience", MUST, spec=TOKEN_HANDLING, since=WITH_METADATA, needs="token")
 async def audience(server: Connection) -> Finding:
     """A valid token that was issued for another resource gets HTTP 401."""
-    token = spare_token(server, Spare.OTHER_AUDIENCE, "a valid token for another server")
+    token = spare_token(server, ExtraToken.OTHER_AUDIENCE, "a valid token for another server")
     reply = await attempt(server, token, (await gate_for_tokens(server)).requests)
     return refuses_token(reply, "with another audience's token")
 
@@ -52,7 +52,7 @@ async def token_on_every_request(server: Connection) -> Finding:
     gate = await gate_for_tokens(server)
     if server.opening.header(SESSION_HEADER) is None:
         raise Untestable("the server has no sessions")
-    request = next(iter(gate.requests or await server.once(protectable)), server.harmless)
+    request = next(iter(gate.requests or await server.once(protectable)), server.noop_request)
     async with server.fresh() as own:
         reply = await outcome(own.send(replace(request, bearer=OMIT, provokes=True)))
     finding = refuses_token(reply, "with only the session id")
@@ -63,7 +63,7 @@ async def token_on_every_request(server: Connection) -> Finding:
 
 @step(Stage.SEPARATE)
 async def with_too_little_scope(server: Connection) -> Exchange:
-    token = spare_token(server, Spare.LOW_SCOPE, "a valid token with too little scope")
+    token = spare_token(server, ExtraToken.LOW_SCOPE, "a valid token with too little scope")
     await gate_for_tokens(server)
     reply = await attempt(server, token, await server.once(protectable))
     if not denies(reply):

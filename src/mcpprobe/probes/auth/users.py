@@ -4,29 +4,29 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 
-from mcpprobe.auth.spare import Spare
 from mcpprobe.probes.auth.attempts import denies, outcome, spare_token
 from mcpprobe.probes.auth.gate import gate_for_tokens
 from mcpprobe.probes.extensions.tasks.ext_steps import first_task
 from mcpprobe.probes.extensions.tasks.legacy_steps import live_task
 from mcpprobe.probes.extensions.tasks.methods import task_params
-from mcpprobe.probes.kit.connection import Connection, Lost, Stage, declares
-from mcpprobe.probes.kit.expect import describe
+from mcpprobe.probes.kit.connection import Connection, Stage
 from mcpprobe.probes.kit.finding import Check, Finding, Untestable, check, tally
 from mcpprobe.probes.kit.registry import MUST, SHOULD, probe
 from mcpprobe.probes.steps.calls import capable
 from mcpprobe.probes.steps.listing import MEMBERS, Listing, declared_listings, walk
 from mcpprobe.probes.steps.polling import get_task
 from mcpprobe.spec.terms import Transport
+from mcpprobe.targets.options import ExtraToken
 from mcpprobe.wire.exchange import Exchange, Failure
+from mcpprobe.wire.replies import NoResponse, describe
 from mcpprobe.wire.request import OMIT, Bearer, Request
-from mcpprobe.wire.values import as_list, dig, same
+from mcpprobe.wire.values import as_list, declares, dig, same
 
 _RESULT_SECONDS = 2.0  # a task's result is held back until the task ends
 
 
 def _second_user(server: Connection) -> str:
-    return spare_token(server, Spare.OTHER_USER, "a second user's token")
+    return spare_token(server, ExtraToken.OTHER_USER, "a second user's token")
 
 
 @asynccontextmanager
@@ -37,7 +37,7 @@ async def _as_second_user(server: Connection) -> AsyncIterator[Connection]:
             if denies(other.opening) and server.opening.is_result:
                 raise Untestable(f"the second user's token got {describe(other.opening)}")
             yield other
-    except Lost as lost:
+    except NoResponse as lost:
         if lost.exchange is None or not lost.gated or not isinstance(lost.exchange.bearer, str):
             raise
         raise Untestable(f"the second user's token got {lost.cause}") from lost
@@ -86,7 +86,7 @@ async def _try(client: Connection, method: str, task: str, bearer: Bearer, who: 
     try:
         request = Request(method, params, bearer=bearer, provokes=True, patience=patience)
         reply = await outcome(client.send(request))
-    except Lost as lost:
+    except NoResponse as lost:
         if patience and lost.kind is Failure.TIMEOUT:
             return []
         raise
@@ -125,7 +125,7 @@ async def legacy_auth_binding(server: Connection) -> Finding:
         await _still_there(owner, task)
         checks = await _try(owner, "tasks/get", task, token, "to the second user in its session")
         if declares(server.capabilities, "tasks.list"):
-            with suppress(Lost):
+            with suppress(NoResponse):
                 checks += _hides(await walk(other, "tasks/list"), task)
         for method in ("tasks/get", "tasks/cancel", "tasks/result"):
             checks += await _try(other, method, task, token, "to the second user")
@@ -146,18 +146,20 @@ async def extension_auth_checked(server: Connection) -> Finding:
     gate, client = await gate_for_tokens(server), capable(server)
     tool, task = await server.once(first_task)
     await _still_there(client, task)
-    strangers: dict[str, Bearer] = {}
+    untrusted: dict[str, Bearer] = {}
     # Where anyone may start the task, its id may be all that protects it.
     if not gate.refusal.request.runs_tool or dig(gate.refusal.request.params, "name") == tool.name:
-        strangers["without a token"] = OMIT
-    if server.spare(Spare.OTHER_USER) or not strangers:
+        untrusted["without a token"] = OMIT
+    if server.extra_token(ExtraToken.OTHER_USER) or not untrusted:
         async with _as_second_user(server):
-            strangers["to the second user"] = _second_user(server)
+            untrusted["to the second user"] = _second_user(server)
     checks = []
-    for who, bearer in strangers.items():
+    for who, bearer in untrusted.items():
         for method in ("tasks/get", "tasks/update", "tasks/cancel"):
             checks += await _try(client, method, task, bearer, who)
     finding = tally("request about another user's task", checks)
-    if finding.status.passed and not server.spare(Spare.OTHER_USER):
-        return replace(finding, reason=f"a second user was not tried: add {Spare.OTHER_USER.flag}")
+    if finding.status.passed and not server.extra_token(ExtraToken.OTHER_USER):
+        return replace(
+            finding, reason=f"a second user was not tried: add {ExtraToken.OTHER_USER.flag}"
+        )
     return finding

@@ -4,13 +4,12 @@ from mcpprobe.probes.kit import expect
 from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.finding import Finding, Untestable, combine
 from mcpprobe.probes.kit.registry import SHOULD, probe
-from mcpprobe.probes.steps.content import missing_uri
 from mcpprobe.probes.steps.listing import undeclared_lists
 from mcpprobe.probes.steps.opening import old_handshake, require_declaration
 from mcpprobe.spec import names
 from mcpprobe.spec.revisions import Era
 from mcpprobe.wire.exchange import Exchange
-from mcpprobe.wire.request import Dialect
+from mcpprobe.wire.request import ProtocolContext, missing_uri
 from mcpprobe.wire.values import Object
 
 
@@ -41,8 +40,8 @@ async def removed_core_methods(server: Connection) -> Finding:
     handshake = await server.once(old_handshake)
     # On a server that has the older era too, `initialize` selects it.
     if not handshake.is_result and not expect.outage(handshake):
-        async with server.fresh(greet=False) as other:
-            params = Dialect(Era.HANDSHAKE, server.revision, {}).opening().params
+        async with server.fresh(initialize=False) as other:
+            params = ProtocolContext(Era.HANDSHAKE, server.revision, {}).handshake().params
             reply = await other.request("initialize", params, provokes=True)
         if reply.code != names.UNSUPPORTED_VERSION:  # that one helps an older client more
             replies["initialize"] = reply

@@ -5,7 +5,6 @@ from typing import Any
 
 from mcpprobe.probes.kit import expect
 from mcpprobe.probes.kit.connection import Connection, Stage, step
-from mcpprobe.probes.kit.expect import describe
 from mcpprobe.probes.kit.finding import (
     Check,
     Finding,
@@ -20,6 +19,7 @@ from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.steps.content import SURVEY
 from mcpprobe.spec.terms import Transport
 from mcpprobe.wire.exchange import Exchange, Failure
+from mcpprobe.wire.replies import describe
 from mcpprobe.wire.request import Request
 from mcpprobe.wire.values import Object, encode
 
@@ -104,7 +104,14 @@ async def empty_array(server: Connection) -> Finding:
     return expect.error(reply, bare=True)
 
 
-@rule("batch.not-sent", MUST, spec="basic/index#messages", since="2025-06-18", after=SURVEY)
+@rule(
+    "batch.not-sent",
+    MUST,
+    spec="basic/index#messages",
+    since="2025-06-18",
+    after=SURVEY,
+    tap="any-traffic",
+)
 def not_sent(traffic: Traffic) -> Iterator[Check]:
     """The server sends each message by itself, never inside an array."""
     for message, exchange in traffic.messages:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from mcpprobe.probes.basic.subscriptions import watched_changes
 from mcpprobe.probes.kit.connection import Connection, Stage
-from mcpprobe.probes.kit.expect import describe, inconclusive, outage
+from mcpprobe.probes.kit.expect import inconclusive, outage
 from mcpprobe.probes.kit.finding import (
     Check,
     Finding,
@@ -22,6 +22,7 @@ from mcpprobe.probes.steps.fixture import Hold
 from mcpprobe.probes.steps.listening import LISTEN
 from mcpprobe.spec.terms import Transport
 from mcpprobe.wire.exchange import Exchange
+from mcpprobe.wire.replies import describe
 from mcpprobe.wire.request import AUTO, OMIT, notification
 from mcpprobe.wire.values import same
 
@@ -52,12 +53,12 @@ async def invalid_ignored(server: Connection) -> Finding:
 
 async def _effect(server: Connection, named: object) -> Finding:
     for _ in range(2):  # only what breaks a connection twice has shown that it did
-        before = await server.send(server.harmless)
+        before = await server.send(server.noop_request)
         if doubt := outage(before):
             return doubt
         params = {} if named is OMIT else {"requestId": before.ids[0] if named is AUTO else named}
         await server.send(notification(CANCELLED, params))
-        after = await server.send(server.harmless)
+        after = await server.send(server.noop_request)
         if after.connection == before.connection and after.response and not outage(after):
             unchanged = (after.is_result, after.code) == (before.is_result, before.code)
             return verdict(unchanged, f"the next request got {describe(after)}", after)

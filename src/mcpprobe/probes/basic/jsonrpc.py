@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import replace
 
 from mcpprobe.probes.kit import expect
-from mcpprobe.probes.kit.connection import Connection, Lost, Stage, step
-from mcpprobe.probes.kit.expect import describe, member_problem
+from mcpprobe.probes.kit.connection import Connection, Stage, step
+from mcpprobe.probes.kit.expect import member_problem
 from mcpprobe.probes.kit.finding import Check, Finding, check, combine, partly, tally
 from mcpprobe.probes.kit.registry import MUST, SHOULD, probe, rule
 from mcpprobe.probes.kit.traffic import Traffic
@@ -15,6 +15,7 @@ from mcpprobe.probes.steps.calls import CALLS
 from mcpprobe.spec import names
 from mcpprobe.spec.terms import Transport
 from mcpprobe.wire.exchange import Exchange, Failure
+from mcpprobe.wire.replies import NoResponse, describe
 from mcpprobe.wire.request import AUTO, Request, notification
 from mcpprobe.wire.values import Object, dig, is_integer, kind_of, same
 
@@ -29,12 +30,12 @@ _CODES = "basic/index#error-codes"
 async def varied_ids(server: Connection) -> None:
     """Ids that a careless server turns into something else."""
     for id_ in ("1", 7, 0):
-        await server.send(replace(server.harmless, id=id_))
+        await server.send(replace(server.noop_request, id=id_))
 
 
 @step()
 async def non_ascii_id(server: Connection) -> None:
-    await server.send(replace(server.harmless, id="probe-é-世界"))
+    await server.send(replace(server.noop_request, id="probe-é-世界"))
 
 
 @step(Stage.DISRUPTIVE)
@@ -45,20 +46,22 @@ async def unknown_method(server: Connection) -> Exchange:
 @step(Stage.DISRUPTIVE)
 async def unknown_notification(server: Connection) -> Exchange:
     sent = await server.send(notification("notifications/mcpprobe/unknown"))
-    with suppress(Lost):  # a server that this kills has not answered it either
+    with suppress(NoResponse):  # a server that this kills has not answered it either
         await server.settle()
     return sent
 
 
 @step(Stage.DISRUPTIVE)
 async def truncated_json(server: Connection) -> Exchange:
-    body = b'{"jsonrpc":"2.0","method":"' + str(server.harmless.method).encode() + b'","params":{'
+    body = (
+        b'{"jsonrpc":"2.0","method":"' + str(server.noop_request.method).encode() + b'","params":{'
+    )
     return await server.send(
-        Request(server.harmless.method, body=body, provokes=True, malformed=True)
+        Request(server.noop_request.method, body=body, provokes=True, malformed=True)
     )
 
 
-@rule("jsonrpc.version-field", MUST, spec=_MESSAGES, after=[unknown_method])
+@rule("jsonrpc.version-field", MUST, spec=_MESSAGES, after=[unknown_method], tap="any-traffic")
 def version_field(traffic: Traffic) -> Iterator[Check]:
     """Every message has "jsonrpc": "2.0"."""
     for message, exchange in traffic.messages:
@@ -66,7 +69,7 @@ def version_field(traffic: Traffic) -> Iterator[Check]:
         yield check(exchange, message.body.get("jsonrpc") == "2.0", problem)
 
 
-@rule("jsonrpc.response-id-echo", MUST, spec=_RESPONSES, after=[varied_ids])
+@rule("jsonrpc.response-id-echo", MUST, spec=_RESPONSES, after=[varied_ids], tap="any-traffic")
 def id_echo(traffic: Traffic) -> Finding:
     """A request gets one response, whose id has the value and the JSON type of the request's."""
     checks, fractional, unanswered = [], [], []
@@ -98,7 +101,7 @@ def id_echo(traffic: Traffic) -> Finding:
             checks.append(check(exchange, same(sent, returned), problem))
     finding = tally("response", checks)
     if unanswered and not finding.violates:
-        raise Lost(
+        raise NoResponse(
             Failure.TIMEOUT, f"the id {unanswered[0].ids[0]!r} got no response", unanswered[0]
         )
     if fractional and not finding.violates:
@@ -106,7 +109,14 @@ def id_echo(traffic: Traffic) -> Finding:
     return finding
 
 
-@rule("jsonrpc.result-xor-error", MUST, spec=_RESPONSES, of="response", after=[unknown_method])
+@rule(
+    "jsonrpc.result-xor-error",
+    MUST,
+    spec=_RESPONSES,
+    of="response",
+    after=[unknown_method],
+    tap="any-traffic",
+)
 def result_xor_error(traffic: Traffic) -> Iterator[Check]:
     """A response has a result or an error, and never both."""
     for message, exchange in traffic.responses():
@@ -115,7 +125,9 @@ def result_xor_error(traffic: Traffic) -> Iterator[Check]:
         yield check(exchange, count == 1, problem)
 
 
-@rule("jsonrpc.error-shape", MUST, spec=_ERRORS, of="error", after=[unknown_method])
+@rule(
+    "jsonrpc.error-shape", MUST, spec=_ERRORS, of="error", after=[unknown_method], tap="any-traffic"
+)
 def error_shape(traffic: Traffic) -> Iterator[Check]:
     """An error is an object with an integer code and a string message."""
     for message, exchange in traffic.errors():
@@ -148,6 +160,7 @@ def notification_no_response(traffic: Traffic) -> Iterator[Check]:
     spec=_NOTIFICATIONS,
     of="notification from the server",
     after=CALLS,
+    tap="any-traffic",
 )
 def notification_no_id(traffic: Traffic) -> Iterator[Check]:
     """A notification from the server has no id."""
@@ -155,7 +168,7 @@ def notification_no_id(traffic: Traffic) -> Iterator[Check]:
         yield check(exchange, "id" not in message.body, "it has an id")
 
 
-@probe("jsonrpc.unknown-method", SHOULD, spec=_MESSAGES, stage=Stage.DISRUPTIVE)
+@probe("jsonrpc.unknown-method", SHOULD, spec=_MESSAGES, stage=Stage.DISRUPTIVE, quick=True)
 async def unknown_method_error(server: Connection) -> Finding:
     """A request for a method that the server lacks gets error -32601."""
     return expect.error(await server.once(unknown_method), names.METHOD_NOT_FOUND)
@@ -176,7 +189,7 @@ async def invalid_request(server: Connection) -> Finding:
     }
     parts = {}
     for label, members in cases.items():
-        reply = await server.send(replace(server.harmless, members=members, malformed=True))
+        reply = await server.send(replace(server.noop_request, members=members, malformed=True))
         parts[label] = _refusal(reply, names.INVALID_REQUEST)
     return combine(parts)
 
@@ -229,6 +242,7 @@ def unreadable_id_optional(traffic: Traffic) -> Iterator[Check]:
     spec="basic/transports/index#messages",
     since="2025-03-26",
     after=[non_ascii_id],
+    tap="any-traffic",
 )
 def utf8(traffic: Traffic) -> Iterator[Check]:
     """Every message is encoded as UTF-8."""
@@ -244,6 +258,7 @@ def utf8(traffic: Traffic) -> Iterator[Check]:
     needs="fixture",
     of="request from the server",
     after=CALLS,
+    tap="whole-session",
 )
 def server_request_id(traffic: Traffic) -> Iterator[Check]:
     """A request from the server has a string or integer id that is new to the session."""
@@ -266,6 +281,7 @@ def server_request_id(traffic: Traffic) -> Iterator[Check]:
     spec="basic/patterns/index",
     since="2026-07-28",
     after=CALLS,
+    tap="any-traffic",
 )
 def no_server_requests(traffic: Traffic) -> Iterator[Check]:
     """The server sends no JSON-RPC request of its own, not even a ping."""

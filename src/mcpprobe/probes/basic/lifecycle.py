@@ -3,8 +3,8 @@
 from contextlib import suppress
 
 from mcpprobe.probes.kit import expect
-from mcpprobe.probes.kit.connection import Connection, Lost, Stage
-from mcpprobe.probes.kit.expect import describe, member_problem, version_in
+from mcpprobe.probes.kit.connection import Connection, Stage
+from mcpprobe.probes.kit.expect import member_problem
 from mcpprobe.probes.kit.finding import (
     Finding,
     Untestable,
@@ -19,13 +19,19 @@ from mcpprobe.probes.steps.opening import accepts, has_handshake
 from mcpprobe.spec.names import INVALID_PARAMS
 from mcpprobe.spec.revisions import HANDSHAKE, MADE_UP, Era
 from mcpprobe.wire.exchange import Exchange
+from mcpprobe.wire.replies import NoResponse, describe
+from mcpprobe.wire.values import version_in
 
 _NEGOTIATION = "basic/lifecycle#version-negotiation"
 _MADE_UP = MADE_UP[Era.HANDSHAKE]
 
 
 @probe(
-    "lifecycle.initialize-result", MUST, spec="basic/lifecycle#initialization", until="2025-11-25"
+    "lifecycle.initialize-result",
+    MUST,
+    spec="basic/lifecycle#initialization",
+    until="2025-11-25",
+    quick=True,
 )
 async def initialize_result(server: Connection) -> Finding:
     """The `initialize` result has a protocolVersion, capabilities, and serverInfo with a name and
@@ -49,7 +55,7 @@ async def initialize_result(server: Connection) -> Finding:
 @probe("lifecycle.version-echo", MUST, spec=_NEGOTIATION, until="2025-11-25", stage=Stage.SEPARATE)
 async def version_echo(server: Connection) -> Finding:
     """Asked for a version that it supports, the server answers with that same version."""
-    counter_offer = await server.greet(Era.HANDSHAKE, _MADE_UP)
+    counter_offer = await server.handshake(Era.HANDSHAKE, _MADE_UP)
     offered = version_in(counter_offer.result.get("protocolVersion"))
     if offered is None or offered == _MADE_UP:
         offered = server.revision
@@ -104,7 +110,7 @@ async def counter_offer_is_latest(server: Connection) -> Finding:
 
 
 async def _greeted(server: Connection, version: str) -> Exchange:
-    return Lost.unless_answered(await server.greet(Era.HANDSHAKE, version))
+    return NoResponse.unless_answered(await server.handshake(Era.HANDSHAKE, version))
 
 
 @probe(
@@ -117,12 +123,14 @@ async def _greeted(server: Connection, version: str) -> Exchange:
 async def no_early_requests(server: Connection) -> Finding:
     """Until `notifications/initialized`, the server sends no request but `ping`."""
     tempting = server.declaring({"roots": {}, "sampling": {}})
-    async with tempting.fresh(confirm=False) as waiting:
+    async with tempting.fresh(send_initialized=False) as waiting:
         if not waiting.opening.is_result:
             return unknown(f"a second initialize got {describe(waiting.opening)}")
-        with suppress(Lost):  # a server may hold back even a ping until the handshake is complete
+        with suppress(
+            NoResponse
+        ):  # a server may hold back even a ping until the handshake is complete
             if await waiting.listener():
-                await waiting.send(waiting.harmless)
+                await waiting.send(waiting.noop_request)
             await waiting.settle()
         early = [m for m in waiting.heard() if m.is_request and m.method != "ping"]
     if early:

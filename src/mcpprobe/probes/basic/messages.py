@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from mcpprobe.probes.basic.jsonrpc import unknown_method
 from mcpprobe.probes.basic.versioning import made_up_version
-from mcpprobe.probes.kit.connection import declares
 from mcpprobe.probes.kit.expect import member_problem
 from mcpprobe.probes.kit.finding import Check, check
 from mcpprobe.probes.kit.registry import MUST, SHOULD, rule
@@ -15,7 +14,7 @@ from mcpprobe.probes.steps.opening import require_declaration
 from mcpprobe.spec import names
 from mcpprobe.spec.schemas.messages import message_problems, result_problems
 from mcpprobe.wire.exchange import Exchange
-from mcpprobe.wire.values import as_object
+from mcpprobe.wire.values import as_object, declares
 
 _CODES = "basic/index#error-codes"
 _ERRORS = (*SURVEY, unknown_method, made_up_version)
@@ -23,7 +22,13 @@ _STANDARD = (names.PARSE_ERROR, *range(names.INTERNAL_ERROR, names.INVALID_REQUE
 _RETIRED = (names.RESOURCE_NOT_FOUND, names.URL_ELICITATION_REQUIRED)
 
 
-@rule("schema.message-valid", MUST, spec="basic/index#schema", after=[*SURVEY, *CALLS])
+@rule(
+    "schema.message-valid",
+    MUST,
+    spec="basic/index#schema",
+    after=[*SURVEY, *CALLS],
+    tap="any-traffic",
+)
 def message_valid(traffic: Traffic) -> Iterator[Check]:
     """Every result and notification has the shape that the revision's schema gives it. An optional
     member is left out rather than null, and extra members are allowed."""
@@ -50,7 +55,15 @@ def _codes(traffic: Traffic) -> Iterator[tuple[int, Exchange]]:
     return ((e.code, e) for e in traffic.sent() if e.code is not None)
 
 
-@rule("errors.reserved-range", MUST, spec=_CODES, since="2026-07-28", of="error", after=_ERRORS)
+@rule(
+    "errors.reserved-range",
+    MUST,
+    spec=_CODES,
+    since="2026-07-28",
+    of="error",
+    after=_ERRORS,
+    tap="any-traffic",
+)
 def reserved_range(traffic: Traffic) -> Iterator[Check]:
     """From -32020 to -32099 the server uses only the three defined codes, each for its purpose."""
     for code, exchange in _codes(traffic):
@@ -65,7 +78,15 @@ def reserved_range(traffic: Traffic) -> Iterator[Check]:
             yield check(exchange, defined, f"error {code} is reserved and not defined")
 
 
-@rule("errors.retired-codes", MUST, spec=_CODES, since="2026-07-28", of="error", after=_ERRORS)
+@rule(
+    "errors.retired-codes",
+    MUST,
+    spec=_CODES,
+    since="2026-07-28",
+    of="error",
+    after=_ERRORS,
+    tap="any-traffic",
+)
 def retired_codes(traffic: Traffic) -> Iterator[Check]:
     """The codes -32002 and -32042 of earlier revisions are never used."""
     for code, exchange in _codes(traffic):
@@ -73,7 +94,13 @@ def retired_codes(traffic: Traffic) -> Iterator[Check]:
 
 
 @rule(
-    "errors.custom-code-range", SHOULD, spec=_CODES, since="2026-07-28", of="error", after=_ERRORS
+    "errors.custom-code-range",
+    SHOULD,
+    spec=_CODES,
+    since="2026-07-28",
+    of="error",
+    after=_ERRORS,
+    tap="any-traffic",
 )
 def custom_code_range(traffic: Traffic) -> Iterator[Check]:
     """The server's own error codes lie outside -32768 to -32000."""
@@ -90,6 +117,7 @@ def custom_code_range(traffic: Traffic) -> Iterator[Check]:
     since="2026-07-28",
     of="result",
     after=[*SURVEY, *CALLS],
+    tap="any-traffic",
 )
 def type_present(traffic: Traffic) -> Iterator[Check]:
     """Every result has a resultType."""
@@ -104,6 +132,7 @@ def type_present(traffic: Traffic) -> Iterator[Check]:
     since="2026-07-28",
     of="result",
     after=[*SURVEY, *CALLS],
+    tap="any-traffic",
 )
 def type_known(traffic: Traffic) -> Iterator[Check]:
     """A resultType is "complete", "input_required", or that of an extension that the server

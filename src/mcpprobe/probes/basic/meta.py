@@ -6,7 +6,7 @@ from typing import Any
 
 from mcpprobe.probes.kit import expect
 from mcpprobe.probes.kit.connection import Connection, Stage, step
-from mcpprobe.probes.kit.expect import describe, member_problem
+from mcpprobe.probes.kit.expect import member_problem
 from mcpprobe.probes.kit.finding import Check, Finding, Untestable, check
 from mcpprobe.probes.kit.formats import is_meta_key
 from mcpprobe.probes.kit.registry import MUST, SHOULD, probe, rule
@@ -18,6 +18,7 @@ from mcpprobe.probes.steps.opening import old_handshake, require_discovery
 from mcpprobe.spec import names
 from mcpprobe.spec.terms import Transport
 from mcpprobe.wire.exchange import Exchange
+from mcpprobe.wire.replies import describe
 from mcpprobe.wire.request import OMIT
 from mcpprobe.wire.values import Object, as_list, as_object, dig
 
@@ -50,7 +51,13 @@ def _entries(traffic: Traffic) -> Iterator[tuple[str, Any, Exchange]]:
 
 
 @rule(
-    "meta.key-format", MUST, spec=_META, since="2025-06-18", of="_meta key", after=[*SURVEY, *CALLS]
+    "meta.key-format",
+    MUST,
+    spec=_META,
+    since="2025-06-18",
+    of="_meta key",
+    after=[*SURVEY, *CALLS],
+    tap="any-traffic",
 )
 def key_format(traffic: Traffic) -> Iterator[Check]:
     """A `_meta` key is an optional dotted prefix with a slash, then a name that begins and ends
@@ -71,6 +78,7 @@ async def traced_request(server: Connection) -> None:
     since="2026-07-28",
     of="trace context value",
     after=[traced_request],
+    tap="any-traffic",
 )
 def trace_context(traffic: Traffic) -> Iterator[Check]:
     """A traceparent, tracestate or baggage in `_meta` has its W3C format."""
@@ -133,7 +141,15 @@ async def client_info_optional(server: Connection) -> Finding:
     return expect.result(await server.request("server/discover", meta=meta, provokes=True))
 
 
-@rule("meta.server-info", SHOULD, spec=_META, since="2026-07-28", of="result", after=SURVEY)
+@rule(
+    "meta.server-info",
+    SHOULD,
+    spec=_META,
+    since="2026-07-28",
+    of="result",
+    after=SURVEY,
+    tap="any-traffic",
+)
 def server_info(traffic: Traffic) -> Iterator[Check]:
     """Discovery and list results carry the server's name and version in `_meta`."""
     for exchange in traffic.results("server/discover", *MEMBERS):

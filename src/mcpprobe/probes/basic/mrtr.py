@@ -6,9 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from mcpprobe.probes.kit import expect
-from mcpprobe.probes.kit.answers import CAPABILITY, ELICIT, answers_to
 from mcpprobe.probes.kit.connection import Connection, Stage, step
-from mcpprobe.probes.kit.expect import describe, first_problem
+from mcpprobe.probes.kit.expect import first_problem
 from mcpprobe.probes.kit.finding import (
     Check,
     Finding,
@@ -32,9 +31,11 @@ from mcpprobe.probes.steps.calls import (
 )
 from mcpprobe.probes.steps.content import SURVEY
 from mcpprobe.probes.steps.polling import INVENTED_KEY
+from mcpprobe.session.answers import CAPABILITY, ELICIT, answers_to
 from mcpprobe.spec.names import MISSING_CAPABILITY
 from mcpprobe.spec.schemas.messages import message_problems, result_problems
 from mcpprobe.wire.exchange import Exchange
+from mcpprobe.wire.replies import describe
 from mcpprobe.wire.request import Request
 from mcpprobe.wire.values import Object, as_object, dig
 
@@ -52,6 +53,7 @@ _MAY_ASK = ("tools/call", "prompts/get", "resources/read")
     since="2026-07-28",
     of="result of another method",
     after=SURVEY,
+    tap="any-traffic",
 )
 def supported_methods_only(traffic: Traffic) -> Iterator[Check]:
     """Only a call, a prompt or a read is answered with input_required."""
@@ -60,7 +62,14 @@ def supported_methods_only(traffic: Traffic) -> Iterator[Check]:
             yield check(exchange, not needs_input(exchange), f"{exchange.method} asked for input")
 
 
-@rule("mrtr.result-shape", MUST, spec=_REQUIREMENTS, of="input_required result", **_WHEN_ASKED)
+@rule(
+    "mrtr.result-shape",
+    MUST,
+    spec=_REQUIREMENTS,
+    of="input_required result",
+    tap="any-traffic",
+    **_WHEN_ASKED,
+)
 def result_shape(traffic: Traffic) -> Iterator[Check]:
     """An input_required result has inputRequests, a requestState string, or both."""
     for exchange in filter(needs_input, traffic.results()):
@@ -93,6 +102,7 @@ def _repeats_a_key(exchange: Exchange) -> bool:
     MUST,
     spec=_REQUIREMENTS,
     of="result with inputRequests",
+    tap="any-traffic",
     **_WHEN_ASKED,
 )
 def input_request_types(traffic: Traffic) -> Iterator[Check]:
@@ -122,6 +132,7 @@ def input_request_types(traffic: Traffic) -> Iterator[Check]:
     MUST,
     spec=_REQUIREMENTS,
     of="call that needed input",
+    tap="any-traffic",
     **_WHEN_ASKED | {"needs": "call"},
 )
 def declared_capabilities_only(traffic: Traffic) -> Iterator[Check]:
@@ -151,10 +162,10 @@ async def _retried(
 
     The retry always declines, so that nothing comes of it that the user did not ask for.
     """
-    if not server.setting.fixture and not server.setting.calls:
+    if not server.traits.fixture and not server.traits.calls:
         raise Untestable("it takes a fixture, or a --call of a tool that asks for input")
     request = (await server.once(asking_tool)).request()
-    if alters_state and not server.setting.vary_arguments:
+    if alters_state and not server.traits.vary_arguments:
         raise Untestable(NEEDS_VARYING)
     client = capable(server)
     interim = await client.send(request)
@@ -180,7 +191,7 @@ def _state_is_refused(server: Connection, reply: Exchange, interim: Exchange) ->
     """Only on a fixture is it known that the state matters."""
     if reply.is_error or reply.is_tool_error:
         return supported(describe(reply), reply, interim)
-    if server.setting.fixture:
+    if server.traits.fixture:
         return violated(f"it was accepted: {describe(reply)}", reply, interim)
     return unknown("it was not refused, which is allowed if nothing depends on it", reply, interim)
 

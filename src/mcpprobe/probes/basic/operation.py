@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
-from mcpprobe.probes.kit.answers import CAPABILITY, ELICIT
 from mcpprobe.probes.kit.finding import Check
 from mcpprobe.probes.kit.registry import MUST, SHOULD, Where, rule
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.steps.calls import CALLS
+from mcpprobe.session.answers import CAPABILITY, ELICIT
 from mcpprobe.wire.values import as_list, dig
 
 _OPERATION = "basic/lifecycle#operation"
@@ -59,15 +59,35 @@ def negotiated_version(traffic: Traffic) -> Iterator[Check]:
 _EARLY = Where(until="2025-03-26", needs="call", after=CALLS)
 _LATE = Where(since="2025-06-18", until="2025-11-25", needs="call", after=CALLS)
 
-rule("lifecycle.negotiated-capabilities-should", SHOULD, spec=_OPERATION, of="exchange", **_EARLY)(
-    negotiated_capabilities
-)
-rule("lifecycle.negotiated-capabilities-must", MUST, spec=_OPERATION, of="exchange", **_LATE)(
-    negotiated_capabilities
-)
-rule("lifecycle.negotiated-version-should", SHOULD, spec=_OPERATION, of="exchange", **_EARLY)(
-    negotiated_version
-)
-rule("lifecycle.negotiated-version-must", MUST, spec=_OPERATION, of="exchange", **_LATE)(
-    negotiated_version
-)
+rule(
+    "lifecycle.negotiated-capabilities-should",
+    SHOULD,
+    spec=_OPERATION,
+    of="exchange",
+    tap="whole-session",
+    **_EARLY,
+)(negotiated_capabilities)
+rule(
+    "lifecycle.negotiated-capabilities-must",
+    MUST,
+    spec=_OPERATION,
+    of="exchange",
+    tap="whole-session",
+    **_LATE,
+)(negotiated_capabilities)
+rule(
+    "lifecycle.negotiated-version-should",
+    SHOULD,
+    spec=_OPERATION,
+    of="exchange",
+    tap="whole-session",
+    **_EARLY,
+)(negotiated_version)
+rule(
+    "lifecycle.negotiated-version-must",
+    MUST,
+    spec=_OPERATION,
+    of="exchange",
+    tap="whole-session",
+    **_LATE,
+)(negotiated_version)

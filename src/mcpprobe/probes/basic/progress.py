@@ -59,6 +59,7 @@ def emitted(traffic: Traffic) -> Finding:
     MUST,
     spec=f"{_PAGE}#behavior-requirements",
     of="progress notification",
+    tap="whole-session",
     **CALLED,
 )
 def token_matches(traffic: Traffic) -> Iterator[Check]:

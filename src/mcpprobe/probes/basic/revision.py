@@ -2,8 +2,7 @@
 
 from dataclasses import replace
 
-from mcpprobe.probes.kit.connection import Connection, Lost, Stage
-from mcpprobe.probes.kit.expect import describe, version_in
+from mcpprobe.probes.kit.connection import Connection, Stage
 from mcpprobe.probes.kit.finding import Finding, absent, combine, partly, supported, unknown
 from mcpprobe.probes.kit.registry import MAY, probe
 from mcpprobe.probes.steps.opening import accepts, has_handshake
@@ -11,7 +10,8 @@ from mcpprobe.spec import names
 from mcpprobe.spec.revisions import HANDSHAKE, MADE_UP, MODERN, REVISIONS, Era
 from mcpprobe.spec.terms import Status, Transport
 from mcpprobe.wire.exchange import Exchange, Failure
-from mcpprobe.wire.values import dig
+from mcpprobe.wire.replies import NoResponse, describe
+from mcpprobe.wire.values import dig, version_in
 
 
 @probe(
@@ -19,6 +19,7 @@ from mcpprobe.wire.values import dig
     MAY,
     spec="basic/versioning#protocol-version-negotiation",
     stage=Stage.OPENING,
+    quick=True,
 )
 async def revision_is_spoken(server: Connection) -> Finding:
     """The server speaks this revision: `initialize` answers with the version that was asked for,
@@ -36,12 +37,12 @@ def is_plainly_modern(exchange: Exchange) -> bool:
 async def _by_handshake(server: Connection, opening: Exchange) -> Finding:
     if opening.failure is Failure.CLOSED and server.transport is Transport.STDIO:
         # A server of the modern era alone may exit on any `initialize`.
-        newest = await server.greet(Era.HANDSHAKE, HANDSHAKE[-1])
+        newest = await server.handshake(Era.HANDSHAKE, HANDSHAKE[-1])
         if newest.failure is Failure.CLOSED:
-            discovery = await server.greet(Era.MODERN, MODERN[-1])
+            discovery = await server.handshake(Era.MODERN, MODERN[-1])
             if is_plainly_modern(discovery) and not _lists_a_handshake(discovery):
                 return absent(f"on initialize, {describe(opening)}", opening, discovery)
-    Lost.unless_answered(opening)
+    NoResponse.unless_answered(opening)
     if has_handshake(opening):
         offered = version_in(opening.result["protocolVersion"])
         if offered == server.revision:
@@ -55,7 +56,7 @@ async def _by_handshake(server: Connection, opening: Exchange) -> Finding:
     if _refuses_version(opening):
         return absent(refusal, opening)
     if not opening.from_gateway:
-        discovery = await server.greet(Era.MODERN, MODERN[-1])
+        discovery = await server.handshake(Era.MODERN, MODERN[-1])
         if is_plainly_modern(discovery):
             return absent(refusal, opening, discovery)
         if accepted := await _any_handshake(server, opening):
@@ -70,21 +71,21 @@ async def _by_discovery(server: Connection, opening: Exchange) -> Finding:
     if opening.code == names.UNSUPPORTED_VERSION:
         return absent(f"server/discover got {describe(opening)}", opening)
     if not _hung_up(server, opening):
-        Lost.unless_answered(opening)
+        NoResponse.unless_answered(opening)
         if sign := await _modern_sign(server, opening):
             how = "does not list this revision" if opening.is_result else f"got {describe(opening)}"
             observed = f"server/discover {how}, yet the server's replies are of this era"
             return partly(observed, opening, sign, violates=False)
-    handshake = await server.greet(Era.HANDSHAKE, HANDSHAKE[-1])
+    handshake = await server.handshake(Era.HANDSHAKE, HANDSHAKE[-1])
     handshake = await _any_handshake(server, handshake) or handshake
     if has_handshake(handshake):
         offered = version_in(handshake.result["protocolVersion"])
         observed = f"the server offered {offered or 'another version'}"
         return absent(observed, opening, handshake).noting(handshake_version=offered)
-    Lost.unless_answered(opening)
+    NoResponse.unless_answered(opening)
     if _refuses_version(handshake):
         return absent(f"server/discover got {describe(opening)}", opening, handshake)
-    Lost.unless_answered(handshake)
+    NoResponse.unless_answered(handshake)
     raise _not_mcp(opening)
 
 
@@ -97,7 +98,7 @@ def _hung_up(server: Connection, discovery: Exchange) -> bool:
 async def _any_handshake(server: Connection, refusal: Exchange) -> Exchange | None:
     """An `initialize` that succeeds, which shows that `refusal` was one of its version."""
     for version in reversed(HANDSHAKE) if refusal.is_error or refusal.status == 400 else ():
-        if has_handshake(other := await server.greet(Era.HANDSHAKE, version)):
+        if has_handshake(other := await server.handshake(Era.HANDSHAKE, version)):
             return other
     return None
 
@@ -114,7 +115,7 @@ async def _modern_sign(server: Connection, opening: Exchange) -> Exchange | None
     for headers in ({}, *mismatch):
         try:
             reply = await server.request("tools/list", headers=headers, provokes=True)
-        except Lost:
+        except NoResponse:
             return None
         if is_plainly_modern(reply):
             return reply
@@ -124,16 +125,16 @@ async def _modern_sign(server: Connection, opening: Exchange) -> Exchange | None
 async def _in_both_eras(server: Connection) -> Finding:
     """For a date that is no revision, and so belongs to neither era."""
     parts = {"initialize": await _by_handshake(server, server.opening)}
-    discovery = await server.greet(Era.MODERN, server.revision)
+    discovery = await server.handshake(Era.MODERN, server.revision)
     if not _hung_up(server, discovery):
-        Lost.unless_answered(discovery)
+        NoResponse.unless_answered(discovery)
     if discovery.is_result and accepts(discovery, server.revision):
         parts["server/discover"] = supported("it is listed", discovery)
     else:
         parts["server/discover"] = absent(describe(discovery), discovery)
     for era, part in zip(Era, parts.values(), strict=True):
         if part.status is Status.SUPPORTED:
-            control = Lost.unless_answered(await server.greet(era, MADE_UP[era]))
+            control = NoResponse.unless_answered(await server.handshake(era, MADE_UP[era]))
             if not accepts(control, MADE_UP[era]):
                 return part
             doubt = unknown("", *part.exchanges, control)
@@ -146,6 +147,8 @@ def _refuses_version(handshake: Exchange) -> bool:
     return offers or handshake.code in (names.INVALID_PARAMS, *names.MODERN_CODES)
 
 
-def _not_mcp(opening: Exchange) -> Lost:
+def _not_mcp(opening: Exchange) -> NoResponse:
     asked = opening.method or "the GET for the event stream"
-    return Lost("not-mcp", f"no MCP server answered: {asked} got {describe(opening)}", opening)
+    return NoResponse(
+        "not-mcp", f"no MCP server answered: {asked} got {describe(opening)}", opening
+    )

@@ -4,14 +4,16 @@ from typing import NamedTuple
 
 from mcpprobe.probes.basic.meta import without_capabilities
 from mcpprobe.probes.kit import expect
-from mcpprobe.probes.kit.connection import Connection, Stage, declares, step
-from mcpprobe.probes.kit.expect import describe
+from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.finding import Finding, Untestable, supported, unknown, violated
 from mcpprobe.probes.kit.registry import MUST, SHOULD, probe
-from mcpprobe.probes.steps.listing import KINDS, LISTED, Listing, walk
+from mcpprobe.probes.steps.listing import LISTED, Listing, walk
 from mcpprobe.spec import names
+from mcpprobe.spec.names import LIST_KINDS
 from mcpprobe.wire.exchange import Exchange
+from mcpprobe.wire.replies import describe
 from mcpprobe.wire.request import OMIT
+from mcpprobe.wire.values import declares
 
 # Time for a new process to finish registering what it offers.
 _WARM_UP_SECONDS = 1.5
@@ -26,10 +28,10 @@ class Comparison(NamedTuple):
 
 @step(Stage.SOLO)
 async def second_connection(server: Connection) -> Comparison:
-    kinds = [kind for kind in KINDS if declares(server.capabilities, kind)]
+    kinds = [kind for kind in LIST_KINDS if declares(server.capabilities, kind)]
     served = [kind for kind in kinds if not (await server.once(LISTED[kind])).refusal]
     method = f"{served[0]}/list" if served else "server/discover"
-    async with server.fresh(greet=False, alongside=True) as other:
+    async with server.fresh(initialize=False, alongside=True) as other:
 
         async def alternately(kind: str) -> list[Listing]:
             return [
@@ -91,7 +93,7 @@ def _connection_independent(id_: str) -> None:
         MUST,
         spec=f"server/{kind}#capabilities",
         since="2026-07-28",
-        needs=f"capability:{kind}",
+        capability=kind,
         stage=Stage.SOLO,
         claim=f"The set of {kind} is the same on a used connection and on a new one.",
     )
@@ -101,7 +103,7 @@ def _connection_independent(id_: str) -> None:
         pages = [listing.pages[-1] for listing in listings]
         if before != after:
             return unknown(f"the {kind} changed while they were being compared", *pages)
-        if before != new and not server.setting.loopback:
+        if before != new and not server.traits.loopback:
             return unknown("they differ, as they may between replicas during an update", *pages)
         if before != new:
             observed = f"a used connection lists {len(before)} both times, a new one {len(new)}"
@@ -119,7 +121,7 @@ _connection_independent("resources.list-connection-independent")
     SHOULD,
     spec="server/tools#capabilities",
     since="2026-07-28",
-    needs="capability:tools",
+    capability="tools",
     stage=Stage.SOLO,
 )
 async def deterministic_order(server: Connection) -> Finding:

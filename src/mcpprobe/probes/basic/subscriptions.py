@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from mcpprobe.probes.kit import expect
-from mcpprobe.probes.kit.connection import Connection, Stage, declares, step
-from mcpprobe.probes.kit.expect import describe
+from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.finding import (
     Check,
     Finding,
@@ -21,18 +20,19 @@ from mcpprobe.probes.kit.registry import MUST, SHOULD, STDIO, Where, probe, rule
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.server.changes import UPDATED, announced_kinds, announcements, list_changed
 from mcpprobe.probes.steps.calls import CALLS
-from mcpprobe.probes.steps.content import missing_uri
 from mcpprobe.probes.steps.fixture import PROMPTLY, WATCHED_URI, call_fixture, fixture_tool
 from mcpprobe.probes.steps.listening import ACKNOWLEDGED, LISTEN, Subscription, listen, tag_of
-from mcpprobe.probes.steps.listing import KINDS
 from mcpprobe.spec import names
+from mcpprobe.spec.names import LIST_KINDS
 from mcpprobe.wire.exchange import Exchange
-from mcpprobe.wire.values import as_list, as_object, dig, kind_of, same
+from mcpprobe.wire.replies import describe
+from mcpprobe.wire.request import missing_uri
+from mcpprobe.wire.values import as_list, as_object, declares, dig, kind_of, same
 
 _PAGE = "basic/patterns/subscriptions"
-_ALL_LISTS = {f"{kind}ListChanged": True for kind in KINDS}
+_ALL_LISTS = {f"{kind}ListChanged": True for kind in LIST_KINDS}
 _FILTERS = {
-    **{list_changed(kind): f"{kind}ListChanged" for kind in KINDS},
+    **{list_changed(kind): f"{kind}ListChanged" for kind in LIST_KINDS},
     UPDATED: "resourceSubscriptions",
     "notifications/tasks": "taskIds",
 }

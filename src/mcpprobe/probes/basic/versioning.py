@@ -4,7 +4,7 @@ import json
 
 from mcpprobe.probes.kit import expect
 from mcpprobe.probes.kit.connection import Connection, Stage, step
-from mcpprobe.probes.kit.expect import describe, member_problem
+from mcpprobe.probes.kit.expect import member_problem
 from mcpprobe.probes.kit.finding import (
     Finding,
     Untestable,
@@ -20,6 +20,7 @@ from mcpprobe.spec import names
 from mcpprobe.spec.revisions import HANDSHAKE, MADE_UP, Era
 from mcpprobe.spec.terms import Transport
 from mcpprobe.wire.exchange import Exchange
+from mcpprobe.wire.replies import describe
 from mcpprobe.wire.values import as_list, is_strings
 
 _COMPATIBILITY = "basic/versioning#backward-compatibility-with-initialization-based-versions"
@@ -48,7 +49,7 @@ async def unsupported_version(server: Connection) -> Finding:
     """A request in a version that the server lacks gets error -32022, with HTTP status 400."""
     replies = {"after other requests": await server.once(made_up_version)}
     if server.transport is Transport.STDIO:  # some servers check only a process's first request
-        first = await server.greet(Era.MODERN, _MADE_UP)
+        first = await server.handshake(Era.MODERN, _MADE_UP)
         replies |= {"as the first request": first} if first.response else {}
     parts = {k: expect.error(v, names.UNSUPPORTED_VERSION, status=400) for k, v in replies.items()}
     return combine(parts)
@@ -66,7 +67,7 @@ async def unsupported_version_data(server: Connection) -> Finding:
     data.requested."""
     reply = await server.once(made_up_version)
     if reply.code != names.UNSUPPORTED_VERSION:
-        reply = await server.greet(Era.MODERN, _MADE_UP)
+        reply = await server.handshake(Era.MODERN, _MADE_UP)
     if reply.code != names.UNSUPPORTED_VERSION:
         raise Untestable("no -32022 error was seen; see version.unsupported-error")
     data = reply.error_data

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from mcpprobe.probes.client.conduct import Conduct, Turn, Visit
 from mcpprobe.probes.client.mrtr import retries
 from mcpprobe.probes.client.registry import HANDSHAKE_ERA, rule
+from mcpprobe.probes.kit.client_traffic import ClientTraffic, ScenarioRun
 from mcpprobe.probes.kit.expect import first_problem, member_problem
 from mcpprobe.probes.kit.finding import Check, check
 from mcpprobe.probes.kit.registry import MUST, SHOULD
 from mcpprobe.spec import names
+from mcpprobe.wire.client_exchange import ClientExchange
 from mcpprobe.wire.frames import Message
 from mcpprobe.wire.values import as_list, as_object, dig, is_integer
 
@@ -19,24 +20,24 @@ UNKNOWN_METHOD = "mcpprobe/unknown-method"
 
 @dataclass(frozen=True)
 class _Question:
-    visit: Visit
+    scenario_run: ScenarioRun
     asked: Message
-    stream: Turn  # on whose reply it came
+    stream: ClientExchange  # on whose reply it came
     answer: Message | None
-    turn: Turn  # the answer's, or else the stream's
+    exchange: ClientExchange  # the answer's, or else the stream's
 
 
-def _key(turn: Turn, message: Message) -> tuple[object, str]:
-    return turn.session, repr(int(message.id) if is_integer(message.id) else message.id)
+def _key(exchange: ClientExchange, message: Message) -> tuple[object, str]:
+    return exchange.session, repr(int(message.id) if is_integer(message.id) else message.id)
 
 
-def _questions(conduct: Conduct, *methods: str) -> Iterator[_Question]:
-    answers = {_key(t, m): (m, t) for m, t in conduct.messages() if m.is_response}
-    for visit, stream in conduct.by_visit():
+def _questions(traffic: ClientTraffic, *methods: str) -> Iterator[_Question]:
+    answers = {_key(t, m): (m, t) for m, t in traffic.messages() if m.is_response}
+    for scenario_run, stream in traffic.by_scenario_run():
         for asked in stream.messages:
             if asked.is_request and (not methods or asked.method in methods):
-                answer, turn = answers.get(_key(stream, asked), (None, stream))
-                yield _Question(visit, asked, stream, answer, turn)
+                answer, exchange = answers.get(_key(stream, asked), (None, stream))
+                yield _Question(scenario_run, asked, stream, answer, exchange)
 
 
 @rule(
@@ -47,16 +48,16 @@ def _questions(conduct: Conduct, *methods: str) -> Iterator[_Question]:
     scenario="server-requests",
     **HANDSHAKE_ERA,
 )
-def response_id(conduct: Conduct) -> Iterator[Check]:
+def response_id(traffic: ClientTraffic) -> Iterator[Check]:
     """A client's response has the id of a request from the server. A notification gets none."""
-    asked = {_key(question.stream, question.asked) for question in _questions(conduct)}
-    for message, turn in conduct.messages():
+    asked = {_key(question.stream, question.asked) for question in _questions(traffic)}
+    for message, exchange in traffic.messages():
         unreadable = message.id is None and message.code in (
             names.PARSE_ERROR,
             names.INVALID_REQUEST,
         )
-        if message.is_response and not unreadable and turn.in_whole_session:
-            yield check(turn, _key(turn, message) in asked, "its id is that of no request")
+        if message.is_response and not unreadable and exchange.in_whole_session:
+            yield check(exchange, _key(exchange, message) in asked, "its id is that of no request")
 
 
 @rule(
@@ -67,15 +68,15 @@ def response_id(conduct: Conduct) -> Iterator[Check]:
     scenario="server-requests",
     **HANDSHAKE_ERA,
 )
-def ping_answered(conduct: Conduct) -> Iterator[Check]:
+def ping_answered(traffic: ClientTraffic) -> Iterator[Check]:
     """A client answers the server's ping with an empty result."""
-    for question in _questions(conduct, "ping"):
+    for question in _questions(traffic, "ping"):
         if answer := question.answer:
             empty = answer.body.get("result") in ({}, {"_meta": answer.result.get("_meta")})
             problem = "its result is not empty" if answer.is_result else "it got an error"
-            yield check(question.turn, empty, problem)
-        elif question.stream.response and question.visit.gave_up():
-            yield Check(question.turn, "it got no response")
+            yield check(question.exchange, empty, problem)
+        elif question.stream.response and question.scenario_run.gave_up():
+            yield Check(question.exchange, "it got no response")
 
 
 @rule(
@@ -87,22 +88,22 @@ def ping_answered(conduct: Conduct) -> Iterator[Check]:
     scenario="server-requests",
     **HANDSHAKE_ERA,
 )
-def unknown_method(conduct: Conduct) -> Iterator[Check]:
+def unknown_method(traffic: ClientTraffic) -> Iterator[Check]:
     """A client answers a request for a method that it lacks with error -32601."""
-    for question in _questions(conduct, UNKNOWN_METHOD):
+    for question in _questions(traffic, UNKNOWN_METHOD):
         if answer := question.answer:
             got = f"error {answer.code}" if answer.code is not None else "no error code"
-            yield check(question.turn, answer.code == names.METHOD_NOT_FOUND, f"it got {got}")
-        elif question.stream.response and question.visit.gave_up():
-            yield Check(question.turn, "it got no response")
+            yield check(question.exchange, answer.code == names.METHOD_NOT_FOUND, f"it got {got}")
+        elif question.stream.response and question.scenario_run.gave_up():
+            yield Check(question.exchange, "it got no response")
 
 
-def _results(conduct: Conduct, method: str) -> Iterator[tuple[Any, Turn]]:
+def _results(traffic: ClientTraffic, method: str) -> Iterator[tuple[Any, ClientExchange]]:
     """What the client answered to one kind of question, in either era."""
-    for question in _questions(conduct, method):
+    for question in _questions(traffic, method):
         if question.answer and question.answer.is_result:
-            yield question.answer.body["result"], question.turn
-    for interim, retry in retries(conduct):
+            yield question.answer.body["result"], question.exchange
+    for interim, retry in retries(traffic):
         for key, result in as_object(retry.params.get("inputResponses")).items():
             if dig(interim.result, "inputRequests", key, "method") == method:
                 yield result, retry
@@ -116,11 +117,13 @@ def _results(conduct: Conduct, method: str) -> Iterator[tuple[Any, Turn]]:
     of="answer to an elicitation",
     scenario="server-requests",
 )
-def elicitation_result(conduct: Conduct) -> Iterator[Check]:
+def elicitation_result(traffic: ClientTraffic) -> Iterator[Check]:
     """A client's answer to an elicitation has the action accept, decline or cancel."""
-    for result, turn in _results(conduct, "elicitation/create"):
+    for result, exchange in _results(traffic, "elicitation/create"):
         known = dig(result, "action") in ("accept", "decline", "cancel")
-        yield check(turn, known, member_problem(result, "action", str) or "it is another action")
+        yield check(
+            exchange, known, member_problem(result, "action", str) or "it is another action"
+        )
 
 
 @rule(
@@ -130,10 +133,10 @@ def elicitation_result(conduct: Conduct) -> Iterator[Check]:
     of="list of roots",
     scenario="server-requests",
 )
-def roots_result(conduct: Conduct) -> Iterator[Check]:
+def roots_result(traffic: ClientTraffic) -> Iterator[Check]:
     """A client answers `roots/list` with an array of roots, each with a file:// URI."""
-    for result, turn in _results(conduct, "roots/list"):
+    for result, exchange in _results(traffic, "roots/list"):
         uris = (dig(root, "uri") for root in as_list(dig(result, "roots")))
         are_files = all(isinstance(uri, str) and uri.startswith("file://") for uri in uris)
         problem = None if are_files else "a root has no file:// URI"
-        yield Check(turn, first_problem(member_problem(result, "roots", list), problem))
+        yield Check(exchange, first_problem(member_problem(result, "roots", list), problem))

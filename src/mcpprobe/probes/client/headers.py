@@ -5,12 +5,13 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from mcpprobe.probes.client.conduct import Conduct, Turn
 from mcpprobe.probes.client.registry import HTTP_PAGE, MODERN_HTTP, rule
+from mcpprobe.probes.kit.client_traffic import ClientTraffic
 from mcpprobe.probes.kit.finding import Check, Finding, Untestable, check, supported, violated
 from mcpprobe.probes.kit.formats import is_token
 from mcpprobe.probes.kit.registry import HTTP, MUST, SHOULD
 from mcpprobe.spec.names import METHOD_HEADER, NAME_HEADER, PARAM_HEADER, VERSION_HEADER
+from mcpprobe.wire.client_exchange import ClientExchange
 from mcpprobe.wire.values import Object, as_list, as_object, dig, is_integer
 
 _STANDARD = f"{HTTP_PAGE}#standard-request-headers"
@@ -20,11 +21,11 @@ _KEYWORD = "x-mcp-header"
 _WRAPPED = re.compile(r"=\?base64\?(.*)\?=", re.DOTALL)
 
 
-def _after_handshake(conduct: Conduct) -> Iterator[Turn]:
-    for turn in conduct.turns:
-        opening = turn.session.opening if turn.session else None
-        if opening and opening.is_result and turn.order > opening.replied:
-            yield turn
+def _after_handshake(traffic: ClientTraffic) -> Iterator[ClientExchange]:
+    for exchange in traffic.exchanges:
+        opening = exchange.session.opening if exchange.session else None
+        if opening and opening.is_result and exchange.order > opening.replied:
+            yield exchange
 
 
 @rule(
@@ -36,16 +37,16 @@ def _after_handshake(conduct: Conduct) -> Iterator[Turn]:
     on=HTTP,
     of="HTTP request",
 )
-def version_header(conduct: Conduct) -> Iterator[Check]:
+def version_header(traffic: ClientTraffic) -> Iterator[Check]:
     """A client sends the MCP-Protocol-Version header with every request after `initialize` or,
     from 2026-07-28, with every request and equal to the version in its `_meta`."""
-    for turn in conduct.requests() if conduct.modern else _after_handshake(conduct):
-        header = turn.sent_header(VERSION_HEADER)
+    for exchange in traffic.requests() if traffic.modern else _after_handshake(traffic):
+        header = exchange.sent_header(VERSION_HEADER)
         if header is None:
-            yield Check(turn, f"{VERSION_HEADER} is missing")
+            yield Check(exchange, f"{VERSION_HEADER} is missing")
         else:
-            agrees = not conduct.modern or turn.version in (None, header)
-            yield check(turn, agrees, f"{VERSION_HEADER} differs from the version in _meta")
+            agrees = not traffic.modern or exchange.version in (None, header)
+            yield check(exchange, agrees, f"{VERSION_HEADER} differs from the version in _meta")
 
 
 @rule(
@@ -57,12 +58,12 @@ def version_header(conduct: Conduct) -> Iterator[Check]:
     on=HTTP,
     of="version header",
 )
-def version_header_negotiated(conduct: Conduct) -> Iterator[Check]:
+def version_header_negotiated(traffic: ClientTraffic) -> Iterator[Check]:
     """A client's MCP-Protocol-Version header names the version that `initialize` settled on."""
-    for turn in _after_handshake(conduct):
-        header = turn.sent_header(VERSION_HEADER)
-        if header is not None and turn.in_whole_session:
-            yield check(turn, header == conduct.revision, "it names another version")
+    for exchange in _after_handshake(traffic):
+        header = exchange.sent_header(VERSION_HEADER)
+        if header is not None and exchange.in_whole_session:
+            yield check(exchange, header == traffic.revision, "it names another version")
 
 
 def _decoded(header: str) -> str | None:
@@ -82,8 +83,8 @@ def _needs_wrapping(value: Any) -> bool:
     return not plain or bool(_WRAPPED.fullmatch(value))
 
 
-def _mirror_problem(turn: Turn, name: str, value: Any, label: str) -> str | None:
-    header = turn.sent_header(name)
+def _mirror_problem(exchange: ClientExchange, name: str, value: Any, label: str) -> str | None:
+    header = exchange.sent_header(name)
     if value is None or header is None:
         missing = None if value is None else f"{label} is missing"
         return missing if header is None else f"{label} was sent for an argument that has no value"
@@ -95,26 +96,26 @@ def _mirror_problem(turn: Turn, name: str, value: Any, label: str) -> str | None
 
 
 @rule("client.method-header", MUST, spec=_STANDARD, of="request", **MODERN_HTTP)
-def method_header(conduct: Conduct) -> Iterator[Check]:
+def method_header(traffic: ClientTraffic) -> Iterator[Check]:
     """A client repeats each request's method in the Mcp-Method header."""
-    for turn in conduct.requests():
-        header = turn.sent_header(METHOD_HEADER)
+    for exchange in traffic.requests():
+        header = exchange.sent_header(METHOD_HEADER)
         problem = f"{METHOD_HEADER} {'is missing' if header is None else 'differs from the body'}"
-        yield check(turn, header == turn.method, problem, turn.method)
+        yield check(exchange, header == exchange.method, problem, exchange.method)
 
 
-def _names(conduct: Conduct) -> Iterator[tuple[Turn, str, Any]]:
-    for turn in conduct.requests(*_NAMED_BY):
-        if isinstance(name := turn.params.get(_NAMED_BY[str(turn.method)]), str):
-            yield turn, NAME_HEADER, name
+def _names(traffic: ClientTraffic) -> Iterator[tuple[ClientExchange, str, Any]]:
+    for exchange in traffic.requests(*_NAMED_BY):
+        if isinstance(name := exchange.params.get(_NAMED_BY[str(exchange.method)]), str):
+            yield exchange, NAME_HEADER, name
 
 
 @rule("client.name-header", MUST, spec=_STANDARD, of="request with a name", **MODERN_HTTP)
-def name_header(conduct: Conduct) -> Iterator[Check]:
+def name_header(traffic: ClientTraffic) -> Iterator[Check]:
     """A client repeats the name of a tool or prompt, or a resource's URI, in the Mcp-Name
     header."""
-    for turn, header, name in _names(conduct):
-        yield Check(turn, _mirror_problem(turn, header, name, header), turn.method)
+    for exchange, header, name in _names(traffic):
+        yield Check(exchange, _mirror_problem(exchange, header, name, header), exchange.method)
 
 
 def _annotated(schema: Any, arguments: Any) -> Iterator[tuple[Any, Any]]:
@@ -125,23 +126,25 @@ def _annotated(schema: Any, arguments: Any) -> Iterator[tuple[Any, Any]]:
         yield from _annotated(inner, dig(arguments, name))
 
 
-def _listed(turn: Turn) -> dict[str, Object]:
-    tools = as_list(turn.result.get("tools")) if turn.method == "tools/list" else []
+def _listed(exchange: ClientExchange) -> dict[str, Object]:
+    tools = as_list(exchange.result.get("tools")) if exchange.method == "tools/list" else []
     return {tool["name"]: tool for tool in tools if isinstance(dig(tool, "name"), str)}
 
 
-def _parameters(conduct: Conduct) -> Iterator[tuple[Turn, str, Any]]:
+def _parameters(traffic: ClientTraffic) -> Iterator[tuple[ClientExchange, str, Any]]:
     """For each call of a tool that the client has listed, the headers that its schema asks for."""
-    for session in conduct.sessions:
+    for session in traffic.sessions:
         tools: dict[str, Object] = {}
-        for turn in session.turns:
-            tools |= _listed(turn)
-            if turn.method == "tools/call" and isinstance(name := turn.params.get("name"), str):
+        for exchange in session.exchanges:
+            tools |= _listed(exchange)
+            if exchange.method == "tools/call" and isinstance(
+                name := exchange.params.get("name"), str
+            ):
                 schema = dig(tools, name, "inputSchema")
-                for suffix, value in _annotated(schema, turn.params.get("arguments")):
+                for suffix, value in _annotated(schema, exchange.params.get("arguments")):
                     primitive = value is None or isinstance(value, str | bool) or is_integer(value)
                     if is_token(suffix) and primitive:
-                        yield turn, PARAM_HEADER + suffix, value
+                        yield exchange, PARAM_HEADER + suffix, value
 
 
 @rule(
@@ -152,13 +155,13 @@ def _parameters(conduct: Conduct) -> Iterator[tuple[Turn, str, Any]]:
     scenario="param-headers",
     **MODERN_HTTP,
 )
-def param_headers(conduct: Conduct) -> Finding | list[Check]:
+def param_headers(traffic: ClientTraffic) -> Finding | list[Check]:
     """A client repeats each argument that x-mcp-header annotates in an Mcp-Param header, and
     leaves the header out when the argument is null or absent."""
-    found = list(_parameters(conduct))
+    found = list(_parameters(traffic))
     checks = [
-        Check(turn, _mirror_problem(turn, header, value, "an Mcp-Param header"), header)
-        for turn, header, value in found
+        Check(exchange, _mirror_problem(exchange, header, value, "an Mcp-Param header"), header)
+        for exchange, header, value in found
     ]
     if found and not any(c.problem for c in checks) and all(f[2] is None for f in found):
         raise Untestable("the client gave no value for an argument that x-mcp-header annotates")
@@ -173,15 +176,17 @@ def param_headers(conduct: Conduct) -> Finding | list[Check]:
     scenario="param-headers",
     **MODERN_HTTP,
 )
-def header_encoding(conduct: Conduct) -> Iterator[Check]:
+def header_encoding(traffic: ClientTraffic) -> Iterator[Check]:
     """In Mcp-Name and Mcp-Param headers, a client wraps a value that is not plain ASCII, or that
     looks wrapped, as =?base64?…?=."""
-    for turn, name, value in (*_names(conduct), *_parameters(conduct)):
-        if _needs_wrapping(value) and (header := turn.sent_header(name)) is not None:
+    for exchange, name, value in (*_names(traffic), *_parameters(traffic)):
+        if _needs_wrapping(value) and (header := exchange.sent_header(name)) is not None:
             if not _WRAPPED.fullmatch(header) or header == value:
-                yield Check(turn, "it is not wrapped", name)
+                yield Check(exchange, "it is not wrapped", name)
             else:
-                yield check(turn, _decoded(header) == value, "it decodes to another value", name)
+                yield check(
+                    exchange, _decoded(header) == value, "it decodes to another value", name
+                )
 
 
 @rule(
@@ -192,12 +197,16 @@ def header_encoding(conduct: Conduct) -> Iterator[Check]:
     staged=True,
     **MODERN_HTTP,
 )
-def invalid_tool_excluded(conduct: Conduct) -> Finding:
+def invalid_tool_excluded(traffic: ClientTraffic) -> Finding:
     """A client leaves a tool whose x-mcp-header is invalid out of its list, and keeps the other
     tools."""
-    turns = conduct.visit("invalid-tool").turns
-    tools = {name: (tool, turn) for turn in turns for name, tool in _listed(turn).items()}
-    calls = [t for t in turns if t.method == "tools/call" and str(t.params.get("name")) in tools]
+    exchanges = traffic.scenario_run("invalid-tool").exchanges
+    tools = {
+        name: (tool, exchange) for exchange in exchanges for name, tool in _listed(exchange).items()
+    }
+    calls = [
+        t for t in exchanges if t.method == "tools/call" and str(t.params.get("name")) in tools
+    ]
     for call in calls:
         tool, page = tools[call.params["name"]]
         if not all(is_token(suffix) for suffix, _ in _annotated(tool.get("inputSchema"), None)):

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from mcpprobe.probes.client.conduct import Conduct
 from mcpprobe.probes.client.registry import HANDSHAKE_ERA, HTTP_PAGE, MODERN_ERA, rule
+from mcpprobe.probes.kit.client_traffic import ClientTraffic
 from mcpprobe.probes.kit.expect import first_problem, member_problem
 from mcpprobe.probes.kit.finding import Check, check
 from mcpprobe.probes.kit.formats import is_meta_key
@@ -11,7 +11,7 @@ from mcpprobe.probes.kit.registry import MUST, SHOULD, STDIO
 from mcpprobe.spec import names
 from mcpprobe.spec.terms import Transport
 from mcpprobe.wire.frames import Message
-from mcpprobe.wire.values import Object, is_integer, kind_of
+from mcpprobe.wire.values import Object, is_id, kind_of
 
 _REQUESTS = "basic/index#requests"
 _META = "basic/index#meta"
@@ -37,10 +37,6 @@ REQUIRED: dict[str, dict[str, type]] = {
 _OPTIONAL = {"arguments": dict, "cursor": str, "_meta": dict}
 
 
-def is_id(value: object) -> bool:
-    return isinstance(value, str) or is_integer(value)
-
-
 def _envelope_problem(message: Message) -> str | None:
     body = message.body
     if body.get("jsonrpc") != "2.0":
@@ -54,90 +50,92 @@ def _envelope_problem(message: Message) -> str | None:
 
 
 @rule("client.jsonrpc-valid", MUST, spec="basic/index#messages")
-def jsonrpc_valid(conduct: Conduct) -> Iterator[Check]:
+def jsonrpc_valid(traffic: ClientTraffic) -> Iterator[Check]:
     """Whatever a client sends is a JSON-RPC 2.0 request, notification or response."""
-    for turn in conduct.turns:
-        said = turn.said
+    for exchange in traffic.exchanges:
+        said = exchange.said
         if said is None or said.limit:
             continue
-        yield from (Check(turn, _envelope_problem(message)) for message in said.messages)
-        if not said.messages and conduct.transport is not Transport.STDIO:
-            yield Check(turn, 'it has no "jsonrpc" member' if said.is_json else "it is not JSON")
+        yield from (Check(exchange, _envelope_problem(message)) for message in said.messages)
+        if not said.messages and traffic.transport is not Transport.STDIO:
+            yield Check(
+                exchange, 'it has no "jsonrpc" member' if said.is_json else "it is not JSON"
+            )
 
 
 @rule("client.stdin-only-messages", MUST, spec="basic/transports/stdio", on=STDIO, of="line")
-def only_messages(conduct: Conduct) -> Iterator[Check]:
+def only_messages(traffic: ClientTraffic) -> Iterator[Check]:
     """A client writes nothing to the server's stdin but MCP messages, one to a line."""
-    for turn in conduct.turns:
-        if turn.said and not turn.said.limit:
-            if turn.said.misframed:
-                yield Check(turn, f"a message is {turn.said.misframed}")
+    for exchange in traffic.exchanges:
+        if exchange.said and not exchange.said.limit:
+            if exchange.said.misframed:
+                yield Check(exchange, f"a message is {exchange.said.misframed}")
             else:
-                yield check(turn, turn.said.messages, "it is no JSON-RPC message")
+                yield check(exchange, exchange.said.messages, "it is no JSON-RPC message")
 
 
 @rule("client.utf8", MUST, spec="basic/transports/index#messages", since="2025-03-26")
-def utf8(conduct: Conduct) -> Iterator[Check]:
+def utf8(traffic: ClientTraffic) -> Iterator[Check]:
     """A client encodes every message as UTF-8."""
-    for message, turn in conduct.messages():
-        yield check(turn, message.frame.is_utf8, "its bytes are not UTF-8")
+    for message, exchange in traffic.messages():
+        yield check(exchange, message.frame.is_utf8, "its bytes are not UTF-8")
 
 
 @rule("client.request-id", MUST, spec=_REQUESTS, of="request")
-def request_id(conduct: Conduct) -> Iterator[Check]:
+def request_id(traffic: ClientTraffic) -> Iterator[Check]:
     """A client's request has a string or integer id, never null."""
-    for message, turn in conduct.messages():
+    for message, exchange in traffic.messages():
         if message.is_request:
-            yield check(turn, is_id(message.id), f"the id is {kind_of(message.id)}")
+            yield check(exchange, is_id(message.id), f"the id is {kind_of(message.id)}")
         elif message.is_notification and message.method in REQUIRED:
-            yield Check(turn, f"{message.method} has no id")
+            yield Check(exchange, f"{message.method} has no id")
 
 
 @rule("client.request-id-unique", MUST, spec=_REQUESTS, of="request", **HANDSHAKE_ERA)
-def request_id_unique(conduct: Conduct) -> Iterator[Check]:
+def request_id_unique(traffic: ClientTraffic) -> Iterator[Check]:
     """A client never uses a request id twice in one session."""
-    for session in (session for session in conduct.sessions if session.whole):
+    for session in (session for session in traffic.sessions if session.whole):
         used = set()
         # A refused request never joined the session.
-        for turn in (turn for turn in session.turns if not turn.http_error):
-            for id_ in filter(is_id, turn.ids):
-                yield check(turn, id_ not in used, "an id was used again")
+        for exchange in (exchange for exchange in session.exchanges if not exchange.http_error):
+            for id_ in filter(is_id, exchange.ids):
+                yield check(exchange, id_ not in used, "an id was used again")
                 used.add(id_)
 
 
 @rule("client.notification-no-id", MUST, spec="basic/index#notifications", of="notification")
-def notification_no_id(conduct: Conduct) -> Iterator[Check]:
+def notification_no_id(traffic: ClientTraffic) -> Iterator[Check]:
     """A client's notification has no id."""
-    for message, turn in conduct.messages():
+    for message, exchange in traffic.messages():
         if message.is_notification and message.method not in REQUIRED:
-            yield check(turn, "id" not in message.body, "it has an id")
+            yield check(exchange, "id" not in message.body, "it has an id")
 
 
 @rule("client.no-batch", MUST, spec=f"{HTTP_PAGE}#sending-messages", since="2025-06-18")
-def no_batch(conduct: Conduct) -> Iterator[Check]:
+def no_batch(traffic: ClientTraffic) -> Iterator[Check]:
     """A client sends each message by itself, never in a JSON-RPC batch."""
-    for message, turn in conduct.messages():
-        yield check(turn, not isinstance(message.frame.value, list), "it is in a batch")
+    for message, exchange in traffic.messages():
+        yield check(exchange, not isinstance(message.frame.value, list), "it is in a batch")
 
 
 @rule("client.no-responses", MUST, spec=f"{HTTP_PAGE}#sending-messages", **MODERN_ERA)
-def no_responses(conduct: Conduct) -> Iterator[Check]:
+def no_responses(traffic: ClientTraffic) -> Iterator[Check]:
     """A client sends only requests and notifications, never a JSON-RPC response."""
-    for message, turn in conduct.messages():
-        yield check(turn, not message.is_response, "it is a response")
+    for message, exchange in traffic.messages():
+        yield check(exchange, not message.is_response, "it is a response")
 
 
 @rule("client.params-valid", MUST, spec="basic/index#schema", of="request")
-def params_valid(conduct: Conduct) -> Iterator[Check]:
+def params_valid(traffic: ClientTraffic) -> Iterator[Check]:
     """A client's request has the params that its method requires, of the right types. An optional
     one is left out rather than null."""
-    for turn in conduct.requests(*REQUIRED):
-        params, required = turn.params, REQUIRED[str(turn.method)]
+    for exchange in traffic.requests(*REQUIRED):
+        params, required = exchange.params, REQUIRED[str(exchange.method)]
         problem = first_problem(
             *(member_problem(params, name, kind) for name, kind in required.items()),
             *(member_problem(params, name, kind, True) for name, kind in _OPTIONAL.items()),
         )
-        yield Check(turn, problem and f"{turn.method}: {problem}")
+        yield Check(exchange, problem and f"{exchange.method}: {problem}")
 
 
 def implementation_problem(owner: Object, name: str) -> str | None:
@@ -149,40 +147,42 @@ def implementation_problem(owner: Object, name: str) -> str | None:
 
 
 @rule("client.meta-required", MUST, spec=_META, of="request", **MODERN_ERA)
-def meta_required(conduct: Conduct) -> Iterator[Check]:
+def meta_required(traffic: ClientTraffic) -> Iterator[Check]:
     """Every request of a client has its protocol version and its capabilities in `_meta`."""
-    for turn in conduct.requests():
+    for exchange in traffic.requests():
         problem = first_problem(
-            member_problem(turn.params, "_meta", dict),
-            member_problem(turn.meta, names.PROTOCOL_VERSION, str),
-            member_problem(turn.meta, names.CLIENT_CAPABILITIES, dict),
+            member_problem(exchange.params, "_meta", dict),
+            member_problem(exchange.meta, names.PROTOCOL_VERSION, str),
+            member_problem(exchange.meta, names.CLIENT_CAPABILITIES, dict),
         )
-        yield Check(turn, problem, turn.method)
+        yield Check(exchange, problem, exchange.method)
 
 
 @rule("client.meta-client-info", SHOULD, spec=_META, of="request", **MODERN_ERA)
-def meta_client_info(conduct: Conduct) -> Iterator[Check]:
+def meta_client_info(traffic: ClientTraffic) -> Iterator[Check]:
     """Every request of a client has its name and version in `_meta`, as clientInfo."""
-    for turn in conduct.requests():
-        if turn.meta:
-            yield Check(turn, implementation_problem(turn.meta, names.CLIENT_INFO), turn.method)
+    for exchange in traffic.requests():
+        if exchange.meta:
+            yield Check(
+                exchange, implementation_problem(exchange.meta, names.CLIENT_INFO), exchange.method
+            )
 
 
 @rule("client.meta-key-format", MUST, spec=_META, since="2025-06-18", of="_meta key")
-def meta_key_format(conduct: Conduct) -> Iterator[Check]:
+def meta_key_format(traffic: ClientTraffic) -> Iterator[Check]:
     """A client's `_meta` key is an optional dotted prefix with a slash, then a name that begins
     and ends with a letter or digit."""
-    keys = {key: turn for turn in conduct.turns for key in turn.meta}
+    keys = {key: exchange for exchange in traffic.exchanges for key in exchange.meta}
     return (check(t, is_meta_key(key), "it is not of that form", key) for key, t in keys.items())
 
 
 @rule("client.progress-token", MUST, spec="basic/patterns/progress", of="progress token")
-def progress_token(conduct: Conduct) -> Iterator[Check]:
+def progress_token(traffic: ClientTraffic) -> Iterator[Check]:
     """A progress token that a client sends is a string or an integer."""
-    for turn in conduct.requests():
-        if "progressToken" in turn.meta:
-            token = turn.meta["progressToken"]
-            yield check(turn, is_id(token), f"it is {kind_of(token)}, and no integer")
+    for exchange in traffic.requests():
+        if "progressToken" in exchange.meta:
+            token = exchange.meta["progressToken"]
+            yield check(exchange, is_id(token), f"it is {kind_of(token)}, and no integer")
 
 
 @rule(
@@ -191,18 +191,22 @@ def progress_token(conduct: Conduct) -> Iterator[Check]:
     spec="basic/patterns/cancellation#behavior-requirements",
     of="cancellation",
 )
-def cancel_own_request(conduct: Conduct) -> Iterator[Check]:
+def cancel_own_request(traffic: ClientTraffic) -> Iterator[Check]:
     """A client cancels only a request that it has sent, and never `initialize`."""
-    for visit in conduct.visits:
+    for scenario_run in traffic.scenario_runs:
         # A cancellation can overtake its request, or be for one that tried the other era.
         methods: dict[object, set[str | None]] = {}
-        for request in visit.turns:
+        for request in scenario_run.exchanges:
             for id_ in filter(is_id, request.ids):
                 methods.setdefault(id_, set()).add(request.method)
-        for turn in visit.turns:
-            binds = turn.revision == conduct.revision and turn.in_whole_session
-            if binds and turn.method == "notifications/cancelled" and "requestId" in turn.params:
-                id_ = turn.params["requestId"]
+        for exchange in scenario_run.exchanges:
+            binds = exchange.revision == traffic.revision and exchange.in_whole_session
+            if (
+                binds
+                and exchange.method == "notifications/cancelled"
+                and "requestId" in exchange.params
+            ):
+                id_ = exchange.params["requestId"]
                 named = methods.get(id_, set()) if is_id(id_) else set()
                 problem = "it cancels initialize" if named else "it names no request that was sent"
-                yield check(turn, named - {"initialize"}, problem)
+                yield check(exchange, named - {"initialize"}, problem)

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
-from mcpprobe.probes.client.conduct import Conduct, Turn
 from mcpprobe.probes.client.jsonrpc import implementation_problem
 from mcpprobe.probes.client.registry import HANDSHAKE_ERA, rule
-from mcpprobe.probes.kit.connection import declares
+from mcpprobe.probes.kit.client_traffic import ClientTraffic
 from mcpprobe.probes.kit.expect import first_problem, member_problem
 from mcpprobe.probes.kit.finding import Check, check
 from mcpprobe.probes.kit.registry import MUST, SHOULD
+from mcpprobe.wire.client_exchange import ClientExchange
+from mcpprobe.wire.values import declares
 
 _INITIALIZATION = "basic/lifecycle#initialization"
 _OPERATION = "basic/lifecycle#operation"
@@ -25,62 +26,64 @@ _SERVER_MUST_DECLARE = {
 _CLIENT_MUST_DECLARE = {"notifications/roots/list_changed": "roots.listChanged"}
 
 
-def _is_work(turn: Turn) -> bool:
+def _is_work(exchange: ClientExchange) -> bool:
     """A request that has to wait for the handshake."""
-    return bool(turn.ids) and turn.method not in (None, "initialize", "ping")
+    return bool(exchange.ids) and exchange.method not in (None, "initialize", "ping")
 
 
 @rule("client.initialize-first", MUST, spec=_INITIALIZATION, of="session", **HANDSHAKE_ERA)
-def initialize_first(conduct: Conduct) -> Iterator[Check]:
+def initialize_first(traffic: ClientTraffic) -> Iterator[Check]:
     """A client opens with `initialize`, before any other request but a ping."""
-    for session in (session for session in conduct.sessions if session.whole):
+    for session in (session for session in traffic.sessions if session.whole):
         if session.opening:
             yield Check(session.opening, None)
-        elif early := next(filter(_is_work, session.turns), None):
+        elif early := next(filter(_is_work, session.exchanges), None):
             yield Check(early, "a request came before any initialize", early.method)
 
 
 @rule(
     "client.initialize-params", MUST, spec=_INITIALIZATION, of="initialize request", **HANDSHAKE_ERA
 )
-def initialize_params(conduct: Conduct) -> Iterator[Check]:
+def initialize_params(traffic: ClientTraffic) -> Iterator[Check]:
     """A client's `initialize` has its protocol version, its capabilities, and clientInfo with a
     name and a version."""
-    for turn in conduct.requests("initialize"):
+    for exchange in traffic.requests("initialize"):
         problem = first_problem(
-            member_problem(turn.params, "protocolVersion", str),
-            member_problem(turn.params, "capabilities", dict),
-            implementation_problem(turn.params, "clientInfo"),
+            member_problem(exchange.params, "protocolVersion", str),
+            member_problem(exchange.params, "capabilities", dict),
+            implementation_problem(exchange.params, "clientInfo"),
         )
-        yield Check(turn, problem)
+        yield Check(exchange, problem)
 
 
 @rule("client.initialized-sent", MUST, spec=_INITIALIZATION, of="session", **HANDSHAKE_ERA)
-def initialized_sent(conduct: Conduct) -> Iterator[Check]:
+def initialized_sent(traffic: ClientTraffic) -> Iterator[Check]:
     """A client sends `notifications/initialized` once its `initialize` is answered."""
-    for session in conduct.sessions:
+    for session in traffic.sessions:
         if session.whole and session.opening and session.opening.is_result:
             # Over HTTP the next request can overtake it, so their order is not judged.
-            sent = next((t for t in session.turns if t.method == _INITIALIZED), None)
-            worked = next((t for t in session.turns if _is_work(t) and t.response), None)
-            if turn := sent or worked:
-                yield check(turn, sent, "it went on to other requests and never sent it")
+            sent = next((t for t in session.exchanges if t.method == _INITIALIZED), None)
+            worked = next((t for t in session.exchanges if _is_work(t) and t.response), None)
+            if exchange := sent or worked:
+                yield check(exchange, sent, "it went on to other requests and never sent it")
 
 
-def _capabilities_used(conduct: Conduct) -> Iterator[Check]:
-    for session in conduct.sessions:
+def _capabilities_used(traffic: ClientTraffic) -> Iterator[Check]:
+    for session in traffic.sessions:
         if not session.whole or session.capabilities is None:
             continue
-        for turn in (turn for turn in session.turns if turn.order > session.declared_at):
-            method = turn.method or ""
-            if (own := _CLIENT_MUST_DECLARE.get(method)) and not conduct.modern:
+        for exchange in (
+            exchange for exchange in session.exchanges if exchange.order > session.declared_at
+        ):
+            method = exchange.method or ""
+            if (own := _CLIENT_MUST_DECLARE.get(method)) and not traffic.modern:
                 problem = f"it sent {method} without declaring {own}"
-                yield check(turn, declares(turn.declared, own), problem)
+                yield check(exchange, declares(exchange.declared, own), problem)
             elif needed := _SERVER_MUST_DECLARE.get(method):
                 # 2024-11-05 has completions, but no capability for them.
-                implied = needed == "completions" and conduct.revision == "2024-11-05"
+                implied = needed == "completions" and traffic.revision == "2024-11-05"
                 problem = f"it sent {method}, though the server does not declare {needed}"
-                yield check(turn, implied or declares(session.capabilities, needed), problem)
+                yield check(exchange, implied or declares(session.capabilities, needed), problem)
 
 
 _CLAIM = "A client uses only the capabilities that were declared in the handshake."

@@ -5,11 +5,12 @@ import hashlib
 from collections.abc import Callable, Iterator
 from urllib.parse import parse_qsl, urlsplit
 
-from mcpprobe.probes.client.conduct import Conduct, Turn, Visit
 from mcpprobe.probes.client.registry import Checks, rule
+from mcpprobe.probes.kit.client_traffic import ClientTraffic, ScenarioRun
 from mcpprobe.probes.kit.finding import Check, Finding, Untestable, check, supported, violated
 from mcpprobe.probes.kit.registry import HTTP, MUST, SHOULD, Where
 from mcpprobe.spec.terms import Level
+from mcpprobe.wire.client_exchange import ClientExchange
 from mcpprobe.wire.values import dig
 
 _PAGE = "basic/authorization/index"
@@ -30,43 +31,57 @@ def _oauth_rule(
     return rule(id, level, spec=spec, of=of, scenario=scenario, staged=True, **where)
 
 
-def _query(turn: Turn) -> dict[str, str]:
-    return dict(parse_qsl(urlsplit(turn.url or "").query))
+def _query(exchange: ClientExchange) -> dict[str, str]:
+    return dict(parse_qsl(urlsplit(exchange.url or "").query))
 
 
-def _form(turn: Turn) -> dict[str, str]:
-    return dict(parse_qsl(turn.body.decode(errors="replace"))) if not turn.message else {}
+def _form(exchange: ClientExchange) -> dict[str, str]:
+    return dict(parse_qsl(exchange.body.decode(errors="replace"))) if not exchange.message else {}
 
 
-def authorizations(visit: Visit) -> list[Turn]:
-    return [turn for turn in visit.turns if _query(turn).get("response_type") == "code"]
+def authorizations(scenario_run: ScenarioRun) -> list[ClientExchange]:
+    return [
+        exchange
+        for exchange in scenario_run.exchanges
+        if _query(exchange).get("response_type") == "code"
+    ]
 
 
-def _redemptions(visit: Visit) -> list[Turn]:
-    return [turn for turn in visit.turns if _form(turn).get("grant_type") == "authorization_code"]
+def _redemptions(scenario_run: ScenarioRun) -> list[ClientExchange]:
+    return [
+        exchange
+        for exchange in scenario_run.exchanges
+        if _form(exchange).get("grant_type") == "authorization_code"
+    ]
 
 
-def _issued(visit: Visit) -> list[tuple[str, Turn]]:
-    found = ((dig(f.value, "access_token"), turn) for turn in visit.turns for f in turn.frames)
-    return [(token, turn) for token, turn in found if isinstance(token, str)]
+def _issued(scenario_run: ScenarioRun) -> list[tuple[str, ClientExchange]]:
+    found = (
+        (dig(f.value, "access_token"), exchange)
+        for exchange in scenario_run.exchanges
+        for f in exchange.frames
+    )
+    return [(token, exchange) for token, exchange in found if isinstance(token, str)]
 
 
-def _authorized(conduct: Conduct) -> Visit:
-    visit = conduct.visit("oauth")
-    if not authorizations(visit):
+def _authorized(traffic: ClientTraffic) -> ScenarioRun:
+    scenario_run = traffic.scenario_run("oauth")
+    if not authorizations(scenario_run):
         raise Untestable("the client made no authorization request after HTTP 401")
-    return visit
+    return scenario_run
 
 
 @_oauth_rule("client.oauth-discovery", MUST, f"{_PAGE}#overview")
-def discovery(conduct: Conduct) -> Finding:
+def discovery(traffic: ClientTraffic) -> Finding:
     """A client finds the authorization server through the protected resource metadata."""
-    visit = _authorized(conduct)
-    request = authorizations(visit)[0]
-    for turn in visit.turns:
-        lists_servers = any(dig(frame.value, "authorization_servers") for frame in turn.frames)
-        if lists_servers and turn.order < request.order:
-            return supported("it fetched that metadata before it asked for a code", turn, request)
+    scenario_run = _authorized(traffic)
+    request = authorizations(scenario_run)[0]
+    for exchange in scenario_run.exchanges:
+        lists_servers = any(dig(frame.value, "authorization_servers") for frame in exchange.frames)
+        if lists_servers and exchange.order < request.order:
+            return supported(
+                "it fetched that metadata before it asked for a code", exchange, request
+            )
     return violated("it asked for a code without fetching that metadata", request)
 
 
@@ -78,23 +93,23 @@ def _s256(verifier: str) -> str:
 
 
 @_oauth_rule("client.oauth-pkce", MUST, _CODE_PROTECTION, of="OAuth request")
-def pkce(conduct: Conduct) -> Iterator[Check]:
+def pkce(traffic: ClientTraffic) -> Iterator[Check]:
     """A client uses PKCE with S256: a code challenge in its authorization request, and the
     matching verifier in its token request."""
-    visit = _authorized(conduct)
+    scenario_run = _authorized(traffic)
     challenges = set()
-    for turn in authorizations(visit):
-        query = _query(turn)
+    for exchange in authorizations(scenario_run):
+        query = _query(exchange)
         if query.get("code_challenge_method") == "S256" and "code_challenge" in query:
             challenges.add(query["code_challenge"])
-            yield Check(turn, None)
+            yield Check(exchange, None)
         elif "code_challenge" in query:
-            yield Check(turn, "code_challenge_method is not S256")
+            yield Check(exchange, "code_challenge_method is not S256")
         else:
-            yield Check(turn, "the authorization request has no code_challenge")
-    for turn in _redemptions(visit) if challenges else ():
-        matches = _s256(_form(turn).get("code_verifier", "")) in challenges
-        yield check(turn, matches, "the token request has no code_verifier that matches")
+            yield Check(exchange, "the authorization request has no code_challenge")
+    for exchange in _redemptions(scenario_run) if challenges else ():
+        matches = _s256(_form(exchange).get("code_verifier", "")) in challenges
+        yield check(exchange, matches, "the token request has no code_verifier that matches")
 
 
 @_oauth_rule(
@@ -104,15 +119,15 @@ def pkce(conduct: Conduct) -> Iterator[Check]:
     scenario="oauth-no-pkce",
     since="2025-11-25",
 )
-def pkce_support_checked(conduct: Conduct) -> Finding:
+def pkce_support_checked(traffic: ClientTraffic) -> Finding:
     """A client does not go on with an authorization server whose metadata lacks
     code_challenge_methods_supported."""
-    visit = conduct.visit("oauth-no-pkce")
-    for metadata in visit.turns:
+    scenario_run = traffic.scenario_run("oauth-no-pkce")
+    for metadata in scenario_run.exchanges:
         if any(dig(frame.value, "authorization_endpoint") for frame in metadata.frames):
-            if requests := authorizations(visit):
+            if requests := authorizations(scenario_run):
                 return violated("it asked for a code all the same", requests[0], metadata)
-            if visit.gave_up():
+            if scenario_run.gave_up():
                 return supported("it asked for no code", metadata)
     raise Untestable("the client was not seen to read that metadata and decide")
 
@@ -120,29 +135,32 @@ def pkce_support_checked(conduct: Conduct) -> Finding:
 @_oauth_rule(
     "client.oauth-resource", MUST, f"{_PAGE}#resource-parameter-implementation", of="OAuth request"
 )
-def resource(conduct: Conduct) -> Iterator[Check]:
+def resource(traffic: ClientTraffic) -> Iterator[Check]:
     """A client names the MCP server in the resource parameter (RFC 8707) of both its authorization
     request and its token request, which binds the token to that audience."""
-    visit = _authorized(conduct)
-    endpoint = urlsplit(visit.url or "")
+    scenario_run = _authorized(traffic)
+    endpoint = urlsplit(scenario_run.url or "")
     spellings = (f"{endpoint.scheme}://{endpoint.netloc}", endpoint.geturl())
     requests = [
-        *((turn, "authorization", _query(turn)) for turn in authorizations(visit)),
-        *((turn, "token", _form(turn)) for turn in _redemptions(visit)),
+        *(
+            (exchange, "authorization", _query(exchange))
+            for exchange in authorizations(scenario_run)
+        ),
+        *((exchange, "token", _form(exchange)) for exchange in _redemptions(scenario_run)),
     ]
-    for turn, kind, fields in requests:
+    for exchange, kind, fields in requests:
         named = fields.get("resource", "").removesuffix("/")
         problem = "names another resource" if named else "has no resource"
-        yield check(turn, named in spellings, f"the {kind} request {problem}")
+        yield check(exchange, named in spellings, f"the {kind} request {problem}")
 
 
 @_oauth_rule(
     "client.oauth-state", SHOULD, f"{_SECURITY}#open-redirection", of="authorization request"
 )
-def state(conduct: Conduct) -> Iterator[Check]:
+def state(traffic: ClientTraffic) -> Iterator[Check]:
     """A client's authorization request has a state parameter."""
-    for turn in authorizations(_authorized(conduct)):
-        yield check(turn, "state" in _query(turn), "it has no state")
+    for exchange in authorizations(_authorized(traffic)):
+        yield check(exchange, "state" in _query(exchange), "it has no state")
 
 
 @_oauth_rule(
@@ -152,14 +170,14 @@ def state(conduct: Conduct) -> Iterator[Check]:
     scenario="oauth-wrong-issuer",
     since="2026-07-28",
 )
-def issuer_checked(conduct: Conduct) -> Finding:
+def issuer_checked(traffic: ClientTraffic) -> Finding:
     """A client does not redeem a code that came with the iss of another authorization server."""
-    visit = conduct.visit("oauth-wrong-issuer")
-    for request in authorizations(visit):
+    scenario_run = traffic.scenario_run("oauth-wrong-issuer")
+    for request in authorizations(scenario_run):
         if "code" in dict(parse_qsl(urlsplit(request.header("location") or "").query)):
-            if redemptions := _redemptions(visit):
+            if redemptions := _redemptions(scenario_run):
                 return violated("it sent the code to the token endpoint", redemptions[0], request)
-            if visit.gave_up():
+            if scenario_run.gave_up():
                 return supported("it did not send the code on", request)
     raise Untestable("the client was not seen to get a code and decide")
 
@@ -167,28 +185,30 @@ def issuer_checked(conduct: Conduct) -> Finding:
 _TOKENS = f"{_PAGE}#token-requirements"
 
 
-def _with_a_token(conduct: Conduct) -> Iterator[tuple[Turn, list[str]]]:
+def _with_a_token(traffic: ClientTraffic) -> Iterator[tuple[ClientExchange, list[str]]]:
     """The requests to the MCP endpoint once the client had a token, and every token it got."""
-    visit = conduct.visit("oauth")
-    if issued := _issued(visit):
+    scenario_run = traffic.scenario_run("oauth")
+    if issued := _issued(scenario_run):
         tokens, (_, grant) = [token for token, _ in issued], issued[0]
-        for turn in visit.turns:
-            if turn.order > grant.frames[-1].order and turn.session:
-                yield turn, tokens
+        for exchange in scenario_run.exchanges:
+            if exchange.order > grant.frames[-1].order and exchange.session:
+                yield exchange, tokens
 
 
 @_oauth_rule("client.oauth-token-not-in-url", MUST, _TOKENS, of="request after authorization")
-def token_not_in_url(conduct: Conduct) -> Iterator[Check]:
+def token_not_in_url(traffic: ClientTraffic) -> Iterator[Check]:
     """A client never puts an access token in a URL's query string."""
-    for turn, tokens in _with_a_token(conduct):
-        found = any(token in value for token in tokens for value in _query(turn).values())
-        yield check(turn, not found, "its query string holds the token")
+    for exchange, tokens in _with_a_token(traffic):
+        found = any(token in value for token in tokens for value in _query(exchange).values())
+        yield check(exchange, not found, "its query string holds the token")
 
 
 @_oauth_rule("client.oauth-token-every-request", MUST, _TOKENS, of="request after authorization")
-def token_every_request(conduct: Conduct) -> Iterator[Check]:
+def token_every_request(traffic: ClientTraffic) -> Iterator[Check]:
     """A client sends its access token as a Bearer Authorization header with every HTTP request."""
-    for turn, tokens in _with_a_token(conduct):
-        scheme, _, token = (turn.sent_header("Authorization") or "").partition(" ")
+    for exchange, tokens in _with_a_token(traffic):
+        scheme, _, token = (exchange.sent_header("Authorization") or "").partition(" ")
         bears = scheme.lower() == "bearer" and token.strip() in tokens
-        yield check(turn, bears, f"a {turn.verb} has no Authorization header with the token")
+        yield check(
+            exchange, bears, f"a {exchange.verb} has no Authorization header with the token"
+        )

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from mcpprobe.probes.client.conduct import Conduct
 from mcpprobe.probes.client.registry import rule
+from mcpprobe.probes.kit.client_traffic import ClientTraffic
 from mcpprobe.probes.kit.finding import Check, check
 from mcpprobe.probes.kit.registry import MUST, SHOULD
 
@@ -12,26 +12,28 @@ _LISTS = ("tools/list", "prompts/list", "resources/list", "resources/templates/l
 
 
 @rule("client.cursor-opaque", MUST, spec=_GUIDELINES, of="cursor", scenario="pages")
-def cursor_opaque(conduct: Conduct) -> Iterator[Check]:
+def cursor_opaque(traffic: ClientTraffic) -> Iterator[Check]:
     """A client sends a pagination cursor back exactly as the server gave it."""
-    given = {repr(turn.result.get("nextCursor")) for turn in conduct.requests(*_LISTS)}
-    for turn in conduct.requests(*_LISTS):
-        cursor = turn.params.get("cursor")
+    given = {repr(exchange.result.get("nextCursor")) for exchange in traffic.requests(*_LISTS)}
+    for exchange in traffic.requests(*_LISTS):
+        cursor = exchange.params.get("cursor")
         known = repr(cursor) in given
         # Where its start was missed, an unknown cursor may have been given before that.
-        if isinstance(cursor, str) and (known or turn.in_whole_session):
-            yield check(turn, known, "it is no cursor that the server gave")
+        if isinstance(cursor, str) and (known or exchange.in_whole_session):
+            yield check(exchange, known, "it is no cursor that the server gave")
 
 
 @rule("client.pagination-followed", SHOULD, spec=_GUIDELINES, of="nextCursor", scenario="pages")
-def pagination_followed(conduct: Conduct) -> Iterator[Check]:
+def pagination_followed(traffic: ClientTraffic) -> Iterator[Check]:
     """A client that has yet to find what it looks for follows nextCursor to the next page."""
-    for visit, turn in conduct.by_visit():
-        cursor = turn.result.get("nextCursor")
-        if turn.method in _LISTS and isinstance(cursor, str):
-            later = (other for other in visit.after(turn) if other.method == turn.method)
+    for scenario_run, exchange in traffic.by_scenario_run():
+        cursor = exchange.result.get("nextCursor")
+        if exchange.method in _LISTS and isinstance(cursor, str):
+            later = (
+                other for other in scenario_run.after(exchange) if other.method == exchange.method
+            )
             if any(other.params.get("cursor") is not None for other in later):
-                yield Check(turn, None)
-            elif turn.result.get("tools") == [] and visit.gave_up():
+                yield Check(exchange, None)
+            elif exchange.result.get("tools") == [] and scenario_run.gave_up():
                 at = "an empty page" if cursor else "a cursor that is the empty string"
-                yield Check(turn, f"it stopped at {at}, before any tool was listed")
+                yield Check(exchange, f"it stopped at {at}, before any tool was listed")

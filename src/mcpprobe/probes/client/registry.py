@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Unpack
 
-from mcpprobe.probes.client.conduct import Conduct
+from mcpprobe.probes.kit.client_traffic import ClientTraffic
 from mcpprobe.probes.kit.finding import Check, Finding, tally
-from mcpprobe.probes.kit.registry import HTTP, Where, described, register
+from mcpprobe.probes.kit.registry import HTTP, Tap, Where, described, register
 from mcpprobe.spec.terms import Level
 
-Checks = Callable[[Conduct], Iterable[Check] | Finding]
+Checks = Callable[[ClientTraffic], Iterable[Check] | Finding]
 
 HANDSHAKE_ERA = Where(until="2025-11-25")
 SESSIONS = Where(since="2025-03-26", until="2025-11-25", on=HTTP)
@@ -35,15 +35,13 @@ def rule(
     """
 
     def decorate(checks: Checks) -> Checks:
-        def judges(conduct: Conduct) -> Finding:
-            found = checks(conduct)
+        def judges(traffic: ClientTraffic) -> Finding:
+            found = checks(traffic)
             return found if isinstance(found, Finding) else tally(of, found)
 
-        if scenario:
-            where["needs"] = f"scenario:{scenario}"
-        register(
-            replace(described(id, level, spec, checks, where), judges_client=judges, staged=staged)
-        )
+        entry = described(id, level, spec, checks, where)
+        tap: Tap | None = None if staged else "any-traffic"
+        register(replace(entry, judges_client=judges, scenario=scenario, tap=tap))
         return checks
 
     return decorate

@@ -2,28 +2,35 @@
 
 from collections.abc import Iterator
 
-from mcpprobe.probes.client.conduct import Conduct, Turn, Visit
 from mcpprobe.probes.client.registry import rule
+from mcpprobe.probes.kit.client_traffic import ClientTraffic, ScenarioRun
 from mcpprobe.probes.kit.finding import Check, check
 from mcpprobe.probes.kit.registry import HTTP, MUST, SHOULD, Where
 from mcpprobe.spec.names import LAST_EVENT_HEADER
+from mcpprobe.wire.client_exchange import ClientExchange
 
 _POLLING = "basic/transports#sending-messages-to-the-server"
 _POLLED = Where(since="2025-11-25", until="2025-11-25", on=HTTP)
 _CLOCK_TOLERANCE = 0.9
 
 
-def _interruptions(conduct: Conduct) -> Iterator[tuple[Visit, Turn, list[Turn]]]:
+def _interruptions(
+    traffic: ClientTraffic,
+) -> Iterator[tuple[ScenarioRun, ClientExchange, list[ClientExchange]]]:
     """Each request whose stream the server left to be resumed, and the session's later GETs."""
-    for visit, turn in conduct.by_visit():
-        cut_short = turn.ended and not any(message.is_response for message in turn.messages)
-        if turn.ids and cut_short and any(frame.event_id for frame in turn.frames):
-            later = visit.after(turn, turn.frames[-1])
-            gets = (t for t in later if t.verb == "GET" and t.session is turn.session)
-            yield visit, turn, [get for get in gets if get.sent_header(LAST_EVENT_HEADER)]
+    for scenario_run, exchange in traffic.by_scenario_run():
+        cut_short = exchange.ended and not any(message.is_response for message in exchange.messages)
+        if exchange.ids and cut_short and any(frame.event_id for frame in exchange.frames):
+            later = scenario_run.after(exchange, exchange.frames[-1])
+            gets = (t for t in later if t.verb == "GET" and t.session is exchange.session)
+            yield (
+                scenario_run,
+                exchange,
+                [get for get in gets if get.sent_header(LAST_EVENT_HEADER)],
+            )
 
 
-def _resumption(stream: Turn, gets: list[Turn]) -> Turn | None:
+def _resumption(stream: ClientExchange, gets: list[ClientExchange]) -> ClientExchange | None:
     last = [frame.event_id for frame in stream.frames if frame.event_id][-1]
     return next((get for get in gets if get.sent_header(LAST_EVENT_HEADER) == last), None)
 
@@ -36,15 +43,15 @@ def _resumption(stream: Turn, gets: list[Turn]) -> Turn | None:
     scenario="dropped-stream",
     **_POLLED,
 )
-def resume(conduct: Conduct) -> Iterator[Check]:
+def resume(traffic: ClientTraffic) -> Iterator[Check]:
     """When a stream closes before its response, a client resumes it with a GET whose
     Last-Event-ID is the last event id that it received."""
-    for visit, stream, gets in _interruptions(conduct):
+    for scenario_run, stream, gets in _interruptions(traffic):
         if resumed := _resumption(stream, gets):
             yield Check(resumed, None)
-        elif gets and visit.scripted:
+        elif gets and scenario_run.scripted:
             yield Check(gets[0], f"{LAST_EVENT_HEADER} is not the stream's last event id")
-        elif visit.gave_up():
+        elif scenario_run.gave_up():
             yield Check(stream, f"no GET with {LAST_EVENT_HEADER} followed")
 
 
@@ -56,9 +63,9 @@ def resume(conduct: Conduct) -> Iterator[Check]:
     scenario="dropped-stream",
     **_POLLED,
 )
-def retry_wait(conduct: Conduct) -> Iterator[Check]:
+def retry_wait(traffic: ClientTraffic) -> Iterator[Check]:
     """A client waits for as long as the stream's retry field says before it reconnects."""
-    for _, stream, gets in _interruptions(conduct):
+    for _, stream, gets in _interruptions(traffic):
         asked = [frame.retry for frame in stream.frames if frame.retry is not None]
         if asked and stream.last_event_at and (resumed := _resumption(stream, gets)):
             waited = (resumed.started_at - stream.last_event_at) * 1000

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from mcpprobe.probes.client.conduct import Conduct, Turn, Visit
 from mcpprobe.probes.client.registry import SESSIONS, rule
+from mcpprobe.probes.kit.client_traffic import ClientTraffic, ScenarioRun
 from mcpprobe.probes.kit.finding import Check, Finding, check, tally
 from mcpprobe.probes.kit.registry import MUST, SHOULD
 from mcpprobe.spec.names import METHOD_NOT_FOUND, SESSION_HEADER
+from mcpprobe.wire.client_exchange import ClientExchange
 
 _MANAGEMENT = "basic/transports#session-management"
 # A request that reaches loopback this long after a 404 was not already on its way.
@@ -15,54 +16,64 @@ _NOTICE_SECONDS = 5
 
 
 @rule("client.session-id-echo", MUST, spec=_MANAGEMENT, of="request in a session", **SESSIONS)
-def session_id_echo(conduct: Conduct) -> Iterator[Check]:
+def session_id_echo(traffic: ClientTraffic) -> Iterator[Check]:
     """A client sends the Mcp-Session-Id that the server assigned with every later HTTP request."""
-    for session in conduct.sessions:
-        for turn in session.turns:
-            if session.id and session.opening and turn.order > session.opening.replied:
-                sent = turn.sent_header(SESSION_HEADER)
+    for session in traffic.sessions:
+        for exchange in session.exchanges:
+            if session.id and session.opening and exchange.order > session.opening.replied:
+                sent = exchange.sent_header(SESSION_HEADER)
                 problem = f"{SESSION_HEADER} is {'missing' if sent is None else 'another value'}"
-                yield check(turn, sent == session.id, problem)
-                if sent == session.id and (turn.status == 404 or turn.verb == "DELETE"):
+                yield check(exchange, sent == session.id, problem)
+                if sent == session.id and (exchange.status == 404 or exchange.verb == "DELETE"):
                     break  # it is over, and the client is right to forget the id
 
 
-def _is_gone(turn: Turn) -> bool:
-    return turn.status == 404 and turn.code != METHOD_NOT_FOUND
+def _is_gone(exchange: ClientExchange) -> bool:
+    return exchange.status == 404 and exchange.code != METHOD_NOT_FOUND
 
 
-def _expiries(conduct: Conduct) -> Iterator[tuple[Visit, Turn]]:
+def _expiries(traffic: ClientTraffic) -> Iterator[tuple[ScenarioRun, ClientExchange]]:
     """The first POST of each session to get 404. To a GET, that may only mean "no stream here"."""
     seen = set()
-    for visit, turn in conduct.by_visit():
-        in_session = turn.sent_header(SESSION_HEADER) and turn.verb == "POST"
-        if in_session and _is_gone(turn) and turn.session not in seen:
-            seen.add(turn.session)
-            yield visit, turn
+    for scenario_run, exchange in traffic.by_scenario_run():
+        in_session = exchange.sent_header(SESSION_HEADER) and exchange.verb == "POST"
+        if in_session and _is_gone(exchange) and exchange.session not in seen:
+            seen.add(exchange.session)
+            yield scenario_run, exchange
 
 
-def _reaction(visit: Visit, expiry: Turn) -> Check | None:
-    later = [turn for turn in visit.after(expiry) if turn.method]
+def _reaction(scenario_run: ScenarioRun, expiry: ClientExchange) -> Check | None:
+    later = [exchange for exchange in scenario_run.after(expiry) if exchange.method]
     opening = expiry.session.opening if expiry.session else None
     # On a shared endpoint an `initialize` may be another client's.
     own = (t for t in later if not opening or t.client_info == opening.client_info)
-    fresh = next((turn for turn in own if turn.method == "initialize"), None)
+    fresh = next((exchange for exchange in own if exchange.method == "initialize"), None)
     if fresh and fresh.sent_header(SESSION_HEADER) is not None:
         return Check(fresh, "the new initialize has a session id")
 
-    def knew_better(turn: Turn) -> bool:
+    def knew_better(exchange: ClientExchange) -> bool:
         """A request that was already on its way is no sign that the client missed the 404."""
-        if turn.ids and expiry.ended_at and turn.started_at > expiry.ended_at + _NOTICE_SECONDS:
+        if (
+            exchange.ids
+            and expiry.ended_at
+            and exchange.started_at > expiry.ended_at + _NOTICE_SECONDS
+        ):
             return True
-        is_next_step = turn.method in (expiry.method, "notifications/initialized")
-        return visit.scripted and is_next_step and (not fresh or turn.order > fresh.replied)
+        is_next_step = exchange.method in (expiry.method, "notifications/initialized")
+        return (
+            scenario_run.scripted and is_next_step and (not fresh or exchange.order > fresh.replied)
+        )
 
-    for turn in later:
-        if turn.session is expiry.session and _is_gone(turn) and knew_better(turn):
-            return Check(turn, "it went on using the id of the ended session")
+    for exchange in later:
+        if exchange.session is expiry.session and _is_gone(exchange) and knew_better(exchange):
+            return Check(exchange, "it went on using the id of the ended session")
     if fresh:
         return Check(fresh, None)
-    return Check(expiry, "it exited without starting a new session") if visit.gave_up() else None
+    return (
+        Check(expiry, "it exited without starting a new session")
+        if scenario_run.gave_up()
+        else None
+    )
 
 
 @rule(
@@ -72,22 +83,26 @@ def _reaction(visit: Visit, expiry: Turn) -> Check | None:
     scenario="expired-session",
     **SESSIONS,
 )
-def reinitialize(conduct: Conduct) -> Finding:
+def reinitialize(traffic: ClientTraffic) -> Finding:
     """After HTTP 404 for its session, a client starts a new session by sending a fresh
     `initialize` without a session id."""
-    expiries = list(_expiries(conduct))
+    expiries = list(_expiries(traffic))
     finding = tally("reaction to HTTP 404", filter(None, (_reaction(*pair) for pair in expiries)))
-    return replace(finding, exchanges=(*finding.exchanges, *(turn for _, turn in expiries)))
+    return replace(finding, exchanges=(*finding.exchanges, *(exchange for _, exchange in expiries)))
 
 
 @rule("client.session-delete", SHOULD, spec=_MANAGEMENT, of="session", **SESSIONS)
-def session_delete(conduct: Conduct) -> Iterator[Check]:
+def session_delete(traffic: ClientTraffic) -> Iterator[Check]:
     """A client ends a session that it no longer needs with an HTTP DELETE."""
-    for visit, turn in conduct.by_visit():
-        session = turn.session
-        if session and session.id and turn is session.opening:
-            if deletion := next((t for t in session.turns if t.verb == "DELETE"), None):
+    for scenario_run, exchange in traffic.by_scenario_run():
+        session = exchange.session
+        if session and session.id and exchange is session.opening:
+            if deletion := next((t for t in session.exchanges if t.verb == "DELETE"), None):
                 yield Check(deletion, None)
             # In another scenario it may have left in a hurry.
-            elif visit.scenario == "plain" and visit.called and visit.ran_its_course:
-                yield Check(turn, "the client exited and left it open")
+            elif (
+                scenario_run.scenario == "plain"
+                and scenario_run.called
+                and scenario_run.ran_its_course
+            ):
+                yield Check(exchange, "the client exited and left it open")

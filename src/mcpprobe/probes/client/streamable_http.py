@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from mcpprobe.probes.client.conduct import Conduct, Turn
 from mcpprobe.probes.client.registry import HTTP_PAGE, SESSIONS, rule
+from mcpprobe.probes.kit.client_traffic import ClientTraffic
 from mcpprobe.probes.kit.finding import (
     Check,
     Finding,
@@ -13,25 +13,26 @@ from mcpprobe.probes.kit.finding import (
     violated,
 )
 from mcpprobe.probes.kit.registry import HTTP, MUST, Where
+from mcpprobe.wire.client_exchange import ClientExchange
 
 _SENDING = f"{HTTP_PAGE}#sending-messages"
 _JSON, _EVENTS = "application/json", "text/event-stream"
 _STREAMABLE = Where(since="2025-03-26", on=HTTP)
 
 
-def _accepts(turn: Turn, *wanted: str) -> Check:
+def _accepts(exchange: ClientExchange, *wanted: str) -> Check:
     listed = [
         entry.partition(";")[0].strip().lower()
-        for entry in (turn.sent_header("Accept") or "").split(",")
+        for entry in (exchange.sent_header("Accept") or "").split(",")
     ]
     missing = [media_type for media_type in wanted if media_type not in listed]
-    return check(turn, not missing, f"Accept does not list {' or '.join(missing)}")
+    return check(exchange, not missing, f"Accept does not list {' or '.join(missing)}")
 
 
 @rule("client.accept-post", MUST, spec=_SENDING, of="POST", **_STREAMABLE)
-def accept_post(conduct: Conduct) -> Iterator[Check]:
+def accept_post(traffic: ClientTraffic) -> Iterator[Check]:
     """A client's POST has an Accept header that lists application/json and text/event-stream."""
-    return (_accepts(turn, _JSON, _EVENTS) for turn in conduct.posts())
+    return (_accepts(exchange, _JSON, _EVENTS) for exchange in traffic.posts())
 
 
 @rule(
@@ -42,21 +43,21 @@ def accept_post(conduct: Conduct) -> Iterator[Check]:
     scenario="dropped-stream",
     **SESSIONS,
 )
-def accept_get(conduct: Conduct) -> Iterator[Check]:
+def accept_get(traffic: ClientTraffic) -> Iterator[Check]:
     """A client's GET has an Accept header that lists text/event-stream."""
-    return (_accepts(turn, _EVENTS) for turn in conduct.turns if turn.verb == "GET")
+    return (_accepts(exchange, _EVENTS) for exchange in traffic.exchanges if exchange.verb == "GET")
 
 
 @rule(
     "client.both-reply-types", MUST, spec=_SENDING, scenario="streams", staged=True, **_STREAMABLE
 )
-def both_reply_types(conduct: Conduct) -> Finding:
+def both_reply_types(traffic: ClientTraffic) -> Finding:
     """A client reads a response both as a JSON body and from an event stream."""
-    plain, streams = conduct.visit("plain"), conduct.visit("streams")
+    plain, streams = traffic.scenario_run("plain"), traffic.scenario_run("streams")
     if plain.called and streams.called:
         return supported("it got as far as a call with either", streams.called, plain.called)
     stuck = streams if plain.called else plain
-    answered = [turn for turn in stuck.turns if turn.is_result]
+    answered = [exchange for exchange in stuck.exchanges if exchange.is_result]
     if (plain.called or streams.called) and answered and stuck.gave_up():
         kind = "an event stream" if plain.called else "a JSON body"
         return violated(f"it stopped short of its call when given {kind}", answered[-1])

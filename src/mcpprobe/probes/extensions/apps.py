@@ -3,8 +3,8 @@
 import re
 from typing import Any, NamedTuple
 
-from mcpprobe.probes.kit.connection import Connection, Lost, Stage, Step, declares, step
-from mcpprobe.probes.kit.expect import describe, first_problem, outage, tally_conclusive
+from mcpprobe.probes.kit.connection import Connection, Stage, Step, step
+from mcpprobe.probes.kit.expect import first_problem, outage, tally_conclusive
 from mcpprobe.probes.kit.finding import Check, Finding, Untestable, absent, check, supported, tally
 from mcpprobe.probes.kit.formats import from_base64
 from mcpprobe.probes.kit.registry import MAY, MUST, SHOULD, probe
@@ -19,12 +19,13 @@ from mcpprobe.probes.steps.calls import (
 from mcpprobe.probes.steps.listing import Listing, listed_tools, walk
 from mcpprobe.spec.names import MISSING_CAPABILITY
 from mcpprobe.wire.exchange import Exchange
-from mcpprobe.wire.values import Object, as_list, as_object, dig, is_strings
+from mcpprobe.wire.replies import NoResponse, describe
+from mcpprobe.wire.values import Object, as_list, as_object, declares, dig, is_strings
 
 _PAGE = "ext-apps:specification/2026-01-26/apps"
 _CONTENT = f"{_PAGE}#content-requirements"
 _FORMAT = f"{_PAGE}#ui-resource-format"
-_TOOLS, _RESOURCES = "capability:tools", "capability:resources"
+_TOOLS, _RESOURCES = "tools", "resources"
 _MOST_READS = 20
 
 _DOCTYPE = re.compile(
@@ -50,7 +51,7 @@ async def apps_listed(server: Connection) -> Apps:
     client = capable(server)
     try:
         listing = await walk(client, "tools/list")
-    except Lost as lost:
+    except NoResponse as lost:
         if not (lost.exchange and lost.exchange.method == "initialize" and lost.exchange.is_error):
             raise
         raise Untestable("the server refuses a client that declares extensions") from lost
@@ -86,7 +87,9 @@ def _has_app_type(item: Any) -> bool:
     return re.sub(r'[\s"]', "", str(dig(item, "mimeType"))).lower() == APP_MIME_TYPE
 
 
-@probe("apps.present", MAY, spec=f"{_PAGE}#resource-discovery", needs=_TOOLS, stage=Stage.CAPABLE)
+@probe(
+    "apps.present", MAY, spec=f"{_PAGE}#resource-discovery", capability=_TOOLS, stage=Stage.CAPABLE
+)
 async def present(server: Connection) -> Finding:
     """A tool points to a user interface."""
     apps = await server.once(apps_listed)
@@ -97,7 +100,7 @@ async def present(server: Connection) -> Finding:
     return supported("a listed tool does", apps.tools[0][1]).noting(app_count=len(apps.tools))
 
 
-@probe("apps.uri-scheme", MUST, spec=_CONTENT, needs=_TOOLS, stage=Stage.CAPABLE)
+@probe("apps.uri-scheme", MUST, spec=_CONTENT, capability=_TOOLS, stage=Stage.CAPABLE)
 async def uri_scheme(server: Connection) -> Finding:
     """The URI of a user interface begins with ui://."""
     checks = [
@@ -109,7 +112,9 @@ async def uri_scheme(server: Connection) -> Finding:
     return tally("resourceUri", checks)
 
 
-@probe("apps.resource-exists", MUST, spec=f"{_PAGE}#behavior", needs=_TOOLS, stage=Stage.CAPABLE)
+@probe(
+    "apps.resource-exists", MUST, spec=f"{_PAGE}#behavior", capability=_TOOLS, stage=Stage.CAPABLE
+)
 async def resource_exists(server: Connection) -> Finding:
     """The resource that a tool points to can be read."""
     checks = [
@@ -120,7 +125,7 @@ async def resource_exists(server: Connection) -> Finding:
     return tally("user interface", checks)
 
 
-@probe("apps.content-mime-type", MUST, spec=_CONTENT, needs=_RESOURCES, stage=Stage.CAPABLE)
+@probe("apps.content-mime-type", MUST, spec=_CONTENT, capability=_RESOURCES, stage=Stage.CAPABLE)
 async def content_mime_type(server: Connection) -> Finding:
     """A user interface is read with the MIME type text/html;profile=mcp-app."""
     contents = await _contents(server)
@@ -130,7 +135,7 @@ async def content_mime_type(server: Connection) -> Finding:
     )
 
 
-@probe("apps.listed-mime-type", SHOULD, spec=_FORMAT, needs=_RESOURCES, stage=Stage.CAPABLE)
+@probe("apps.listed-mime-type", SHOULD, spec=_FORMAT, capability=_RESOURCES, stage=Stage.CAPABLE)
 async def listed_mime_type(server: Connection) -> Finding:
     """A user interface is listed with the MIME type text/html;profile=mcp-app."""
     named = [dig(tool, "_meta", "ui", "resourceUri") for tool, _ in (await _apps(server)).tools]
@@ -143,7 +148,7 @@ async def listed_mime_type(server: Connection) -> Finding:
     return tally("listed user interface", checks)
 
 
-@probe("apps.content-html", MUST, spec=_CONTENT, needs=_RESOURCES, stage=Stage.CAPABLE)
+@probe("apps.content-html", MUST, spec=_CONTENT, capability=_RESOURCES, stage=Stage.CAPABLE)
 async def content_html(server: Connection) -> Finding:
     """A user interface is an HTML5 document, as text or as a Base64 blob. Only its doctype is
     checked."""
@@ -172,7 +177,7 @@ def _resource_meta_problem(ui: Object) -> str | None:
     )
 
 
-@probe("apps.metadata-shape", MUST, spec=_FORMAT, needs=_TOOLS, stage=Stage.CAPABLE)
+@probe("apps.metadata-shape", MUST, spec=_FORMAT, capability=_TOOLS, stage=Stage.CAPABLE)
 async def metadata_shape(server: Connection) -> Finding:
     """In `_meta.ui`, a tool's visibility and a resource's csp, permissions, domain and
     prefersBorder have their defined types."""

@@ -1,4 +1,4 @@
-"""The server as a probe sees it. The engine implements this."""
+"""The server as a probe sees it. The runner implements this."""
 
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager
@@ -6,15 +6,14 @@ from dataclasses import dataclass, field
 from enum import IntEnum, auto
 from typing import Any, Generic, Protocol, TypedDict, TypeVar, Unpack
 
-from mcpprobe.auth.spare import Spare
-from mcpprobe.probes.kit.expect import describe
 from mcpprobe.spec.revisions import Era
 from mcpprobe.spec.terms import Transport
 from mcpprobe.targets.calls import Call
+from mcpprobe.targets.options import ExtraToken
 from mcpprobe.wire.exchange import Exchange
 from mcpprobe.wire.frames import Message
 from mcpprobe.wire.request import AUTO, Bearer, Request
-from mcpprobe.wire.values import Object, dig
+from mcpprobe.wire.values import Object
 
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
@@ -33,7 +32,7 @@ class Stage(IntEnum):
 
 
 @dataclass(frozen=True)
-class Setting:
+class TargetTraits:
     """What is known about the target before anything is sent."""
 
     fixture: bool
@@ -62,35 +61,6 @@ def step(
     return lambda run: Step(run, stage)
 
 
-def declares(capabilities: Object, name: str) -> bool:
-    """`name` is a dotted path, or an extension's identifier."""
-    value = dig(capabilities, *(("extensions", name) if "/" in name else name.split(".")))
-    return value is not None and value is not False
-
-
-class Lost(Exception):
-    """No usable reply came. A probe lets this pass, and the engine records why."""
-
-    def __init__(self, kind: str, cause: str, exchange: Exchange | None = None) -> None:
-        super().__init__(cause)
-        self.kind, self.cause, self.exchange = kind, cause, exchange
-
-    @classmethod
-    def of(cls, exchange: Exchange) -> "Lost":
-        return cls(exchange.failure or "refused", describe(exchange), exchange)
-
-    @classmethod
-    def unless_answered(cls, exchange: Exchange) -> Exchange:
-        """The exchange, if the server itself dealt with the request."""
-        if exchange.failure or exchange.gated or exchange.busy:
-            raise cls.of(exchange)
-        return exchange
-
-    @property
-    def gated(self) -> bool:
-        return self.exchange is not None and self.exchange.gated
-
-
 class Changes(TypedDict, total=False):
     """The fields of `Request` after its method and params."""
 
@@ -117,7 +87,7 @@ class Connection(Protocol):
     def transport(self) -> Transport: ...
 
     @property
-    def setting(self) -> Setting: ...
+    def traits(self) -> TargetTraits: ...
 
     @property
     def opening(self) -> Exchange:
@@ -137,18 +107,18 @@ class Connection(Protocol):
     def challenged(self) -> list[Exchange]:
         """The user's requests of this revision that have been asked for credentials so far."""
 
-    def spare(self, kind: Spare) -> str | None:
+    def extra_token(self, kind: ExtraToken) -> str | None:
         """A further token, from the user or a fixture."""
 
     async def fetch(self, url: str, verb: str = "GET") -> Exchange:
         """A URL that the server named, without credentials or body, however it went."""
 
     @property
-    def harmless(self) -> Request:
+    def noop_request(self) -> Request:
         """A request that every server of this era serves and that changes nothing."""
 
     async def send(self, request: Request) -> Exchange:
-        """Raises Lost unless a response came, or the request `provokes` and was refused."""
+        """Raises NoResponse unless a response came, or the request `provokes` and was refused."""
 
     async def request(
         self, method: str, params: Object | None = None, **changes: Unpack[Changes]
@@ -183,7 +153,7 @@ class Connection(Protocol):
     async def settle(self) -> None:
         """Return once the server has had its chance to react to what was sent."""
 
-    async def greet(self, era: Era, version: str) -> Exchange:
+    async def handshake(self, era: Era, version: str) -> Exchange:
         """The opening request for `version` on a connection of its own, however it went."""
 
     def declaring(self, capabilities: Object) -> "Connection":
@@ -192,8 +162,8 @@ class Connection(Protocol):
     def fresh(
         self,
         *,
-        greet: bool = True,
-        confirm: bool = True,
+        initialize: bool = True,
+        send_initialized: bool = True,
         alongside: bool = False,
         bearer: Bearer = AUTO,
     ) -> AbstractAsyncContextManager["Connection"]:

@@ -1,11 +1,9 @@
 """Judging one reply, and saying what it was."""
 
-import re
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
-from mcpprobe.auth.challenge import bearer_challenge
 from mcpprobe.probes.kit.finding import (
     Check,
     Finding,
@@ -18,49 +16,8 @@ from mcpprobe.probes.kit.finding import (
 )
 from mcpprobe.targets.target import is_loopback
 from mcpprobe.wire.exchange import Exchange, Failure
+from mcpprobe.wire.replies import describe
 from mcpprobe.wire.values import kind_of
-
-_BODIES = {
-    "text/html": "an HTML page",
-    "text/event-stream": "a stream that held no response",
-    "application/json": "a body that is not a JSON-RPC response",
-}
-
-
-def describe(exchange: Exchange) -> str:
-    """The reply, as in "HTTP 404 with error -32601"."""
-    if exchange.failure and exchange.response is None:
-        return exchange.cause
-    if exchange.is_error:
-        body = (
-            "an error with no integer code" if exchange.code is None else f"error {exchange.code}"
-        )
-    elif exchange.response:
-        body = "a result with isError" if exchange.is_tool_error else "a result"
-    elif exchange.gated and bearer_challenge(exchange) is not None:
-        body = "a Bearer challenge"
-    elif exchange.status is None:
-        body = "no response, though later requests were answered"
-    elif exchange.is_stream and not exchange.ids:
-        body = "an event stream"
-    elif size := sum(len(frame.raw) for frame in exchange.frames):
-        body = _BODIES.get(exchange.media_type, f"a {size:,}-byte body")
-    else:
-        body = "an event stream" if exchange.is_stream else "no body"
-    on_old_stream = exchange.response and exchange.response.frame not in _own_body(exchange)
-    if exchange.status is None or on_old_stream:
-        return body
-    return f"HTTP {exchange.status} with {body}"
-
-
-def _own_body(exchange: Exchange) -> list[Any]:
-    """On HTTP+SSE the POST's status says nothing about a response that came on the stream."""
-    return [frame for frame in exchange.frames if exchange.is_stream or frame.event is None]
-
-
-def version_in(value: Any) -> str | None:
-    """A protocol version that is fit to repeat in a record."""
-    return value if isinstance(value, str) and re.fullmatch(r"\d{4}-\d\d-\d\d", value) else None
 
 
 def member_problem(owner: Any, name: str, kind: type, optional: bool = False) -> str | None:

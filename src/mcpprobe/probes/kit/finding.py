@@ -89,7 +89,7 @@ def tally(noun: str, checks: Iterable[Check]) -> Finding:
         f"{len(faulty):,} of {counted}: {'; '.join(problems[:3])}{more}", *exchanges
     )
     subjects = dict.fromkeys(item.subject for item in faulty if isinstance(item.subject, str))
-    return replace(finding, facts=facts, subjects=tuple(subjects))
+    return replace(finding, facts=facts | {"problems": problems[:3]}, subjects=tuple(subjects))
 
 
 def combine(parts: dict[str, Finding]) -> Finding:

@@ -3,16 +3,14 @@
 import inspect
 from collections.abc import Awaitable, Callable, Collection, Iterable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+from typing import Any, Literal, TypedDict, Unpack, get_args
 
+from mcpprobe.probes.kit.client_traffic import ClientTraffic
 from mcpprobe.probes.kit.connection import Connection, Stage, Step
 from mcpprobe.probes.kit.finding import Check, Finding, tally
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.spec import revisions
 from mcpprobe.spec.terms import Level, Scope, Transport
-
-if TYPE_CHECKING:
-    from mcpprobe.probes.client.conduct import Conduct
 
 MUST, SHOULD, MAY = Level.MUST, Level.SHOULD, Level.MAY
 STDIO, HTTP, SSE = (Transport.STDIO,), (Transport.HTTP,), (Transport.SSE,)
@@ -22,11 +20,21 @@ Judges = Callable[[Traffic], Finding]
 Checks = Callable[[Traffic], Iterable[Check] | Finding]
 
 
+# What a probe cannot do without: a tool that may run, a server that cooperates, a server that
+# asks for credentials, or the user's credentials.
+Need = Literal["call", "fixture", "auth", "token"]
+# What a tap must have seen to judge a rule: any traffic, or the session from its start.
+Tap = Literal["any-traffic", "whole-session"]
+
+
 class Where(TypedDict, total=False):
     since: str  # the first and last revision that has the requirement
     until: str
     on: Collection[Transport]
-    needs: str  # none, capability:NAME, call, fixture, auth, token or scenario:NAME
+    needs: Need | None
+    capability: str  # that the server must declare: a dotted path, or an extension's identifier
+    quick: bool  # --quick runs it
+    at_gate: bool  # it can be judged by someone who cannot get in
     after: Collection[Step[Any]]  # steps that run first, each in its own stage
     formerly: dict[str, str]  # the section up to a revision, where `spec/` does not know it
     claim: str  # in place of the docstring, where one function serves several probes
@@ -41,15 +49,45 @@ class Probe:
     section: str | None  # page and anchor, as the probe's newest revision names them
     revisions: tuple[str, ...]
     transports: tuple[Transport, ...]
-    needs: str
-    version: int
-    after: tuple[Step[Any], ...]
+    version: int = 1
+    needs: Need | None = None
+    capability: str | None = None
+    scenario: str | None = None  # the one that gives a rule for clients something to judge
+    tap: Tap | None = None
+    quick: bool = False
+    at_gate: bool = False
+    advice: str | None = None  # what to do when it reaches no verdict
+    after: tuple[Step[Any], ...] = ()
     formerly: tuple[tuple[str, str], ...] = ()
     stage: Stage = Stage.TRAFFIC
     asks: Asks | None = None
     judges: Judges | None = None
-    judges_client: "Callable[[Conduct], Finding] | None" = None
-    staged: bool = False  # only its scenario can show it, and a tap never does
+    judges_client: Callable[[ClientTraffic], Finding] | None = None
+
+    def __post_init__(self) -> None:
+        mistakes = {
+            "has no claim": not self.claim,
+            "applies to no revision or transport": not (self.revisions and self.transports),
+            "needs something unknown": self.needs not in (None, *get_args(Need)),
+            "needs several things": sum(map(bool, (self.needs, self.capability, self.scenario)))
+            > 1,
+            "names an unknown kind of tap": self.tap not in (None, *get_args(Tap)),
+            "sends requests, which a tap never does": self.tap and self.asks,
+        }
+        if found := [mistake for mistake, applies in mistakes.items() if applies]:
+            raise ValueError(f"the probe {self.id} {found[0]}")
+
+    @property
+    def prerequisite(self) -> str:
+        """As the catalogue prints it."""
+        if self.capability or self.scenario:
+            return (
+                f"capability:{self.capability}" if self.capability else f"scenario:{self.scenario}"
+            )
+        return self.needs or "none"
+
+    def applies(self, revision: str, transport: Transport) -> bool:
+        return revision in self.revisions and transport in self.transports
 
     @property
     def of_client(self) -> bool:
@@ -74,12 +112,20 @@ REGISTERED: dict[str, Probe] = {}
 
 
 def probe(
-    id: str, level: Level, *, spec: str, stage: Stage = Stage.ORDINARY, **where: Unpack[Where]
+    id: str,
+    level: Level,
+    *,
+    spec: str,
+    stage: Stage = Stage.ORDINARY,
+    advice: str | None = None,
+    **where: Unpack[Where],
 ) -> Callable[[Asks], Asks]:
     """A probe that sends requests. The first paragraph of its docstring is its claim."""
 
     def decorate(asks: Asks) -> Asks:
-        register(replace(described(id, level, spec, asks, where), stage=stage, asks=asks))
+        register(
+            replace(described(id, level, spec, asks, where), stage=stage, asks=asks, advice=advice)
+        )
         return asks
 
     return decorate
@@ -91,11 +137,14 @@ def rule(
     *,
     spec: str,
     of: str = "message",
+    tap: Tap | None = None,
+    advice: str | None = None,
     **where: Unpack[Where],
 ) -> Callable[[Checks], Checks]:
     """A probe that judges all traffic, yielding a check for each `of` that it finds.
 
     Its `after` steps see to it that there is something to judge even when it runs alone.
+    Give `tap` when it holds whoever the client is.
     """
 
     def decorate(checks: Checks) -> Checks:
@@ -103,7 +152,11 @@ def rule(
             found = checks(traffic)
             return found if isinstance(found, Finding) else tally(of, found)
 
-        register(replace(described(id, level, spec, checks, where), judges=judges))
+        register(
+            replace(
+                described(id, level, spec, checks, where), judges=judges, tap=tap, advice=advice
+            )
+        )
         return checks
 
     return decorate
@@ -115,22 +168,21 @@ def register(entry: Probe) -> None:
 
 
 def described(id: str, level: Level, spec: str | None, function: object, where: Where) -> Probe:
-    first, last = where.get("since", ""), where.get("until", revisions.PROTOCOL[-1])
+    declared: dict[str, Any] = dict(where)
+    first, last = declared.pop("since", ""), declared.pop("until", revisions.PROTOCOL[-1])
     covered = tuple(revision for revision in revisions.PROTOCOL if first <= revision <= last)
     # HTTP+SSE predates every rule that only the modern era has.
-    usual = STDIO + HTTP + (() if covered[0] in revisions.MODERN else SSE)
+    usual = STDIO + HTTP + (() if first in revisions.MODERN else SSE)
     docstring = (inspect.getdoc(function) or "").split("\n\n")[0]
-    claim = where.get("claim", " ".join(docstring.split()))
-    transports = tuple(where.get("on", usual))
     return Probe(
         id,
         level,
-        claim,
+        declared.pop("claim", " ".join(docstring.split())),
         spec,
         covered,
-        transports,
-        where.get("needs", "none"),
-        where.get("version", 1),
-        tuple(where.get("after", ())),
-        tuple(sorted(where.get("formerly", {}).items())),
+        tuple(declared.pop("on", usual)),
+        after=tuple(declared.pop("after", ())),
+        formerly=tuple(sorted(declared.pop("formerly", {}).items())),
+        at_gate=declared.pop("at_gate", declared.get("needs") == "auth"),
+        **declared,
     )

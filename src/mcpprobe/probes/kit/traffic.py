@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from mcpprobe.probes.kit.connection import Setting
+from mcpprobe.probes.kit.connection import TargetTraits
 from mcpprobe.spec.terms import Transport
 from mcpprobe.wire.exchange import Exchange
 from mcpprobe.wire.frames import Message
@@ -19,7 +19,7 @@ class Traffic:
     revision: str
     modern: bool
     transport: Transport
-    setting: Setting
+    traits: TargetTraits
     opening: Exchange
     capabilities: Object
     exchanges: list[Exchange]

@@ -18,7 +18,14 @@ _HINTS = ("ttlMs", "cacheScope")
 _SURVEYED = Where(since="2026-07-28", after=SURVEY)
 
 
-@rule("caching.hints-present", MUST, spec=f"{_PAGE}#cacheable-results", of="result", **_SURVEYED)
+@rule(
+    "caching.hints-present",
+    MUST,
+    spec=f"{_PAGE}#cacheable-results",
+    of="result",
+    tap="any-traffic",
+    **_SURVEYED,
+)
 def hints_present(traffic: Traffic) -> Iterator[Check]:
     """Discovery, list and read results have ttlMs and cacheScope."""
     for exchange in traffic.results(*_CACHEABLE):
@@ -32,6 +39,7 @@ def hints_present(traffic: Traffic) -> Iterator[Check]:
     MUST,
     spec=f"{_PAGE}#time-to-live-ttl-field",
     of="result",
+    tap="any-traffic",
     **_SURVEYED,
 )
 def ttl_non_negative(traffic: Traffic) -> Iterator[Check]:
@@ -43,7 +51,14 @@ def ttl_non_negative(traffic: Traffic) -> Iterator[Check]:
             yield check(exchange, is_integer(ttl) and ttl >= 0, problem, exchange.method)
 
 
-@rule("caching.scope-values", MUST, spec=f"{_PAGE}#cache-scope-field", of="result", **_SURVEYED)
+@rule(
+    "caching.scope-values",
+    MUST,
+    spec=f"{_PAGE}#cache-scope-field",
+    of="result",
+    tap="any-traffic",
+    **_SURVEYED,
+)
 def scope_values(traffic: Traffic) -> Iterator[Check]:
     """cacheScope is "public" or "private"."""
     for exchange in traffic.results(*_CACHEABLE):
@@ -90,6 +105,7 @@ async def read_that_asks(server: Connection) -> None:
     needs="fixture",
     of="input_required result",
     after=[read_that_asks, *CALLS],
+    tap="any-traffic",
 )
 def no_hints_on_input_required(traffic: Traffic) -> Iterator[Check]:
     """An input_required result has neither ttlMs nor cacheScope."""

@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Container
 
-from mcpprobe.probes.kit.connection import Connection, Stage, declares, step
+from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.finding import Finding, Untestable, check, tally, verdict
 from mcpprobe.probes.kit.registry import SHOULD, Where, probe
 from mcpprobe.probes.steps.fixture import PROMPTLY, WATCHED_URI, call_fixture, fixture_tool
-from mcpprobe.probes.steps.listing import KINDS
+from mcpprobe.spec.names import LIST_KINDS
 from mcpprobe.wire.exchange import Exchange
+from mcpprobe.wire.values import declares
 
 UPDATED = "notifications/resources/updated"
 
@@ -20,7 +21,7 @@ def list_changed(kind: str) -> str:
 
 
 def announced_kinds(server: Connection) -> list[str]:
-    return [kind for kind in KINDS if declares(server.capabilities, f"{kind}.listChanged")]
+    return [kind for kind in LIST_KINDS if declares(server.capabilities, f"{kind}.listChanged")]
 
 
 def announcements(server: Connection, stream: Exchange, heard: Container[str | None]) -> Finding:
@@ -46,7 +47,9 @@ async def changed_three_times(server: Connection) -> tuple[Counter[str | None], 
     def counted() -> Counter[str | None]:
         return Counter(message.method for message in server.heard(first))
 
-    await server.until(lambda: any(counted()[list_changed(kind)] >= 4 for kind in KINDS), PROMPTLY)
+    await server.until(
+        lambda: any(counted()[list_changed(kind)] >= 4 for kind in LIST_KINDS), PROMPTLY
+    )
     return counted(), stream or first
 
 

@@ -3,8 +3,7 @@
 import re
 
 from mcpprobe.probes.kit import expect
-from mcpprobe.probes.kit.connection import Connection, Stage, declares, step
-from mcpprobe.probes.kit.expect import describe
+from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.finding import (
     Finding,
     Untestable,
@@ -15,17 +14,18 @@ from mcpprobe.probes.kit.finding import (
     violated,
 )
 from mcpprobe.probes.kit.registry import MUST, SHOULD, probe
-from mcpprobe.probes.steps.content import made_up
 from mcpprobe.probes.steps.listing import entries_of, listed_prompts, listed_templates
 from mcpprobe.probes.steps.opening import require_declaration
 from mcpprobe.spec import names
 from mcpprobe.spec.schemas.messages import result_problems
 from mcpprobe.wire.exchange import Exchange
-from mcpprobe.wire.values import Object, as_list, dig
+from mcpprobe.wire.replies import describe
+from mcpprobe.wire.request import made_up
+from mcpprobe.wire.values import Object, as_list, declares, dig
 
 _PAGE = "server/utilities/completion"
 _METHOD = "completion/complete"
-_COMPLETIONS = "capability:completions"
+_COMPLETIONS = "completions"
 
 
 def _params(ref: Object, argument: str) -> Object:
@@ -78,7 +78,7 @@ async def capability_declared(server: Connection) -> Finding:
     "completion.result",
     MUST,
     spec=f"{_PAGE}#completeresult",
-    needs=_COMPLETIONS,
+    capability=_COMPLETIONS,
     stage=Stage.DISRUPTIVE,
 )
 async def completion_result(server: Connection) -> Finding:
@@ -118,7 +118,7 @@ async def unsupported(server: Connection) -> Finding:
     SHOULD,
     spec=f"{_PAGE}#error-handling",
     since="2025-03-26",
-    needs=_COMPLETIONS,
+    capability=_COMPLETIONS,
     stage=Stage.DISRUPTIVE,
 )
 async def invalid_params(server: Connection) -> Finding:

@@ -6,12 +6,12 @@ from mcpprobe.probes.kit.expect import member_problem
 from mcpprobe.probes.kit.finding import Finding, absent, supported, verdict, violated
 from mcpprobe.probes.kit.registry import MAY, MUST, probe
 from mcpprobe.probes.steps.opening import require_discovery
-from mcpprobe.wire.values import Object, is_strings
+from mcpprobe.wire.values import Object, is_strings, version_in
 
 _RESULT = "server/discover#discoverresult"
 
 
-@probe("discover.implemented", MUST, spec="server/discover", since="2026-07-28")
+@probe("discover.implemented", MUST, spec="server/discover", since="2026-07-28", quick=True)
 async def implemented(server: Connection) -> Finding:
     """`server/discover` is answered with a result."""
     return expect.result(server.opening)
@@ -28,7 +28,7 @@ async def supported_versions(server: Connection) -> Finding:
         return violated("supportedVersions has an entry that is not a string", server.opening)
     listed = server.revision in versions
     observed = f"supportedVersions {'lists' if listed else 'lacks'} {server.revision}"
-    dates = list(filter(None, map(expect.version_in, versions[:20])))
+    dates = list(filter(None, map(version_in, versions[:20])))
     return verdict(listed, observed, server.opening).noting(supported_versions=dates)
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import Any
 
-from mcpprobe.probes.kit.answers import ELICIT, SAMPLE
 from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.expect import first_problem, member_problem
 from mcpprobe.probes.kit.finding import Check, check
@@ -11,9 +10,10 @@ from mcpprobe.probes.kit.registry import MUST, rule
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.steps.calls import CALLS, send_with_input
 from mcpprobe.probes.steps.fixture import fixture_tool
+from mcpprobe.session.answers import ELICIT, SAMPLE
 from mcpprobe.spec.names import URL_ELICITATION_REQUIRED
-from mcpprobe.spec.schemas.foreign import is_uri
 from mcpprobe.spec.schemas.messages import message_problems
+from mcpprobe.spec.schemas.tool_schemas import is_uri
 from mcpprobe.wire.values import as_object, dig
 
 _PAGE = "client/elicitation"
@@ -46,6 +46,7 @@ def _shape_problem(revision: str, params: Any) -> str | None:
     needs="call",
     of="elicitation",
     after=CALLS,
+    tap="whole-session",
 )
 def declared_mode_only(traffic: Traffic) -> Iterator[Check]:
     """The server elicits only in a mode that the client declared. An empty object declares
@@ -65,6 +66,7 @@ def declared_mode_only(traffic: Traffic) -> Iterator[Check]:
     needs="fixture",
     of="form elicitation",
     after=CALLS,
+    tap="any-traffic",
 )
 def form_schema_flat(traffic: Traffic) -> Iterator[Check]:
     """A form has a message, and a requestedSchema whose properties are primitives or enums."""
@@ -81,6 +83,7 @@ def form_schema_flat(traffic: Traffic) -> Iterator[Check]:
     needs="fixture",
     of="URL elicitation",
     after=[url_elicited, *CALLS],
+    tap="any-traffic",
 )
 def url_request_shape(traffic: Traffic) -> Iterator[Check]:
     """A URL elicitation has a message and a valid url, and in 2025-11-25 an elicitationId."""
@@ -122,6 +125,7 @@ def url_required_error(traffic: Traffic) -> Iterator[Check]:
     needs="call",
     of="sampling request",
     after=CALLS,
+    tap="whole-session",
 )
 def sampling_tools(traffic: Traffic) -> Iterator[Check]:
     """A sampling request offers tools only to a client that declared sampling.tools."""

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from mcpprobe.probes.kit.connection import Connection, declares
-from mcpprobe.probes.kit.expect import describe, member_problem, outage
+from mcpprobe.probes.kit.connection import Connection
+from mcpprobe.probes.kit.expect import member_problem, outage
 from mcpprobe.probes.kit.finding import (
     Check,
     Finding,
@@ -15,7 +15,8 @@ from mcpprobe.probes.kit.finding import (
 )
 from mcpprobe.probes.steps.listing import MEMBERS, Listing, undeclared_lists
 from mcpprobe.probes.steps.opening import require_declaration
-from mcpprobe.wire.values import as_list
+from mcpprobe.wire.replies import describe
+from mcpprobe.wire.values import as_list, declares
 
 
 async def capability_is_declared(server: Connection, kind: str) -> Finding:

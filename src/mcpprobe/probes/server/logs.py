@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from mcpprobe.probes.kit import expect
-from mcpprobe.probes.kit.connection import Connection, Stage, declares, step
+from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.finding import Check, Finding, Untestable, check, supported, tally
 from mcpprobe.probes.kit.registry import MUST, SHOULD, probe, rule
 from mcpprobe.probes.kit.traffic import Traffic
@@ -14,11 +14,11 @@ from mcpprobe.probes.steps.listening import LISTEN
 from mcpprobe.probes.steps.opening import require_declaration, require_discovery
 from mcpprobe.spec.names import INVALID_PARAMS, LOG_LEVEL, LOG_LEVELS
 from mcpprobe.wire.exchange import Exchange
-from mcpprobe.wire.values import encode
+from mcpprobe.wire.values import declares, encode
 
 _PAGE = "server/utilities/logging"
 _PER_REQUEST = f"{_PAGE}#per-request-log-level"
-_LOGGING = "capability:logging"
+_LOGGING = "logging"
 _LOG = "notifications/message"
 _SHORTEST_KEY = 12
 
@@ -26,7 +26,7 @@ _SHORTEST_KEY = 12
 @step(Stage.SOLO)
 async def logs_invited(server: Connection) -> None:
     if server.modern:
-        await server.send(replace(server.harmless, meta={LOG_LEVEL: "debug"}))
+        await server.send(replace(server.noop_request, meta={LOG_LEVEL: "debug"}))
     elif declares(server.capabilities, "logging"):
         await server.listener()
         await server.request("logging/setLevel", {"level": "debug"}, provokes=True)
@@ -39,6 +39,7 @@ async def logs_invited(server: Connection) -> None:
     spec=f"{_PAGE}#capabilities",
     of="log message",
     after=[logs_invited, *CALLS],
+    tap="any-traffic",
 )
 def capability_declared(traffic: Traffic) -> Iterator[Check] | Finding:
     """A server that sends log messages declares the logging capability."""
@@ -52,9 +53,10 @@ def capability_declared(traffic: Traffic) -> Iterator[Check] | Finding:
     "logging.message-shape",
     MUST,
     spec=f"{_PAGE}#log-message-notifications",
-    needs=_LOGGING,
+    capability=_LOGGING,
     of="log message",
     after=[logs_invited, *CALLS],
+    tap="any-traffic",
 )
 def message_shape(traffic: Traffic) -> Iterator[Check]:
     """A log message has data, and one of the eight syslog levels."""
@@ -69,7 +71,7 @@ def message_shape(traffic: Traffic) -> Iterator[Check]:
     SHOULD,
     spec=f"{_PAGE}#setting-log-level",
     until="2025-11-25",
-    needs=_LOGGING,
+    capability=_LOGGING,
     stage=Stage.DISRUPTIVE,
 )
 async def set_level(server: Connection) -> Finding:
@@ -84,7 +86,7 @@ async def set_level(server: Connection) -> Finding:
     SHOULD,
     spec=f"{_PAGE}#error-handling",
     until="2025-11-25",
-    needs=_LOGGING,
+    capability=_LOGGING,
     stage=Stage.DISRUPTIVE,
 )
 async def set_level_invalid(server: Connection) -> Finding:
@@ -98,13 +100,13 @@ async def set_level_invalid(server: Connection) -> Finding:
     SHOULD,
     spec=f"{_PAGE}#error-handling",
     since="2026-07-28",
-    needs=_LOGGING,
+    capability=_LOGGING,
 )
 async def invalid_meta_level(server: Connection) -> Finding:
     """A request with an unknown log level in its `_meta` gets error -32602."""
     require_discovery(server)
     return expect.error(
-        await server.send(replace(server.harmless, meta={LOG_LEVEL: "verbose"})), INVALID_PARAMS
+        await server.send(replace(server.noop_request, meta={LOG_LEVEL: "verbose"})), INVALID_PARAMS
     )
 
 
@@ -200,7 +202,7 @@ def no_secrets(traffic: Traffic) -> Iterator[Check]:
         if name.lower() == "authorization"
     }
     # A short one could be an ordinary word.
-    keys = [key for key in {*traffic.setting.keys, *presented} if len(key) >= _SHORTEST_KEY]
+    keys = [key for key in {*traffic.traits.keys, *presented} if len(key) >= _SHORTEST_KEY]
     if not keys:
         raise Untestable(f"no credential has the {_SHORTEST_KEY} characters to be told from prose")
     for message, exchange in traffic.notifications(_LOG):

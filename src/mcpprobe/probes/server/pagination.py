@@ -4,18 +4,26 @@ from collections.abc import Iterator
 
 from mcpprobe.probes.kit import expect
 from mcpprobe.probes.kit.connection import Connection, Stage
-from mcpprobe.probes.kit.expect import describe, member_problem
+from mcpprobe.probes.kit.expect import member_problem
 from mcpprobe.probes.kit.finding import Check, Finding, Untestable, combine
 from mcpprobe.probes.kit.registry import MUST, SHOULD, probe, rule
 from mcpprobe.probes.kit.traffic import Traffic
-from mcpprobe.probes.steps.content import made_up
 from mcpprobe.probes.steps.listing import ALL_LISTS, MEMBERS, Listing, declared_listings
 from mcpprobe.spec.names import INVALID_PARAMS
+from mcpprobe.wire.replies import describe
+from mcpprobe.wire.request import made_up
 
 _PAGE = "server/utilities/pagination"
 
 
-@rule("pagination.next-cursor", MUST, spec=f"{_PAGE}#response-format", of="page", after=ALL_LISTS)
+@rule(
+    "pagination.next-cursor",
+    MUST,
+    spec=f"{_PAGE}#response-format",
+    of="page",
+    after=ALL_LISTS,
+    tap="any-traffic",
+)
 def next_cursor(traffic: Traffic) -> Iterator[Check]:
     """nextCursor is a string or is left out; it is never null."""
     for page in traffic.results(*MEMBERS):

@@ -5,22 +5,24 @@ from typing import Any
 
 from mcpprobe.probes.kit import expect
 from mcpprobe.probes.kit.connection import Connection, Stage
-from mcpprobe.probes.kit.expect import describe, first_problem, member_problem
+from mcpprobe.probes.kit.expect import first_problem, member_problem
 from mcpprobe.probes.kit.finding import Check, Finding, Untestable, tally, unknown
 from mcpprobe.probes.kit.formats import is_mime_type
 from mcpprobe.probes.kit.registry import MUST, SHOULD, probe, rule
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.server.blocks import binary_problem, contents_problem
 from mcpprobe.probes.server.lists import capability_is_declared, list_result
-from mcpprobe.probes.steps.content import made_up, prompts_got, required_arguments
+from mcpprobe.probes.steps.content import prompts_got, required_arguments
 from mcpprobe.probes.steps.listing import entries_of, listed_prompts
 from mcpprobe.spec.names import INVALID_PARAMS
-from mcpprobe.spec.schemas.foreign import is_uri
+from mcpprobe.spec.schemas.tool_schemas import is_uri
 from mcpprobe.wire.exchange import Exchange
+from mcpprobe.wire.replies import describe
+from mcpprobe.wire.request import made_up
 from mcpprobe.wire.values import Object, as_list, dig
 
 _PAGE = "server/prompts"
-_PROMPTS = "capability:prompts"
+_PROMPTS = "prompts"
 
 
 @probe("prompts.capability-declared", MUST, spec=f"{_PAGE}#capabilities", stage=Stage.DISRUPTIVE)
@@ -29,7 +31,7 @@ async def capability_declared(server: Connection) -> Finding:
     return await capability_is_declared(server, "prompts")
 
 
-@probe("prompts.list-result", MUST, spec=f"{_PAGE}#capabilities", needs=_PROMPTS)
+@probe("prompts.list-result", MUST, spec=f"{_PAGE}#capabilities", capability=_PROMPTS)
 async def prompts_list_result(server: Connection) -> Finding:
     """Every page of `prompts/list` has a prompts array, in which each prompt and each argument has
     a name."""
@@ -52,7 +54,7 @@ def _message_problem(message: Any) -> str | None:
     )
 
 
-@probe("prompts.get-result", MUST, spec=f"{_PAGE}#promptmessage", needs=_PROMPTS)
+@probe("prompts.get-result", MUST, spec=f"{_PAGE}#promptmessage", capability=_PROMPTS)
 async def get_result(server: Connection) -> Finding:
     """A prompt has a messages array whose items have the role user or assistant, and one block of
     content."""
@@ -80,7 +82,7 @@ def _mime_problem(owner: Any) -> str | None:
     "prompts.media-content",
     MUST,
     spec=f"{_PAGE}#image-content",
-    needs=_PROMPTS,
+    capability=_PROMPTS,
     of="image or audio block",
     after=[prompts_got],
 )
@@ -97,7 +99,7 @@ def media_content(traffic: Traffic) -> Iterator[Check]:
     "prompts.embedded-resource",
     MUST,
     spec=f"{_PAGE}#embedded-resources",
-    needs=_PROMPTS,
+    capability=_PROMPTS,
     of="embedded resource",
     after=[prompts_got],
 )
@@ -111,14 +113,14 @@ def embedded_resource(traffic: Traffic) -> Iterator[Check]:
         )
 
 
-@probe("prompts.unknown-name", SHOULD, spec=f"{_PAGE}#error-handling", needs=_PROMPTS)
+@probe("prompts.unknown-name", SHOULD, spec=f"{_PAGE}#error-handling", capability=_PROMPTS)
 async def unknown_name(server: Connection) -> Finding:
     """Getting a prompt that does not exist gets error -32602."""
     reply = await server.request("prompts/get", {"name": made_up("prompt")}, provokes=True)
     return expect.error(reply, INVALID_PARAMS)
 
 
-@probe("prompts.missing-argument", SHOULD, spec=f"{_PAGE}#error-handling", needs=_PROMPTS)
+@probe("prompts.missing-argument", SHOULD, spec=f"{_PAGE}#error-handling", capability=_PROMPTS)
 async def missing_argument(server: Connection) -> Finding:
     """Getting a prompt without a required argument gets error -32602."""
     for prompt in await entries_of(server, listed_prompts):

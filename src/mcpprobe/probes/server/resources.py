@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from mcpprobe.probes.kit import expect
 from mcpprobe.probes.kit.connection import Connection, Stage
-from mcpprobe.probes.kit.expect import describe, member_problem
+from mcpprobe.probes.kit.expect import member_problem
 from mcpprobe.probes.kit.finding import (
     Check,
     Finding,
@@ -23,17 +23,19 @@ from mcpprobe.probes.kit.registry import MUST, SHOULD, probe, rule
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.server.blocks import contents_problem
 from mcpprobe.probes.server.lists import capability_is_declared, list_result
-from mcpprobe.probes.steps.content import is_readable, made_up, missing_resource, resources_read
+from mcpprobe.probes.steps.content import is_readable, missing_resource, resources_read
 from mcpprobe.probes.steps.fixture import require_fixture
 from mcpprobe.probes.steps.listing import entries_of, listed_resources, listed_templates
 from mcpprobe.spec import names
-from mcpprobe.spec.schemas.foreign import is_uri, is_uri_template
+from mcpprobe.spec.schemas.tool_schemas import is_uri, is_uri_template
+from mcpprobe.wire.replies import describe
+from mcpprobe.wire.request import made_up
 from mcpprobe.wire.values import as_list, dig
 
 _PAGE = "server/resources"
 _ERRORS = f"{_PAGE}#error-handling"
 _SECURITY = f"{_PAGE}#security-considerations"
-_RESOURCES = "capability:resources"
+_RESOURCES = "resources"
 
 
 @probe("resources.capability-declared", MUST, spec=f"{_PAGE}#capabilities", stage=Stage.DISRUPTIVE)
@@ -42,7 +44,7 @@ async def capability_declared(server: Connection) -> Finding:
     return await capability_is_declared(server, "resources")
 
 
-@probe("resources.list-result", MUST, spec=f"{_PAGE}#capabilities", needs=_RESOURCES)
+@probe("resources.list-result", MUST, spec=f"{_PAGE}#capabilities", capability=_RESOURCES)
 async def resources_list_result(server: Connection) -> Finding:
     """Every page of `resources/list` has a resources array whose entries have a uri and a name."""
     listing = await server.once(listed_resources)
@@ -57,7 +59,7 @@ async def resources_list_result(server: Connection) -> Finding:
     return list_result(server, listing, "resource", checks)
 
 
-@probe("resources.uri-valid", MUST, spec=f"{_PAGE}#custom-uri-schemes", needs=_RESOURCES)
+@probe("resources.uri-valid", MUST, spec=f"{_PAGE}#custom-uri-schemes", capability=_RESOURCES)
 async def uri_valid(server: Connection) -> Finding:
     """Every resource's uri is an RFC 3986 URI with a scheme."""
     checks = [
@@ -72,7 +74,7 @@ async def uri_valid(server: Connection) -> Finding:
     "resources.templates-list-result",
     MUST,
     spec=f"{_PAGE}#resource-templates",
-    needs=_RESOURCES,
+    capability=_RESOURCES,
     stage=Stage.DISRUPTIVE,
 )
 async def templates_list_result(server: Connection) -> Finding:
@@ -90,7 +92,7 @@ async def templates_list_result(server: Connection) -> Finding:
     return list_result(server, listing, "template", checks)
 
 
-@probe("resources.read-result", MUST, spec=f"{_PAGE}#resource-contents", needs=_RESOURCES)
+@probe("resources.read-result", MUST, spec=f"{_PAGE}#resource-contents", capability=_RESOURCES)
 async def read_result(server: Connection) -> Finding:
     """A read gives a contents array whose items have a uri, and a text or a blob."""
     reads = await server.once(resources_read)
@@ -106,7 +108,7 @@ async def read_result(server: Connection) -> Finding:
     "resources.blob-base64",
     MUST,
     spec=_SECURITY,
-    needs=_RESOURCES,
+    capability=_RESOURCES,
     of="blob",
     after=[resources_read],
 )
@@ -129,7 +131,7 @@ async def _not_found(server: Connection, code: int) -> Finding:
     return expect.error(reply, code)
 
 
-@probe("resources.not-found-32002", SHOULD, spec=_ERRORS, until="2025-11-25", needs=_RESOURCES)
+@probe("resources.not-found-32002", SHOULD, spec=_ERRORS, until="2025-11-25", capability=_RESOURCES)
 async def not_found_32002(server: Connection) -> Finding:
     """Reading a resource that does not exist gets error -32002."""
     finding = await _not_found(server, names.RESOURCE_NOT_FOUND)
@@ -142,7 +144,7 @@ async def not_found_32002(server: Connection) -> Finding:
     return finding
 
 
-@probe("resources.not-found-32602", MUST, spec=_ERRORS, since="2026-07-28", needs=_RESOURCES)
+@probe("resources.not-found-32602", MUST, spec=_ERRORS, since="2026-07-28", capability=_RESOURCES)
 async def not_found_32602(server: Connection) -> Finding:
     """Reading a resource that does not exist gets error -32602."""
     return await _not_found(server, names.INVALID_PARAMS)
@@ -153,7 +155,7 @@ async def not_found_32602(server: Connection) -> Finding:
     MUST,
     spec=_ERRORS,
     since="2026-07-28",
-    needs=_RESOURCES,
+    capability=_RESOURCES,
 )
 async def no_empty_contents(server: Connection) -> Finding:
     """A resource that does not exist is never read as an empty contents array."""
@@ -165,7 +167,9 @@ async def no_empty_contents(server: Connection) -> Finding:
     return supported(describe(reply), reply)
 
 
-@probe("resources.uri-validated", MUST, spec=_SECURITY, needs=_RESOURCES, stage=Stage.DISRUPTIVE)
+@probe(
+    "resources.uri-validated", MUST, spec=_SECURITY, capability=_RESOURCES, stage=Stage.DISRUPTIVE
+)
 async def uri_validated(server: Connection) -> Finding:
     """Reading something that is not a URI gets an error, not contents."""
     reply = await server.request("resources/read", {"uri": "not a uri"}, provokes=True)
@@ -193,7 +197,7 @@ async def file_path_confined(server: Connection) -> Finding:
     SHOULD,
     spec=f"{_PAGE}#subscriptions",
     until="2025-11-25",
-    needs="capability:resources.subscribe",
+    capability="resources.subscribe",
     stage=Stage.DISRUPTIVE,
 )
 async def subscribe(server: Connection) -> Finding:

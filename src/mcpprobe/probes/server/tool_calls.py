@@ -5,15 +5,17 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from mcpprobe.probes.kit.connection import Connection, Stage, declares
-from mcpprobe.probes.kit.expect import describe, first_problem
+from mcpprobe.probes.kit.connection import Connection, Stage
+from mcpprobe.probes.kit.expect import first_problem
 from mcpprobe.probes.kit.finding import Check, Finding, check, tally, unknown
 from mcpprobe.probes.kit.registry import MUST, SHOULD, probe
 from mcpprobe.probes.server.blocks import binary_problem
 from mcpprobe.probes.steps.calls import CALLED, Called, every_call
-from mcpprobe.spec.schemas.foreign import Unjudgeable, instance_problems
 from mcpprobe.spec.schemas.messages import result_problems
-from mcpprobe.wire.values import Object, as_list, as_object, dig, kind_of, same
+from mcpprobe.spec.schemas.problem import Unjudgeable
+from mcpprobe.spec.schemas.tool_schemas import instance_problems
+from mcpprobe.wire.replies import describe
+from mcpprobe.wire.values import Object, as_list, as_object, declares, dig, kind_of, same
 
 _STRUCTURED = "server/tools#structured-content"
 
@@ -22,7 +24,14 @@ async def _finished(server: Connection) -> list[Called]:
     return [called for called in await every_call(server) if called.result is not None]
 
 
-@probe("tools.call-result", MUST, spec="schema#calltoolresult", stage=Stage.CAPABLE, **CALLED)
+@probe(
+    "tools.call-result",
+    MUST,
+    spec="schema#calltoolresult",
+    stage=Stage.CAPABLE,
+    advice="Check the --call",
+    **CALLED,
+)
 async def call_result(server: Connection) -> Finding:
     """A finished call has a content array of well-formed blocks, and a boolean isError if any."""
     checks = []

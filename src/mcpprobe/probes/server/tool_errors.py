@@ -7,15 +7,16 @@ from typing import Any
 
 from mcpprobe.probes.kit import expect
 from mcpprobe.probes.kit.connection import Connection, Stage, step
-from mcpprobe.probes.kit.expect import describe
 from mcpprobe.probes.kit.finding import Finding, Untestable, check, supported, tally, verdict
 from mcpprobe.probes.kit.registry import MUST, SHOULD, probe
 from mcpprobe.probes.steps.calls import NEEDS_VARYING, Called, Tool, for_each, plain_calls, use
-from mcpprobe.probes.steps.content import made_up
 from mcpprobe.probes.steps.fixture import call_fixture
 from mcpprobe.spec import names
-from mcpprobe.spec.schemas.foreign import Unjudgeable, instance_problems
+from mcpprobe.spec.schemas.problem import Unjudgeable
+from mcpprobe.spec.schemas.tool_schemas import instance_problems
 from mcpprobe.wire.exchange import Exchange
+from mcpprobe.wire.replies import describe
+from mcpprobe.wire.request import made_up
 from mcpprobe.wire.values import as_list, as_object, dig, is_number
 
 _ERRORS = "server/tools#error-handling"
@@ -27,7 +28,7 @@ async def unknown_tool_called(server: Connection) -> Exchange:
     return await server.request("tools/call", params, provokes=True)
 
 
-@probe("tools.unknown-tool-error", SHOULD, spec=_ERRORS, needs="capability:tools")
+@probe("tools.unknown-tool-error", SHOULD, spec=_ERRORS, capability="tools")
 async def unknown_tool(server: Connection) -> Finding:
     """A call of a tool that does not exist gets a JSON-RPC error, not a result with isError."""
     return expect.error(await server.once(unknown_tool_called))
@@ -38,7 +39,7 @@ async def unknown_tool(server: Connection) -> Finding:
     SHOULD,
     spec=_ERRORS,
     since="2025-11-25",
-    needs="capability:tools",
+    capability="tools",
     stage=Stage.DISRUPTIVE,
 )
 async def malformed_call(server: Connection) -> Finding:
@@ -53,7 +54,7 @@ async def malformed_call(server: Connection) -> Finding:
 
 async def _variable_tools(server: Connection) -> list[Tool]:
     """Those that worked as given, so that a refusal can only be about what was altered."""
-    if not server.setting.vary_arguments:
+    if not server.traits.vary_arguments:
         raise Untestable(NEEDS_VARYING)
     return [called.tool for called in await server.once(plain_calls) if called.succeeded]
 
@@ -146,7 +147,7 @@ async def invalid_arguments(server: Connection) -> Finding:
 )
 async def execution_error(server: Connection) -> Finding:
     """A failure inside a tool is reported in a result with isError, not as a JSON-RPC error."""
-    if not server.setting.fixture and server.setting.calls:
+    if not server.traits.fixture and server.traits.calls:
         for called in await server.once(plain_calls):
             if dig(called.result, "isError") is True and called.tool.definition:
                 return supported(describe(called.last), called.last)

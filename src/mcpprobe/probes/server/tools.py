@@ -11,13 +11,14 @@ from mcpprobe.probes.kit.finding import Check, Finding, Untestable, absent, chec
 from mcpprobe.probes.kit.registry import MAY, MUST, SHOULD, probe
 from mcpprobe.probes.server.lists import capability_is_declared, list_result
 from mcpprobe.probes.steps.listing import listed_tools
-from mcpprobe.spec.schemas.foreign import Unjudgeable, schema_problem
+from mcpprobe.spec.schemas.problem import Unjudgeable
+from mcpprobe.spec.schemas.tool_schemas import schema_problem
 from mcpprobe.wire.exchange import Exchange
 from mcpprobe.wire.values import Object, dig
 
 _CAPABILITIES = "server/tools#capabilities"
 _NAMES = "server/tools#tool-names"
-_TOOLS = "capability:tools"
+_TOOLS = "tools"
 
 
 async def _tools(server: Connection) -> Iterator[tuple[Object, Exchange]]:
@@ -43,7 +44,7 @@ async def capability_declared(server: Connection) -> Finding:
     return await capability_is_declared(server, "tools")
 
 
-@probe("tools.list-result", MUST, spec=_CAPABILITIES, needs=_TOOLS)
+@probe("tools.list-result", MUST, spec=_CAPABILITIES, capability=_TOOLS, quick=True)
 async def tools_list_result(server: Connection) -> Finding:
     """Every page of `tools/list` has a tools array whose entries have a name and an inputSchema."""
     listing = await server.once(listed_tools)
@@ -58,7 +59,7 @@ async def tools_list_result(server: Connection) -> Finding:
     return list_result(server, listing, "tool", checks)
 
 
-@probe("tools.input-schema-object", MUST, spec="schema#tool", needs=_TOOLS)
+@probe("tools.input-schema-object", MUST, spec="schema#tool", capability=_TOOLS)
 async def input_schema_object(server: Connection) -> Finding:
     """Every inputSchema has "type": "object" at its root."""
     return tally("tool", await _rooted_in_object(server, "inputSchema"))
@@ -70,7 +71,7 @@ async def input_schema_object(server: Connection) -> Finding:
     spec="schema#tool",
     since="2025-06-18",
     until="2025-11-25",
-    needs=_TOOLS,
+    capability=_TOOLS,
 )
 async def output_schema_object(server: Connection) -> Finding:
     """An outputSchema has "type": "object" at its root."""
@@ -82,7 +83,7 @@ async def output_schema_object(server: Connection) -> Finding:
     MAY,
     spec="server/tools#output-schema",
     since="2026-07-28",
-    needs=_TOOLS,
+    capability=_TOOLS,
 )
 async def output_schema_any_root(server: Connection) -> Finding:
     """A tool has an outputSchema for something other than an object."""
@@ -101,7 +102,7 @@ async def output_schema_any_root(server: Connection) -> Finding:
     MUST,
     spec="basic/index#schema-validation",
     since="2025-11-25",
-    needs=_TOOLS,
+    capability=_TOOLS,
 )
 async def schemas_valid(server: Connection) -> Finding:
     """Every inputSchema and outputSchema is valid in the dialect that it names, or else in JSON
@@ -124,7 +125,7 @@ async def _names(server: Connection) -> list[tuple[str, Exchange]]:
     ]
 
 
-@probe("tools.name-format", SHOULD, spec=_NAMES, since="2025-11-25", needs=_TOOLS)
+@probe("tools.name-format", SHOULD, spec=_NAMES, since="2025-11-25", capability=_TOOLS)
 async def name_format(server: Connection) -> Finding:
     """A tool's name is 1 to 128 ASCII letters, digits, underscores, hyphens and dots."""
     form = re.compile(r"[\w.-]{1,128}", re.ASCII)
@@ -134,7 +135,7 @@ async def name_format(server: Connection) -> Finding:
     )
 
 
-@probe("tools.name-unique", SHOULD, spec=_NAMES, needs=_TOOLS)
+@probe("tools.name-unique", SHOULD, spec=_NAMES, capability=_TOOLS)
 async def name_unique(server: Connection) -> Finding:
     """No two tools have the same name."""
     names = await _names(server)

@@ -5,19 +5,20 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-from mcpprobe.probes.kit.answers import answers_to
-from mcpprobe.probes.kit.connection import Connection, Lost, Stage, declares, step
+from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.finding import Untestable
 from mcpprobe.probes.kit.formats import is_token
 from mcpprobe.probes.kit.registry import Where
 from mcpprobe.probes.steps.listening import LISTEN
 from mcpprobe.probes.steps.listing import entries_of, listed_tools
 from mcpprobe.probes.steps.polling import follow_task
+from mcpprobe.session.answers import answers_to
 from mcpprobe.spec import names
 from mcpprobe.wire.exchange import Exchange
 from mcpprobe.wire.frames import Message
+from mcpprobe.wire.replies import NoResponse
 from mcpprobe.wire.request import Request, header_value
-from mcpprobe.wire.values import Object, as_object, dig, is_integer
+from mcpprobe.wire.values import Object, as_object, declares, dig, is_integer
 
 T = TypeVar("T")
 
@@ -25,7 +26,6 @@ NEEDS_CALL = "it needs a tool to call: add --call 'TOOL={…}'"
 NEEDS_VARYING = "it alters a tool's arguments: add --vary-arguments"
 
 APP_MIME_TYPE = "text/html;profile=mcp-app"
-TASKS_CLIENT: Object = {"extensions": {names.TASKS_EXTENSION: {}}}
 
 _MOST_ROUNDS = 4
 
@@ -124,12 +124,12 @@ def _properties(schema: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str,
 
 @step()
 async def allowed_tools(server: Connection) -> list[Tool]:
-    setting = server.setting
-    if not (setting.calls or setting.fixture):
+    traits = server.traits
+    if not (traits.calls or traits.fixture):
         raise Untestable(NEEDS_CALL)
     listed = {str(tool.get("name")): tool for tool in await entries_of(server, listed_tools)}
-    calls = [(call.tool, call.arguments) for call in setting.calls]
-    calls += [call for call in _FIXTURE_CALLS.items() if setting.fixture and call[0] in listed]
+    calls = [(call.tool, call.arguments) for call in traits.calls]
+    calls += [call for call in _FIXTURE_CALLS.items() if traits.fixture and call[0] in listed]
     if not calls:
         raise Untestable("the fixture lists no tool")
     return [Tool(name, arguments, listed.get(name, {})) for name, arguments in calls]
@@ -141,7 +141,7 @@ async def for_each(tools: list[Tool], use: Callable[[Tool], Awaitable[T]]) -> li
     for tool in tools:
         try:
             done.append(await use(tool))
-        except (Lost, Untestable) as failure:
+        except (NoResponse, Untestable) as failure:
             failures.append(failure)
     if failures and not done:
         raise failures[0]
@@ -169,7 +169,7 @@ async def send_with_input(server: Connection, request: Request) -> list[Exchange
     rounds = [await server.send(request)]
     while server.modern and needs_input(rounds[-1]) and len(rounds) < _MOST_ROUNDS:
         asked = rounds[-1].input_requests
-        responses = answers_to(asked, server.setting.answer)
+        responses = answers_to(asked, server.traits.answer)
         if len(responses) < len(asked) or not (asked or "requestState" in rounds[-1].result):
             break
         retry = with_input(request, rounds[-1], responses)
@@ -185,7 +185,7 @@ async def use(server: Connection, tool: Tool, meta: Object | None = None) -> Cal
     rounds = await send_with_input(server, tool.request(meta))
     id_ = task_id(rounds[-1]) if server.modern else None
     polls = await follow_task(capable(server), id_) if id_ else []
-    with suppress(Lost):
+    with suppress(NoResponse):
         await server.settle()
     return Called(tool, rounds, polls, server.heard(rounds[0]))
 
@@ -216,7 +216,7 @@ async def chatty_calls(server: Connection) -> list[Called]:
     listen = Request(LISTEN, {"notifications": {"toolsListChanged": True}})
     subscription = None
     if server.modern:
-        with suppress(Lost):
+        with suppress(NoResponse):
             subscription = await server.start(replace(listen, patience=1.0))
     try:
         return await _use_all(server, "debug", lambda number: f"call-{number}")
@@ -241,7 +241,7 @@ async def every_call(server: Connection) -> list[Called]:
     for kind in CALLS:
         try:
             calls += await server.once(kind)
-        except Lost as failure:
+        except NoResponse as failure:
             failures.append(failure)
     if failures and not calls:
         raise failures[0]

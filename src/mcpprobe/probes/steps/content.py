@@ -1,24 +1,14 @@
 """Reading a resource and getting a prompt: the requests that several pages' probes share."""
 
-import secrets
-
 from mcpprobe.probes.kit.connection import Connection, step
 from mcpprobe.probes.kit.finding import Untestable
 from mcpprobe.probes.steps.listing import ALL_LISTS, listed_prompts, listed_resources
 from mcpprobe.wire.exchange import Exchange
+from mcpprobe.wire.request import missing_uri
 from mcpprobe.wire.values import Object, as_list, dig, is_number
 
 _LARGE_BYTES = 2**20
 _MOST_PROMPTS = 3
-
-
-def made_up(kind: str) -> str:
-    """A name that no server has."""
-    return f"mcpprobe-no-such-{kind}-{secrets.token_hex(4)}"
-
-
-def missing_uri() -> str:
-    return f"mcpprobe-missing://{made_up('resource')}"
 
 
 def required_arguments(prompt: Object) -> list[Object]:

@@ -17,7 +17,7 @@ PROMPTLY = 2.0
 
 
 def require_fixture(server: Connection) -> None:
-    if not server.setting.fixture:
+    if not server.traits.fixture:
         raise Untestable("it takes a server that cooperates, so it runs only on fixtures")
 
 

@@ -2,10 +2,11 @@
 
 from typing import Any, NamedTuple
 
-from mcpprobe.probes.kit.connection import Connection, Lost
+from mcpprobe.probes.kit.connection import Connection
 from mcpprobe.spec import names
 from mcpprobe.wire.exchange import Exchange, Failure
 from mcpprobe.wire.frames import Message
+from mcpprobe.wire.replies import NoResponse
 from mcpprobe.wire.request import AUTO, Request
 from mcpprobe.wire.values import Object, dig
 
@@ -42,7 +43,7 @@ async def listen(server: Connection, wanted: Object, id_: Any = AUTO) -> Subscri
 
     if not await server.until(lambda: own() or exchange.ended or exchange.failure):
         await server.cancel(exchange)
-        raise Lost(Failure.TIMEOUT, f"nothing answered {LISTEN} in time", exchange)
-    Lost.unless_answered(exchange)
+        raise NoResponse(Failure.TIMEOUT, f"nothing answered {LISTEN} in time", exchange)
+    NoResponse.unless_answered(exchange)
     acknowledgment = next((message for message in own() if message.method == ACKNOWLEDGED), None)
     return Subscription(exchange, acknowledgment, next(iter(own()), None))

@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from mcpprobe.probes.kit.connection import Connection, Lost, Stage, Step, declares, step
+from mcpprobe.probes.kit.connection import Connection, Stage, Step, step
 from mcpprobe.probes.kit.finding import Untestable
+from mcpprobe.spec.names import LIST_KINDS
 from mcpprobe.wire import limits
 from mcpprobe.wire.exchange import Exchange, Failure
-from mcpprobe.wire.values import Object, as_list, dig
+from mcpprobe.wire.replies import NoResponse
+from mcpprobe.wire.values import Object, as_list, declares, dig
 
 # The member that each list method fills. The method's first word is its capability.
 MEMBERS = {
@@ -18,7 +20,6 @@ MEMBERS = {
     "resources/templates/list": "resourceTemplates",
     "tasks/list": "tasks",
 }
-KINDS = ("tools", "prompts", "resources")
 
 
 class Listing(NamedTuple):
@@ -49,9 +50,11 @@ async def walk(server: Connection, method: str) -> Listing:
         if cursor == "" and cursor in seen:
             break  # meant as "no more", which pagination.stable-cursor reports
         if cursor in seen:
-            raise Lost(Failure.LIMIT, f"the cursors of {method} go round in a loop", pages[-1])
+            raise NoResponse(
+                Failure.LIMIT, f"the cursors of {method} go round in a loop", pages[-1]
+            )
         if len(pages) == limits.LIST_PAGES:
-            raise Lost(Failure.LIMIT, f"{method} passed {limits.TOO_MANY_PAGES}", pages[-1])
+            raise NoResponse(Failure.LIMIT, f"{method} passed {limits.TOO_MANY_PAGES}", pages[-1])
         seen.add(cursor)
         pages.append(await server.request(method, {"cursor": cursor}))
     gave_up_on_empty = len(pages) > 1 and pages[-2].result.get("nextCursor") == ""
@@ -102,6 +105,6 @@ async def undeclared_lists(server: Connection) -> dict[str, Exchange]:
     """The reply to the list request of each capability that the server does not declare."""
     return {
         kind: await server.request(f"{kind}/list", provokes=True)
-        for kind in KINDS
+        for kind in LIST_KINDS
         if not declares(server.capabilities, kind)
     }

@@ -2,12 +2,13 @@
 
 from contextlib import suppress
 
-from mcpprobe.probes.kit.connection import Connection, Lost, Stage, step
+from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.finding import Untestable
-from mcpprobe.probes.steps.listing import KINDS
+from mcpprobe.spec.names import LIST_KINDS
 from mcpprobe.spec.revisions import HANDSHAKE, Era
 from mcpprobe.spec.terms import Transport
 from mcpprobe.wire.exchange import Exchange, Failure
+from mcpprobe.wire.replies import NoResponse
 from mcpprobe.wire.values import Object, as_list, dig
 
 
@@ -17,8 +18,8 @@ async def offered_capabilities(server: Connection) -> Object:
     if isinstance(declared := server.opening.result.get("capabilities"), dict):
         return declared
     served: Object = {}
-    for kind in KINDS:
-        with suppress(Lost):
+    for kind in LIST_KINDS:
+        with suppress(NoResponse):
             if (await server.request(f"{kind}/list", provokes=True)).is_result:
                 served[kind] = {}
     return served
@@ -38,13 +39,13 @@ def require_discovery(server: Connection) -> None:
 @step(Stage.SEPARATE)
 async def old_handshake(server: Connection) -> Exchange:
     """An `initialize` that succeeds if any does, or else the refusal of the newest."""
-    reply = await server.greet(Era.HANDSHAKE, HANDSHAKE[-1])
+    reply = await server.handshake(Era.HANDSHAKE, HANDSHAKE[-1])
     exited = reply.failure is Failure.CLOSED and server.transport is Transport.STDIO
     if reply.gated or reply.busy or (reply.failure and not exited):
-        raise Lost.of(reply)
+        raise NoResponse.of(reply)
     offers = as_list(dig(reply.error_data, "supported"))
     older = [version for version in HANDSHAKE if version in offers]
-    return await server.greet(Era.HANDSHAKE, older[-1]) if older else reply
+    return await server.handshake(Era.HANDSHAKE, older[-1]) if older else reply
 
 
 def accepts(opening: Exchange, version: str) -> bool:

@@ -2,19 +2,19 @@
 
 from collections.abc import Awaitable, Callable
 
-from mcpprobe.probes.kit.answers import answers_to
 from mcpprobe.probes.kit.connection import Connection
+from mcpprobe.session.answers import answers_to
+from mcpprobe.spec.names import FINAL_TASK_STATUSES
 from mcpprobe.wire.exchange import Exchange
 from mcpprobe.wire.values import encode, is_number
 
-TERMINAL = ("completed", "failed", "cancelled")
 INVENTED_KEY = "mcpprobe-invented-key"
 
 _MOST_POLLS = 60
 
 
 def has_ended(poll: Exchange) -> bool:
-    return poll.result.get("status") in TERMINAL
+    return poll.result.get("status") in FINAL_TASK_STATUSES
 
 
 async def get_task(server: Connection, task: str) -> Exchange:
@@ -58,11 +58,11 @@ async def follow_task(server: Connection, task: str) -> list[Exchange]:
         if new and not answered:
             await _update(server, task, {INVENTED_KEY: {"action": "decline"}})
         if new:
-            await _update(server, task, answers_to(new, server.setting.answer))
+            await _update(server, task, answers_to(new, server.traits.answer))
             answered.update(encode([key, request]) for key, request in new.items())
         return False
 
-    polls = await poll(server, task, server.setting.timeout, answer)
+    polls = await poll(server, task, server.traits.timeout, answer)
     if has_ended(polls[-1]):
         await get_task(server, task)  # to see that it stays ended
     return polls

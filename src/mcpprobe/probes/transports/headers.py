@@ -5,25 +5,19 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from mcpprobe.probes.kit import expect
-from mcpprobe.probes.kit.connection import Connection, Lost, Stage, declares, step
-from mcpprobe.probes.kit.expect import describe
+from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.finding import Finding, Untestable, combine, unknown, verdict
 from mcpprobe.probes.kit.registry import MUST, probe
-from mcpprobe.probes.steps.content import (
-    made_up,
-    missing_uri,
-    prompts_got,
-    required_arguments,
-    resources_read,
-)
+from mcpprobe.probes.steps.content import prompts_got, required_arguments, resources_read
 from mcpprobe.probes.steps.listing import entries_of, listed_prompts
 from mcpprobe.probes.steps.opening import require_discovery
 from mcpprobe.probes.transports.streamable_http import MODERN_HTTP
 from mcpprobe.spec import names
 from mcpprobe.spec.revisions import HANDSHAKE, Era
 from mcpprobe.wire.exchange import Exchange, Failure
-from mcpprobe.wire.request import OMIT, base64_value, header_value
-from mcpprobe.wire.values import Object, as_object
+from mcpprobe.wire.replies import NoResponse, describe
+from mcpprobe.wire.request import OMIT, base64_value, header_value, made_up, missing_uri
+from mcpprobe.wire.values import Object, as_object, declares
 
 PAGE = "basic/transports/streamable-http"
 _VERSION = f"{PAGE}#protocol-version-header"
@@ -47,7 +41,7 @@ async def _discover(server: Connection, headers: Object, meta: Object | None = N
     require_discovery(server)
     in_doubt = bool(meta) or names.VERSION_HEADER in headers
     return await server.send(
-        replace(server.harmless, headers=headers, meta=meta or {}, off_revision=in_doubt)
+        replace(server.noop_request, headers=headers, meta=meta or {}, off_revision=in_doubt)
     )
 
 
@@ -65,7 +59,7 @@ async def version_missing(server: Connection) -> Finding:
     also speaks a revision that had no such header."""
     finding = refused(await _discover(server, {names.VERSION_HEADER: OMIT}))
     for version in ("2025-03-26", "2024-11-05") if finding.violates else ():
-        handshake = Lost.unless_answered(await server.greet(Era.HANDSHAKE, version))
+        handshake = NoResponse.unless_answered(await server.handshake(Era.HANDSHAKE, version))
         if doubt := expect.outage(handshake):
             return doubt
         answered = handshake.result.get("protocolVersion")
@@ -198,7 +192,7 @@ async def invalid_characters(server: Connection) -> Finding:
             subject = Named("prompts/get", "name", name, real=True)
     try:
         return subject.refusal(await subject.send(server, subject.name))
-    except Lost as lost:
+    except NoResponse as lost:
         if lost.kind is not Failure.CLOSED:
             raise
         return unknown("the connection was dropped, as a front end may do on such a byte")

@@ -11,7 +11,7 @@ _SECTION = "basic/transports#http-with-sse"
 _ONLY = Where(until="2024-11-05", on=SSE, after=SURVEY)
 
 
-@rule("sse.endpoint-event", MUST, spec=_SECTION, of="endpoint event", **_ONLY)
+@rule("sse.endpoint-event", MUST, spec=_SECTION, of="endpoint event", tap="any-traffic", **_ONLY)
 def endpoint_event(traffic: Traffic) -> Iterator[Check]:
     """A new stream brings an `endpoint` event, whose data is the URI to POST messages to."""
     for exchange in traffic.exchanges:
@@ -30,7 +30,7 @@ def post_endpoint(traffic: Traffic) -> Iterator[Check]:
             yield check(exchange, 200 <= exchange.status < 300, problem)
 
 
-@rule("sse.message-events", MUST, spec=_SECTION, **_ONLY)
+@rule("sse.message-events", MUST, spec=_SECTION, tap="any-traffic", **_ONLY)
 def message_events(traffic: Traffic) -> Iterator[Check]:
     """The server's messages come on the stream, as events of type `message`."""
     for message, exchange in traffic.messages:

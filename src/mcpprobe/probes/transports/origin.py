@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from mcpprobe.probes.kit.connection import Connection, Lost, Stage
-from mcpprobe.probes.kit.expect import describe
+from mcpprobe.probes.kit.connection import Connection, Stage
 from mcpprobe.probes.kit.finding import Finding, Untestable, partly, supported, unknown, violated
 from mcpprobe.probes.kit.registry import HTTP, MUST, SSE, probe
 from mcpprobe.wire.exchange import Exchange
+from mcpprobe.wire.replies import NoResponse, describe
 from mcpprobe.wire.request import Request
 
 _WARNING = "basic/transports#security-warning"
@@ -14,11 +14,11 @@ _FOREIGN = {"Origin": "https://mcpprobe.invalid"}
 
 
 async def _from_foreign_origin(server: Connection) -> Exchange:
-    if (await server.send(server.harmless)).http_error:
-        raise Untestable(f"the server refuses {server.harmless.method} from any origin")
+    if (await server.send(server.noop_request)).http_error:
+        raise Untestable(f"the server refuses {server.noop_request.method} from any origin")
     try:
-        return await server.send(replace(server.harmless, headers=_FOREIGN, off_revision=True))
-    except Lost as lost:
+        return await server.send(replace(server.noop_request, headers=_FOREIGN, off_revision=True))
+    except NoResponse as lost:
         if lost.exchange and lost.gated:
             return lost.exchange
         raise
@@ -32,7 +32,7 @@ def _judge(server: Connection, reply: Exchange, status: int | None = None) -> Fi
         return unknown(f"{observed}, which does not show whether it was checked", reply)
     if reply.http_error or reply.is_error:
         return (supported if status is None else partly)(observed, reply)
-    if server.setting.loopback and not server.setting.authenticated:
+    if server.traits.loopback and not server.traits.authenticated:
         return violated(observed, reply)
     return unknown(f"{observed}, but a public or protected server may allow every origin", reply)
 

@@ -11,16 +11,15 @@ from mcpprobe.probes.kit.finding import Check, Finding, Untestable, check, tally
 from mcpprobe.probes.kit.formats import is_token
 from mcpprobe.probes.kit.registry import HTTP, MUST, SHOULD, Where, probe
 from mcpprobe.probes.steps.calls import NEEDS_VARYING, Tool, allowed_tools, as_text, plain_calls
-from mcpprobe.probes.steps.content import made_up
 from mcpprobe.probes.steps.listing import listed_tools
 from mcpprobe.probes.transports.headers import PAGE, not_refused, refused
 from mcpprobe.wire.exchange import Exchange
-from mcpprobe.wire.request import OMIT, base64_value
+from mcpprobe.wire.request import OMIT, base64_value, made_up
 from mcpprobe.wire.values import Object, as_list, as_object, dig
 
 _KEYWORD = "x-mcp-header"
 _BEHAVIOUR = f"{PAGE}#server-behavior-for-custom-headers"
-_LISTED = Where(since="2026-07-28", needs="capability:tools")
+_LISTED = Where(since="2026-07-28", capability="tools")
 _CALLED = Where(since="2026-07-28", on=HTTP, needs="call")
 
 _VALUES = ("const", "default", "enum", "examples")  # these hold data, not schemas
@@ -93,7 +92,7 @@ class Mirrored(NamedTuple):
         return await server.send(replace(self.tool.request(), headers={self.header: value}))
 
     async def with_argument(self, server: Connection, value: Any) -> Exchange:
-        if not server.setting.vary_arguments:
+        if not server.traits.vary_arguments:
             raise Untestable(NEEDS_VARYING)
         arguments = deepcopy(self.tool.arguments)
         owner = dig(arguments, *self.path[:-1])
@@ -123,7 +122,7 @@ async def _given(server: Connection) -> Mirrored:
 async def param_mismatch(server: Connection) -> Finding:
     """A call whose Mcp-Param header differs from its argument gets HTTP 400 with error -32020."""
     argument = await _given(server)
-    if isinstance(argument.value, bool) and not server.setting.vary_arguments:
+    if isinstance(argument.value, bool) and not server.traits.vary_arguments:
         raise Untestable(NEEDS_VARYING)  # a server that obeys the header would read it as false
     return refused(await argument.with_header(server, made_up("value")))
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from mcpprobe.probes.kit.connection import Connection, Stage, step
-from mcpprobe.probes.kit.expect import describe
 from mcpprobe.probes.kit.finding import (
     Check,
     Finding,
@@ -20,6 +19,7 @@ from mcpprobe.probes.steps.content import SURVEY
 from mcpprobe.probes.transports.streamable_http import SESSION_ERA
 from mcpprobe.spec.names import LAST_EVENT_HEADER
 from mcpprobe.wire.exchange import Exchange
+from mcpprobe.wire.replies import describe
 from mcpprobe.wire.request import Request
 
 _RESUMING = "basic/transports#resumability-and-redelivery"
@@ -52,11 +52,11 @@ class Replay(NamedTuple):
 @step(Stage.SEPARATE)
 async def replayed(server: Connection) -> Replay:
     """On a session of its own, because a server may allow a session only one GET."""
-    sample = await server.send(server.harmless)
+    sample = await server.send(server.noop_request)
     if not any(frame.event_id for frame in sample.frames):
         return Replay(sample, sample, None)
     async with server.fresh() as session:
-        first, second = [await session.send(session.harmless) for _ in range(2)]
+        first, second = [await session.send(session.noop_request) for _ in range(2)]
         event_id = next((frame.event_id for frame in first.frames if frame.event_id), "")
         if not event_id.isascii() or not event_id.isprintable():
             raise Untestable("the event id cannot be put in a header")
@@ -64,7 +64,7 @@ async def replayed(server: Connection) -> Replay:
         headers = {LAST_EVENT_HEADER: event_id}
         stream = await session.start(Request(verb="GET", headers=headers, patience=2 * patience))
         await session.until(lambda: stream.ended or stream.failure or stream.messages, patience)
-        await session.send(session.harmless)
+        await session.send(session.noop_request)
         await session.hang_up(stream)
     return Replay(first, second, stream)
 

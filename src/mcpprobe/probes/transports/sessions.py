@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from mcpprobe.probes.kit import expect
 from mcpprobe.probes.kit.connection import Connection, Stage, step
-from mcpprobe.probes.kit.expect import describe
 from mcpprobe.probes.kit.finding import Finding, Untestable, absent, supported, verdict
 from mcpprobe.probes.kit.formats import weakness
 from mcpprobe.probes.kit.registry import MAY, MUST, SHOULD, probe
 from mcpprobe.probes.transports.streamable_http import SESSION_ERA
 from mcpprobe.spec.names import SESSION_HEADER
 from mcpprobe.wire.exchange import Exchange
+from mcpprobe.wire.replies import describe
 from mcpprobe.wire.request import OMIT, Request
 
 _SECTION = "basic/transports#session-management"
@@ -58,7 +58,7 @@ async def ended_session(server: Connection) -> Ending:
     async with server.fresh() as session:
         _session_id(session)
         deletion = await session.send(Request(verb="DELETE", provokes=True))
-        afterwards = None if deletion.http_error else await session.send(session.harmless)
+        afterwards = None if deletion.http_error else await session.send(session.noop_request)
     return Ending(session.opening, deletion, afterwards)
 
 
@@ -74,7 +74,7 @@ async def id_unique(server: Connection) -> Finding:
 async def missing_id(server: Connection) -> Finding:
     """A server that requires a session answers a request without its id with HTTP 400."""
     _session_id(server)
-    reply = await server.send(replace(server.harmless, headers={SESSION_HEADER: OMIT}))
+    reply = await server.send(replace(server.noop_request, headers={SESSION_HEADER: OMIT}))
     if reply.is_result:
         raise Untestable("the server issues session ids, but does not require them")
     return expect.status(reply, 400)

@@ -20,6 +20,7 @@ _EXIT_SECONDS = 5.0
     on=STDIO,
     of="line on stdout",
     after=[*SURVEY, *CALLS],
+    tap="any-traffic",
 )
 def only_messages(traffic: Traffic) -> Iterator[Check]:
     """The server writes nothing to stdout but MCP messages: no banner and no log line."""
@@ -32,14 +33,14 @@ def only_messages(traffic: Traffic) -> Iterator[Check]:
                 yield check(exchange, frame.messages, problem)
 
 
-@rule("stdio.newline-framing", MUST, spec=_PAGE, on=STDIO, after=SURVEY)
+@rule("stdio.newline-framing", MUST, spec=_PAGE, on=STDIO, after=SURVEY, tap="any-traffic")
 def newline_framing(traffic: Traffic) -> Iterator[Check]:
     """Each message is one line, ended by a newline."""
     for message, exchange in traffic.messages:
         yield check(exchange, not message.frame.misframed, f"it is {message.frame.misframed}")
 
 
-@rule("stdio.stderr-logging", MAY, spec=_PAGE, on=STDIO)
+@rule("stdio.stderr-logging", MAY, spec=_PAGE, on=STDIO, tap="any-traffic")
 def stderr_logging(traffic: Traffic) -> Finding:
     """The server logs to stderr, which is no sign of a fault."""
     processes = [exchange for exchange in traffic.exchanges if exchange.process]

@@ -5,8 +5,7 @@ from dataclasses import replace
 
 from mcpprobe.probes.basic.jsonrpc import unknown_method, unknown_notification
 from mcpprobe.probes.kit import expect
-from mcpprobe.probes.kit.connection import Connection, Lost, Stage
-from mcpprobe.probes.kit.expect import describe
+from mcpprobe.probes.kit.connection import Connection, Stage
 from mcpprobe.probes.kit.finding import (
     Check,
     Finding,
@@ -26,6 +25,7 @@ from mcpprobe.probes.steps.opening import accepts, old_handshake, require_discov
 from mcpprobe.spec import names
 from mcpprobe.spec.revisions import MADE_UP, Era
 from mcpprobe.wire.exchange import Exchange, Failure
+from mcpprobe.wire.replies import NoResponse, describe
 from mcpprobe.wire.request import OMIT, Request
 from mcpprobe.wire.values import dig
 
@@ -50,6 +50,7 @@ def _is_accepted_or_refused(exchange: Exchange) -> bool:
     on=HTTP,
     of="reply",
     after=SURVEY,
+    tap="any-traffic",
 )
 def request_content_type(traffic: Traffic) -> Iterator[Check]:
     """A request is answered with one JSON object as application/json, or with an event stream."""
@@ -73,6 +74,7 @@ def request_content_type(traffic: Traffic) -> Iterator[Check]:
     on=HTTP,
     of="notification",
     after=[unknown_notification],
+    tap="any-traffic",
 )
 def notification_202(traffic: Traffic) -> Iterator[Check]:
     """A notification gets HTTP 202 with no body, or else an error status."""
@@ -106,12 +108,15 @@ async def get_stream_or_405(server: Connection) -> Finding:
     """A GET on the endpoint opens an event stream, or gets HTTP 405."""
     reply = await server.listener()
     assert reply is not None
-    if reply.status == 404 and (await server.send(server.harmless)).connection != reply.connection:
+    if (
+        reply.status == 404
+        and (await server.send(server.noop_request)).connection != reply.connection
+    ):
         reply = await server.listener() or reply  # the session had ended; this is a new one
     if reply.is_stream and reply.status == 200:
         return supported("HTTP 200 with an event stream", reply)
     if reply.gated or reply.busy:
-        raise Lost.of(reply)
+        raise NoResponse.of(reply)
     if reply.status is None and reply.failure is Failure.TIMEOUT:
         return unknown("no headers came, as from a stream that has had nothing to say yet", reply)
     if reply.status is None or reply.failure is Failure.REDIRECT:
@@ -131,7 +136,7 @@ async def version_invalid(server: Connection) -> Finding:
     """A request whose MCP-Protocol-Version the server does not support gets HTTP 400."""
     headers = {names.VERSION_HEADER: MADE_UP[Era.HANDSHAKE]}
     return expect.status(
-        await server.send(replace(server.harmless, headers=headers, off_revision=True)), 400
+        await server.send(replace(server.noop_request, headers=headers, off_revision=True)), 400
     )
 
 
@@ -147,10 +152,10 @@ async def version_absent(server: Connection) -> Finding:
     """Without MCP-Protocol-Version, the server uses the negotiated version or assumes
     2025-03-26."""
     headers = {names.VERSION_HEADER: OMIT}
-    reply = await server.send(replace(server.harmless, headers=headers, off_revision=True))
+    reply = await server.send(replace(server.noop_request, headers=headers, off_revision=True))
     if not reply.http_error:
         return supported(describe(reply), reply)
-    if accepts(await server.greet(Era.HANDSHAKE, "2025-03-26"), "2025-03-26"):
+    if accepts(await server.handshake(Era.HANDSHAKE, "2025-03-26"), "2025-03-26"):
         return expect.inconclusive(reply) or violated(describe(reply), reply)
     return absent(f"{describe(reply)}, from a server that does not speak 2025-03-26", reply)
 
@@ -193,7 +198,7 @@ async def get_delete_405(server: Connection) -> Finding:
 async def _with_stray_header(server: Connection, name: str) -> Exchange:
     await _require_modern_only(server)
     require_discovery(server)
-    return await server.send(replace(server.harmless, headers={name: "mcpprobe-made-up"}))
+    return await server.send(replace(server.noop_request, headers={name: "mcpprobe-made-up"}))
 
 
 @probe("http.session-header-ignored", SHOULD, spec=_EARLIER, stage=Stage.SEPARATE, **MODERN_HTTP)

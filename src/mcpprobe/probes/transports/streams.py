@@ -125,6 +125,7 @@ for _id, _level, _spec, _where in (
     on=HTTP,
     of="stream",
     after=SURVEY,
+    tap="any-traffic",
 )
 def priming_event(traffic: Traffic) -> Iterator[Check]:
     """The stream that a request opens begins with an event that has an id and no data."""
@@ -173,7 +174,7 @@ def accel_buffering(traffic: Traffic) -> Finding:
         if e.is_stream
     ]
     finding = tally("stream", checks)
-    if finding.violates and not traffic.setting.loopback:
+    if finding.violates and not traffic.traits.loopback:
         return unknown("the header is missing, but a proxy may have removed it", *finding.exchanges)
     return finding
 
@@ -182,7 +183,7 @@ def accel_buffering(traffic: Traffic) -> Finding:
 async def pings_while_listening(server: Connection) -> None:
     await server.listener()
     for _ in range(2):
-        await server.send(server.harmless)
+        await server.send(server.noop_request)
 
 
 @rule(
@@ -190,6 +191,7 @@ async def pings_while_listening(server: Connection) -> None:
     MUST,
     spec=_LISTENING,
     of="GET stream",
+    tap="any-traffic",
     **SESSION_ERA | {"after": [pings_while_listening]},
 )
 def get_no_responses(traffic: Traffic) -> Iterator[Check]:
@@ -221,7 +223,7 @@ async def no_broadcast(server: Connection) -> Finding:
         await call_fixture(session, "touch")
         if not await session.until(copies, PROMPTLY):
             raise Untestable("no notification was sent")
-        await session.send(session.harmless)
+        await session.send(session.noop_request)
         return verdict(
             copies() == 1, f"one change was announced on {copies()} of 2 streams", *streams
         )

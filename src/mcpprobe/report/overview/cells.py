@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from mcpprobe.evidence.models import FORMAT, Record
 from mcpprobe.evidence.series import Standing
 from mcpprobe.report.overview.source import Source
-from mcpprobe.report.text import harmless
+from mcpprobe.report.text import printable
 
 _OF_TARGET = ("target", "kind", "transport", "auth", "server", "server_version")
 _OF_RECORD = (
@@ -69,6 +69,6 @@ def _lines(rows: Iterable[Iterable[object]]) -> str:
 
 def _inert(value: object) -> str:
     """With an apostrophe before what a spreadsheet would take for a formula."""
-    text = "" if value is None else harmless(str(value))
+    text = "" if value is None else printable(str(value))
     first = unicodedata.normalize("NFKC", text.lstrip(' "')[:1])
     return f"'{text}" if first.startswith(("=", "+", "-", "@")) else text

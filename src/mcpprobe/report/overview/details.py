@@ -9,7 +9,7 @@ from mcpprobe.evidence.models import ExchangeEntry
 from mcpprobe.evidence.series import Period, Result, Series, Standing
 from mcpprobe.exam.sentence import compose
 from mcpprobe.report.stored import exchange_lines, time_span
-from mcpprobe.report.text import harmless
+from mcpprobe.report.text import printable
 
 _MOST_EXCHANGES = 3
 _LONGEST_EXCHANGE = 5_000
@@ -47,7 +47,7 @@ def _cell(result: Result, periods: list[Period]) -> dict[str, Any]:
         "citation": compose(run, record) if record.status.is_verdict else None,
     }
     return {
-        **{name: harmless(text) for name, text in texts.items() if text},
+        **{name: printable(text) for name, text in texts.items() if text},
         "exchanges": [f"{run.header.run} {i}" for i in record.exchanges[:_MOST_EXCHANGES]],
         "moreExchanges": len(record.exchanges[_MOST_EXCHANGES:]),
         "history": [
@@ -59,5 +59,5 @@ def _cell(result: Result, periods: list[Period]) -> dict[str, Any]:
 
 
 def _exchange(exchange: ExchangeEntry) -> str:
-    text = "\n".join(map(harmless, exchange_lines(exchange)))
+    text = "\n".join(map(printable, exchange_lines(exchange)))
     return text if len(text) <= _LONGEST_EXCHANGE else f"{text[:_LONGEST_EXCHANGE]} …"

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterator, Sequence
 
-from mcpprobe.report.markup import markdown_table, markdown_text
+from mcpprobe.report.markdown import markdown_table, markdown_text
 from mcpprobe.report.overview.source import Source
 from mcpprobe.report.overview.survey import LIMITATIONS, METHOD, TITLE, Table
 

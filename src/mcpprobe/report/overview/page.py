@@ -24,7 +24,7 @@ from mcpprobe.report.overview.sections import section_of
 from mcpprobe.report.overview.source import Source
 from mcpprobe.report.overview.survey import LIMITATIONS, METHOD, TITLE
 from mcpprobe.report.stored import server_title, target_title, time_span
-from mcpprobe.report.text import harmless
+from mcpprobe.report.text import printable
 from mcpprobe.spec.terms import Group, Level, Status
 
 _VIOLATIONS = (None, Level.MUST, Level.SHOULD)
@@ -79,9 +79,9 @@ class _Grid:
         return {
             "id": record.probe,
             "group": group,
-            "section": "Hosts" if group is Group.HOST else harmless(_section(probe)[1]),
+            "section": "Hosts" if group is Group.HOST else printable(_section(probe)[1]),
             "level": record.level,
-            "claim": known.claim if known else harmless(record.expected),
+            "claim": known.claim if known else printable(record.expected),
             "cells": {
                 revision: letters.ljust(len(self._targets), _NO_RECORD).decode()
                 for revision, letters in probe.letters.items()
@@ -102,7 +102,7 @@ def html(source: Source) -> Iterator[str]:
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
-        finalize=lambda value: value if isinstance(value, Markup) else harmless(str(value)),
+        finalize=lambda value: value if isinstance(value, Markup) else printable(str(value)),
     )
     return environment.from_string(_asset("page.html")).generate(
         title=TITLE,
@@ -130,7 +130,7 @@ def _target(standing: Standing) -> dict[str, str]:
         "observed": time_span(standing.times),
         "typed": shlex.quote(selector(target)),
     }
-    return {name: harmless(text) for name, text in texts.items()}
+    return {name: printable(text) for name, text in texts.items()}
 
 
 def _section(probe: _Probe) -> tuple[int, str]:

@@ -18,8 +18,7 @@ from mcpprobe.probes.extensions.tasks.methods import (
     task_params,
 )
 from mcpprobe.probes.kit import expect
-from mcpprobe.probes.kit.connection import Connection, Stage, declares, step
-from mcpprobe.probes.kit.expect import describe
+from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.finding import (
     Check,
     Finding,
@@ -39,13 +38,14 @@ from mcpprobe.probes.steps.listening import listen
 from mcpprobe.probes.steps.polling import has_ended
 from mcpprobe.probes.transports.headers import Named
 from mcpprobe.spec import names
-from mcpprobe.wire.values import dig
+from mcpprobe.wire.replies import describe
+from mcpprobe.wire.values import declares, dig
 
 _NEGOTIATION = f"{PAGE}#capability-negotiation"
 _ERRORS = f"{PAGE}#protocol-errors"
 _NOTIFICATIONS = f"{PAGE}#task-status-notifications"
 _COMPATIBILITY = "seps:2663-tasks-extension#backward-compatibility"
-_ADVERTISED = Where(since="2026-07-28", needs=f"capability:{names.TASKS_EXTENSION}")
+_ADVERTISED = Where(since="2026-07-28", capability=names.TASKS_EXTENSION)
 
 
 @probe("tasks.ext.advertised", MAY, spec=_NEGOTIATION, since="2026-07-28")
@@ -128,7 +128,7 @@ async def methods_need_capability(server: Connection) -> Finding:
     for method in ("tasks/get", "tasks/update", "tasks/cancel"):
         reply = await server.request(method, task_params(method, task), provokes=True)
         parts[method] = expect.error(reply, names.MISSING_CAPABILITY, status=400)
-        if reply.code == names.INVALID_PARAMS and not (real and server.setting.fixture):
+        if reply.code == names.INVALID_PARAMS and not (real and server.traits.fixture):
             parts[method] = unknown("it got error -32602, as an unknown or expired task may", reply)
     return combine(parts)
 
@@ -183,7 +183,7 @@ async def name_header_mismatch(server: Connection) -> Finding:
 async def cancel_ack(server: Connection) -> Finding:
     """A successful `tasks/cancel` is answered with an empty result."""
     reply, before = await server.once(cancelled_task)
-    if not reply.is_result and (has_ended(before) or not server.setting.fixture):
+    if not reply.is_result and (has_ended(before) or not server.traits.fixture):
         return unknown(
             f"it got {describe(reply)}, and the task may have ended by then", reply, before
         )

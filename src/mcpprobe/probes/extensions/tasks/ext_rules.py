@@ -10,13 +10,15 @@ from mcpprobe.probes.extensions.tasks.history import (
     unguessable_ids,
 )
 from mcpprobe.probes.kit import expect
-from mcpprobe.probes.kit.expect import describe, member_problem
+from mcpprobe.probes.kit.expect import member_problem
 from mcpprobe.probes.kit.finding import Check, Finding, check
 from mcpprobe.probes.kit.registry import MUST, SHOULD, rule
 from mcpprobe.probes.kit.traffic import Traffic
-from mcpprobe.probes.steps.polling import INVENTED_KEY, TERMINAL
+from mcpprobe.probes.steps.polling import INVENTED_KEY
 from mcpprobe.spec import names
+from mcpprobe.spec.names import FINAL_TASK_STATUSES
 from mcpprobe.wire.exchange import Exchange
+from mcpprobe.wire.replies import describe
 from mcpprobe.wire.values import Object, as_object, dig, same
 
 _UPDATES = f"{PAGE}#task-update-requests"
@@ -74,7 +76,7 @@ def terminal_is_final(traffic: Traffic) -> Iterator[Check]:
     """A task that has completed, failed or been cancelled keeps that status."""
     for task in histories(traffic):
         for before, after, poll in task.moves():
-            if before in TERMINAL:
+            if before in FINAL_TASK_STATUSES:
                 yield check(poll, after == before, f"a {before} task changed")
 
 

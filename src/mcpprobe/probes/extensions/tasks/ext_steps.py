@@ -4,9 +4,9 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from mcpprobe.probes.extensions.tasks.methods import NO_SUCH_TASK
-from mcpprobe.probes.kit.connection import Connection, Lost, Stage, step
+from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.finding import Untestable
-from mcpprobe.probes.kit.registry import Where
+from mcpprobe.probes.kit.registry import Need, Where
 from mcpprobe.probes.steps.calls import (
     CALLS,
     Tool,
@@ -21,6 +21,7 @@ from mcpprobe.probes.steps.listening import Subscription, listen
 from mcpprobe.probes.steps.polling import cancel_task, follow_task, get_task, has_ended
 from mcpprobe.spec import names
 from mcpprobe.wire.exchange import Exchange
+from mcpprobe.wire.replies import NoResponse
 from mcpprobe.wire.values import Object
 
 PAGE = "ext-tasks:specification/draft/tasks"
@@ -37,7 +38,7 @@ async def first_task(server: Connection) -> tuple[Tool, str]:
 
 async def some_task(server: Connection) -> tuple[str, bool]:
     """The id of one of mcpprobe's own tasks or else a made-up one, and whether it is real."""
-    with suppress(Untestable, Lost):
+    with suppress(Untestable, NoResponse):
         return (await server.once(first_task))[1], True
     return NO_SUCH_TASK, False
 
@@ -53,7 +54,7 @@ async def fixture_tasks(server: Connection) -> None:
 
 async def _live_task(server: Connection, meta: Object | None = None) -> tuple[str, Hold | None]:
     tool, _ = await server.once(first_task)
-    hold = await Hold.new(server) if server.setting.fixture else None
+    hold = await Hold.new(server) if server.traits.fixture else None
     rounds = await send_with_input(capable(server), (hold.tool if hold else tool).request(meta))
     if (task := task_id(rounds[-1])) is None:
         raise Untestable("the tool did not start a task again")
@@ -89,5 +90,5 @@ async def watched_task(server: Connection) -> Watched:
     return Watched(subscription, changed)
 
 
-def traced(needs: str = "call") -> Where:
+def traced(needs: Need = "call") -> Where:
     return Where(since="2026-07-28", needs=needs, after=[*CALLS, fixture_tasks, cancelled_task])

@@ -7,11 +7,11 @@ from mcpprobe.probes.kit.expect import member_problem
 from mcpprobe.probes.kit.finding import Finding, Untestable, verdict
 from mcpprobe.probes.kit.formats import is_timestamp, weakness
 from mcpprobe.probes.kit.traffic import Traffic
-from mcpprobe.probes.steps.polling import TERMINAL
+from mcpprobe.spec.names import FINAL_TASK_STATUSES
 from mcpprobe.wire.exchange import Exchange
 from mcpprobe.wire.values import Object, as_object, dig, is_integer
 
-STATUSES = ("working", "input_required", *TERMINAL)
+STATUSES = ("working", "input_required", *FINAL_TASK_STATUSES)
 
 
 def task_problem(task: Any, ttl: str) -> str | None:

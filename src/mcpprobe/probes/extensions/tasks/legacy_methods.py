@@ -4,6 +4,7 @@ from mcpprobe.probes.extensions.tasks.legacy_steps import (
     FOR_CALLS,
     ISOLATION,
     PAGE,
+    declaring,
     live_task,
     task_support,
     tasks_run,
@@ -11,16 +12,17 @@ from mcpprobe.probes.extensions.tasks.legacy_steps import (
 )
 from mcpprobe.probes.extensions.tasks.methods import AS_TASK, refuses_unknown_task
 from mcpprobe.probes.kit import expect
-from mcpprobe.probes.kit.connection import Connection, Stage, declares
-from mcpprobe.probes.kit.expect import describe
+from mcpprobe.probes.kit.connection import Connection, Stage
 from mcpprobe.probes.kit.finding import Finding, Untestable, supported, unknown, verdict, violated
 from mcpprobe.probes.kit.registry import MUST, SHOULD, probe
 from mcpprobe.probes.steps.calls import allowed_tools, capable, plain_calls
-from mcpprobe.probes.steps.content import made_up
 from mcpprobe.probes.steps.listing import walk
 from mcpprobe.probes.steps.polling import cancel_task, get_task, has_ended
 from mcpprobe.spec import names
 from mcpprobe.spec.terms import Transport
+from mcpprobe.wire.replies import describe
+from mcpprobe.wire.request import made_up
+from mcpprobe.wire.values import declares
 
 _ERRORS = f"{PAGE}#protocol-errors"
 
@@ -30,7 +32,7 @@ _ERRORS = f"{PAGE}#protocol-errors"
     MUST,
     spec=f"{PAGE}#task-support-and-handling",
     stage=Stage.DISRUPTIVE,
-    **when("capability:tasks"),
+    **declaring("tasks"),
 )
 async def ignored_when_undeclared(server: Connection) -> Finding:
     """A task parameter is ignored on a kind of request that the server does not run as a task."""
@@ -82,7 +84,7 @@ async def forbidden_tool(server: Connection) -> Finding:
     MUST,
     spec=_ERRORS,
     stage=Stage.DISRUPTIVE,
-    **when("capability:tasks"),
+    **declaring("tasks"),
 )
 async def get_unknown_id(server: Connection) -> Finding:
     """An unknown taskId gets error -32602 from `tasks/get`, `tasks/result` and `tasks/cancel`."""
@@ -99,7 +101,7 @@ async def get_unknown_id(server: Connection) -> Finding:
     MUST,
     spec=_ERRORS,
     stage=Stage.DISRUPTIVE,
-    **when("capability:tasks.list"),
+    **declaring("tasks.list"),
 )
 async def list_invalid_cursor(server: Connection) -> Finding:
     """`tasks/list` with a cursor that was never issued gets error -32602."""
@@ -134,11 +136,11 @@ async def list_complete(server: Connection) -> Finding:
     )
 
 
-@probe("tasks.legacy.list-needs-identity", SHOULD, spec=ISOLATION, **when("capability:tasks.list"))
+@probe("tasks.legacy.list-needs-identity", SHOULD, spec=ISOLATION, **declaring("tasks.list"))
 async def list_needs_identity(server: Connection) -> Finding:
     """A server that cannot tell its callers apart does not declare tasks.list."""
     has_session = server.opening.header(names.SESSION_HEADER) is not None
-    if server.transport is not Transport.HTTP or has_session or server.setting.authenticated:
+    if server.transport is not Transport.HTTP or has_session or server.traits.authenticated:
         return supported(
             "callers are told apart by connection, session or credentials", server.opening
         )

@@ -11,21 +11,21 @@ from mcpprobe.probes.extensions.tasks.history import (
 )
 from mcpprobe.probes.extensions.tasks.legacy_steps import FOR_CALLS, ISOLATION, PAGE, traced
 from mcpprobe.probes.kit import expect
-from mcpprobe.probes.kit.connection import declares
-from mcpprobe.probes.kit.expect import describe
 from mcpprobe.probes.kit.finding import Check, Finding, Untestable, check, supported, violated
 from mcpprobe.probes.kit.registry import MUST, SHOULD, rule
 from mcpprobe.probes.kit.traffic import Traffic
-from mcpprobe.probes.steps.polling import TERMINAL, has_ended
+from mcpprobe.probes.steps.polling import has_ended
 from mcpprobe.spec import names
-from mcpprobe.wire.values import dig
+from mcpprobe.spec.names import FINAL_TASK_STATUSES
+from mcpprobe.wire.replies import describe
+from mcpprobe.wire.values import declares, dig
 
 
 def _related_id(holder: object) -> object:
     return dig(holder, "_meta", names.RELATED_TASK, "taskId")
 
 
-@rule("tasks.legacy.capability-declared", MUST, spec=f"{PAGE}#capabilities", **traced("none"))
+@rule("tasks.legacy.capability-declared", MUST, spec=f"{PAGE}#capabilities", **traced(None))
 def capability_declared(traffic: Traffic) -> Finding:
     """A server that runs tool calls as tasks declares tasks.requests.tools.call."""
     if declares(traffic.capabilities, FOR_CALLS):
@@ -87,7 +87,9 @@ def status_transitions(traffic: Traffic) -> Iterator[Check]:
     for task in histories(traffic):
         for before, after, exchange in task.moves():
             yield check(
-                exchange, before not in TERMINAL or after == before, f"a {before} task changed"
+                exchange,
+                before not in FINAL_TASK_STATUSES or after == before,
+                f"a {before} task changed",
             )
 
 
@@ -186,13 +188,13 @@ def input_required(traffic: Traffic) -> Iterator[Check]:
             yield check(
                 task.polls[-1], statuses[-1] != "input_required", "it still shows input_required"
             )
-        elif was_polled_first and traffic.setting.fixture:  # elsewhere the polls may have missed it
+        elif was_polled_first and traffic.traits.fixture:  # elsewhere the polls may have missed it
             yield Check(task.creation, "it never showed input_required")
 
 
 @rule("tasks.legacy.id-unguessable", MUST, spec=ISOLATION, **traced())
 def id_unguessable(traffic: Traffic) -> Finding:
     """Where no authorization ties a task to its owner, its id is not short or sequential."""
-    if traffic.setting.authenticated:
+    if traffic.traits.authenticated:
         raise Untestable("the server may tie tasks to the credentials instead")
     return unguessable_ids(traffic)

@@ -1,14 +1,14 @@
 """Running tasks as 2025-11-25 has them: the client asks for one, and fetches its result."""
 
 from mcpprobe.probes.extensions.tasks.methods import AS_TASK
-from mcpprobe.probes.kit.connection import Connection, Lost, Stage, step
-from mcpprobe.probes.kit.expect import describe
+from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.finding import Untestable
-from mcpprobe.probes.kit.registry import Where
+from mcpprobe.probes.kit.registry import Need, Where
 from mcpprobe.probes.steps.calls import Tool, allowed_tools, capable, for_each
 from mcpprobe.probes.steps.fixture import Hold, fixture_tool
 from mcpprobe.probes.steps.polling import get_task, poll
 from mcpprobe.wire.exchange import Exchange, Failure
+from mcpprobe.wire.replies import NoResponse, describe
 from mcpprobe.wire.request import Request
 from mcpprobe.wire.values import dig
 
@@ -17,8 +17,12 @@ ISOLATION = f"{PAGE}#task-isolation-and-access-control"
 FOR_CALLS = "tasks.requests.tools.call"
 
 
-def when(needs: str) -> Where:
+def when(needs: Need | None) -> Where:
     return Where(since="2025-11-25", until="2025-11-25", needs=needs)
+
+
+def declaring(capability: str) -> Where:
+    return when(None) | {"capability": capability}
 
 
 def task_support(tool: Tool) -> object:
@@ -26,7 +30,7 @@ def task_support(tool: Tool) -> object:
 
 
 async def _task_tools(server: Connection) -> list[Tool]:
-    if not (server.setting.calls or server.setting.fixture):
+    if not (server.traits.calls or server.traits.fixture):
         raise Untestable("it takes a fixture, or a --call of a tool that runs as a task")
     tools = [
         t for t in await server.once(allowed_tools) if task_support(t) in ("optional", "required")
@@ -47,7 +51,7 @@ async def live_task(server: Connection) -> str:
     """A new task. On a fixture it runs until it is cancelled."""
     tool = (await _task_tools(server))[0]
     return await _create(
-        capable(server), (await Hold.new(server)).tool if server.setting.fixture else tool
+        capable(server), (await Hold.new(server)).tool if server.traits.fixture else tool
     )
 
 
@@ -55,11 +59,11 @@ async def _collect(client: Connection, task: str) -> None:
     """Wait for the result, then look at the task twice."""
     # It has to block, so running out of time here says nothing against the server.
     waiting = Request(
-        "tasks/result", {"taskId": task}, provokes=True, patience=client.setting.timeout
+        "tasks/result", {"taskId": task}, provokes=True, patience=client.traits.timeout
     )
     try:
         await client.send(waiting)
-    except Lost as lost:
+    except NoResponse as lost:
         if lost.kind is not Failure.TIMEOUT:
             raise
         raise Untestable("the task did not end within --timeout") from lost
@@ -72,7 +76,7 @@ async def tasks_run(server: Connection) -> list[str]:
     """Each tool twice: polled first, and with its result asked for at once."""
     client = capable(server)
     tools = await _task_tools(server)
-    if server.setting.fixture:
+    if server.traits.fixture:
         tools.append(await fixture_tool(server, "fail"))
     await client.listener()
 
@@ -84,7 +88,7 @@ async def tasks_run(server: Connection) -> list[str]:
         await poll(
             client,
             polled,
-            0.5 if server.setting.fixture else server.setting.timeout / 2,
+            0.5 if server.traits.fixture else server.traits.timeout / 2,
             waits_for_input,
         )
         await _collect(client, polled)
@@ -94,5 +98,5 @@ async def tasks_run(server: Connection) -> list[str]:
     return await for_each(tools, run)
 
 
-def traced(needs: str = "call") -> Where:
+def traced(needs: Need | None = "call") -> Where:
     return when(needs) | {"after": [tasks_run]}

@@ -3,11 +3,11 @@
 from mcpprobe.probes.basic.jsonrpc import unknown_method
 from mcpprobe.probes.kit import expect
 from mcpprobe.probes.kit.connection import Connection, Stage
-from mcpprobe.probes.kit.expect import describe
 from mcpprobe.probes.kit.finding import Finding, absent, combine, supported, unknown
 from mcpprobe.probes.kit.registry import MAY, probe
-from mcpprobe.probes.steps.calls import TASKS_CLIENT
+from mcpprobe.session.answers import TASKS_CLIENT
 from mcpprobe.spec import names
+from mcpprobe.wire.replies import describe
 from mcpprobe.wire.values import Object
 
 NO_SUCH_TASK = "mcpprobe-no-such-task"

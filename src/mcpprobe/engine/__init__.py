@@ -1,1 +1,0 @@
-"""Private. Connections, prerequisites, scheduling and retries."""

@@ -1,0 +1,89 @@
+"""Whether a citation can be verified, and whether it is still current."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from mcpprobe.errors import DamagedEvidence
+from mcpprobe.evidence.runs import MissingRecord
+from mcpprobe.exam.bundled_runs import bundled_runs
+from mcpprobe.exam.check.answers import Aspect, read_answer
+from mcpprobe.exam.check.model import Finding, Verdict
+from mcpprobe.exam.citations import Citation, Sources
+from mcpprobe.exam.citing import change
+from mcpprobe.exam.mentions import Mention, mentions_in
+from mcpprobe.exam.sentence import compose, tapped_host
+from mcpprobe.probes.catalogue import lookup
+
+
+@dataclass(frozen=True)
+class Inspector:
+    sources: Sources
+    max_age: int  # days
+    now: datetime
+
+    def inspect(self, mention: Mention) -> tuple[Citation | None, list[Finding]]:
+        """The citation is None when it is broken."""
+        try:
+            cited = self.sources.find(mention.id, carried=False)
+            newest = self.sources.newest(cited)
+        except MissingRecord as error:
+            return None, [Finding("record-missing", str(error), Verdict.BROKEN)]
+        except DamagedEvidence as error:
+            return None, [Finding("record-damaged", str(error), Verdict.BROKEN)]
+        if message := mention.misstatement(cited.record):
+            return None, [Finding("citation-misstated", message, Verdict.BROKEN)]
+        if not cited.record.status.is_verdict:
+            message = f"{cited.id} is {cited.record.status}, so it observed nothing to cite."
+            return None, [Finding("record-without-verdict", message, Verdict.BROKEN)]
+        return cited, [*self._currency(cited, newest), *_remarks(mention, cited)]
+
+    def _currency(self, cited: Citation, newest: Citation) -> Iterator[Finding]:
+        changed = newest.differs_from(cited)
+        if changed:
+            yield Finding("observation-changed", change(cited, newest), Verdict.CONTRADICTED)
+        age = self.now - datetime.fromisoformat(cited.record.observed_at)
+        if age / timedelta(days=1) > self.max_age:
+            advice = "`mcpprobe exam refresh` moves it to a newer one."
+            if changed or newest.id == cited.id:
+                advice = f"{_renewal(cited)}, then run `mcpprobe exam refresh`."
+            yield Finding(
+                "too-old",
+                f"The record of {cited.record.probe} is from {cited.date}, "
+                f"more than {self.max_age:,} days ago. {advice}",
+                Verdict.STALE,
+            )
+
+
+def _renewal(cited: Citation) -> str:
+    if any(run.header.target == cited.target for run in bundled_runs().values()):
+        return f"Upgrade mcpprobe for a newer run of {cited.target.name}"
+    if host := tapped_host(cited.run):
+        return f"Tap {host} with {cited.target.name} again"
+    return f"Probe {cited.target.name} again"
+
+
+def _remarks(mention: Mention, cited: Citation) -> Iterator[Finding]:
+    record, probe = cited.record, lookup(cited.record.probe)
+    if record.violation:
+        yield Finding(
+            "cites-violation",
+            f"{cited.id} shows {cited.subject.name} violating {record.probe}, "
+            "which says nothing for or against the key.",
+        )
+    if probe is None or probe.version != record.probe_version:
+        yield Finding(
+            "probe-changed",
+            f"{record.probe} is not now the probe that made {cited.id}. Cite a new record.",
+        )
+    elif mention.ours and mention.passage != (sentence := compose(cited.run, record)):
+        actual = read_answer(sentence).named
+        stated = read_answer(mention.passage.partition(", though ")[0]).named
+        added = [str(v) for v in sorted(stated - actual) if v.aspect is not Aspect.RESULT]
+        if mention.subject and mention.subject[0] != record.probe:
+            added.insert(0, mention.subject[0])
+        if mention.target and mention.target != mentions_in(sentence)[0].target:
+            added.insert(0, mention.target)
+        if added:
+            message = f"The sentence names {' and '.join(added)}, and {cited.id} does not."
+            yield Finding("citation-edited", f"{message} Cite it again.")

@@ -1,1 +1,0 @@
-"""Watching traffic that others send: a client against scenarios, and the tap."""

@@ -1,1 +1,0 @@
-"""`mcpprobe client`: running a client against the reference server."""

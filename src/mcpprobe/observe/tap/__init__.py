@@ -1,1 +1,0 @@
-"""`mcpprobe tap`: a relay between a host and a server, and a second process that records."""

@@ -1,0 +1,141 @@
+"""What `check` found."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from mcpprobe.errors import Exit
+from mcpprobe.evidence.baseline import Difference, Kind, Verdict
+from mcpprobe.report.run_view import cause_of_record, details_of, receipt, run_cases
+from mcpprobe.report.text import count
+from mcpprobe.report.view import Block, Case, Command, Element, Gap, Paragraph, View, folded
+from mcpprobe.runner.check import Checked
+from mcpprobe.runner.result import Result
+from mcpprobe.spec.terms import Level, Scope
+
+_MOST_EXPLAINED = 20
+
+
+def check_view(checked: Checked) -> View:
+    elements, cases = list(_elements(checked)), list(_cases(checked))
+    return View(checked.key, checked.result, elements, cases, _document(checked), file=checked.path)
+
+
+def _elements(checked: Checked) -> Iterator[Element]:
+    first, *notes = _conclusion(checked)
+    passed = checked.code is Exit.OK
+    yield Paragraph(first, stressed=not passed)
+    if checked.result.output.trouble and not passed:
+        yield checked.result.output.trouble
+    groups, others = _explained(checked)
+    for group in groups:
+        case, revisions = group[-1], [each.revision for each in group if each.revision]
+        yield Block(case.headline, case.probe, revisions, case.details, Level.MUST)
+    yield from [Gap()] * bool(groups)
+    for note in (*others, *notes):
+        yield Command(note) if note == checked.update_command else Paragraph(note, indent=2)
+    yield receipt(checked.result, timed=False)
+    yield from [Gap()] * (not passed)
+
+
+def _document(checked: Checked) -> dict[str, Any]:
+    def verdict(found: Verdict | None) -> dict[str, Any] | None:
+        return found._asdict() if found else None
+
+    return {
+        "ok": checked.code is Exit.OK,
+        "complete": checked.complete,
+        "baseline": checked.path,
+        "updated": checked.updated,
+        "differences": [
+            {
+                "kind": difference.kind,
+                "fails": difference.kind.fails,
+                "revision": difference.revision,
+                "probe": difference.probe,
+                "was": verdict(difference.was),
+                "now": verdict(difference.now),
+                "record": difference.record and difference.record.id,
+            }
+            for difference in checked.differences
+        ],
+    }
+
+
+def _cases(checked: Checked) -> Iterator[Case]:
+    failures = {(d.revision, d.probe): d for d in checked.failures}
+    for case in run_cases(replace(checked.result, named_revisions=()), ()):
+        if difference := failures.pop((case.revision, case.probe), None):
+            yield _difference_case(difference, checked.result)
+        elif case.outcome == "warning":
+            yield replace(case, outcome="skipped", headline=f"known {case.headline}")
+        else:
+            excused = case.outcome == "error" and checked.complete
+            yield replace(case, outcome="skipped") if excused else case
+    yield from (_difference_case(difference, checked.result) for difference in failures.values())
+
+
+def _difference_case(difference: Difference, result: Result) -> Case:
+    record = difference.record
+    details = (
+        ("was", str(difference.was or "no verdict")),
+        ("now", str(difference.now or "not probed")),
+        *(details_of(record, result) if record else ()),
+    )
+    scope = record.scope if record else Scope.CORE
+    label, violates = difference.kind.label, bool(record and record.violation)
+    return Case(
+        difference.revision,
+        scope,
+        difference.probe,
+        "failure",
+        label,
+        details,
+        violates,
+        record and cause_of_record(record),
+    )
+
+
+def _conclusion(checked: Checked) -> Iterator[str]:
+    """One sentence, and then what to do."""
+    key, path, records = checked.key, checked.path, checked.result.output.records
+    known = len({record.probe for record in records if record.violation})
+    verdicts = count(sum(record.status.is_verdict for record in records), "verdict")
+    holds = f"{verdicts}, {count(known, 'known violation')}"
+    if checked.result.output.interrupted:
+        yield f"{key}: interrupted, so {path} was neither compared nor written."
+    elif checked.updated:
+        yield f"{key}: wrote {path} ({holds})."
+        if checked.differences and not checked.is_first:
+            yield f"Since the last baseline: {_tally([d.kind for d in checked.differences])}."
+    elif checked.updating:
+        yield f"{key}: the run is incomplete, so {path} was not written."
+        if not checked.result.output.trouble:
+            yield "Try again, raise the timeout, or list a probe that never ends under skip."
+    elif checked.failures:
+        yield f"{key}: differs from {path}: {_tally([d.kind for d in checked.failures])}."
+        if checked.complete:
+            yield "If that is meant, run:"
+            yield checked.update_command
+    else:
+        yield f"{key}: as in {path}" + (f" ({holds})." if checked.complete else ", but incomplete.")
+        if checked.differences:
+            yield f"It also has {_tally([d.kind for d in checked.differences])}. To keep:"
+            yield checked.update_command
+
+
+def _tally(kinds: list[Kind]) -> str:
+    return ", ".join(count(number, kind.label) for kind, number in Counter(kinds).items())
+
+
+def _explained(checked: Checked) -> tuple[list[list[Case]], list[str]]:
+    """The cases worth a paragraph, and a line for the rest. Trouble explains every loss."""
+    output = checked.result.output
+    if output.interrupted:
+        return [], []
+    failures = (_difference_case(d, checked.result) for d in checked.failures)
+    cases = folded((case for case in failures if case.violates or not output.trouble), "failure")
+    cases += [] if output.trouble else folded(_cases(checked), "error")
+    rest = ", ".join(group[0].probe for group in cases[_MOST_EXPLAINED:])
+    return cases[:_MOST_EXPLAINED], [f"And at: {rest}."] if rest else []

@@ -1,0 +1,1 @@
+"""Private. The pipeline from a plan to a recorded run, its sources, and batches of runs."""

@@ -1,0 +1,49 @@
+"""The one gate that every tool call passes, whatever a probe asks for."""
+
+from collections import Counter
+
+from mcpprobe.probes.kit.connection import TargetTraits
+from mcpprobe.probes.kit.finding import Untestable
+from mcpprobe.spec.revisions import REVISIONS, Era
+from mcpprobe.targets.calls import Call
+from mcpprobe.wire.exchange import Exchange
+from mcpprobe.wire.replies import NoResponse, describe
+from mcpprobe.wire.request import Request
+from mcpprobe.wire.values import dig, same
+
+# For each `--call` and revision. An ordinary tool is called three times; the rest is for one that
+# asks for input, starts a task or mirrors its arguments in headers. Each retry with input counts.
+_MOST_CALLS = {Era.HANDSHAKE: 10, Era.MODERN: 24, None: 0}
+
+
+def most_calls(revision: str) -> int:
+    return _MOST_CALLS[REVISIONS[revision].era]
+
+
+class Consent:
+    def __init__(self, traits: TargetTraits, revision: str) -> None:
+        self._setting, self._most = traits, most_calls(revision)
+        self._made: Counter[Call] = Counter()
+        self._unanswered: dict[str, Exchange] = {}  # by tool
+
+    def admit(self, request: Request) -> None:
+        if not request.runs_tool or self._setting.fixture:
+            return
+        tool, arguments = dig(request.params, "name"), dig(request.params, "arguments")
+        if earlier := self._unanswered.get(tool):
+            cause = f"a call is never repeated, and an earlier one got {describe(earlier)}"
+            raise NoResponse(earlier.failure or "refused", cause, earlier)
+        named = [call for call in self._setting.calls if call.tool == tool]
+        exact = [call for call in named if same(call.arguments, arguments)]
+        allowed = exact or (named if self._setting.vary_arguments else [])
+        if not allowed:
+            raise PermissionError("a probe asked for a tool call that the user did not allow")
+        call = min(allowed, key=self._made.__getitem__)
+        if self._made[call] >= self._most:
+            raise Untestable(f"the tool has had its {self._most} calls for this revision")
+        self._made[call] += 1
+
+    def note(self, exchange: Exchange) -> None:
+        """A call that went unanswered may still be running, or may have done its work."""
+        if exchange.request.runs_tool and (exchange.failure or exchange.busy):
+            self._unanswered[dig(exchange.request.params, "name")] = exchange

@@ -1,0 +1,232 @@
+"""The `Connection` that each probe is given."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar, Unpack
+
+from mcpprobe.probes.kit.connection import Changes, Step, TargetTraits
+from mcpprobe.runner.consent import Consent
+from mcpprobe.session.connector import Connector
+from mcpprobe.session.session import Handshake, Session
+from mcpprobe.spec.names import CLIENT_CAPABILITIES
+from mcpprobe.spec.revisions import MODERN, Era
+from mcpprobe.spec.terms import Transport
+from mcpprobe.targets.options import ExtraToken
+from mcpprobe.wire.exchange import Exchange, Failure
+from mcpprobe.wire.frames import Message
+from mcpprobe.wire.replies import NoResponse, describe
+from mcpprobe.wire.request import AUTO, Bearer, Request
+from mcpprobe.wire.values import Object, encode
+
+T = TypeVar("T")
+
+
+@dataclass
+class StepOutcome:
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    used: list[Exchange] = field(default_factory=list)
+    done: bool = False
+    value: Any = None
+    error: Exception | None = None
+
+
+@dataclass
+class RevisionState:
+    """What all probes of one revision share."""
+
+    revision: str
+    traits: TargetTraits
+    extra_tokens: Mapping[ExtraToken, str]
+    main: Session
+    consent: Consent
+    capabilities: Object = field(default_factory=dict)  # the server's, once it has answered
+    steps: dict[Step[Any], StepOutcome] = field(default_factory=dict)
+    sessions: dict[bytes, Session] = field(default_factory=dict)  # by the capabilities declared
+    shut_out: Exchange | None = None
+
+
+@dataclass(frozen=True)
+class ProbeContext:
+    state: RevisionState
+    connector: Connector
+    session: Session
+    probe: str
+    used: list[Exchange] = field(default_factory=list)
+    meta: Object = field(default_factory=dict)  # added to each request
+
+    @property
+    def revision(self) -> str:
+        return self.state.revision
+
+    @property
+    def modern(self) -> bool:
+        return self.revision in MODERN
+
+    @property
+    def transport(self) -> Transport:
+        return self.connector.transport
+
+    @property
+    def traits(self) -> TargetTraits:
+        return self.state.traits
+
+    @property
+    def opening(self) -> Exchange:
+        return self.session.opening
+
+    @property
+    def capabilities(self) -> Object:
+        return self.state.capabilities
+
+    @property
+    def url(self) -> str:
+        return self.connector.url
+
+    @property
+    def shut_out(self) -> Exchange | None:
+        return self.state.shut_out
+
+    @property
+    def noop_request(self) -> Request:
+        return self.session.noop_request
+
+    def challenged(self) -> list[Exchange]:
+        return [e for e in self.connector.exchanges if e.gated and e.revision]
+
+    def extra_token(self, kind: ExtraToken) -> str | None:
+        return self.state.extra_tokens.get(kind)
+
+    async def fetch(self, url: str, verb: str = "GET") -> Exchange:
+        return self._use(await self.connector.fetch(url, self.probe, verb))
+
+    async def send(self, request: Request) -> Exchange:
+        return self._usable(await self._send(request, wait=True))
+
+    async def request(
+        self, method: str, params: Object | None = None, **changes: Unpack[Changes]
+    ) -> Exchange:
+        return await self.send(Request(method, params, **changes))
+
+    async def start(self, request: Request) -> Exchange:
+        exchange = await self._send(request, wait=False)
+        if (exchange.failure and request.patience is None) or exchange.gated or exchange.busy:
+            raise NoResponse.of(exchange)
+        return exchange
+
+    async def until(self, condition: Callable[[], object], within: float | None = None) -> bool:
+        seconds = self.traits.timeout if within is None else min(within, self.traits.timeout)
+        return await self.session.until(condition, seconds)
+
+    async def pause(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)
+
+    async def cancel(self, exchange: Exchange) -> None:
+        await self.session.cancel(exchange)
+
+    async def hang_up(self, exchange: Exchange) -> None:
+        await self.session.cancel(exchange, tell=False)
+
+    async def listener(self) -> Exchange | None:
+        if self.modern or self.transport is not Transport.HTTP:
+            return None
+        return await self.session.listener(self.probe)
+
+    def heard(self, since: Exchange | None = None) -> list[Message]:
+        return [m for m in self.session.heard() if not since or m.frame.order > since.order]
+
+    async def peek(self, request: Request) -> Exchange:
+        return self._use(
+            await self.connector.peek(self.url, self.session.protocol, request, self.probe)
+        )
+
+    async def close_input(self, within: float) -> bool:
+        process, exited = await self.session.close_input(self.probe, within)
+        self._use(process)
+        return exited
+
+    async def settle(self) -> None:
+        if follow_up := await self.session.settle(self.probe):
+            self._usable(follow_up)
+
+    async def handshake(self, era: Era, version: str) -> Exchange:
+        return self._use(await self.connector.handshake(era, version, self.probe))
+
+    def declaring(self, capabilities: Object) -> "ProbeContext":
+        if self.modern:
+            return replace(self, meta={CLIENT_CAPABILITIES: capabilities})
+        sessions, key = self.state.sessions, encode(capabilities)
+        if key not in sessions:
+            protocol = replace(self.session.protocol, capabilities=capabilities)
+            sessions[key] = self.connector.session(protocol, self.revision)
+        return replace(self, session=sessions[key])
+
+    @asynccontextmanager
+    async def fresh(
+        self,
+        *,
+        initialize: bool = True,
+        send_initialized: bool = True,
+        alongside: bool = False,
+        bearer: Bearer = AUTO,
+    ) -> AsyncIterator["ProbeContext"]:
+        handshake = Handshake.FULL if send_initialized else Handshake.INITIALIZE
+        protocol = replace(self.session.protocol, bearer=bearer)
+        session = self.connector.session(
+            protocol, self.revision, handshake if initialize else Handshake.NONE, alongside
+        )
+        try:
+            opening = await session.open(self.probe)
+            if initialize or not session.is_connected:
+                self._use(self._usable(opening))
+            yield replace(self, session=session)
+        finally:
+            await session.disconnect()
+
+    async def once(self, step: Step[T]) -> T:
+        outcome = self.state.steps.setdefault(step, StepOutcome())
+        async with outcome.lock:
+            if not outcome.done:
+                try:
+                    server = replace(self, session=self.state.main, used=outcome.used, meta={})
+                    outcome.value = await step.run(server)
+                except Exception as error:
+                    outcome.error = error
+                except asyncio.CancelledError:
+                    self.used.extend(outcome.used)
+                    raise
+                outcome.done = True
+        self.used.extend(outcome.used)
+        if outcome.error:
+            raise outcome.error
+        value: T = outcome.value
+        return value
+
+    def _use(self, exchange: Exchange) -> Exchange:
+        self.used.append(exchange)
+        return exchange
+
+    async def _send(self, request: Request, wait: bool) -> Exchange:
+        consent = self.state.consent
+        await self.session.ready(self.probe)
+        consent.admit(request)
+        request = replace(request, meta={**self.meta, **request.meta})
+        exchange = await self.session.send(request, self.probe, self.used.append, wait)
+        if wait:
+            consent.note(exchange)
+        return exchange
+
+    def _usable(self, exchange: Exchange) -> Exchange:
+        request = exchange.request
+        # Hanging up on the same request twice is the server's doing. On HTTP it may be a proxy's.
+        hung_up = exchange.failure is Failure.CLOSED and exchange.retried
+        if request.provokes and hung_up and self.transport is not Transport.HTTP:
+            return exchange
+        NoResponse.unless_answered(exchange)
+        # The same 404 in a new session that is known to work is the server's answer.
+        if exchange.session_expired and not exchange.retried:
+            raise NoResponse("expired", "the server ended the session", exchange)
+        if exchange.ids and exchange.response is None and not request.provokes:
+            raise NoResponse("refused", f"{exchange.method} got {describe(exchange)}", exchange)
+        return exchange

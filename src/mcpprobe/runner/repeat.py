@@ -1,0 +1,25 @@
+"""The command that repeats one finding."""
+
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+from mcpprobe.evidence.models import Record
+from mcpprobe.runner.plan import Plan
+from mcpprobe.targets.options import OPTIONS, Role
+
+
+def repeat_command(plan: Plan, record: Record, given: Mapping[str, Any], ending: str) -> str:
+    """`given` are the options to repeat, by field. `ending` names the target."""
+    words = ["mcpprobe", plan.command, "--revision", record.revision, "--only", record.probe]
+    if cause := record.facts.get("provoked_by"):
+        words += ["--only", cause]
+    probe = next((probe for probe in plan.probes if probe.id == record.probe), None)
+    calls_tools = (probe and probe.needs) or "tools/call" in record.facts.values()
+    for option in (option for option in OPTIONS if option.name in given):
+        value = plan.name if option.name == "name" else given[option.name]
+        if option.role is Role.SELECTION:
+            words += option.words(value) if value is False else ()
+        elif calls_tools or option.role is not Role.CONSENT:
+            words += option.words(value)
+    return plan.redactor.text(f"{shlex.join(words)} {ending}".rstrip(), home="~")

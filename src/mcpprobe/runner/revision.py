@@ -1,0 +1,257 @@
+"""Runs the probes of one revision: gating, order, and a finding for each whatever happens."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from mcpprobe.auth.token_provider import TokenProvider
+from mcpprobe.probes.hosts import UNOBSERVED
+from mcpprobe.probes.kit.connection import Stage, Step, TargetTraits
+from mcpprobe.probes.kit.expect import inconclusive
+from mcpprobe.probes.kit.finding import Finding, Untestable, untested
+from mcpprobe.probes.kit.registry import Probe
+from mcpprobe.probes.kit.traffic import Traffic
+from mcpprobe.probes.steps.calls import NEEDS_CALL
+from mcpprobe.probes.steps.opening import offered_capabilities
+from mcpprobe.runner.consent import Consent
+from mcpprobe.runner.context import ProbeContext, RevisionState
+from mcpprobe.runner.pipeline import Findings, Notify, Progress, own_failure
+from mcpprobe.runner.plan import Plan
+from mcpprobe.session.connector import Connector
+from mcpprobe.spec.revisions import REVISIONS, Era
+from mcpprobe.spec.terms import REVISION_PROBE, Scope, Status, Transport
+from mcpprobe.wire.exchange import Exchange, Failure
+from mcpprobe.wire.replies import NoResponse
+from mcpprobe.wire.request import ProtocolContext
+from mcpprobe.wire.values import Object, declares
+
+_Task = tuple[Probe, Step[Any] | None]  # a probe, or a step on a rule's behalf
+
+
+_COOPERATION = "; it takes a fixture, or a --call that brings one about"
+_NEEDS_TOKEN = "it needs credentials, and the run has none"
+
+
+class RevisionRun:
+    def __init__(
+        self, plan: Plan, connector: Connector, tokens: TokenProvider, revision: str, notify: Notify
+    ) -> None:
+        self.revision = revision
+        self._plan, self._connector, self._notify = plan, connector, notify
+        self._era = REVISIONS[revision].era
+        main = connector.session(
+            ProtocolContext(self._era or Era.HANDSHAKE, revision, {}), revision
+        )
+        consent = Consent(plan.traits, revision)
+        self._state = RevisionState(revision, plan.traits, tokens.extra_tokens, main, consent)
+        self._main = main
+        self._total = len(self.probes)
+        self._findings: dict[str, Finding] = {}
+        self._contexts: dict[str, ProbeContext] = {}
+
+    @property
+    def found_no_server(self) -> bool:
+        """Something answered, and it was not MCP."""
+        spoken = self._findings.get(REVISION_PROBE)
+        return spoken is not None and spoken.facts.get("lost") == "not-mcp"
+
+    @property
+    def probes(self) -> list[Probe]:
+        """Those that apply. The transport is known only once the first connection is open."""
+        return [
+            probe
+            for probe in self._plan.probes
+            if probe.id == REVISION_PROBE or probe.applies(self.revision, self._connector.transport)
+        ]
+
+    async def probe(self) -> None:
+        """Send everything. It may be cancelled at any point; `conclude` still works."""
+        await self._run((self._plan.probes[0], None))
+        if (spoken := self._findings[REVISION_PROBE]).status is Status.AUTH_REQUIRED:
+            self._state.shut_out = spoken.exchanges[0]
+            await self._work(((p, None) for p in self.probes if p.at_gate), Stage.SEPARATE)
+        if not self._is_spoken():
+            return
+        server = replace(self._context(self._plan.probes[0]), used=[])
+        self._state.capabilities.update(await offered_capabilities(server))
+        tasks = list(self._tasks())
+        self._total = len(self.probes)
+        stages = [Stage.ORDINARY, Stage.SOLO, Stage.CAPABLE, Stage.SEPARATE, Stage.DISRUPTIVE]
+        if self._connector.transport is Transport.STDIO:
+            stages.sort()  # there, a new connection ends the main process
+        for stage in stages:
+            queue = (task for task in tasks if (task[1] or task[0]).stage is stage)
+            side_by_side = stage is Stage.ORDINARY and self._connector.transport is Transport.HTTP
+            async with asyncio.TaskGroup() as workers:
+                for _ in range(self._plan.options.slots if side_by_side else 1):
+                    workers.create_task(self._work(queue, stage))
+
+    def conclude(self, exchanges: list[Exchange], cut: NoResponse | None) -> Findings:
+        """Judge the traffic, and account for each probe that did not finish because of `cut`."""
+        traffic = self._traffic(exchanges) if self._is_spoken() else None
+        results = []
+        for probe in self.probes:
+            finding = self._findings.get(probe.id)
+            if probe.scope is Scope.HOST:
+                finding = untested(UNOBSERVED)
+            elif finding is None and traffic is None:
+                finding = self._blocked(probe, cut)
+            elif finding is None and traffic and probe.judges:
+                finding = self._judge(probe, traffic, cut)
+            results.append((probe, finding or self._failed(probe, cut)))
+        return results
+
+    def break_off(self, exchanges: list[Exchange], cut: NoResponse) -> None:
+        """A request still in flight was sent, and its missing reply is not to be judged."""
+        for exchange in exchanges:
+            if exchange.elapsed is None and exchange.request.verb != "GET":
+                exchange.fail(Failure.TIMEOUT, cut.cause)
+                if server := self._contexts.get(exchange.probe or ""):
+                    server.used.append(exchange)
+
+    def _is_spoken(self) -> bool:
+        spoken = self._findings.get(REVISION_PROBE)
+        return self._era is not None and spoken is not None and spoken.status.present
+
+    def _tasks(self) -> Iterator[_Task]:
+        for probe in self.probes[1:]:
+            if reason := _skip_reason(
+                probe, self._plan.traits, self.revision, self._state.capabilities
+            ):
+                self._findings[probe.id] = untested(reason)
+            elif probe.asks:
+                yield probe, None
+        steps = {s: p for p in reversed(self.probes) if p.id not in self._findings for s in p.after}
+        yield from ((probe, step) for step, probe in reversed(steps.items()))
+
+    async def _work(self, queue: Iterator[_Task], stage: Stage) -> None:
+        for task in queue:
+            sent = len(self._connector.exchanges)
+            await self._run(task)
+            if stage is Stage.DISRUPTIVE and len(self._connector.exchanges) > sent:
+                with suppress(NoResponse):
+                    await self._main.check(task[0].id)
+
+    async def _run(self, task: _Task) -> None:
+        probe, step = task
+        server = self._context(probe)
+        server = replace(server, used=[]) if step else server
+        self._notify(Progress(self.revision, probe.id, len(self._findings), self._total))
+        try:
+            if probe.stage is Stage.OPENING:
+                await self._connector.open(self._main, probe.id)
+            if step:
+                await server.once(step)
+            elif probe.asks:
+                finding, slow = await probe.asks(server), self._plan.options.slow
+                self._findings[probe.id] = _completed(finding, server.used, slow)
+        except Exception as error:
+            if not step:  # a rule learns of its steps' errors when it is judged
+                self._findings[probe.id] = self._failed(probe, error)
+
+    def _context(self, probe: Probe) -> ProbeContext:
+        fresh = ProbeContext(self._state, self._connector, self._main, probe.id)
+        return self._contexts.setdefault(probe.id, fresh)
+
+    def _traffic(self, exchanges: list[Exchange]) -> Traffic:
+        binding = [
+            e
+            for e in exchanges
+            if e.revision == self.revision and not e.gated and not inconclusive(e)
+        ]
+        return Traffic(
+            self.revision,
+            self._era is Era.MODERN,
+            self._connector.transport,
+            self._plan.traits,
+            self._main.opening,
+            self._state.capabilities,
+            binding,
+        )
+
+    def _judge(self, probe: Probe, traffic: Traffic, cut: NoResponse | None) -> Finding:
+        assert probe.judges is not None
+        outcomes = [self._state.steps.get(step) for step in probe.after]
+        errors = [o.error if o and o.done else cut for o in outcomes]
+        missed = next((e for e in errors if e and not isinstance(e, Untestable)), None)
+        if missed and not isinstance(missed, NoResponse):
+            return self._failed(probe, missed)
+        self._context(probe).used.extend(e for o in outcomes if o for e in o.used)
+        try:
+            return probe.judges(traffic)
+        except Untestable as error:
+            return self._failed(probe, missed or error)
+        except Exception as error:
+            return self._failed(probe, error)
+
+    def _blocked(self, probe: Probe, cut: NoResponse | None) -> Finding:
+        """For a probe whose revision was not shown to be spoken."""
+        spoken = self._findings.get(REVISION_PROBE)
+        if spoken is None or (self._state.shut_out and probe.at_gate):
+            return self._failed(probe, cut)
+        if spoken.status is Status.AUTH_REQUIRED:
+            return spoken
+        if spoken.status is Status.NOT_SUPPORTED:
+            return untested(f"the server does not speak {self.revision}")
+        return untested(f"no connection at {self.revision} was made; see {REVISION_PROBE}")
+
+    def _failed(self, probe: Probe, error: Exception | None) -> Finding:
+        used = tuple(self._context(probe).used)
+        return _unfinished(probe, error, used, self._plan.traits, self.revision)
+
+
+def _skip_reason(
+    probe: Probe, traits: TargetTraits, revision: str, capabilities: Object
+) -> str | None:
+    if probe.needs == "call" and not (traits.calls or traits.fixture):
+        return NEEDS_CALL
+    if probe.needs == "token" and not (traits.authenticated or traits.keys):
+        return _NEEDS_TOKEN
+    # 2024-11-05 has completions, but no capability for them.
+    name = probe.capability
+    if name is None or (name == "completions" and revision == "2024-11-05"):
+        return None
+    if not declares(capabilities, name):
+        return f"the server does not declare the {name} capability"
+    return None
+
+
+def _completed(finding: Finding, used: list[Exchange], slow: float) -> Finding:
+    finding = replace(finding, exchanges=finding.exchanges or tuple(used))
+    if finding.status is not Status.SUPPORTED:
+        return finding
+    for exchange in finding.exchanges:
+        if exchange.retried:
+            return replace(finding, status=Status.DEGRADED, reason="it took a retry")
+        if (exchange.elapsed or 0) > slow and not exchange.includes_startup:
+            reason = f"the reply took {exchange.elapsed:.2f} s, more than --slow {slow:g}"
+            return replace(finding, status=Status.DEGRADED, reason=reason).noting(slow=True)
+    return finding
+
+
+def _unfinished(
+    probe: Probe,
+    error: Exception | None,
+    used: tuple[Exchange, ...],
+    traits: TargetTraits,
+    revision: str,
+) -> Finding:
+    if isinstance(error, Untestable):
+        lacks_help = probe.needs == "fixture" and not traits.fixture
+        return untested(str(error) + _COOPERATION * (lacks_help and probe.judges is not None))
+    if not isinstance(error, NoResponse):
+        return own_failure(probe, error, used)
+    exchanges = (error.exchange,) if error.exchange else used
+    if error.gated:
+        reason = "the server asks for credentials; use `mcpprobe login`, --bearer-env or --header"
+        if traits.authenticated:
+            reason = "the server asks for other credentials, or for more scope"
+        return Finding(Status.AUTH_REQUIRED, error.cause, reason=reason, exchanges=exchanges)
+    was_sent = bool(used) or (probe.stage is Stage.OPENING and error.exchange is not None)
+    status = Status.UNKNOWN if was_sent else Status.NOT_TESTED
+    facts, reason = {"lost": str(error.kind)}, error.cause
+    if error.exchange and error.exchange.revision not in (None, revision):
+        reason = f"at {error.exchange.revision} {reason}, so it was not tried again"
+    return Finding(status, reason=reason, facts=facts, exchanges=exchanges * was_sent)

@@ -1,0 +1,143 @@
+"""A server as the source of a run: it is probed, one revision after another."""
+
+import asyncio
+import gc
+import shlex
+import sys
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
+
+from mcpprobe.auth.token_provider import TokenProvider
+from mcpprobe.evidence.exchanges import ExchangeCodec
+from mcpprobe.evidence.models import Diagnosis, Record
+from mcpprobe.evidence.recorder import RunHeader
+from mcpprobe.runner.deadline import Deadline
+from mcpprobe.runner.diagnosis import diagnose, usual_endpoint
+from mcpprobe.runner.launch import Launch
+from mcpprobe.runner.pipeline import Findings, Gathered, Notify, Source
+from mcpprobe.runner.plan import Plan
+from mcpprobe.runner.repeat import repeat_command
+from mcpprobe.runner.revision import RevisionRun
+from mcpprobe.session.connector import Connector, HttpEndpoint
+from mcpprobe.session.discovery import discover_authority
+from mcpprobe.session.policy import RetryPolicy
+from mcpprobe.spec.terms import Transport
+from mcpprobe.transports.http_client import HttpClient
+from mcpprobe.transports.network import proxy_for
+from mcpprobe.transports.ssrf import GuardedClient, addresses_off_loopback
+from mcpprobe.transports.stdio import StdioCommand
+
+_HEAVY_BYTES = 4 * 2**20
+
+
+class ServerSource(Source):
+    def __init__(self, plan: Plan, launch: Launch | None = None) -> None:
+        """`launch` starts the server that the plan's URL leads to."""
+        keep_content = plan.options.keep_content or plan.target.fixture is not None
+        super().__init__(plan, ExchangeCodec(plan.redactor, plan.credentials.headers, keep_content))
+        self._launch = launch
+        self._address: str | Sequence[str] = plan.target.url or plan.target.command
+        self._transport = Transport.HTTP
+        self._findings: Findings = []
+        self._diagnosis: Diagnosis | None = None
+
+    @asynccontextmanager
+    async def started(self, stop: asyncio.Event) -> AsyncIterator[None]:
+        fixture, transport = self.plan.target.fixture, self.plan.transport
+        async with AsyncExitStack() as stack:
+            if self._launch:
+                await stack.enter_async_context(self._launch.running(stop))
+            elif fixture is not None and transport is Transport.STDIO:
+                self._address = [sys.executable, "-P", "-m", "mcpprobe.reference", fixture]
+            elif fixture is not None:
+                from mcpprobe.reference.hosting import serving
+
+                self._address = await stack.enter_async_context(serving(fixture, str(transport)))
+            yield
+
+    async def gather(self, deadline: Deadline, notify: Notify) -> AsyncGenerator[Gathered, None]:
+        plan, options = self.plan, self.plan.options
+        async with connected(plan, self._address) as (connector, tokens, _):
+            discover = partial(discover_authority, connector, options.issuer)
+            no_token = await deadline.run(tokens.begin(discover, options.scope))
+            deadline.cut = deadline.cut or no_token
+            for revision in options.revisions:
+                run = RevisionRun(plan, connector, tokens, revision, notify)
+                await deadline.run(run.probe())
+                is_first, hint = revision == options.revisions[0], None
+                if is_first and run.found_no_server:
+                    hint = await deadline.run(usual_endpoint(connector))
+                exchanges = await connector.end_revision()
+                if deadline.cut:
+                    run.break_off(exchanges, deadline.cut)
+                self._transport = connector.transport
+                self._conclude = partial(run.conclude, exchanges, deadline.cut)
+                yield Gathered(exchanges, [revision])
+                spoken = self._findings[0][1]
+                if spoken.status.is_verdict:
+                    self._diagnosis = None
+                elif is_first:
+                    self._diagnosis = diagnose(
+                        plan, connector, spoken, exchanges, hint, tokens.failure
+                    )
+                is_heavy = sum(f.weight for e in exchanges for f in e.frames) > _HEAVY_BYTES
+                del run, exchanges, spoken, self._conclude, self._findings[:]
+                if is_heavy:
+                    gc.collect()  # traffic is full of cycles, and would outlast the next revision
+
+    def judge(self, revision: str) -> Findings:
+        self._findings = self._conclude()
+        return self._findings
+
+    def header(self) -> RunHeader:
+        """Of tools and headers, only the names."""
+        options, credentials = self.plan.options, self.plan.credentials
+        stored = {
+            "revisions": options.revisions,
+            "transport": options.transport or "auto",
+            "calls": [call.tool for call in self.plan.traits.calls],
+            "answered": options.answer is not None,
+            "headers": list(credentials.headers),
+            **credentials.described,
+        }
+        return self.plan.header(self._transport, credentials.method, stored)
+
+    def diagnosis(self) -> Diagnosis | None:
+        return (self._launch.diagnosis() if self._launch else None) or self._diagnosis
+
+    def repeat(self, record: Record) -> str:
+        target = self.plan.target
+        ending = f"-- {target.address}" if target.command else shlex.quote(target.address)
+        return repeat_command(self.plan, record, self.plan.options.given, ending)
+
+
+@asynccontextmanager
+async def connected(
+    plan: Plan, address: str | Sequence[str]
+) -> AsyncIterator[tuple[Connector, TokenProvider, GuardedClient | None]]:
+    """All that it takes to reach a URL or a command."""
+    options, credentials = plan.options, plan.credentials
+    endpoint: HttpEndpoint | StdioCommand
+    async with AsyncExitStack() as stack:
+        if isinstance(address, str):
+            proxy = None if plan.target.fixture else proxy_for(address)
+            look_up = (
+                partial(addresses_off_loopback, address)
+                if options.off_loopback and not proxy
+                else None
+            )
+            client = HttpClient(address, proxy, options.slots, credentials.tls, look_up)
+            login = credentials.login
+            issuer = login.issuer if login and login.issuer_named else options.issuer
+            guarded = GuardedClient(client, credentials.tls, options.timeout, issuer)
+            stack.push_async_callback(client.close)
+            stack.push_async_callback(guarded.close)
+            endpoint = HttpEndpoint(client, guarded, plan.transport)
+            tokens = TokenProvider(credentials, plan.redactor, address, guarded.request)
+        else:
+            endpoint, guarded = StdioCommand(address, plan.env, options.cwd), None
+            tokens = TokenProvider(credentials, plan.redactor)
+        connector = Connector(endpoint, tokens, RetryPolicy(options), plan.traits.answer)
+        stack.push_async_callback(connector.close)
+        yield connector, tokens, guarded

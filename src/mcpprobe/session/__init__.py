@@ -1,0 +1,1 @@
+"""Private. Sessions with a server: handshakes, retries, pacing and clean-up."""

@@ -1,0 +1,192 @@
+"""Opens sessions with one target, finds its transport, and closes whatever is left."""
+
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from mcpprobe.auth.token_provider import TokenProvider
+from mcpprobe.auth.urls import origin_of
+from mcpprobe.session.policy import RetryPolicy
+from mcpprobe.session.session import Handshake, Services, Session, close_all
+from mcpprobe.spec import names
+from mcpprobe.spec.revisions import HANDSHAKE, Era
+from mcpprobe.spec.terms import Transport
+from mcpprobe.transports.base import BaseTransport, TrafficLog
+from mcpprobe.transports.http_client import HttpClient
+from mcpprobe.transports.http_sse import HttpSseTransport
+from mcpprobe.transports.ssrf import GuardedClient
+from mcpprobe.transports.stdio import StdioCommand, StdioTransport
+from mcpprobe.transports.streamable_http import StreamableHttpTransport
+from mcpprobe.wire.exchange import Exchange
+from mcpprobe.wire.request import AUTO, ProtocolContext, Request
+from mcpprobe.wire.values import Object
+
+# How long a stream that might be HTTP+SSE gets to announce its endpoint.
+_SNIFF_SECONDS = 3.0
+# A heavier handshake is asked for again in a later revision, and not held in memory until then.
+_HANDSHAKE_BYTES = 2**20
+
+_Make = Callable[[TrafficLog, int, ProtocolContext], BaseTransport]
+
+
+@dataclass(frozen=True)
+class HttpEndpoint:
+    client: HttpClient
+    guarded: GuardedClient  # for the URLs that the server names
+    transport: Transport | None  # None: find out
+
+
+class Connector:
+    def __init__(
+        self,
+        endpoint: HttpEndpoint | StdioCommand,
+        tokens: TokenProvider,
+        policy: RetryPolicy,
+        answer: Object | None = None,
+    ) -> None:
+        self._log = TrafficLog()
+        self._endpoint, self._policy = endpoint, policy
+        self._services = Services(self._log, policy, tokens, answer, self._remember)
+        self._kind = endpoint.transport if isinstance(endpoint, HttpEndpoint) else Transport.STDIO
+        self._sessions: list[Session] = []
+        self._extra_clients: list[HttpClient] = []
+        self._numbers = itertools.count(1)
+        self._handshakes: dict[tuple[Era, str], Exchange] = {}
+        self._fetched: dict[tuple[str, str], Exchange] = {}
+
+    @property
+    def proxy(self) -> str | None:
+        return self._http.client.proxy if isinstance(self._endpoint, HttpEndpoint) else None
+
+    @property
+    def url(self) -> str:
+        return self._http.client.url
+
+    @property
+    def transport(self) -> Transport:
+        return self._kind or Transport.HTTP
+
+    @property
+    def exchanges(self) -> list[Exchange]:
+        """Of this revision so far."""
+        return self._log.exchanges
+
+    def session(
+        self,
+        protocol: ProtocolContext,
+        revision: str | None,
+        handshake: Handshake = Handshake.FULL,
+        alongside: bool = False,
+        make: _Make | None = None,
+    ) -> Session:
+        """It connects on first use. On stdio that ends other processes, unless `alongside`."""
+
+        async def new_transport(protocol: ProtocolContext) -> BaseTransport:
+            if self.transport is Transport.STDIO and not alongside:
+                await close_all(session.disconnect() for session in self._sessions)
+            return (make or self._maker(alongside))(self._log, next(self._numbers), protocol)
+
+        self._sessions.append(Session(self._services, new_transport, protocol, revision, handshake))
+        return self._sessions[-1]
+
+    async def open(self, session: Session, probe: str | None) -> Exchange:
+        """Connect a session now. The first to be opened settles which HTTP transport it is."""
+        opening = await session.open(probe)
+        if self._kind is None and session.protocol.bearer is AUTO:
+            self._kind = Transport.HTTP
+            if _rejects_posts(opening) and await self._is_http_sse(session, probe):
+                opening.mark(revision=None)
+                self._kind = Transport.SSE
+                self._handshakes.clear()
+                return await session.open(probe)
+        return opening
+
+    async def handshake(self, era: Era, version: str, probe: str | None) -> Exchange:
+        """How the server answers an opening request for `version`. It is asked only once."""
+        if (era, version) not in self._handshakes:
+            session = self.session(ProtocolContext(era, version, {}), None, Handshake.INITIALIZE)
+            opening = await self.open(session, probe)
+            await session.disconnect()
+            self._handshakes[era, version] = opening
+        return self._handshakes[era, version]
+
+    async def peek(
+        self, url: str, protocol: ProtocolContext, request: Request, probe: str | None
+    ) -> Exchange:
+        """One HTTP request to a URL of the target's origin, outside any connection."""
+        make = partial(StreamableHttpTransport, client=self._http.client, url=url)
+        session = self.session(protocol, None, Handshake.NONE, make=make)
+        reply = await session.send_once(request, probe, _SNIFF_SECONDS)
+        await session.disconnect()
+        return reply
+
+    async def fetch(self, url: str, probe: str | None = None, verb: str = "GET") -> Exchange:
+        """A request without credentials or body, once a run, to a URL that a server named."""
+        if (verb, url) not in self._fetched:
+            elsewhere = None if origin_of(url) == origin_of(self.url) else origin_of(url)
+            await self._policy.wait_for_turn(elsewhere)
+            form = {"Content-Type": "application/x-www-form-urlencoded"} if verb == "POST" else {}
+            reply = await self._http.guarded.request(verb, url, form, log=self._log, probe=probe)
+            self._fetched[verb, url] = reply
+            self._policy.note_headers(reply, elsewhere)
+        return self._fetched[verb, url]
+
+    async def end_revision(self) -> list[Exchange]:
+        """Close every session, and hand over the revision's traffic."""
+        await self.close()
+        self._policy.next_revision()
+        self._handshakes = {
+            key: opening
+            for key, opening in self._handshakes.items()
+            if sum(frame.weight for frame in opening.frames) < _HANDSHAKE_BYTES
+        }
+        return self._log.drain()
+
+    async def close(self) -> None:
+        try:
+            await close_all(session.disconnect() for session in self._sessions)
+        finally:
+            self._sessions.clear()
+            while self._extra_clients:
+                await self._extra_clients.pop().close()
+
+    @property
+    def _http(self) -> HttpEndpoint:
+        assert isinstance(self._endpoint, HttpEndpoint)
+        return self._endpoint
+
+    def _maker(self, apart: bool) -> _Make:
+        if isinstance(self._endpoint, StdioCommand):
+            return partial(StdioTransport, command=self._endpoint)
+        client = self._endpoint.client
+        if apart:
+            self._extra_clients.append(client := client.apart())
+        if self._kind is Transport.SSE:
+            return partial(HttpSseTransport, client=client)
+        return partial(StreamableHttpTransport, client=client)
+
+    def _remember(self, protocol: ProtocolContext, opening: Exchange) -> None:
+        if opening.response is None:
+            # The server may have gone since it answered in the other era, so that proves nothing.
+            self._handshakes = {k: v for k, v in self._handshakes.items() if k[0] is protocol.era}
+        if not protocol.capabilities:
+            self._handshakes.setdefault((protocol.era, protocol.version), opening)
+
+    async def _is_http_sse(self, session: Session, probe: str | None) -> bool:
+        """The specification's fallback: when POSTing `initialize` fails, try GET."""
+        await session.disconnect()
+        if session.protocol.era is Era.MODERN and not _rejects_posts(
+            await self.handshake(Era.HANDSHAKE, HANDSHAKE[-1], probe)
+        ):
+            return False
+        make = partial(HttpSseTransport, client=self._http.client)
+        trial = self.session(session.protocol, None, Handshake.NONE, make=make)
+        stream = await trial.open(probe, _SNIFF_SECONDS)
+        await trial.disconnect()
+        return stream.endpoint is not None or stream.gated
+
+
+def _rejects_posts(opening: Exchange) -> bool:
+    is_modern = opening.code in names.MODERN_CODES
+    return opening.endpoint is not None or (opening.status in (400, 404, 405) and not is_modern)

@@ -1,0 +1,529 @@
+"""A session with a server: it connects, sends, retries, reconnects, and gives up on a dead one."""
+
+import asyncio
+import itertools
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from functools import partial
+
+from mcpprobe.auth.token_provider import TokenProvider
+from mcpprobe.session import cleanup
+from mcpprobe.session.answers import outcome_for
+from mcpprobe.session.policy import RetryPolicy
+from mcpprobe.session.resumption import resume
+from mcpprobe.spec import names
+from mcpprobe.spec.revisions import HANDSHAKE, Era
+from mcpprobe.transports.base import BaseTransport, TrafficLog
+from mcpprobe.transports.stdio import StdioTransport
+from mcpprobe.transports.streamable_http import LINGER_SECONDS
+from mcpprobe.wire import limits
+from mcpprobe.wire.exchange import Exchange, Failure
+from mcpprobe.wire.frames import Message
+from mcpprobe.wire.replies import NoResponse, describe
+from mcpprobe.wire.request import AUTO, OMIT, ProtocolContext, Request, notification
+from mcpprobe.wire.values import Object, as_object, declares, version_in
+
+# Requests in a row that may go unserved, by a server that is otherwise alive, before giving up.
+_MOST_STALLS = 10
+# A provoking request that is still unanswered after this long is followed by a no-op. Some servers
+# that it has broken only show that when they next read their input.
+_NUDGE_SECONDS = 0.5
+_CLEANUP_SECONDS = 2.0
+
+
+class State(Enum):
+    IDLE = auto()  # the next request opens a connection
+    CONNECTED = auto()
+    SUSPECT = auto()  # the next request opens one, which has to prove that it works
+    FAILED = auto()  # every further request raises
+
+
+class Trigger(Enum):
+    CONNECT = auto()
+    DISCONNECT = auto()
+    STALL = auto()  # a request went unserved
+    GIVE_UP = auto()
+
+
+# A trigger that a state does not list leaves it as it is.
+TRANSITIONS: dict[State, dict[Trigger, State]] = {
+    State.IDLE: {
+        Trigger.CONNECT: State.CONNECTED,
+        Trigger.STALL: State.SUSPECT,
+        Trigger.GIVE_UP: State.FAILED,
+    },
+    State.CONNECTED: {
+        Trigger.DISCONNECT: State.IDLE,
+        Trigger.STALL: State.SUSPECT,
+        Trigger.GIVE_UP: State.FAILED,
+    },
+    State.SUSPECT: {Trigger.CONNECT: State.CONNECTED, Trigger.GIVE_UP: State.FAILED},
+    State.FAILED: {},
+}
+
+
+class Handshake(Enum):
+    """How far each connection is taken before it is used, so that a retry meets the same state."""
+
+    NONE = auto()
+    INITIALIZE = auto()  # or `server/discover`
+    FULL = auto()  # and `notifications/initialized`
+
+
+@dataclass(frozen=True)
+class Services:
+    """What all sessions with one target share."""
+
+    log: TrafficLog
+    policy: RetryPolicy
+    tokens: TokenProvider
+    answer: Object | None  # the user's reply to an elicitation
+    on_handshake: Callable[[ProtocolContext, Exchange], None]
+
+
+class Session:
+    def __init__(
+        self,
+        services: Services,
+        new_transport: Callable[[ProtocolContext], Awaitable[BaseTransport]],
+        protocol: ProtocolContext,
+        revision: str | None,
+        handshake: Handshake,
+    ) -> None:
+        """`revision` is the one that its traffic counts for."""
+        self.protocol, self.state = protocol, State.IDLE
+        self.opening = _UNOPENED  # how the first connection went
+        self._log, self._policy, self._tokens = services.log, services.policy, services.tokens
+        self._answer, self._on_handshake = services.answer, services.on_handshake
+        self._new_transport, self._revision, self._handshake = new_transport, revision, handshake
+        # The last is in use. On HTTP, other probes may still be using an earlier one.
+        self._transports: list[BaseTransport] = []
+        self._closing: dict[BaseTransport, asyncio.Task[None]] = {}
+        self._listeners: dict[BaseTransport, Exchange] = {}
+        self._answered: Counter[BaseTransport] = Counter()
+        self._lock = asyncio.Lock()
+        self._stalls = 0
+        self._failure: NoResponse | None = None
+
+    @property
+    def is_connected(self) -> bool:
+        return self.state is State.CONNECTED and self._is_open(self._transports[-1])
+
+    @property
+    def noop_request(self) -> Request:
+        return self.protocol.noop_request()
+
+    async def until(self, condition: Callable[[], object], within: float) -> bool:
+        return await self._log.until(condition, within)
+
+    async def open(self, probe: str | None, within: float | None = None) -> Exchange:
+        """Connect now. The exchange says how it went."""
+        self.opening = await self._connect(probe, within)
+        return self.opening
+
+    async def send(
+        self,
+        request: Request,
+        probe: str | None,
+        on_start: Callable[[Exchange], None] = lambda _exchange: None,
+        wait: bool = True,
+    ) -> Exchange:
+        """The last attempt's exchange. Raises NoResponse when no attempt can be made.
+
+        Without `wait` it returns once the request is sent, and the reply fills the exchange later.
+        """
+
+        async def attempt() -> Exchange:
+            transport = await self._ready(probe)
+            await self._tokens.renew()
+            on_start(exchange := await self._start(transport, request, probe))
+            if wait:
+                self._note(transport, await self._finish(transport, exchange))
+            return exchange
+
+        return await self._with_retries(attempt)
+
+    async def send_once(
+        self, request: Request, probe: str | None, within: float | None = None
+    ) -> Exchange:
+        """With no retry, and whatever comes of it, nothing is held against the server."""
+        return await self._perform(await self._ready(probe), request, probe, within)
+
+    async def ready(self, probe: str | None) -> None:
+        await self._ready(probe)
+
+    async def settle(self, probe: str) -> Exchange | None:
+        """Return once the server has reacted to all that was sent, with any request that took."""
+        transport = await self._ready(probe)
+        if transport.shared:
+            self._note(transport, follow_up := await self._follow_up(transport, probe))
+            return follow_up
+        # Each reply has its own stream, so all has been said once the answered ones have ended.
+        streams = [e for e in transport.exchanges if e.answered and not e.abandoned]
+        await self._log.until(
+            lambda: all(e.ended for e in streams) or any(e.left_open for e in streams),
+            min(LINGER_SECONDS * 1.1, self._policy.timeout(self.noop_request)),
+        )
+        return None
+
+    async def check(self, probe: str) -> None:
+        """After a disruptive probe: if it broke the stream, let no later probe take the blame."""
+        if self.is_connected and (transport := self._transports[-1]).shared:
+            reply = await self._perform(transport, self.noop_request, probe)
+            if reply.failure:
+                self._fire(Trigger.STALL)
+
+    async def listener(self, probe: str) -> Exchange:
+        """The connection's GET stream. It is opened once, because a server may allow only one."""
+        transport = await self._ready(probe)
+        if transport not in self._listeners:
+            # A server that has nothing to say may hold back its headers too.
+            patience = 0.5 + 4 * (self.opening.elapsed or 0)
+            request = Request(verb="GET", provokes=True, patience=patience)
+            get = partial(self._perform, transport, request, probe)
+            self._listeners[transport] = await self._with_retries(get)
+        return self._listeners[transport]
+
+    def heard(self) -> list[Message]:
+        return self._transports[-1].heard() if self._transports else []
+
+    async def cancel(self, exchange: Exchange, tell: bool = True) -> None:
+        """Give a request up. With `tell`, in the way that the era and the transport prescribe."""
+        for transport in (t for t in self._transports if t.number == exchange.connection):
+            by_message = tell and (transport.shared or self.protocol.era is Era.HANDSHAKE)
+            if by_message and exchange.ids and not exchange.answered and self._is_open(transport):
+                notice = notification("notifications/cancelled", {"requestId": exchange.ids[0]})
+                await self._perform(transport, notice, exchange.probe)
+            await transport.hang_up(exchange)
+
+    async def close_input(self, probe: str, within: float) -> tuple[Exchange, bool]:
+        """Close a stdio server's stdin. Gives its process, and whether that then exited."""
+        transport = await self._ready(probe)
+        assert isinstance(transport, StdioTransport)
+        self._fire(Trigger.DISCONNECT)
+        return transport.stream, await transport.close_input(within)
+
+    async def disconnect(self) -> None:
+        """All connections end, even if one raises or the caller is cancelled. It can reconnect."""
+        self._fire(Trigger.DISCONNECT)
+        await close_all(map(self._close, self._transports))
+
+    def _fire(self, trigger: Trigger) -> None:
+        self.state = TRANSITIONS[self.state].get(trigger, self.state)
+
+    def _give_up(self, failure: NoResponse) -> None:
+        self._failure = self._failure or failure
+        self._fire(Trigger.GIVE_UP)
+
+    def _is_open(self, transport: BaseTransport) -> bool:
+        return transport.end is None and transport not in self._closing
+
+    def _note(self, transport: BaseTransport, exchange: Exchange) -> None:
+        """Learn from how a probe's request went."""
+        stalled = exchange.failure in (Failure.TIMEOUT, Failure.UNREACHABLE) or exchange.busy
+        stalled &= exchange.request.patience is None
+        cut_off = exchange.failure is Failure.CLOSED and transport.shared
+        if transport is self._transports[-1] and (stalled or cut_off or exchange.session_expired):
+            self._fire(Trigger.STALL)
+        if stalled:
+            self._stalls += 1
+        elif exchange.response:
+            self._stalls = 0
+
+    async def _with_retries(self, attempt: Callable[[], Awaitable[Exchange]]) -> Exchange:
+        for retries in itertools.count():
+            exchange = await attempt()
+            if await self._tokens.recover(exchange) and not exchange.request.runs_tool:
+                exchange = await attempt()  # the server did nothing wrong, so this is no retry
+            exchange.mark(retried=retries > 0)
+            if (delay := self._policy.delay_before_retry(exchange, retries)) is None:
+                break
+            await asyncio.sleep(delay)
+        return exchange
+
+    # Connecting
+
+    async def _ready(self, probe: str | None) -> BaseTransport:
+        async with self._lock:
+            if self.state is not State.FAILED and not self.is_connected:
+                await self._reconnect(probe)
+            if self._failure:
+                raise self._failure
+            return self._transports[-1]
+
+    async def _reconnect(self, probe: str | None) -> None:
+        if self._stalls >= _MOST_STALLS:
+            cause = f"the server left {_MOST_STALLS} requests in a row unserved"
+            return self._give_up(NoResponse("dead", cause))
+        prove = self.state is State.SUSPECT
+        failed = await self._try_connection(probe, prove)
+        # A server that ignores `ping`, or dies of it, may still serve what it declares.
+        declared = as_object(self.opening.result.get("capabilities"))
+        lists = [f"{kind}/list" for kind in names.LIST_KINDS if declares(declared, kind)]
+        if failed and failed.method == "ping" and lists:
+            self.protocol = replace(self.protocol, noop_method=lists[0])
+            failed = await self._try_connection(probe, prove)
+        if failed and self.state is not State.FAILED:
+            how = "" if failed.failure is Failure.LIMIT else "the server stopped answering: "
+            self._give_up(NoResponse("dead", how + describe(failed), failed))
+            # A server may fail only for a client that has capabilities, or for another user.
+            if not self.protocol.capabilities and self.protocol.bearer is AUTO:
+                self._policy.open_circuit(self.protocol.era, failed)
+        return None
+
+    async def _try_connection(self, probe: str | None, prove: bool) -> Exchange | None:
+        """The exchange that shows that a new connection does not work, if any."""
+        if self._transports and self._transports[-1].shared:
+            await self._close(self._transports[-1])
+        opening = await self._connect(probe)
+        self.opening = opening if self.opening is _UNOPENED else self.opening
+        initialized = self.protocol.era is Era.HANDSHAKE and self._handshake is not Handshake.NONE
+        if (initialized and not opening.is_result) or _is_unserved(opening):
+            return opening
+        if self._policy.circuit_open(self.protocol.era) is opening:
+            return opening
+        if not (prove and initialized and self._handshake is Handshake.FULL) or self._failure:
+            return None
+        noop = partial(self._perform, self._transports[-1], self.noop_request, probe)
+        proof = await self._with_retries(noop)
+        return proof if _is_unserved(proof) else None
+
+    async def _connect(self, probe: str | None, within: float | None = None) -> Exchange:
+        if failure := self._policy.circuit_open(self.protocol.era):
+            self._fire(Trigger.DISCONNECT)
+            return failure
+        await self._tokens.renew()
+        earlier = len(self._transports)
+
+        async def attempt() -> Exchange:
+            if len(self._transports) > earlier:
+                await self._close(self._transports[-1])
+            transport = await self._new_transport(self.protocol)
+            transport.on_request = partial(self._answer_request, transport)
+            self._transports.append(transport)
+            self._fire(Trigger.CONNECT)
+            await self._policy.wait_for_turn()
+            stream = self._prepare(transport, Request(verb="GET"), probe, within, opens=True)
+            await transport.open(stream)
+            self._policy.note_headers(stream)
+            if transport.end or self._handshake is Handshake.NONE:
+                return stream
+            return await self._initialize(transport, probe)
+
+        opening = await (self._with_retries(attempt) if within is None else attempt())
+        if self._handshake is not Handshake.NONE and self.protocol.bearer is AUTO:
+            self._policy.note_handshake(self.protocol, opening)
+            self._on_handshake(self.protocol, opening)
+        agreed = self._revision in (None, opening.result.get("protocolVersion", self._revision))
+        has_session = self.protocol.era is Era.HANDSHAKE and opening.is_result and agreed
+        if has_session and self._handshake is Handshake.FULL:
+            await self._send_initialized(self._transports[-1], probe)
+        return opening
+
+    async def _initialize(self, transport: BaseTransport, probe: str | None) -> Exchange:
+        opening = await self._start(transport, self.protocol.handshake(), probe, opens=True)
+        is_first_start = opening.includes_startup and self._policy.startup is None
+        if is_first_start and self.protocol.era is Era.MODERN:
+            await self._wait_for_start(transport, opening)
+        await self._finish(transport, opening, opens=True)
+        if self.protocol.era is Era.HANDSHAKE and opening.is_result:
+            offered = version_in(opening.result.get("protocolVersion"))
+            transport.protocol = replace(
+                transport.protocol,
+                version=(self._revision is None and offered) or self.protocol.version,
+                session_id=opening.header(names.SESSION_HEADER),
+            )
+        return opening
+
+    async def _send_initialized(self, transport: BaseTransport, probe: str | None) -> None:
+        async def attempt() -> Exchange:
+            sent = await self._perform(transport, notification("notifications/initialized"), probe)
+            sent.mark(session_expired=False)  # only a new connection could do better
+            return sent
+
+        sent = await (attempt() if transport.shared else self._with_retries(attempt))
+        if sent.busy or sent.gated:
+            # The server may rightly refuse whatever follows, so nothing is to be judged by it.
+            self._give_up(NoResponse.of(sent))
+
+    async def _wait_for_start(self, transport: BaseTransport, discovery: Exchange) -> None:
+        """Tell a slow start from a handshake-era server that ignores discovery.
+
+        Only the latter answers `initialize` and not the earlier request, and then discovery is
+        not worth the rest of the start-up time.
+        """
+        usual = self._policy.timeout(discovery.request)
+        if discovery.timeout <= 2 * usual or await self._wait(transport, discovery, usual):
+            return
+        initialize = ProtocolContext(Era.HANDSHAKE, HANDSHAKE[-1], {}).handshake()
+        unmarked = dict.fromkeys(self.protocol.meta(), OMIT)
+        request = replace(initialize, meta=unmarked, off_revision=True)
+        handshake = await self._start(transport, request, discovery.probe)
+        self._fire(Trigger.DISCONNECT)  # the process may have changed era; it is not used again
+        await self._log.until(
+            lambda: transport.is_over(discovery) or transport.is_over(handshake),
+            discovery.timeout - self._log.age(discovery),
+        )
+        discovery.mark(timeout=min(discovery.timeout, self._log.age(discovery) + min(usual, 1)))
+
+    # One request on one connection
+
+    def _prepare(
+        self,
+        transport: BaseTransport,
+        request: Request,
+        probe: str | None,
+        within: float | None = None,
+        opens: bool = False,
+    ) -> Exchange:
+        starts, policy = transport.is_starting, self._policy
+        timeout = policy.start_timeout() if starts else policy.timeout(request, opens)
+        timeout = min(timeout, within or timeout)
+        bearer = self.protocol.bearer if request.bearer is AUTO else request.bearer
+        return transport.prepare(
+            request,
+            self._tokens.headers_for(bearer),
+            bearer=bearer,
+            probe=probe,
+            revision=None if request.off_revision or bearer is not AUTO else self._revision,
+            timeout=timeout,
+            hurried=not (starts or within or request.patience)
+            and timeout < policy.timeout(request),
+            includes_startup=starts and request.verb == "POST",
+        )
+
+    async def _start(
+        self,
+        transport: BaseTransport,
+        request: Request,
+        probe: str | None,
+        within: float | None = None,
+        opens: bool = False,
+    ) -> Exchange:
+        await self._policy.wait_for_turn()
+        await transport.send(exchange := self._prepare(transport, request, probe, within, opens))
+        self._policy.note_headers(exchange)
+        return exchange
+
+    async def _perform(
+        self,
+        transport: BaseTransport,
+        request: Request,
+        probe: str | None,
+        within: float | None = None,
+    ) -> Exchange:
+        return await self._finish(transport, await self._start(transport, request, probe, within))
+
+    async def _finish(
+        self, transport: BaseTransport, exchange: Exchange, opens: bool = False
+    ) -> Exchange:
+        if not transport.shared:
+            await self._await_response(transport, exchange)
+            if self.protocol.era is Era.HANDSHAKE and exchange.ids:
+                await resume(
+                    exchange,
+                    transport,
+                    self._log,
+                    lambda get, within: self._start(transport, get, exchange.probe, within),
+                )
+            exchange.mark(session_expired=cleanup.has_expired(exchange, transport.exchanges))
+        elif exchange.request.malformed:
+            await self._prove_silence(transport, exchange)
+        elif exchange.ids:
+            await self._nudge(transport, exchange)
+            await self._await_response(transport, exchange)
+        exchange.stop_clock(self._log.now())
+        self._policy.note_outcome(exchange, opens)
+        if exchange.failure is Failure.TIMEOUT and exchange.request.runs_tool:
+            await self.cancel(exchange)
+        return exchange
+
+    async def _wait(self, transport: BaseTransport, exchange: Exchange, until_age: float) -> bool:
+        left = until_age - self._log.age(exchange)
+        return await self._log.until(lambda: transport.is_over(exchange), left)
+
+    async def _await_response(self, transport: BaseTransport, exchange: Exchange) -> None:
+        if not await self._wait(transport, exchange, exchange.timeout):
+            exchange.time_out(exchange.timeout)
+            await transport.hang_up(exchange)
+
+    async def _nudge(self, transport: BaseTransport, exchange: Exchange) -> None:
+        noop, patience = self.noop_request, min(_NUDGE_SECONDS, exchange.timeout / 2)
+        may_break = exchange.request.provokes and exchange.method != noop.method
+        if may_break and not (
+            exchange.includes_startup or await self._wait(transport, exchange, patience)
+        ):
+            await self._start(transport, noop, exchange.probe)
+
+    async def _follow_up(self, transport: BaseTransport, probe: str | None) -> Exchange:
+        """Two round trips: a server that works concurrently may answer the first out of turn."""
+        noop = partial(self._perform, transport, self.noop_request, probe)
+        first = await noop()
+        return first if first.failure else await noop()
+
+    async def _prove_silence(self, transport: BaseTransport, exchange: Exchange) -> None:
+        """Malformed input may never be answered. Later requests that are show that it was not."""
+        if transport.is_over(exchange):
+            return
+        follow_up = await self._follow_up(transport, exchange.probe)
+        if follow_up.failure is None:
+            await self._wait(transport, exchange, 2 * self._log.age(exchange) + 0.02)
+        elif not exchange.answered:
+            exchange.fail(follow_up.failure, follow_up.cause)
+
+    def _answer_request(self, transport: BaseTransport, request: Message) -> None:
+        if self.protocol.era is Era.MODERN or not self._is_open(transport):
+            return  # a client of the modern era never sends a response
+
+        async def respond() -> None:
+            outcome = outcome_for(request, self.protocol.capabilities, self._answer)
+            with suppress(NoResponse):
+                await self._perform(transport, Request(id=request.id, members=outcome), None)
+
+        self._answered[transport] += 1
+        if self._answered[transport] <= limits.ANSWERS_PER_CONNECTION:
+            transport.spawn(respond())
+
+    # Closing
+
+    async def _close(self, transport: BaseTransport) -> None:
+        if transport not in self._closing:
+            self._closing[transport] = asyncio.create_task(self._clean_up(transport))
+        await asyncio.shield(self._closing[transport])
+
+    async def _clean_up(self, transport: BaseTransport) -> None:
+        async def send(request: Request) -> None:
+            """Whatever `Retry-After` said: there will be no later chance."""
+            await transport.send(
+                exchange := self._prepare(transport, request, None, _CLEANUP_SECONDS)
+            )
+            await self._await_response(transport, exchange)
+            exchange.stop_clock(self._log.now())
+
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_CLEANUP_SECONDS):
+                    history = transport.exchanges
+                    tasks = [] if transport.end else cleanup.cancellations(history)
+                    sessions = [] if transport.shared else cleanup.session_deletes(history)
+                    for requests in (tasks, sessions):
+                        await asyncio.gather(*map(send, requests))
+        finally:
+            await transport.close()
+
+
+_UNOPENED = Exchange(Request(verb="GET"))
+
+
+def _is_unserved(exchange: Exchange) -> bool:
+    return exchange.failure is not None or exchange.busy or exchange.session_expired
+
+
+async def close_all(closings: Iterable[Awaitable[None]]) -> None:
+    """All are finished, even when a bug of ours makes one raise."""
+    outcomes = await asyncio.gather(*closings, return_exceptions=True)
+    if crash := next(filter(None, outcomes), None):
+        raise crash

@@ -1,0 +1,86 @@
+"""The runs in the package, and the script that puts them there."""
+
+import gzip
+import json
+import runpy
+
+import pytest
+
+from mcpprobe.errors import ProbeError, UsageError
+from mcpprobe.evidence.root import Root
+from mcpprobe.exam import bundled_runs as bundled
+from mcpprobe.exam.citations import Sources
+
+from support.citing import LEGACY, MODERN, UNKNOWN_METHOD, filed
+from support.running import PROJECT, cli
+
+SCRIPT = runpy.run_path(str(PROJECT / "scripts/bundle_runs.py"))
+
+
+@pytest.mark.slow
+def test_the_package_carries_the_latest_runs(with_carried):
+    latest = {
+        run.path.name: run.path.read_bytes().replace(b"\r\n", b"\n")
+        for run in SCRIPT["latest_runs"](Root(PROJECT))
+    }
+    packed = {p.stem: gzip.decompress(p.read_bytes()) for p in bundled.FOLDER.glob("*/*")}
+    assert packed.keys() == latest.keys(), "run scripts/bundle_runs.py"
+    assert all(packed[name] == latest[name] for name in latest)
+
+
+@pytest.mark.process
+def test_an_author_with_no_server_can_cite_and_verify(tmp_path):
+    done = cli("cite", UNKNOWN_METHOD, "--revision", MODERN, "--format", "json", cwd=tmp_path)
+    assert json.loads(done.stdout)["target"]["name"] in bundled.GENERAL_SERVERS
+    verified = cli("verify", "--format", "json", cwd=tmp_path)
+    assert json.loads(verified.stdout) == {"ok": True, "runs": 1, "problems": []}
+
+
+@pytest.mark.parametrize(
+    ("probe", "revision"),
+    [
+        ("session.terminated-404", LEGACY),
+        ("stdio.stdout-only-messages", MODERN),
+        ("tasks.ext.get-unknown-id", MODERN),
+        ("tasks.legacy.capability-declared", LEGACY),
+    ],
+)
+def test_both_transports_and_both_kinds_of_task_are_carried(with_carried, root, probe, revision):
+    assert Sources(root).best(probe, revision).record.status.passed
+
+
+@pytest.mark.slow
+def test_bundling_takes_whole_runs_and_drops_older_ones(root, tmp_path, whole_runs, conforming):
+    first, *others = SCRIPT["SERVERS"]
+    folder = tmp_path / "bundle"
+    kept = [filed(whole_runs[2], root, name, days_ago=5) for name in others]
+    with pytest.raises(ProbeError, match=first):
+        SCRIPT["bundle"](root, folder)
+    filed(whole_runs[2], root, first, days_ago=9)
+    SCRIPT["bundle"](root, folder)
+    kept.append(filed(whole_runs[2], root, first, days_ago=5))
+    filed(conforming, root, first, days_ago=1)  # of a few probes only
+    SCRIPT["bundle"](root, folder)
+    assert {path.stem for path in folder.glob("*/*")} == {path.name for path in kept}
+    assert len(list(folder.iterdir())) == 1
+
+
+def test_a_refusal_does_not_send_the_author_to_a_carried_server(with_carried, root):
+    with pytest.raises(UsageError, match=r"it needs HTTP\+SSE\..* mcpprobe run fixture:dual "):
+        Sources(root).best("sse.post-endpoint", "2024-11-05", "python-sdk-2")
+    with pytest.raises(UsageError, match=r"NOT_TESTED.* mcpprobe run fixture:dual "):
+        Sources(root).best(UNKNOWN_METHOD, MODERN, "server-everything")
+
+
+@pytest.mark.process
+def test_nothing_is_copied_for_a_dry_run_or_a_read_only_bank(tmp_path, bank):
+    words = "exam", "cite", bank, "1", UNKNOWN_METHOD, "--revision", MODERN
+    assert cli(*words, "--dry-run", cwd=tmp_path).returncode == 0
+    bank.chmod(0o444)
+    assert "read-only" in cli(*words, cwd=tmp_path).stderr
+    assert list(tmp_path.iterdir()) == [bank]
+
+
+def test_servers_that_lack_an_optional_behaviour_are_not_said_to_disagree(with_carried, root):
+    sentence = Sources(root).best("stdio.stderr-logging", "2025-11-25").sentence
+    assert " did not show it. " in sentence
