@@ -1,9 +1,6 @@
-import pytest
-
 from support.surface import PINNED, surface
 
 
-@pytest.mark.slow
 def test_the_public_surface_is_as_pinned():
     pinned, present = set(PINNED.read_text("utf-8").splitlines()), set(surface())
     assert sorted(pinned - present) == [], "users' programs rely on these"
