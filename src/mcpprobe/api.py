@@ -1,5 +1,8 @@
 """The Python API. Its public names are those that the package exports."""
 
+from functools import cached_property
+from mcpprobe.findings.derive import of_result
+from mcpprobe.report.findings_view import findings_document
 import asyncio
 import io
 import json
@@ -20,12 +23,14 @@ from mcpprobe.report.run_view import run_view
 from mcpprobe.report.terminal import terminal_lines
 from mcpprobe.report.text import write
 from mcpprobe.runner.jobs import Job, prepare, prepare_typed, run_job
-from mcpprobe.runner.result import Result, exit_code
+from mcpprobe.runner.result import Result
+from mcpprobe.findings.exit_code import exit_code
 from mcpprobe.spec.terms import FAIL_ON
 from mcpprobe.targets.config import settings_of
 from mcpprobe.targets.entries import Entry
 
 StrPath = str | os.PathLike[str]
+FailOn = Literal["must", "should", "breaks", "never"]
 Target = str | Sequence[StrPath]
 
 _WHY = {
@@ -75,19 +80,33 @@ class Report:
     def violations(self) -> tuple[Record, ...]:
         return tuple(record for record in self.records if record.violation)
 
+    @property
+    def findings(self) -> tuple[Mapping[str, Any], ...]:
+        """As `--format findings` prints them, the gravest first."""
+        return tuple(self._findings_document["findings"])
+
+    @property
+    def calls(self) -> tuple[Mapping[str, Any], ...]:
+        """What came of each named call, at each revision."""
+        return tuple(self._findings_document["calls"])
+
+    @cached_property
+    def _findings_document(self) -> Any:
+        return json.loads(json.dumps(findings_document(self._result.output, of_result(self._result))))
+
     def record(self, probe: str, revision: str) -> Record:
         for record in self.records:
             if (record.probe, record.revision) == (probe, revision):
                 return record
         raise KeyError(f"This run has no record of {probe} at {revision}.")
 
-    def exit_code(self, fail_on: Literal["must", "should", "never"] = "must") -> int:
+    def exit_code(self, fail_on: FailOn = "must") -> int:
         """What `mcpprobe run` would exit with."""
         if fail_on not in FAIL_ON:
-            raise UsageError('fail_on takes "must", "should" or "never".')
+            raise UsageError('fail_on takes "must", "should", "breaks" or "never".')
         return int(exit_code([self._result], FAIL_ON[fail_on]))
 
-    def assert_conforms(self, fail_on: Literal["must", "should", "never"] = "must") -> None:
+    def assert_conforms(self, fail_on: FailOn = "must") -> None:
         """Raises AssertionError unless the exit code is 0. No verdict is not a pass."""
         __tracebackhide__ = True
         if code := self.exit_code(fail_on):

@@ -35,6 +35,8 @@ class Batch:
     ) -> None:
         """The event is set by a signal. Evidence that refuses the very first job raises."""
         left = len(jobs)
+        if calling := [job for job in jobs if job.options.calls]:
+            tell([consent_notice(calling)])
 
         def failed(job: Job, message: str) -> None:
             self._fail(job.entry.key or job.name, message)
@@ -44,9 +46,6 @@ class Batch:
             async def one(job: Job) -> None:
                 nonlocal left
                 left -= 1
-                if job.options.calls:
-                    heading = [f"{job.entry.key or job.name}:"] * (len(jobs) > 1)
-                    tell([*heading, *terminal_lines(consent_notice(plan_of(job)))])
                 await work(job, stop)
 
             with stop_on_signal() as stop:

@@ -31,7 +31,8 @@ from mcpprobe.report.progress import live_progress
 from mcpprobe.runner.client import ClientSource, WaitingClientSource
 from mcpprobe.runner.pipeline import Source, run_source
 from mcpprobe.runner.plan import plan_client
-from mcpprobe.runner.result import Result, exit_code
+from mcpprobe.runner.result import Result
+from mcpprobe.findings.exit_code import exit_code
 from mcpprobe.targets.options import Options
 
 Words = list[str] | None

@@ -11,7 +11,7 @@ import typer
 from typer.core import TyperCommand
 
 from mcpprobe.report.text import Line, emit, write
-from mcpprobe.spec.terms import FAIL_ON, Level
+from mcpprobe.spec.terms import FAIL_ON, Failing
 
 MOST_JOBS = 128  # each holds a few open files, of which a process commonly gets 1,024
 
@@ -24,6 +24,7 @@ class Format(StrEnum):
 class ResultFormat(StrEnum):
     TEXT = "text"
     JSON = "json"
+    FINDINGS = "findings"
     JUNIT = "junit"
     MARKDOWN = "markdown"
 
@@ -31,10 +32,11 @@ class ResultFormat(StrEnum):
 class FailOn(StrEnum):
     MUST = "must"
     SHOULD = "should"
+    BREAKS = "breaks"
     NEVER = "never"
 
     @property
-    def levels(self) -> tuple[Level, ...]:
+    def levels(self) -> Failing:
         return FAIL_ON[self]
 
 
@@ -93,7 +95,10 @@ EncodingOption = Annotated[
 ForceOption = Annotated[
     bool, typer.Option("--force", help="Let --output replace an input, source or configuration.")
 ]
-FailOnOption = Annotated[FailOn, typer.Option("--fail-on", help="The violations that exit with 1.")]
+FailOnOption = Annotated[FailOn, typer.Option("--fail-on", help="What exits with 1: violations of a level, or findings that break or expose.")]
+VerboseOption = Annotated[
+    bool, typer.Option("--verbose", help="Also list what comes from the SDK, and each rule.")
+]
 NoRecordOption = Annotated[bool, typer.Option("--no-record", help="Write no evidence.")]
 # `main` acts on it before any command runs; it is declared so that each command accepts it.
 DebugOption = Annotated[bool, typer.Option("--debug", help="Show tracebacks.")]

@@ -22,6 +22,7 @@ from mcpprobe.version import __version__
 _COMMANDS = (
     "run",
     "check",
+    "explain",
     "probes",
     "show",
     "verify",

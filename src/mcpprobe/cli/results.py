@@ -1,5 +1,7 @@
 """Where the results of `run`, `check`, `client` and `tap` go, and in what format."""
 
+from mcpprobe.findings.derive import of_result
+from mcpprobe.report.findings_view import findings_document
 import io
 import json
 import sys
@@ -21,7 +23,7 @@ from mcpprobe.report.text import Line, emit, write, write_plain
 from mcpprobe.report.view import Element, Gap, Heading, View
 from mcpprobe.runner.jobs import Job
 from mcpprobe.runner.result import Result
-from mcpprobe.spec.terms import Level
+from mcpprobe.spec.terms import Failing, Level
 
 
 class Results(ExitStack):
@@ -32,13 +34,14 @@ class Results(ExitStack):
         format: ResultFormat,
         output: OutputFile | None,
         stream: TextIO | None = None,
-        fail_on: Collection[Level] = (Level.MUST,),
+        fail_on: Failing = (Level.MUST,),
+        verbose: bool = False,
     ) -> None:
         """Without `output` they go to `stream`, by default stdout."""
         super().__init__()
         self._checked = output
         self._format, self._output, self._fail_on = format, output.path if output else None, fail_on
-        self._stream, self._count = stream, 0
+        self._stream, self._count, self._verbose = stream, 0, verbose
         self._junit = JUnit()
         self._actions = Actions() if under_actions() else None
         self._opened: TextIO | None = None
@@ -55,7 +58,7 @@ class Results(ExitStack):
 
     def add(self, result: Result) -> None:
         """As `run` shows it."""
-        view = run_view(result, self._fail_on)
+        view = run_view(result, self._fail_on, self._verbose)
         self.add_view(replace(view, elements=[*[Gap()] * bool(self._count), *view.elements]))
         if result.output.trouble and not self.on_screen:
             tell(terminal_lines([result.output.trouble]))
@@ -64,8 +67,12 @@ class Results(ExitStack):
         output, unrecorded = view.result.output, view.result.unrecorded
         is_titled = any(isinstance(element, Heading) for element in view.elements)
         heading = [] if is_titled else [Heading(title(output))]
-        if self._format is ResultFormat.JSON:
-            line = json.dumps(output.model_dump(mode="json") | view.document)
+        if self._format in (ResultFormat.JSON, ResultFormat.FINDINGS):
+            if self._format is ResultFormat.JSON:
+                document = output.model_dump(mode="json")
+            else:
+                document = findings_document(output, view.assessment or of_result(view.result))
+            line = json.dumps(document | view.document)
             self._emit(line.replace("##[", "#\\u0023[") + "\n")
         elif self._format is ResultFormat.JUNIT:
             self._junit.add(view.name, output, view.cases)

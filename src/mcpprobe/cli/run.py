@@ -1,5 +1,6 @@
 """`mcpprobe run`."""
 
+from mcpprobe.spec.terms import Failing
 import asyncio
 from collections.abc import Collection
 from pathlib import Path
@@ -20,6 +21,7 @@ from mcpprobe.cli.common import (
     ResultFormat,
     ResultFormatOption,
     RootOption,
+    VerboseOption,
     complete_fixture,
 )
 from mcpprobe.cli.flags import typed_options, was_typed, with_options
@@ -29,7 +31,7 @@ from mcpprobe.errors import Exit, UsageError
 from mcpprobe.evidence.root import Root
 from mcpprobe.report.progress import live_progress
 from mcpprobe.runner.jobs import Job, prepare, prepare_typed, run_job
-from mcpprobe.runner.result import exit_code
+from mcpprobe.findings.exit_code import exit_code
 from mcpprobe.spec.terms import Level
 from mcpprobe.targets.entries import Entry
 
@@ -63,6 +65,7 @@ def run(
     ] = False,
     encoding: EncodingOption = None,
     fail_on: FailOnOption = FailOn.MUST,
+    verbose: VerboseOption = False,
     format: ResultFormatOption = ResultFormat.TEXT,
     output: OutputOption = None,
     force: ForceOption = False,
@@ -78,7 +81,7 @@ def run(
     _check_usage(given, len(targets or ()), command is not None)
     flags, evidence = typed_options(ctx, "run"), Root.find(root)
     kept = None if no_record else evidence
-    shown = Results(format, OutputFile.of(output, force, [targets_file]), fail_on=fail_on.levels)
+    shown = Results(format, OutputFile.of(output, force, [targets_file]), None, fail_on.levels, verbose)
     if targets_file is not None:
         from mcpprobe.cli.sweep import Sweep
         from mcpprobe.runner.sweep import Shard
@@ -119,7 +122,7 @@ def _check_usage(given: set[str], targets: int, has_command: bool) -> None:
 
 
 def run_jobs(
-    jobs: list[Job], root: Root | None, shown: Results, fail_on: Collection[Level]
+    jobs: list[Job], root: Root | None, shown: Results, fail_on: Failing
 ) -> Exit:
     async def work(job: Job, stop: asyncio.Event) -> None:
         with live_progress() as notify:

@@ -1,5 +1,6 @@
 """`mcpprobe run --targets`: progress and output around a sweep."""
 
+from mcpprobe.spec.terms import Failing
 import asyncio
 import time
 from collections.abc import Callable, Collection, Mapping
@@ -18,7 +19,8 @@ from mcpprobe.report.sweep_view import skipped_report, sweep_summary, target_rep
 from mcpprobe.report.text import count
 from mcpprobe.runner.jobs import Job, run_job
 from mcpprobe.runner.journal import Journal
-from mcpprobe.runner.result import Result, exit_code
+from mcpprobe.runner.result import Result
+from mcpprobe.findings.exit_code import exit_code
 from mcpprobe.runner.sweep import Shard, Tally, jobs_of
 from mcpprobe.spec.terms import Level
 from mcpprobe.targets.entries import Entry
@@ -30,7 +32,7 @@ class Sweep:
     path: Path
     root: Root | None
     shown: Results
-    fail_on: Collection[Level]
+    fail_on: Failing
     jobs: int
     shard: Shard
     resume: bool

@@ -69,12 +69,15 @@ class ExchangeCodec:
         """No entry of the next run may point into the last one."""
         self._results = ResultStore()
 
-    def entry(self, exchange: Exchange, index: int) -> ExchangeEntry:
-        """The entry for line `index` of the run file."""
+    def entry(self, exchange: Exchange, index: int | None) -> ExchangeEntry:
+        """The entry for line `index` of the run file. With no index, one that stands alone."""
         holds_content = exchange.method in CONTENT_METHODS
         frames = exchange.frames
         if len(frames) > _MOST_PARTS:
             frames = [*frames[: _MOST_PARTS - 1], frames[-1]]
+        parts = [self._part(frame, holds_content) for frame in frames]
+        if index is not None:
+            parts = [self._results.stored_once(p, (index, number)) for number, p in enumerate(parts)]
         url = self._redactor.url
         return ExchangeEntry(
             started_at=timestamp(exchange.started_at),
@@ -93,10 +96,7 @@ class ExchangeCodec:
                 status=exchange.status,
                 redirects=[(status, url(location)) for status, location in exchange.redirects],
                 headers=self._headers(exchange.headers),
-                parts=[
-                    self._results.stored_once(self._part(frame, holds_content), (index, number))
-                    for number, frame in enumerate(frames)
-                ],
+                parts=parts,
                 parts_omitted=len(exchange.frames) - len(frames),
             ),
             process=self._process(exchange.process) if exchange.process else None,

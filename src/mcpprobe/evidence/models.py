@@ -163,9 +163,12 @@ class Row(Model):
     core: dict[str, Status]
     extension: dict[str, Status]
     host: dict[str, Status]
+    # Left out when empty, so that a row from before there were such probes is rebuilt as it was.
+    interop: dict[str, Status] = Field({}, exclude_if=lambda statuses: not statuses)
 
     def statuses(self, scope: Scope) -> dict[str, Status]:
-        return {"core": self.core, "extension": self.extension, "host": self.host}[scope.value]
+        statuses: dict[str, Status] = getattr(self, scope.value)
+        return statuses
 
 
 class Matrix(Model):

@@ -71,7 +71,7 @@ class ObservedCodec(ExchangeCodec):
         super().start_run()
         self._values.clear()
 
-    def entry(self, exchange: Exchange, index: int) -> ExchangeEntry:
+    def entry(self, exchange: Exchange, index: int | None) -> ExchangeEntry:
         headers = {name: self._header(name, value) for name, value in exchange.sent_headers.items()}
         body = self._body(exchange.body)
         entry = super().entry(replace(exchange, body=body, sent_headers=headers), index)

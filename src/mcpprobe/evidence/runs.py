@@ -148,6 +148,11 @@ class Run:
             f"Run {self.header.run} has no record {wanted}. Check the id's last part."
         )
 
+    def cited(self) -> dict[tuple[str, str], list[ExchangeEntry]]:
+        """The exchanges of each record, by its revision and probe."""
+        stored = self.exchanges({index for record in self.records for index in record.exchanges})
+        return {(r.revision, r.probe): [stored[i] for i in r.exchanges] for r in self.records}
+
     def exchanges(self, indexes: Iterable[int] | None = None) -> dict[int, ExchangeEntry]:
         """By default, all of them."""
         stored = {

@@ -1,5 +1,6 @@
 """Puts a fixture on a loopback port."""
 
+from starlette.types import ASGIApp
 import asyncio
 import socket
 from collections.abc import AsyncIterator, Iterator
@@ -34,8 +35,14 @@ class _KeepsSpellings(H11Protocol):
 async def serving(fixture: str, transport: str = "http", port: int = 0) -> AsyncIterator[str]:
     """Serves on the running event loop, and yields the transport's URL. Port 0 is any free one."""
     parts = load(fixture)
+    async with hosting(parts[Web](parts), transport, port) as url:
+        yield url
+
+
+@asynccontextmanager
+async def hosting(app: ASGIApp, transport: str, port: int = 0) -> AsyncIterator[str]:
     config = uvicorn.Config(
-        parts[Web](parts),
+        app,
         http=_KeepsSpellings,
         lifespan="off",
         ws="none",

@@ -1,5 +1,6 @@
 """The reference server over stdio."""
 
+from collections.abc import Iterator
 import asyncio
 import os
 import sys
@@ -20,14 +21,18 @@ class Stdio:
         loop, ended = asyncio.get_running_loop(), asyncio.Event()
 
         def read() -> None:  # a thread, because not every kind of stdin can be polled
-            with open(os.dup(0), "rb") as lines, suppress(RuntimeError):  # noqa: PTH123
-                for line in filter(bytes.strip, lines):
+            with suppress(RuntimeError):
+                for line in self.lines():
                     loop.call_soon_threadsafe(duplex.take, line)
                 loop.call_soon_threadsafe(ended.set)
 
         threading.Thread(target=read, daemon=True).start()
         await ended.wait()
         await duplex.finish()
+
+    def lines(self) -> Iterator[bytes]:
+        with open(os.dup(0), "rb") as lines:  # noqa: PTH123
+            yield from filter(bytes.strip, lines)
 
     def announce(self) -> None:
         print(f"{self.server.info['name']} is listening on stdio", file=sys.stderr, flush=True)

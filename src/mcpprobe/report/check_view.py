@@ -1,5 +1,7 @@
 """What `check` found."""
 
+from mcpprobe.findings.derive import Assessment, of_result
+from mcpprobe.findings.model import cause_of_record
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -7,7 +9,7 @@ from typing import Any
 
 from mcpprobe.errors import Exit
 from mcpprobe.evidence.baseline import Difference, Kind, Verdict
-from mcpprobe.report.run_view import cause_of_record, details_of, receipt, run_cases
+from mcpprobe.report.run_view import details_of, receipt, run_cases
 from mcpprobe.report.text import count
 from mcpprobe.report.view import Block, Case, Command, Element, Gap, Paragraph, View, folded
 from mcpprobe.runner.check import Checked
@@ -18,17 +20,19 @@ _MOST_EXPLAINED = 20
 
 
 def check_view(checked: Checked) -> View:
-    elements, cases = list(_elements(checked)), list(_cases(checked))
-    return View(checked.key, checked.result, elements, cases, _document(checked), file=checked.path)
+    assessment = of_result(checked.result)
+    elements, cases = list(_elements(checked, assessment)), list(_cases(checked, assessment))
+    document, path = _document(checked), checked.path
+    return View(checked.key, checked.result, elements, cases, document, None, path, assessment)
 
 
-def _elements(checked: Checked) -> Iterator[Element]:
+def _elements(checked: Checked, assessment: Assessment) -> Iterator[Element]:
     first, *notes = _conclusion(checked)
     passed = checked.code is Exit.OK
     yield Paragraph(first, stressed=not passed)
     if checked.result.output.trouble and not passed:
         yield checked.result.output.trouble
-    groups, others = _explained(checked)
+    groups, others = _explained(checked, assessment)
     for group in groups:
         case, revisions = group[-1], [each.revision for each in group if each.revision]
         yield Block(case.headline, case.probe, revisions, case.details, Level.MUST)
@@ -63,25 +67,25 @@ def _document(checked: Checked) -> dict[str, Any]:
     }
 
 
-def _cases(checked: Checked) -> Iterator[Case]:
+def _cases(checked: Checked, assessment: Assessment) -> Iterator[Case]:
     failures = {(d.revision, d.probe): d for d in checked.failures}
-    for case in run_cases(replace(checked.result, named_revisions=()), ()):
+    for case in run_cases(replace(checked.result, named_revisions=()), assessment, ()):
         if difference := failures.pop((case.revision, case.probe), None):
-            yield _difference_case(difference, checked.result)
+            yield _difference_case(difference, checked.result, assessment)
         elif case.outcome == "warning":
             yield replace(case, outcome="skipped", headline=f"known {case.headline}")
         else:
             excused = case.outcome == "error" and checked.complete
             yield replace(case, outcome="skipped") if excused else case
-    yield from (_difference_case(difference, checked.result) for difference in failures.values())
+    yield from (_difference_case(difference, checked.result, assessment) for difference in failures.values())
 
 
-def _difference_case(difference: Difference, result: Result) -> Case:
+def _difference_case(difference: Difference, result: Result, assessment: Assessment) -> Case:
     record = difference.record
     details = (
         ("was", str(difference.was or "no verdict")),
         ("now", str(difference.now or "not probed")),
-        *(details_of(record, result) if record else ()),
+        *(details_of(record, result, assessment.finding_of(record)) if record else ()),
     )
     scope = record.scope if record else Scope.CORE
     label, violates = difference.kind.label, bool(record and record.violation)
@@ -129,13 +133,13 @@ def _tally(kinds: list[Kind]) -> str:
     return ", ".join(count(number, kind.label) for kind, number in Counter(kinds).items())
 
 
-def _explained(checked: Checked) -> tuple[list[list[Case]], list[str]]:
+def _explained(checked: Checked, assessment: Assessment) -> tuple[list[list[Case]], list[str]]:
     """The cases worth a paragraph, and a line for the rest. Trouble explains every loss."""
     output = checked.result.output
     if output.interrupted:
         return [], []
-    failures = (_difference_case(d, checked.result) for d in checked.failures)
+    failures = (_difference_case(d, checked.result, assessment) for d in checked.failures)
     cases = folded((case for case in failures if case.violates or not output.trouble), "failure")
-    cases += [] if output.trouble else folded(_cases(checked), "error")
+    cases += [] if output.trouble else folded(_cases(checked, assessment), "error")
     rest = ", ".join(group[0].probe for group in cases[_MOST_EXPLAINED:])
     return cases[:_MOST_EXPLAINED], [f"And at: {rest}."] if rest else []

@@ -8,6 +8,7 @@ from mcpprobe.evidence.models import Diagnosis
 from mcpprobe.report.text import printable
 from mcpprobe.report.view import (
     Block,
+    Calls,
     Command,
     Element,
     Heading,
@@ -65,12 +66,13 @@ def _block(element: Element) -> Iterator[str]:
                 for r in revisions
             )
             yield from markdown_table(header, cells)
-        case Block(label, subject, revisions, details, level):
-            label += " violation" * (label == level)
+        case Block(label, subject, revisions, details):
             where = f"`{subject}` · {', '.join(revisions)}" if revisions else markdown_text(subject)
             yield from (f"**{markdown_text(label)}** {where}", "")
             for name, value in details:
                 yield f"- {name}: {f'<{value}>' if name == 'spec' else markdown_text(value)}"
+        case Calls(calls):
+            yield from _block(Table(("Call", "Outcome"), calls))
         case Diagnosis():
             yield f"**No verdict:** {markdown_text(f'{element.cause}. {element.next_step}')}"
             if element.stderr_end:

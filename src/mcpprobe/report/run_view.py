@@ -1,5 +1,9 @@
-"""A run as its author reads it: a verdict for each revision, each finding, then a summary."""
+"""A run as its author reads it: the answer, each finding, the calls, then each revision."""
 
+from mcpprobe.findings.derive import Assessment, of_result
+from mcpprobe.findings.model import RunFinding, cause_of_record
+from mcpprobe.report.findings_view import calls_table, effects, finding_blocks, folded_note, headline
+from mcpprobe.report.migration import migration
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 
@@ -7,7 +11,7 @@ from mcpprobe.errors import Exit
 from mcpprobe.evidence.models import Record, RunOutput
 from mcpprobe.probes.catalogue import server_probes
 from mcpprobe.probes.steps.calls import NEEDS_CALL
-from mcpprobe.report.text import count
+from mcpprobe.report.text import count, listed
 from mcpprobe.report.view import (
     Block,
     Case,
@@ -22,44 +26,40 @@ from mcpprobe.report.view import (
     Steps,
     View,
     grouped,
+    some,
 )
 from mcpprobe.runner.consent import most_calls
-from mcpprobe.runner.plan import Plan
-from mcpprobe.runner.result import Result, record_exit_code
+from mcpprobe.runner.jobs import Job
+from mcpprobe.targets.calls import parse_call
+from mcpprobe.runner.result import Result, exit_code, record_exit_code
 from mcpprobe.spec.revisions import MODERN, REVISIONS
 from mcpprobe.spec.terms import (
     OF_CLIENTS,
     OPENING_PROBES,
     REVISION_PROBE,
+    Failing,
     Group,
     Level,
     Scope,
     Status,
 )
 
-_MIGRATION = (
-    "Update the SDK if you use one: the official ones speak it from their version 2.",
-    "Answer server/discover with supportedVersions and capabilities.",
-    "Serve requests with no initialize and no session. Each brings its version and the client's "
-    "capabilities in params._meta.",
-    'Put "resultType" in every result, and ttlMs and cacheScope in lists and reads.',
-    "On HTTP, check the MCP-Protocol-Version, Mcp-Method and Mcp-Name headers against the body.",
-)
+def run_view(result: Result, fail_on: Failing = (Level.MUST,), verbose: bool = False) -> View:
+    assessment = of_result(result)
+    elements = list(_elements(result, assessment, verbose))
+    cases = list(run_cases(result, assessment, fail_on))
+    return View(result.output.target.name, result, elements, cases, assessment=assessment)
 
 
-def run_view(result: Result, fail_on: Collection[Level] = (Level.MUST,)) -> View:
-    cases = list(run_cases(result, fail_on))
-    return View(result.output.target.name, result, list(_elements(result)), cases)
-
-
-def consent_notice(plan: Plan) -> Iterator[Element]:
+def consent_notice(jobs: Sequence[Job]) -> str:
     """Printed before anything is sent."""
-    each = sum(map(most_calls, plan.options.revisions))
-    for tool, entries in Counter(call.tool for call in plan.traits.calls).items():
-        yield Paragraph(
-            f"mcpprobe may call {tool} at most {each * entries} times. An ordinary tool takes "
-            "three calls a revision; input requests, tasks and varied arguments take more."
-        )
+    most = Counter[str]()
+    for job in jobs:
+        for call in map(parse_call, dict.fromkeys(job.options.calls)):
+            most[call.tool] += sum(map(most_calls, job.options.revisions))
+    limits = listed([f"{tool} at most {times:,} times" for tool, times in most.items()])
+    where = f" over {len(jobs):,} targets" * (len(jobs) > 1)
+    return f"mcpprobe may call {limits}{where}. An ordinary tool takes three calls a revision."
 
 
 def receipt(result: Result, timed: bool = True) -> Receipt:
@@ -68,23 +68,21 @@ def receipt(result: Result, timed: bool = True) -> Receipt:
     return Receipt(result.output.path, date, result.seconds if timed else None)
 
 
-def cause_of_record(record: Record) -> Hashable:
-    """Counts differ between revisions without making it another finding."""
-    return tuple(record.facts.get("problems", ())) or record.observed or record.reason
-
-
-def run_cases(result: Result, fail_on: Collection[Level]) -> Iterator[Case]:
+def run_cases(result: Result, assessment: Assessment, fail_on: Failing) -> Iterator[Case]:
     failing = False
     for record in result.output.records:
+        finding = assessment.finding_of(record)
         code = record_exit_code(record, fail_on, result.named_revisions)
+        code = Exit.FAILED if finding and finding.impact in fail_on else code
         outcome: Outcome = "passed" if record.status.passed else "skipped"
         if code is not Exit.OK:
             outcome = "failure" if code is Exit.FAILED else "error"
             failing = True
-        elif record.violation:
+        elif finding:
             outcome = "warning"
         headline = f"{record.violation} violation" if record.violation else record.status.value
-        details = () if record.status is Status.SUPPORTED else details_of(record, result)
+        is_plain = record.status is Status.SUPPORTED and finding is None
+        details = () if is_plain else details_of(record, result, finding)
         violates = record.violation is not None
         yield Case(
             record.revision,
@@ -100,16 +98,21 @@ def run_cases(result: Result, fail_on: Collection[Level]) -> Iterator[Case]:
         yield Case("", Scope.CORE, "run", "error", trouble.cause, (("next", trouble.next_step),))
 
 
-def details_of(record: Record, result: Result) -> tuple[tuple[str, str], ...]:
+def details_of(record: Record, result: Result, finding: RunFinding | None) -> tuple[tuple[str, str], ...]:
     tested = record.status is not Status.NOT_TESTED
     details = {
         "expected": tested and record.expected,
         "observed": record.observed,
         "reason": record.reason,
-        "in": _some(record.subjects, 5),
+        "in": some(record.subjects, 5),
         "scenario": record.facts.get("scenario"),
+        "impact": finding and finding.impact.value,
+        "detail": finding and finding.detail != finding.observed and finding.detail.replace("\n", "; "),
+        "effect": finding and "; ".join(effects(finding.affects)),
+        "from": finding and finding.inherited_from,
+        "fix": finding and finding.fix,
         "spec": record.violation and record.spec_url,
-        "repeat": record.violation and result.repeat(record),
+        "repeat": finding and result.repeat(record),
         "record": tested and record.id,
     }
     return tuple(
@@ -159,23 +162,44 @@ def _sides(records: Iterable[Record]) -> Iterator[tuple[Record | None, list[Reco
         yield next((record for record in side if record.probe in OPENING_PROBES), None), side
 
 
-def _elements(result: Result) -> Iterator[Element]:
-    records, diagnosis = result.output.records, result.output.trouble
-    yield from (Heading(title(result.output)), Gap())
+def _elements(result: Result, assessment: Assessment, verbose: bool) -> Iterator[Element]:
+    records, diagnosis, findings = result.output.records, result.output.trouble, assessment.findings
+    sdk = f" · behaves like {assessment.sdk}" if assessment.sdk else ""
+    yield from (Heading(title(result.output), sdk), Gap())
     if diagnosis and not any(r.status.is_verdict for r in records if r.probe in OPENING_PROBES):
         yield diagnosis
-        yield from _violations(result)
+        yield from finding_blocks(findings, verbose=verbose)
         yield from _judged_at_the_gate(records)
     else:
-        yield Revisions(list(_revision_rows(records)))
-        yield from _hosts(records)
-        yield from _violations(result)
+        yield Paragraph(_answer(result, assessment))
+        yield from finding_blocks(findings, verbose)
+        yield from calls_table(assessment.calls)
+        yield from (Gap(), Revisions(list(_revision_rows(records))))
+        yield from _hosts([record for record in records if not assessment.finding_of(record)])
         yield from _without_verdict(records)
-        yield from _migration(result)
+        yield from migration(result, assessment)
         yield from (Gap(), diagnosis) if diagnosis else ()
     yield Gap()
+    yield from () if verbose else folded_note(findings)
     yield from _notes(result.output)
     yield receipt(result)
+
+
+def _answer(result: Result, assessment: Assessment) -> str:
+    """An absence of findings must not read as a pass where little was judged."""
+    openings = [record for record in result.output.records if record.probe == REVISION_PROBE]
+    unspoken = [r.revision for r in openings if r.status is Status.NOT_SUPPORTED]
+    missed = [revision for revision in unspoken if revision in result.named_revisions]
+    if openings and len(unspoken) == len(openings):
+        return f"The server does not speak {listed(unspoken)}."
+    failed = {call.tool for call in assessment.calls if call.outcome != "ok"}
+    sentences = (
+        missed and f"The server does not speak {listed(missed)}.",
+        headline(assessment.findings),
+        failed and f"{count(len(failed), 'tool')} failed when called.",
+        exit_code([result], ()) is Exit.NO_VERDICT and "Some probes got no verdict.",
+    )
+    return " ".join(sentence for sentence in sentences if isinstance(sentence, str))
 
 
 def _revision_rows(records: list[Record]) -> Iterator[RevisionRow]:
@@ -210,18 +234,9 @@ def _judged_at_the_gate(records: list[Record]) -> Iterator[Element]:
         passed = count(len({record.probe for record in judged} - failed), "auth probe")
         yield Gap()
         yield Paragraph(
-            f"Judged without credentials: {passed} passed and {len(failed)} did not. "
-            "--format json has each."
+            f"Judged without credentials: {passed} passed"
+            + (f", and {len(failed)} did not: {', '.join(sorted(failed))}." if failed else ".")
         )
-
-
-def _violations(result: Result) -> Iterator[Block]:
-    violations = [record for record in result.output.records if record.violation]
-    violations.sort(key=lambda record: record.violation is not Level.MUST)
-    for group in grouped(violations, lambda record: (record.probe, cause_of_record(record))):
-        record, revisions = group[-1], [each.revision for each in group]
-        details = details_of(record, result)
-        yield Block(str(record.violation), record.probe, revisions, details, record.violation)
 
 
 def _without_verdict(records: list[Record]) -> Iterator[Block]:
@@ -233,16 +248,8 @@ def _without_verdict(records: list[Record]) -> Iterator[Block]:
         if "lost" in record.facts or record.status in (Status.AUTH_REQUIRED, Status.DEGRADED)
     )
     for group in grouped(notable, lambda r: (r.status, r.facts.get("slow") or r.reason)):
-        details = _details(reason=group[0].reason, probes=_some((r.probe for r in group), 4))
+        details = _details(reason=group[0].reason, probes=some((r.probe for r in group), 4))
         yield Block(group[0].status, count(len(group), "record"), (), details)
-
-
-def _migration(result: Result) -> Iterator[Steps]:
-    for record in result.output.records:
-        asked_for = record.revision in MODERN and record.revision in result.named_revisions
-        if asked_for and record.probe == REVISION_PROBE and "handshake_version" in record.facts:
-            link = f"https://modelcontextprotocol.io/specification/{record.revision}/changelog"
-            yield Steps(f"First steps from initialize to {record.revision}:", _MIGRATION, link)
 
 
 def _notes(output: RunOutput) -> Iterator[Paragraph]:
@@ -250,24 +257,17 @@ def _notes(output: RunOutput) -> Iterator[Paragraph]:
         yield Paragraph("Interrupted. These are the results so far.")
     gaps = (r for r in output.records if r.status is Status.NOT_SUPPORTED and not r.violation)
     if absent := [r.probe for r in gaps if "scenario" in r.facts and r.probe not in OPENING_PROBES]:
-        yield Paragraph(f"Not done, and no violation: {_some(absent, 6)}")
+        yield Paragraph(f"Not done, and no violation: {some(absent, 6)}")
     if locked := {record.probe for record in output.records if record.reason == NEEDS_CALL}:
         verb = "needs" if len(locked) == 1 else "need"
         yield Paragraph(
             f"{count(len(locked), 'probe')} {verb} a tool to call: add --call 'TOOL={{…}}'"
         )
     unknown = {r.probe: r for r in reversed(output.records) if r.status is Status.UNKNOWN}
-    for record in unknown.values():
+    for record in (record for record in unknown.values() if "calls" not in record.facts):
         if (probe := server_probes().get(record.probe)) and probe.advice:
             yield Paragraph(f"{probe.advice}: {record.reason}.")
 
 
 def _details(**details: str | None) -> list[tuple[str, str]]:
     return [(label, value) for label, value in details.items() if value]
-
-
-def _some(names: Iterable[str], most: int) -> str:
-    unique = list(dict.fromkeys(names))
-    return ", ".join(unique[:most]) + (
-        f" and {len(unique) - most} more" if len(unique) > most else ""
-    )

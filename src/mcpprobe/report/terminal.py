@@ -1,11 +1,13 @@
 """A view as lines for the terminal."""
 
+from itertools import pairwise
 from collections.abc import Iterable, Iterator, Sequence
 
 from mcpprobe.evidence.models import Diagnosis
-from mcpprobe.report.text import Line, field, styled, table, wrapped
+from mcpprobe.report.text import Line, field, printable, styled, table, wrapped
 from mcpprobe.report.view import (
     Block,
+    Calls,
     Command,
     Element,
     Gap,
@@ -21,7 +23,8 @@ from mcpprobe.report.view import (
 from mcpprobe.spec.revisions import PROTOCOL
 from mcpprobe.spec.terms import Group, Level
 
-_COPIED = ("spec", "repeat", "record")  # details that are never wrapped
+_COPIED = ("spec", "repeat", "more", "record")  # details that are never wrapped
+_WIDEST_TOOL = 30
 _COLOURS = {Level.MUST: "bold red", Level.SHOULD: "bold yellow"}
 _SECTIONS = {Group.CORE: "server", Group.EXTENSION: "extensions", Group.CLIENT: "client"}
 
@@ -53,8 +56,13 @@ def _lines(element: Element) -> Iterator[Line]:
         case Block(label, subject, revisions, details, level):
             where = " · ".join(filter(None, (subject, _span(revisions))))
             yield from ("", styled(label, _COLOURS[level] if level else "bold", f"  {where}"))
-            for name, value in details:
-                yield from field(name, value, wrap=name not in _COPIED)
+            for (before, _), (name, value) in pairwise([("", ""), *details]):
+                yield from field(name * (name != before), value, wrap=name not in _COPIED)
+        case Calls(calls):
+            yield from ("", styled("calls", "dim"))
+            width = min(max(len(tool) for tool, _ in calls), _WIDEST_TOOL)
+            for tool, outcome in calls:
+                yield from wrapped(outcome, f"  {printable(tool):<{width}}   ", " " * (width + 5))
         case Diagnosis():
             yield from (
                 styled(line, "bold red") for line in wrapped(f"No verdict: {element.cause}.")

@@ -73,6 +73,10 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def listed(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, (", ".join(words[:-1]), words[-1])))
+
+
 def write(lines: Iterable[Line], file: TextIO) -> None:
     if file.isatty() or os.environ.keys() & {"FORCE_COLOR", "TTY_COMPATIBLE"}:
         emit(_coloured(_rows(lines), file), file)

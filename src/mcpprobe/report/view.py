@@ -1,5 +1,6 @@
 """What there is to say of a result, in no particular format. Every writer starts from this."""
 
+from mcpprobe.findings.derive import Assessment
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeVar
@@ -58,7 +59,11 @@ class Block(NamedTuple):
     subject: str
     revisions: Sequence[str]
     details: Sequence[tuple[str, str]]
-    level: Level | None = None  # of a violation, and MUST for whatever else fails
+    level: Level | None = None  # MUST is shown in red, and SHOULD in yellow
+
+
+class Calls(NamedTuple):
+    rows: Sequence[tuple[str, str]]  # a tool, and what came of calling it
 
 
 class Receipt(NamedTuple):
@@ -72,7 +77,7 @@ class Gap(NamedTuple):
 
 
 Element = (
-    Heading | Paragraph | Command | Steps | Table | Revisions | Block | Diagnosis | Receipt | Gap
+    Heading | Paragraph | Command | Steps | Table | Revisions | Block | Calls | Diagnosis | Receipt | Gap
 )
 
 # A warning is a violation that does not change the exit code.
@@ -106,6 +111,7 @@ class View:
     document: dict[str, Any] = field(default_factory=dict)  # for programs, beside the run's output
     brief: Sequence[Line] | None = None  # for a terminal that shows many targets
     file: str | None = None  # that a CI annotation points to
+    assessment: Assessment | None = None  # where it has been derived already
 
 
 def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
@@ -121,6 +127,11 @@ def folded(cases: Iterable[Case], *outcomes: Outcome) -> list[list[Case]]:
     chosen = (case for case in cases if case.outcome in outcomes)
     groups = grouped(chosen, lambda case: (case.outcome, case.probe, case.headline, case.cause))
     return sorted(groups, key=lambda group: outcomes.index(group[0].outcome))
+
+
+def some(names: Iterable[str], most: int) -> str:
+    unique = list(dict.fromkeys(names))
+    return ", ".join(unique[:most]) + f" and {len(unique) - most} more" * (len(unique) > most)
 
 
 def last_words(stderr_end: str) -> list[str]:

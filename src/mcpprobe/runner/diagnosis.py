@@ -1,5 +1,7 @@
 """Why a target could not be probed, and what to try next."""
 
+from mcpprobe.wire import limits
+from mcpprobe.wire.quoting import error_words, excerpt
 import shlex
 from urllib.parse import urlsplit
 
@@ -15,6 +17,14 @@ from mcpprobe.wire.challenge import bearer_challenge
 from mcpprobe.wire.exchange import Exchange, Failure
 from mcpprobe.wire.replies import NoResponse
 from mcpprobe.wire.request import ProtocolContext, Request
+
+# These statuses come from the endpoint, so the URL is not in doubt.
+_REFUSED_HEADER = {
+    406: "The server refuses the Accept header that every client sends: application/json, "
+    "text/event-stream. Check that no proxy changes it.",
+    415: "The server refuses Content-Type: application/json. Check that no proxy changes it.",
+    421: "The server refuses the Host header. Add this host name to its allowed hosts.",
+}
 
 
 async def usual_endpoint(connector: Connector) -> str | None:
@@ -61,6 +71,9 @@ def diagnose(
     if opening and opening.failure is Failure.REDIRECT:
         destination = opening.endpoint or opening.redirects[-1][1]
         cause += f" ({redactor.url(destination)[:200]})"
+    if opening and (words := error_words(opening)) and opening.media_type != "text/html":
+        said = redactor.text(words[: limits.SAMPLE_BYTES])
+        cause += f', saying "{excerpt(said)}"'
     stream = next(
         (e for e in traffic if e.process and opening and e.connection == opening.connection), None
     )
@@ -98,6 +111,8 @@ def _next_step(plan: Plan, transport: Transport, opening: Exchange | None) -> st
             "Check the URL, and the credentials: some servers give 403 for a missing or wrong key. "
             "Give one with --header 'Name: ${VAR}' or --bearer-env VAR."
         )
+    if opening.status in _REFUSED_HEADER:
+        return _REFUSED_HEADER[opening.status]
     if opening.failure is Failure.TIMEOUT and transport is Transport.STDIO:
         return "Check that it speaks MCP on stdio. If it is slow to start, raise --start-timeout."
     if opening.failure is Failure.TIMEOUT:

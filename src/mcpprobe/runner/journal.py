@@ -80,7 +80,8 @@ class Journal(ExitStack):
             trouble=done.trouble,
             records=run.records,
         )
-        return Result(output, done.seconds, None, job.options.named_revisions, repeater(job))
+        named = job.options.named_revisions
+        return Result(output, done.seconds, None, named, repeater(job), run.cited())
 
 
 def _key(job: Job) -> str:

@@ -1,5 +1,7 @@
 """The one way from a plan to a result: gather traffic, judge it, and record both."""
 
+from weakref import WeakKeyDictionary
+from mcpprobe.wire import limits
 import asyncio
 import logging
 import time
@@ -10,9 +12,9 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from mcpprobe.evidence.exchanges import ExchangeCodec
-from mcpprobe.evidence.models import Diagnosis, Observation, Record, ServerInfo, timestamp
+from mcpprobe.evidence.models import Diagnosis, ExchangeEntry, Observation, Record, ServerInfo, timestamp
 from mcpprobe.evidence.recorder import RunHeader, RunRecorder
-from mcpprobe.evidence.redaction import Redactor
+from mcpprobe.evidence.redaction import Redactor, storable
 from mcpprobe.evidence.root import Root
 from mcpprobe.probes.kit.finding import Finding
 from mcpprobe.probes.kit.registry import Probe
@@ -28,6 +30,7 @@ logger = logging.getLogger(__name__)
 
 _MOST_EXCHANGES = 12
 _MOST_SUBJECTS = 50
+_QUOTE_CHARACTERS = 1000
 
 Findings = list[tuple[Probe, Finding]]
 
@@ -82,21 +85,27 @@ async def run_source(
     root: Root | None,
     stop: asyncio.Event | None = None,
     notify: Notify = lambda _progress: None,
+    cite_all: bool = False,
 ) -> Result:
-    """Setting `stop` ends the run early; it is cleaned up and sealed as interrupted."""
+    """Setting `stop` ends the run early; it is cleaned up and sealed as interrupted.
+
+    With `cite_all`, the result has the exchanges of probes that passed, too.
+    """
     plan, stop = source.plan, stop or asyncio.Event()
     async with source.started(stop):
+        cited = _Cited(source.codec, plan.redactor, cite_all)
         began, deadline = time.monotonic(), Deadline(stop, plan.options.deadline)
         with closing(RunRecorder(plan.name, source.header, source.codec, root)) as recorder:
             async with aclosing(source.gather(deadline, notify)) as batches:
                 async for gathered in batches:
-                    _record(source, gathered, recorder)
+                    _record(source, gathered, recorder, cited)
                     del gathered  # or it would outlast the next revision
             diagnosis = None if deadline.interrupted else source.diagnosis()
             output = recorder.finish(deadline.interrupted, diagnosis)
     unrecorded = plan.redactor.text(str(recorder.failure), home="~") if recorder.failure else None
     seconds = time.monotonic() - began
-    return Result(output, seconds, unrecorded, plan.options.named_revisions, source.repeat)
+    named = plan.options.named_revisions
+    return Result(output, seconds, unrecorded, named, source.repeat, cited.exchanges, cited.quotes)
 
 
 def own_failure(probe: Probe, error: Exception | None, used: tuple[Exchange, ...] = ()) -> Finding:
@@ -105,7 +114,31 @@ def own_failure(probe: Probe, error: Exception | None, used: tuple[Exchange, ...
     return Finding(Status.UNKNOWN, reason=reason, facts={"lost": "bug"}, exchanges=used)
 
 
-def _record(source: Source, gathered: Gathered, recorder: RunRecorder) -> None:
+class _Cited:
+    """Keeps what findings need of the traffic, which is let go after each revision."""
+
+    def __init__(self, codec: ExchangeCodec, redactor: Redactor, cite_all: bool) -> None:
+        self.exchanges: dict[tuple[str, str], list[ExchangeEntry]] = {}
+        self.quotes: dict[tuple[str, str], list[str]] = {}
+        self._codec, self._redactor, self._cite_all = codec, redactor, cite_all
+        self._entries: WeakKeyDictionary[Exchange, ExchangeEntry] = WeakKeyDictionary()
+
+    def add(self, revision: str, probe: Probe, finding: Finding) -> None:
+        cited = list(dict.fromkeys(finding.exchanges))[:_MOST_EXCHANGES]
+        if finding.status.passed and not (self._cite_all or probe.id == REVISION_PROBE):
+            # How a server words its refusals shows which SDK it is built on.
+            cited = [e for e in cited[:1] if probe.asks and (e.is_error or e.http_error)]
+        for exchange in cited:
+            if exchange not in self._entries:
+                self._entries[exchange] = self._codec.entry(exchange, None)
+        self.exchanges[revision, probe.id] = [self._entries[exchange] for exchange in cited]
+        self.quotes[revision, probe.id] = [
+            storable(self._redactor.text(quote[: limits.SAMPLE_BYTES], keep=slice(_QUOTE_CHARACTERS)))
+            for quote in finding.quotes[:_MOST_SUBJECTS]
+        ]
+
+
+def _record(source: Source, gathered: Gathered, recorder: RunRecorder, cited: _Cited) -> None:
     recorder.add_exchanges(gathered.exchanges)
     processes = {e.connection: e for e in gathered.exchanges if e.process}
     for revision in gathered.revisions:
@@ -114,6 +147,7 @@ def _record(source: Source, gathered: Gathered, recorder: RunRecorder) -> None:
             failed = (e.connection for e in finding.exchanges if e.failure)
             context = [processes[number] for number in failed if number in processes]
             finding = replace(finding, exchanges=(*finding.exchanges, *context))
+            cited.add(revision, probe, finding)
             recorder.add_record(
                 _observation(probe, finding, revision, source.plan.redactor, recorder)
             )

@@ -1,5 +1,6 @@
 """The vocabulary shared by probes, records and reports."""
 
+from collections.abc import Collection, Iterable
 from enum import StrEnum
 
 REVISION_PROBE = "revision.supported"
@@ -16,10 +17,35 @@ class Level(StrEnum):
     MAY = "MAY"
 
 
-# The violations that fail a run, by the value of --fail-on.
-FAIL_ON: dict[str, tuple[Level, ...]] = {
+class Impact(StrEnum):
+    """What a finding does to clients, the gravest first."""
+
+    BREAKS = "breaks"
+    EXPOSES = "exposes"
+    DEGRADES = "degrades"
+    TOLERATED = "tolerated"
+    UNMEASURED = "unmeasured"
+
+    @classmethod
+    def gravest(cls, impacts: Iterable["Impact"]) -> "Impact":
+        return min(impacts, key=lambda impact: impact.rank, default=cls.UNMEASURED)
+
+    @property
+    def rank(self) -> int:
+        return list(Impact).index(self)
+
+    @property
+    def is_grave(self) -> bool:
+        return self in FAIL_ON["breaks"]
+
+
+Failing = Collection[Level | Impact]
+
+# The violations or the findings that fail a run, by the value of --fail-on.
+FAIL_ON: dict[str, Failing] = {
     "must": (Level.MUST,),
     "should": (Level.MUST, Level.SHOULD),
+    "breaks": (Impact.BREAKS, Impact.EXPOSES),
     "never": (),
 }
 
@@ -28,6 +54,7 @@ class Scope(StrEnum):
     CORE = "core"
     EXTENSION = "extension"
     HOST = "host"
+    INTEROP = "interop"
 
 
 class Group(StrEnum):
@@ -36,6 +63,7 @@ class Group(StrEnum):
     CORE = "core"
     EXTENSION = "extension"
     HOST = "host"
+    INTEROP = "interop"
     CLIENT = "client"
 
     @classmethod
@@ -44,7 +72,7 @@ class Group(StrEnum):
 
     @property
     def heading(self) -> str:
-        return "Core" if self is Group.CORE else f"{self.capitalize()}s"
+        return self.capitalize() if self in (Group.CORE, Group.INTEROP) else f"{self.capitalize()}s"
 
 
 class Transport(StrEnum):

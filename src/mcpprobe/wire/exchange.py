@@ -219,7 +219,12 @@ class Exchange:
         note = ", a wait cut short after earlier timeouts" * (
             self.hurried and seconds == self.timeout
         )
-        self.fail(Failure.TIMEOUT, f"no response came within {round(seconds, 2):g} s{note}")
+        what = "no response came"
+        if self.status not in (None, 202) and not self.is_stream:
+            is_usual = self.media_type in ("application/json", "text/html", "text/plain")
+            kind = f" with {self.media_type}" if is_usual else ""
+            what = f"HTTP {self.status} came{kind}, and its body did not end"
+        self.fail(Failure.TIMEOUT, f"{what} within {round(seconds, 2):g} s{note}")
 
     def redirect(self, location: str) -> None:
         self.redirects.append((self.status or 0, location))

@@ -1,5 +1,8 @@
 """Judging one reply, and saying what it was."""
 
+from dataclasses import replace
+from mcpprobe.probes.kit.connection import Connection
+from mcpprobe.wire.quoting import error_words
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 from urllib.parse import urlsplit
@@ -85,6 +88,17 @@ def outage(*exchanges: Exchange) -> Finding | None:
         if doubt := inconclusive(exchange):
             return doubt
     return None
+
+
+async def keeps_failing(server: Connection, first: Exchange) -> bool:
+    """A valid request got an error, and gets one again from a server that otherwise answers."""
+    if not first.is_error:
+        return False
+    again = await server.send(replace(first.request, provokes=True))
+    if not again.is_error:
+        return False
+    control = await server.send(server.noop_request)
+    return not (control.is_error and error_words(control) == error_words(again))
 
 
 def tally_conclusive(

@@ -1,4 +1,4 @@
-"""What a probe concludes. Its texts are mcpprobe's own words and never quote the server."""
+"""What a probe concludes. Only `subjects` and `quotes` hold words of the server's."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -17,6 +17,7 @@ class Finding:
     expected: str | None = None  # by default, the probe's claim
     facts: dict[str, Any] = field(default_factory=dict)
     subjects: tuple[str, ...] = ()  # names that the server chose
+    quotes: tuple[str, ...] = ()  # the offending values, to show to the user; never recorded
     # The first gives the method, HTTP status and error code. By default, all that the probe sent.
     exchanges: tuple[Exchange, ...] = ()
 
@@ -66,6 +67,7 @@ class Check(NamedTuple):
     exchange: Exchange
     problem: str | None
     subject: Any = None
+    quote: str | None = None
 
 
 def check(exchange: Exchange, holds: object, problem: str, subject: Any = None) -> Check:
@@ -89,7 +91,9 @@ def tally(noun: str, checks: Iterable[Check]) -> Finding:
         f"{len(faulty):,} of {counted}: {'; '.join(problems[:3])}{more}", *exchanges
     )
     subjects = dict.fromkeys(item.subject for item in faulty if isinstance(item.subject, str))
-    return replace(finding, facts=facts | {"problems": problems[:3]}, subjects=tuple(subjects))
+    quotes = dict.fromkeys(item.quote for item in faulty if item.quote)
+    finding = finding.noting(**facts, problems=problems[:3], more_problems=len(problems[3:]) or None)
+    return replace(finding, subjects=tuple(subjects), quotes=tuple(quotes))
 
 
 def combine(parts: dict[str, Finding]) -> Finding:

@@ -1,12 +1,14 @@
 """The JSON Schema dialects that can be judged, and the keywords that bind a value in each."""
 
+from collections import deque
+from collections.abc import Iterator
 import re
 from dataclasses import dataclass
 from typing import Any
 
 import jsonschema_rs
 
-from mcpprobe.spec.schemas.problem import Unjudgeable
+from mcpprobe.spec.schemas.problem import Path, Unjudgeable
 
 # Keywords by what they hold: a subschema or an array of them, a map of them, or plain data.
 IN_PLACE = frozenset({"allOf", "anyOf", "oneOf", "not", "if", "then", "else"})
@@ -89,6 +91,23 @@ def subschemas(schema: Any, keywords: frozenset[str] = APPLICATORS | MAPS) -> li
         else:
             found += held if isinstance(held, list) else [held]
     return [item for item in found if isinstance(item, dict | bool)]
+
+
+def walk(schema: Any, path: Path = ()) -> Iterator[tuple[Path, dict[str, Any]]]:
+    """The schema and each one inside it, with its path."""
+    pending = deque([(path, schema)])
+    while pending:
+        path, node = pending.popleft()
+        if not isinstance(node, dict):
+            continue
+        yield path, node
+        for keyword, held in node.items():
+            if keyword in MAPS and isinstance(held, dict):
+                pending.extend(((*path, keyword, name), item) for name, item in held.items())
+            elif keyword in APPLICATORS and isinstance(held, list):
+                pending.extend(((*path, keyword, n), item) for n, item in enumerate(held))
+            elif keyword in APPLICATORS:
+                pending.append(((*path, keyword), held))
 
 
 def require_one_dialect(schema: Any, dialect: Dialect) -> None:

@@ -26,6 +26,12 @@ _UNRESOLVED = "the schema has a $ref that does not resolve within it, and none i
 _TOO_LARGE = "the schema is too large to evaluate"
 
 
+class Unresolved(Unjudgeable):
+    def __init__(self, reference: str) -> None:
+        super().__init__(_UNRESOLVED)
+        self.reference = reference
+
+
 class Flattened:
     """Only keywords that bind a value remain, and each `$ref` names an entry of `definitions`."""
 
@@ -100,17 +106,17 @@ class Flattened:
         anchor, *steps = fragment.split("/")
         found = self._named.get((base, anchor), [])
         if len(found) != 1 or (anchor and steps):
-            raise Unjudgeable(_UNRESOLVED)
+            raise Unresolved(reference)
         node = found[0]
         for step in steps:
             key = step.replace("~1", "/").replace("~0", "~")
             try:
                 node = node[int(key) if isinstance(node, list) and key.isdigit() else key]
             except (LookupError, TypeError, ValueError):
-                raise Unjudgeable(_UNRESOLVED) from None
+                raise Unresolved(reference) from None
             base = self._bases.get(id(node), base)
         if not isinstance(node, dict | bool):
-            raise Unjudgeable(_UNRESOLVED)
+            raise Unresolved(reference)
         return self._refer(node, base)
 
     def _refer(self, node: Any, base: str) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """Checks of a server's own JSON Schemas, and of values against them. Nothing is ever fetched."""
 
+from dataclasses import replace
 import math
 import re
 from collections.abc import Iterator
@@ -18,8 +19,9 @@ from mcpprobe.spec.schemas.dialects import (
     Dialect,
     dialect_of,
     require_one_dialect,
+    walk,
 )
-from mcpprobe.spec.schemas.flatten import Flattened
+from mcpprobe.spec.schemas.flatten import Flattened, Unresolved
 from mcpprobe.spec.schemas.problem import (
     MAX_PROBLEMS,
     MISSING,
@@ -33,7 +35,10 @@ from mcpprobe.spec.schemas.standins import everything_in, portable
 __all__ = [
     "Problem",
     "Unjudgeable",
+    "dangling_references",
+    "format_problems",
     "instance_problems",
+    "metaschema_problem",
     "is_uri",
     "is_uri_template",
     "schema_problem",
@@ -60,6 +65,11 @@ _FAULTS = {
 
 
 def schema_problem(schema: Any) -> str | None:
+    problem = metaschema_problem(schema)
+    return str(problem) if problem else None
+
+
+def metaschema_problem(schema: Any) -> Problem | None:
     """What the metaschema of the schema's dialect finds wrong with it, or None."""
     with _contained():
         dialect, held = dialect_of(schema), portable(schema)
@@ -72,17 +82,18 @@ def schema_problem(schema: Any) -> str | None:
                 _metaschema(dialect).validate(held)
             except ValidationError as error:
                 return _describe(_deepest(error), schema)
-        return "$ does not fit the metaschema"
+        return Problem(fault="does not fit the metaschema")
 
 
-def instance_problems(schema: Any, value: Any) -> list[Problem]:
+def instance_problems(schema: Any, value: Any, formats: bool = False) -> list[Problem]:
     """Where `value` breaks `schema`. Every key is the server's choice, so each prints as `*`."""
     if schema_problem(schema):
         raise Unjudgeable(_INVALID)
     with _contained():
         dialect, held = dialect_of(schema), portable(value)
         require_one_dialect(schema, dialect)
-        flat = Flattened(portable(schema), dialect)
+        kept = replace(dialect, keywords=dialect.keywords | {"format"}) if formats else dialect
+        flat = Flattened(portable(schema), kept)
         # A `$ref` can lead into a member that the metaschema did not look at.
         if not _metaschema(dialect).is_valid(flat.schema):
             raise Unjudgeable(_INVALID)
@@ -90,7 +101,7 @@ def instance_problems(schema: Any, value: Any) -> list[Problem]:
         if "uniqueItems" in used:
             require_few_wide_integers(held)
         cost = evaluation_cost(flat, held)
-        validator = _compile(flat, dialect)
+        validator = _compile(flat, dialect, formats)
         if validator.is_valid(held):
             return []
         _require_exact(schema, value, used)
@@ -98,6 +109,28 @@ def instance_problems(schema: Any, value: Any) -> list[Problem]:
             return [Problem(fault="does not fit the schema")]
         errors = islice(validator.iter_errors(held), MAX_PROBLEMS)
         return list(dict.fromkeys(_problem(error, value) for error in errors))
+
+
+def format_problems(schema: Any, value: Any) -> list[Problem]:
+    """Where a value that is otherwise valid lacks the `format` that the schema names."""
+    if instance_problems(schema, value):
+        raise Unjudgeable("the value does not fit the schema")
+    return instance_problems(schema, value, formats=True)
+
+
+def dangling_references(schema: Any) -> list[tuple[Path, str]]:
+    """Each place that has the first `$ref` which points to nothing within the schema."""
+    references = [(path, node["$ref"]) for path, node in walk(schema) if "$ref" in node]
+    try:
+        with _contained():
+            if references:
+                Flattened(schema, dialect_of(schema))
+    except Unresolved as error:
+        is_metaschema = "://json-schema.org/" in error.reference  # validators carry those
+        return [pair for pair in references if pair[1] == error.reference and not is_metaschema]
+    except Unjudgeable:
+        pass
+    return []
 
 
 def is_uri(text: Any) -> bool:
@@ -134,11 +167,11 @@ def _metaschema(dialect: Dialect) -> jsonschema_rs.Validator:
     return dialect.validator({"$ref": dialect.uri}, validate_formats=False, offline=True)
 
 
-def _compile(flat: Flattened, dialect: Dialect) -> jsonschema_rs.Validator:
+def _compile(flat: Flattened, dialect: Dialect, formats: bool) -> jsonschema_rs.Validator:
     linear = jsonschema_rs.RegexOptions()
     try:
         return dialect.validator(
-            flat.schema, validate_formats=False, offline=True, pattern_options=linear
+            flat.schema, validate_formats=formats, offline=True, pattern_options=linear
         )
     except ValidationError as error:
         if error.kind.name in ("format", "propertyNames"):
@@ -178,7 +211,7 @@ def _deepest(error: ValidationError) -> ValidationError:
     return error
 
 
-def _describe(error: ValidationError, schema: Any) -> str:
+def _describe(error: ValidationError, schema: Any) -> Problem:
     path, value = _locate(error, schema)
     where, in_map = "$", False
     for step in path:
@@ -186,8 +219,8 @@ def _describe(error: ValidationError, schema: Any) -> str:
         where += f"[{step}]" if isinstance(step, int) else f".{step}" if keyword else ".*"
         in_map = keyword and (step in MAPS or step in ("dependentRequired", "$vocabulary"))
     if isinstance(error.kind, jsonschema_rs.ValidationErrorKind.Type):
-        return f"{where} {wrong_type(value, error.kind.types)}"
-    return f"{where} has a value that the dialect does not allow"
+        return Problem(path, where, wrong_type(value, error.kind.types))
+    return Problem(path, where, "has a value that the dialect does not allow")
 
 
 def _problem(error: ValidationError, value: Any) -> Problem:
@@ -197,6 +230,8 @@ def _problem(error: ValidationError, value: Any) -> Problem:
         problem = MISSING.under(kind.property, chosen=True)
     elif isinstance(kind, jsonschema_rs.ValidationErrorKind.Type):
         problem = Problem(fault=wrong_type(part, kind.types))
+    elif isinstance(kind, jsonschema_rs.ValidationErrorKind.Format):
+        problem = Problem(fault=f"is not a valid {kind.format}")  # it checks only formats it knows
     else:
         problem = Problem(fault=_FAULTS.get(kind.name, f"fails {kind.name}"))
     for step in reversed(path):

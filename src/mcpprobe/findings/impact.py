@@ -1,0 +1,102 @@
+"""What a fault does to real clients, from the dated tables beside this module.
+
+`impact.json` is written by scripts/measure_impact.py. `read_limits.json` holds what could only be
+read in a vendor's source; it is shown, and never decides an impact.
+"""
+
+import json
+from collections.abc import Collection, Iterator, Sequence
+from functools import cache
+from importlib.resources import files
+from typing import Any, NamedTuple
+
+from mcpprobe.evidence.models import ExchangeEntry, Record
+from mcpprobe.findings.detail import method_of
+from mcpprobe.findings.model import Affected
+from mcpprobe.probes.kit.registry import Probe
+from mcpprobe.spec.revisions import HANDSHAKE, MODERN
+from mcpprobe.spec.terms import Impact, Scope, Status
+
+
+class Measured(NamedTuple):
+    impact: Impact
+    affected: Affected
+    revision: str
+    asks_for: Sequence[str]  # the newest revision of each era that the client speaks
+
+
+@cache
+def table(name: str) -> dict[str, Any]:
+    loaded: dict[str, Any] = json.loads((files(__package__) / f"{name}.json").read_bytes())
+    return loaded
+
+
+def measurements(fault: str) -> Iterator[Measured]:
+    """`fault` is a probe's id, with a method after a colon where the table tells methods apart."""
+    for client in table("impact").values():
+        for revision, (impact, effect) in client["faults"].get(fault, {}).items():
+            affected = Affected(client["client"], client["version"], client["measured"], effect)
+            yield Measured(Impact(impact), affected, revision, client["asks_for"])
+
+
+def all_measurements(probe: str) -> Iterator[tuple[str | None, Measured]]:
+    """Each with the method whose result had the fault, where the table tells methods apart."""
+    for fault in _variants(probe) or [probe]:
+        yield from ((fault.partition(":")[2] or None, each) for each in measurements(fault))
+
+
+def read_limits(probe: str) -> list[Affected]:
+    rows = table("read_limits").get(probe, ())
+    return [Affected(version=None, measured=None, **row) for row in rows]
+
+
+def negotiated(asks_for: Collection[str], spoken: Collection[str]) -> str | None:
+    """The revision at which a client would use a server that speaks these."""
+    if shared := set(asks_for) & set(spoken):
+        return max(shared)
+    return max((revision for revision in spoken if revision in HANDSHAKE), default=None)
+
+
+def impact_of(
+    probe: Probe | None, record: Record, exchanges: Sequence[ExchangeEntry], spoken: Collection[str]
+) -> tuple[Impact, list[Affected]]:
+    """Of one record, for the clients that would meet it at its revision."""
+    if record.scope is Scope.HOST:
+        return _of_host(record)
+    met: list[Measured] = []
+    if probe and (probe.asks or any(map(_is_everyday, exchanges))):
+        met = [
+            measured
+            for method, measured in all_measurements(probe.id)
+            if method in (None, *map(method_of, exchanges))
+            if (measured.revision in MODERN) == (record.revision in MODERN)
+            and negotiated(measured.asks_for, spoken) == record.revision
+        ]
+    impacts = [measured.impact for measured in met]
+    if record.facts.get("broken"):
+        impacts.append(Impact.BREAKS)
+    if probe and probe.exposes and record.violation and not record.facts.get("guarded"):
+        impacts.append(Impact.EXPOSES)
+    hurt = [measured.affected for measured in met if measured.impact is not Impact.TOLERATED]
+    return Impact.gravest(impacts), hurt
+
+
+@cache
+def _variants(probe: str) -> list[str]:
+    faults = (fault for client in table("impact").values() for fault in client["faults"])
+    return sorted({fault for fault in faults if fault.startswith(f"{probe}:")})
+
+
+def _is_everyday(exchange: ExchangeEntry) -> bool:
+    """A rule may be broken only in replies to requests that no measured client ever sent."""
+    if (exchange.reply.status or 0) >= 400:
+        return False
+    sent = {method for client in table("impact").values() for method in client["methods"]}
+    return exchange.request.body is None or method_of(exchange) in sent
+
+
+def _of_host(record: Record) -> tuple[Impact, list[Affected]]:
+    """The host itself ran against this very server."""
+    name, version = record.probe.partition(".")[2], record.facts.get("host_version")
+    affected = Affected(name, version, record.observed_at[:10], record.observed or "")
+    return Impact.DEGRADES if record.status is Status.SUPPORTED else Impact.BREAKS, [affected]

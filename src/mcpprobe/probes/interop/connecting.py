@@ -1,0 +1,131 @@
+"""What stops a client before it gets to any tool: a process that exits, a stream it cannot read."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from mcpprobe.probes.basic.jsonrpc import unknown_method, unknown_notification
+from mcpprobe.probes.interop.kit import hurts, interop_probe
+from mcpprobe.probes.kit.connection import Connection, Stage
+from mcpprobe.probes.kit.finding import Check, Finding, Untestable, absent, supported
+from mcpprobe.probes.kit.registry import HTTP, MAY, STDIO, Fix, rule
+from mcpprobe.probes.kit.traffic import Traffic
+from mcpprobe.probes.steps.content import SURVEY
+from mcpprobe.spec.revisions import MODERN, Era
+from mcpprobe.wire.exchange import Exchange, Failure
+from mcpprobe.wire.frames import Frame
+from mcpprobe.wire.quoting import quoted
+from mcpprobe.wire.replies import describe
+
+
+@interop_probe(
+    "interop.discover-survived",
+    Stage.SEPARATE,
+    until="2025-11-25",
+    on=STDIO,
+    fix=Fix(
+        "Answer any request that comes before initialize with a JSON-RPC error, and keep reading.",
+        why="A client of both eras asks server/discover first, and then falls back to initialize "
+        "on the same process.",
+    ),
+)
+async def discover_survived(server: Connection) -> Finding:
+    """A server does not exit when its first request is `server/discover`."""
+    reply = await server.handshake(Era.MODERN, MODERN[-1])
+    if reply.failure is Failure.CLOSED:
+        return absent(f"on server/discover, {reply.cause}", reply)
+    if reply.failure:
+        raise Untestable(f"on server/discover, {reply.cause}")
+    return supported(f"server/discover got {describe(reply)}", reply)
+
+
+def _kind_of_input(exchange: Exchange) -> str:
+    if isinstance(exchange.sent, list):
+        return "a batch" if exchange.ids else "a batch of notifications"
+    return "malformed input" if exchange.request.malformed else exchange.method or "a response"
+
+
+@rule(
+    "interop.stays-up",
+    MAY,
+    spec=None,
+    on=STDIO,
+    after=[*SURVEY, unknown_method, unknown_notification],
+    fix=Fix(
+        "Catch the error that the end of its stderr shows, answer with a JSON-RPC error, and keep "
+        "reading.",
+        why="When the process exits, the user loses every tool until the host starts it again.",
+    ),
+)
+def stays_up(traffic: Traffic) -> Finding:
+    """The server's process does not exit while its input is open."""
+    checks, is_everyday = [], False
+    for process in (exchange for exchange in traffic.exchanges if exchange.process):
+        sent = [e for e in traffic.exchanges if e.connection == process.connection and e.body]
+        cut = next((e for e in sent if e.failure is Failure.CLOSED), None)
+        if cut is None:
+            checks.append(Check(process, None))
+            continue
+        # A notification is never answered, so it is the request after it that finds the server gone.
+        before = sent[sent.index(cut) - 1]
+        follows = cut.method in ("ping", "server/discover") and before.probe == cut.probe
+        fatal = before if follows and not before.responses else cut
+        is_everyday |= fatal.request.runs_tool or not (fatal.request.provokes or fatal.request.malformed)
+        checks += [Check(e, f"on {_kind_of_input(fatal)}, {cut.cause}") for e in (fatal, process)]
+    finding = hurts("process", checks)
+    if problems := finding.facts.get("problems"):
+        finding = replace(finding, observed="; ".join(problems))
+    return finding.noting(broken=finding.observed) if is_everyday else finding
+
+
+def _events(traffic: Traffic, fault: Callable[[Frame], str | None], problem: str) -> Finding:
+    def checks() -> Iterator[Check]:
+        for exchange in traffic.exchanges:
+            for frame in exchange.frames if exchange.is_stream and exchange.ids else ():
+                quote = fault(frame)
+                yield Check(exchange, problem if quote else None, None, quote)
+
+    return hurts("event", checks())
+
+
+@rule(
+    "interop.event-names",
+    MAY,
+    spec=None,
+    since="2025-03-26",
+    on=HTTP,
+    after=SURVEY,
+    fix=Fix(
+        'Send each message as "event: message", or leave the event line out.',
+        why="Clients pass over an event of any other name, and wait for a reply that never comes.",
+    ),
+)
+def event_names(traffic: Traffic) -> Finding:
+    """Every event that holds a JSON-RPC message is named `message`, or has no name."""
+
+    def fault(frame: Frame) -> str | None:
+        is_odd = frame.messages and frame.event not in (None, "", "message")
+        return f"a message came as event: {frame.event}" if is_odd else None
+
+    return _events(traffic, fault, "it has another name")
+
+
+@rule(
+    "interop.event-data",
+    MAY,
+    spec=None,
+    since="2025-03-26",
+    on=HTTP,
+    after=SURVEY,
+    fix=Fix(
+        'Keep a stream alive with a comment line, such as ": ping", and put only JSON-RPC in data.',
+        why="A client parses the data of every message event, and may give the request up.",
+    ),
+)
+def event_data(traffic: Traffic) -> Finding:
+    """The data of every `message` event is JSON, or empty."""
+
+    def fault(frame: Frame) -> str | None:
+        is_odd = frame.event == "message" and frame.raw.strip() and not (frame.is_json or frame.limit)
+        return f"an event's data is {quoted(frame.raw.decode(errors='replace'))}" if is_odd else None
+
+    return _events(traffic, fault, "its data is not JSON")
