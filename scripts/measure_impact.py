@@ -269,14 +269,14 @@ async def measure(name: str, probes: Iterable[Probe]) -> dict[str, Any]:
     }
 
 
-def write(table: dict[str, dict[str, Any]]) -> None:
+def write(table: dict[str, dict[str, Any]], path: Path) -> None:
     """A line for each fault, so that a renewal reads well as a diff."""
     text = json.dumps(table, indent=1, sort_keys=True)
-    TABLE.write_text(re.sub(r"\n {4,}|\n {3}(?=[]}])", " ", text) + "\n", encoding="utf-8")
+    path.write_text(re.sub(r"\n {4,}|\n {3}(?=[]}])", " ", text) + "\n", encoding="utf-8")
 
 
-async def renew(names: list[str], only: list[str]) -> None:
-    table = json.loads(TABLE.read_bytes()) if TABLE.exists() else {}
+async def renew(names: list[str], only: list[str], path: Path) -> None:
+    table = json.loads(path.read_bytes()) if path.exists() else {}
     probes = [probe for probe in measurable() if not only or probe.id in only]
     parts = await asyncio.gather(*(measure(name, probes) for name in names))
     for name, part in zip(names, parts, strict=True):
@@ -286,13 +286,14 @@ async def renew(names: list[str], only: list[str]) -> None:
             kept = {id_: row for id_, row in table[name]["faults"].items() if id_.partition(":")[0] not in only}
             part = table[name] | {"faults": kept | part["faults"]}
         table[name] = part
-    write(table)
+    write(table, path)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("probes", nargs="*", metavar="PROBE", help="by default, every one")
     parser.add_argument("--client", action="append", choices=SDKS, help="by default, every one")
+    parser.add_argument("--table", type=Path, default=TABLE, help="by default, the package's")
     parser.add_argument("--serve", nargs=2, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.serve:
@@ -300,7 +301,7 @@ def main() -> None:
     elif unknown := set(arguments.probes) - {probe.id for probe in measurable()}:
         parser.error(f"{unknown.pop()} has no fault that could be a finding")
     else:
-        asyncio.run(renew(arguments.client or list(SDKS), arguments.probes))
+        asyncio.run(renew(arguments.client or list(SDKS), arguments.probes, arguments.table))
 
 
 if __name__ == "__main__":

@@ -1,10 +1,13 @@
 """Every probe passes a conforming fixture and catches its own fault."""
 
 import csv
+import json
+import shlex
 from functools import cache
 
 import pytest
 
+from mcpprobe.findings.derive import of_result
 from mcpprobe.probes.catalogue import server_probes
 from mcpprobe.reference.faults import all_faults
 from mcpprobe.reference.fixtures import PROFILES
@@ -12,13 +15,14 @@ from mcpprobe.reference.protocol import HANDSHAKE_REVISIONS, MODERN_REVISIONS
 from mcpprobe.spec.revisions import HANDSHAKE, MODERN
 from mcpprobe.spec.terms import Level, Scope, Status
 
-from support.running import SHARED, needs_shared, probe
+from support.running import SHARED, in_process, needs_shared, probe
 
 PROBES = [entry for entry in server_probes().values() if entry.scope is not Scope.HOST]
 
 # Other probes that a fault rightly trips as well, because the one change breaks both rules.
 ALSO_BROKEN = {
     "auth.default-endpoints": {"auth.as-metadata-at-origin"},
+    "interop.client-registration": {"auth.client-id-metadata-documents"},
     "auth.resource-metadata-discovery": {"auth.insufficient-scope-challenge"},
     "batch.not-sent": {"http.request-content-type"},
     "elicitation.decline-handled": {"tools.call-result"},
@@ -102,7 +106,7 @@ def test_probe_catches_its_fault_when_run_alone(entry):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("entry", PROBES, ids=lambda entry: entry.id)
-def test_probe_passes_a_conforming_server_and_catches_its_fault(entry):
+def test_probe_passes_a_conforming_server_and_catches_its_fault(entry, tmp_path):
     fixture, revision, transport = stage_for(entry)
     if entry.id == "lifecycle.version-echo":
         revision = "2025-06-18"  # the fault takes away the newest
@@ -117,6 +121,15 @@ def test_probe_passes_a_conforming_server_and_catches_its_fault(entry):
     schema = {"schema.message-valid"} if entry.id in MISSHAPEN else set()
     assert faulty.violations() - {entry.id} == ALSO_BROKEN.get(entry.id, set()) | schema
     assert not [r.probe for r in faulty.records if r.facts.get("lost")]
+
+    if finding := of_result(faulty.result).finding_of(record):
+        assert finding.fix
+        _, *words = shlex.split(finding.repeat)
+        again = in_process(*words, "--no-record", "--format", "findings", cwd=tmp_path)
+        assert finding.probe in [each["probe"] for each in json.loads(again.stdout)["findings"]]
+    else:
+        assert entry.level is Level.MAY
+        assert entry.scope is not Scope.INTEROP
 
 
 @pytest.mark.slow

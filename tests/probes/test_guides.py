@@ -17,7 +17,8 @@ def page(name):
 
 
 def first_column(text):
-    return re.findall(r"(?m)^\| `([^`]+)` \|", text)
+    cells = re.findall(r"(?m)^\| (`[^|]+`) \|", text)
+    return [name.strip("`") for cell in cells for name in cell.split(", ")]
 
 
 def test_the_examples_of_a_probe_are_the_real_ones():
@@ -30,7 +31,7 @@ def test_the_examples_of_a_probe_are_the_real_ones():
 def test_the_architecture_lists_the_layers_in_their_enforced_order():
     settings = tomllib.loads((PROJECT / "pyproject.toml").read_text("utf-8"))
     layers = settings["tool"]["importlinter"]["contracts"][0]["layers"]
-    listed = first_column(page("architecture.md").partition("\n## ")[0])
+    listed = first_column(page("architecture.md").partition("\n## Packages")[2].partition("\n## ")[0])
     assert listed == [layer.strip("()") for layer in reversed(layers)]
 
 

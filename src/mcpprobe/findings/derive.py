@@ -169,6 +169,7 @@ def _finding(run: RunEvidence, group: list[_Part], sdk: Sdk | None) -> RunFindin
 
 def _subjects(record: Record) -> Iterator[str]:
     yield from record.subjects
+    yield from (call["tool"] for call in record.facts.get("calls", ()) if call["outcome"] != "ok")
     yield from (tool["name"] for tool in record.facts.get("tools", ()) if tool["changes"])
 
 
