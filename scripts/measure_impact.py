@@ -5,11 +5,6 @@ each era that the probe has. Where the server sent the same bytes both times, th
 the fault, and nothing is written.
 """
 
-from functools import reduce
-from itertools import product
-from operator import getitem
-from mcpprobe.reference.faults.kit import Edit, edit_result
-from mcpprobe.runner.demonstration import stages
 import argparse
 import asyncio
 import json
@@ -19,6 +14,9 @@ from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from functools import reduce
+from itertools import product
+from operator import getitem
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,11 +25,13 @@ from starlette import types as asgi
 from mcpprobe.probes.catalogue import server_probes
 from mcpprobe.probes.kit.registry import Probe
 from mcpprobe.reference.faults import all_faults
-from mcpprobe.reference.fixtures import PROFILES, load
+from mcpprobe.reference.faults.kit import Edit, edit_result
+from mcpprobe.reference.fixtures import load
 from mcpprobe.reference.hosting import hosting
 from mcpprobe.reference.server import Parts
 from mcpprobe.reference.stdio import serve_stdio
 from mcpprobe.reference.web import Web
+from mcpprobe.runner.demonstration import stages
 from mcpprobe.spec.revisions import HANDSHAKE, MODERN
 from mcpprobe.spec.terms import Level, Scope, Transport
 
@@ -155,7 +155,9 @@ def parts_at(fixture: str, revision: str) -> Parts:
     """The fixture, speaking this revision alone."""
     name, _, probe = fixture.partition("+")
     modern = revision in MODERN
-    profile = replace(load(name).profile, modern=modern, handshake_revisions=(revision,) * (not modern))
+    profile = replace(
+        load(name).profile, modern=modern, handshake_revisions=(revision,) * (not modern)
+    )
     return Parts(profile, all_faults()[probe].part if probe else None)
 
 
@@ -184,7 +186,7 @@ class SdkClient:
 async def sdk_client(name: str) -> AsyncIterator[SdkClient]:
     pipe, nowhere = asyncio.subprocess.PIPE, asyncio.subprocess.DEVNULL
     process = await asyncio.create_subprocess_exec(
-        *SDKS[name], cwd=PROJECT, stdin=pipe, stdout=pipe, stderr=None
+        *SDKS[name], cwd=PROJECT, stdin=pipe, stdout=pipe, stderr=nowhere
     )
     try:
         yield SdkClient(process)
@@ -234,7 +236,8 @@ def measurable() -> list[Probe]:
     return [
         probe
         for probe in server_probes().values()
-        if probe.id in all_faults() and (probe.level is not Level.MAY or probe.scope is Scope.INTEROP)
+        if probe.id in all_faults()
+        and (probe.level is not Level.MAY or probe.scope is Scope.INTEROP)
     ]
 
 
@@ -283,7 +286,11 @@ async def renew(names: list[str], only: list[str], path: Path) -> None:
         if only and name in table:
             if table[name]["version"] != part["version"]:
                 sys.exit(f"{name} is now {part['version']}. Measure every fault again.")
-            kept = {id_: row for id_, row in table[name]["faults"].items() if id_.partition(":")[0] not in only}
+            kept = {
+                id_: row
+                for id_, row in table[name]["faults"].items()
+                if id_.partition(":")[0] not in only
+            }
             part = table[name] | {"faults": kept | part["faults"]}
         table[name] = part
     write(table, path)

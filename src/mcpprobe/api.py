@@ -1,8 +1,5 @@
 """The Python API. Its public names are those that the package exports."""
 
-from functools import cached_property
-from mcpprobe.findings.derive import of_result
-from mcpprobe.report.findings_view import findings_document
 import asyncio
 import io
 import json
@@ -12,19 +9,22 @@ import threading
 from collections.abc import Awaitable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Unpack
 
 from mcpprobe import system
 from mcpprobe.errors import Exit, UsageError
 from mcpprobe.evidence.root import Root
+from mcpprobe.findings.derive import of_result
+from mcpprobe.findings.exit_code import exit_code
 from mcpprobe.keywords import Options
+from mcpprobe.report.findings_view import findings_document
 from mcpprobe.report.run_view import run_view
 from mcpprobe.report.terminal import terminal_lines
 from mcpprobe.report.text import write
 from mcpprobe.runner.jobs import Job, prepare, prepare_typed, run_job
 from mcpprobe.runner.result import Result
-from mcpprobe.findings.exit_code import exit_code
 from mcpprobe.spec.terms import FAIL_ON
 from mcpprobe.targets.config import settings_of
 from mcpprobe.targets.entries import Entry
@@ -92,7 +92,9 @@ class Report:
 
     @cached_property
     def _findings_document(self) -> Any:
-        return json.loads(json.dumps(findings_document(self._result.output, of_result(self._result))))
+        return json.loads(
+            json.dumps(findings_document(self._result.output, of_result(self._result)))
+        )
 
     def record(self, probe: str, revision: str) -> Record:
         for record in self.records:

@@ -28,7 +28,9 @@ hosting.main(server, http=server.streamable_http_app)
 def on_sdk_1(tmp_path, kind):
     python, flag, script, _ = require("python-sdk-1").command("http")
     (tmp_path / "server.py").write_text(_OWN_FAULT)
-    return listening([python, flag, tmp_path / "server.py", script.rpartition("/")[0], kind, "http"])
+    return listening(
+        [python, flag, tmp_path / "server.py", script.rpartition("/")[0], kind, "http"]
+    )
 
 
 @pytest.mark.sdk
@@ -45,7 +47,9 @@ def test_a_bare_server_breaks_nothing_and_every_violation_is_the_sdks(findings, 
 
 
 @pytest.mark.sdk
-def test_an_empty_server_has_nothing_of_its_own_and_an_invented_id_is_one_finding(findings, tmp_path):
+def test_an_empty_server_has_nothing_of_its_own_and_an_invented_id_is_one_finding(
+    findings, tmp_path
+):
     with on_sdk_1(tmp_path, "empty") as url:
         found = findings(url)
     assert all(finding["inherited_from"] for finding in found.findings)

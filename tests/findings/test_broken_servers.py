@@ -46,7 +46,11 @@ def test_a_declared_list_that_only_fails_comes_first_with_its_message(findings, 
         found = findings(*AT, server.url)
         exits = [findings(*AT, "--fail-on", on, server.url).exit for on in ("breaks", "never")]
     first = found.findings[0]
-    assert (first["probe"], first["impact"], first["violation"]) == (f"{kind}.list-result", "breaks", None)
+    assert (first["probe"], first["impact"], first["violation"]) == (
+        f"{kind}.list-result",
+        "breaks",
+        None,
+    )
     assert "Date cannot be represented" in first["detail"]
     assert [found.exit, *exits] == [1, 1, 0]
 
@@ -129,7 +133,9 @@ def test_refusing_meta_is_a_violation(findings, method, call):
 
 def test_a_tool_that_works_only_once_is_not_accused_of_refusing_meta(findings):
     replies = iter([text("created")])
-    with Answers(replies={"tools/call": lambda _: next(replies, error(-32602, "exists"))}) as server:
+    with Answers(
+        replies={"tools/call": lambda _: next(replies, error(-32602, "exists"))}
+    ) as server:
         assert findings(*AT, *CALL, server.url).exit == 0
 
 
@@ -166,7 +172,11 @@ def schema(**properties):
 )
 def test_the_tool_and_the_property_are_named(findings, probe, members, detail):
     with with_tool(**members) as server:
-        (finding,) = [f for f in findings(*AT, server.url).findings if f["probe"] != "pagination.invalid-cursor"]
+        (finding,) = [
+            f
+            for f in findings(*AT, server.url).findings
+            if f["probe"] != "pagination.invalid-cursor"
+        ]
     assert (finding["probe"], finding["detail"][: len(detail)]) == (probe, detail)
     assert (finding["violation"] is None) == probe.startswith("interop.")
     assert finding["fix"]
@@ -254,13 +264,14 @@ for line in sys.stdin:
         id_, method = message["id"], message["method"]
     except (ValueError, KeyError, TypeError):
         continue
-    info = {"name": "exits", "version": "1"}
+    info = {"serverInfo": {"name": "exits", "version": "1"}}
     results = {
-        "initialize": {"protocolVersion": "2025-03-26", "capabilities": {"tools": {}}, "serverInfo": info},
+        "initialize": {"protocolVersion": "2025-03-26", "capabilities": {"tools": {}}, **info},
         "tools/list": {"tools": []},
         "ping": {},
     }
-    reply = {"result": results[method]} if method in results else {"error": {"code": -32601, "message": "no"}}
+    unknown = {"error": {"code": -32601, "message": "no"}}
+    reply = {"result": results[method]} if method in results else unknown
     print(json.dumps({"jsonrpc": "2.0", "id": id_, **reply}), flush=True)
 """
 
@@ -274,16 +285,23 @@ for line in sys.stdin:
         ("never-sent-2", "interop.stays-up", "unmeasured", "on a batch of notifications"),
     ],
 )
-def test_a_crash_is_always_told_with_its_last_words(findings, tmp_path, fatal, probe, impact, observed):
+def test_a_crash_is_always_told_with_its_last_words(
+    findings, tmp_path, fatal, probe, impact, observed
+):
     (tmp_path / "server.py").write_text(_EXITS)
     found = findings("--revision", "2025-03-26", "--", sys.executable, "server.py", fatal)
-    assert (found.of[probe]["impact"], found.of[probe]["observed"][: len(observed)]) == (impact, observed)
+    assert (found.of[probe]["impact"], found.of[probe]["observed"][: len(observed)]) == (
+        impact,
+        observed,
+    )
     assert "stderr: panic: unexpected input" in found.of[probe]["detail"]
     assert found.startup_seconds > 0
 
 
 @pytest.mark.parametrize(("checks_host", "impact"), [(False, "exposes"), (True, "unmeasured")])
-def test_a_foreign_origin_exposes_unless_a_browser_is_kept_out_anyway(findings, checks_host, impact):
+def test_a_foreign_origin_exposes_unless_a_browser_is_kept_out_anyway(
+    findings, checks_host, impact
+):
     class Open(Scripted):
         def handle(self, http):
             if checks_host and not http.headers["Host"].startswith("127.0.0.1"):
@@ -295,7 +313,9 @@ def test_a_foreign_origin_exposes_unless_a_browser_is_kept_out_anyway(findings, 
     assert (found.findings[0]["impact"], found.exit) == (impact, int(not checks_host))
 
 
-@pytest.mark.parametrize(("status", "body"), [(421, "Invalid Host header"), (406, "Not Acceptable")])
+@pytest.mark.parametrize(
+    ("status", "body"), [(421, "Invalid Host header"), (406, "Not Acceptable")]
+)
 def test_a_refused_header_is_quoted_and_the_url_is_not_blamed(tmp_path, status, body):
     class Refuses(Scripted):
         def handle(self, http):
@@ -311,7 +331,9 @@ def test_every_format_and_the_api_tell_the_same_finding(tmp_path):
     with with_tool(inputSchema={}) as server:
         report = mcpprobe.probe(server.url, revisions=[AT[1]], root=tmp_path)
         printed = {
-            format: cli("run", *AT, "--fail-on=breaks", "--format", format, server.url, cwd=tmp_path)
+            format: cli(
+                "run", *AT, "--fail-on=breaks", "--format", format, server.url, cwd=tmp_path
+            )
             for format in ("text", "markdown", "junit")
         }
     finding = report.findings[0]
@@ -343,7 +365,9 @@ def test_a_fault_at_a_revision_that_no_client_would_pick_breaks_nothing(findings
 
     with TwoRevisions() as server:
         found = findings("--only", "tools.input-schema-object", server.url)
-    assert [(f["revisions"], f["impact"]) for f in found.findings] == [(["2024-11-05"], "unmeasured")]
+    assert [(f["revisions"], f["impact"]) for f in found.findings] == [
+        (["2024-11-05"], "unmeasured")
+    ]
 
 
 def test_migration_steps_follow_what_the_server_uses(tmp_path):
@@ -351,5 +375,7 @@ def test_migration_steps_follow_what_the_server_uses(tmp_path):
     for capabilities in ({"tools": {}}, {"logging": {}, "resources": {"subscribe": True}}):
         with Scripted(capabilities=capabilities) as server:
             done = cli("run", "--no-record", "--revision", "2026-07-28", server.url, cwd=tmp_path)
-        said.append([word in done.stdout for word in ("resultType", "setLevel", "resources/subscribe")])
+        said.append(
+            [word in done.stdout for word in ("resultType", "setLevel", "resources/subscribe")]
+        )
     assert said == [[True, False, False], [True, True, True]]

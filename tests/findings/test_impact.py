@@ -30,10 +30,17 @@ def test_a_fault_in_what_no_client_sends_is_not_called_tolerated():
 def test_a_seeded_sample_measures_as_the_table_says(tmp_path):
     for name in SDK_CLIENTS:
         require(name)
-    met = sorted({f for name in SDK_CLIENTS for f in table("impact")[name]["faults"] if ":" not in f})
+    met = sorted(
+        {f for name in SDK_CLIENTS for f in table("impact")[name]["faults"] if ":" not in f}
+    )
     sample = [*random.Random(7).sample(met, 8), "batch.receive", "tools.input-schema-object"]
     clients = [word for name in SDK_CLIENTS for word in ("--client", name)]
-    script = [sys.executable, PROJECT / "scripts/measure_impact.py", "--table", tmp_path / "new.json"]
+    script = [
+        sys.executable,
+        PROJECT / "scripts/measure_impact.py",
+        "--table",
+        tmp_path / "new.json",
+    ]
     subprocess.run([*script, *clients, *sample], check=True, capture_output=True)
     for name, now in json.loads((tmp_path / "new.json").read_text()).items():
         was = table("impact")[name]

@@ -31,7 +31,9 @@ def test_the_examples_of_a_probe_are_the_real_ones():
 def test_the_architecture_lists_the_layers_in_their_enforced_order():
     settings = tomllib.loads((PROJECT / "pyproject.toml").read_text("utf-8"))
     layers = settings["tool"]["importlinter"]["contracts"][0]["layers"]
-    listed = first_column(page("architecture.md").partition("\n## Packages")[2].partition("\n## ")[0])
+    listed = first_column(
+        page("architecture.md").partition("\n## Packages")[2].partition("\n## ")[0]
+    )
     assert listed == [layer.strip("()") for layer in reversed(layers)]
 
 

@@ -10,10 +10,9 @@ from mcpprobe.cli.results import Results, tell
 from mcpprobe.errors import Exit, ProbeError
 from mcpprobe.evidence.redaction import without_any_secret
 from mcpprobe.report.run_view import consent_notice
-from mcpprobe.report.terminal import terminal_lines
 from mcpprobe.report.text import count
 from mcpprobe.runner.batch import run_all
-from mcpprobe.runner.jobs import Job, plan_of
+from mcpprobe.runner.jobs import Job
 from mcpprobe.runner.result import gravest
 
 

@@ -95,7 +95,13 @@ EncodingOption = Annotated[
 ForceOption = Annotated[
     bool, typer.Option("--force", help="Let --output replace an input, source or configuration.")
 ]
-FailOnOption = Annotated[FailOn, typer.Option("--fail-on", help="What exits with 1: violations of a level, or findings that break or expose.")]
+FailOnOption = Annotated[
+    FailOn,
+    typer.Option(
+        "--fail-on",
+        help="What exits with 1: violations of a level, or findings that break or expose.",
+    ),
+]
 VerboseOption = Annotated[
     bool, typer.Option("--verbose", help="Also list what comes from the SDK, and each rule.")
 ]

@@ -60,7 +60,12 @@ def _examples(probe: Probe) -> Iterator[Example]:
 
 
 def _example(
-    label: str, probe: Probe, fixture: str, revision: str, transport: Transport, only: tuple[str, ...]
+    label: str,
+    probe: Probe,
+    fixture: str,
+    revision: str,
+    transport: Transport,
+    only: tuple[str, ...],
 ) -> Example | None:
     plan = plan_run(f"fixture:{fixture}", Options((revision,), transport, only=only))
     result = asyncio.run(run_source(ServerSource(plan), None, cite_all=True))

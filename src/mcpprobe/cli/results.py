@@ -1,11 +1,9 @@
 """Where the results of `run`, `check`, `client` and `tap` go, and in what format."""
 
-from mcpprobe.findings.derive import of_result
-from mcpprobe.report.findings_view import findings_document
 import io
 import json
 import sys
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from typing import Any, TextIO
@@ -14,6 +12,8 @@ from mcpprobe.cli.common import ResultFormat
 from mcpprobe.cli.output import OutputFile
 from mcpprobe.errors import UnwritableEvidence
 from mcpprobe.evidence.models import Diagnosis
+from mcpprobe.findings.derive import of_result
+from mcpprobe.report.findings_view import findings_document
 from mcpprobe.report.github import Actions, defused, under_actions
 from mcpprobe.report.junit import JUnit
 from mcpprobe.report.markdown import markdown_lines

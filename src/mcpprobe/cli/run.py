@@ -1,8 +1,6 @@
 """`mcpprobe run`."""
 
-from mcpprobe.spec.terms import Failing
 import asyncio
-from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -29,10 +27,10 @@ from mcpprobe.cli.output import OutputFile
 from mcpprobe.cli.results import Results
 from mcpprobe.errors import Exit, UsageError
 from mcpprobe.evidence.root import Root
+from mcpprobe.findings.exit_code import exit_code
 from mcpprobe.report.progress import live_progress
 from mcpprobe.runner.jobs import Job, prepare, prepare_typed, run_job
-from mcpprobe.findings.exit_code import exit_code
-from mcpprobe.spec.terms import Level
+from mcpprobe.spec.terms import Failing
 from mcpprobe.targets.entries import Entry
 
 
@@ -81,7 +79,9 @@ def run(
     _check_usage(given, len(targets or ()), command is not None)
     flags, evidence = typed_options(ctx, "run"), Root.find(root)
     kept = None if no_record else evidence
-    shown = Results(format, OutputFile.of(output, force, [targets_file]), None, fail_on.levels, verbose)
+    shown = Results(
+        format, OutputFile.of(output, force, [targets_file]), None, fail_on.levels, verbose
+    )
     if targets_file is not None:
         from mcpprobe.cli.sweep import Sweep
         from mcpprobe.runner.sweep import Shard
@@ -121,9 +121,7 @@ def _check_usage(given: set[str], targets: int, has_command: bool) -> None:
         )
 
 
-def run_jobs(
-    jobs: list[Job], root: Root | None, shown: Results, fail_on: Failing
-) -> Exit:
+def run_jobs(jobs: list[Job], root: Root | None, shown: Results, fail_on: Failing) -> Exit:
     async def work(job: Job, stop: asyncio.Event) -> None:
         with live_progress() as notify:
             result = await run_job(job, root, stop, notify)

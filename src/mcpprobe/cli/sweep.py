@@ -1,9 +1,8 @@
 """`mcpprobe run --targets`: progress and output around a sweep."""
 
-from mcpprobe.spec.terms import Failing
 import asyncio
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,6 +12,7 @@ from mcpprobe.cli.batch import Batch
 from mcpprobe.cli.results import Results, tell
 from mcpprobe.errors import Exit, UnwritableEvidence, UsageError
 from mcpprobe.evidence.root import Root
+from mcpprobe.findings.exit_code import exit_code
 from mcpprobe.report.progress import sweep_progress
 from mcpprobe.report.run_view import run_view
 from mcpprobe.report.sweep_view import skipped_report, sweep_summary, target_report
@@ -20,9 +20,8 @@ from mcpprobe.report.text import count
 from mcpprobe.runner.jobs import Job, run_job
 from mcpprobe.runner.journal import Journal
 from mcpprobe.runner.result import Result
-from mcpprobe.findings.exit_code import exit_code
 from mcpprobe.runner.sweep import Shard, Tally, jobs_of
-from mcpprobe.spec.terms import Level
+from mcpprobe.spec.terms import Failing
 from mcpprobe.targets.entries import Entry
 from mcpprobe.targets.lists import read_listing, variables_sent
 

@@ -29,9 +29,9 @@ from mcpprobe.cli.output import OutputFile
 from mcpprobe.cli.results import Results
 from mcpprobe.errors import Exit, UsageError
 from mcpprobe.evidence.root import Root
+from mcpprobe.findings.exit_code import exit_code
 from mcpprobe.runner.relay import HttpListener, run_tap
 from mcpprobe.runner.result import Result, gravest
-from mcpprobe.findings.exit_code import exit_code
 from mcpprobe.targets.options import Options
 
 

@@ -77,7 +77,9 @@ class ExchangeCodec:
             frames = [*frames[: _MOST_PARTS - 1], frames[-1]]
         parts = [self._part(frame, holds_content) for frame in frames]
         if index is not None:
-            parts = [self._results.stored_once(p, (index, number)) for number, p in enumerate(parts)]
+            parts = [
+                self._results.stored_once(p, (index, number)) for number, p in enumerate(parts)
+            ]
         url = self._redactor.url
         return ExchangeEntry(
             started_at=timestamp(exchange.started_at),

@@ -65,7 +65,9 @@ def replies_of(run: RunEvidence) -> dict[str, str]:
             continue
         exchanges = run.exchanges(record)
         said = (error_message(exchanges[0]) if exchanges else None) or ""
-        words = " ".join(re.findall(r"[a-z]+", said.lower().partition("mcpprobe")[0])[:_WORDS_COMPARED])
+        words = " ".join(
+            re.findall(r"[a-z]+", said.lower().partition("mcpprobe")[0])[:_WORDS_COMPARED]
+        )
         digest = hashlib.sha256(words.encode()).hexdigest()[:6] if words else ""
         mark = "!" if words and not _STANDARD.fullmatch(words) else "?" * bool(record.violation)
         replies[record.probe] = f"{record.facts.get('error_code', '')} {digest}{mark}".strip()

@@ -2,8 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property
-from typing import NamedTuple
+from functools import cached_property
 
 from mcpprobe.evidence.models import ExchangeEntry, Record
 from mcpprobe.evidence.runs import Run
@@ -45,14 +44,12 @@ def evidence_of(result: Result) -> RunEvidence:
     def key(record: Record) -> tuple[str, str]:
         return record.revision, record.probe
 
-    return (
-        RunEvidence(
-            result.output.target,
-            result.output.records,
-            lambda record: result.exchanges.get(key(record), ()),
-            lambda record: result.quotes.get(key(record), ()),
-            result.repeat,
-        )
+    return RunEvidence(
+        result.output.target,
+        result.output.records,
+        lambda record: result.exchanges.get(key(record), ()),
+        lambda record: result.quotes.get(key(record), ()),
+        result.repeat,
     )
 
 
@@ -138,7 +135,8 @@ class _Part:
 
 def _finding(run: RunEvidence, group: list[_Part], sdk: Sdk | None) -> RunFinding:
     # It is told by the most specific record, at the newest revision where it does most harm.
-    parts = sorted(reversed(group), key=lambda part: (part.owner is not None, part.impact.rank))
+    newest_first = group[::-1]
+    parts = sorted(newest_first, key=lambda part: (part.owner is not None, part.impact.rank))
     lead, records = parts[0], tuple(part.record for part in parts)
     judged = [part for part in parts if part.owner is None]
     probes = list(dict.fromkeys(record.probe for record in records))

@@ -1,6 +1,5 @@
 """Puts a fixture on a loopback port."""
 
-from starlette.types import ASGIApp
 import asyncio
 import socket
 from collections.abc import AsyncIterator, Iterator
@@ -8,6 +7,7 @@ from contextlib import asynccontextmanager, contextmanager
 from typing import Any
 
 import uvicorn
+from starlette.types import ASGIApp
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from mcpprobe.reference.fixtures import load

@@ -1,10 +1,10 @@
 """The reference server over stdio."""
 
-from collections.abc import Iterator
 import asyncio
 import os
 import sys
 import threading
+from collections.abc import Iterator
 from contextlib import suppress
 
 from mcpprobe.reference.duplex import Duplex

@@ -1,7 +1,5 @@
 """What `check` found."""
 
-from mcpprobe.findings.derive import Assessment, of_result
-from mcpprobe.findings.model import cause_of_record
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,6 +7,8 @@ from typing import Any
 
 from mcpprobe.errors import Exit
 from mcpprobe.evidence.baseline import Difference, Kind, Verdict
+from mcpprobe.findings.derive import Assessment, of_result
+from mcpprobe.findings.model import cause_of_record
 from mcpprobe.report.run_view import details_of, receipt, run_cases
 from mcpprobe.report.text import count
 from mcpprobe.report.view import Block, Case, Command, Element, Gap, Paragraph, View, folded
@@ -77,7 +77,9 @@ def _cases(checked: Checked, assessment: Assessment) -> Iterator[Case]:
         else:
             excused = case.outcome == "error" and checked.complete
             yield replace(case, outcome="skipped") if excused else case
-    yield from (_difference_case(difference, checked.result, assessment) for difference in failures.values())
+    yield from (
+        _difference_case(difference, checked.result, assessment) for difference in failures.values()
+    )
 
 
 def _difference_case(difference: Difference, result: Result, assessment: Assessment) -> Case:

@@ -60,7 +60,7 @@ def explanation_lines(probe: Probe, examples: Iterable[Example]) -> Iterator[Lin
         for language, setting in fix.sdks.items():
             yield from field("", f"With the {language} SDK: {setting}")
     bare = [str(sdk) for sdk, _ in known_sdks() if probe.id in sdk.violations]
-    yield from field("SDKs", bare and f"A bare server breaks it on {', '.join(bare)}." or None)
+    yield from field("SDKs", f"A bare server breaks it on {', '.join(bare)}." if bare else None)
     yield from field("spec", probe.spec_url(), wrap=False)
     yield from ("", styled("Clients, against the reference server's fault", "bold"))
     yield from _clients(probe)
@@ -91,7 +91,10 @@ def _clients(probe: Probe) -> Iterator[Line]:
 def _exchange(exchange: ExchangeEntry) -> Iterator[Line]:
     request, reply = exchange.request, exchange.reply
     headers = [f"{n}: {v}" for n, v in request.headers if n.lower() not in _ROUTINE_HEADERS]
-    sent = [request.verb and " · ".join([request.verb, *headers]), request.body and request.body.text]
+    sent = [
+        request.verb and " · ".join([request.verb, *headers]),
+        request.body and request.body.text,
+    ]
     texts = [part.text for part in reply.parts if part.text][-_MOST_PARTS:]
     came = [reply.status and f"HTTP {reply.status}", *texts, exchange.failure]
     for arrow, lines in (("  > ", sent), ("  < ", came)):

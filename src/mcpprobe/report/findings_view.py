@@ -95,7 +95,10 @@ def finding_details(finding: RunFinding) -> list[tuple[str, str]]:
         ("in", some(unnamed, 5)),
         ("scenario", finding.records[0].facts.get("scenario")),
         *(("effect", effect) for effect in effects(finding.affects)),
-        ("effect", not any(a.measured for a in finding.affects) and _WITHOUT_EFFECT.get(finding.impact)),
+        (
+            "effect",
+            not any(a.measured for a in finding.affects) and _WITHOUT_EFFECT.get(finding.impact),
+        ),
         ("from", finding.inherited_from and f"the SDK, {finding.inherited_from}"),
         ("also", ", ".join(finding.also)),
         ("fix", finding.fix),

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from mcpprobe.findings.derive import Assessment
-from mcpprobe.findings.detail import messages_of, result_of
+from mcpprobe.findings.detail import result_of
 from mcpprobe.report.view import Steps
 from mcpprobe.runner.result import Result
 from mcpprobe.spec.revisions import MODERN

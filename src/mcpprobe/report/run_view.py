@@ -1,16 +1,22 @@
 """A run as its author reads it: the answer, each finding, the calls, then each revision."""
 
-from mcpprobe.findings.derive import Assessment, of_result
-from mcpprobe.findings.model import RunFinding, cause_of_record
-from mcpprobe.report.findings_view import calls_table, effects, finding_blocks, folded_note, headline
-from mcpprobe.report.migration import migration
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from mcpprobe.errors import Exit
 from mcpprobe.evidence.models import Record, RunOutput
+from mcpprobe.findings.derive import Assessment, of_result
+from mcpprobe.findings.model import RunFinding, cause_of_record
 from mcpprobe.probes.catalogue import server_probes
 from mcpprobe.probes.steps.calls import NEEDS_CALL
+from mcpprobe.report.findings_view import (
+    calls_table,
+    effects,
+    finding_blocks,
+    folded_note,
+    headline,
+)
+from mcpprobe.report.migration import migration
 from mcpprobe.report.text import count, listed
 from mcpprobe.report.view import (
     Block,
@@ -23,16 +29,14 @@ from mcpprobe.report.view import (
     Receipt,
     RevisionRow,
     Revisions,
-    Steps,
     View,
     grouped,
     some,
 )
 from mcpprobe.runner.consent import most_calls
 from mcpprobe.runner.jobs import Job
-from mcpprobe.targets.calls import parse_call
 from mcpprobe.runner.result import Result, exit_code, record_exit_code
-from mcpprobe.spec.revisions import MODERN, REVISIONS
+from mcpprobe.spec.revisions import REVISIONS
 from mcpprobe.spec.terms import (
     OF_CLIENTS,
     OPENING_PROBES,
@@ -43,6 +47,8 @@ from mcpprobe.spec.terms import (
     Scope,
     Status,
 )
+from mcpprobe.targets.calls import parse_call
+
 
 def run_view(result: Result, fail_on: Failing = (Level.MUST,), verbose: bool = False) -> View:
     assessment = of_result(result)
@@ -98,7 +104,9 @@ def run_cases(result: Result, assessment: Assessment, fail_on: Failing) -> Itera
         yield Case("", Scope.CORE, "run", "error", trouble.cause, (("next", trouble.next_step),))
 
 
-def details_of(record: Record, result: Result, finding: RunFinding | None) -> tuple[tuple[str, str], ...]:
+def details_of(
+    record: Record, result: Result, finding: RunFinding | None
+) -> tuple[tuple[str, str], ...]:
     tested = record.status is not Status.NOT_TESTED
     details = {
         "expected": tested and record.expected,
@@ -107,7 +115,9 @@ def details_of(record: Record, result: Result, finding: RunFinding | None) -> tu
         "in": some(record.subjects, 5),
         "scenario": record.facts.get("scenario"),
         "impact": finding and finding.impact.value,
-        "detail": finding and finding.detail != finding.observed and finding.detail.replace("\n", "; "),
+        "detail": finding
+        and finding.detail != finding.observed
+        and finding.detail.replace("\n", "; "),
         "effect": finding and "; ".join(effects(finding.affects)),
         "from": finding and finding.inherited_from,
         "fix": finding and finding.fix,

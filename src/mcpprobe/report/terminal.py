@@ -1,7 +1,7 @@
 """A view as lines for the terminal."""
 
-from itertools import pairwise
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 
 from mcpprobe.evidence.models import Diagnosis
 from mcpprobe.report.text import Line, field, printable, styled, table, wrapped

@@ -1,11 +1,11 @@
 """What there is to say of a result, in no particular format. Every writer starts from this."""
 
-from mcpprobe.findings.derive import Assessment
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from mcpprobe.evidence.models import Diagnosis
+from mcpprobe.findings.derive import Assessment
 from mcpprobe.report.text import Line
 from mcpprobe.runner.result import Result
 from mcpprobe.spec.terms import Group, Level, Scope
@@ -77,7 +77,17 @@ class Gap(NamedTuple):
 
 
 Element = (
-    Heading | Paragraph | Command | Steps | Table | Revisions | Block | Calls | Diagnosis | Receipt | Gap
+    Heading
+    | Paragraph
+    | Command
+    | Steps
+    | Table
+    | Revisions
+    | Block
+    | Calls
+    | Diagnosis
+    | Receipt
+    | Gap
 )
 
 # A warning is a violation that does not change the exit code.

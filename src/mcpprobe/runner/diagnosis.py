@@ -1,7 +1,5 @@
 """Why a target could not be probed, and what to try next."""
 
-from mcpprobe.wire import limits
-from mcpprobe.wire.quoting import error_words, excerpt
 import shlex
 from urllib.parse import urlsplit
 
@@ -13,8 +11,10 @@ from mcpprobe.runner.plan import Plan
 from mcpprobe.session.connector import Connector
 from mcpprobe.spec.revisions import HANDSHAKE, Era
 from mcpprobe.spec.terms import REVISION_PROBE, Status, Transport
+from mcpprobe.wire import limits
 from mcpprobe.wire.challenge import bearer_challenge
 from mcpprobe.wire.exchange import Exchange, Failure
+from mcpprobe.wire.quoting import error_words, excerpt
 from mcpprobe.wire.replies import NoResponse
 from mcpprobe.wire.request import ProtocolContext, Request
 

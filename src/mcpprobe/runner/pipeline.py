@@ -1,7 +1,5 @@
 """The one way from a plan to a result: gather traffic, judge it, and record both."""
 
-from weakref import WeakKeyDictionary
-from mcpprobe.wire import limits
 import asyncio
 import logging
 import time
@@ -10,9 +8,17 @@ from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, aclosing, closing, nullcontext
 from dataclasses import replace
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from mcpprobe.evidence.exchanges import ExchangeCodec
-from mcpprobe.evidence.models import Diagnosis, ExchangeEntry, Observation, Record, ServerInfo, timestamp
+from mcpprobe.evidence.models import (
+    Diagnosis,
+    ExchangeEntry,
+    Observation,
+    Record,
+    ServerInfo,
+    timestamp,
+)
 from mcpprobe.evidence.recorder import RunHeader, RunRecorder
 from mcpprobe.evidence.redaction import Redactor, storable
 from mcpprobe.evidence.root import Root
@@ -23,6 +29,7 @@ from mcpprobe.runner.plan import Plan
 from mcpprobe.runner.result import Result
 from mcpprobe.spec.names import SERVER_INFO
 from mcpprobe.spec.terms import REVISION_PROBE, Level, Status
+from mcpprobe.wire import limits
 from mcpprobe.wire.exchange import Exchange
 from mcpprobe.wire.values import dig
 
@@ -133,7 +140,9 @@ class _Cited:
                 self._entries[exchange] = self._codec.entry(exchange, None)
         self.exchanges[revision, probe.id] = [self._entries[exchange] for exchange in cited]
         self.quotes[revision, probe.id] = [
-            storable(self._redactor.text(quote[: limits.SAMPLE_BYTES], keep=slice(_QUOTE_CHARACTERS)))
+            storable(
+                self._redactor.text(quote[: limits.SAMPLE_BYTES], keep=slice(_QUOTE_CHARACTERS))
+            )
             for quote in finding.quotes[:_MOST_SUBJECTS]
         ]
 

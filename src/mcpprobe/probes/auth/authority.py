@@ -36,7 +36,7 @@ from mcpprobe.probes.kit.finding import (
     verdict,
     violated,
 )
-from mcpprobe.probes.kit.registry import MAY, MUST, SHOULD, Where
+from mcpprobe.probes.kit.registry import MAY, MUST, SHOULD, Fix, Where
 from mcpprobe.targets.target import is_loopback
 from mcpprobe.wire.replies import NoResponse
 from mcpprobe.wire.values import Object, as_list
@@ -59,6 +59,12 @@ _LATER_PROFILE = "the server leaves authorization to another origin, as later re
         says="8414|origin|base URL",
         actor="authorization server",
     ),
+    cause="authority-metadata",
+    fix=Fix(
+        "Serve the authorization server's metadata at /.well-known/oauth-authorization-server "
+        "on the MCP server's own origin.",
+        why="A client of 2025-03-26 looks for it nowhere else.",
+    ),
     **_ONLY_FIRST,
 )
 async def metadata_at_origin(server: Connection) -> Finding:
@@ -75,6 +81,11 @@ async def metadata_at_origin(server: Connection) -> Finding:
     MUST,
     spec="basic/authorization#fallbacks-for-servers-without-metadata-discovery",
     answers=Answers("authorization", missing="metadata", names="/authorize|/token", says="default"),
+    fix=Fix(
+        "Serve /.well-known/oauth-authorization-server on the MCP server's origin, or else "
+        "answer at /authorize and /token there.",
+        why="A client of 2025-03-26 that finds no metadata tries those two paths.",
+    ),
     **_ONLY_FIRST,
 )
 async def default_endpoints(server: Connection) -> Finding:
@@ -129,6 +140,13 @@ def _over(found: dict[str, Lookup], checks: list[Check]) -> Finding:
         says="8414",
         actor="authorization server",
     ),
+    cause="authority-metadata",
+    fix=Fix(
+        "Publish the authorization server's metadata at "
+        "/.well-known/oauth-authorization-server, followed by the issuer's path if it has "
+        "one.",
+        why="A client of 2025-06-18 finds the login and token endpoints there.",
+    ),
 )
 async def metadata_rfc8414(server: Connection) -> Finding:
     """Each listed authorization server has metadata at RFC 8414's well-known URL."""
@@ -151,6 +169,12 @@ async def metadata_rfc8414(server: Connection) -> Finding:
         names="oauth-authorization-server|openid-configuration",
         says="8414|OpenID|OIDC",
         actor="authorization server",
+    ),
+    cause="authority-metadata",
+    fix=Fix(
+        "Check each URL in authorization_servers, and have that issuer publish "
+        "/.well-known/oauth-authorization-server or /.well-known/openid-configuration.",
+        why="Without metadata a client cannot find the login and token endpoints.",
     ),
 )
 async def metadata_anywhere(server: Connection) -> Finding:
@@ -177,6 +201,11 @@ def _published(found: dict[str, Lookup], problem: str) -> Finding:
         never="normalize|accept|proceed",
         actor="authorization server",
     ),
+    fix=Fix(
+        "Copy the issuer from the authorization server's metadata into authorization_servers "
+        "exactly, with or without its final slash.",
+        why="A client compares the two strings to detect metadata from an impostor.",
+    ),
 )
 async def issuer_match(server: Connection) -> Finding:
     """The issuer in an authorization server's metadata is, character for character, the one that
@@ -200,6 +229,11 @@ async def issuer_match(server: Connection) -> Finding:
         says="HTTPS|TLS",
         never="plain HTTP",
         actor="authorization server",
+    ),
+    fix=Fix(
+        "Serve the issuer and every endpoint in its metadata over https. Behind a proxy, set "
+        "the public https URL as the issuer.",
+        why="Codes and tokens sent over plain HTTP can be read on the way.",
     ),
 )
 async def https(server: Connection) -> Finding:
@@ -255,6 +289,11 @@ async def _each(
         names="code_challenge_methods_supported|S256",
         actor="authorization server",
     ),
+    fix=Fix(
+        'Support PKCE with S256, and add "code_challenge_methods_supported": ["S256"] to the '
+        "authorization server's metadata.",
+        why="A client has to stop the login when it cannot confirm PKCE.",
+    ),
 )
 async def pkce_advertised(server: Connection) -> Finding:
     """An authorization server's metadata lists S256 in code_challenge_methods_supported."""
@@ -279,6 +318,16 @@ async def _registers(server: Connection) -> Finding:
         names="registration_endpoint",
         says="7591",
         actor="authorization server",
+    ),
+    fix=Fix(
+        "Switch on dynamic client registration in the authorization server, and list it as "
+        "registration_endpoint in the metadata.",
+        why="Otherwise each user has to obtain a client id by hand.",
+        python="In 1.x and 2.x, with your own auth_server_provider, set "
+        "client_registration_options=ClientRegistrationOptions(enabled=True) in "
+        "AuthSettings.",
+        typescript="In 1.x, give the provider's clientsStore a registerClient method, and "
+        "mcpAuthRouter() adds the endpoint.",
     ),
 )
 async def registration_should(server: Connection) -> Finding:
@@ -320,6 +369,11 @@ async def _affirms(server: Connection, member: str) -> Finding:
         says="URL|metadata document|CIMD",
         actor="authorization server",
     ),
+    fix=Fix(
+        "Have the authorization server accept an https URL as a client id, and set "
+        "client_id_metadata_document_supported to true in its metadata.",
+        why="It lets a client log in without being registered beforehand.",
+    ),
 )
 async def client_metadata_documents(server: Connection) -> Finding:
     """An authorization server's metadata says that a client's id may be the URL of its metadata."""
@@ -335,6 +389,11 @@ async def client_metadata_documents(server: Connection) -> Finding:
         ("authorization response|mix-up|9207", "authorization server"),
         names="iss|authorization_response_iss_parameter_supported",
         actor="authorization server",
+    ),
+    fix=Fix(
+        "Have the authorization server add iss to its redirects, and set "
+        "authorization_response_iss_parameter_supported to true in its metadata.",
+        why="It lets a client notice a code that came from another authorization server.",
     ),
 )
 async def iss_parameter(server: Connection) -> Finding:

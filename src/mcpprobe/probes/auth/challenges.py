@@ -18,7 +18,7 @@ from mcpprobe.probes.kit.finding import (
     verdict,
     violated,
 )
-from mcpprobe.probes.kit.registry import HTTP, MAY, MUST, SHOULD, SSE, probe
+from mcpprobe.probes.kit.registry import HTTP, MAY, MUST, SHOULD, SSE, Fix, probe
 from mcpprobe.wire.challenge import bearer_challenge, challenge_error
 from mcpprobe.wire.exchange import Exchange
 from mcpprobe.wire.replies import NoResponse
@@ -65,6 +65,11 @@ async def protected(server: Connection) -> Finding:
         statuses=(401,),
         names="WWW-Authenticate|resource_metadata",
     ),
+    fix=Fix(
+        "Answer a request that has no token with HTTP 401 and a WWW-Authenticate: Bearer "
+        "header, in place of a 403, a redirect or a JSON-RPC error.",
+        why="The 401 is what makes a client start the login.",
+    ),
 )
 async def unauthenticated_401(server: Connection) -> Finding:
     """A protected request without a token gets HTTP 401."""
@@ -108,6 +113,14 @@ async def with_made_up_token(server: Connection) -> Exchange:
         unless="refresh|progress|token endpoint|scope|upstream",
         statuses=(401,),
     ),
+    exposes=True,
+    fix=Fix(
+        "Verify each token's signature, issuer and expiry before handling the request, and "
+        "answer HTTP 401 when any check fails.",
+        why="An unchecked token lets anyone in, and only a 401 makes a client fetch a new one.",
+        typescript="In 1.x, throw InvalidTokenError from verifyAccessToken(); "
+        "requireBearerAuth() answers a plain Error with HTTP 500.",
+    ),
 )
 async def invalid_token_401(server: Connection) -> Finding:
     """A protected request with a made-up bearer token gets HTTP 401."""
@@ -124,6 +137,11 @@ async def invalid_token_401(server: Connection) -> Finding:
         unless="refresh|progress|token endpoint|scope|upstream",
         statuses=(401,),
         names="WWW-Authenticate|invalid_token",
+    ),
+    fix=Fix(
+        'Send WWW-Authenticate: Bearer error="invalid_token" with the 401 for a token that '
+        "you refuse.",
+        why="The challenge tells the client to renew its token.",
     ),
 )
 async def invalid_token_challenge(server: Connection) -> Finding:
@@ -154,6 +172,13 @@ async def _challenge_has(server: Connection, parameter: str) -> Finding:
     since=WITH_METADATA,
     until=WITH_METADATA,
     answers=Answers(("401|challenge", "metadata"), names="resource_metadata|WWW-Authenticate"),
+    fix=Fix(
+        'Add resource_metadata="URL" to the Bearer challenge in the 401\'s WWW-Authenticate '
+        "header, with the URL of your protected resource metadata.",
+        why="It is the client's first step towards finding where to log in.",
+        python="In 1.x and 2.x, set resource_server_url in AuthSettings.",
+        typescript="In 1.x and 2.x, pass resourceMetadataUrl to requireBearerAuth().",
+    ),
 )
 async def challenge_resource_metadata(server: Connection) -> Finding:
     """A 401's challenge gives the URL of the protected resource metadata in resource_metadata."""
@@ -171,6 +196,13 @@ async def challenge_resource_metadata(server: Connection) -> Finding:
         names="WWW-Authenticate",
         says="scope parameter|challenge",
     ),
+    fix=Fix(
+        'Add scope="..." to the Bearer challenge in the 401\'s WWW-Authenticate header, with '
+        "the scopes that the request needs.",
+        why="Without it a client may ask the user for every scope there is.",
+        python="In 2.x, set scopes_supported in AuthSettings.",
+        typescript="In 1.x, pass requiredScopes to requireBearerAuth().",
+    ),
 )
 async def challenge_scope(server: Connection) -> Finding:
     """A 401's challenge says in scope which scopes to ask for."""
@@ -183,6 +215,11 @@ async def challenge_scope(server: Connection) -> Finding:
     spec=f"{INDEX}#refresh-tokens",
     since="2026-07-28",
     answers=Answers("offline_access", says="omit|leave out", never="include|advertise|require"),
+    fix=Fix(
+        "Remove offline_access from the challenge's scope and from scopes_supported in the "
+        "resource metadata.",
+        why="Refresh tokens are a matter between the client and the authorization server.",
+    ),
 )
 async def no_offline_access(server: Connection) -> Finding:
     """Neither the challenge's scope nor the resource's scopes_supported has offline_access."""

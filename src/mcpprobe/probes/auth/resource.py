@@ -17,7 +17,7 @@ from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection
 from mcpprobe.probes.kit.expect import first_problem, member_problem
 from mcpprobe.probes.kit.finding import Finding, Untestable, supported, unknown, violated
-from mcpprobe.probes.kit.registry import MUST
+from mcpprobe.probes.kit.registry import MUST, Fix
 from mcpprobe.targets.target import is_loopback
 from mcpprobe.wire.exchange import Exchange
 from mcpprobe.wire.values import Object, dig
@@ -37,6 +37,15 @@ _LOCATION = f"{DISCOVERY}#authorization-server-location"
         ),
         names="resource_metadata|WWW-Authenticate|oauth-protected-resource",
         says="well-known",
+    ),
+    fix=Fix(
+        "Serve the metadata at /.well-known/oauth-protected-resource followed by the "
+        "endpoint's path, and name that URL as resource_metadata in the 401's challenge.",
+        why="A client that cannot find it cannot start the login.",
+        python="In 1.x and 2.x, set resource_server_url and issuer_url in AuthSettings, "
+        "and the SDK serves the metadata.",
+        typescript="In 1.x, mount mcpAuthMetadataRouter() ahead of requireBearerAuth(). In "
+        "2.x, answer with oauthMetadataResponse() before checking the token.",
     ),
 )
 async def discovery(server: Connection) -> Finding:
@@ -61,6 +70,15 @@ async def discovery(server: Connection) -> Finding:
         "protected resource metadata|9728|which authorization server",
         names="authorization_servers|oauth-protected-resource",
         says="9728|protected resource metadata",
+    ),
+    fix=Fix(
+        "Serve the protected resource metadata without asking for credentials, as a JSON "
+        "object with resource and at least one issuer URL in authorization_servers.",
+        why="A client reads it before it has a token, to learn where to get one.",
+        python="In 1.x and 2.x, set resource_server_url and issuer_url in AuthSettings, "
+        "and the SDK serves the metadata.",
+        typescript="In 1.x, mount mcpAuthMetadataRouter() ahead of requireBearerAuth(). In "
+        "2.x, answer with oauthMetadataResponse() before checking the token.",
     ),
 )
 async def metadata(server: Connection) -> Finding:
@@ -103,6 +121,13 @@ def _problem(document: Object) -> str | None:
     answers=Answers(
         ("protected resource metadata", "resource field|resource value"),
         says="canonical|server URL|endpoint URL|server URI",
+    ),
+    fix=Fix(
+        "Set resource in the metadata to the URL that clients connect to. Behind a proxy, use "
+        "the public scheme, host and path.",
+        why="A client refuses metadata that describes another server.",
+        python="In 1.x and 2.x, set resource_server_url in AuthSettings to the endpoint's "
+        "public URL.",
     ),
 )
 async def resource_match(server: Connection) -> Finding:

@@ -20,7 +20,7 @@ from mcpprobe.probes.kit.finding import (
     verdict,
     violated,
 )
-from mcpprobe.probes.kit.registry import HTTP, MUST, SHOULD
+from mcpprobe.probes.kit.registry import HTTP, MUST, SHOULD, Fix
 from mcpprobe.probes.steps.fixture import call_fixture, require_fixture
 from mcpprobe.spec.names import SESSION_HEADER
 from mcpprobe.targets.options import ExtraToken
@@ -50,6 +50,16 @@ _UPSTREAM_LOG = "/upstream/seen"  # where the fixture's upstream API lists diges
         says="audience|issued for",
         never="forward",
     ),
+    exposes=True,
+    fix=Fix(
+        "Compare each token's audience with this server's own URL, and answer HTTP 401 when "
+        "they differ.",
+        why="Otherwise a token that was given to another service opens this one too.",
+        python="In 1.30 and 2.x, set validate_token_resource=True in AuthSettings, and "
+        "have your verifier put the audience in AccessToken.resource.",
+        typescript="In 1.32 and 2.x, pass expectedResource to requireBearerAuth(), and have "
+        "your verifier put the audience in AuthInfo.resource.",
+    ),
 )
 async def audience(server: Connection) -> Finding:
     """A valid token that was issued for another resource gets HTTP 401."""
@@ -70,6 +80,11 @@ async def audience(server: Connection) -> Finding:
         missing="token|credentials|Authorization header",
         unless="progress|metadata|well-known|scope|not protected|public",
         statuses=(401,),
+    ),
+    exposes=True,
+    fix=Fix(
+        "Check the bearer token on every HTTP request, also when it has a known session id.",
+        why="Otherwise anyone who learns a session id can act as its user.",
     ),
 )
 async def token_on_every_request(server: Connection) -> Finding:
@@ -109,6 +124,14 @@ async def with_too_little_scope(server: Connection) -> Exchange:
         statuses=(403,),
         names="insufficient_scope",
     ),
+    fix=Fix(
+        "Answer HTTP 403 when the token is valid and lacks a scope. Keep 401 for tokens that "
+        "are missing or invalid.",
+        why="A 401 makes the client log in again for the same scopes.",
+        python="In 1.x and 2.x, set required_scopes in AuthSettings, and have your "
+        "verifier return the token with its scopes in place of refusing it.",
+        typescript="In 1.x and 2.x, pass requiredScopes to requireBearerAuth().",
+    ),
 )
 async def insufficient_scope_403(server: Connection) -> Finding:
     """A valid token with too little scope gets HTTP 403."""
@@ -133,6 +156,13 @@ async def insufficient_scope_403(server: Connection) -> Finding:
         statuses=(403,),
         names="insufficient_scope|WWW-Authenticate|resource_metadata",
         never="invalid_token",
+    ),
+    fix=Fix(
+        'Send WWW-Authenticate: Bearer error="insufficient_scope", scope="...", '
+        'resource_metadata="..." with the 403.',
+        why="It tells the client which scope to ask the user for next.",
+        typescript="In 1.x, pass both requiredScopes and resourceMetadataUrl to "
+        "requireBearerAuth().",
     ),
 )
 async def insufficient_scope_challenge(server: Connection) -> Finding:
@@ -161,6 +191,12 @@ async def insufficient_scope_challenge(server: Connection) -> Finding:
         says="separate token|own token|own credential|different token|new token|"
         "forbid|prohibit|exchange",
         never="forward|pass through|reuse|relay|same token",
+    ),
+    exposes=True,
+    fix=Fix(
+        "Obtain a separate token for the upstream API, and never forward the Authorization "
+        "header that you received.",
+        why="A forwarded token lets the upstream API act as the user on your server.",
     ),
 )
 async def no_token_passthrough(server: Connection) -> Finding:

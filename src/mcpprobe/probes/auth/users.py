@@ -12,7 +12,7 @@ from mcpprobe.probes.extensions.tasks.methods import task_params
 from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage
 from mcpprobe.probes.kit.finding import Check, Finding, Untestable, check, tally
-from mcpprobe.probes.kit.registry import MUST, SHOULD, probe
+from mcpprobe.probes.kit.registry import MUST, SHOULD, Fix, probe
 from mcpprobe.probes.steps.calls import capable
 from mcpprobe.probes.steps.listing import MEMBERS, Listing, declared_listings, walk
 from mcpprobe.probes.steps.polling import get_task
@@ -63,6 +63,15 @@ def _entries(page: Exchange) -> list[object]:
         ),
         says="private",
         never="public",
+    ),
+    exposes=True,
+    fix=Fix(
+        'Set cacheScope to "private" on every result that depends on who is asking.',
+        why="A shared cache may hand a public result to another user.",
+        python='In 2.x, use CacheHint(scope="private"), which is the default, for that '
+        "method in MCPServer(cache_hints=...).",
+        typescript='In 2.x, use cacheScope: "private", which is the default, for that method '
+        "in the cacheHints option of McpServer.",
     ),
 )
 async def private_for_user_data(server: Connection) -> Finding:
@@ -127,6 +136,12 @@ def _hides(listing: Listing, task: str) -> list[Check]:
     answers=Answers(
         ("task", "another user|second user|different user|other user"), outcome="refused"
     ),
+    exposes=True,
+    fix=Fix(
+        "Store the owner with each task, check it on tasks/get, tasks/result and "
+        "tasks/cancel, and filter tasks/list by it.",
+        why="Otherwise one user can read or stop another's work.",
+    ),
 )
 async def legacy_auth_binding(server: Connection) -> Finding:
     """A second user cannot get, list, cancel or collect a task, in any session."""
@@ -154,6 +169,12 @@ async def legacy_auth_binding(server: Connection) -> Finding:
     stage=Stage.SEPARATE,
     answers=Answers(
         ("task", "another user|second user|different user|other user"), outcome="refused"
+    ),
+    exposes=True,
+    fix=Fix(
+        "Store the owner with each task, and check the token against it on tasks/get, "
+        "tasks/update and tasks/cancel.",
+        why="Otherwise anyone who learns a task's id can read or stop it.",
     ),
 )
 async def extension_auth_checked(server: Connection) -> Finding:

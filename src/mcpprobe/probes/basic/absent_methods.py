@@ -4,7 +4,7 @@ from mcpprobe.probes.kit import expect
 from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.finding import Finding, Untestable, combine
-from mcpprobe.probes.kit.registry import SHOULD, probe
+from mcpprobe.probes.kit.registry import SHOULD, Fix, probe
 from mcpprobe.probes.steps.listing import undeclared_lists
 from mcpprobe.probes.steps.opening import old_handshake, require_declaration
 from mcpprobe.spec import names
@@ -40,6 +40,11 @@ async def removed_methods(server: Connection) -> dict[str, Exchange]:
         statuses=(404,),
         says="removed",
     ),
+    fix=Fix(
+        "In 2026-07-28, answer initialize, ping, logging/setLevel, resources/subscribe and "
+        "resources/unsubscribe with error -32601, and with HTTP 404 over HTTP.",
+        why="A success would suggest that the server keeps state that this revision has dropped.",
+    ),
 )
 async def removed_core_methods(server: Connection) -> Finding:
     """`initialize`, `ping`, `logging/setLevel` and resource subscription are gone: each gets error
@@ -70,6 +75,11 @@ async def removed_core_methods(server: Connection) -> Finding:
         undeclared="capability|prompts|resources|tools",
         codes=(-32601,),
         never="empty list|empty array",
+    ),
+    fix=Fix(
+        "Answer the list method of a capability that you do not declare with error -32601, or "
+        "declare the capability.",
+        why="It tells the client that the feature is absent and not merely empty.",
     ),
 )
 async def undeclared_method(server: Connection) -> Finding:

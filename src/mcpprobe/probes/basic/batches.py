@@ -15,7 +15,7 @@ from mcpprobe.probes.kit.finding import (
     verdict,
     violated,
 )
-from mcpprobe.probes.kit.registry import MUST, SHOULD, Where, probe, rule
+from mcpprobe.probes.kit.registry import MUST, SHOULD, Fix, Where, probe, rule
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.steps.content import SURVEY
 from mcpprobe.spec.terms import Transport
@@ -56,6 +56,11 @@ async def two_pings(server: Connection) -> Exchange:
     spec=_BATCHING,
     stage=Stage.DISRUPTIVE,
     answers=Answers("batch|batching|array of requests", outcome="served", says="array|support"),
+    fix=Fix(
+        "Accept an array of messages and answer each request in it, or stop agreeing to "
+        "2025-03-26.",
+        why="That one revision allows a client to send batches.",
+    ),
     **_ONLY,
 )
 async def receive(server: Connection) -> Finding:
@@ -77,6 +82,11 @@ async def receive(server: Connection) -> Finding:
         "batch|batching|array of requests",
         outcome="served",
         says="one response for each|array of responses",
+    ),
+    fix=Fix(
+        "Return exactly one response for each request in a batch, in one array or as events "
+        "on the stream, and none for its notifications.",
+        why="The client waits for every request that it sent.",
     ),
     **_ONLY,
 )
@@ -109,6 +119,11 @@ async def response_per_request(server: Connection) -> Finding:
         says="no response|nothing",
         never="empty array",
     ),
+    fix=Fix(
+        "Send nothing in reply to a batch that holds only notifications. Over HTTP, answer "
+        "202 with no body.",
+        why="The client waits for no reply, so one would match nothing.",
+    ),
     **_ONLY,
 )
 async def notifications_only(server: Connection) -> Finding:
@@ -135,6 +150,10 @@ async def notifications_only(server: Connection) -> Finding:
     answers=Answers(
         "empty array|empty batch", codes=(-32600,), any_code=True, any_error_status=True
     ),
+    fix=Fix(
+        "Answer an empty array with one error object, code -32600 and id null.",
+        why="The sender otherwise cannot tell that its input was refused.",
+    ),
     **_ONLY,
 )
 async def empty_array(server: Connection) -> Finding:
@@ -156,6 +175,10 @@ async def empty_array(server: Connection) -> Finding:
         "batch|batching|array of requests",
         says="removed|by itself|single message|one message|separate|individually|not supported",
         never="array of responses",
+    ),
+    fix=Fix(
+        "Send each message as a JSON object of its own, never inside an array.",
+        why="Batches were removed in 2025-06-18, so a client need not read one.",
     ),
 )
 def not_sent(traffic: Traffic) -> Iterator[Check]:

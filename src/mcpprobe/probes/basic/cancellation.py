@@ -16,7 +16,7 @@ from mcpprobe.probes.kit.finding import (
     verdict,
     violated,
 )
-from mcpprobe.probes.kit.registry import MUST, SHOULD, STDIO, probe, rule
+from mcpprobe.probes.kit.registry import MUST, SHOULD, STDIO, Fix, probe, rule
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.steps.calls import CALLS
 from mcpprobe.probes.steps.fixture import Hold
@@ -40,6 +40,10 @@ CANCELLED = "notifications/cancelled"
         ("cancel|cancellation", "unknown|already|finished|malformed|completed|late"),
         unless="task",
         outcome="ignored",
+    ),
+    fix=Fix(
+        "Ignore a notifications/cancelled whose requestId is missing, unknown or already answered.",
+        why="A cancellation often arrives just after the work has finished.",
     ),
 )
 async def invalid_ignored(server: Connection) -> Finding:
@@ -99,6 +103,11 @@ async def _cancelled_call(server: Connection) -> tuple[Exchange, int, Exchange]:
         says="stop|nothing|no response|not respond",
         never="final response|error response|acknowledge",
     ),
+    fix=Fix(
+        "Stop the work on notifications/cancelled, and send neither a result nor an error for "
+        "that request.",
+        why="The client no longer waits for that id.",
+    ),
 )
 async def no_response(server: Connection) -> Finding:
     """A request that was cancelled in time gets no response."""
@@ -123,6 +132,11 @@ async def no_response(server: Connection) -> Finding:
         says="stop|no further|nothing|no response",
         never="final response|error response|acknowledge",
     ),
+    fix=Fix(
+        "Stop the work on notifications/cancelled, and drop any progress or response that is "
+        "still due for that request.",
+        why="The client has already forgotten the request.",
+    ),
 )
 async def no_further_messages(server: Connection) -> Finding:
     """After a cancellation, nothing more is sent for that request."""
@@ -145,6 +159,11 @@ async def no_further_messages(server: Connection) -> Finding:
         names="subscriptions/listen",
         says="subscription",
         never="any request",
+    ),
+    fix=Fix(
+        "Send notifications/cancelled only with the id of a subscriptions/listen request. End "
+        "any other request with an error response.",
+        why="In 2026-07-28 a subscription is the only thing that a server can cancel.",
     ),
 )
 def only_for_listen(traffic: Traffic) -> Iterator[Check]:

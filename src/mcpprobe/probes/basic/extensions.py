@@ -6,7 +6,7 @@ from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection
 from mcpprobe.probes.kit.finding import Check, Finding, Untestable, check, tally
 from mcpprobe.probes.kit.formats import is_meta_key
-from mcpprobe.probes.kit.registry import MUST, probe, rule
+from mcpprobe.probes.kit.registry import MUST, Fix, probe, rule
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.steps.calls import plain_calls
 from mcpprobe.wire.values import as_object
@@ -26,6 +26,11 @@ _NEGOTIATION = "basic/versioning#extension-negotiation"
         names="extensions",
         says="prefix|reverse",
         never="experimental",
+    ),
+    fix=Fix(
+        "Name each entry of capabilities.extensions with a prefix, such as "
+        "com.example/feature, and give it an object as its value.",
+        why="The prefix keeps extensions of different authors apart.",
     ),
 )
 async def identifier_format(server: Connection) -> Finding:
@@ -57,6 +62,11 @@ async def identifier_format(server: Connection) -> Finding:
         unless="task",
         says="core|fall back|fallback|reject|error",
         never="anyway|assume|disconnect",
+    ),
+    fix=Fix(
+        "Check the extensions that each request declares. Without yours, return an ordinary "
+        "result or error -32021.",
+        why="A client cannot read the results of an extension that it lacks.",
     ),
 )
 def fallback_or_error(traffic: Traffic) -> Iterator[Check]:

@@ -10,7 +10,7 @@ from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.expect import member_problem
 from mcpprobe.probes.kit.finding import Check, Finding, check, combine, partly, tally
-from mcpprobe.probes.kit.registry import MUST, SHOULD, probe, rule
+from mcpprobe.probes.kit.registry import MUST, SHOULD, Fix, probe, rule
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.steps.calls import CALLS
 from mcpprobe.spec import names
@@ -73,6 +73,11 @@ async def truncated_json(server: Connection) -> Exchange:
         says="2.0",
         never="1.0|gRPC|REST|SOAP|GraphQL|XML",
     ),
+    members=("jsonrpc",),
+    fix=Fix(
+        'Add "jsonrpc": "2.0" to every message, errors and notifications included.',
+        why="A client may discard a message that lacks it.",
+    ),
 )
 def version_field(traffic: Traffic) -> Iterator[Check]:
     """Every message has "jsonrpc": "2.0"."""
@@ -92,6 +97,13 @@ def version_field(traffic: Traffic) -> Iterator[Check]:
         unless="notification|retry|parse|session|task|subscription",
         says="same id|id",
         never="order|timestamp|new id|method name",
+    ),
+    cause="error-id",
+    members=("id",),
+    fix=Fix(
+        "Answer each request once, and copy its id unchanged: keep a string a string and a "
+        "number a number, and treat 0 as an id.",
+        why="The id is all that a client has to match a response to its request.",
     ),
 )
 def id_echo(traffic: Traffic) -> Finding:
@@ -146,6 +158,11 @@ def id_echo(traffic: Traffic) -> Finding:
         says="exactly one|never both|not both|either|invalid",
         never="both allowed|precedence",
     ),
+    fix=Fix(
+        "Send either result or error in a response, and leave the other out in place of "
+        "setting it to null.",
+        why="The client tells success from failure by which one is there.",
+    ),
 )
 def result_xor_error(traffic: Traffic) -> Iterator[Check]:
     """A response has a result or an error, and never both."""
@@ -166,6 +183,12 @@ def result_xor_error(traffic: Traffic) -> Iterator[Check]:
         ("error object|error response", "member|field|contain|code"),
         says="integer|code and message|data",
         never="string code",
+    ),
+    members=("error",),
+    fix=Fix(
+        "Send error as an object with an integer code and a string message, and put anything "
+        "else in data.",
+        why="A client may fail to parse any other shape, and lose the message.",
     ),
 )
 def error_shape(traffic: Traffic) -> Iterator[Check]:
@@ -190,6 +213,11 @@ def error_shape(traffic: Traffic) -> Iterator[Check]:
         says="nothing|no response|no reply|not respond|not reply|never",
         never="acknowledge|empty result|error response",
     ),
+    cause="answered-notification",
+    fix=Fix(
+        "Send nothing in reply to a message that has no id, even if you do not know its method.",
+        why="The client has no request to match such a reply to.",
+    ),
 )
 def notification_no_response(traffic: Traffic) -> Iterator[Check]:
     """A notification, known or not, gets no response. An HTTP refusal may have an error body."""
@@ -213,6 +241,10 @@ def notification_no_response(traffic: Traffic) -> Iterator[Check]:
         says="no id|without id|omit id|lacks id|not include id|not carry id|absence of id",
         never="null id|id null|unique id",
     ),
+    fix=Fix(
+        "Leave id out of notifications altogether, even as null.",
+        why="A message with an id is a request, which the client tries to answer.",
+    ),
 )
 def notification_no_id(traffic: Traffic) -> Iterator[Check]:
     """A notification from the server has no id."""
@@ -227,6 +259,10 @@ def notification_no_id(traffic: Traffic) -> Iterator[Check]:
     stage=Stage.DISRUPTIVE,
     quick=True,
     answers=Answers(unknown="method", codes=(-32601,)),
+    fix=Fix(
+        "Answer a method that you do not implement with error -32601.",
+        why="Clients use that code to detect a missing feature and fall back.",
+    ),
 )
 async def unknown_method_error(server: Connection) -> Finding:
     """A request for a method that the server lacks gets error -32601."""
@@ -246,6 +282,10 @@ async def unknown_method_error(server: Connection) -> Finding:
         codes=(-32700,),
         any_error_status=True,
     ),
+    fix=Fix(
+        'Catch JSON parse failures, answer error -32700 with "id": null, and go on reading.',
+        why="The sender otherwise never learns that its message was lost.",
+    ),
 )
 async def parse_error(server: Connection) -> Finding:
     """Input that is not JSON gets error -32700, or an HTTP error status."""
@@ -262,6 +302,10 @@ async def parse_error(server: Connection) -> Finding:
         "not a request|not a valid request|invalid request|not valid JSON-RPC|no method member",
         codes=(-32600,),
         any_error_status=True,
+    ),
+    fix=Fix(
+        'Check that jsonrpc is "2.0" and that method is a string, and answer error -32600 if not.',
+        why="The sender otherwise waits for a reply that never comes.",
     ),
 )
 async def invalid_request(server: Connection) -> Finding:
@@ -306,6 +350,12 @@ def _unreadable_ids(traffic: Traffic, may_omit: bool) -> Iterator[Check]:
         says="null",
         never="invent|generate|zero",
     ),
+    cause="error-id",
+    members=("id",),
+    fix=Fix(
+        'Set "id": null in the error for a message whose id you could not read.',
+        why="An invented id may be taken for that of another request.",
+    ),
 )
 def unreadable_id_null(traffic: Traffic) -> Iterator[Check]:
     """The error for input with no readable id has a null id, or none under an HTTP error status."""
@@ -325,6 +375,12 @@ def unreadable_id_null(traffic: Traffic) -> Iterator[Check]:
         says="null|omit|no id",
         never="invent|generate|zero",
     ),
+    cause="error-id",
+    members=("id",),
+    fix=Fix(
+        "Set id to null, or leave it out, in the error for a message whose id you could not read.",
+        why="An invented id may be taken for that of another request.",
+    ),
 )
 def unreadable_id_optional(traffic: Traffic) -> Iterator[Check]:
     """The error for input with no readable id has a null id or none, never an invented one."""
@@ -343,6 +399,11 @@ def unreadable_id_optional(traffic: Traffic) -> Iterator[Check]:
         unless="header|binary|Base64",
         says="UTF-8",
         never="UTF-16|ASCII|Latin-1|Base64|protobuf",
+    ),
+    fix=Fix(
+        "Encode every message as UTF-8. On stdio, set the encoding of stdout yourself and do "
+        "not rely on the locale.",
+        why="Text in any other encoding arrives garbled or fails to parse.",
     ),
 )
 def utf8(traffic: Traffic) -> Iterator[Check]:
@@ -365,6 +426,11 @@ def utf8(traffic: Traffic) -> Iterator[Check]:
         unless="retry|notification|parse|session|subscription|cancel",
         says="string|integer",
         never="null",
+    ),
+    fix=Fix(
+        "Give each request that you send a string or integer id, from a counter that lasts "
+        "for the whole session.",
+        why="Answers to two requests with one id cannot be told apart.",
     ),
 )
 def server_request_id(traffic: Traffic) -> Iterator[Check]:
@@ -398,6 +464,11 @@ def server_request_id(traffic: Traffic) -> Iterator[Check]:
         names="InputRequiredResult|input_required|inputRequests",
         says="MRTR|multi round-trip|never",
         never="server sends request|open stream|callback",
+    ),
+    fix=Fix(
+        "Stop sending requests, pings included, in 2026-07-28. Ask for input by returning an "
+        "input_required result.",
+        why="A client of this revision has no way to answer a request.",
     ),
 )
 def no_server_requests(traffic: Traffic) -> Iterator[Check]:

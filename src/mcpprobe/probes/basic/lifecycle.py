@@ -15,7 +15,7 @@ from mcpprobe.probes.kit.finding import (
     verdict,
     violated,
 )
-from mcpprobe.probes.kit.registry import MUST, SHOULD, probe
+from mcpprobe.probes.kit.registry import MUST, SHOULD, Fix, probe
 from mcpprobe.probes.steps.opening import accepts, has_handshake
 from mcpprobe.spec.names import INVALID_PARAMS
 from mcpprobe.spec.revisions import HANDSHAKE, MADE_UP, Era
@@ -36,6 +36,12 @@ _MADE_UP = MADE_UP[Era.HANDSHAKE]
     answers=Answers(
         "initialize result|initialize response|answer initialize",
         names="protocolVersion|capabilities|serverInfo",
+    ),
+    members=("protocolVersion", "capabilities", "serverInfo"),
+    fix=Fix(
+        "Return protocolVersion, a capabilities object, and serverInfo with a name and a "
+        "version as strings from initialize.",
+        why="A client that cannot parse this result does not connect.",
     ),
 )
 async def initialize_result(server: Connection) -> Finding:
@@ -68,6 +74,10 @@ async def initialize_result(server: Connection) -> Finding:
         says="same version|echo",
         never="latest|newest",
     ),
+    fix=Fix(
+        "When initialize asks for a version that you support, return that same version.",
+        why="A client may disconnect when it is offered another.",
+    ),
 )
 async def version_echo(server: Connection) -> Finding:
     """Asked for a version that it supports, the server answers with that same version."""
@@ -95,6 +105,11 @@ async def version_echo(server: Connection) -> Finding:
         says="another version|version it supports|counter|offer|latest",
         never="silently|disconnect",
     ),
+    fix=Fix(
+        "When initialize asks for a version that you lack, answer with the newest one that "
+        "you support. Do not echo the client's.",
+        why="The client can then decide whether to go on in that version.",
+    ),
 )
 async def counter_offer(server: Connection) -> Finding:
     """Asked for a version that it lacks, the server offers another. Error -32602 passes too,
@@ -118,6 +133,11 @@ async def counter_offer(server: Connection) -> Finding:
     until="2025-11-25",
     stage=Stage.SEPARATE,
     answers=Answers(unknown="version|revision", says="latest|newest", never="oldest"),
+    fix=Fix(
+        "Offer the newest handshake version that you support when you do not know the one "
+        "asked for.",
+        why="A newer client otherwise loses features that both sides have.",
+    ),
 )
 async def counter_offer_is_latest(server: Connection) -> Finding:
     """The version that the server offers is the newest that it accepts in a handshake."""
@@ -143,6 +163,10 @@ async def _greeted(server: Connection, version: str) -> Exchange:
     stage=Stage.SEPARATE,
     answers=Answers(
         ("server", "before initialized|until initialized"), names="ping", says="logging"
+    ),
+    fix=Fix(
+        "Wait for notifications/initialized before sending any request other than ping.",
+        why="The client may not be ready to answer until then.",
     ),
 )
 async def no_early_requests(server: Connection) -> Finding:

@@ -7,7 +7,7 @@ from mcpprobe.probes.basic.versioning import made_up_version
 from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.expect import member_problem
 from mcpprobe.probes.kit.finding import Check, check
-from mcpprobe.probes.kit.registry import MUST, SHOULD, rule
+from mcpprobe.probes.kit.registry import MUST, SHOULD, Fix, rule
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.steps.calls import CALLS
 from mcpprobe.probes.steps.content import SURVEY
@@ -29,6 +29,12 @@ _RETIRED = (names.RESOURCE_NOT_FOUND, names.URL_ELICITATION_REQUIRED)
     spec="basic/index#schema",
     after=[*SURVEY, *CALLS],
     tap="any-traffic",
+    members=("*",),
+    fix=Fix(
+        "Give the member that the finding names the type that the schema requires, and leave "
+        "optional members out in place of sending null.",
+        why="A client that validates messages rejects the whole of one that does not fit.",
+    ),
 )
 def message_valid(traffic: Traffic) -> Iterator[Check]:
     """Every result and notification has the shape that the revision's schema gives it. An optional
@@ -69,6 +75,11 @@ def _codes(traffic: Traffic) -> Iterator[tuple[int, Exchange]]:
         says="reserved|specification|-32020",
         never="implementation-defined|free",
     ),
+    fix=Fix(
+        "Use -32020 only for a header mismatch, -32021 for a missing client capability and "
+        "-32022 for an unsupported version. Move any other code out of -32020 to -32099.",
+        why="A client acts on these codes, for instance by changing its version.",
+    ),
 )
 def reserved_range(traffic: Traffic) -> Iterator[Check]:
     """From -32020 to -32099 the server uses only the three defined codes, each for its purpose."""
@@ -93,6 +104,11 @@ def reserved_range(traffic: Traffic) -> Iterator[Check]:
     after=_ERRORS,
     tap="any-traffic",
     answers=Answers("-32002|-32042", says="retired|never|not emit|not use|replaced|earlier|legacy"),
+    fix=Fix(
+        "In 2026-07-28, replace -32002 with -32602, and replace -32042 with an input_required "
+        "result that holds the URL elicitation.",
+        why="Those two codes have no meaning in this revision.",
+    ),
 )
 def retired_codes(traffic: Traffic) -> Iterator[Check]:
     """The codes -32002 and -32042 of earlier revisions are never used."""
@@ -112,6 +128,10 @@ def retired_codes(traffic: Traffic) -> Iterator[Check]:
         "own error|custom error|application-defined|application-specific|new error code",
         says="outside",
         never="within|inside",
+    ),
+    fix=Fix(
+        "Move your own error codes outside -32768 to -32000, for instance to positive numbers.",
+        why="Codes in that range may be read as errors of the protocol.",
     ),
 )
 def custom_code_range(traffic: Traffic) -> Iterator[Check]:
@@ -134,6 +154,11 @@ def custom_code_range(traffic: Traffic) -> Iterator[Check]:
         ("every result|all results|kind of result|resultType", "field|carry|include|tell|required"),
         names="resultType",
     ),
+    members=("resultType",),
+    fix=Fix(
+        'Add "resultType": "complete" to every finished result in 2026-07-28.',
+        why="The client reads it first, to tell an answer from a request for input.",
+    ),
 )
 def type_present(traffic: Traffic) -> Iterator[Check]:
     """Every result has a resultType."""
@@ -154,6 +179,11 @@ def type_present(traffic: Traffic) -> Iterator[Check]:
         names="complete|input_required",
         says="invalid",
         never="success|pending|partial",
+    ),
+    fix=Fix(
+        'Set resultType to "complete" or "input_required", or advertise the extension that '
+        "defines the value you use.",
+        why="A client has to treat a type that it does not know as invalid.",
     ),
 )
 def type_known(traffic: Traffic) -> Iterator[Check]:

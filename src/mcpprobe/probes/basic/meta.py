@@ -2,25 +2,27 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from mcpprobe.probes.kit import expect
 from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage, step
-from mcpprobe.probes.kit.expect import member_problem
-from mcpprobe.probes.kit.finding import Check, Finding, Untestable, check
+from mcpprobe.probes.kit.expect import keeps_failing, member_problem, outage
+from mcpprobe.probes.kit.finding import Check, Finding, Untestable, check, tally
 from mcpprobe.probes.kit.formats import is_meta_key
-from mcpprobe.probes.kit.registry import MUST, SHOULD, probe, rule
+from mcpprobe.probes.kit.registry import MUST, SHOULD, Fix, probe, rule
 from mcpprobe.probes.kit.traffic import Traffic
-from mcpprobe.probes.steps.calls import CALLS, capable_calls, needs_input, plain_calls
+from mcpprobe.probes.steps.calls import CALLS, capable_calls, every_call, needs_input, plain_calls
 from mcpprobe.probes.steps.content import SURVEY
-from mcpprobe.probes.steps.listing import MEMBERS
+from mcpprobe.probes.steps.listing import MEMBERS, listed_tools
 from mcpprobe.probes.steps.opening import old_handshake, require_discovery
 from mcpprobe.spec import names
 from mcpprobe.spec.terms import Transport
 from mcpprobe.wire.exchange import Exchange
-from mcpprobe.wire.replies import describe
-from mcpprobe.wire.request import OMIT
+from mcpprobe.wire.quoting import error_words
+from mcpprobe.wire.replies import NoResponse, describe
+from mcpprobe.wire.request import OMIT, made_up
 from mcpprobe.wire.values import Object, as_list, as_object, dig
 
 _META = "basic/index#meta"
@@ -61,6 +63,11 @@ def _entries(traffic: Traffic) -> Iterator[tuple[str, Any, Exchange]]:
     tap="any-traffic",
     fixture="apps",
     answers=Answers(("_meta", "key name|key format|prefix|reserved"), says="prefix|reverse|slash"),
+    fix=Fix(
+        "Rename the _meta key to the form com.example/name, with a name that begins and ends "
+        "with a letter or digit.",
+        why="A fixed form keeps the keys of different authors from colliding.",
+    ),
 )
 def key_format(traffic: Traffic) -> Iterator[Check]:
     """A `_meta` key is an optional dotted prefix with a slash, then a name that begins and ends
@@ -86,6 +93,11 @@ async def traced_request(server: Connection) -> None:
         ("trace|tracing|OpenTelemetry", "context|propagate|carry"),
         names="traceparent|tracestate|baggage|_meta",
         says="W3C",
+    ),
+    fix=Fix(
+        "Write traceparent, tracestate and baggage in _meta with a W3C Trace Context library, "
+        "or leave them out.",
+        why="A malformed value breaks the trace at this hop.",
     ),
 )
 def trace_context(traffic: Traffic) -> Iterator[Check]:
@@ -126,6 +138,11 @@ async def without_capabilities(server: Connection) -> Exchange:
         codes=(-32602, -32020),
         statuses=(400,),
     ),
+    fix=Fix(
+        "Answer error -32602, with HTTP 400, when _meta has no "
+        "io.modelcontextprotocol/protocolVersion.",
+        why="With no handshake, each request has to say which version it speaks.",
+    ),
 )
 async def missing_version(server: Connection) -> Finding:
     """A request whose `_meta` lacks the protocol version gets error -32602, with HTTP status
@@ -148,6 +165,11 @@ async def missing_version(server: Connection) -> Finding:
     answers=Answers(
         "_meta|request", missing="clientCapabilities|_meta", codes=(-32602,), statuses=(400,)
     ),
+    fix=Fix(
+        "Answer error -32602, with HTTP 400, when _meta has no "
+        "io.modelcontextprotocol/clientCapabilities.",
+        why="With no handshake, each request has to say what its client can do.",
+    ),
 )
 async def missing_capabilities(server: Connection) -> Finding:
     """A request whose `_meta` lacks the client's capabilities gets error -32602, with HTTP status
@@ -162,6 +184,10 @@ async def missing_capabilities(server: Connection) -> Finding:
     spec=_META,
     since="2026-07-28",
     answers=Answers(missing="clientInfo", outcome="served", says="optional|recommended"),
+    fix=Fix(
+        "Serve a request whose _meta has no io.modelcontextprotocol/clientInfo.",
+        why="A client is free to leave its name out.",
+    ),
 )
 async def client_info_optional(server: Connection) -> Finding:
     """A request is served without clientInfo in its `_meta`."""
@@ -182,6 +208,11 @@ async def client_info_optional(server: Connection) -> Finding:
         ("server identify|server name|serverInfo|server identity", "where|how"),
         names="serverInfo|_meta",
         never="initialize",
+    ),
+    fix=Fix(
+        "Add io.modelcontextprotocol/serverInfo, with a name and a version, to the _meta of "
+        "your results.",
+        why="With no handshake, this is how a client learns which server answered.",
     ),
 )
 def server_info(traffic: Traffic) -> Iterator[Check]:
@@ -210,6 +241,11 @@ def server_info(traffic: Traffic) -> Iterator[Check]:
         statuses=(400,),
         names="requiredCapabilities",
     ),
+    fix=Fix(
+        "When a request needs a capability that it did not declare, answer HTTP 400 with "
+        "error -32021, and name the capability in the object data.requiredCapabilities.",
+        why="The client can then tell the user what is missing, or retry with it.",
+    ),
 )
 def missing_capability_error(traffic: Traffic) -> Iterator[Check]:
     """A request that needs a capability that it did not declare gets error -32021, naming it in
@@ -229,3 +265,45 @@ def missing_capability_error(traffic: Traffic) -> Iterator[Check]:
 
 def _is_plain(exchange: Exchange) -> bool:
     return not exchange.declared and not exchange.request.headers
+
+
+_NAMES_META = re.compile(r"_meta|progress_?token", re.IGNORECASE)
+
+
+@probe(
+    "meta.accepted",
+    MUST,
+    spec="basic/index#_meta",
+    formerly={"2025-03-26": "basic/utilities/progress#progress-flow"},
+    until="2025-11-25",
+    capability="tools",
+    stage=Stage.CAPABLE,
+    fix=Fix(
+        "Allow _meta in the params of every request. Check a tool's arguments, and not the params "
+        "around them.",
+        why="Hosts put a progress token in _meta on every call.",
+    ),
+)
+async def meta_accepted(server: Connection) -> Finding:
+    """A request that is served without `_meta` is not refused for having it."""
+    token = {"progressToken": "meta"}
+    plain = (await server.once(listed_tools)).pages[0]
+    marked = await server.request("tools/list", meta=token, provokes=True)
+    checks = []
+    if plain.is_result and not outage(marked):
+        refused = marked.http_error or await keeps_failing(server, marked)
+        checks.append(check(marked, not refused, f"with _meta, tools/list got {describe(marked)}"))
+    # A second call may fail because of the first, so only a refusal that names `_meta` counts.
+    calls: list[Exchange] = []
+    with suppress(Untestable, NoResponse):
+        calls += (called.first for called in await every_call(server))
+    with suppress(Untestable, NoResponse):
+        params = {"name": made_up("tool"), "arguments": {}}
+        calls += (
+            [] if calls else [await server.request("tools/call", params, meta=token, provokes=True)]
+        )
+    for call in (call for call in calls if call.request.meta):
+        failed = call.is_error or call.http_error or call.is_tool_error
+        refused = failed and bool(_NAMES_META.search(error_words(call)))
+        checks.append(check(call, not refused, f"with _meta, tools/call got {describe(call)}"))
+    return tally("request with _meta", checks)

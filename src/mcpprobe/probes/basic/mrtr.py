@@ -19,7 +19,7 @@ from mcpprobe.probes.kit.finding import (
     verdict,
     violated,
 )
-from mcpprobe.probes.kit.registry import MUST, SHOULD, Where, probe, rule
+from mcpprobe.probes.kit.registry import MUST, SHOULD, Fix, Where, probe, rule
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.steps.calls import (
     CALLS,
@@ -63,6 +63,10 @@ _MAY_ASK = ("tools/call", "prompts/get", "resources/read")
         names="tools/call|prompts/get|resources/read",
         never="tools/list|any request|server/discover",
     ),
+    fix=Fix(
+        "Return input_required only from tools/call, prompts/get and resources/read.",
+        why="A client is not prepared to retry any other method with input.",
+    ),
 )
 def supported_methods_only(traffic: Traffic) -> Iterator[Check]:
     """Only a call, a prompt or a read is answered with input_required."""
@@ -86,6 +90,10 @@ def supported_methods_only(traffic: Traffic) -> Iterator[Check]:
         outcome="input-required",
         names="inputRequests|requestState",
         says="at least one",
+    ),
+    fix=Fix(
+        "Put inputRequests, a requestState string or both in every input_required result.",
+        why="With neither, the client has nothing to add to its retry.",
     ),
     **_WHEN_ASKED,
 )
@@ -128,6 +136,12 @@ def _repeats_a_key(exchange: Exchange) -> bool:
         says="elicitation|sampling|roots",
         never="tools/call|ping",
     ),
+    members=("inputRequests",),
+    fix=Fix(
+        "Make inputRequests an object with unique keys, each holding the method and params of "
+        "elicitation/create, sampling/createMessage or roots/list.",
+        why="The client knows how to answer only those three.",
+    ),
     **_WHEN_ASKED,
 )
 def input_request_types(traffic: Traffic) -> Iterator[Check]:
@@ -163,6 +177,11 @@ def input_request_types(traffic: Traffic) -> Iterator[Check]:
         undeclared="capability|elicitation|sampling|roots",
         says="not include|not send|not ask|-32021",
         never="anyway",
+    ),
+    fix=Fix(
+        "Check the client capabilities in the request's _meta before adding to inputRequests. "
+        "Answer error -32021 if you cannot do without one.",
+        why="A client cannot give a kind of input that it lacks.",
     ),
     **_WHEN_ASKED | {"needs": "call"},
 )
@@ -242,6 +261,17 @@ def _tampered(state: Any) -> str:
         says="HMAC|AEAD|integrity|sign|reject|attacker-controlled|verify",
         never="Base64|trust",
     ),
+    exposes=True,
+    fix=Fix(
+        "Sign or encrypt requestState with a key that only the server has, and refuse one "
+        "that fails the check.",
+        why="The state passes through the client, which can change it.",
+        python="In 2.x, MCPServer seals the state by itself. With several workers, pass "
+        "request_state_security=RequestStateSecurity(keys=[...]).",
+        typescript="In 2.x, make the state with mint() of createRequestStateCodec({ key }), "
+        "and pass the codec's verify as requestState.verify in the server's "
+        "options.",
+    ),
     **_WHEN_ASKED,
 )
 async def state_integrity(server: Connection) -> Finding:
@@ -262,6 +292,11 @@ async def state_integrity(server: Connection) -> Finding:
         outcome="refused",
         says="bind|principal|expiry",
     ),
+    fix=Fix(
+        "Put the method, the name and a digest of the arguments inside the signed "
+        "requestState, and refuse a retry that differs.",
+        why="Otherwise a confirmation for one call can be replayed on another.",
+    ),
     **_WHEN_ASKED,
 )
 async def state_binding(server: Connection) -> Finding:
@@ -280,6 +315,10 @@ async def state_binding(server: Connection) -> Finding:
         missing="answer|inputResponses|information",
         outcome="input-required",
         says="again",
+    ),
+    fix=Fix(
+        "Return input_required again for an answer that is still missing, in place of an error.",
+        why="The client can then finish the call without starting over.",
     ),
     **_WHEN_ASKED,
 )
@@ -308,6 +347,10 @@ async def declined(server: Connection) -> tuple[Exchange, Exchange]:
         unless="task",
         outcome="ignored",
     ),
+    fix=Fix(
+        "Read only the keys of inputResponses that you asked for, and ignore the rest.",
+        why="A client may send answers left over from an earlier round.",
+    ),
     **_WHEN_ASKED,
 )
 async def extra_input(server: Connection) -> Finding:
@@ -330,6 +373,10 @@ async def extra_input(server: Connection) -> Finding:
     spec=_ERRORS,
     stage=Stage.CAPABLE,
     answers=Answers(invalid="inputResponses", outcome="error"),
+    fix=Fix(
+        "Answer error -32602 when inputResponses is not an object.",
+        why="Asking again would hide the client's mistake and may loop.",
+    ),
     **_WHEN_ASKED,
 )
 async def invalid_input(server: Connection) -> Finding:
@@ -343,6 +390,11 @@ async def invalid_input(server: Connection) -> Finding:
     MUST,
     spec="client/elicitation#error-handling",
     stage=Stage.CAPABLE,
+    fix=Fix(
+        "Check action before reading the answer's content, and return a normal result or an "
+        "error for decline and cancel.",
+        why="The user may always refuse, and the call still has to end.",
+    ),
     **_WHEN_ASKED,
 )
 async def decline_handled(server: Connection) -> Finding:

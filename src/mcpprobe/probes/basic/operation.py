@@ -5,7 +5,7 @@ from typing import Any
 
 from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.finding import Check
-from mcpprobe.probes.kit.registry import MUST, SHOULD, Where, rule
+from mcpprobe.probes.kit.registry import MUST, SHOULD, Fix, Where, rule
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.steps.calls import CALLS
 from mcpprobe.session.answers import CAPABILITY, ELICIT
@@ -72,6 +72,15 @@ rule(
         says="not send|not use|not ask|only negotiated|only declared",
         never="anyway",
     ),
+    cause="negotiated-capabilities",
+    fix=Fix(
+        "Check the capabilities from the client's initialize before asking for sampling, "
+        "roots or elicitation, and do without them or return a tool error when they are "
+        "missing.",
+        why="A client cannot answer a request for a feature that it lacks.",
+        python="In 1.x and 2.x, ask ctx.session.check_client_capability() first.",
+        typescript="In 1.x, look at server.server.getClientCapabilities() first.",
+    ),
     **_EARLY,
 )(negotiated_capabilities)
 rule(
@@ -86,6 +95,15 @@ rule(
         says="not send|not use|not ask|only negotiated|only declared",
         never="anyway",
     ),
+    cause="negotiated-capabilities",
+    fix=Fix(
+        "Check the capabilities from the client's initialize before asking for sampling, "
+        "roots or elicitation, and do without them or return a tool error when they are "
+        "missing.",
+        why="A client cannot answer a request for a feature that it lacks.",
+        python="In 1.x and 2.x, ask ctx.session.check_client_capability() first.",
+        typescript="In 1.x, look at server.server.getClientCapabilities() first.",
+    ),
     **_LATE,
 )(negotiated_capabilities)
 rule(
@@ -94,6 +112,12 @@ rule(
     spec=_OPERATION,
     of="exchange",
     tap="whole-session",
+    cause="negotiated-version",
+    fix=Fix(
+        "Keep the version that initialize settled on, and fall back to text for content that "
+        "it lacks: audio before 2025-03-26, and resource_link before 2025-06-18.",
+        why="An older client may reject a whole result for one block that it does not know.",
+    ),
     **_EARLY,
 )(negotiated_version)
 rule(
@@ -102,5 +126,11 @@ rule(
     spec=_OPERATION,
     of="exchange",
     tap="whole-session",
+    cause="negotiated-version",
+    fix=Fix(
+        "Keep the version that initialize settled on, and send only the methods and forms of "
+        "result that it has. URL elicitation and tasks begin with 2025-11-25.",
+        why="An older client may reject a message that its revision does not define.",
+    ),
     **_LATE,
 )(negotiated_version)

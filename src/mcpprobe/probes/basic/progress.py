@@ -5,7 +5,7 @@ from typing import Any
 
 from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.finding import Check, Finding, Untestable, absent, check, supported
-from mcpprobe.probes.kit.registry import MAY, MUST, rule
+from mcpprobe.probes.kit.registry import MAY, MUST, Fix, rule
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.steps.calls import CALLED
 from mcpprobe.spec.terms import Transport
@@ -76,6 +76,13 @@ def emitted(traffic: Traffic) -> Finding:
         names="progressToken",
         never="request id|session",
     ),
+    fix=Fix(
+        "Copy progressToken from the request's _meta without changing its type, and send no "
+        "progress when there is none.",
+        why="The token is how the client finds the call that the progress belongs to.",
+        python="In 1.x and 2.x, report with ctx.report_progress(), which uses the token of "
+        "the request.",
+    ),
     **CALLED,
 )
 def token_matches(traffic: Traffic) -> Iterator[Check]:
@@ -93,6 +100,11 @@ def token_matches(traffic: Traffic) -> Iterator[Check]:
         ("progress", "value|decrease|same|total|successive"),
         says="increase|greater|monotonic",
         never="decrease|percentage|reset",
+    ),
+    fix=Fix(
+        "Send a larger progress value each time, and skip the notification when nothing has "
+        "advanced.",
+        why="A progress bar otherwise stalls or runs backwards.",
     ),
     **CALLED,
 )
@@ -118,6 +130,11 @@ def increasing(traffic: Traffic) -> Iterator[Check]:
         ("progress", "after response|after completion|completed|finished"),
         says="stop|no more|not send",
         never="continue",
+    ),
+    fix=Fix(
+        "Send the last progress notification, and stop any timer behind it, before you return "
+        "the result.",
+        why="The client forgets the token once it has the response.",
     ),
     **CALLED,
 )

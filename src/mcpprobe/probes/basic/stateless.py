@@ -7,7 +7,7 @@ from mcpprobe.probes.kit import expect
 from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.finding import Finding, Untestable, supported, unknown, violated
-from mcpprobe.probes.kit.registry import MUST, SHOULD, probe
+from mcpprobe.probes.kit.registry import MUST, SHOULD, Fix, probe
 from mcpprobe.probes.steps.listing import LISTED, Listing, walk
 from mcpprobe.spec import names
 from mcpprobe.spec.names import LIST_KINDS
@@ -66,6 +66,11 @@ async def second_connection(server: Connection) -> Comparison:
         "independent|no handshake",
         never="sticky|session affinity|remember|initialize|Mcp-Session-Id|inherit",
     ),
+    fix=Fix(
+        "Take the version and the capabilities from each request's own _meta, and keep "
+        "nothing from earlier requests on the connection.",
+        why="Any request may be the first that this process sees.",
+    ),
 )
 async def no_prior_context(server: Connection) -> Finding:
     """A request needs no earlier one on its connection, and inherits nothing from one."""
@@ -105,6 +110,11 @@ def _connection_independent(id_: str) -> None:
         since="2026-07-28",
         capability=kind,
         stage=Stage.SOLO,
+        fix=Fix(
+            f"Build the list of {kind} from the server's own state and the caller's credentials, "
+            "not from earlier requests on the connection.",
+            why="Any request may arrive on a new connection or at another replica.",
+        ),
         claim=f"The set of {kind} is the same on a used connection and on a new one.",
         answers=Answers(
             (f"{kind}/list|set of {kind}|{kind} list", "connection|session"),
@@ -142,6 +152,10 @@ _connection_independent("resources.list-connection-independent")
         ("tools/list|tools", "order"),
         says="deterministic|same order|stable|cache",
         never="random|alphabetical|shuffle",
+    ),
+    fix=Fix(
+        "Sort the tools, for instance by name, before you return them.",
+        why="A changed order defeats the client's cache and the model's prompt cache.",
     ),
 )
 async def deterministic_order(server: Connection) -> Finding:

@@ -17,7 +17,7 @@ from mcpprobe.probes.kit.finding import (
     verdict,
     violated,
 )
-from mcpprobe.probes.kit.registry import MUST, SHOULD, STDIO, Where, probe, rule
+from mcpprobe.probes.kit.registry import MUST, SHOULD, STDIO, Fix, Where, probe, rule
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.server.changes import UPDATED, announced_kinds, announcements, list_changed
 from mcpprobe.probes.steps.calls import CALLS
@@ -65,6 +65,11 @@ async def subscriptions_opened(server: Connection) -> list[Subscription]:
         names="notifications/subscriptions/acknowledged",
         says="acknowledgment|acknowledge",
     ),
+    fix=Fix(
+        "Handle subscriptions/listen, and send notifications/subscriptions/acknowledged "
+        "first, with the filter that you agree to in params.notifications.",
+        why="The client learns from it which changes it will hear about.",
+    ),
 )
 async def ack_first(server: Connection) -> Finding:
     """The first message of a subscription is its acknowledgment, with the filter agreed."""
@@ -94,6 +99,11 @@ async def ack_first(server: Connection) -> Finding:
     stage=Stage.SOLO,
     answers=Answers(
         ("acknowledgment|acknowledged", "filter|types|unsupported"), says="subset|omit|agreed|honor"
+    ),
+    fix=Fix(
+        "Build the acknowledgment from the client's filter, leaving out what you do not "
+        "support and adding nothing.",
+        why="The client compares it with what it asked for.",
     ),
 )
 async def ack_subset(server: Connection) -> Finding:
@@ -154,6 +164,11 @@ _WATCHED = Where(since="2026-07-28", after=[subscriptions_opened, watched_change
         says="request id|id of request",
         never="session|progressToken",
     ),
+    fix=Fix(
+        "Put the id of the subscriptions/listen request, with its type unchanged, in each "
+        "notification's _meta as io.modelcontextprotocol/subscriptionId.",
+        why="Several subscriptions can share one channel.",
+    ),
     **_WATCHED,
 )
 def id_tag(traffic: Traffic) -> Iterator[Check]:
@@ -184,6 +199,11 @@ def id_tag(traffic: Traffic) -> Iterator[Check]:
         says="nothing|no notification|not send",
         never="anyway",
     ),
+    fix=Fix(
+        "In 2026-07-28, send change notifications only on a subscriptions/listen request that "
+        "asked for them.",
+        why="A client of this revision expects them nowhere else.",
+    ),
     **_WATCHED,
 )
 def no_unrequested_changes(traffic: Traffic) -> Iterator[Check]:
@@ -201,6 +221,11 @@ def no_unrequested_changes(traffic: Traffic) -> Iterator[Check]:
         ("subscriptions/listen|subscription", "filter|not request|only|opt"),
         says="only|not send",
         never="all notifications|every notification",
+    ),
+    fix=Fix(
+        "Check each notification against the subscription's filter before sending it. Send "
+        "progress and logs with their own request.",
+        why="The client is prepared only for the kinds that it asked for.",
     ),
     **_WATCHED | {"needs": "fixture"},
 )
@@ -230,6 +255,13 @@ def filter_honoured(traffic: Traffic) -> Iterator[Check]:
         "promptsListChanged|resourcesListChanged",
         never="GET|reconnect|restart|resources/subscribe",
     ),
+    cause="list-changed",
+    fix=Fix(
+        "Send the list_changed notification to every subscription that asked for it whenever "
+        "that list changes. Otherwise stop declaring listChanged.",
+        why="A client that expects the notice keeps using its old list.",
+        python="In 2.x, call ctx.notify_tools_changed(), or its like for prompts and resources.",
+    ),
     **_ON_FIXTURES,
 )
 async def sent_on_listen(server: Connection) -> Finding:
@@ -248,6 +280,12 @@ async def sent_on_listen(server: Connection) -> Finding:
         unless="list",
         names="subscriptions/listen|resourceSubscriptions|notifications/resources/updated",
         never="resources/subscribe|GET",
+    ),
+    fix=Fix(
+        "Send notifications/resources/updated to each subscription whose "
+        "resourceSubscriptions has the URI that changed.",
+        why="The client relies on the notice to know when to read again.",
+        python="In 2.x, call ctx.notify_resource_updated(uri).",
     ),
     **_ON_FIXTURES,
 )
@@ -268,6 +306,11 @@ async def resource_updated(server: Connection) -> Finding:
         says="result|response",
         names="subscriptionId",
     ),
+    fix=Fix(
+        "Before ending a subscription, answer its subscriptions/listen request with a "
+        "complete result that has io.modelcontextprotocol/subscriptionId in _meta.",
+        why="The client can then tell a deliberate end from a lost connection.",
+    ),
     **_ON_FIXTURES,
 )
 async def graceful_close(server: Connection) -> Finding:
@@ -284,6 +327,11 @@ async def graceful_close(server: Connection) -> Finding:
     MUST,
     spec="basic/patterns/cancellation",
     stage=Stage.SOLO,
+    fix=Fix(
+        "When you end a subscription, answer its request, or send notifications/cancelled "
+        "with its id.",
+        why="On stdio no stream closes, so the client would go on waiting.",
+    ),
     **_ON_FIXTURES | {"on": STDIO},
 )
 async def teardown_cancelled(server: Connection) -> Finding:

@@ -15,7 +15,7 @@ from mcpprobe.probes.kit.finding import (
     unknown,
     verdict,
 )
-from mcpprobe.probes.kit.registry import MAY, MUST, SHOULD, probe
+from mcpprobe.probes.kit.registry import MAY, MUST, SHOULD, Fix, probe
 from mcpprobe.probes.steps.opening import old_handshake
 from mcpprobe.spec import names
 from mcpprobe.spec.revisions import HANDSHAKE, MADE_UP, Era
@@ -51,6 +51,11 @@ async def made_up_version(server: Connection) -> Exchange:
         statuses=(400,),
         never="counter-offer|silently|downgrade",
     ),
+    fix=Fix(
+        "Check the version in the _meta of every request, and answer error -32022, with HTTP "
+        "400, when you do not support it.",
+        why="That code is what makes a client retry in another version.",
+    ),
 )
 async def unsupported_version(server: Connection) -> Finding:
     """A request in a version that the server lacks gets error -32022, with HTTP status 400."""
@@ -69,6 +74,11 @@ async def unsupported_version(server: Connection) -> Finding:
     since="2026-07-28",
     stage=Stage.SEPARATE,
     answers=Answers(unknown="version|revision", codes=(-32022,), names="supported|requested"),
+    fix=Fix(
+        'Add "data": {"supported": [...], "requested": "..."} to error -32022, with your '
+        "versions and the one that was asked for.",
+        why="The client picks the version for its retry from that list.",
+    ),
 )
 async def unsupported_version_data(server: Connection) -> Finding:
     """Error -32022 lists the server's versions in data.supported and repeats the one asked for in
@@ -98,6 +108,10 @@ async def unsupported_version_data(server: Connection) -> Finding:
         ("initialize", "modern-only|only modern|only 2026-07-28"),
         outcome="refused",
         says="supported versions|versions it supports",
+    ),
+    fix=Fix(
+        "Name the versions that you support in the error with which you refuse initialize.",
+        why="That message may be all that the user of an older client sees.",
     ),
 )
 async def initialize_names_versions(server: Connection) -> Finding:

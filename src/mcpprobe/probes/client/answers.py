@@ -10,7 +10,7 @@ from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.client_traffic import ClientTraffic, ScenarioRun
 from mcpprobe.probes.kit.expect import first_problem, member_problem
 from mcpprobe.probes.kit.finding import Check, check
-from mcpprobe.probes.kit.registry import MUST, SHOULD
+from mcpprobe.probes.kit.registry import MUST, SHOULD, Fix
 from mcpprobe.spec import names
 from mcpprobe.wire.client_exchange import ClientExchange
 from mcpprobe.wire.frames import Message
@@ -47,6 +47,11 @@ def _questions(traffic: ClientTraffic, *methods: str) -> Iterator[_Question]:
     spec="basic/index#responses",
     of="response",
     scenario="server-requests",
+    fix=Fix(
+        "Copy the id of the server's request into your response with its type unchanged, and "
+        "never answer a notification.",
+        why="The server otherwise goes on waiting for its answer.",
+    ),
     **HANDSHAKE_ERA,
 )
 def response_id(traffic: ClientTraffic) -> Iterator[Check]:
@@ -68,6 +73,11 @@ def response_id(traffic: ClientTraffic) -> Iterator[Check]:
     of="ping",
     scenario="server-requests",
     answers=Answers("ping", outcome="empty", never="pong|timestamp"),
+    fix=Fix(
+        'Answer the server\'s ping with "result": {}, also while one of your own requests is '
+        "waiting.",
+        why="A server may close a connection whose pings fail.",
+    ),
     **HANDSHAKE_ERA,
 )
 def ping_answered(traffic: ClientTraffic) -> Iterator[Check]:
@@ -89,6 +99,10 @@ def ping_answered(traffic: ClientTraffic) -> Iterator[Check]:
     staged=True,
     scenario="server-requests",
     answers=Answers("client receives|server sends", unknown="method", codes=(-32601,)),
+    fix=Fix(
+        "Answer a request for a method that you do not implement with error -32601.",
+        why="The server can then tell a missing feature from a failure.",
+    ),
     **HANDSHAKE_ERA,
 )
 def unknown_method(traffic: ClientTraffic) -> Iterator[Check]:
@@ -124,6 +138,10 @@ def _results(traffic: ClientTraffic, method: str) -> Iterator[tuple[Any, ClientE
         names="accept|decline|cancel",
         never="reject|deny|approve|submit",
     ),
+    fix=Fix(
+        'Answer an elicitation with action set to "accept", "decline" or "cancel".',
+        why="The server decides by that word whether to go on.",
+    ),
 )
 def elicitation_result(traffic: ClientTraffic) -> Iterator[Check]:
     """A client's answer to an elicitation has the action accept, decline or cancel."""
@@ -142,6 +160,10 @@ def elicitation_result(traffic: ClientTraffic) -> Iterator[Check]:
     scenario="server-requests",
     answers=Answers(
         ("roots|root", "URI|scheme|return"), names="file://|roots/list", never="https://"
+    ),
+    fix=Fix(
+        "Answer roots/list with a roots array in which each uri begins with file://.",
+        why="A server may reject a bare path or another scheme.",
     ),
 )
 def roots_result(traffic: ClientTraffic) -> Iterator[Check]:

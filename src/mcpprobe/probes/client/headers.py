@@ -10,7 +10,7 @@ from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.client_traffic import ClientTraffic
 from mcpprobe.probes.kit.finding import Check, Finding, Untestable, check, supported, violated
 from mcpprobe.probes.kit.formats import is_token
-from mcpprobe.probes.kit.registry import HTTP, MUST, SHOULD
+from mcpprobe.probes.kit.registry import HTTP, MUST, SHOULD, Fix
 from mcpprobe.spec.names import METHOD_HEADER, NAME_HEADER, PARAM_HEADER, VERSION_HEADER
 from mcpprobe.wire.client_exchange import ClientExchange
 from mcpprobe.wire.values import Object, as_list, as_object, dig, is_integer
@@ -42,6 +42,11 @@ def _after_handshake(traffic: ClientTraffic) -> Iterator[ClientExchange]:
         unless="omit|without|mismatch|differ|missing",
         names="MCP-Protocol-Version",
     ),
+    fix=Fix(
+        "Send MCP-Protocol-Version with every HTTP request after initialize. From 2026-07-28, "
+        "send it with every request, equal to the version in _meta.",
+        why="A server may otherwise assume an older version, or refuse the request.",
+    ),
 )
 def version_header(traffic: ClientTraffic) -> Iterator[Check]:
     """A client sends the MCP-Protocol-Version header with every request after `initialize` or,
@@ -65,6 +70,11 @@ def version_header(traffic: ClientTraffic) -> Iterator[Check]:
     of="version header",
     answers=Answers(
         ("MCP-Protocol-Version", "value|which version"), says="negotiated", never="latest"
+    ),
+    fix=Fix(
+        "Set MCP-Protocol-Version to the version in the initialize result, not to the one "
+        "that you asked for.",
+        why="The server may refuse a version that it did not agree to.",
     ),
 )
 def version_header_negotiated(traffic: ClientTraffic) -> Iterator[Check]:
@@ -114,6 +124,10 @@ def _mirror_problem(exchange: ClientExchange, name: str, value: Any, label: str)
         unless="mismatch|differ",
         names="Mcp-Method|Mcp-Name",
     ),
+    fix=Fix(
+        "Send the request's method, unchanged, in an Mcp-Method header.",
+        why="Gateways route by it, and the server has to refuse a request without it.",
+    ),
     **MODERN_HTTP,
 )
 def method_header(traffic: ClientTraffic) -> Iterator[Check]:
@@ -140,6 +154,11 @@ def _names(traffic: ClientTraffic) -> Iterator[tuple[ClientExchange, str, Any]]:
         unless="mismatch|differ|Base64",
         names="Mcp-Name",
         says="params.name|params.uri|tool name",
+    ),
+    fix=Fix(
+        "Send params.name or params.uri in an Mcp-Name header with tools/call, prompts/get "
+        "and resources/read.",
+        why="Gateways route by it, and the server has to refuse a request without it.",
     ),
     **MODERN_HTTP,
 )
@@ -188,6 +207,11 @@ def _parameters(traffic: ClientTraffic) -> Iterator[tuple[ClientExchange, str, A
     answers=Answers(
         ("x-mcp-header", "client|header"), unless="invalid", names="Mcp-Param", says="mirror"
     ),
+    fix=Fix(
+        "For each argument whose schema has x-mcp-header, send its value in Mcp-Param-NAME. "
+        "Leave the header out when the argument is null or absent.",
+        why="The server has to refuse a call whose headers do not match its arguments.",
+    ),
     **MODERN_HTTP,
 )
 def param_headers(traffic: ClientTraffic) -> Finding | list[Check]:
@@ -213,6 +237,11 @@ def param_headers(traffic: ClientTraffic) -> Finding | list[Check]:
         ("Mcp-Name|Mcp-Param|header value", "non-ASCII|encode|newline|whitespace|accented"),
         says="Base64",
         never="percent-encode|URL-encode|raw|strip|drop",
+    ),
+    fix=Fix(
+        "Send a value as =?base64?...?= when it is not plain ASCII, begins or ends with white "
+        "space, or already has that form.",
+        why="A header cannot carry such a value unchanged, so it would not match the body.",
     ),
     **MODERN_HTTP,
 )
@@ -240,6 +269,11 @@ def header_encoding(traffic: ClientTraffic) -> Iterator[Check]:
         invalid="x-mcp-header|annotation",
         says="exclude|leave out|drop tool|reject tool|omit tool",
         never="whole list|entire|anyway|disconnect",
+    ),
+    fix=Fix(
+        "Check each tool's x-mcp-header annotations when you list it, and drop only the tools "
+        "that fail.",
+        why="Such a tool cannot be called correctly, but the others can.",
     ),
     **MODERN_HTTP,
 )

@@ -8,7 +8,7 @@ from mcpprobe.probes.kit.client_traffic import ClientTraffic
 from mcpprobe.probes.kit.expect import first_problem, member_problem
 from mcpprobe.probes.kit.finding import Check, check
 from mcpprobe.probes.kit.formats import is_meta_key
-from mcpprobe.probes.kit.registry import MUST, SHOULD, STDIO
+from mcpprobe.probes.kit.registry import MUST, SHOULD, STDIO, Fix
 from mcpprobe.spec import names
 from mcpprobe.spec.terms import Transport
 from mcpprobe.wire.frames import Message
@@ -50,7 +50,15 @@ def _envelope_problem(message: Message) -> str | None:
     return member_problem(body, "method", str) or member_problem(body, "params", dict, True)
 
 
-@rule("client.jsonrpc-valid", MUST, spec="basic/index#messages")
+@rule(
+    "client.jsonrpc-valid",
+    MUST,
+    spec="basic/index#messages",
+    fix=Fix(
+        'Give every message "jsonrpc": "2.0" and exactly one of method, result and error.',
+        why="A server may discard anything else without a reply.",
+    ),
+)
 def jsonrpc_valid(traffic: ClientTraffic) -> Iterator[Check]:
     """Whatever a client sends is a JSON-RPC 2.0 request, notification or response."""
     for exchange in traffic.exchanges:
@@ -71,6 +79,10 @@ def jsonrpc_valid(traffic: ClientTraffic) -> Iterator[Check]:
     on=STDIO,
     of="line",
     answers=Answers(("stdin", "client write"), says="only MCP messages|only valid"),
+    fix=Fix(
+        "Write only JSON-RPC messages to the server's stdin, each as compact JSON on one line.",
+        why="The server parses every line as a message.",
+    ),
 )
 def only_messages(traffic: ClientTraffic) -> Iterator[Check]:
     """A client writes nothing to the server's stdin but MCP messages, one to a line."""
@@ -93,6 +105,10 @@ def only_messages(traffic: ClientTraffic) -> Iterator[Check]:
         says="UTF-8",
         never="UTF-16|ASCII|Latin-1|Base64|protobuf",
     ),
+    fix=Fix(
+        "Encode every message as UTF-8, whatever the locale.",
+        why="Text in any other encoding arrives garbled or fails to parse.",
+    ),
 )
 def utf8(traffic: ClientTraffic) -> Iterator[Check]:
     """A client encodes every message as UTF-8."""
@@ -110,6 +126,10 @@ def utf8(traffic: ClientTraffic) -> Iterator[Check]:
         unless="retry|notification|parse|session|subscription|cancel",
         says="string|integer|not null|never null",
         never="null",
+    ),
+    fix=Fix(
+        "Give each request a string or integer id, never null or a fraction.",
+        why="The id is all that ties a response to its request.",
     ),
 )
 def request_id(traffic: ClientTraffic) -> Iterator[Check]:
@@ -130,6 +150,10 @@ def request_id(traffic: ClientTraffic) -> Iterator[Check]:
         ("request id|request ids", "reuse|twice|unique|same"),
         unless="retry",
         says="unique|never|not reuse",
+    ),
+    fix=Fix(
+        "Take request ids from a counter that lasts for the whole session.",
+        why="Responses to two requests with one id cannot be told apart.",
     ),
     **HANDSHAKE_ERA,
 )
@@ -155,6 +179,10 @@ def request_id_unique(traffic: ClientTraffic) -> Iterator[Check]:
         says="no id|without id|omit id|lacks id|not include id|not carry id|absence of id",
         never="null id|id null|unique id",
     ),
+    fix=Fix(
+        "Leave id out of notifications altogether, even as null.",
+        why="A message with an id is a request, which the server tries to answer.",
+    ),
 )
 def notification_no_id(traffic: ClientTraffic) -> Iterator[Check]:
     """A client's notification has no id."""
@@ -174,6 +202,10 @@ def notification_no_id(traffic: ClientTraffic) -> Iterator[Check]:
         "not supported|own POST",
         never="array of responses",
     ),
+    fix=Fix(
+        "Send each message by itself, never inside an array.",
+        why="Batches were removed in 2025-06-18, so a server need not read one.",
+    ),
 )
 def no_batch(traffic: ClientTraffic) -> Iterator[Check]:
     """A client sends each message by itself, never in a JSON-RPC batch."""
@@ -181,14 +213,34 @@ def no_batch(traffic: ClientTraffic) -> Iterator[Check]:
         yield check(exchange, not isinstance(message.frame.value, list), "it is in a batch")
 
 
-@rule("client.no-responses", MUST, spec=f"{HTTP_PAGE}#sending-messages", **MODERN_ERA)
+@rule(
+    "client.no-responses",
+    MUST,
+    spec=f"{HTTP_PAGE}#sending-messages",
+    fix=Fix(
+        "In 2026-07-28, send no JSON-RPC responses. Give input by retrying the request with "
+        "inputResponses.",
+        why="A server of this revision sends no requests to answer.",
+    ),
+    **MODERN_ERA,
+)
 def no_responses(traffic: ClientTraffic) -> Iterator[Check]:
     """A client sends only requests and notifications, never a JSON-RPC response."""
     for message, exchange in traffic.messages():
         yield check(exchange, not message.is_response, "it is a response")
 
 
-@rule("client.params-valid", MUST, spec="basic/index#schema", of="request")
+@rule(
+    "client.params-valid",
+    MUST,
+    spec="basic/index#schema",
+    of="request",
+    fix=Fix(
+        "Give the parameter that the finding names the type that its method requires, and "
+        "leave optional ones out in place of sending null.",
+        why="A server that validates requests refuses one that does not fit.",
+    ),
+)
 def params_valid(traffic: ClientTraffic) -> Iterator[Check]:
     """A client's request has the params that its method requires, of the right types. An optional
     one is left out rather than null."""
@@ -223,6 +275,11 @@ def implementation_problem(owner: Object, name: str) -> str | None:
         names="_meta|protocolVersion|clientCapabilities",
         never="initialize|handshake|session",
     ),
+    fix=Fix(
+        "Add io.modelcontextprotocol/protocolVersion and "
+        "io.modelcontextprotocol/clientCapabilities to the _meta of every request.",
+        why="A server of 2026-07-28 has to refuse a request without them.",
+    ),
     **MODERN_ERA,
 )
 def meta_required(traffic: ClientTraffic) -> Iterator[Check]:
@@ -246,6 +303,11 @@ def meta_required(traffic: ClientTraffic) -> Iterator[Check]:
         names="clientInfo|_meta",
         never="initialize|User-Agent",
     ),
+    fix=Fix(
+        "Add io.modelcontextprotocol/clientInfo, with a name and a version, to the _meta of "
+        "every request.",
+        why="With no handshake, this is how a server learns which client is calling.",
+    ),
     **MODERN_ERA,
 )
 def meta_client_info(traffic: ClientTraffic) -> Iterator[Check]:
@@ -264,6 +326,11 @@ def meta_client_info(traffic: ClientTraffic) -> Iterator[Check]:
     since="2025-06-18",
     of="_meta key",
     answers=Answers(("_meta", "key name|key format|prefix|reserved"), says="prefix|reverse|slash"),
+    fix=Fix(
+        "Rename the _meta key to the form com.example/name, with a name that begins and ends "
+        "with a letter or digit.",
+        why="A fixed form keeps the keys of different authors from colliding.",
+    ),
 )
 def meta_key_format(traffic: ClientTraffic) -> Iterator[Check]:
     """A client's `_meta` key is an optional dotted prefix with a slash, then a name that begins
@@ -282,6 +349,10 @@ def meta_key_format(traffic: ClientTraffic) -> Iterator[Check]:
         says="string|integer|unique",
         never="boolean|object",
     ),
+    fix=Fix(
+        "Make progressToken a string or an integer, or leave it out.",
+        why="A server may refuse the whole request for any other type.",
+    ),
 )
 def progress_token(traffic: ClientTraffic) -> Iterator[Check]:
     """A progress token that a client sends is a string or an integer."""
@@ -299,6 +370,11 @@ def progress_token(traffic: ClientTraffic) -> Iterator[Check]:
     answers=Answers(
         ("cancel|cancellation", "which request|initialize"),
         says="initialize|in progress|previously issued",
+    ),
+    fix=Fix(
+        "Send notifications/cancelled only with the id of a request that you sent. To give up "
+        "on initialize, close the connection.",
+        why="The server cannot act on any other cancellation.",
     ),
 )
 def cancel_own_request(traffic: ClientTraffic) -> Iterator[Check]:

@@ -8,7 +8,7 @@ from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.client_traffic import ClientTraffic
 from mcpprobe.probes.kit.expect import first_problem, member_problem
 from mcpprobe.probes.kit.finding import Check, check
-from mcpprobe.probes.kit.registry import MUST, SHOULD
+from mcpprobe.probes.kit.registry import MUST, SHOULD, Fix
 from mcpprobe.wire.client_exchange import ClientExchange
 from mcpprobe.wire.values import declares
 
@@ -40,6 +40,10 @@ def _is_work(exchange: ClientExchange) -> bool:
     answers=Answers(
         "first request|first message|handshake|opens|begin connection", names="initialize"
     ),
+    fix=Fix(
+        "Send initialize first, and wait for its result before any request other than ping.",
+        why="The server knows neither your version nor your capabilities until then.",
+    ),
     **HANDSHAKE_ERA,
 )
 def initialize_first(traffic: ClientTraffic) -> Iterator[Check]:
@@ -59,6 +63,11 @@ def initialize_first(traffic: ClientTraffic) -> Iterator[Check]:
     answers=Answers(
         ("initialize request", "contain|include|carry|send"),
         names="protocolVersion|capabilities|clientInfo",
+    ),
+    fix=Fix(
+        "Put protocolVersion, a capabilities object, and clientInfo with a name and a version "
+        "in the params of initialize.",
+        why="A server may refuse a handshake that lacks one of them.",
     ),
     **HANDSHAKE_ERA,
 )
@@ -83,6 +92,10 @@ def initialize_params(traffic: ClientTraffic) -> Iterator[Check]:
         ("after initialize|complete handshake|initialize response|initialize result", "client"),
         names="notifications/initialized",
         says="initialized notification",
+    ),
+    fix=Fix(
+        "Send notifications/initialized as soon as initialize is answered.",
+        why="A server may hold back its work until that arrives.",
     ),
     **HANDSHAKE_ERA,
 )
@@ -131,6 +144,11 @@ rule(
         says="not send|not use|not ask|only negotiated|only declared",
         never="anyway",
     ),
+    fix=Fix(
+        "Check the capabilities in the initialize result before calling a feature's methods, "
+        "and declare each feature of your own that you use.",
+        why="The other side is not prepared for what was not declared.",
+    ),
 )(_capabilities_used)
 rule(
     "client.negotiated-capabilities-must",
@@ -146,6 +164,11 @@ rule(
         says="not send|not use|not ask|only negotiated|only declared",
         never="anyway",
     ),
+    fix=Fix(
+        "Check the capabilities in the initialize result before calling a feature's methods, "
+        "and declare each feature of your own that you use.",
+        why="The other side is not prepared for what was not declared.",
+    ),
 )(_capabilities_used)
 rule(
     "client.discovered-capabilities",
@@ -159,5 +182,9 @@ rule(
         undeclared="capability|sampling|roots|elicitation",
         says="not send|not use|not ask|only negotiated|only declared",
         never="anyway",
+    ),
+    fix=Fix(
+        "Check the capabilities from server/discover before calling a feature's methods.",
+        why="The server refuses methods that it did not declare.",
     ),
 )(_capabilities_used)

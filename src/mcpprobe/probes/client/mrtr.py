@@ -7,7 +7,7 @@ from mcpprobe.probes.client.registry import MODERN_ERA, rule
 from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.client_traffic import ClientTraffic
 from mcpprobe.probes.kit.finding import Check, Finding, Untestable, absent, check, supported, tally
-from mcpprobe.probes.kit.registry import MAY, MUST
+from mcpprobe.probes.kit.registry import MAY, MUST, Fix
 from mcpprobe.wire.client_exchange import ClientExchange
 from mcpprobe.wire.values import as_object, encode, same
 
@@ -99,6 +99,10 @@ def _tally(
         says="new id|different id|fresh id|must differ|new JSON-RPC id|new request id",
         never="same id|reuse|original id|same JSON-RPC id",
     ),
+    fix=Fix(
+        "Give the retry after input_required a new JSON-RPC id.",
+        why="The first request has been answered, and the retry is another one.",
+    ),
     **MODERN_ERA,
 )
 def mrtr_new_id(traffic: ClientTraffic) -> Finding:
@@ -121,6 +125,11 @@ def mrtr_new_id(traffic: ClientTraffic) -> Finding:
         unless="tamper|attacker|HMAC",
         says="echo|unchanged|exact|opaque|verbatim",
         never="decode|parse|modify|inspect|discard|regenerate",
+    ),
+    fix=Fix(
+        "Copy requestState into the retry exactly as you received it, and leave it out if the "
+        "server sent none.",
+        why="The server keeps its place in it, and may refuse one that was changed.",
     ),
     **MODERN_ERA,
 )
@@ -149,6 +158,11 @@ def mrtr_state_echo(traffic: ClientTraffic) -> Finding:
         names="inputResponses",
         says="same key|retry|original request",
         never="notification|tasks/update|JSON-RPC response",
+    ),
+    fix=Fix(
+        "Put each answer in the retry's inputResponses, under the key that its question had "
+        "in inputRequests.",
+        why="The server finds the answers by those keys.",
     ),
     **MODERN_ERA,
 )

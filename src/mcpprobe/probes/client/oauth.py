@@ -9,7 +9,7 @@ from mcpprobe.probes.client.registry import Checks, rule
 from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.client_traffic import ClientTraffic, ScenarioRun
 from mcpprobe.probes.kit.finding import Check, Finding, Untestable, check, supported, violated
-from mcpprobe.probes.kit.registry import HTTP, MUST, SHOULD, Declared
+from mcpprobe.probes.kit.registry import HTTP, MUST, SHOULD, Declared, Fix
 from mcpprobe.spec.terms import Level
 from mcpprobe.wire.client_exchange import ClientExchange
 from mcpprobe.wire.values import dig
@@ -27,10 +27,11 @@ def _oauth_rule(
     since: str = "2025-06-18",
     *,
     answers: Answers,
+    fix: Fix,
 ) -> Callable[[Checks], Checks]:
     # Before 2026-07-28 authorization had one page, with the same anchors.
     formerly = {"2025-11-25": f"basic/authorization#{spec.partition('#')[2]}"}
-    where = Declared(since=since, on=HTTP, formerly=formerly, answers=answers)
+    where = Declared(since=since, on=HTTP, formerly=formerly, answers=answers, fix=fix)
     return rule(id, level, spec=spec, of=of, scenario=scenario, staged=True, **where)
 
 
@@ -84,6 +85,12 @@ def _authorized(traffic: ClientTraffic) -> ScenarioRun:
         says="protected resource metadata|9728",
         never="hard-code|DNS|server/discover",
     ),
+    fix=Fix(
+        "After a 401, fetch the protected resource metadata from the challenge's "
+        "resource_metadata or the well-known URL, and use an issuer from "
+        "authorization_servers.",
+        why="The authorization server is often on another origin than the MCP server.",
+    ),
 )
 def discovery(traffic: ClientTraffic) -> Finding:
     """A client finds the authorization server through the protected resource metadata."""
@@ -117,6 +124,11 @@ def _s256(verifier: str) -> str:
         says="PKCE",
         never="plain|optional|implicit",
     ),
+    fix=Fix(
+        "Send code_challenge with code_challenge_method=S256 in the authorization request, "
+        "and the matching code_verifier in the token request.",
+        why="It makes an intercepted code useless.",
+    ),
 )
 def pkce(traffic: ClientTraffic) -> Iterator[Check]:
     """A client uses PKCE with S256: a code challenge in its authorization request, and the
@@ -149,6 +161,11 @@ def pkce(traffic: ClientTraffic) -> Iterator[Check]:
         says="stop|abort|not proceed",
         never="plain|assume|anyway|without PKCE",
     ),
+    fix=Fix(
+        "Stop the login when the authorization server's metadata has no "
+        "code_challenge_methods_supported.",
+        why="Such a server may ignore the challenge and leave the code unprotected.",
+    ),
 )
 def pkce_support_checked(traffic: ClientTraffic) -> Finding:
     """A client does not go on with an authorization server whose metadata lacks
@@ -172,6 +189,11 @@ def pkce_support_checked(traffic: ClientTraffic) -> Finding:
         "8707|resource parameter|resource indicator",
         says="audience|both|canonical|bind|intended server|specific server",
         never="only token request|only authorization request|optional|encrypt|skip",
+    ),
+    fix=Fix(
+        "Send resource, set to the MCP server's URL, in both the authorization request and "
+        "the token request.",
+        why="It keeps the token from being used at another server.",
     ),
 )
 def resource(traffic: ClientTraffic) -> Iterator[Check]:
@@ -199,6 +221,13 @@ def resource(traffic: ClientTraffic) -> Iterator[Check]:
     f"{_SECURITY}#open-redirection",
     of="authorization request",
     answers=Answers(("OAuth|authorization request", "CSRF|state parameter"), names="state"),
+    fix=Fix(
+        "Send a random state with each authorization request, and check that the redirect "
+        "brings it back.",
+        why="It shows that the redirect belongs to a login that you started.",
+        typescript="In 1.x and 2.x, give your OAuthClientProvider a state() method that "
+        "returns a random value.",
+    ),
 )
 def state(traffic: ClientTraffic) -> Iterator[Check]:
     """A client's authorization request has a state parameter."""
@@ -216,6 +245,11 @@ def state(traffic: ClientTraffic) -> Iterator[Check]:
         ("iss|mix-up", "client"),
         says="compare|validate|reject|not redeem|abort|recorded issuer",
         never="ignore|proceed|normalize",
+    ),
+    fix=Fix(
+        "Remember the issuer when you start a login, and drop the code if the redirect's iss "
+        "differs from it.",
+        why="Otherwise one authorization server can obtain a code meant for another.",
     ),
 )
 def issuer_checked(traffic: ClientTraffic) -> Finding:
@@ -254,6 +288,10 @@ def _with_a_token(traffic: ClientTraffic) -> Iterator[tuple[ClientExchange, list
         names="Authorization|Bearer",
         never="query|URL|cookie|_meta",
     ),
+    fix=Fix(
+        "Move the access token from the query string to the Authorization header.",
+        why="URLs end up in logs and histories.",
+    ),
 )
 def token_not_in_url(traffic: ClientTraffic) -> Iterator[Check]:
     """A client never puts an access token in a URL's query string."""
@@ -273,6 +311,10 @@ def token_not_in_url(traffic: ClientTraffic) -> Iterator[Check]:
         names="Authorization|Bearer",
         says="every request|every HTTP request",
         never="query|cookie|_meta|first request|once",
+    ),
+    fix=Fix(
+        "Send Authorization: Bearer with every HTTP request, GET and DELETE included.",
+        why="A session id does not stand in for the token.",
     ),
 )
 def token_every_request(traffic: ClientTraffic) -> Iterator[Check]:

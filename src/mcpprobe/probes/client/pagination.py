@@ -6,7 +6,7 @@ from mcpprobe.probes.client.registry import rule
 from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.client_traffic import ClientTraffic
 from mcpprobe.probes.kit.finding import Check, check
-from mcpprobe.probes.kit.registry import MUST, SHOULD
+from mcpprobe.probes.kit.registry import MUST, SHOULD, Fix
 
 _GUIDELINES = "server/utilities/pagination#implementation-guidelines"
 _LISTS = ("tools/list", "prompts/list", "resources/list", "resources/templates/list")
@@ -23,6 +23,11 @@ _LISTS = ("tools/list", "prompts/list", "resources/list", "resources/templates/l
         unless="invalid|expired",
         says="opaque|unchanged|exactly|as is|verbatim",
         never="decode|parse|increment|modify|construct|offset",
+    ),
+    fix=Fix(
+        "Send nextCursor back as cursor exactly as you received it, without parsing, trimming "
+        "or encoding it.",
+        why="Only the server knows what a cursor means.",
     ),
 )
 def cursor_opaque(traffic: ClientTraffic) -> Iterator[Check]:
@@ -47,6 +52,10 @@ def cursor_opaque(traffic: ClientTraffic) -> Iterator[Check]:
         says="next page|pass|again|until",
         names="cursor",
         never="stop|offset|page number",
+    ),
+    fix=Fix(
+        "Repeat a list request with cursor set to nextCursor until a page has none.",
+        why="Tools on later pages are otherwise never offered.",
     ),
 )
 def pagination_followed(traffic: ClientTraffic) -> Iterator[Check]:

@@ -6,7 +6,7 @@ from mcpprobe.probes.client.registry import rule
 from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.client_traffic import ClientTraffic, ScenarioRun
 from mcpprobe.probes.kit.finding import Check, check
-from mcpprobe.probes.kit.registry import HTTP, MUST, SHOULD, Where
+from mcpprobe.probes.kit.registry import HTTP, MUST, SHOULD, Fix, Where
 from mcpprobe.spec.names import LAST_EVENT_HEADER
 from mcpprobe.wire.client_exchange import ClientExchange
 
@@ -45,6 +45,11 @@ def _resumption(stream: ClientExchange, gets: list[ClientExchange]) -> ClientExc
     answers=Answers(
         ("resume|resumability|redelivery|reconnect", "stream|SSE"), names="Last-Event-ID|GET"
     ),
+    fix=Fix(
+        "Remember the last event id of each stream. If it closes before the response, send a "
+        "GET with that id in Last-Event-ID.",
+        why="A server may close the stream on purpose and deliver the response later.",
+    ),
     **_POLLED,
 )
 def resume(traffic: ClientTraffic) -> Iterator[Check]:
@@ -66,6 +71,10 @@ def resume(traffic: ClientTraffic) -> Iterator[Check]:
     of="resumption after a retry field",
     scenario="dropped-stream",
     answers=Answers("retry field", says="wait|respect", never="immediately|ignore"),
+    fix=Fix(
+        "Read the stream's retry field, and wait that many milliseconds before reconnecting.",
+        why="The server uses it to pace clients that poll.",
+    ),
     **_POLLED,
 )
 def retry_wait(traffic: ClientTraffic) -> Iterator[Check]:

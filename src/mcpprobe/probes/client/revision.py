@@ -16,7 +16,7 @@ from mcpprobe.probes.kit.finding import (
     tally,
     verdict,
 )
-from mcpprobe.probes.kit.registry import HTTP, MAY, SHOULD
+from mcpprobe.probes.kit.registry import HTTP, MAY, SHOULD, Fix
 from mcpprobe.spec import names
 from mcpprobe.wire.client_exchange import ClientExchange
 from mcpprobe.wire.replies import NoResponse, describe
@@ -76,6 +76,10 @@ def revision_is_spoken(traffic: ClientTraffic) -> Finding:
         says="disconnect",
         never="anyway|continue",
     ),
+    fix=Fix(
+        "Check protocolVersion in the initialize result, and disconnect if you do not speak it.",
+        why="Later messages may mean something else in that version.",
+    ),
     **HANDSHAKE_ERA,
 )
 def unknown_version(traffic: ClientTraffic) -> Finding:
@@ -100,6 +104,11 @@ def unknown_version(traffic: ClientTraffic) -> Finding:
         ("-32022|UnsupportedProtocolVersionError", "client"),
         says="retry|supported|mutually",
         never="initialize|same version|give up",
+    ),
+    fix=Fix(
+        "On error -32022, pick a version that you speak from data.supported and send the "
+        "request again.",
+        why="That retry is how two sides agree on a version without a handshake.",
     ),
     **MODERN_ERA,
 )

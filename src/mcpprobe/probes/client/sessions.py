@@ -7,7 +7,7 @@ from mcpprobe.probes.client.registry import SESSIONS, rule
 from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.client_traffic import ClientTraffic, ScenarioRun
 from mcpprobe.probes.kit.finding import Check, Finding, check, tally
-from mcpprobe.probes.kit.registry import MUST, SHOULD
+from mcpprobe.probes.kit.registry import MUST, SHOULD, Fix
 from mcpprobe.spec.names import METHOD_NOT_FOUND, SESSION_HEADER
 from mcpprobe.wire.client_exchange import ClientExchange
 
@@ -27,6 +27,11 @@ _NOTICE_SECONDS = 5
         names="Mcp-Session-Id",
         says="every|all subsequent",
         never="cookie|query|body",
+    ),
+    fix=Fix(
+        "Keep the Mcp-Session-Id from the reply to initialize, and send it with every later "
+        "POST, GET and DELETE.",
+        why="The server cannot find your session without it.",
     ),
     **SESSIONS,
 )
@@ -101,6 +106,11 @@ def _reaction(scenario_run: ScenarioRun, expiry: ClientExchange) -> Check | None
         says="new session|re-initialize",
         never="same session|same id|give up",
     ),
+    fix=Fix(
+        "On HTTP 404 for a request with a session id, drop the id and send a new initialize "
+        "without it.",
+        why="Sessions end when a server restarts, and every later call would fail.",
+    ),
     **SESSIONS,
 )
 def reinitialize(traffic: ClientTraffic) -> Finding:
@@ -120,6 +130,12 @@ def reinitialize(traffic: ClientTraffic) -> Finding:
         ("session", "client end|client terminate|no longer needs|explicitly"),
         names="DELETE",
         never="shutdown|session/close",
+    ),
+    fix=Fix(
+        "Send an HTTP DELETE with the Mcp-Session-Id when you close the connection.",
+        why="The server otherwise keeps the session until it expires.",
+        python="In 1.x and 2.x, leave terminate_on_close=True on streamable_http_client().",
+        typescript="In 1.x and 2.x, call transport.terminateSession() before client.close().",
     ),
     **SESSIONS,
 )

@@ -13,7 +13,7 @@ from mcpprobe.probes.kit.finding import (
     supported,
     violated,
 )
-from mcpprobe.probes.kit.registry import HTTP, MUST, Where
+from mcpprobe.probes.kit.registry import HTTP, MUST, Fix, Where
 from mcpprobe.wire.client_exchange import ClientExchange
 
 _SENDING = f"{HTTP_PAGE}#sending-messages"
@@ -42,6 +42,10 @@ def _accepts(exchange: ClientExchange, *wanted: str) -> Check:
         says="both",
         never="only",
     ),
+    fix=Fix(
+        "Send Accept: application/json, text/event-stream with each POST.",
+        why="The server chooses the form of its reply, and may refuse a client that lacks one.",
+    ),
     **_STREAMABLE,
 )
 def accept_post(traffic: ClientTraffic) -> Iterator[Check]:
@@ -56,6 +60,10 @@ def accept_post(traffic: ClientTraffic) -> Iterator[Check]:
     of="GET",
     scenario="dropped-stream",
     answers=Answers(("Accept", "GET"), names="text/event-stream"),
+    fix=Fix(
+        "Send Accept: text/event-stream with each GET on the endpoint.",
+        why="A server may refuse to open a stream without it.",
+    ),
     **SESSIONS,
 )
 def accept_get(traffic: ClientTraffic) -> Iterator[Check]:
@@ -71,6 +79,11 @@ def accept_get(traffic: ClientTraffic) -> Iterator[Check]:
     staged=True,
     answers=Answers(
         ("client", "JSON", "SSE|event stream", "support|handle"), says="both", never="only"
+    ),
+    fix=Fix(
+        "Look at the Content-Type of each reply, and read both application/json and "
+        "text/event-stream.",
+        why="A server may answer any request in either form.",
     ),
     **_STREAMABLE,
 )

@@ -8,7 +8,7 @@ from mcpprobe.probes.kit.connection import Connection, Stage, Step, step
 from mcpprobe.probes.kit.expect import first_problem, outage, tally_conclusive
 from mcpprobe.probes.kit.finding import Check, Finding, Untestable, absent, check, supported, tally
 from mcpprobe.probes.kit.formats import from_base64
-from mcpprobe.probes.kit.registry import MAY, MUST, SHOULD, probe
+from mcpprobe.probes.kit.registry import MAY, MUST, SHOULD, Fix, probe
 from mcpprobe.probes.steps.calls import (
     APP_MIME_TYPE,
     CALLS,
@@ -120,6 +120,11 @@ async def present(server: Connection) -> Finding:
         names="ui://",
         never="app://|https://|file://|mcp://",
     ),
+    fix=Fix(
+        "Give the interface a ui:// URI, both in the resource and in the tool's "
+        "_meta.ui.resourceUri.",
+        why="The scheme sets interfaces apart from other resources.",
+    ),
 )
 async def uri_scheme(server: Connection) -> Finding:
     """The URI of a user interface begins with ui://."""
@@ -141,6 +146,11 @@ async def uri_scheme(server: Connection) -> Finding:
     answers=Answers(
         ("MCP Apps|MCP App|user interface|UI", "fetch|read|load|obtain"), names="resources/read"
     ),
+    fix=Fix(
+        "Register a resource under the exact URI in the tool's _meta.ui.resourceUri, or "
+        "correct that URI.",
+        why="The host has nothing to show if it cannot read the page.",
+    ),
 )
 async def resource_exists(server: Connection) -> Finding:
     """The resource that a tool points to can be read."""
@@ -161,6 +171,12 @@ async def resource_exists(server: Connection) -> Finding:
     answers=Answers(
         ("MCP Apps|MCP App|user interface|UI", "MIME|media type"), names="text/html;profile=mcp-app"
     ),
+    fix=Fix(
+        "Set mimeType to text/html;profile=mcp-app on the contents that resources/read "
+        "returns for the interface.",
+        why="That type is how a host tells an app from ordinary HTML.",
+        python='In 2.x, pass mime_type="text/html;profile=mcp-app" to @server.resource().',
+    ),
 )
 async def content_mime_type(server: Connection) -> Finding:
     """A user interface is read with the MIME type text/html;profile=mcp-app."""
@@ -179,6 +195,11 @@ async def content_mime_type(server: Connection) -> Finding:
     stage=Stage.CAPABLE,
     answers=Answers(
         ("MCP Apps|MCP App|user interface|UI", "MIME|media type"), names="text/html;profile=mcp-app"
+    ),
+    fix=Fix(
+        "Set mimeType to text/html;profile=mcp-app on the interface's entry in resources/list.",
+        why="It lets a host recognise the app without reading it.",
+        python='In 2.x, pass mime_type="text/html;profile=mcp-app" to @server.resource().',
     ),
 )
 async def listed_mime_type(server: Connection) -> Finding:
@@ -200,6 +221,10 @@ async def listed_mime_type(server: Connection) -> Finding:
     capability=_RESOURCES,
     stage=Stage.CAPABLE,
     answers=Answers(("MCP Apps|MCP App|user interface|UI", "content|format|document"), says="HTML"),
+    fix=Fix(
+        "Return a whole HTML page that begins with <!DOCTYPE html>, as text or as a Base64 blob.",
+        why="The host loads it into a frame as a complete page.",
+    ),
 )
 async def content_html(server: Connection) -> Finding:
     """A user interface is an HTML5 document, as text or as a Base64 blob. Only its doctype is
@@ -239,6 +264,12 @@ def _resource_meta_problem(ui: Object) -> str | None:
         ("MCP Apps|MCP App|user interface|UI", "visibility|csp|permissions|domain"),
         names="visibility|csp|permissions|prefersBorder",
     ),
+    fix=Fix(
+        'In _meta.ui, make visibility an array of "model" and "app", csp and permissions '
+        "objects, each csp list an array of strings, domain a string and prefersBorder a "
+        "boolean.",
+        why="The host sets up the app's sandbox from these values.",
+    ),
 )
 async def metadata_shape(server: Connection) -> Finding:
     """In `_meta.ui`, a tool's visibility and a resource's csp, permissions, domain and
@@ -274,6 +305,10 @@ def _has_content(called: Called) -> bool:
     stage=Stage.CAPABLE,
     after=CALLS,
     answers=Answers(("MCP Apps|MCP App|user interface|UI", "result|return"), says="content|text"),
+    fix=Fix(
+        "Put a text block in the tool's content that says what the interface shows.",
+        why="The model reads the content and never sees the interface.",
+    ),
 )
 async def content_with_ui(server: Connection) -> Finding:
     """A tool with a user interface still returns content."""
@@ -298,6 +333,10 @@ async def content_with_ui(server: Connection) -> Finding:
         undeclared="extension|apps",
         outcome="served",
         says="text|fall back|fallback",
+    ),
+    fix=Fix(
+        "Return a plain text result when the client does not declare the Apps extension.",
+        why="A client that cannot show the interface still needs the answer.",
     ),
 )
 async def text_fallback(server: Connection) -> Finding:

@@ -65,11 +65,13 @@ def stays_up(traffic: Traffic) -> Finding:
         if cut is None:
             checks.append(Check(process, None))
             continue
-        # A notification is never answered, so it is the request after it that finds the server gone.
+        # A notification gets no answer, so it is the next request that finds the server gone.
         before = sent[sent.index(cut) - 1]
         follows = cut.method in ("ping", "server/discover") and before.probe == cut.probe
         fatal = before if follows and not before.responses else cut
-        is_everyday |= fatal.request.runs_tool or not (fatal.request.provokes or fatal.request.malformed)
+        is_everyday |= fatal.request.runs_tool or not (
+            fatal.request.provokes or fatal.request.malformed
+        )
         checks += [Check(e, f"on {_kind_of_input(fatal)}, {cut.cause}") for e in (fatal, process)]
     finding = hurts("process", checks)
     if problems := finding.facts.get("problems"):
@@ -125,7 +127,11 @@ def event_data(traffic: Traffic) -> Finding:
     """The data of every `message` event is JSON, or empty."""
 
     def fault(frame: Frame) -> str | None:
-        is_odd = frame.event == "message" and frame.raw.strip() and not (frame.is_json or frame.limit)
-        return f"an event's data is {quoted(frame.raw.decode(errors='replace'))}" if is_odd else None
+        is_odd = (
+            frame.event == "message" and frame.raw.strip() and not (frame.is_json or frame.limit)
+        )
+        return (
+            f"an event's data is {quoted(frame.raw.decode(errors='replace'))}" if is_odd else None
+        )
 
     return _events(traffic, fault, "its data is not JSON")

@@ -6,7 +6,7 @@ from typing import Unpack
 
 from mcpprobe.probes.kit.connection import Connection, Stage
 from mcpprobe.probes.kit.finding import Check, Finding, tally
-from mcpprobe.probes.kit.registry import MAY, Asks, Where, described, register
+from mcpprobe.probes.kit.registry import MAY, Asks, Declared, described, register
 from mcpprobe.probes.steps.listing import listed_tools
 from mcpprobe.spec.schemas.problem import Path
 from mcpprobe.spec.terms import Status
@@ -25,7 +25,7 @@ def hurts(noun: str, checks: Iterable[Check]) -> Finding:
 
 
 def interop_probe(
-    id: str, stage: Stage = Stage.ORDINARY, **where: Unpack[Where]
+    id: str, stage: Stage = Stage.ORDINARY, **where: Unpack[Declared]
 ) -> Callable[[Asks], Asks]:
     def decorate(asks: Asks) -> Asks:
         register(replace(described(id, MAY, None, asks, where), stage=stage, asks=asks))
@@ -34,7 +34,7 @@ def interop_probe(
     return decorate
 
 
-def tool_probe(id: str, problem: str, **where: Unpack[Where]) -> Callable[[Inspects], Inspects]:
+def tool_probe(id: str, problem: str, **where: Unpack[Declared]) -> Callable[[Inspects], Inspects]:
     """A function of one tool's definition, which yields each offending path and what is there."""
 
     def decorate(inspects: Inspects) -> Inspects:

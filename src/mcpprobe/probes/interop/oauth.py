@@ -1,11 +1,11 @@
 """OAuth metadata that is valid, and that some clients cannot sign in with."""
 
+from mcpprobe.auth.urls import covers
 from mcpprobe.probes.auth.published import authorities, final_url, resource_document
 from mcpprobe.probes.interop.kit import hurts, interop_probe
 from mcpprobe.probes.kit.connection import Connection, Stage
 from mcpprobe.probes.kit.finding import Check, Finding, Untestable, check
 from mcpprobe.probes.kit.registry import HTTP, Fix, Where
-from mcpprobe.auth.urls import covers
 from mcpprobe.wire.quoting import quoted
 from mcpprobe.wire.values import dig
 

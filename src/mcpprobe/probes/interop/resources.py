@@ -71,5 +71,7 @@ async def templates_readable(server: Connection) -> Finding:
             read = await _read(server, uri)
             declined = (names.RESOURCE_NOT_FOUND, names.INVALID_PARAMS, *_ASKS_FOR_MORE)
             is_missing = read.code in declined or _NOT_FOUND.search(error_words(read))
-            checks.append(_check(read, not is_missing and await keeps_failing(server, read), pattern))
+            checks.append(
+                _check(read, not is_missing and await keeps_failing(server, read), pattern)
+            )
     return hurts("template", checks)

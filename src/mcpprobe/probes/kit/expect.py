@@ -1,12 +1,11 @@
 """Judging one reply, and saying what it was."""
 
-from dataclasses import replace
-from mcpprobe.probes.kit.connection import Connection
-from mcpprobe.wire.quoting import error_words
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
 
+from mcpprobe.probes.kit.connection import Connection
 from mcpprobe.probes.kit.finding import (
     Check,
     Finding,
@@ -19,6 +18,7 @@ from mcpprobe.probes.kit.finding import (
 )
 from mcpprobe.targets.target import is_loopback
 from mcpprobe.wire.exchange import Exchange, Failure
+from mcpprobe.wire.quoting import error_words
 from mcpprobe.wire.replies import describe
 from mcpprobe.wire.values import kind_of
 

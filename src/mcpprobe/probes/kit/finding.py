@@ -92,7 +92,9 @@ def tally(noun: str, checks: Iterable[Check]) -> Finding:
     )
     subjects = dict.fromkeys(item.subject for item in faulty if isinstance(item.subject, str))
     quotes = dict.fromkeys(item.quote for item in faulty if item.quote)
-    finding = finding.noting(**facts, problems=problems[:3], more_problems=len(problems[3:]) or None)
+    finding = finding.noting(
+        **facts, problems=problems[:3], more_problems=len(problems[3:]) or None
+    )
     return replace(finding, subjects=tuple(subjects), quotes=tuple(quotes))
 
 

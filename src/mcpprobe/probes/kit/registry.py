@@ -16,6 +16,13 @@ from mcpprobe.spec.terms import Level, Scope, Transport
 MUST, SHOULD, MAY = Level.MUST, Level.SHOULD, Level.MAY
 STDIO, HTTP, SSE = (Transport.STDIO,), (Transport.HTTP,), (Transport.SSE,)
 
+_SCOPES = {
+    "tasks": Scope.EXTENSION,
+    "apps": Scope.EXTENSION,
+    "host": Scope.HOST,
+    "interop": Scope.INTEROP,
+}
+
 Asks = Callable[[Connection], Awaitable[Finding]]
 Judges = Callable[[Traffic], Finding]
 Checks = Callable[[Traffic], Iterable[Check] | Finding]
@@ -28,6 +35,22 @@ Need = Literal["call", "fixture", "auth", "token"]
 Tap = Literal["any-traffic", "whole-session"]
 # The reference server's fixtures.
 Fixture = Literal["dual", "modern", "legacy-tasks", "modern-tasks", "apps", "oauth"]
+
+
+@dataclass(frozen=True)
+class Fix:
+    """What to do when a probe finds something, and why it matters."""
+
+    change: str
+    why: str
+    python: str | None = None  # the setting or call of the official SDK
+    typescript: str | None = None
+    if_broken: str | None = None  # when the server fails the request, and so breaks no rule
+
+    @property
+    def sdks(self) -> dict[str, str]:
+        settings = {"Python": self.python, "TypeScript": self.typescript}
+        return {language: setting for language, setting in settings.items() if setting}
 
 
 class Where(TypedDict, total=False):
@@ -47,6 +70,10 @@ class Where(TypedDict, total=False):
 class Declared(Where, total=False):
     """`Where` is what several probes may share. These are one probe's own."""
 
+    fix: Fix
+    exposes: bool  # a violation lets in someone who does not belong
+    cause: str  # probes with the same one are shown as one finding
+    members: tuple[str, ...]  # the JSON members that it judges, to quote them; "*" for any
     answers: Answers  # without it, no exam's key is judged on this probe
     malformed: bool  # what it sends or judges is no request, though its facts name a method
     fixture: Fixture  # the one that shows it, where its section and its needs do not tell
@@ -73,6 +100,10 @@ class Probe:
     malformed: bool = False
     fixture: Fixture | None = None
     fixture_on: tuple[Transport, ...] = ()
+    fix: Fix | None = None
+    exposes: bool = False
+    cause: str | None = None
+    members: tuple[str, ...] = ()
     after: tuple[Step[Any], ...] = ()
     formerly: tuple[tuple[str, str], ...] = ()
     stage: Stage = Stage.TRAFFIC
@@ -84,6 +115,8 @@ class Probe:
         mistakes = {
             "has no claim": not self.claim,
             "applies to no revision or transport": not (self.revisions and self.transports),
+            "says nothing of how to fix it": self.fix is None
+            and (self.level is not MAY or self.scope is Scope.INTEROP),
             "needs something unknown": self.needs not in (None, *get_args(Need)),
             "needs several things": sum(map(bool, (self.needs, self.capability, self.scenario)))
             > 1,
@@ -120,9 +153,7 @@ class Probe:
     @property
     def scope(self) -> Scope:
         family = self.id.partition(".")[0]
-        return {"tasks": Scope.EXTENSION, "apps": Scope.EXTENSION, "host": Scope.HOST}.get(
-            family, Scope.CORE
-        )
+        return _SCOPES.get(family, Scope.CORE)
 
     def spec_url(self, revision: str | None = None) -> str | None:
         newest = self.revisions[-1]
@@ -159,7 +190,7 @@ def rule(
     id: str,
     level: Level,
     *,
-    spec: str,
+    spec: str | None,
     of: str = "message",
     tap: Tap | None = None,
     advice: str | None = None,

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.finding import Check, Finding, check, tally
-from mcpprobe.probes.kit.registry import MUST, SHOULD, Where, probe, rule
+from mcpprobe.probes.kit.registry import MUST, SHOULD, Fix, Where, probe, rule
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.steps.calls import CALLS, capable, needs_input
 from mcpprobe.probes.steps.content import SURVEY
@@ -31,6 +31,12 @@ _SURVEYED = Where(since="2026-07-28", after=SURVEY)
         names="ttlMs|cacheScope",
         never="maxAge|etag|cacheControl|expires",
     ),
+    members=("ttlMs", "cacheScope"),
+    fix=Fix(
+        "Add ttlMs and cacheScope to the results of server/discover, the list methods and "
+        'resources/read. Use 0 and "private" if nothing may be cached.',
+        why="They tell a client how long it may keep a result, and for whom.",
+    ),
     **_SURVEYED,
 )
 def hints_present(traffic: Traffic) -> Iterator[Check]:
@@ -53,6 +59,11 @@ def hints_present(traffic: Traffic) -> Iterator[Check]:
         says="zero|0|non-negative|milliseconds|stale",
         never="seconds|forever|indefinitely",
     ),
+    members=("ttlMs",),
+    fix=Fix(
+        "Send ttlMs as a whole number of milliseconds, 0 or more.",
+        why="The client works out from it when the result goes stale.",
+    ),
     **_SURVEYED,
 )
 def ttl_non_negative(traffic: Traffic) -> Iterator[Check]:
@@ -72,6 +83,11 @@ def ttl_non_negative(traffic: Traffic) -> Iterator[Check]:
     tap="any-traffic",
     answers=Answers(
         ("cacheScope", "value"), says="public|private", never="shared|session|global|no-store|none"
+    ),
+    members=("cacheScope",),
+    fix=Fix(
+        'Set cacheScope to "public" or "private", in lower case.',
+        why="A cache has no meaning for any other value.",
     ),
     **_SURVEYED,
 )
@@ -94,6 +110,11 @@ def scope_values(traffic: Traffic) -> Iterator[Check]:
     stage=Stage.DISRUPTIVE,
     answers=Answers(
         ("cacheScope", "page"), says="same|every page|all pages", never="differ|independent"
+    ),
+    fix=Fix(
+        'Choose one cacheScope for the whole list and send it on every page. Use "private" if '
+        "any page needs it.",
+        why="The pages are cached as parts of one list.",
     ),
 )
 async def scope_same_across_pages(server: Connection) -> Finding:
@@ -128,6 +149,10 @@ async def read_that_asks(server: Connection) -> None:
     answers=Answers(
         ("cache|cacheable|ttlMs", "input_required"),
         says="not cacheable|neither|not cache|no caching",
+    ),
+    fix=Fix(
+        "Leave ttlMs and cacheScope out of a result whose resultType is input_required.",
+        why="A request for input is not an answer that can be reused.",
     ),
 )
 def no_hints_on_input_required(traffic: Traffic) -> Iterator[Check]:

@@ -96,11 +96,16 @@ def _outcome(revision: str, called: Called) -> tuple[str, str]:
         return "invalid-result", problem
     if not called.succeeded:
         return "tool-error", text_of(result)
-    if isinstance(schema := called.tool.definition.get("outputSchema"), dict) and revision >= "2025-06-18":
+    if (
+        isinstance(schema := called.tool.definition.get("outputSchema"), dict)
+        and revision >= "2025-06-18"
+    ):
         if "structuredContent" not in result:
             return "invalid-result", "it has an outputSchema, and gave no structuredContent"
         if misfit := _misfit(schema, result["structuredContent"]):
-            return "invalid-result", located(result, misfit.under("structuredContent"), "the result")
+            return "invalid-result", located(
+                result, misfit.under("structuredContent"), "the result"
+            )
     return "ok", ""
 
 

@@ -6,7 +6,7 @@ from collections.abc import Container
 from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.finding import Finding, Untestable, check, tally, verdict
-from mcpprobe.probes.kit.registry import SHOULD, Where, probe
+from mcpprobe.probes.kit.registry import SHOULD, Fix, Where, probe
 from mcpprobe.probes.steps.fixture import PROMPTLY, WATCHED_URI, call_fixture, fixture_tool
 from mcpprobe.spec.names import LIST_KINDS
 from mcpprobe.wire.exchange import Exchange
@@ -68,6 +68,16 @@ async def changed_three_times(server: Connection) -> tuple[Counter[str | None], 
         "notifications/resources/list_changed|list_changed|listChanged",
         never="poll|reconnect|restart",
     ),
+    cause="list-changed",
+    fix=Fix(
+        "Send notifications/tools/list_changed, or its like for prompts and resources, "
+        "whenever that list changes. Otherwise stop declaring listChanged.",
+        why="A client that expects the notice keeps using its old list.",
+        python="In 1.x and 2.x, call ctx.session.send_tool_list_changed(), or its like for "
+        "prompts and resources.",
+        typescript="In 1.x, call sendToolListChanged(), sendPromptListChanged() or "
+        "sendResourceListChanged() on the server.",
+    ),
     **_ON_FIXTURES,
 )
 async def sent(server: Connection) -> Finding:
@@ -85,6 +95,14 @@ async def sent(server: Connection) -> Finding:
         ("resource", "subscribe|watch|changes|updated|updates"),
         unless="list",
         names="resources/subscribe|notifications/resources/updated",
+    ),
+    fix=Fix(
+        "Keep each session's subscribed URIs, and send notifications/resources/updated once "
+        "for each change to one of them, until it unsubscribes.",
+        why="The client relies on the notice to know when to read again.",
+        python="In 1.x and 2.x, call send_resource_updated(uri) on each session that subscribed.",
+        typescript="In 1.x, call server.server.sendResourceUpdated({ uri }) for each session "
+        "that subscribed.",
     ),
     **_ON_FIXTURES,
 )

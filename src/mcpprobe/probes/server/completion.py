@@ -14,7 +14,7 @@ from mcpprobe.probes.kit.finding import (
     verdict,
     violated,
 )
-from mcpprobe.probes.kit.registry import MUST, SHOULD, probe
+from mcpprobe.probes.kit.registry import MUST, SHOULD, Fix, probe
 from mcpprobe.probes.steps.listing import entries_of, listed_prompts, listed_templates
 from mcpprobe.probes.steps.opening import require_declaration
 from mcpprobe.spec import names
@@ -62,6 +62,10 @@ async def completed(server: Connection) -> tuple[Exchange, bool]:
     since="2025-03-26",
     stage=Stage.DISRUPTIVE,
     answers=Answers(("completion|autocomplete", "capability"), names="completions"),
+    fix=Fix(
+        'Add "completions": {} to the server\'s capabilities.',
+        why="A client asks for completions only when they are declared.",
+    ),
 )
 async def capability_declared(server: Connection) -> Finding:
     """A server that completes arguments declares the completions capability."""
@@ -89,6 +93,12 @@ async def capability_declared(server: Connection) -> Finding:
         says="100",
         never="nextCursor|cursor|unlimited",
     ),
+    members=("completion",),
+    fix=Fix(
+        "Return completion.values as an array of at most 100 strings. If you send total and "
+        "hasMore, make them an integer and a boolean.",
+        why="The client shows these values while the user types.",
+    ),
 )
 async def completion_result(server: Connection) -> Finding:
     """A completion has at most 100 string values, and an integer total and boolean hasMore if
@@ -114,6 +124,10 @@ async def completion_result(server: Connection) -> Finding:
     answers=Answers(
         "completion", undeclared="completions|capability", missing="completions", codes=(-32601,)
     ),
+    fix=Fix(
+        "Answer completion/complete with error -32601 if you offer no completions.",
+        why="It tells the client to stop asking.",
+    ),
 )
 async def unsupported(server: Connection) -> Finding:
     """A server without completions answers `completion/complete` with error -32601."""
@@ -134,6 +148,11 @@ async def unsupported(server: Connection) -> Finding:
     capability=_COMPLETIONS,
     stage=Stage.DISRUPTIVE,
     answers=Answers("completion|completing", unknown="prompt", codes=(-32602,)),
+    fix=Fix(
+        "Answer completion/complete with error -32602 when the prompt is unknown or argument "
+        "is missing.",
+        why="The client can then tell its own mistake from having no suggestions.",
+    ),
 )
 async def invalid_params(server: Connection) -> Finding:
     """Completing for an unknown prompt, or without an argument, gets error -32602."""

@@ -5,7 +5,7 @@ from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection
 from mcpprobe.probes.kit.expect import member_problem
 from mcpprobe.probes.kit.finding import Finding, absent, supported, verdict, violated
-from mcpprobe.probes.kit.registry import MAY, MUST, probe
+from mcpprobe.probes.kit.registry import MAY, MUST, Fix, probe
 from mcpprobe.probes.steps.opening import require_discovery
 from mcpprobe.wire.values import Object, is_strings, version_in
 
@@ -27,6 +27,10 @@ _RESULT = "server/discover#discoverresult"
         says="servers must|server must",
         never="initialize|clients must",
     ),
+    fix=Fix(
+        "Handle server/discover, and return supportedVersions and capabilities.",
+        why="It replaces initialize as the way to learn what a server offers.",
+    ),
 )
 async def implemented(server: Connection) -> Finding:
     """`server/discover` is answered with a result."""
@@ -42,6 +46,12 @@ async def implemented(server: Connection) -> Finding:
         ("server/discover|discovery result", "version"),
         names="supportedVersions",
         never="protocolVersion",
+    ),
+    members=("supportedVersions",),
+    fix=Fix(
+        "Return supportedVersions from server/discover as an array of strings that has every "
+        "version you serve.",
+        why="The client picks its version from that list.",
     ),
 )
 async def supported_versions(server: Connection) -> Finding:
@@ -66,6 +76,12 @@ async def supported_versions(server: Connection) -> Finding:
     answers=Answers(
         "server/discover|discovery result|learn capabilities|find capabilities",
         names="capabilities|server/discover|supportedVersions",
+    ),
+    members=("capabilities",),
+    fix=Fix(
+        "Add a capabilities object to the result of server/discover, with a key for each "
+        "feature that you offer.",
+        why="The client learns from it which lists to ask for.",
     ),
 )
 async def capabilities(server: Connection) -> Finding:

@@ -7,7 +7,7 @@ from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.expect import first_problem, member_problem
 from mcpprobe.probes.kit.finding import Check, check
-from mcpprobe.probes.kit.registry import MUST, rule
+from mcpprobe.probes.kit.registry import MUST, Fix, rule
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.steps.calls import CALLS, send_with_input
 from mcpprobe.probes.steps.fixture import fixture_tool
@@ -53,6 +53,11 @@ def _shape_problem(revision: str, params: Any) -> str | None:
         says="form only|only form|form mode",
         never="both modes|any mode",
     ),
+    fix=Fix(
+        "Read the client's elicitation capability before asking, and use a URL only if it has "
+        "url. Treat an empty object as forms only.",
+        why="The client has no way to show a mode that it did not declare.",
+    ),
 )
 def declared_mode_only(traffic: Traffic) -> Iterator[Check]:
     """The server elicits only in a mode that the client declared. An empty object declares
@@ -78,6 +83,12 @@ def declared_mode_only(traffic: Traffic) -> Iterator[Check]:
         says="flat|primitive",
         never="nested|arbitrary|any JSON Schema",
     ),
+    members=("requestedSchema",),
+    fix=Fix(
+        "Give the form a message, and flatten requestedSchema to an object whose properties "
+        "are strings, numbers, booleans or enums.",
+        why="The client draws one simple form field for each property.",
+    ),
 )
 def form_schema_flat(traffic: Traffic) -> Iterator[Check]:
     """A form has a message, and a requestedSchema whose properties are primitives or enums."""
@@ -100,6 +111,11 @@ def form_schema_flat(traffic: Traffic) -> Iterator[Check]:
         names="url|message|mode",
         never="requestedSchema",
     ),
+    fix=Fix(
+        "Give a URL elicitation a message and an absolute url. In 2025-11-25, add an "
+        "elicitationId.",
+        why="The user has to see where the link leads and why before opening it.",
+    ),
 )
 def url_request_shape(traffic: Traffic) -> Iterator[Check]:
     """A URL elicitation has a message and a valid url, and in 2025-11-25 an elicitationId."""
@@ -119,6 +135,11 @@ def url_request_shape(traffic: Traffic) -> Iterator[Check]:
     after=[url_elicited, *CALLS],
     answers=Answers(
         ("URL mode|URL elicitation", "error|code"), codes=(-32042,), names="elicitations"
+    ),
+    fix=Fix(
+        'Put an array in data.elicitations of error -32042, each entry with "mode": "url", a '
+        "message, a url and an elicitationId.",
+        why="The client needs them to send the user to the page and then retry.",
     ),
 )
 def url_required_error(traffic: Traffic) -> Iterator[Check]:
@@ -146,6 +167,11 @@ def url_required_error(traffic: Traffic) -> Iterator[Check]:
     after=CALLS,
     tap="whole-session",
     answers=Answers(("sampling", "tools", "declare|capability"), names="sampling.tools"),
+    fix=Fix(
+        "Leave tools and toolChoice out of a sampling request unless the client declared "
+        "sampling.tools.",
+        why="Other clients cannot offer tools to their model.",
+    ),
 )
 def sampling_tools(traffic: Traffic) -> Iterator[Check]:
     """A sampling request offers tools only to a client that declared sampling.tools."""

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from mcpprobe.probes.kit.connection import Connection
-from mcpprobe.probes.kit.expect import member_problem, outage
+from mcpprobe.probes.kit.expect import keeps_failing, member_problem, outage
 from mcpprobe.probes.kit.finding import (
     Check,
     Finding,
@@ -31,11 +31,15 @@ async def capability_is_declared(server: Connection, kind: str) -> Finding:
     )
 
 
-def list_result(server: Connection, listing: Listing, noun: str, checks: list[Check]) -> Finding:
+async def list_result(
+    server: Connection, listing: Listing, noun: str, checks: list[Check]
+) -> Finding:
     """The shape of a list. Only the modern era obliges a server to answer it."""
     if page := listing.refusal:
         observed = f"{listing.method} got {describe(page)}"
-        return outage(page) or (violated if server.modern else absent)(observed, page)
+        finding = outage(page) or (violated if server.modern else absent)(observed, page)
+        is_broken = await keeps_failing(server, page)
+        return finding.noting(broken=f"{observed}, and again on a retry" if is_broken else None)
     for page in listing.pages:
         if problem := member_problem(page.result, MEMBERS[listing.method], list):
             return violated(problem, page)

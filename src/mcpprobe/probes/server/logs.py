@@ -7,7 +7,7 @@ from mcpprobe.probes.kit import expect
 from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.finding import Check, Finding, Untestable, check, supported, tally
-from mcpprobe.probes.kit.registry import MUST, SHOULD, probe, rule
+from mcpprobe.probes.kit.registry import MUST, SHOULD, Fix, probe, rule
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.steps.calls import CALLS, capable_calls, chatty_calls
 from mcpprobe.probes.steps.content import SURVEY
@@ -42,6 +42,15 @@ async def logs_invited(server: Connection) -> None:
     after=[logs_invited, *CALLS],
     tap="any-traffic",
     answers=Answers(("log|logging", "capability"), names="logging"),
+    fix=Fix(
+        'Add "logging": {} to the server\'s capabilities, or stop sending notifications/message.',
+        why="A client expects log messages only from a server that declares them.",
+        python="In 1.x, register a handler with set_logging_level() on the low-level "
+        "Server, which declares the capability. In 1.x and 2.x, logging to stderr "
+        "in place of ctx.info() and its like also removes the fault.",
+        typescript="In 1.x and 2.x, pass { capabilities: { logging: {} } } as the second "
+        "argument of McpServer.",
+    ),
 )
 def capability_declared(traffic: Traffic) -> Iterator[Check] | Finding:
     """A server that sends log messages declares the logging capability."""
@@ -64,6 +73,12 @@ def capability_declared(traffic: Traffic) -> Iterator[Check] | Finding:
         says="syslog|5424|eight",
         never="trace|fatal|verbose",
     ),
+    members=("level", "data", "logger"),
+    fix=Fix(
+        "Give each log message a data member and one of these levels: debug, info, notice, "
+        "warning, error, critical, alert, emergency.",
+        why="A client may discard a message with another level, such as warn.",
+    ),
 )
 def message_shape(traffic: Traffic) -> Iterator[Check]:
     """A log message has data, and one of the eight syslog levels."""
@@ -83,6 +98,11 @@ def message_shape(traffic: Traffic) -> Iterator[Check]:
     answers=Answers(
         ("log|logging", "set level|verbosity|choose level|change level"), names="logging/setLevel"
     ),
+    fix=Fix(
+        "Handle logging/setLevel and return {}, or stop declaring the logging capability.",
+        why="A client may set the level as soon as it connects.",
+        python="In 1.x, register a handler with set_logging_level() on the low-level Server.",
+    ),
 )
 async def set_level(server: Connection) -> Finding:
     """`logging/setLevel` is answered with an empty result."""
@@ -99,6 +119,10 @@ async def set_level(server: Connection) -> Finding:
     capability=_LOGGING,
     stage=Stage.DISRUPTIVE,
     answers=Answers(unknown="level", invalid="level", codes=(-32602,)),
+    fix=Fix(
+        "Answer logging/setLevel with error -32602 when level is not one of the eight.",
+        why="A misspelt level otherwise goes unnoticed.",
+    ),
 )
 async def set_level_invalid(server: Connection) -> Finding:
     """`logging/setLevel` with an unknown level gets error -32602."""
@@ -113,6 +137,11 @@ async def set_level_invalid(server: Connection) -> Finding:
     since="2026-07-28",
     capability=_LOGGING,
     answers=Answers(unknown="level", invalid="level", codes=(-32602,)),
+    fix=Fix(
+        "Answer error -32602 when io.modelcontextprotocol/logLevel in _meta is not one of the "
+        "eight levels.",
+        why="A misspelt level otherwise goes unnoticed.",
+    ),
 )
 async def invalid_meta_level(server: Connection) -> Finding:
     """A request with an unknown log level in its `_meta` gets error -32602."""
@@ -133,6 +162,11 @@ async def invalid_meta_level(server: Connection) -> Finding:
         ("log|logging|logLevel", "warning|error level|threshold|minimum|severity"),
         says="above|higher|more severe|at least",
         never="all levels|below|only warning",
+    ),
+    fix=Fix(
+        "Compare each log message's level with the one that the client asked for, and drop "
+        "those below it.",
+        why="The level is the client's only control over how much it receives.",
     ),
 )
 async def level_threshold(server: Connection) -> Finding:
@@ -170,6 +204,11 @@ def _opted_in(exchange: Exchange) -> bool:
         says="no log|nothing|none|not emit|not send|no notifications",
         never="default|info|all levels|previous",
     ),
+    fix=Fix(
+        "Send notifications/message only for a request that has "
+        "io.modelcontextprotocol/logLevel in its _meta.",
+        why="In 2026-07-28 a client asks for logs one request at a time.",
+    ),
 )
 def opt_in_only(traffic: Traffic) -> Iterator[Check]:
     """A request without a log level in its `_meta` brings no log message."""
@@ -194,6 +233,11 @@ def opt_in_only(traffic: Traffic) -> Iterator[Check]:
         ("log message|notifications/message", "stream|where|deliver"),
         says="response stream|own stream|request stream",
         never="subscriptions/listen|GET",
+    ),
+    fix=Fix(
+        "Send each log message on the stream of the request that asked for logs, before its "
+        "response.",
+        why="The client stops listening for a request once it is answered.",
     ),
 )
 async def request_scoped(server: Connection) -> Finding:
@@ -223,6 +267,12 @@ async def request_scoped(server: Connection) -> Finding:
     answers=Answers(
         ("log|logging", "credential|secret|token|password"),
         says="redact|remove|never|not include|omit",
+    ),
+    exposes=True,
+    fix=Fix(
+        "Remove tokens, keys and Authorization headers from what you log, and replace the "
+        "credential that was logged.",
+        why="Clients show and store log messages.",
     ),
 )
 def no_secrets(traffic: Traffic) -> Iterator[Check]:

@@ -7,7 +7,7 @@ from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage
 from mcpprobe.probes.kit.expect import member_problem
 from mcpprobe.probes.kit.finding import Check, Finding, Untestable, combine
-from mcpprobe.probes.kit.registry import MUST, SHOULD, probe, rule
+from mcpprobe.probes.kit.registry import MUST, SHOULD, Fix, probe, rule
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.steps.listing import ALL_LISTS, MEMBERS, Listing, declared_listings
 from mcpprobe.spec.names import INVALID_PARAMS
@@ -30,6 +30,12 @@ _PAGE = "server/utilities/pagination"
         says="absent|omit|missing",
         never="hasMore|total|empty array",
     ),
+    members=("nextCursor",),
+    fix=Fix(
+        "Leave nextCursor out of the last page in place of sending null, and make it a string "
+        "on the others.",
+        why="A client that checks the type may reject the whole list.",
+    ),
 )
 def next_cursor(traffic: Traffic) -> Iterator[Check]:
     """nextCursor is a string or is left out; it is never null."""
@@ -44,6 +50,11 @@ def next_cursor(traffic: Traffic) -> Iterator[Check]:
     SHOULD,
     spec=f"{_PAGE}#implementation-guidelines",
     stage=Stage.DISRUPTIVE,
+    fix=Fix(
+        "Encode the position in the cursor so that it can be used twice, and leave nextCursor "
+        'out of the last page in place of sending "".',
+        why="A client may repeat a request, and treats even an empty string as a cursor.",
+    ),
 )
 async def stable_cursor(server: Connection) -> Finding:
     """A cursor that the server issued is accepted, and leads to the same place each time."""
@@ -80,6 +91,11 @@ async def _followed_twice(server: Connection, method: str) -> list[Check]:
         unless="task",
         codes=(-32602,),
         never="first page|empty page",
+    ),
+    fix=Fix(
+        "Answer error -32602 when a list request has a cursor that you did not issue. If you "
+        "never paginate, that is any cursor.",
+        why="A client with a stale cursor otherwise takes the first page for a later one.",
     ),
 )
 async def invalid_cursor(server: Connection) -> Finding:

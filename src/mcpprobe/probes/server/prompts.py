@@ -9,7 +9,7 @@ from mcpprobe.probes.kit.connection import Connection, Stage
 from mcpprobe.probes.kit.expect import first_problem, member_problem
 from mcpprobe.probes.kit.finding import Check, Finding, Untestable, tally, unknown
 from mcpprobe.probes.kit.formats import is_mime_type
-from mcpprobe.probes.kit.registry import MUST, SHOULD, probe, rule
+from mcpprobe.probes.kit.registry import MUST, SHOULD, Fix, probe, rule
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.server.blocks import binary_problem, contents_problem
 from mcpprobe.probes.server.lists import capability_is_declared, list_result
@@ -32,6 +32,10 @@ _PROMPTS = "prompts"
     spec=f"{_PAGE}#capabilities",
     stage=Stage.DISRUPTIVE,
     answers=Answers(("prompts", "capability", "declare"), names="prompts"),
+    fix=Fix(
+        'Add "prompts": {} to the server\'s capabilities.',
+        why="A client lists prompts only when they are declared.",
+    ),
 )
 async def capability_declared(server: Connection) -> Finding:
     """A server that has prompts declares the prompts capability."""
@@ -48,6 +52,13 @@ async def capability_declared(server: Connection) -> Finding:
         unless="changed|cache|page|cursor",
         names="prompts/list",
     ),
+    members=("prompts",),
+    fix=Fix(
+        "Answer prompts/list with a prompts array, empty if need be, and give each prompt and "
+        "each of its arguments a name.",
+        why="A client may drop the whole list for one malformed entry.",
+        if_broken="Mend the error that is quoted here, or stop declaring the prompts capability.",
+    ),
 )
 async def prompts_list_result(server: Connection) -> Finding:
     """Every page of `prompts/list` has a prompts array, in which each prompt and each argument has
@@ -60,7 +71,7 @@ async def prompts_list_result(server: Connection) -> Finding:
             "an argument has no name" if unnamed else None
         )
         checks.append(Check(page, problem, dig(prompt, "name")))
-    return list_result(server, listing, "prompt", checks)
+    return await list_result(server, listing, "prompt", checks)
 
 
 def _message_problem(message: Any) -> str | None:
@@ -81,6 +92,12 @@ def _message_problem(message: Any) -> str | None:
         names="messages",
         says="user|assistant",
         never="system",
+    ),
+    members=("messages",),
+    fix=Fix(
+        'Return a messages array in which each item has the role "user" or "assistant" and '
+        'one content object, such as {"type": "text", "text": "..."}.',
+        why="A client may reject a system role, a bare string or an array of blocks.",
     ),
 )
 async def get_result(server: Connection) -> Finding:
@@ -114,6 +131,10 @@ def _mime_problem(owner: Any) -> str | None:
     of="image or audio block",
     after=[prompts_got],
     answers=Answers(("prompt", "image|audio"), names="mimeType", says="Base64"),
+    fix=Fix(
+        "Put plain Base64 in data, with no data: prefix, and add a mimeType such as image/png.",
+        why="The client cannot decode the image or sound otherwise.",
+    ),
 )
 def media_content(traffic: Traffic) -> Iterator[Check]:
     """An image or audio block in a prompt has Base64 data and a MIME type."""
@@ -131,6 +152,11 @@ def media_content(traffic: Traffic) -> Iterator[Check]:
     capability=_PROMPTS,
     of="embedded resource",
     after=[prompts_got],
+    fix=Fix(
+        "Give an embedded resource a uri with a scheme, a mimeType, and either text or a "
+        "Base64 blob.",
+        why="The client needs all three to pass it to the model.",
+    ),
 )
 def embedded_resource(traffic: Traffic) -> Iterator[Check]:
     """A resource in a prompt has a valid uri, a MIME type, and a text or a Base64 blob."""
@@ -148,6 +174,10 @@ def embedded_resource(traffic: Traffic) -> Iterator[Check]:
     spec=f"{_PAGE}#error-handling",
     capability=_PROMPTS,
     answers=Answers(unknown="prompt", unless="completion", codes=(-32602,)),
+    fix=Fix(
+        "Answer prompts/get with error -32602 when no prompt has that name.",
+        why="The client can then tell a wrong name from a failure of the server.",
+    ),
 )
 async def unknown_name(server: Connection) -> Finding:
     """Getting a prompt that does not exist gets error -32602."""
@@ -161,6 +191,11 @@ async def unknown_name(server: Connection) -> Finding:
     spec=f"{_PAGE}#error-handling",
     capability=_PROMPTS,
     answers=Answers("prompt", missing="argument", codes=(-32602,)),
+    fix=Fix(
+        "Check a prompt's required arguments first, and answer error -32602 with the name of "
+        "the missing one.",
+        why="The client can then ask the user for it.",
+    ),
 )
 async def missing_argument(server: Connection) -> Finding:
     """Getting a prompt without a required argument gets error -32602."""

@@ -20,7 +20,7 @@ from mcpprobe.probes.kit.finding import (
     violated,
 )
 from mcpprobe.probes.kit.formats import from_base64
-from mcpprobe.probes.kit.registry import MUST, SHOULD, probe, rule
+from mcpprobe.probes.kit.registry import MUST, SHOULD, Fix, probe, rule
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.server.blocks import contents_problem
 from mcpprobe.probes.server.lists import capability_is_declared, list_result
@@ -45,6 +45,10 @@ _RESOURCES = "resources"
     spec=f"{_PAGE}#capabilities",
     stage=Stage.DISRUPTIVE,
     answers=Answers(("resources", "capability", "declare"), names="resources"),
+    fix=Fix(
+        'Add "resources": {} to the server\'s capabilities.',
+        why="A client lists resources only when they are declared.",
+    ),
 )
 async def capability_declared(server: Connection) -> Finding:
     """A server that has resources declares the resources capability."""
@@ -61,6 +65,13 @@ async def capability_declared(server: Connection) -> Finding:
         unless="changed|cache|page|cursor|template",
         names="resources/list",
     ),
+    members=("resources",),
+    fix=Fix(
+        "Answer resources/list with a resources array, empty if need be, and give each entry "
+        "a uri and a name.",
+        why="A client may drop the whole list for one malformed entry.",
+        if_broken="Mend the error that is quoted here, or stop declaring the resources capability.",
+    ),
 )
 async def resources_list_result(server: Connection) -> Finding:
     """Every page of `resources/list` has a resources array whose entries have a uri and a name."""
@@ -73,7 +84,7 @@ async def resources_list_result(server: Connection) -> Finding:
         )
         for entry, page in listing.entries()
     ]
-    return list_result(server, listing, "resource", checks)
+    return await list_result(server, listing, "resource", checks)
 
 
 @probe(
@@ -86,6 +97,11 @@ async def resources_list_result(server: Connection) -> Finding:
         unless="OAuth|token",
         says="URI|3986",
         never="UUID|numeric",
+    ),
+    fix=Fix(
+        "Give each resource an absolute URI with a scheme, such as file:///notes/a.txt, and "
+        "percent-encode spaces and other special characters.",
+        why="A client that parses URIs may reject the whole list.",
     ),
 )
 async def uri_valid(server: Connection) -> Finding:
@@ -110,6 +126,12 @@ async def uri_valid(server: Connection) -> Finding:
         names="resources/templates/list|uriTemplate",
         says="6570|URI template",
     ),
+    members=("resourceTemplates",),
+    fix=Fix(
+        "Return a resourceTemplates array in which each entry has a name and a uriTemplate "
+        "such as notes://{id}.",
+        why="The client fills in the template by the rules of RFC 6570.",
+    ),
 )
 async def templates_list_result(server: Connection) -> Finding:
     """`resources/templates/list` has an array of templates, each with a name and an RFC 6570
@@ -123,7 +145,7 @@ async def templates_list_result(server: Connection) -> Finding:
         if not problem and not is_uri_template(entry["uriTemplate"]):
             problem = "uriTemplate is not a URI template"
         checks.append(Check(page, problem, dig(entry, "name")))
-    return list_result(server, listing, "template", checks)
+    return await list_result(server, listing, "template", checks)
 
 
 @probe(
@@ -135,6 +157,11 @@ async def templates_list_result(server: Connection) -> Finding:
         ("resources/read|read resource", "return|result|contain"),
         unless="cache|error",
         names="contents|blob|uri",
+    ),
+    members=("contents",),
+    fix=Fix(
+        "Return a contents array in which each item has a uri and either text or blob.",
+        why="The client has nothing to give the model otherwise.",
     ),
 )
 async def read_result(server: Connection) -> Finding:
@@ -160,6 +187,10 @@ async def read_result(server: Connection) -> Finding:
         names="blob",
         says="Base64",
         never="raw bytes|hex|multipart",
+    ),
+    fix=Fix(
+        "Encode blob as standard Base64, with no data: prefix. Send text in text.",
+        why="The client cannot decode the contents otherwise.",
     ),
 )
 def blob_base64(traffic: Traffic) -> Iterator[Check]:
@@ -188,6 +219,12 @@ async def _not_found(server: Connection, code: int) -> Finding:
     until="2025-11-25",
     capability=_RESOURCES,
     answers=Answers(unknown="resource|URI", unless="token|metadata", codes=(-32002,)),
+    cause="missing-resource",
+    fix=Fix(
+        "Answer resources/read with error -32002 when the resource does not exist. From "
+        "2026-07-28 the code is -32602.",
+        why="The client can then tell a missing resource from a failure of the server.",
+    ),
 )
 async def not_found_32002(server: Connection) -> Finding:
     """Reading a resource that does not exist gets error -32002."""
@@ -208,6 +245,12 @@ async def not_found_32002(server: Connection) -> Finding:
     since="2026-07-28",
     capability=_RESOURCES,
     answers=Answers(unknown="resource|URI", unless="token|metadata", codes=(-32602,)),
+    cause="missing-resource",
+    fix=Fix(
+        "Answer resources/read with error -32602 when the resource does not exist. Keep "
+        "-32002 for earlier revisions.",
+        why="The client can then tell a missing resource from a failure of the server.",
+    ),
 )
 async def not_found_32602(server: Connection) -> Finding:
     """Reading a resource that does not exist gets error -32602."""
@@ -225,6 +268,11 @@ async def not_found_32602(server: Connection) -> Finding:
         unless="token|metadata",
         outcome="error",
         never="empty contents|empty array",
+    ),
+    cause="missing-resource",
+    fix=Fix(
+        'Answer error -32602 for a resource that does not exist, in place of "contents": [].',
+        why="An empty array looks like a resource that exists and has nothing in it.",
     ),
 )
 async def no_empty_contents(server: Connection) -> Finding:
@@ -244,6 +292,10 @@ async def no_empty_contents(server: Connection) -> Finding:
     capability=_RESOURCES,
     stage=Stage.DISRUPTIVE,
     answers=Answers("resource|read", invalid="URI", outcome="error"),
+    fix=Fix(
+        "Parse uri before using it, and answer with an error when it is not a URI that you serve.",
+        why="An unchecked string can lead to data that you did not mean to offer.",
+    ),
 )
 async def uri_validated(server: Connection) -> Finding:
     """Reading something that is not a URI gets an error, not contents."""
@@ -265,6 +317,12 @@ async def uri_validated(server: Connection) -> Finding:
         ("traversal|dot segments|etc/passwd", "resource|file|URI"),
         outcome="refused",
         says="sanitize|validate",
+    ),
+    exposes=True,
+    fix=Fix(
+        "Percent-decode the path and resolve it, links included, then refuse it unless it "
+        "lies inside the served folder.",
+        why="Otherwise a client can read any file that the server can.",
     ),
 )
 async def file_path_confined(server: Connection) -> Finding:
@@ -289,6 +347,11 @@ async def file_path_confined(server: Connection) -> Finding:
         ("resource", "subscribe|watch|changes|updated|updates"),
         unless="list",
         names="resources/subscribe|notifications/resources/updated",
+    ),
+    fix=Fix(
+        "Handle resources/subscribe and resources/unsubscribe and return {} from both, or "
+        "stop declaring resources.subscribe.",
+        why="A client that sees the capability will use it.",
     ),
 )
 async def subscribe(server: Connection) -> Finding:

@@ -9,7 +9,7 @@ from mcpprobe.probes.kit import expect
 from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.finding import Finding, Untestable, check, supported, tally, verdict
-from mcpprobe.probes.kit.registry import MUST, SHOULD, probe
+from mcpprobe.probes.kit.registry import MUST, SHOULD, Fix, probe
 from mcpprobe.probes.steps.calls import NEEDS_VARYING, Called, Tool, for_each, plain_calls, use
 from mcpprobe.probes.steps.fixture import call_fixture
 from mcpprobe.spec import names
@@ -35,6 +35,11 @@ async def unknown_tool_called(server: Connection) -> Exchange:
     spec=_ERRORS,
     capability="tools",
     answers=Answers(unknown="tool", codes=(-32602,), any_code=True),
+    fix=Fix(
+        "Answer tools/call with JSON-RPC error -32602 when no tool has that name, in place of "
+        "a result with isError.",
+        why="The client can then tell a stale list from a tool that ran and failed.",
+    ),
 )
 async def unknown_tool(server: Connection) -> Finding:
     """A call of a tool that does not exist gets a JSON-RPC error, not a result with isError."""
@@ -54,6 +59,10 @@ async def unknown_tool(server: Connection) -> Finding:
         unless="Mcp-Name|header",
         codes=(-32602, -32600),
         any_code=True,
+    ),
+    fix=Fix(
+        "Answer tools/call with error -32602 when params.name is missing.",
+        why="A broken request is the client's to fix, not the model's.",
     ),
 )
 async def malformed_call(server: Connection) -> Finding:
@@ -122,6 +131,12 @@ async def value_spoiled(server: Connection) -> list[Called]:
     needs="call",
     stage=Stage.SOLO,
     answers=Answers("tool", missing="required argument", says="isError|error|validate"),
+    fix=Fix(
+        "Validate the arguments against inputSchema before the tool runs, or take an argument "
+        "out of required if the tool can do without it.",
+        why="Models do leave arguments out, and the tool then acts on a guess.",
+        python="In 1.x, leave validate_input=True on call_tool() of the low-level Server.",
+    ),
 )
 async def input_validated(server: Connection) -> Finding:
     """A call that leaves out a required argument ends in an error, or in a result with isError."""
@@ -147,6 +162,11 @@ async def input_validated(server: Connection) -> Finding:
         unless="prompt|header|_meta",
         outcome="tool-error",
         says="self-correct",
+    ),
+    fix=Fix(
+        'Answer an unacceptable argument with a result that has "isError": true and says '
+        "which argument is wrong and why.",
+        why="The model can read such a result and correct its call.",
     ),
 )
 async def invalid_arguments(server: Connection) -> Finding:
@@ -176,6 +196,12 @@ async def invalid_arguments(server: Connection) -> Finding:
         ),
         unless="task",
         outcome="tool-error",
+    ),
+    fix=Fix(
+        'Catch failures inside the tool, and return a result with "isError": true and a text '
+        "block that says what went wrong.",
+        why="The model can read such a result and try something else.",
+        python="In 2.x, raise ToolError in the tool; an MCPError becomes a JSON-RPC error.",
     ),
 )
 async def execution_error(server: Connection) -> Finding:

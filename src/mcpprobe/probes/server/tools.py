@@ -9,12 +9,13 @@ from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage
 from mcpprobe.probes.kit.expect import member_problem
 from mcpprobe.probes.kit.finding import Check, Finding, Untestable, absent, check, supported, tally
-from mcpprobe.probes.kit.registry import MAY, MUST, SHOULD, probe
+from mcpprobe.probes.kit.registry import MAY, MUST, SHOULD, Fix, probe
 from mcpprobe.probes.server.lists import capability_is_declared, list_result
 from mcpprobe.probes.steps.listing import listed_tools
 from mcpprobe.spec.schemas.problem import Unjudgeable
-from mcpprobe.spec.schemas.tool_schemas import schema_problem
+from mcpprobe.spec.schemas.tool_schemas import metaschema_problem
 from mcpprobe.wire.exchange import Exchange
+from mcpprobe.wire.quoting import located
 from mcpprobe.wire.values import Object, dig
 
 _CAPABILITIES = "server/tools#capabilities"
@@ -47,6 +48,10 @@ async def _rooted_in_object(server: Connection, member: str) -> list[Check]:
     answers=Answers(
         ("tools", "capability", "declare"), unless="sampling|elicitation|task", names="tools"
     ),
+    fix=Fix(
+        'Add "tools": {} to the server\'s capabilities.',
+        why="A client may list tools only when they are declared.",
+    ),
 )
 async def capability_declared(server: Connection) -> Finding:
     """A server that has tools declares the tools capability."""
@@ -64,6 +69,14 @@ async def capability_declared(server: Connection) -> Finding:
         unless="changed|cache|page|cursor|order",
         names="tools/list|inputSchema",
     ),
+    members=("tools",),
+    fix=Fix(
+        "Answer tools/list with a tools array, and give each tool a name and an inputSchema "
+        'object. For a tool without arguments, use {"type": "object"}.',
+        why="A client that cannot read the list offers none of the tools.",
+        if_broken="Mend the error that is quoted here. One tool whose schema cannot be "
+        "written as JSON Schema is enough to fail the whole list.",
+    ),
 )
 async def tools_list_result(server: Connection) -> Finding:
     """Every page of `tools/list` has a tools array whose entries have a name and an inputSchema."""
@@ -76,7 +89,7 @@ async def tools_list_result(server: Connection) -> Finding:
         )
         for tool, page in listing.entries()
     ]
-    return list_result(server, listing, "tool", checks)
+    return await list_result(server, listing, "tool", checks)
 
 
 @probe(
@@ -89,6 +102,11 @@ async def tools_list_result(server: Connection) -> Finding:
         unless="dialect|x-mcp-header",
         says="object",
         never="null|array|omit",
+    ),
+    members=("inputSchema",),
+    fix=Fix(
+        'Add "type": "object" at the root of the schema.',
+        why="Arguments are always an object, and a client may reject a list with any other schema.",
     ),
 )
 async def input_schema_object(server: Connection) -> Finding:
@@ -107,6 +125,12 @@ async def input_schema_object(server: Connection) -> Finding:
         ("outputSchema|structuredContent", "root|array|JSON value|type"),
         says="object",
         never="any JSON|array",
+    ),
+    members=("outputSchema",),
+    fix=Fix(
+        'Wrap the output in an object, such as {"result": ...}, and put "type": "object" at '
+        "the root of outputSchema.",
+        why="Before 2026-07-28 a client may reject a list with any other output schema.",
     ),
 )
 async def output_schema_object(server: Connection) -> Finding:
@@ -149,6 +173,12 @@ async def output_schema_any_root(server: Connection) -> Finding:
         says="2020-12",
         never="draft-07|draft-04|2019-09|OpenAPI",
     ),
+    members=("inputSchema",),
+    fix=Fix(
+        "Correct the keyword that the finding names. If the schema is written for an older "
+        "draft, name that draft in $schema.",
+        why="A client that cannot compile a schema cannot use the tool.",
+    ),
 )
 async def schemas_valid(server: Connection) -> Finding:
     """Every inputSchema and outputSchema is valid in the dialect that it names, or else in JSON
@@ -158,8 +188,9 @@ async def schemas_valid(server: Connection) -> Finding:
         for member in ("inputSchema", "outputSchema"):
             if isinstance(tool.get(member), dict):
                 with suppress(Unjudgeable):
-                    problem = schema_problem(tool[member])
-                    checks.append(Check(page, problem and f"{member}: {problem}", tool.get("name")))
+                    name, problem = tool.get("name"), metaschema_problem(tool[member])
+                    quote = located(tool, problem.under(member), str(name)) if problem else None
+                    checks.append(Check(page, quote and f"{member}: {problem}", name, quote))
     return tally("schema in a known dialect", checks)
 
 
@@ -182,6 +213,11 @@ async def _names(server: Connection) -> list[tuple[str, Exchange]]:
         says="128|underscore|hyphen|dot",
         never="64|spaces|256",
     ),
+    fix=Fix(
+        "Rename the tool with only ASCII letters, digits, _, - and ., in at most 128 "
+        "characters. Put the readable name in title.",
+        why="The name is passed on to model APIs that restrict its characters.",
+    ),
 )
 async def name_format(server: Connection) -> Finding:
     """A tool's name is 1 to 128 ASCII letters, digits, underscores, hyphens and dots."""
@@ -202,6 +238,10 @@ async def name_format(server: Connection) -> Finding:
         unless="two servers|aggregate",
         says="unique|within server",
         never="globally",
+    ),
+    fix=Fix(
+        "Rename or remove one of the tools that share a name.",
+        why="A call names only the tool, so one of them can never be reached.",
     ),
 )
 async def name_unique(server: Connection) -> Finding:

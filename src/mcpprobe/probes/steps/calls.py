@@ -96,6 +96,11 @@ class Called:
         return response.body["result"] if response and self.last.is_complete else None
 
     @property
+    def asks_client(self) -> bool:
+        """With a request of its own, as the handshake era does."""
+        return any(message.is_request and message.method != "ping" for message in self.heard)
+
+    @property
     def succeeded(self) -> bool:
         return isinstance(self.result, dict) and self.result.get("isError") is not True
 

@@ -3,7 +3,7 @@
 from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage
 from mcpprobe.probes.kit.finding import Finding, verdict
-from mcpprobe.probes.kit.registry import MUST, SHOULD, probe
+from mcpprobe.probes.kit.registry import MUST, SHOULD, Fix, probe
 from mcpprobe.probes.steps.fixture import Hold
 from mcpprobe.probes.transports.streamable_http import MODERN_HTTP, SESSION_ERA
 
@@ -37,6 +37,11 @@ async def _hang_up(server: Connection, looks: int, should_cancel: bool) -> Findi
         says="continue|resume|Last-Event-ID|notifications/cancelled|not cancel",
         never="as cancellation",
     ),
+    fix=Fix(
+        "Let the handler go on when the connection drops, and stop it only on "
+        "notifications/cancelled.",
+        why="The client may reconnect and still want the result.",
+    ),
     **SESSION_ERA | {"needs": "fixture"},
 )
 async def disconnect_not_cancel(server: Connection) -> Finding:
@@ -55,6 +60,12 @@ async def disconnect_not_cancel(server: Connection) -> Finding:
         unless="subscription|stdio|task",
         says="cancel|cancellation|stop",
         never="continue|keep running|resume|Last-Event-ID|notifications/cancelled",
+    ),
+    fix=Fix(
+        "Stop the handler when the client closes the request's connection.",
+        why="In 2026-07-28 closing the stream is the only way to cancel over HTTP.",
+        python="In 2.x, if you pass json_response=True to streamable_http_app(), pass "
+        "json_cancel_on_disconnect=True as well.",
     ),
     **MODERN_HTTP | {"needs": "fixture"},
 )

@@ -8,7 +8,7 @@ from mcpprobe.probes.kit import expect
 from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.finding import Finding, Untestable, combine, unknown, verdict
-from mcpprobe.probes.kit.registry import MUST, probe
+from mcpprobe.probes.kit.registry import MUST, Fix, probe
 from mcpprobe.probes.steps.content import prompts_got, required_arguments, resources_read
 from mcpprobe.probes.steps.listing import entries_of, listed_prompts
 from mcpprobe.probes.steps.opening import require_discovery
@@ -53,6 +53,11 @@ async def _discover(server: Connection, headers: Object, meta: Object | None = N
     answers=Answers(
         mismatched="MCP-Protocol-Version|version header", codes=(-32020, -32022), statuses=(400,)
     ),
+    fix=Fix(
+        "Compare MCP-Protocol-Version with the version in _meta, and answer HTTP 400 with "
+        "error -32020 when they differ.",
+        why="A gateway and the server would otherwise apply different rules to one request.",
+    ),
     **MODERN_HTTP,
 )
 async def version_mismatch(server: Connection) -> Finding:
@@ -72,6 +77,10 @@ async def version_mismatch(server: Connection) -> Finding:
         codes=(-32020, -32022),
         statuses=(400, 200),
         outcome="refused",
+    ),
+    fix=Fix(
+        "Answer HTTP 400 with error -32020 when a request has no MCP-Protocol-Version header.",
+        why="A gateway needs the header to know which rules apply.",
     ),
     **MODERN_HTTP,
 )
@@ -96,6 +105,10 @@ async def version_missing(server: Connection) -> Finding:
     MUST,
     spec=_VALIDATION,
     answers=Answers(missing="Mcp-Method", codes=(-32020,), statuses=(400,)),
+    fix=Fix(
+        "Answer HTTP 400 with error -32020 when a request has no Mcp-Method header.",
+        why="Leaving the header out would get a request past a gateway's rules.",
+    ),
     **MODERN_HTTP,
 )
 async def method_missing(server: Connection) -> Finding:
@@ -108,6 +121,11 @@ async def method_missing(server: Connection) -> Finding:
     MUST,
     spec=_VALIDATION,
     answers=Answers(mismatched="Mcp-Method", codes=(-32020,), statuses=(400,)),
+    fix=Fix(
+        "Compare Mcp-Method with the body's method, case included, and answer HTTP 400 with "
+        "error -32020 when they differ.",
+        why="A gateway may allow a request by its header while the body does something else.",
+    ),
     **MODERN_HTTP,
 )
 async def method_mismatch(server: Connection) -> Finding:
@@ -127,6 +145,10 @@ async def method_mismatch(server: Connection) -> Finding:
         ("header name|header names", "lowercase|uppercase|case"),
         outcome="served",
         says="case-insensitive|any case",
+    ),
+    fix=Fix(
+        "Look headers up without regard to the case of their names.",
+        why="Proxies and HTTP/2 change the case of header names.",
     ),
     **MODERN_HTTP,
 )
@@ -186,10 +208,12 @@ async def named(server: Connection) -> Named:
     return _made_up(server)
 
 
-def _name_probe(id_: str, fault: str, header: Callable[[str], object], answers: Answers) -> None:
+def _name_probe(
+    id_: str, fault: str, header: Callable[[str], object], answers: Answers, fix: Fix
+) -> None:
     claim = f"A call, prompt or read {fault} gets HTTP 400 with error -32020."
 
-    @probe(id_, MUST, spec=_VALIDATION, answers=answers, **MODERN_HTTP | {"claim": claim})
+    @probe(id_, MUST, spec=_VALIDATION, answers=answers, fix=fix, **MODERN_HTTP | {"claim": claim})
     async def name_is_checked(server: Connection) -> Finding:
         subject = await server.once(named)
         return subject.refusal(await subject.send(server, header(subject.name)))
@@ -200,12 +224,22 @@ _name_probe(
     "without Mcp-Name",
     lambda _: OMIT,
     answers=Answers(missing="Mcp-Name", codes=(-32020,), statuses=(400,)),
+    fix=Fix(
+        "Answer HTTP 400 with error -32020 when tools/call, prompts/get or resources/read has "
+        "no Mcp-Name header.",
+        why="Leaving the header out would get a call past a gateway's rules.",
+    ),
 )
 _name_probe(
     "headers.name-mismatch",
     "whose Mcp-Name differs from its body",
     lambda n: header_value(f"{n}-other"),
     answers=Answers(mismatched="Mcp-Name", codes=(-32020,), statuses=(400,)),
+    fix=Fix(
+        "Compare Mcp-Name with params.name or params.uri, and answer HTTP 400 with error "
+        "-32020 when they differ.",
+        why="A gateway may allow one tool by its header while the body calls another.",
+    ),
 )
 _name_probe(
     "headers.name-malformed-base64",
@@ -215,6 +249,11 @@ _name_probe(
     answers=Answers(
         ("Mcp-Name", "Base64"), invalid="Base64|Mcp-Name", codes=(-32020,), statuses=(400,)
     ),
+    fix=Fix(
+        "Decode =?base64?...?= strictly, and answer HTTP 400 with error -32020 when it holds "
+        "anything that is not Base64.",
+        why="A lenient decoder may arrive at another name than the gateway did.",
+    ),
 )
 
 
@@ -223,6 +262,10 @@ _name_probe(
     MUST,
     spec=f"{PAGE}#value-encoding",
     answers=Answers(("Mcp-Name", "Base64"), unless="invalid|malformed", says="decode"),
+    fix=Fix(
+        "Decode an Mcp-Name of the form =?base64?...?= as UTF-8 before comparing it with the body.",
+        why="That is the only way for a client to send a name that is not ASCII.",
+    ),
     **MODERN_HTTP,
 )
 async def name_base64(server: Connection) -> Finding:
@@ -245,6 +288,11 @@ async def name_base64(server: Connection) -> Finding:
         unless="encode",
         codes=(-32020,),
         statuses=(400,),
+    ),
+    fix=Fix(
+        "Answer HTTP 400 with error -32020 when an Mcp- header holds anything but visible "
+        "ASCII, space or tab.",
+        why="A proxy and the server may decode other bytes differently.",
     ),
     **MODERN_HTTP,
 )

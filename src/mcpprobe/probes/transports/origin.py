@@ -1,11 +1,13 @@
 """The Origin header, which guards a local server against DNS rebinding."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage
 from mcpprobe.probes.kit.finding import Finding, Untestable, partly, supported, unknown, violated
-from mcpprobe.probes.kit.registry import HTTP, MUST, SSE, probe
+from mcpprobe.probes.kit.registry import HTTP, MUST, SSE, Fix, probe
+from mcpprobe.spec.terms import Status, Transport
 from mcpprobe.wire.exchange import Exchange
 from mcpprobe.wire.replies import NoResponse, describe
 from mcpprobe.wire.request import Request
@@ -23,6 +25,27 @@ async def _from_foreign_origin(server: Connection) -> Exchange:
         if lost.exchange and lost.gated:
             return lost.exchange
         raise
+
+
+async def _with_guards(server: Connection, finding: Finding) -> Finding:
+    """A web page is still kept out if it can neither rebind its name nor pass the preflight."""
+    if not finding.violates or finding.status is Status.PARTIALLY_SUPPORTED:
+        return finding.noting(guarded=finding.violates or None)
+    rebound = {"Host": "mcpprobe.invalid", "Origin": "http://mcpprobe.invalid"}
+    asking = {**_FOREIGN, "Access-Control-Request-Method": "POST"}
+    with suppress(NoResponse):
+        if server.transport is Transport.HTTP:
+            by_host = await server.send(
+                replace(server.noop_request, headers=rebound, off_revision=True)
+            )
+        else:
+            by_host = await server.peek(Request(verb="GET", headers=rebound))
+        preflight = await server.peek(Request(verb="OPTIONS", headers=asking))
+        allowed = preflight.header("access-control-allow-origin") in ("*", _FOREIGN["Origin"])
+        if by_host.http_error and not allowed:
+            observed = f"{finding.observed}; a foreign Host and a browser's preflight are refused"
+            return replace(finding, observed=observed).noting(guarded=True)
+    return finding
 
 
 def _judge(server: Connection, reply: Exchange, status: int | None = None) -> Finding:
@@ -46,10 +69,25 @@ def _judge(server: Connection, reply: Exchange, status: int | None = None) -> Fi
     until="2025-06-18",
     on=HTTP,
     answers=Answers("Origin|DNS rebinding", unless="metadata", outcome="refused", names="Origin"),
+    exposes=True,
+    cause="origin",
+    fix=Fix(
+        "Compare the Origin header with a list of the origins that you allow, and answer HTTP "
+        "403 to any other. Let requests without the header through.",
+        why="Otherwise a web page that the user visits can call the server through DNS rebinding.",
+        python="Pass transport_security=TransportSecuritySettings(allowed_hosts=[...], "
+        "allowed_origins=[...]) to FastMCP() in 1.x, or to streamable_http_app() in "
+        "2.x. Both switch it on by themselves only when host is a loopback "
+        "address.",
+        typescript="In 1.x, pass enableDnsRebindingProtection: true and allowedOrigins: [...] "
+        "to StreamableHTTPServerTransport; createMcpExpressApp() checks only Host. "
+        "In 2.x, guard each request with localhostOriginValidation() or "
+        "originValidation([...]) from @modelcontextprotocol/node.",
+    ),
 )
 async def origin_validated(server: Connection) -> Finding:
     """A local server refuses a request from a foreign Origin."""
-    return _judge(server, await _from_foreign_origin(server))
+    return await _with_guards(server, _judge(server, await _from_foreign_origin(server)))
 
 
 @probe(
@@ -59,10 +97,26 @@ async def origin_validated(server: Connection) -> Finding:
     since="2025-11-25",
     on=HTTP,
     answers=Answers("Origin|DNS rebinding", unless="metadata", statuses=(403,), names="Origin"),
+    exposes=True,
+    cause="origin",
+    fix=Fix(
+        "Compare the Origin header with a list of the origins that you allow, and answer HTTP "
+        "403 to any other. Let requests without the header through.",
+        why="Otherwise a web page that the user visits can call the server through DNS rebinding.",
+        python="Pass transport_security=TransportSecuritySettings(allowed_hosts=[...], "
+        "allowed_origins=[...]) to FastMCP() in 1.x, or to streamable_http_app() in "
+        "2.x. Both switch it on by themselves only when host is a loopback "
+        "address.",
+        typescript="In 1.x, pass enableDnsRebindingProtection: true and allowedOrigins: [...] "
+        "to StreamableHTTPServerTransport; createMcpExpressApp() checks only Host. "
+        "In 2.x, guard each request with localhostOriginValidation() or "
+        "originValidation([...]) from @modelcontextprotocol/node.",
+    ),
 )
 async def origin_403(server: Connection) -> Finding:
     """A request from an Origin that the server does not accept gets HTTP 403."""
-    return _judge(server, await _from_foreign_origin(server), 403).expecting("HTTP 403")
+    finding = _judge(server, await _from_foreign_origin(server), 403).expecting("HTTP 403")
+    return await _with_guards(server, finding)
 
 
 @probe(
@@ -73,7 +127,16 @@ async def origin_403(server: Connection) -> Finding:
     on=SSE,
     stage=Stage.SEPARATE,
     answers=Answers("Origin|DNS rebinding", unless="metadata", outcome="refused", names="Origin"),
+    exposes=True,
+    fix=Fix(
+        "Compare the Origin header with a list of the origins that you allow before opening a "
+        "stream, and answer HTTP 403 to any other.",
+        why="Otherwise a web page that the user visits can call the server through DNS rebinding.",
+        python="Pass transport_security=TransportSecuritySettings(allowed_hosts=[...], "
+        "allowed_origins=[...]) to FastMCP() in 1.x, or to sse_app() in 2.x.",
+    ),
 )
 async def stream_origin_validated(server: Connection) -> Finding:
     """A local server refuses to open a stream for a foreign Origin."""
-    return _judge(server, await server.peek(Request(verb="GET", headers=_FOREIGN)))
+    finding = _judge(server, await server.peek(Request(verb="GET", headers=_FOREIGN)))
+    return await _with_guards(server, finding)

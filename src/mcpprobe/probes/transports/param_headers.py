@@ -10,7 +10,7 @@ from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage
 from mcpprobe.probes.kit.finding import Check, Finding, Untestable, check, tally
 from mcpprobe.probes.kit.formats import is_token
-from mcpprobe.probes.kit.registry import HTTP, MUST, SHOULD, Where, probe
+from mcpprobe.probes.kit.registry import HTTP, MUST, SHOULD, Fix, Where, probe
 from mcpprobe.probes.steps.calls import NEEDS_VARYING, Tool, allowed_tools, as_text, plain_calls
 from mcpprobe.probes.steps.listing import listed_tools
 from mcpprobe.probes.transports.headers import PAGE, not_refused, refused
@@ -57,6 +57,11 @@ async def _annotations(
     MUST,
     spec="server/tools#x-mcp-header",
     answers=Answers(("x-mcp-header", "name|value|duplicate|unique"), says="unique|token|non-empty"),
+    fix=Fix(
+        "Give each x-mcp-header a name that is valid for an HTTP header, such as Region, and "
+        "that no other in the schema has in any letter case.",
+        why="A client over HTTP has to drop a tool whose annotation is invalid.",
+    ),
     **_LISTED,
 )
 async def annotation_name(server: Connection) -> Finding:
@@ -78,6 +83,11 @@ async def annotation_name(server: Connection) -> Finding:
         ("x-mcp-header", "type|number|array|object|nested"),
         says="string|integer|boolean|primitive",
         never="any type",
+    ),
+    fix=Fix(
+        "Put x-mcp-header only on a string, integer or boolean that is reached through "
+        "properties alone, not through an array, $ref or anyOf.",
+        why="A client over HTTP has to drop a tool whose annotation is invalid.",
     ),
     **_LISTED,
 )
@@ -141,6 +151,11 @@ async def _given(server: Connection) -> Mirrored:
     spec=_BEHAVIOUR,
     stage=Stage.SOLO,
     answers=Answers(mismatched="Mcp-Param", codes=(-32020,), statuses=(400,)),
+    fix=Fix(
+        "Compare each Mcp-Param header with its argument before running the tool, and answer "
+        "HTTP 400 with error -32020 when they differ.",
+        why="A gateway may route by one value while the tool acts on another.",
+    ),
     **_CALLED,
 )
 async def param_mismatch(server: Connection) -> Finding:
@@ -159,6 +174,11 @@ async def param_mismatch(server: Connection) -> Finding:
     answers=Answers(
         "argument", missing="Mcp-Param", unless="null", codes=(-32020,), statuses=(400,)
     ),
+    fix=Fix(
+        "Answer HTTP 400 with error -32020 when an argument that has an x-mcp-header comes "
+        "without its Mcp-Param header.",
+        why="Leaving the header out would hide the value from a gateway.",
+    ),
     **_CALLED,
 )
 async def param_missing(server: Connection) -> Finding:
@@ -173,6 +193,11 @@ async def param_missing(server: Connection) -> Finding:
     spec=f"{PAGE}#value-encoding",
     stage=Stage.SOLO,
     answers=Answers(("Mcp-Param", "Base64"), says="decode"),
+    fix=Fix(
+        "Decode an Mcp-Param header of the form =?base64?...?= as UTF-8 before comparing it "
+        "with the argument.",
+        why="A client wraps every value that a header cannot carry as it is.",
+    ),
     **_CALLED,
 )
 async def param_base64(server: Connection) -> Finding:
@@ -192,6 +217,10 @@ async def param_base64(server: Connection) -> Finding:
         says="omit|leave out|no header",
         never="empty",
     ),
+    fix=Fix(
+        "Require an Mcp-Param header only when its argument is present and not null.",
+        why="A client sends no header for an argument that it leaves out.",
+    ),
     **_CALLED,
 )
 async def param_absent(server: Connection) -> Finding:
@@ -208,6 +237,10 @@ async def param_absent(server: Connection) -> Finding:
     spec=f"{PAGE}#server-validation",
     stage=Stage.SOLO,
     answers=Answers(("Mcp-Param", "integer|42.0"), outcome="served", says="numeric|number"),
+    fix=Fix(
+        "Parse the header of an integer argument and compare the two as numbers, not as text.",
+        why="JSON can spell one integer in several ways.",
+    ),
     **_CALLED,
 )
 async def param_integer(server: Connection) -> Finding:

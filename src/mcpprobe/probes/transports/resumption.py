@@ -14,7 +14,7 @@ from mcpprobe.probes.kit.finding import (
     supported,
     verdict,
 )
-from mcpprobe.probes.kit.registry import MAY, MUST, probe, rule
+from mcpprobe.probes.kit.registry import MAY, MUST, Fix, probe, rule
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.steps.content import SURVEY
 from mcpprobe.probes.transports.streamable_http import SESSION_ERA
@@ -36,6 +36,11 @@ def is_resumption(exchange: Exchange) -> bool:
     spec=_RESUMING,
     of="event id",
     answers=Answers(("event id|event ids", "unique|same|scope"), says="unique"),
+    fix=Fix(
+        "Make event ids unique across all streams of a session, for instance from a stream id "
+        "and a counter.",
+        why="The id alone has to say where a stream resumes.",
+    ),
     **SESSION_ERA | {"after": SURVEY},
 )
 def event_id_unique(traffic: Traffic) -> Iterator[Check]:
@@ -109,6 +114,11 @@ async def resume(server: Connection) -> Finding:
         ("Last-Event-ID|resume", "another stream|other stream|different stream"),
         says="same stream|only",
         never="all streams",
+    ),
+    fix=Fix(
+        "Store each event with its stream, and replay only the events of the stream that "
+        "Last-Event-ID belongs to.",
+        why="Events of another stream would reach the client twice.",
     ),
     **SESSION_ERA,
 )

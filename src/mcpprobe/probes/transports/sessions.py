@@ -9,7 +9,7 @@ from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.finding import Finding, Untestable, absent, supported, verdict
 from mcpprobe.probes.kit.formats import weakness
-from mcpprobe.probes.kit.registry import MAY, MUST, SHOULD, probe
+from mcpprobe.probes.kit.registry import MAY, MUST, SHOULD, Fix, probe
 from mcpprobe.probes.transports.streamable_http import SESSION_ERA
 from mcpprobe.spec.names import SESSION_HEADER
 from mcpprobe.wire.exchange import Exchange
@@ -50,6 +50,13 @@ async def id_assigned(server: Connection) -> Finding:
     MUST,
     spec=_SECTION,
     answers=Answers(("session id", "characters"), says="visible ASCII|0x21", never="Unicode|UTF-8"),
+    fix=Fix(
+        "Build session ids from visible ASCII only, with no spaces, for instance as a UUID or "
+        "hex digits.",
+        why="The id has to survive being sent back in an HTTP header.",
+        typescript="In 1.x and 2.x, pass sessionIdGenerator: () => randomUUID() to the "
+        "Streamable HTTP transport.",
+    ),
     **SESSION_ERA,
 )
 async def id_visible_ascii(server: Connection) -> Finding:
@@ -91,6 +98,13 @@ async def ended_session(server: Connection) -> Ending:
         says="random|unique|UUID|cryptographically",
         never="sequential|counter",
     ),
+    fix=Fix(
+        "Make each session id from a cryptographic random source, for instance as a version 4 "
+        "UUID.",
+        why="Anyone who can guess an id can join that session.",
+        typescript="In 1.x and 2.x, pass sessionIdGenerator: () => randomUUID() to the "
+        "Streamable HTTP transport.",
+    ),
     **SESSION_ERA,
 )
 async def id_unique(server: Connection) -> Finding:
@@ -105,6 +119,10 @@ async def id_unique(server: Connection) -> Finding:
     SHOULD,
     spec=_SECTION,
     answers=Answers("require|stateful", missing="session id|its id", statuses=(400,)),
+    fix=Fix(
+        "Answer HTTP 400 when a request other than initialize has no Mcp-Session-Id.",
+        why="It tells a missing id apart from an expired session, which gets 404.",
+    ),
     **SESSION_ERA,
 )
 async def missing_id(server: Connection) -> Finding:
@@ -145,6 +163,11 @@ async def delete(server: Connection) -> Finding:
         "unknown session|stale session|session deleted|session that server ended",
         unless="token",
         statuses=(404,),
+    ),
+    fix=Fix(
+        "Forget a session when it is deleted, and answer HTTP 404, not 400, to any id that "
+        "you do not know.",
+        why="The 404 is what makes a client open a new session, as after a restart.",
     ),
     **SESSION_ERA,
 )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage
 from mcpprobe.probes.kit.finding import Check, Finding, absent, check, supported, verdict
-from mcpprobe.probes.kit.registry import MAY, MUST, SHOULD, STDIO, probe, rule
+from mcpprobe.probes.kit.registry import MAY, MUST, SHOULD, STDIO, Fix, probe, rule
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.steps.calls import CALLS
 from mcpprobe.probes.steps.content import SURVEY
@@ -26,6 +26,13 @@ _EXIT_SECONDS = 5.0
         ("stdio|stdout|stderr", "log|debug|print|banner|diagnostic|write"),
         says="stderr|standard error|only MCP messages|only valid|corrupt",
         never="stdout|standard output",
+    ),
+    fix=Fix(
+        "Send banners, logs and debugging output to stderr, including those of libraries and "
+        "child processes.",
+        why="The client parses every line of stdout as a message.",
+        python="In 1.x, replace print(...) with print(..., file=sys.stderr) or the logging module.",
+        typescript="In 1.x and 2.x, replace console.log() with console.error().",
     ),
 )
 def only_messages(traffic: Traffic) -> Iterator[Check]:
@@ -50,6 +57,11 @@ def only_messages(traffic: Traffic) -> Iterator[Check]:
         ("stdio", "delimit|frame|framing|newline|separate|pretty-print|boundary"),
         says="newline|one line|single line",
         never="Content-Length|length prefix|null byte",
+    ),
+    fix=Fix(
+        "Write each message as compact JSON on one line, follow it with a newline, and flush. "
+        "Send no Content-Length header.",
+        why="The client splits stdout into messages at each newline.",
     ),
 )
 def newline_framing(traffic: Traffic) -> Iterator[Check]:
@@ -90,6 +102,10 @@ def stderr_logging(traffic: Traffic) -> Finding:
         ("stdio|stdin", "shut down|shutdown|EOF|close stdin|stdin closed|closes input"),
         says="exit|close stdin|close input|stdin",
         never="shutdown request|keep running",
+    ),
+    fix=Fix(
+        "Exit when stdin reaches its end, after stopping timers and background threads.",
+        why="Otherwise the client has to kill the process, or leaves it running.",
     ),
 )
 async def exit_on_eof(server: Connection) -> Finding:

@@ -19,7 +19,7 @@ from mcpprobe.probes.kit.finding import (
     verdict,
     violated,
 )
-from mcpprobe.probes.kit.registry import HTTP, MUST, SHOULD, Where, probe, rule
+from mcpprobe.probes.kit.registry import HTTP, MUST, SHOULD, Fix, Where, probe, rule
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.steps.content import SURVEY
 from mcpprobe.probes.steps.opening import accepts, old_handshake, require_discovery
@@ -59,6 +59,11 @@ def _is_accepted_or_refused(exchange: Exchange) -> bool:
         says="JSON|SSE",
         never="WebSocket",
     ),
+    fix=Fix(
+        "Answer a request with Content-Type: application/json and one JSON object, or with "
+        "Content-Type: text/event-stream.",
+        why="The client chooses how to read the reply by that header.",
+    ),
 )
 def request_content_type(traffic: Traffic) -> Iterator[Check]:
     """A request is answered with one JSON object as application/json, or with an event stream."""
@@ -90,6 +95,12 @@ def request_content_type(traffic: Traffic) -> Iterator[Check]:
         any_error_status=True,
         says="no body",
     ),
+    cause="answered-notification",
+    fix=Fix(
+        "Answer a POST that holds a notification with HTTP 202 and an empty body, not with "
+        "200 or 204.",
+        why="A client may try to parse any other reply, and fail in the handshake.",
+    ),
 )
 def notification_202(traffic: Traffic) -> Iterator[Check]:
     """A notification gets HTTP 202 with no body, or else an error status."""
@@ -108,6 +119,10 @@ def notification_202(traffic: Traffic) -> Iterator[Check]:
         statuses=(202,),
         any_error_status=True,
         says="no body",
+    ),
+    fix=Fix(
+        "Answer a POST that holds a JSON-RPC response with HTTP 202 and an empty body.",
+        why="A response needs no answer, and the client may try to parse one.",
     ),
     **SESSION_ERA,
 )
@@ -128,6 +143,12 @@ async def client_response_202(server: Connection) -> Finding:
         statuses=(200, 405),
         names="text/event-stream",
         says="SSE|stream",
+    ),
+    fix=Fix(
+        "Answer a GET on the endpoint with a text/event-stream, or with HTTP 405 if you offer "
+        "none.",
+        why="A client takes 405 to mean that there is no stream, and any other status for a "
+        "failure.",
     ),
     **SESSION_ERA,
 )
@@ -164,6 +185,10 @@ async def get_stream_or_405(server: Connection) -> Finding:
         invalid="MCP-Protocol-Version|version header|version",
         statuses=(400,),
     ),
+    fix=Fix(
+        "Answer HTTP 400 when MCP-Protocol-Version names a version that you do not support.",
+        why="The client otherwise goes on in a version that the server does not follow.",
+    ),
 )
 async def version_invalid(server: Connection) -> Finding:
     """A request whose MCP-Protocol-Version the server does not support gets HTTP 400."""
@@ -186,6 +211,11 @@ async def version_invalid(server: Connection) -> Finding:
         says="2025-03-26|negotiated",
         never="latest|2024-11-05",
     ),
+    fix=Fix(
+        "When MCP-Protocol-Version is missing, use the session's version, or 2025-03-26 if "
+        "there is no session.",
+        why="Clients of 2025-03-26 do not send that header.",
+    ),
 )
 async def version_absent(server: Connection) -> Finding:
     """Without MCP-Protocol-Version, the server uses the negotiated version or assumes
@@ -205,6 +235,10 @@ async def version_absent(server: Connection) -> Finding:
     spec=f"{_PAGE}#protocol-version-header",
     stage=Stage.DISRUPTIVE,
     answers=Answers(unknown="method", codes=(-32601,), statuses=(404,)),
+    fix=Fix(
+        "Send error -32601 with HTTP status 404.",
+        why="The status and code together let a client tell a missing method from a wrong URL.",
+    ),
     **MODERN_HTTP,
 )
 async def method_not_found(server: Connection) -> Finding:
@@ -228,6 +262,10 @@ async def _require_modern_only(server: Connection) -> None:
     stage=Stage.SEPARATE,
     fixture="modern",
     answers=Answers(("GET|DELETE", "endpoint|HTTP|server"), statuses=(405,)),
+    fix=Fix(
+        "Answer GET and DELETE on the endpoint with HTTP 405.",
+        why="It tells an older client that there is no stream and no session.",
+    ),
     **MODERN_HTTP,
 )
 async def get_delete_405(server: Connection) -> Finding:
@@ -261,6 +299,10 @@ async def _with_stray_header(server: Connection, name: str) -> Exchange:
         outcome="ignored",
         never="echo|mint|resume",
     ),
+    fix=Fix(
+        "Ignore an incoming Mcp-Session-Id, and stop sending one.",
+        why="There are no sessions in 2026-07-28.",
+    ),
     **MODERN_HTTP,
 )
 async def session_header_ignored(server: Connection) -> Finding:
@@ -283,6 +325,10 @@ async def session_header_ignored(server: Connection) -> Finding:
         outcome="ignored",
         says="not resumable|re-issue|new request",
         never="replay|resume",
+    ),
+    fix=Fix(
+        "Serve a request that has a Last-Event-ID header as if it had none.",
+        why="Streams cannot be resumed in 2026-07-28, but an older client may still send it.",
     ),
     **MODERN_HTTP,
 )

@@ -7,7 +7,7 @@ from mcpprobe.probes.basic.subscriptions import subscriptions_opened
 from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.finding import Check, Finding, Untestable, check, tally, unknown, verdict
-from mcpprobe.probes.kit.registry import HTTP, MUST, SHOULD, probe, rule
+from mcpprobe.probes.kit.registry import HTTP, MUST, SHOULD, Fix, probe, rule
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.steps.calls import CALLS
 from mcpprobe.probes.steps.content import SURVEY
@@ -46,6 +46,11 @@ async def streams_ended(server: Connection) -> None:
     SHOULD,
     spec=_SENDING,
     of="stream",
+    fix=Fix(
+        "Write a result or an error to the request's stream before ending it, also when the "
+        "handler fails.",
+        why="The client otherwise waits until it times out.",
+    ),
     **SESSION_ERA | {"after": [*SURVEY, *CALLS]},
 )
 def contains_response(traffic: Traffic) -> Iterator[Check]:
@@ -65,6 +70,11 @@ def contains_response(traffic: Traffic) -> Iterator[Check]:
     needs="call",
     of="stream of a tool call",
     after=CALLS,
+    fix=Fix(
+        "Keep a request's stream open until its response is written, and raise any proxy "
+        "timeout that cuts it short.",
+        why="A client before 2025-11-25 need not reconnect for the rest.",
+    ),
 )
 def no_early_close(traffic: Traffic) -> Iterator[Check]:
     """The stream that a request opens stays open until its response."""
@@ -85,6 +95,10 @@ def no_early_close(traffic: Traffic) -> Iterator[Check]:
         ("stream", "after response|final response"),
         says="close|terminate|end",
         never="stay open|remain open|keep open",
+    ),
+    fix=Fix(
+        "End a request's event stream once you have written its response.",
+        why="Each stream that is left open ties up a connection.",
     ),
 )
 def closes_after_response(traffic: Traffic) -> Iterator[Check]:
@@ -120,14 +134,27 @@ _OWN_STREAM = Answers(
     never="subscriptions/listen|GET|any stream",
 )
 
+_ON_OWN_STREAM = Fix(
+    "Write progress and log messages to the stream of the request that they are about.",
+    why="A client need not open any other stream, and at 2026-07-28 the stream is what ties a "
+    "message to its request.",
+)
+
 for _id, _level, _spec, _where in (
     ("http.sse-related-messages-should", SHOULD, _SENDING, SESSION_ERA),
     ("http.sse-related-messages-must", MUST, _RECEIVING, MODERN_HTTP),
 ):
     _where = _where | {"needs": "fixture", "after": [overlapping_calls, *CALLS]}
-    rule(_id, _level, spec=_spec, of="progress notification", answers=_OWN_STREAM, **_where)(
-        related_messages
-    )
+    rule(
+        _id,
+        _level,
+        spec=_spec,
+        of="progress notification",
+        answers=_OWN_STREAM,
+        cause="related-messages",
+        fix=_ON_OWN_STREAM,
+        **_where,
+    )(related_messages)
 
 
 @rule(
@@ -141,6 +168,15 @@ for _id, _level, _spec, _where in (
     after=SURVEY,
     tap="any-traffic",
     answers=Answers(("stream", "first event|begin|prime"), says="event id|empty data"),
+    fix=Fix(
+        "Begin each request's stream with an event that has an id and empty data, and keep "
+        "events so that they can be replayed.",
+        why="The client needs an id to resume from if the connection drops early.",
+        python="Pass an EventStore as event_store to FastMCP() in 1.x, or to "
+        "streamable_http_app() in 2.x.",
+        typescript="In 1.x, pass an eventStore to StreamableHTTPServerTransport. In 2.x, "
+        "NodeStreamableHTTPServerTransport takes the same option.",
+    ),
 )
 def priming_event(traffic: Traffic) -> Iterator[Check]:
     """The stream that a request opens begins with an event that has an id and no data."""
@@ -167,6 +203,15 @@ async def interrupted_call(server: Connection) -> None:
     of="resumable stream that closed early",
     after=[interrupted_call, *CALLS],
     answers=Answers(("stream|SSE", "server closes|before closing"), names="retry"),
+    fix=Fix(
+        "Send a retry: field, in milliseconds, before closing a stream whose response is "
+        "still to come.",
+        why="It tells the client when to reconnect.",
+        python="Pass retry_interval, in milliseconds, beside event_store: to FastMCP() in "
+        "1.x, or to streamable_http_app() in 2.x.",
+        typescript="In 1.x and 2.x, pass retryInterval, in milliseconds, beside eventStore in "
+        "the options of the Streamable HTTP transport.",
+    ),
 )
 def retry_before_close(traffic: Traffic) -> Iterator[Check]:
     """Before it closes the connection of an unfinished stream, the server sends a retry field."""
@@ -181,6 +226,10 @@ def retry_before_close(traffic: Traffic) -> Iterator[Check]:
     SHOULD,
     spec=_RECEIVING,
     answers=Answers(("buffer|buffering|nginx", "stream|SSE|proxy"), names="X-Accel-Buffering"),
+    fix=Fix(
+        "Add the header X-Accel-Buffering: no to every text/event-stream reply.",
+        why="A reverse proxy may otherwise hold events back until its buffer is full.",
+    ),
     **MODERN_HTTP | {"after": [subscriptions_opened]},
 )
 def accel_buffering(traffic: Traffic) -> Finding:
@@ -210,6 +259,10 @@ async def pings_while_listening(server: Connection) -> None:
     of="GET stream",
     tap="any-traffic",
     answers=Answers(("GET", "stream", "response|carry"), says="requests and notifications|resume"),
+    fix=Fix(
+        "Send each response on the POST that carried its request, never on the GET stream.",
+        why="The client looks for a response where it sent the request.",
+    ),
     **SESSION_ERA | {"after": [pings_while_listening]},
 )
 def get_no_responses(traffic: Traffic) -> Iterator[Check]:
@@ -229,6 +282,10 @@ def get_no_responses(traffic: Traffic) -> Iterator[Check]:
         "several streams|multiple streams|two streams|open streams",
         says="only one|exactly one|one stream",
         never="broadcast|all streams|every stream|both streams",
+    ),
+    fix=Fix(
+        "Pick one of the session's open streams for each message, and write it only there.",
+        why="A client with two streams would act on it twice.",
     ),
     **SESSION_ERA | {"needs": "fixture"},
 )

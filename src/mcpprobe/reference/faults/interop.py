@@ -1,27 +1,22 @@
 """Behaviour that is legal, and that some clients cannot live with."""
 
 from collections.abc import Iterator
-from itertools import takewhile
-from mcpprobe.reference.stdio import Stdio
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 from mcpprobe.reference.faults.auth import edit_authority, edit_resource
-from mcpprobe.reference.faults.kit import edit_result, edit_tool, fault, intercept, refuse, when
+from mcpprobe.reference.faults.kit import edit_result, edit_tool, fault, intercept, when
 from mcpprobe.reference.protocol import (
     INTERNAL_ERROR,
     Call,
-    Drop,
     Handler,
     Object,
-    Peer,
     RpcError,
-    Send,
-    member,
     page,
 )
-from mcpprobe.reference.server import Server
 from mcpprobe.reference.sessions import Session, Sessions
+from mcpprobe.reference.stdio import Stdio
 from mcpprobe.reference.streams import Event, Stream
 from mcpprobe.reference.toolbox import INTEGER, STRING, structured, text
 from mcpprobe.reference.tools import Tools

@@ -121,6 +121,13 @@ async def refuses_bad_values(call: Call, handle: Handler) -> Object:
     return result
 
 
+@intercept("meta.accepted", "tools/call:echo tools/call:add")
+async def refuses_meta(call: Call, handle: Handler) -> Object:
+    if "_meta" in call.params and not call.modern:
+        raise RpcError(INVALID_PARAMS, "Unexpected member _meta")
+    return await handle(call)
+
+
 _PROGRESS = "notifications/progress"
 
 edit_params(

@@ -1,8 +1,8 @@
 """The JSON Schema dialects that can be judged, and the keywords that bind a value in each."""
 
+import re
 from collections import deque
 from collections.abc import Iterator
-import re
 from dataclasses import dataclass
 from typing import Any
 

@@ -1,10 +1,10 @@
 """Checks of a server's own JSON Schemas, and of values against them. Nothing is ever fetched."""
 
-from dataclasses import replace
 import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
 from itertools import islice
 from typing import Any
@@ -38,9 +38,9 @@ __all__ = [
     "dangling_references",
     "format_problems",
     "instance_problems",
-    "metaschema_problem",
     "is_uri",
     "is_uri_template",
+    "metaschema_problem",
     "schema_problem",
 ]
 

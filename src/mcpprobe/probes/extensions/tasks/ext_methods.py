@@ -32,7 +32,7 @@ from mcpprobe.probes.kit.finding import (
     verdict,
     violated,
 )
-from mcpprobe.probes.kit.registry import HTTP, MAY, MUST, SHOULD, Where, probe, rule
+from mcpprobe.probes.kit.registry import HTTP, MAY, MUST, SHOULD, Fix, Where, probe, rule
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.steps.calls import CALLS, capable, capable_calls
 from mcpprobe.probes.steps.listening import listen
@@ -67,7 +67,17 @@ async def advertised(server: Connection) -> Finding:
     return absent("it is not among capabilities.extensions", server.opening)
 
 
-@probe("tasks.ext.no-legacy-capability", MUST, spec=_COMPATIBILITY, **_ADVERTISED)
+@probe(
+    "tasks.ext.no-legacy-capability",
+    MUST,
+    spec=_COMPATIBILITY,
+    fix=Fix(
+        "In 2026-07-28, remove capabilities.tasks and advertise only "
+        "io.modelcontextprotocol/tasks under capabilities.extensions.",
+        why="The older capability promises methods that the extension does not have.",
+    ),
+    **_ADVERTISED,
+)
 async def no_legacy_capability(server: Connection) -> Finding:
     """A server with the extension does not advertise the older capabilities.tasks."""
     old = declares(server.capabilities, "tasks")
@@ -82,6 +92,11 @@ async def no_legacy_capability(server: Connection) -> Finding:
     spec=_COMPATIBILITY,
     stage=Stage.DISRUPTIVE,
     answers=Answers("calls tasks/result|sends tasks/result", codes=(-32601,), says="removed"),
+    fix=Fix(
+        "In 2026-07-28, answer tasks/result with error -32601, and return the outcome from "
+        "tasks/get.",
+        why="The extension has no method that blocks until a task ends.",
+    ),
     **_ADVERTISED,
 )
 async def removed_methods(server: Connection) -> Finding:
@@ -103,6 +118,11 @@ async def removed_methods(server: Connection) -> Finding:
     needs="call",
     of="call with the extension declared",
     after=[capable_calls],
+    fix=Fix(
+        "Ignore the io.modelcontextprotocol/tasks extension in a 2025-11-25 session, and "
+        "return the plain result.",
+        why="That revision has its own form of task, which differs.",
+    ),
 )
 def inactive_on_legacy(traffic: Traffic) -> Iterator[Check]:
     """Declaring the extension in a 2025-11-25 session starts no task."""
@@ -131,6 +151,11 @@ async def called_without_extension(server: Connection) -> None:
         "not return task|never task",
         never="anyway|CreateTaskResult",
     ),
+    fix=Fix(
+        "Start a task only if that very request declares the tasks extension. Otherwise run "
+        "the call to its end, or answer error -32021.",
+        why="A client without the extension cannot collect the result.",
+    ),
     **traced() | {"after": [*CALLS, called_without_extension]},
 )
 def only_when_declared(traffic: Traffic) -> Iterator[Check]:
@@ -153,6 +178,11 @@ def only_when_declared(traffic: Traffic) -> Iterator[Check]:
         undeclared="extension|capability",
         codes=(-32021,),
         statuses=(400,),
+    ),
+    fix=Fix(
+        "Answer tasks/get, tasks/update and tasks/cancel with error -32021, and HTTP 400, "
+        "when the request does not declare the tasks extension.",
+        why="These methods exist only where both sides have the extension.",
     ),
     **_ADVERTISED,
 )
@@ -179,6 +209,11 @@ async def methods_need_capability(server: Connection) -> Finding:
         undeclared="extension|capability",
         codes=(-32021,),
     ),
+    fix=Fix(
+        "Answer error -32021 when subscriptions/listen has taskIds and the request does not "
+        "declare the tasks extension.",
+        why="A client without the extension cannot read task notifications.",
+    ),
     **_ADVERTISED,
 )
 async def listen_needs_capability(server: Connection) -> Finding:
@@ -198,6 +233,10 @@ async def listen_needs_capability(server: Connection) -> Finding:
     MUST,
     spec=_ERRORS,
     answers=Answers(unknown="task|taskId", codes=(-32602,)),
+    fix=Fix(
+        "Answer tasks/get with error -32602 when no task has that id.",
+        why="It tells the client to stop polling.",
+    ),
     **_ADVERTISED,
 )
 async def get_unknown_id(server: Connection) -> Finding:
@@ -210,6 +249,10 @@ async def get_unknown_id(server: Connection) -> Finding:
     SHOULD,
     spec=_ERRORS,
     answers=Answers("tasks/update|tasks/cancel", unknown="task|taskId", codes=(-32602,)),
+    fix=Fix(
+        "Answer tasks/update and tasks/cancel with error -32602 when no task has that id.",
+        why="A success would hide that nothing happened.",
+    ),
     **_ADVERTISED,
 )
 async def update_cancel_unknown_id(server: Connection) -> Finding:
@@ -223,6 +266,11 @@ async def update_cancel_unknown_id(server: Connection) -> Finding:
     spec=f"{PAGE}#streamable-http-routing-headers",
     stage=Stage.CAPABLE,
     answers=Answers("task", mismatched="Mcp-Name", codes=(-32020,), statuses=(400,)),
+    fix=Fix(
+        "Compare Mcp-Name with params.taskId on task requests, and answer HTTP 400 with error "
+        "-32020 when they differ.",
+        why="A gateway routes by that header to the replica that holds the task.",
+    ),
     **_ADVERTISED | {"on": HTTP},
 )
 async def name_header_mismatch(server: Connection) -> Finding:
@@ -242,6 +290,11 @@ async def name_header_mismatch(server: Connection) -> Finding:
         names="tasks/cancel",
         says="empty|acknowledge|cooperative",
         never="notifications/cancelled|guarantee",
+    ),
+    fix=Fix(
+        'Answer tasks/cancel with a result that has only "resultType": "complete", and report '
+        "the status through tasks/get.",
+        why="The task may still be running when the cancellation is acknowledged.",
     ),
     **traced(),
 )
@@ -281,7 +334,18 @@ async def status_notifications(server: Connection) -> Finding:
     return absent("no notifications/tasks came", subscription.exchange)
 
 
-@probe("tasks.ext.no-progress-or-logs", MUST, spec=_NOTIFICATIONS, stage=Stage.CAPABLE, **traced())
+@probe(
+    "tasks.ext.no-progress-or-logs",
+    MUST,
+    spec=_NOTIFICATIONS,
+    stage=Stage.CAPABLE,
+    fix=Fix(
+        "Report a task's progress in its statusMessage, and send only notifications/tasks on "
+        "its subscription.",
+        why="Progress and logs belong to a request, and the task's request has ended.",
+    ),
+    **traced(),
+)
 async def no_progress_or_logs(server: Connection) -> Finding:
     """A subscription to a task carries no progress and no log messages."""
     subscription = (await server.once(watched_task)).subscription

@@ -13,7 +13,7 @@ from mcpprobe.probes.kit import expect
 from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.expect import member_problem
 from mcpprobe.probes.kit.finding import Check, Finding, check
-from mcpprobe.probes.kit.registry import MUST, SHOULD, rule
+from mcpprobe.probes.kit.registry import MUST, SHOULD, Fix, rule
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.steps.polling import INVENTED_KEY
 from mcpprobe.spec import names
@@ -35,6 +35,11 @@ _UPDATES = f"{PAGE}#task-update-requests"
         outcome="task",
         names="taskId|ttlMs",
     ),
+    fix=Fix(
+        'Return "resultType": "task" with taskId, status, createdAt, lastUpdatedAt and ttlMs '
+        "at the top of the result, not inside a task member. Write the times in ISO 8601.",
+        why="The client needs these fields to begin polling.",
+    ),
     **traced(),
 )
 def create_result(traffic: Traffic) -> Iterator[Check]:
@@ -54,6 +59,10 @@ def create_result(traffic: Traffic) -> Iterator[Check]:
         ("task", "immediately|right after|durable|before returning"),
         says="durably|find|resolve|succeed",
         never="eventually",
+    ),
+    fix=Fix(
+        "Store the task where every replica can read it before you return its id.",
+        why="The client may poll at once.",
     ),
     **traced(),
 )
@@ -80,6 +89,12 @@ _PAYLOADS = {"input_required": "inputRequests", "completed": "result", "failed":
         says="poll|inline",
         never="tasks/result|tasks/list",
     ),
+    fix=Fix(
+        'Answer tasks/get with "resultType": "complete" and the task\'s fields. Add '
+        "inputRequests, result or error when the status is input_required, completed or "
+        "failed.",
+        why="Polling is how the client gets the task's questions and its outcome.",
+    ),
     **traced(),
 )
 def get_result(traffic: Traffic) -> Iterator[Check]:
@@ -105,6 +120,10 @@ def get_result(traffic: Traffic) -> Iterator[Check]:
         says="completed|failed|cancelled|never change",
         never="working|input_required",
     ),
+    fix=Fix(
+        "Ignore any change of status once a task is completed, failed or cancelled.",
+        why="The client stops polling at the first of those.",
+    ),
     **traced(),
 )
 def terminal_is_final(traffic: Traffic) -> Iterator[Check]:
@@ -121,6 +140,11 @@ def terminal_is_final(traffic: Traffic) -> Iterator[Check]:
     spec=f"{PAGE}#task-execution-errors",
     of="task with an isError result",
     answers=Answers(("task", "isError"), says="completed", never="failed"),
+    fix=Fix(
+        "Mark a task completed when its tool returns isError, and put that result in result. "
+        "Use failed only for a JSON-RPC error.",
+        why="The tool's own message has to reach the model as a result.",
+    ),
     **traced("fixture"),
 )
 def tool_error_completed(traffic: Traffic) -> Iterator[Check]:
@@ -150,6 +174,11 @@ def _updates(traffic: Traffic, invented: bool) -> Iterator[Exchange]:
         names="tasks/update|inputResponses",
         never="tasks/result|retry original",
     ),
+    fix=Fix(
+        'Answer tasks/update with a result that has only "resultType": "complete", and report '
+        "the status through tasks/get.",
+        why="The answers may not have taken effect when they are acknowledged.",
+    ),
     **traced("fixture"),
 )
 def update_ack(traffic: Traffic) -> Iterator[Check]:
@@ -166,6 +195,11 @@ def update_ack(traffic: Traffic) -> Iterator[Check]:
     spec=_UPDATES,
     of="update with an invented key",
     answers=Answers("tasks/update", unknown="key", outcome="ignored"),
+    fix=Fix(
+        "Skip any key of inputResponses that the task is not waiting for, and still "
+        "acknowledge the update.",
+        why="A client may repeat an answer that it has already sent.",
+    ),
     **traced("fixture"),
 )
 def update_unknown_keys(traffic: Traffic) -> Iterator[Check]:
@@ -179,6 +213,11 @@ def update_unknown_keys(traffic: Traffic) -> Iterator[Check]:
     MUST,
     spec=_UPDATES,
     of="task that asked for input",
+    fix=Fix(
+        "Use a new key in inputRequests for each question that a task asks, for instance from "
+        "a counter.",
+        why="The client takes a repeated key for a question that it has already answered.",
+    ),
     **traced("fixture"),
 )
 def input_keys_unique(traffic: Traffic) -> Iterator[Check]:
@@ -205,6 +244,10 @@ def input_keys_unique(traffic: Traffic) -> Iterator[Check]:
         ("task id|task ids", "guess|generate|entropy|sequential"),
         says="unguessable|entropy|random|cryptographically",
         never="sequential|counter",
+    ),
+    fix=Fix(
+        "Make each task id from a cryptographic random source, for instance as a version 4 UUID.",
+        why="The id may be all that keeps others from the task's result.",
     ),
     **traced(),
 )

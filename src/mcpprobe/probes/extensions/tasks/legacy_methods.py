@@ -15,7 +15,7 @@ from mcpprobe.probes.kit import expect
 from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage
 from mcpprobe.probes.kit.finding import Finding, Untestable, supported, unknown, verdict, violated
-from mcpprobe.probes.kit.registry import MUST, SHOULD, probe
+from mcpprobe.probes.kit.registry import MUST, SHOULD, Fix, probe
 from mcpprobe.probes.steps.calls import allowed_tools, capable, plain_calls
 from mcpprobe.probes.steps.listing import walk
 from mcpprobe.probes.steps.polling import cancel_task, get_task, has_ended
@@ -34,6 +34,11 @@ _ERRORS = f"{PAGE}#protocol-errors"
     spec=f"{PAGE}#task-support-and-handling",
     stage=Stage.DISRUPTIVE,
     answers=Answers("task", undeclared="extension|capability|tasks", outcome="ignored"),
+    fix=Fix(
+        "Ignore params.task on a kind of request for which you declare no task support, and "
+        "answer it as usual.",
+        why="A client may add the parameter where you did not offer it.",
+    ),
     **declaring("tasks"),
 )
 async def ignored_when_undeclared(server: Connection) -> Finding:
@@ -53,6 +58,11 @@ async def ignored_when_undeclared(server: Connection) -> Finding:
     spec=f"{PAGE}#tool-level-negotiation",
     stage=Stage.SOLO,
     answers=Answers("taskSupport required|only as task", codes=(-32601, -32600)),
+    fix=Fix(
+        "Answer error -32601 when a tool whose execution.taskSupport is required is called "
+        "without a task parameter.",
+        why="It tells the client that the tool cannot be called that way.",
+    ),
     **when("call"),
 )
 async def required_tool(server: Connection) -> Finding:
@@ -69,6 +79,11 @@ async def required_tool(server: Connection) -> Finding:
     spec=f"{PAGE}#tool-level-negotiation",
     stage=Stage.SOLO,
     answers=Answers(("task", "forbidden"), codes=(-32601,)),
+    fix=Fix(
+        "Answer error -32601 when a call asks for a task and the tool's execution.taskSupport "
+        "is missing or forbidden.",
+        why="The client expects a task, and would misread a plain result.",
+    ),
     **when("call"),
 )
 async def forbidden_tool(server: Connection) -> Finding:
@@ -89,6 +104,11 @@ async def forbidden_tool(server: Connection) -> Finding:
     spec=_ERRORS,
     stage=Stage.DISRUPTIVE,
     answers=Answers(unknown="task|taskId", codes=(-32602,)),
+    fix=Fix(
+        "Answer tasks/get, tasks/result and tasks/cancel with error -32602 when no task has "
+        "that id.",
+        why="It tells the client to stop polling.",
+    ),
     **declaring("tasks"),
 )
 async def get_unknown_id(server: Connection) -> Finding:
@@ -107,6 +127,10 @@ async def get_unknown_id(server: Connection) -> Finding:
     spec=_ERRORS,
     stage=Stage.DISRUPTIVE,
     answers=Answers("task", unknown="cursor", invalid="cursor", codes=(-32602,)),
+    fix=Fix(
+        "Answer tasks/list with error -32602 when you did not issue its cursor.",
+        why="A client with a stale cursor otherwise takes the first page for a later one.",
+    ),
     **declaring("tasks.list"),
 )
 async def list_invalid_cursor(server: Connection) -> Finding:
@@ -126,6 +150,11 @@ async def _own_task(server: Connection, capability: str) -> tuple[Connection, st
     MUST,
     spec=f"{PAGE}#task-listing",
     stage=Stage.CAPABLE,
+    fix=Fix(
+        "Build tasks/list from the same store as tasks/get, and page through all of the "
+        "caller's tasks.",
+        why="A client uses the list to find its tasks again.",
+    ),
     **when("call"),
 )
 async def list_complete(server: Connection) -> Finding:
@@ -142,7 +171,17 @@ async def list_complete(server: Connection) -> Finding:
     )
 
 
-@probe("tasks.legacy.list-needs-identity", SHOULD, spec=ISOLATION, **declaring("tasks.list"))
+@probe(
+    "tasks.legacy.list-needs-identity",
+    SHOULD,
+    spec=ISOLATION,
+    fix=Fix(
+        "Remove list from capabilities.tasks unless you authenticate callers and filter the "
+        "list by them.",
+        why="Otherwise every caller sees the ids of everyone's tasks.",
+    ),
+    **declaring("tasks.list"),
+)
 async def list_needs_identity(server: Connection) -> Finding:
     """A server that cannot tell its callers apart does not declare tasks.list."""
     has_session = server.opening.header(names.SESSION_HEADER) is not None
@@ -164,6 +203,11 @@ async def list_needs_identity(server: Connection) -> Finding:
         names="tasks/cancel",
         says="cancelled",
         never="notifications/cancelled",
+    ),
+    fix=Fix(
+        "Set the status to cancelled before answering tasks/cancel with the task, and keep it "
+        "so even if the work finishes.",
+        why="The client takes the cancellation as final.",
     ),
     **when("fixture"),
 )
@@ -196,6 +240,11 @@ async def cancel(server: Connection) -> Finding:
     spec=f"{PAGE}#task-cancellation",
     stage=Stage.CAPABLE,
     answers=Answers(("task", "cancel", "already|terminal|ended"), codes=(-32602,)),
+    fix=Fix(
+        "Answer tasks/cancel with error -32602 when the task is already completed, failed or "
+        "cancelled.",
+        why="The client then knows that it was too late.",
+    ),
     **when("call"),
 )
 async def cancel_terminal(server: Connection) -> Finding:

@@ -13,7 +13,7 @@ from mcpprobe.probes.extensions.tasks.legacy_steps import FOR_CALLS, ISOLATION, 
 from mcpprobe.probes.kit import expect
 from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.finding import Check, Finding, Untestable, check, supported, violated
-from mcpprobe.probes.kit.registry import MUST, SHOULD, rule
+from mcpprobe.probes.kit.registry import MUST, SHOULD, Fix, rule
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.steps.polling import has_ended
 from mcpprobe.spec import names
@@ -33,6 +33,10 @@ def _related_id(holder: object) -> object:
     answers=Answers(
         ("tasks", "advertise|declare|negotiate", "how|where"),
         names="tasks.requests.tools.call|capabilities.tasks|taskSupport",
+    ),
+    fix=Fix(
+        'Add "tasks": {"requests": {"tools": {"call": {}}}} to the server\'s capabilities.',
+        why="A client asks for a task only when that is declared.",
     ),
     **traced(None),
 )
@@ -56,6 +60,11 @@ def capability_declared(traffic: Traffic) -> Finding:
         ("creates task|starts task|as task|task handle|long-running", "return|result|resultType"),
         names="taskId|CreateTaskResult",
         says="working",
+    ),
+    fix=Fix(
+        "Answer a call that has a task parameter at once, with a task object that has a new "
+        "string taskId and the status working.",
+        why="The client needs the id to poll for the result.",
     ),
     **traced(),
 )
@@ -82,6 +91,11 @@ def create_result(traffic: Traffic) -> Iterator[Check]:
     spec=f"{PAGE}#ttl-and-resource-management",
     of="task object",
     answers=Answers(("task", "fields"), names="taskId|status|createdAt|lastUpdatedAt|ttl"),
+    fix=Fix(
+        "Give every task a taskId, a status, createdAt and lastUpdatedAt in ISO 8601, and a "
+        "ttl, which may be null.",
+        why="The client learns from them how the task stands and how long it is kept.",
+    ),
     **traced(),
 )
 def task_fields(traffic: Traffic) -> Iterator[Check]:
@@ -100,6 +114,10 @@ def task_fields(traffic: Traffic) -> Iterator[Check]:
         ("task", "terminal|final status|final state"),
         says="completed|failed|cancelled|never change",
         never="working|input_required",
+    ),
+    fix=Fix(
+        "Ignore any change of status once a task is completed, failed or cancelled.",
+        why="The client stops polling at the first of those.",
     ),
     **traced(),
 )
@@ -124,6 +142,11 @@ def status_transitions(traffic: Traffic) -> Iterator[Check]:
         unless="isError|cancel|input",
         names="tasks/result",
         says="block|wait",
+    ),
+    fix=Fix(
+        "Hold the answer to tasks/result until the task ends, then return the result or error "
+        "that the plain call would have given.",
+        why="The client takes that answer as the outcome of its call.",
     ),
     **traced(),
 )
@@ -150,6 +173,11 @@ def result_blocks(traffic: Traffic) -> Iterator[Check]:
     answers=Answers(
         ("task", "associate|related|belong"), names="io.modelcontextprotocol/related-task|_meta"
     ),
+    fix=Fix(
+        'Add "io.modelcontextprotocol/related-task": {"taskId": "..."} to the _meta of the '
+        "tasks/result result, and of each request made for the task.",
+        why="Nothing else in those messages says which task they belong to.",
+    ),
     **traced(),
 )
 def related_task_meta(traffic: Traffic) -> Iterator[Check]:
@@ -175,6 +203,11 @@ def related_task_meta(traffic: Traffic) -> Iterator[Check]:
     SHOULD,
     spec=f"{PAGE}#associating-task-related-messages",
     of="task report",
+    fix=Fix(
+        "Leave io.modelcontextprotocol/related-task out of status notifications and of the "
+        "results of tasks/get, tasks/list and tasks/cancel.",
+        why="They already name the task, and two copies can disagree.",
+    ),
     **traced(),
 )
 def no_redundant_related_task(traffic: Traffic) -> Iterator[Check]:
@@ -191,6 +224,11 @@ def no_redundant_related_task(traffic: Traffic) -> Iterator[Check]:
     spec=f"{PAGE}#task-execution-errors",
     of="task with a failed call",
     answers=Answers(("task", "isError"), says="failed", never="completed"),
+    fix=Fix(
+        "In 2025-11-25, mark a task failed when its tool returns isError, and say why in "
+        "statusMessage.",
+        why="A client that only polls would otherwise report a success.",
+    ),
     **traced("fixture"),
 )
 def tool_error_failed(traffic: Traffic) -> Iterator[Check]:
@@ -209,6 +247,11 @@ def tool_error_failed(traffic: Traffic) -> Iterator[Check]:
     of="task that asked for input",
     answers=Answers(
         ("task", "input_required|needs input|inputRequests"), names="input_required|tasks/result"
+    ),
+    fix=Fix(
+        "Set the task's status to input_required while it waits for the client, and back to "
+        "working once it has the answer.",
+        why="That status tells the client to call tasks/result and receive the question.",
     ),
     **traced("fixture"),
 )
@@ -234,6 +277,10 @@ def input_required(traffic: Traffic) -> Iterator[Check]:
         ("task id|task ids", "guess|generate|entropy|sequential"),
         says="unguessable|entropy|random|cryptographically",
         never="sequential|counter",
+    ),
+    fix=Fix(
+        "Make each task id from a cryptographic random source, for instance as a version 4 UUID.",
+        why="Without authorization, the id is all that keeps others from the task's result.",
     ),
     **traced(),
 )
