@@ -15,8 +15,8 @@ from mcpprobe.findings.model import RunEvidence
 from mcpprobe.probes.catalogue import server_probes
 from mcpprobe.spec.terms import Scope
 
-# A server may differ in a few replies: its author can replace a handler or change a setting.
-_LEAST_AGREEMENT = 0.8
+# Some replies differ: an author replaces handlers, changes settings and writes the HTTP glue.
+_LEAST_AGREEMENT = 2 / 3
 _WORDS_COMPARED = 3
 # JSON-RPC's own names for its errors, which any server may use.
 _STANDARD = re.compile(r"parse error|invalid (request|params)|method not found|internal error")
