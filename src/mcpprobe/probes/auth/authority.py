@@ -24,6 +24,7 @@ from mcpprobe.probes.auth.published import (
     origin_metadata,
     resource_metadata,
 )
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection
 from mcpprobe.probes.kit.finding import (
     Check,
@@ -51,6 +52,13 @@ _LATER_PROFILE = "the server leaves authorization to another origin, as later re
     "auth.as-metadata-at-origin",
     SHOULD,
     spec="basic/authorization#server-metadata-discovery",
+    answers=Answers(
+        "authorization server metadata|authorization server endpoints|"
+        "authorization server discovery",
+        names="oauth-authorization-server",
+        says="8414|origin|base URL",
+        actor="authorization server",
+    ),
     **_ONLY_FIRST,
 )
 async def metadata_at_origin(server: Connection) -> Finding:
@@ -66,6 +74,7 @@ async def metadata_at_origin(server: Connection) -> Finding:
     "auth.default-endpoints",
     MUST,
     spec="basic/authorization#fallbacks-for-servers-without-metadata-discovery",
+    answers=Answers("authorization", missing="metadata", names="/authorize|/token", says="default"),
     **_ONLY_FIRST,
 )
 async def default_endpoints(server: Connection) -> Finding:
@@ -113,6 +122,13 @@ def _over(found: dict[str, Lookup], checks: list[Check]) -> Finding:
     spec="basic/authorization#overview",
     since=WITH_METADATA,
     until=WITH_METADATA,
+    answers=Answers(
+        "authorization server metadata|authorization server endpoints|"
+        "authorization server discovery",
+        names="oauth-authorization-server",
+        says="8414",
+        actor="authorization server",
+    ),
 )
 async def metadata_rfc8414(server: Connection) -> Finding:
     """Each listed authorization server has metadata at RFC 8414's well-known URL."""
@@ -129,6 +145,13 @@ async def metadata_rfc8414(server: Connection) -> Finding:
     spec=_METADATA,
     since="2025-11-25",
     binds_from=WITH_METADATA,
+    answers=Answers(
+        "authorization server metadata|authorization server endpoints|"
+        "authorization server discovery",
+        names="oauth-authorization-server|openid-configuration",
+        says="8414|OpenID|OIDC",
+        actor="authorization server",
+    ),
 )
 async def metadata_anywhere(server: Connection) -> Finding:
     """Each listed authorization server has metadata at RFC 8414's well-known URL or at one of
@@ -142,7 +165,19 @@ def _published(found: dict[str, Lookup], problem: str) -> Finding:
     return _over(found, checks)
 
 
-@oauth_probe("auth.as-issuer-match", MUST, spec=_METADATA, since=WITH_METADATA)
+@oauth_probe(
+    "auth.as-issuer-match",
+    MUST,
+    spec=_METADATA,
+    since=WITH_METADATA,
+    answers=Answers(
+        ("issuer", "metadata"),
+        mismatched="issuer",
+        says="identical|reject|not use|exact",
+        never="normalize|accept|proceed",
+        actor="authorization server",
+    ),
+)
 async def issuer_match(server: Connection) -> Finding:
     """The issuer in an authorization server's metadata is, character for character, the one that
     the resource lists."""
@@ -156,7 +191,17 @@ async def issuer_match(server: Connection) -> Finding:
     return _over(found, checks)
 
 
-@oauth_probe("auth.as-https", MUST, spec=f"{SECURITY}#communication-security")
+@oauth_probe(
+    "auth.as-https",
+    MUST,
+    spec=f"{SECURITY}#communication-security",
+    answers=Answers(
+        ("authorization server", "endpoint", "HTTPS|TLS|scheme|HTTP"),
+        says="HTTPS|TLS",
+        never="plain HTTP",
+        actor="authorization server",
+    ),
+)
 async def https(server: Connection) -> Finding:
     """Every endpoint of an authorization server uses https, unless it and the target are both on
     loopback."""
@@ -205,6 +250,11 @@ async def _each(
     MUST,
     spec=f"{SECURITY}#authorization-code-protection",
     since="2025-11-25",
+    answers=Answers(
+        ("PKCE", "metadata|advertise|support"),
+        names="code_challenge_methods_supported|S256",
+        actor="authorization server",
+    ),
 )
 async def pkce_advertised(server: Connection) -> Finding:
     """An authorization server's metadata lists S256 in code_challenge_methods_supported."""
@@ -224,6 +274,12 @@ async def _registers(server: Connection) -> Finding:
     SHOULD,
     spec="basic/authorization#dynamic-client-registration",
     until=WITH_METADATA,
+    answers=Answers(
+        "dynamic client registration|DCR|register dynamically",
+        names="registration_endpoint",
+        says="7591",
+        actor="authorization server",
+    ),
 )
 async def registration_should(server: Connection) -> Finding:
     """An authorization server's metadata has a registration_endpoint."""
@@ -235,6 +291,12 @@ async def registration_should(server: Connection) -> Finding:
     MAY,
     spec=f"{_REGISTRATION}#dynamic-client-registration",
     since="2025-11-25",
+    answers=Answers(
+        "dynamic client registration|DCR|register dynamically",
+        names="registration_endpoint",
+        says="7591",
+        actor="authorization server",
+    ),
 )
 async def registration_may(server: Connection) -> Finding:
     """An authorization server's metadata has a registration_endpoint, which is now optional."""
@@ -252,6 +314,12 @@ async def _affirms(server: Connection, member: str) -> Finding:
     SHOULD,
     spec=f"{_REGISTRATION}#client-id-metadata-documents",
     since="2025-11-25",
+    answers=Answers(
+        "client ID metadata|CIMD|no prior relationship",
+        names="client_id_metadata_document_supported",
+        says="URL|metadata document|CIMD",
+        actor="authorization server",
+    ),
 )
 async def client_metadata_documents(server: Connection) -> Finding:
     """An authorization server's metadata says that a client's id may be the URL of its metadata."""
@@ -263,6 +331,11 @@ async def client_metadata_documents(server: Connection) -> Finding:
     SHOULD,
     spec=f"{INDEX}#authorization-response-validation",
     since="2026-07-28",
+    answers=Answers(
+        ("authorization response|mix-up|9207", "authorization server"),
+        names="iss|authorization_response_iss_parameter_supported",
+        actor="authorization server",
+    ),
 )
 async def iss_parameter(server: Connection) -> Finding:
     """An authorization server's metadata says that its authorization responses carry iss."""

@@ -15,7 +15,7 @@ from mcpprobe.probes.auth.published import (
 )
 from mcpprobe.probes.kit.connection import Connection, Stage
 from mcpprobe.probes.kit.finding import Finding
-from mcpprobe.probes.kit.registry import HTTP, SSE, Asks, Where, probe
+from mcpprobe.probes.kit.registry import HTTP, SSE, Asks, Declared, probe
 from mcpprobe.spec.revisions import MODERN
 from mcpprobe.spec.terms import Level
 from mcpprobe.wire.challenge import bearer_challenge
@@ -32,7 +32,7 @@ _UNSURE = "the server let no revision be negotiated, and not all that it may spe
 
 
 def oauth_probe(
-    id: str, level: Level, *, spec: str, binds_from: str | None = None, **where: Unpack[Where]
+    id: str, level: Level, *, spec: str, binds_from: str | None = None, **where: Unpack[Declared]
 ) -> Callable[[Asks], Asks]:
     """A probe whose violations count only against a server that the rule is sure to bind.
 

@@ -6,6 +6,7 @@ from mcpprobe.probes.auth.attempts import attempt, sent_as
 from mcpprobe.probes.auth.binding import FIRST, INDEX, WITH_METADATA, oauth_probe
 from mcpprobe.probes.auth.gate import find_gate, gate_for_tokens, without_credentials
 from mcpprobe.probes.auth.published import challenge_of, resource_metadata
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.finding import (
     Finding,
@@ -53,7 +54,18 @@ async def protected(server: Connection) -> Finding:
     return supported(sent_as("without credentials", reply), reply)
 
 
-@oauth_probe("auth.unauthenticated-401", MUST, spec=ERROR_HANDLING)
+@oauth_probe(
+    "auth.unauthenticated-401",
+    MUST,
+    spec=ERROR_HANDLING,
+    answers=Answers(
+        "protected|authorization|authorized|OAuth|unauthenticated|requires token",
+        missing="token|credentials|Authorization header",
+        unless="progress|metadata|well-known|scope|not protected|public",
+        statuses=(401,),
+        names="WWW-Authenticate|resource_metadata",
+    ),
+)
 async def unauthenticated_401(server: Connection) -> Finding:
     """A protected request without a token gets HTTP 401."""
     gate = await find_gate(server)
@@ -86,13 +98,34 @@ async def with_made_up_token(server: Connection) -> Exchange:
     return await attempt(server, _MADE_UP_TOKEN, gate.requests)
 
 
-@oauth_probe("auth.invalid-token-401", MUST, spec=TOKEN_HANDLING)
+@oauth_probe(
+    "auth.invalid-token-401",
+    MUST,
+    spec=TOKEN_HANDLING,
+    answers=Answers(
+        invalid="token",
+        unknown="token",
+        unless="refresh|progress|token endpoint|scope|upstream",
+        statuses=(401,),
+    ),
+)
 async def invalid_token_401(server: Connection) -> Finding:
     """A protected request with a made-up bearer token gets HTTP 401."""
     return refuses_token(await server.once(with_made_up_token), "with a made-up token")
 
 
-@oauth_probe("auth.invalid-token-challenge", MUST, spec=TOKEN_HANDLING)
+@oauth_probe(
+    "auth.invalid-token-challenge",
+    MUST,
+    spec=TOKEN_HANDLING,
+    answers=Answers(
+        invalid="token",
+        unknown="token",
+        unless="refresh|progress|token endpoint|scope|upstream",
+        statuses=(401,),
+        names="WWW-Authenticate|invalid_token",
+    ),
+)
 async def invalid_token_challenge(server: Connection) -> Finding:
     """The refusal of a made-up token has a Bearer challenge in WWW-Authenticate."""
     reply = await server.once(with_made_up_token)
@@ -120,6 +153,7 @@ async def _challenge_has(server: Connection, parameter: str) -> Finding:
     spec="basic/authorization#authorization-server-location",
     since=WITH_METADATA,
     until=WITH_METADATA,
+    answers=Answers(("401|challenge", "metadata"), names="resource_metadata|WWW-Authenticate"),
 )
 async def challenge_resource_metadata(server: Connection) -> Finding:
     """A 401's challenge gives the URL of the protected resource metadata in resource_metadata."""
@@ -127,14 +161,29 @@ async def challenge_resource_metadata(server: Connection) -> Finding:
 
 
 @oauth_probe(
-    "auth.challenge-scope", SHOULD, spec=f"{INDEX}#scope-selection-strategy", since="2025-11-25"
+    "auth.challenge-scope",
+    SHOULD,
+    spec=f"{INDEX}#scope-selection-strategy",
+    since="2025-11-25",
+    answers=Answers(
+        ("401|challenge", "scope"),
+        unless="403|insufficient",
+        names="WWW-Authenticate",
+        says="scope parameter|challenge",
+    ),
 )
 async def challenge_scope(server: Connection) -> Finding:
     """A 401's challenge says in scope which scopes to ask for."""
     return await _challenge_has(server, "scope")
 
 
-@oauth_probe("auth.no-offline-access", SHOULD, spec=f"{INDEX}#refresh-tokens", since="2026-07-28")
+@oauth_probe(
+    "auth.no-offline-access",
+    SHOULD,
+    spec=f"{INDEX}#refresh-tokens",
+    since="2026-07-28",
+    answers=Answers("offline_access", says="omit|leave out", never="include|advertise|require"),
+)
 async def no_offline_access(server: Connection) -> Finding:
     """Neither the challenge's scope nor the resource's scopes_supported has offline_access."""
     published = await server.once(resource_metadata)

@@ -13,6 +13,7 @@ from mcpprobe.probes.auth.published import (
     resource_document,
     resource_metadata,
 )
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection
 from mcpprobe.probes.kit.expect import first_problem, member_problem
 from mcpprobe.probes.kit.finding import Finding, Untestable, supported, unknown, violated
@@ -29,6 +30,14 @@ _LOCATION = f"{DISCOVERY}#authorization-server-location"
     MUST,
     spec=f"{DISCOVERY}#protected-resource-metadata-discovery-requirements",
     since="2025-11-25",
+    answers=Answers(
+        (
+            "protected resource metadata|9728|which authorization server",
+            "where|find|locate|discover",
+        ),
+        names="resource_metadata|WWW-Authenticate|oauth-protected-resource",
+        says="well-known",
+    ),
 )
 async def discovery(server: Connection) -> Finding:
     """The protected resource metadata is at the URL that the challenge names, at the well-known URL
@@ -43,7 +52,17 @@ async def discovery(server: Connection) -> Finding:
     return violated(f"it is in none of its places: {replies}", *published.tried)
 
 
-@oauth_probe("auth.resource-metadata", MUST, spec=_LOCATION, since=WITH_METADATA)
+@oauth_probe(
+    "auth.resource-metadata",
+    MUST,
+    spec=_LOCATION,
+    since=WITH_METADATA,
+    answers=Answers(
+        "protected resource metadata|9728|which authorization server",
+        names="authorization_servers|oauth-protected-resource",
+        says="9728|protected resource metadata",
+    ),
+)
 async def metadata(server: Connection) -> Finding:
     """The metadata URL gives, without credentials, a JSON object with resource and with at least
     one issuer in authorization_servers."""
@@ -76,7 +95,16 @@ def _problem(document: Object) -> str | None:
     )
 
 
-@oauth_probe("auth.resource-metadata-resource-match", MUST, spec=_LOCATION, since=WITH_METADATA)
+@oauth_probe(
+    "auth.resource-metadata-resource-match",
+    MUST,
+    spec=_LOCATION,
+    since=WITH_METADATA,
+    answers=Answers(
+        ("protected resource metadata", "resource field|resource value"),
+        says="canonical|server URL|endpoint URL|server URI",
+    ),
+)
 async def resource_match(server: Connection) -> Finding:
     """The metadata's resource is the MCP endpoint's URL, or a path above it on its origin."""
     published = await resource_document(server)

@@ -9,6 +9,7 @@ from mcpprobe.probes.auth.attempts import attempt, denies, outcome, sent_as, spa
 from mcpprobe.probes.auth.binding import INDEX, SECURITY, WITH_METADATA, oauth_probe
 from mcpprobe.probes.auth.challenges import ERROR_HANDLING, TOKEN_HANDLING, refuses_token
 from mcpprobe.probes.auth.gate import find_gate, gate_for_tokens, protectable
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.finding import (
     Finding,
@@ -31,7 +32,25 @@ from mcpprobe.wire.values import as_list, dig
 _UPSTREAM_LOG = "/upstream/seen"  # where the fixture's upstream API lists digests of its tokens
 
 
-@oauth_probe("auth.audience", MUST, spec=TOKEN_HANDLING, since=WITH_METADATA, needs="token")
+@oauth_probe(
+    "auth.audience",
+    MUST,
+    spec=TOKEN_HANDLING,
+    since=WITH_METADATA,
+    needs="token",
+    answers=Answers(
+        (
+            "token",
+            "audience|aud|another resource|different resource|another server|"
+            "different server|other server|another service|different service|"
+            "different API",
+        ),
+        unless="upstream|downstream|token endpoint|resource parameter",
+        statuses=(401,),
+        says="audience|issued for",
+        never="forward",
+    ),
+)
 async def audience(server: Connection) -> Finding:
     """A valid token that was issued for another resource gets HTTP 401."""
     token = spare_token(server, ExtraToken.OTHER_AUDIENCE, "a valid token for another server")
@@ -46,6 +65,12 @@ async def audience(server: Connection) -> Finding:
     until="2025-11-25",
     on=HTTP,
     needs="token",
+    answers=Answers(
+        "session",
+        missing="token|credentials|Authorization header",
+        unless="progress|metadata|well-known|scope|not protected|public",
+        statuses=(401,),
+    ),
 )
 async def token_on_every_request(server: Connection) -> Finding:
     """In an authorized session, a protected request without the token gets HTTP 401."""
@@ -71,7 +96,20 @@ async def with_too_little_scope(server: Connection) -> Exchange:
     return reply
 
 
-@oauth_probe("auth.insufficient-scope-403", MUST, spec=ERROR_HANDLING, needs="token")
+@oauth_probe(
+    "auth.insufficient-scope-403",
+    MUST,
+    spec=ERROR_HANDLING,
+    needs="token",
+    answers=Answers(
+        "token|request",
+        missing="scope|permission",
+        invalid="scope",
+        unless="authorization server|expired|token endpoint",
+        statuses=(403,),
+        names="insufficient_scope",
+    ),
+)
 async def insufficient_scope_403(server: Connection) -> Finding:
     """A valid token with too little scope gets HTTP 403."""
     reply = await server.once(with_too_little_scope)
@@ -87,6 +125,15 @@ async def insufficient_scope_403(server: Connection) -> Finding:
     spec=f"{INDEX}#runtime-insufficient-scope-errors",
     since="2025-11-25",
     needs="token",
+    answers=Answers(
+        "token|request",
+        missing="scope|permission",
+        invalid="scope",
+        unless="authorization server|expired|token endpoint",
+        statuses=(403,),
+        names="insufficient_scope|WWW-Authenticate|resource_metadata",
+        never="invalid_token",
+    ),
 )
 async def insufficient_scope_challenge(server: Connection) -> Finding:
     """The 403 for too little scope has a Bearer challenge with the error insufficient_scope, the
@@ -109,6 +156,12 @@ async def insufficient_scope_challenge(server: Connection) -> Finding:
     spec=f"{SECURITY}#access-token-privilege-restriction",
     since=WITH_METADATA,
     needs="fixture",
+    answers=Answers(
+        ("token", "upstream|downstream|passthrough|third-party API"),
+        says="separate token|own token|own credential|different token|new token|"
+        "forbid|prohibit|exchange",
+        never="forward|pass through|reuse|relay|same token",
+    ),
 )
 async def no_token_passthrough(server: Connection) -> Finding:
     """A server calls an upstream API with a token of its own, never with its client's."""

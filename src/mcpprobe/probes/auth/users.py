@@ -9,6 +9,7 @@ from mcpprobe.probes.auth.gate import gate_for_tokens
 from mcpprobe.probes.extensions.tasks.ext_steps import first_task
 from mcpprobe.probes.extensions.tasks.legacy_steps import live_task
 from mcpprobe.probes.extensions.tasks.methods import task_params
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage
 from mcpprobe.probes.kit.finding import Check, Finding, Untestable, check, tally
 from mcpprobe.probes.kit.registry import MUST, SHOULD, probe
@@ -55,6 +56,14 @@ def _entries(page: Exchange) -> list[object]:
     since="2026-07-28",
     needs="token",
     stage=Stage.SEPARATE,
+    answers=Answers(
+        (
+            "cache|cacheScope",
+            "per-user|user-specific|each user|authenticated user|two users|caller|personal",
+        ),
+        says="private",
+        never="public",
+    ),
 )
 async def private_for_user_data(server: Connection) -> Finding:
     """A list that differs between two users has the cacheScope "private"."""
@@ -115,6 +124,9 @@ def _hides(listing: Listing, task: str) -> list[Check]:
     on=(Transport.HTTP, Transport.SSE),
     needs="token",
     stage=Stage.SEPARATE,
+    answers=Answers(
+        ("task", "another user|second user|different user|other user"), outcome="refused"
+    ),
 )
 async def legacy_auth_binding(server: Connection) -> Finding:
     """A second user cannot get, list, cancel or collect a task, in any session."""
@@ -140,6 +152,9 @@ async def legacy_auth_binding(server: Connection) -> Finding:
     on=(Transport.HTTP,),
     needs="token",
     stage=Stage.SEPARATE,
+    answers=Answers(
+        ("task", "another user|second user|different user|other user"), outcome="refused"
+    ),
 )
 async def extension_auth_checked(server: Connection) -> Finding:
     """A request about a task is refused without a token, and with a second user's."""

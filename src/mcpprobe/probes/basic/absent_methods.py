@@ -1,6 +1,7 @@
 """Methods that a modern server no longer has, or never offered."""
 
 from mcpprobe.probes.kit import expect
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.finding import Finding, Untestable, combine
 from mcpprobe.probes.kit.registry import SHOULD, probe
@@ -32,6 +33,13 @@ async def removed_methods(server: Connection) -> dict[str, Exchange]:
     since="2026-07-28",
     stage=Stage.SEPARATE,
     after=[removed_methods],
+    answers=Answers(
+        "sends ping|calls ping|sends logging/setLevel|calls logging/setLevel|"
+        "sends resources/subscribe|calls resources/subscribe",
+        codes=(-32601,),
+        statuses=(404,),
+        says="removed",
+    ),
 )
 async def removed_core_methods(server: Connection) -> Finding:
     """`initialize`, `ping`, `logging/setLevel` and resource subscription are gone: each gets error
@@ -56,6 +64,13 @@ async def removed_core_methods(server: Connection) -> Finding:
     spec="schema#methodnotfounderror",
     since="2026-07-28",
     stage=Stage.DISRUPTIVE,
+    fixture="apps",
+    answers=Answers(
+        "tools/list|prompts/list|resources/list",
+        undeclared="capability|prompts|resources|tools",
+        codes=(-32601,),
+        never="empty list|empty array",
+    ),
 )
 async def undeclared_method(server: Connection) -> Finding:
     """The list method of a capability that the server does not declare gets error -32601."""

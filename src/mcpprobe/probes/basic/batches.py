@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from mcpprobe.probes.kit import expect
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.finding import (
     Check,
@@ -49,7 +50,14 @@ async def two_pings(server: Connection) -> Exchange:
     return await _send(server, _ping("batch-1"), _ping("batch-2"))
 
 
-@probe("batch.receive", MUST, spec=_BATCHING, stage=Stage.DISRUPTIVE, **_ONLY)
+@probe(
+    "batch.receive",
+    MUST,
+    spec=_BATCHING,
+    stage=Stage.DISRUPTIVE,
+    answers=Answers("batch|batching|array of requests", outcome="served", says="array|support"),
+    **_ONLY,
+)
 async def receive(server: Connection) -> Finding:
     """The server processes an array of requests."""
     batch = await server.once(two_pings)
@@ -60,7 +68,18 @@ async def receive(server: Connection) -> Finding:
     )
 
 
-@probe("batch.response-per-request", SHOULD, spec=_SENDING, stage=Stage.DISRUPTIVE, **_ONLY)
+@probe(
+    "batch.response-per-request",
+    SHOULD,
+    spec=_SENDING,
+    stage=Stage.DISRUPTIVE,
+    answers=Answers(
+        "batch|batching|array of requests",
+        outcome="served",
+        says="one response for each|array of responses",
+    ),
+    **_ONLY,
+)
 async def response_per_request(server: Connection) -> Finding:
     """A batch gets one response for each request in it: in one array, or as events on a stream."""
     if not _was_processed(await server.once(two_pings)):
@@ -78,7 +97,20 @@ async def response_per_request(server: Connection) -> Finding:
     )
 
 
-@probe("batch.notifications-only", MUST, spec=_SENDING, stage=Stage.DISRUPTIVE, **_ONLY)
+@probe(
+    "batch.notifications-only",
+    MUST,
+    spec=_SENDING,
+    stage=Stage.DISRUPTIVE,
+    answers=Answers(
+        ("batch", "only notifications|of notifications"),
+        statuses=(202,),
+        any_error_status=True,
+        says="no response|nothing",
+        never="empty array",
+    ),
+    **_ONLY,
+)
 async def notifications_only(server: Connection) -> Finding:
     """A batch of notifications gets no response, not even an empty array. On Streamable HTTP it
     gets 202 with no body, or an error status."""
@@ -95,7 +127,16 @@ async def notifications_only(server: Connection) -> Finding:
     return verdict(not answered, "it was answered" if answered else describe(batch), batch)
 
 
-@probe("batch.empty-array", SHOULD, spec=_BATCHING, stage=Stage.DISRUPTIVE, **_ONLY)
+@probe(
+    "batch.empty-array",
+    SHOULD,
+    spec=_BATCHING,
+    stage=Stage.DISRUPTIVE,
+    answers=Answers(
+        "empty array|empty batch", codes=(-32600,), any_code=True, any_error_status=True
+    ),
+    **_ONLY,
+)
 async def empty_array(server: Connection) -> Finding:
     """An empty array gets a single error, or an HTTP error status."""
     reply = await _send(server)
@@ -111,6 +152,11 @@ async def empty_array(server: Connection) -> Finding:
     since="2025-06-18",
     after=SURVEY,
     tap="any-traffic",
+    answers=Answers(
+        "batch|batching|array of requests",
+        says="removed|by itself|single message|one message|separate|individually|not supported",
+        never="array of responses",
+    ),
 )
 def not_sent(traffic: Traffic) -> Iterator[Check]:
     """The server sends each message by itself, never inside an array."""

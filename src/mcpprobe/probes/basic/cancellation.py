@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from mcpprobe.probes.basic.subscriptions import watched_changes
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage
 from mcpprobe.probes.kit.expect import inconclusive, outage
 from mcpprobe.probes.kit.finding import (
@@ -34,6 +35,12 @@ CANCELLED = "notifications/cancelled"
     SHOULD,
     spec="basic/patterns/cancellation#error-handling",
     stage=Stage.DISRUPTIVE,
+    fixture_on=STDIO,
+    answers=Answers(
+        ("cancel|cancellation", "unknown|already|finished|malformed|completed|late"),
+        unless="task",
+        outcome="ignored",
+    ),
 )
 async def invalid_ignored(server: Connection) -> Finding:
     """A cancellation that is malformed, or names an unknown or finished request, has no effect."""
@@ -86,6 +93,12 @@ async def _cancelled_call(server: Connection) -> tuple[Exchange, int, Exchange]:
     until="2025-11-25",
     needs="fixture",
     stage=Stage.SOLO,
+    answers=Answers(
+        ("cancel|cancellation", "receive|after"),
+        unless="task|unknown|already|subscription",
+        says="stop|nothing|no response|not respond",
+        never="final response|error response|acknowledge",
+    ),
 )
 async def no_response(server: Connection) -> Finding:
     """A request that was cancelled in time gets no response."""
@@ -103,6 +116,13 @@ async def no_response(server: Connection) -> Finding:
     on=STDIO,
     needs="fixture",
     stage=Stage.SOLO,
+    fixture_on=STDIO,
+    answers=Answers(
+        ("cancel|cancellation", "receive|after"),
+        unless="task|unknown|already|subscription",
+        says="stop|no further|nothing|no response",
+        never="final response|error response|acknowledge",
+    ),
 )
 async def no_further_messages(server: Connection) -> Finding:
     """After a cancellation, nothing more is sent for that request."""
@@ -119,6 +139,13 @@ async def no_further_messages(server: Connection) -> Finding:
     since="2026-07-28",
     of="cancellation from the server",
     after=[watched_changes, *CALLS],
+    fixture_on=STDIO,
+    answers=Answers(
+        "server sends notifications/cancelled|server send notifications/cancelled",
+        names="subscriptions/listen",
+        says="subscription",
+        never="any request",
+    ),
 )
 def only_for_listen(traffic: Traffic) -> Iterator[Check]:
     """The server sends `notifications/cancelled` only to end a subscription."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection
 from mcpprobe.probes.kit.finding import Check, Finding, Untestable, check, tally
 from mcpprobe.probes.kit.formats import is_meta_key
@@ -13,7 +14,20 @@ from mcpprobe.wire.values import as_object
 _NEGOTIATION = "basic/versioning#extension-negotiation"
 
 
-@probe("extensions.identifier-format", MUST, spec=_NEGOTIATION, since="2026-07-28")
+@probe(
+    "extensions.identifier-format",
+    MUST,
+    spec=_NEGOTIATION,
+    since="2026-07-28",
+    fixture="apps",
+    answers=Answers(
+        ("extension", "identifier|advertise|declare|named"),
+        unless="task",
+        names="extensions",
+        says="prefix|reverse",
+        never="experimental",
+    ),
+)
 async def identifier_format(server: Connection) -> Finding:
     """An extension is advertised under a `_meta` key that has a prefix, with an object of
     settings."""
@@ -34,6 +48,16 @@ async def identifier_format(server: Connection) -> Finding:
     needs="call",
     of="call with no extension declared",
     after=[plain_calls],
+    fixture="apps",
+    answers=Answers(
+        "extension",
+        missing="extension",
+        undeclared="extension",
+        unknown="extension",
+        unless="task",
+        says="core|fall back|fallback|reject|error",
+        never="anyway|assume|disconnect",
+    ),
 )
 def fallback_or_error(traffic: Traffic) -> Iterator[Check]:
     """A client that lacks one of the server's extensions gets core behaviour, or an error."""

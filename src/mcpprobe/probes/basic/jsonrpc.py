@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from mcpprobe.probes.kit import expect
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.expect import member_problem
 from mcpprobe.probes.kit.finding import Check, Finding, check, combine, partly, tally
@@ -61,7 +62,18 @@ async def truncated_json(server: Connection) -> Exchange:
     )
 
 
-@rule("jsonrpc.version-field", MUST, spec=_MESSAGES, after=[unknown_method], tap="any-traffic")
+@rule(
+    "jsonrpc.version-field",
+    MUST,
+    spec=_MESSAGES,
+    after=[unknown_method],
+    tap="any-traffic",
+    answers=Answers(
+        "jsonrpc field|jsonrpc member|message format|wire format|RPC version",
+        says="2.0",
+        never="1.0|gRPC|REST|SOAP|GraphQL|XML",
+    ),
+)
 def version_field(traffic: Traffic) -> Iterator[Check]:
     """Every message has "jsonrpc": "2.0"."""
     for message, exchange in traffic.messages:
@@ -69,7 +81,19 @@ def version_field(traffic: Traffic) -> Iterator[Check]:
         yield check(exchange, message.body.get("jsonrpc") == "2.0", problem)
 
 
-@rule("jsonrpc.response-id-echo", MUST, spec=_RESPONSES, after=[varied_ids], tap="any-traffic")
+@rule(
+    "jsonrpc.response-id-echo",
+    MUST,
+    spec=_RESPONSES,
+    after=[varied_ids],
+    tap="any-traffic",
+    answers=Answers(
+        ("response|reply", "match|correlate|pair|which request|id"),
+        unless="notification|retry|parse|session|task|subscription",
+        says="same id|id",
+        never="order|timestamp|new id|method name",
+    ),
+)
 def id_echo(traffic: Traffic) -> Finding:
     """A request gets one response, whose id has the value and the JSON type of the request's."""
     checks, fractional, unanswered = [], [], []
@@ -116,6 +140,12 @@ def id_echo(traffic: Traffic) -> Finding:
     of="response",
     after=[unknown_method],
     tap="any-traffic",
+    answers=Answers(
+        ("response", "result and error|result and an error|both"),
+        unless="isError",
+        says="exactly one|never both|not both|either|invalid",
+        never="both allowed|precedence",
+    ),
 )
 def result_xor_error(traffic: Traffic) -> Iterator[Check]:
     """A response has a result or an error, and never both."""
@@ -126,7 +156,17 @@ def result_xor_error(traffic: Traffic) -> Iterator[Check]:
 
 
 @rule(
-    "jsonrpc.error-shape", MUST, spec=_ERRORS, of="error", after=[unknown_method], tap="any-traffic"
+    "jsonrpc.error-shape",
+    MUST,
+    spec=_ERRORS,
+    of="error",
+    after=[unknown_method],
+    tap="any-traffic",
+    answers=Answers(
+        ("error object|error response", "member|field|contain|code"),
+        says="integer|code and message|data",
+        never="string code",
+    ),
 )
 def error_shape(traffic: Traffic) -> Iterator[Check]:
     """An error is an object with an integer code and a string message."""
@@ -144,6 +184,12 @@ def error_shape(traffic: Traffic) -> Iterator[Check]:
     spec=_NOTIFICATIONS,
     of="notification to the server",
     after=[unknown_notification],
+    answers=Answers(
+        ("notification", "respond|response|reply|send back|answer"),
+        unless="HTTP|POST|progress|cancel|subscription|log|changed",
+        says="nothing|no response|no reply|not respond|not reply|never",
+        never="acknowledge|empty result|error response",
+    ),
 )
 def notification_no_response(traffic: Traffic) -> Iterator[Check]:
     """A notification, known or not, gets no response. An HTTP refusal may have an error body."""
@@ -161,6 +207,12 @@ def notification_no_response(traffic: Traffic) -> Iterator[Check]:
     of="notification from the server",
     after=CALLS,
     tap="any-traffic",
+    answers=Answers(
+        ("notification", "id|distinguish|differ"),
+        unless="subscription|progress|cancel|task|HTTP",
+        says="no id|without id|omit id|lacks id|not include id|not carry id|absence of id",
+        never="null id|id null|unique id",
+    ),
 )
 def notification_no_id(traffic: Traffic) -> Iterator[Check]:
     """A notification from the server has no id."""
@@ -168,19 +220,50 @@ def notification_no_id(traffic: Traffic) -> Iterator[Check]:
         yield check(exchange, "id" not in message.body, "it has an id")
 
 
-@probe("jsonrpc.unknown-method", SHOULD, spec=_MESSAGES, stage=Stage.DISRUPTIVE, quick=True)
+@probe(
+    "jsonrpc.unknown-method",
+    SHOULD,
+    spec=_MESSAGES,
+    stage=Stage.DISRUPTIVE,
+    quick=True,
+    answers=Answers(unknown="method", codes=(-32601,)),
+)
 async def unknown_method_error(server: Connection) -> Finding:
     """A request for a method that the server lacks gets error -32601."""
     return expect.error(await server.once(unknown_method), names.METHOD_NOT_FOUND)
 
 
-@probe("jsonrpc.parse-error", SHOULD, spec=_CODES, stage=Stage.DISRUPTIVE)
+@probe(
+    "jsonrpc.parse-error",
+    SHOULD,
+    spec=_CODES,
+    stage=Stage.DISRUPTIVE,
+    malformed=True,
+    answers=Answers(
+        "not JSON|not valid JSON|invalid JSON|malformed JSON|truncated JSON|"
+        "unparseable|not parse|cannot parse|not be parsed",
+        unless="schema",
+        codes=(-32700,),
+        any_error_status=True,
+    ),
+)
 async def parse_error(server: Connection) -> Finding:
     """Input that is not JSON gets error -32700, or an HTTP error status."""
     return _refusal(await server.once(truncated_json), names.PARSE_ERROR)
 
 
-@probe("jsonrpc.invalid-request", SHOULD, spec=_CODES, stage=Stage.DISRUPTIVE)
+@probe(
+    "jsonrpc.invalid-request",
+    SHOULD,
+    spec=_CODES,
+    stage=Stage.DISRUPTIVE,
+    malformed=True,
+    answers=Answers(
+        "not a request|not a valid request|invalid request|not valid JSON-RPC|no method member",
+        codes=(-32600,),
+        any_error_status=True,
+    ),
+)
 async def invalid_request(server: Connection) -> Finding:
     """JSON that is not a request gets error -32600, or an HTTP error status."""
     cases: dict[str, Object] = {
@@ -217,6 +300,12 @@ def _unreadable_ids(traffic: Traffic, may_omit: bool) -> Iterator[Check]:
     until="2025-06-18",
     of="JSON-RPC reply to unreadable input",
     after=[truncated_json],
+    malformed=True,
+    answers=Answers(
+        ("id", "parse error|unreadable|cannot be read|not be read|malformed"),
+        says="null",
+        never="invent|generate|zero",
+    ),
 )
 def unreadable_id_null(traffic: Traffic) -> Iterator[Check]:
     """The error for input with no readable id has a null id, or none under an HTTP error status."""
@@ -230,6 +319,12 @@ def unreadable_id_null(traffic: Traffic) -> Iterator[Check]:
     since="2025-11-25",
     of="JSON-RPC reply to unreadable input",
     after=[truncated_json],
+    malformed=True,
+    answers=Answers(
+        ("id", "parse error|unreadable|cannot be read|not be read|malformed"),
+        says="null|omit|no id",
+        never="invent|generate|zero",
+    ),
 )
 def unreadable_id_optional(traffic: Traffic) -> Iterator[Check]:
     """The error for input with no readable id has a null id or none, never an invented one."""
@@ -243,6 +338,12 @@ def unreadable_id_optional(traffic: Traffic) -> Iterator[Check]:
     since="2025-03-26",
     after=[non_ascii_id],
     tap="any-traffic",
+    answers=Answers(
+        ("encoding|encoded|charset", "message|JSON-RPC"),
+        unless="header|binary|Base64",
+        says="UTF-8",
+        never="UTF-16|ASCII|Latin-1|Base64|protobuf",
+    ),
 )
 def utf8(traffic: Traffic) -> Iterator[Check]:
     """Every message is encoded as UTF-8."""
@@ -259,6 +360,12 @@ def utf8(traffic: Traffic) -> Iterator[Check]:
     of="request from the server",
     after=CALLS,
     tap="whole-session",
+    answers=Answers(
+        "request id|id of request|id null|null id",
+        unless="retry|notification|parse|session|subscription|cancel",
+        says="string|integer",
+        never="null",
+    ),
 )
 def server_request_id(traffic: Traffic) -> Iterator[Check]:
     """A request from the server has a string or integer id that is new to the session."""
@@ -282,6 +389,16 @@ def server_request_id(traffic: Traffic) -> Iterator[Check]:
     since="2026-07-28",
     after=CALLS,
     tap="any-traffic",
+    answers=Answers(
+        (
+            "server",
+            "server-initiated|own request|server send request|server initiate|"
+            "needs input|ask user|ask client",
+        ),
+        names="InputRequiredResult|input_required|inputRequests",
+        says="MRTR|multi round-trip|never",
+        never="server sends request|open stream|callback",
+    ),
 )
 def no_server_requests(traffic: Traffic) -> Iterator[Check]:
     """The server sends no JSON-RPC request of its own, not even a ping."""

@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from mcpprobe.probes.kit import expect
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage
 from mcpprobe.probes.kit.expect import member_problem
 from mcpprobe.probes.kit.finding import (
@@ -32,6 +33,10 @@ _MADE_UP = MADE_UP[Era.HANDSHAKE]
     spec="basic/lifecycle#initialization",
     until="2025-11-25",
     quick=True,
+    answers=Answers(
+        "initialize result|initialize response|answer initialize",
+        names="protocolVersion|capabilities|serverInfo",
+    ),
 )
 async def initialize_result(server: Connection) -> Finding:
     """The `initialize` result has a protocolVersion, capabilities, and serverInfo with a name and
@@ -52,7 +57,18 @@ async def initialize_result(server: Connection) -> Finding:
     return finding.noting(protocol_version=version_in(result.get("protocolVersion")))
 
 
-@probe("lifecycle.version-echo", MUST, spec=_NEGOTIATION, until="2025-11-25", stage=Stage.SEPARATE)
+@probe(
+    "lifecycle.version-echo",
+    MUST,
+    spec=_NEGOTIATION,
+    until="2025-11-25",
+    stage=Stage.SEPARATE,
+    answers=Answers(
+        ("initialize", "supports version|supported version"),
+        says="same version|echo",
+        never="latest|newest",
+    ),
+)
 async def version_echo(server: Connection) -> Finding:
     """Asked for a version that it supports, the server answers with that same version."""
     counter_offer = await server.handshake(Era.HANDSHAKE, _MADE_UP)
@@ -74,6 +90,11 @@ async def version_echo(server: Connection) -> Finding:
     spec=_NEGOTIATION,
     until="2025-11-25",
     stage=Stage.SEPARATE,
+    answers=Answers(
+        unknown="version|revision",
+        says="another version|version it supports|counter|offer|latest",
+        never="silently|disconnect",
+    ),
 )
 async def counter_offer(server: Connection) -> Finding:
     """Asked for a version that it lacks, the server offers another. Error -32602 passes too,
@@ -96,6 +117,7 @@ async def counter_offer(server: Connection) -> Finding:
     spec=_NEGOTIATION,
     until="2025-11-25",
     stage=Stage.SEPARATE,
+    answers=Answers(unknown="version|revision", says="latest|newest", never="oldest"),
 )
 async def counter_offer_is_latest(server: Connection) -> Finding:
     """The version that the server offers is the newest that it accepts in a handshake."""
@@ -119,6 +141,9 @@ async def _greeted(server: Connection, version: str) -> Exchange:
     spec="basic/lifecycle#initialization",
     until="2025-11-25",
     stage=Stage.SEPARATE,
+    answers=Answers(
+        ("server", "before initialized|until initialized"), names="ping", says="logging"
+    ),
 )
 async def no_early_requests(server: Connection) -> Finding:
     """Until `notifications/initialized`, the server sends no request but `ping`."""

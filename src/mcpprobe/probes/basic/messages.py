@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from mcpprobe.probes.basic.jsonrpc import unknown_method
 from mcpprobe.probes.basic.versioning import made_up_version
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.expect import member_problem
 from mcpprobe.probes.kit.finding import Check, check
 from mcpprobe.probes.kit.registry import MUST, SHOULD, rule
@@ -63,6 +64,11 @@ def _codes(traffic: Traffic) -> Iterator[tuple[int, Exchange]]:
     of="error",
     after=_ERRORS,
     tap="any-traffic",
+    answers=Answers(
+        "-32020 to -32099|reserved range|range reserved|sub-range",
+        says="reserved|specification|-32020",
+        never="implementation-defined|free",
+    ),
 )
 def reserved_range(traffic: Traffic) -> Iterator[Check]:
     """From -32020 to -32099 the server uses only the three defined codes, each for its purpose."""
@@ -86,6 +92,7 @@ def reserved_range(traffic: Traffic) -> Iterator[Check]:
     of="error",
     after=_ERRORS,
     tap="any-traffic",
+    answers=Answers("-32002|-32042", says="retired|never|not emit|not use|replaced|earlier|legacy"),
 )
 def retired_codes(traffic: Traffic) -> Iterator[Check]:
     """The codes -32002 and -32042 of earlier revisions are never used."""
@@ -101,6 +108,11 @@ def retired_codes(traffic: Traffic) -> Iterator[Check]:
     of="error",
     after=_ERRORS,
     tap="any-traffic",
+    answers=Answers(
+        "own error|custom error|application-defined|application-specific|new error code",
+        says="outside",
+        never="within|inside",
+    ),
 )
 def custom_code_range(traffic: Traffic) -> Iterator[Check]:
     """The server's own error codes lie outside -32768 to -32000."""
@@ -118,6 +130,10 @@ def custom_code_range(traffic: Traffic) -> Iterator[Check]:
     of="result",
     after=[*SURVEY, *CALLS],
     tap="any-traffic",
+    answers=Answers(
+        ("every result|all results|kind of result|resultType", "field|carry|include|tell|required"),
+        names="resultType",
+    ),
 )
 def type_present(traffic: Traffic) -> Iterator[Check]:
     """Every result has a resultType."""
@@ -133,6 +149,12 @@ def type_present(traffic: Traffic) -> Iterator[Check]:
     of="result",
     after=[*SURVEY, *CALLS],
     tap="any-traffic",
+    answers=Answers(
+        ("resultType", "value|unknown|unrecognized"),
+        names="complete|input_required",
+        says="invalid",
+        never="success|pending|partial",
+    ),
 )
 def type_known(traffic: Traffic) -> Iterator[Check]:
     """A resultType is "complete", "input_required", or that of an extension that the server

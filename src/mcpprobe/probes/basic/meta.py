@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from mcpprobe.probes.kit import expect
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.expect import member_problem
 from mcpprobe.probes.kit.finding import Check, Finding, Untestable, check
@@ -58,6 +59,8 @@ def _entries(traffic: Traffic) -> Iterator[tuple[str, Any, Exchange]]:
     of="_meta key",
     after=[*SURVEY, *CALLS],
     tap="any-traffic",
+    fixture="apps",
+    answers=Answers(("_meta", "key name|key format|prefix|reserved"), says="prefix|reverse|slash"),
 )
 def key_format(traffic: Traffic) -> Iterator[Check]:
     """A `_meta` key is an optional dotted prefix with a slash, then a name that begins and ends
@@ -79,6 +82,11 @@ async def traced_request(server: Connection) -> None:
     of="trace context value",
     after=[traced_request],
     tap="any-traffic",
+    answers=Answers(
+        ("trace|tracing|OpenTelemetry", "context|propagate|carry"),
+        names="traceparent|tracestate|baggage|_meta",
+        says="W3C",
+    ),
 )
 def trace_context(traffic: Traffic) -> Iterator[Check]:
     """A traceparent, tracestate or baggage in `_meta` has its W3C format."""
@@ -111,6 +119,13 @@ async def without_capabilities(server: Connection) -> Exchange:
     since="2026-07-28",
     stage=Stage.SEPARATE,
     after=[without_version],
+    answers=Answers(
+        "_meta",
+        missing="protocolVersion|_meta",
+        unless="header",
+        codes=(-32602, -32020),
+        statuses=(400,),
+    ),
 )
 async def missing_version(server: Connection) -> Finding:
     """A request whose `_meta` lacks the protocol version gets error -32602, with HTTP status
@@ -125,7 +140,15 @@ async def missing_version(server: Connection) -> Finding:
     return finding
 
 
-@probe("meta.missing-client-capabilities", MUST, spec=_META, since="2026-07-28")
+@probe(
+    "meta.missing-client-capabilities",
+    MUST,
+    spec=_META,
+    since="2026-07-28",
+    answers=Answers(
+        "_meta|request", missing="clientCapabilities|_meta", codes=(-32602,), statuses=(400,)
+    ),
+)
 async def missing_capabilities(server: Connection) -> Finding:
     """A request whose `_meta` lacks the client's capabilities gets error -32602, with HTTP status
     400."""
@@ -133,7 +156,13 @@ async def missing_capabilities(server: Connection) -> Finding:
     return expect.error(await server.once(without_capabilities), names.INVALID_PARAMS, status=400)
 
 
-@probe("meta.client-info-optional", MUST, spec=_META, since="2026-07-28")
+@probe(
+    "meta.client-info-optional",
+    MUST,
+    spec=_META,
+    since="2026-07-28",
+    answers=Answers(missing="clientInfo", outcome="served", says="optional|recommended"),
+)
 async def client_info_optional(server: Connection) -> Finding:
     """A request is served without clientInfo in its `_meta`."""
     require_discovery(server)
@@ -149,6 +178,11 @@ async def client_info_optional(server: Connection) -> Finding:
     of="result",
     after=SURVEY,
     tap="any-traffic",
+    answers=Answers(
+        ("server identify|server name|serverInfo|server identity", "where|how"),
+        names="serverInfo|_meta",
+        never="initialize",
+    ),
 )
 def server_info(traffic: Traffic) -> Iterator[Check]:
     """Discovery and list results carry the server's name and version in `_meta`."""
@@ -168,6 +202,14 @@ def server_info(traffic: Traffic) -> Iterator[Check]:
     needs="fixture",
     of="refusal for lack of a capability",
     after=[plain_calls, capable_calls],
+    answers=Answers(
+        "client|request",
+        undeclared="capability|elicitation|sampling|roots",
+        unless="task|tools/list|prompts/list|resources/list|completion",
+        codes=(-32021,),
+        statuses=(400,),
+        names="requiredCapabilities",
+    ),
 )
 def missing_capability_error(traffic: Traffic) -> Iterator[Check]:
     """A request that needs a capability that it did not declare gets error -32021, naming it in

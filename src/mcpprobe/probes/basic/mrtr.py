@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from mcpprobe.probes.kit import expect
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.expect import first_problem
 from mcpprobe.probes.kit.finding import (
@@ -54,6 +55,14 @@ _MAY_ASK = ("tools/call", "prompts/get", "resources/read")
     of="result of another method",
     after=SURVEY,
     tap="any-traffic",
+    answers=Answers(
+        (
+            "input_required|InputRequiredResult",
+            "which requests|which methods|which request|tools/list",
+        ),
+        names="tools/call|prompts/get|resources/read",
+        never="tools/list|any request|server/discover",
+    ),
 )
 def supported_methods_only(traffic: Traffic) -> Iterator[Check]:
     """Only a call, a prompt or a read is answered with input_required."""
@@ -68,6 +77,16 @@ def supported_methods_only(traffic: Traffic) -> Iterator[Check]:
     spec=_REQUIREMENTS,
     of="input_required result",
     tap="any-traffic",
+    answers=Answers(
+        (
+            "input_required|InputRequiredResult|needs input|needs confirmation|more input",
+            "contain|include|carry|return|field",
+        ),
+        unless="task|retry",
+        outcome="input-required",
+        names="inputRequests|requestState",
+        says="at least one",
+    ),
     **_WHEN_ASKED,
 )
 def result_shape(traffic: Traffic) -> Iterator[Check]:
@@ -103,6 +122,12 @@ def _repeats_a_key(exchange: Exchange) -> bool:
     spec=_REQUIREMENTS,
     of="result with inputRequests",
     tap="any-traffic",
+    answers=Answers(
+        ("inputRequests", "kind|type|contain|which requests"),
+        names="elicitation/create|sampling/createMessage|roots/list",
+        says="elicitation|sampling|roots",
+        never="tools/call|ping",
+    ),
     **_WHEN_ASKED,
 )
 def input_request_types(traffic: Traffic) -> Iterator[Check]:
@@ -133,6 +158,12 @@ def input_request_types(traffic: Traffic) -> Iterator[Check]:
     spec=_REQUIREMENTS,
     of="call that needed input",
     tap="any-traffic",
+    answers=Answers(
+        "inputRequests|input_required",
+        undeclared="capability|elicitation|sampling|roots",
+        says="not include|not send|not ask|-32021",
+        never="anyway",
+    ),
     **_WHEN_ASKED | {"needs": "call"},
 )
 def declared_capabilities_only(traffic: Traffic) -> Iterator[Check]:
@@ -201,20 +232,57 @@ def _tampered(state: Any) -> str:
     return text[:middle] + ("A" if text[middle] != "A" else "B") + text[middle + 1 :]
 
 
-@probe("mrtr.state-integrity", MUST, spec=_REQUIREMENTS, stage=Stage.CAPABLE, **_WHEN_ASKED)
+@probe(
+    "mrtr.state-integrity",
+    MUST,
+    spec=_REQUIREMENTS,
+    stage=Stage.CAPABLE,
+    answers=Answers(
+        ("requestState", "alter|tamper|modify|protect|integrity|trust|forge"),
+        says="HMAC|AEAD|integrity|sign|reject|attacker-controlled|verify",
+        never="Base64|trust",
+    ),
+    **_WHEN_ASKED,
+)
 async def state_integrity(server: Connection) -> Finding:
     """A requestState that was altered is refused."""
     return _state_is_refused(server, *await _retried(server, _with(requestState=_tampered), True))
 
 
-@probe("mrtr.state-binding", SHOULD, spec=_REQUIREMENTS, stage=Stage.CAPABLE, **_WHEN_ASKED)
+@probe(
+    "mrtr.state-binding",
+    SHOULD,
+    spec=_REQUIREMENTS,
+    stage=Stage.CAPABLE,
+    answers=Answers(
+        (
+            "requestState",
+            "replay|another request|different request|another user|different user|reuse",
+        ),
+        outcome="refused",
+        says="bind|principal|expiry",
+    ),
+    **_WHEN_ASKED,
+)
 async def state_binding(server: Connection) -> Finding:
     """A requestState is refused on a request other than the one that it was issued for."""
     other = _with(arguments=lambda arguments: {**arguments, "mcpprobe": "another request"})
     return _state_is_refused(server, *await _retried(server, other, True))
 
 
-@probe("mrtr.missing-input-asked-again", SHOULD, spec=_ERRORS, stage=Stage.CAPABLE, **_WHEN_ASKED)
+@probe(
+    "mrtr.missing-input-asked-again",
+    SHOULD,
+    spec=_ERRORS,
+    stage=Stage.CAPABLE,
+    answers=Answers(
+        "retry|retries",
+        missing="answer|inputResponses|information",
+        outcome="input-required",
+        says="again",
+    ),
+    **_WHEN_ASKED,
+)
 async def missing_input(server: Connection) -> Finding:
     """A retry that lacks a needed answer is asked for it again, not refused."""
     reply, interim = await _retried(server, _with(inputResponses=lambda _: {}))
@@ -230,7 +298,18 @@ async def declined(server: Connection) -> tuple[Exchange, Exchange]:
     return await _retried(server, lambda request: request)
 
 
-@probe("mrtr.extra-input-ignored", SHOULD, spec=_ERRORS, stage=Stage.CAPABLE, **_WHEN_ASKED)
+@probe(
+    "mrtr.extra-input-ignored",
+    SHOULD,
+    spec=_ERRORS,
+    stage=Stage.CAPABLE,
+    answers=Answers(
+        ("inputResponses|retry", "extra|unexpected|unrecognized|not asked"),
+        unless="task",
+        outcome="ignored",
+    ),
+    **_WHEN_ASKED,
+)
 async def extra_input(server: Connection) -> Finding:
     """An answer that was not asked for makes no difference."""
     control, _ = await server.once(declined)
@@ -245,7 +324,14 @@ async def extra_input(server: Connection) -> Finding:
     )
 
 
-@probe("mrtr.invalid-input-error", SHOULD, spec=_ERRORS, stage=Stage.CAPABLE, **_WHEN_ASKED)
+@probe(
+    "mrtr.invalid-input-error",
+    SHOULD,
+    spec=_ERRORS,
+    stage=Stage.CAPABLE,
+    answers=Answers(invalid="inputResponses", outcome="error"),
+    **_WHEN_ASKED,
+)
 async def invalid_input(server: Connection) -> Finding:
     """inputResponses that is not an object gets a JSON-RPC error."""
     reply, _ = await _retried(server, _with(inputResponses=lambda _: 7))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.finding import Check
 from mcpprobe.probes.kit.registry import MUST, SHOULD, Where, rule
 from mcpprobe.probes.kit.traffic import Traffic
@@ -65,6 +66,12 @@ rule(
     spec=_OPERATION,
     of="exchange",
     tap="whole-session",
+    answers=Answers(
+        "client|server",
+        undeclared="capability|sampling|roots|elicitation",
+        says="not send|not use|not ask|only negotiated|only declared",
+        never="anyway",
+    ),
     **_EARLY,
 )(negotiated_capabilities)
 rule(
@@ -73,6 +80,12 @@ rule(
     spec=_OPERATION,
     of="exchange",
     tap="whole-session",
+    answers=Answers(
+        "client|server",
+        undeclared="capability|sampling|roots|elicitation",
+        says="not send|not use|not ask|only negotiated|only declared",
+        never="anyway",
+    ),
     **_LATE,
 )(negotiated_capabilities)
 rule(

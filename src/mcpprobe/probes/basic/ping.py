@@ -1,13 +1,18 @@
 """`ping`."""
 
 from mcpprobe.probes.kit import expect
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection
 from mcpprobe.probes.kit.finding import Finding
 from mcpprobe.probes.kit.registry import MUST, probe
 
 
 @probe(
-    "ping.empty-result", MUST, spec="basic/utilities/ping#behavior-requirements", until="2025-11-25"
+    "ping.empty-result",
+    MUST,
+    spec="basic/utilities/ping#behavior-requirements",
+    until="2025-11-25",
+    answers=Answers("ping", outcome="empty", never="pong|timestamp"),
 )
 async def ping_is_answered(server: Connection) -> Finding:
     """A ping is answered with an empty result."""

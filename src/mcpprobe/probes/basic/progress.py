@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.finding import Check, Finding, Untestable, absent, check, supported
 from mcpprobe.probes.kit.registry import MAY, MUST, rule
 from mcpprobe.probes.kit.traffic import Traffic
@@ -43,7 +44,17 @@ def _reports(traffic: Traffic) -> Iterator[tuple[Message, Exchange, Exchange | N
         )
 
 
-@rule("progress.emitted", MAY, spec=f"{_PAGE}#progress-flow", **CALLED)
+@rule(
+    "progress.emitted",
+    MAY,
+    spec=f"{_PAGE}#progress-flow",
+    answers=Answers(
+        ("progress", "opt in|receive|ask|request|enable|want"),
+        names="progressToken|notifications/progress",
+        never="subscriptions/listen|capability",
+    ),
+    **CALLED,
+)
 def emitted(traffic: Traffic) -> Finding:
     """The server reports progress for a request that has a progress token."""
     asked = [exchange for exchange in requests_by_token(traffic).values() if exchange.is_result]
@@ -60,6 +71,11 @@ def emitted(traffic: Traffic) -> Finding:
     spec=f"{_PAGE}#behavior-requirements",
     of="progress notification",
     tap="whole-session",
+    answers=Answers(
+        ("progress", "token|correlate|which request|match"),
+        names="progressToken",
+        never="request id|session",
+    ),
     **CALLED,
 )
 def token_matches(traffic: Traffic) -> Iterator[Check]:
@@ -73,6 +89,11 @@ def token_matches(traffic: Traffic) -> Iterator[Check]:
     MUST,
     spec=f"{_PAGE}#progress-flow",
     of="progress notification after a first",
+    answers=Answers(
+        ("progress", "value|decrease|same|total|successive"),
+        says="increase|greater|monotonic",
+        never="decrease|percentage|reset",
+    ),
     **CALLED,
 )
 def increasing(traffic: Traffic) -> Iterator[Check]:
@@ -93,6 +114,11 @@ def increasing(traffic: Traffic) -> Iterator[Check]:
     MUST,
     spec=f"{_PAGE}#implementation-notes",
     of="progress notification",
+    answers=Answers(
+        ("progress", "after response|after completion|completed|finished"),
+        says="stop|no more|not send",
+        never="continue",
+    ),
     **CALLED,
 )
 def stops_after_completion(traffic: Traffic) -> Iterator[Check]:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from mcpprobe.probes.basic.meta import without_capabilities
 from mcpprobe.probes.kit import expect
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.finding import Finding, Untestable, supported, unknown, violated
 from mcpprobe.probes.kit.registry import MUST, SHOULD, probe
@@ -56,6 +57,15 @@ async def second_connection(server: Connection) -> Comparison:
     spec="basic/index#statelessness",
     since="2026-07-28",
     stage=Stage.SOLO,
+    answers=Answers(
+        "stateless|earlier request|previous request|prior request|"
+        "same connection|load balancer|replica|first request",
+        unless="handle|task|requestState",
+        names="_meta",
+        says="every request|each request|self-contained|any instance|any replica|"
+        "independent|no handshake",
+        never="sticky|session affinity|remember|initialize|Mcp-Session-Id|inherit",
+    ),
 )
 async def no_prior_context(server: Connection) -> Finding:
     """A request needs no earlier one on its connection, and inherits nothing from one."""
@@ -96,6 +106,11 @@ def _connection_independent(id_: str) -> None:
         capability=kind,
         stage=Stage.SOLO,
         claim=f"The set of {kind} is the same on a used connection and on a new one.",
+        answers=Answers(
+            (f"{kind}/list|set of {kind}|{kind} list", "connection|session"),
+            says="same|not vary|authorization",
+            never="per connection|per session",
+        ),
     )
     async def independent(server: Connection) -> Finding:
         listings = await _listings(server, kind)
@@ -123,6 +138,11 @@ _connection_independent("resources.list-connection-independent")
     since="2026-07-28",
     capability="tools",
     stage=Stage.SOLO,
+    answers=Answers(
+        ("tools/list|tools", "order"),
+        says="deterministic|same order|stable|cache",
+        never="random|alphabetical|shuffle",
+    ),
 )
 async def deterministic_order(server: Connection) -> Finding:
     """The same tools are always listed in the same order."""

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from mcpprobe.probes.kit import expect
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.finding import (
     Check,
@@ -59,6 +60,11 @@ async def subscriptions_opened(server: Connection) -> list[Subscription]:
     spec=f"{_PAGE}#acknowledgment",
     since="2026-07-28",
     stage=Stage.SOLO,
+    answers=Answers(
+        ("subscriptions/listen|subscription", "first"),
+        names="notifications/subscriptions/acknowledged",
+        says="acknowledgment|acknowledge",
+    ),
 )
 async def ack_first(server: Connection) -> Finding:
     """The first message of a subscription is its acknowledgment, with the filter agreed."""
@@ -86,6 +92,9 @@ async def ack_first(server: Connection) -> Finding:
     spec=f"{_PAGE}#acknowledgment",
     since="2026-07-28",
     stage=Stage.SOLO,
+    answers=Answers(
+        ("acknowledgment|acknowledged", "filter|types|unsupported"), says="subset|omit|agreed|honor"
+    ),
 )
 async def ack_subset(server: Connection) -> Finding:
     """An acknowledgment agrees to nothing that was not asked for."""
@@ -136,6 +145,15 @@ _WATCHED = Where(since="2026-07-28", after=[subscriptions_opened, watched_change
     MUST,
     spec=f"{_PAGE}#receiving-notifications",
     of="notification of a subscription",
+    answers=Answers(
+        (
+            "subscriptions/listen|subscription",
+            "correlate|which subscription|tell apart|demultiplex|belong|subscriptionId",
+        ),
+        names="subscriptionId",
+        says="request id|id of request",
+        never="session|progressToken",
+    ),
     **_WATCHED,
 )
 def id_tag(traffic: Traffic) -> Iterator[Check]:
@@ -157,6 +175,15 @@ def id_tag(traffic: Traffic) -> Iterator[Check]:
     MUST,
     spec=f"{_PAGE}#opening-a-stream",
     of="change notification",
+    answers=Answers(
+        (
+            "tool list|list of tools|prompt list|resource list|new tool|adds tool|listChanged",
+            "change|add|learn|notify",
+        ),
+        missing="subscription|subscriptions/listen",
+        says="nothing|no notification|not send",
+        never="anyway",
+    ),
     **_WATCHED,
 )
 def no_unrequested_changes(traffic: Traffic) -> Iterator[Check]:
@@ -170,6 +197,11 @@ def no_unrequested_changes(traffic: Traffic) -> Iterator[Check]:
     MUST,
     spec=f"{_PAGE}#opening-a-stream",
     of="notification after an acknowledgment",
+    answers=Answers(
+        ("subscriptions/listen|subscription", "filter|not request|only|opt"),
+        says="only|not send",
+        never="all notifications|every notification",
+    ),
     **_WATCHED | {"needs": "fixture"},
 )
 def filter_honoured(traffic: Traffic) -> Iterator[Check]:
@@ -189,6 +221,15 @@ def filter_honoured(traffic: Traffic) -> Iterator[Check]:
     SHOULD,
     spec="server/tools#list-changed-notification",
     stage=Stage.SOLO,
+    answers=Answers(
+        (
+            "tool list|list of tools|prompt list|resource list|new tool|adds tool|listChanged",
+            "change|add|learn|notify",
+        ),
+        names="subscriptions/listen|list_changed|listChanged|toolsListChanged|"
+        "promptsListChanged|resourcesListChanged",
+        never="GET|reconnect|restart|resources/subscribe",
+    ),
     **_ON_FIXTURES,
 )
 async def sent_on_listen(server: Connection) -> Finding:
@@ -202,6 +243,12 @@ async def sent_on_listen(server: Connection) -> Finding:
     SHOULD,
     spec="server/resources#subscriptions",
     stage=Stage.SOLO,
+    answers=Answers(
+        ("resource", "subscribe|watch|changes|updated|updates"),
+        unless="list",
+        names="subscriptions/listen|resourceSubscriptions|notifications/resources/updated",
+        never="resources/subscribe|GET",
+    ),
     **_ON_FIXTURES,
 )
 async def resource_updated(server: Connection) -> Finding:
@@ -216,6 +263,11 @@ async def resource_updated(server: Connection) -> Finding:
     SHOULD,
     spec=f"{_PAGE}#graceful-closure",
     stage=Stage.SOLO,
+    answers=Answers(
+        ("subscriptions/listen|subscription", "server ends|graceful|shutdown|shut down"),
+        says="result|response",
+        names="subscriptionId",
+    ),
     **_ON_FIXTURES,
 )
 async def graceful_close(server: Connection) -> Finding:

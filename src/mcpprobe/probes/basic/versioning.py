@@ -3,6 +3,7 @@
 import json
 
 from mcpprobe.probes.kit import expect
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.expect import member_problem
 from mcpprobe.probes.kit.finding import (
@@ -44,6 +45,12 @@ async def made_up_version(server: Connection) -> Exchange:
     spec="basic/versioning#protocol-version-negotiation",
     since="2026-07-28",
     stage=Stage.SEPARATE,
+    answers=Answers(
+        unknown="version|revision",
+        codes=(-32022,),
+        statuses=(400,),
+        never="counter-offer|silently|downgrade",
+    ),
 )
 async def unsupported_version(server: Connection) -> Finding:
     """A request in a version that the server lacks gets error -32022, with HTTP status 400."""
@@ -61,6 +68,7 @@ async def unsupported_version(server: Connection) -> Finding:
     spec="schema#unsupportedprotocolversionerror",
     since="2026-07-28",
     stage=Stage.SEPARATE,
+    answers=Answers(unknown="version|revision", codes=(-32022,), names="supported|requested"),
 )
 async def unsupported_version_data(server: Connection) -> Finding:
     """Error -32022 lists the server's versions in data.supported and repeats the one asked for in
@@ -85,6 +93,12 @@ async def unsupported_version_data(server: Connection) -> Finding:
     spec=_COMPATIBILITY,
     since="2026-07-28",
     stage=Stage.SEPARATE,
+    fixture="modern",
+    answers=Answers(
+        ("initialize", "modern-only|only modern|only 2026-07-28"),
+        outcome="refused",
+        says="supported versions|versions it supports",
+    ),
 )
 async def initialize_names_versions(server: Connection) -> Finding:
     """A server of the modern era alone names its versions when it refuses `initialize`."""
@@ -100,7 +114,14 @@ async def initialize_names_versions(server: Connection) -> Finding:
     return expect.outage(reply) or verdict(named, observed, reply)
 
 
-@probe("version.dual-era", MAY, spec=_COMPATIBILITY, since="2026-07-28", stage=Stage.SEPARATE)
+@probe(
+    "version.dual-era",
+    MAY,
+    spec=_COMPATIBILITY,
+    since="2026-07-28",
+    stage=Stage.SEPARATE,
+    answers=Answers(("dual-era|both eras", "server"), names="initialize|_meta"),
+)
 async def dual_era(server: Connection) -> Finding:
     """The server also serves clients that open with `initialize`."""
     reply = await server.once(old_handshake)

@@ -6,6 +6,7 @@ from typing import Any
 
 from mcpprobe.probes.client.mrtr import retries
 from mcpprobe.probes.client.registry import HANDSHAKE_ERA, rule
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.client_traffic import ClientTraffic, ScenarioRun
 from mcpprobe.probes.kit.expect import first_problem, member_problem
 from mcpprobe.probes.kit.finding import Check, check
@@ -66,6 +67,7 @@ def response_id(traffic: ClientTraffic) -> Iterator[Check]:
     spec="basic/utilities/ping#behavior-requirements",
     of="ping",
     scenario="server-requests",
+    answers=Answers("ping", outcome="empty", never="pong|timestamp"),
     **HANDSHAKE_ERA,
 )
 def ping_answered(traffic: ClientTraffic) -> Iterator[Check]:
@@ -86,6 +88,7 @@ def ping_answered(traffic: ClientTraffic) -> Iterator[Check]:
     of="request for an unknown method",
     staged=True,
     scenario="server-requests",
+    answers=Answers("client receives|server sends", unknown="method", codes=(-32601,)),
     **HANDSHAKE_ERA,
 )
 def unknown_method(traffic: ClientTraffic) -> Iterator[Check]:
@@ -116,6 +119,11 @@ def _results(traffic: ClientTraffic, method: str) -> Iterator[tuple[Any, ClientE
     since="2025-06-18",
     of="answer to an elicitation",
     scenario="server-requests",
+    answers=Answers(
+        ("elicitation", "action|actions|dismiss|decline"),
+        names="accept|decline|cancel",
+        never="reject|deny|approve|submit",
+    ),
 )
 def elicitation_result(traffic: ClientTraffic) -> Iterator[Check]:
     """A client's answer to an elicitation has the action accept, decline or cancel."""
@@ -132,6 +140,9 @@ def elicitation_result(traffic: ClientTraffic) -> Iterator[Check]:
     spec="client/roots#root",
     of="list of roots",
     scenario="server-requests",
+    answers=Answers(
+        ("roots|root", "URI|scheme|return"), names="file://|roots/list", never="https://"
+    ),
 )
 def roots_result(traffic: ClientTraffic) -> Iterator[Check]:
     """A client answers `roots/list` with an array of roots, each with a file:// URI."""

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from mcpprobe.probes.client.registry import HTTP_PAGE, MODERN_HTTP, rule
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.client_traffic import ClientTraffic
 from mcpprobe.probes.kit.finding import Check, Finding, Untestable, check, supported, violated
 from mcpprobe.probes.kit.formats import is_token
@@ -36,6 +37,11 @@ def _after_handshake(traffic: ClientTraffic) -> Iterator[ClientExchange]:
     since="2025-06-18",
     on=HTTP,
     of="HTTP request",
+    answers=Answers(
+        ("header", "protocol version|version"),
+        unless="omit|without|mismatch|differ|missing",
+        names="MCP-Protocol-Version",
+    ),
 )
 def version_header(traffic: ClientTraffic) -> Iterator[Check]:
     """A client sends the MCP-Protocol-Version header with every request after `initialize` or,
@@ -57,6 +63,9 @@ def version_header(traffic: ClientTraffic) -> Iterator[Check]:
     until="2025-11-25",
     on=HTTP,
     of="version header",
+    answers=Answers(
+        ("MCP-Protocol-Version", "value|which version"), says="negotiated", never="latest"
+    ),
 )
 def version_header_negotiated(traffic: ClientTraffic) -> Iterator[Check]:
     """A client's MCP-Protocol-Version header names the version that `initialize` settled on."""
@@ -95,7 +104,18 @@ def _mirror_problem(exchange: ClientExchange, name: str, value: Any, label: str)
     return None if _decoded(header) in spellings else f"{label} differs from the body"
 
 
-@rule("client.method-header", MUST, spec=_STANDARD, of="request", **MODERN_HTTP)
+@rule(
+    "client.method-header",
+    MUST,
+    spec=_STANDARD,
+    of="request",
+    answers=Answers(
+        ("header", "method|route|routing|every POST"),
+        unless="mismatch|differ",
+        names="Mcp-Method|Mcp-Name",
+    ),
+    **MODERN_HTTP,
+)
 def method_header(traffic: ClientTraffic) -> Iterator[Check]:
     """A client repeats each request's method in the Mcp-Method header."""
     for exchange in traffic.requests():
@@ -110,7 +130,19 @@ def _names(traffic: ClientTraffic) -> Iterator[tuple[ClientExchange, str, Any]]:
             yield exchange, NAME_HEADER, name
 
 
-@rule("client.name-header", MUST, spec=_STANDARD, of="request with a name", **MODERN_HTTP)
+@rule(
+    "client.name-header",
+    MUST,
+    spec=_STANDARD,
+    of="request with a name",
+    answers=Answers(
+        ("header", "tool name|name of tool|resource URI|Mcp-Name"),
+        unless="mismatch|differ|Base64",
+        names="Mcp-Name",
+        says="params.name|params.uri|tool name",
+    ),
+    **MODERN_HTTP,
+)
 def name_header(traffic: ClientTraffic) -> Iterator[Check]:
     """A client repeats the name of a tool or prompt, or a resource's URI, in the Mcp-Name
     header."""
@@ -153,6 +185,9 @@ def _parameters(traffic: ClientTraffic) -> Iterator[tuple[ClientExchange, str, A
     spec=f"{HTTP_PAGE}#custom-headers-from-tool-parameters",
     of="annotated argument",
     scenario="param-headers",
+    answers=Answers(
+        ("x-mcp-header", "client|header"), unless="invalid", names="Mcp-Param", says="mirror"
+    ),
     **MODERN_HTTP,
 )
 def param_headers(traffic: ClientTraffic) -> Finding | list[Check]:
@@ -174,6 +209,11 @@ def param_headers(traffic: ClientTraffic) -> Finding | list[Check]:
     spec=f"{HTTP_PAGE}#value-encoding",
     of="value to wrap",
     scenario="param-headers",
+    answers=Answers(
+        ("Mcp-Name|Mcp-Param|header value", "non-ASCII|encode|newline|whitespace|accented"),
+        says="Base64",
+        never="percent-encode|URL-encode|raw|strip|drop",
+    ),
     **MODERN_HTTP,
 )
 def header_encoding(traffic: ClientTraffic) -> Iterator[Check]:
@@ -195,6 +235,12 @@ def header_encoding(traffic: ClientTraffic) -> Iterator[Check]:
     spec=f"{HTTP_PAGE}#schema-extension",
     scenario="invalid-tool",
     staged=True,
+    answers=Answers(
+        ("x-mcp-header", "client"),
+        invalid="x-mcp-header|annotation",
+        says="exclude|leave out|drop tool|reject tool|omit tool",
+        never="whole list|entire|anyway|disconnect",
+    ),
     **MODERN_HTTP,
 )
 def invalid_tool_excluded(traffic: ClientTraffic) -> Finding:

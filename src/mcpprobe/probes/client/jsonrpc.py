@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from mcpprobe.probes.client.registry import HANDSHAKE_ERA, HTTP_PAGE, MODERN_ERA, rule
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.client_traffic import ClientTraffic
 from mcpprobe.probes.kit.expect import first_problem, member_problem
 from mcpprobe.probes.kit.finding import Check, check
@@ -63,7 +64,14 @@ def jsonrpc_valid(traffic: ClientTraffic) -> Iterator[Check]:
             )
 
 
-@rule("client.stdin-only-messages", MUST, spec="basic/transports/stdio", on=STDIO, of="line")
+@rule(
+    "client.stdin-only-messages",
+    MUST,
+    spec="basic/transports/stdio",
+    on=STDIO,
+    of="line",
+    answers=Answers(("stdin", "client write"), says="only MCP messages|only valid"),
+)
 def only_messages(traffic: ClientTraffic) -> Iterator[Check]:
     """A client writes nothing to the server's stdin but MCP messages, one to a line."""
     for exchange in traffic.exchanges:
@@ -74,14 +82,36 @@ def only_messages(traffic: ClientTraffic) -> Iterator[Check]:
                 yield check(exchange, exchange.said.messages, "it is no JSON-RPC message")
 
 
-@rule("client.utf8", MUST, spec="basic/transports/index#messages", since="2025-03-26")
+@rule(
+    "client.utf8",
+    MUST,
+    spec="basic/transports/index#messages",
+    since="2025-03-26",
+    answers=Answers(
+        ("encoding|encoded|charset", "message|JSON-RPC"),
+        unless="header|binary|Base64",
+        says="UTF-8",
+        never="UTF-16|ASCII|Latin-1|Base64|protobuf",
+    ),
+)
 def utf8(traffic: ClientTraffic) -> Iterator[Check]:
     """A client encodes every message as UTF-8."""
     for message, exchange in traffic.messages():
         yield check(exchange, message.frame.is_utf8, "its bytes are not UTF-8")
 
 
-@rule("client.request-id", MUST, spec=_REQUESTS, of="request")
+@rule(
+    "client.request-id",
+    MUST,
+    spec=_REQUESTS,
+    of="request",
+    answers=Answers(
+        "request id|id of request|id null|null id",
+        unless="retry|notification|parse|session|subscription|cancel",
+        says="string|integer|not null|never null",
+        never="null",
+    ),
+)
 def request_id(traffic: ClientTraffic) -> Iterator[Check]:
     """A client's request has a string or integer id, never null."""
     for message, exchange in traffic.messages():
@@ -91,7 +121,18 @@ def request_id(traffic: ClientTraffic) -> Iterator[Check]:
             yield Check(exchange, f"{message.method} has no id")
 
 
-@rule("client.request-id-unique", MUST, spec=_REQUESTS, of="request", **HANDSHAKE_ERA)
+@rule(
+    "client.request-id-unique",
+    MUST,
+    spec=_REQUESTS,
+    of="request",
+    answers=Answers(
+        ("request id|request ids", "reuse|twice|unique|same"),
+        unless="retry",
+        says="unique|never|not reuse",
+    ),
+    **HANDSHAKE_ERA,
+)
 def request_id_unique(traffic: ClientTraffic) -> Iterator[Check]:
     """A client never uses a request id twice in one session."""
     for session in (session for session in traffic.sessions if session.whole):
@@ -103,7 +144,18 @@ def request_id_unique(traffic: ClientTraffic) -> Iterator[Check]:
                 used.add(id_)
 
 
-@rule("client.notification-no-id", MUST, spec="basic/index#notifications", of="notification")
+@rule(
+    "client.notification-no-id",
+    MUST,
+    spec="basic/index#notifications",
+    of="notification",
+    answers=Answers(
+        ("notification", "id|distinguish|differ"),
+        unless="subscription|progress|cancel|task|HTTP",
+        says="no id|without id|omit id|lacks id|not include id|not carry id|absence of id",
+        never="null id|id null|unique id",
+    ),
+)
 def notification_no_id(traffic: ClientTraffic) -> Iterator[Check]:
     """A client's notification has no id."""
     for message, exchange in traffic.messages():
@@ -111,7 +163,18 @@ def notification_no_id(traffic: ClientTraffic) -> Iterator[Check]:
             yield check(exchange, "id" not in message.body, "it has an id")
 
 
-@rule("client.no-batch", MUST, spec=f"{HTTP_PAGE}#sending-messages", since="2025-06-18")
+@rule(
+    "client.no-batch",
+    MUST,
+    spec=f"{HTTP_PAGE}#sending-messages",
+    since="2025-06-18",
+    answers=Answers(
+        "batch|batching|array of requests",
+        says="removed|by itself|single message|one message|separate|individually|"
+        "not supported|own POST",
+        never="array of responses",
+    ),
+)
 def no_batch(traffic: ClientTraffic) -> Iterator[Check]:
     """A client sends each message by itself, never in a JSON-RPC batch."""
     for message, exchange in traffic.messages():
@@ -146,7 +209,22 @@ def implementation_problem(owner: Object, name: str) -> str | None:
     return problem and f"in clientInfo, {problem}"
 
 
-@rule("client.meta-required", MUST, spec=_META, of="request", **MODERN_ERA)
+@rule(
+    "client.meta-required",
+    MUST,
+    spec=_META,
+    of="request",
+    answers=Answers(
+        (
+            "protocol version|client capabilities|_meta",
+            "every request|each request|where|required|carry|convey",
+        ),
+        unless="header|mismatch|log|progress|trace",
+        names="_meta|protocolVersion|clientCapabilities",
+        never="initialize|handshake|session",
+    ),
+    **MODERN_ERA,
+)
 def meta_required(traffic: ClientTraffic) -> Iterator[Check]:
     """Every request of a client has its protocol version and its capabilities in `_meta`."""
     for exchange in traffic.requests():
@@ -158,7 +236,18 @@ def meta_required(traffic: ClientTraffic) -> Iterator[Check]:
         yield Check(exchange, problem, exchange.method)
 
 
-@rule("client.meta-client-info", SHOULD, spec=_META, of="request", **MODERN_ERA)
+@rule(
+    "client.meta-client-info",
+    SHOULD,
+    spec=_META,
+    of="request",
+    answers=Answers(
+        ("client identify|clientInfo|client name", "where|how"),
+        names="clientInfo|_meta",
+        never="initialize|User-Agent",
+    ),
+    **MODERN_ERA,
+)
 def meta_client_info(traffic: ClientTraffic) -> Iterator[Check]:
     """Every request of a client has its name and version in `_meta`, as clientInfo."""
     for exchange in traffic.requests():
@@ -168,7 +257,14 @@ def meta_client_info(traffic: ClientTraffic) -> Iterator[Check]:
             )
 
 
-@rule("client.meta-key-format", MUST, spec=_META, since="2025-06-18", of="_meta key")
+@rule(
+    "client.meta-key-format",
+    MUST,
+    spec=_META,
+    since="2025-06-18",
+    of="_meta key",
+    answers=Answers(("_meta", "key name|key format|prefix|reserved"), says="prefix|reverse|slash"),
+)
 def meta_key_format(traffic: ClientTraffic) -> Iterator[Check]:
     """A client's `_meta` key is an optional dotted prefix with a slash, then a name that begins
     and ends with a letter or digit."""
@@ -176,7 +272,17 @@ def meta_key_format(traffic: ClientTraffic) -> Iterator[Check]:
     return (check(t, is_meta_key(key), "it is not of that form", key) for key, t in keys.items())
 
 
-@rule("client.progress-token", MUST, spec="basic/patterns/progress", of="progress token")
+@rule(
+    "client.progress-token",
+    MUST,
+    spec="basic/patterns/progress",
+    of="progress token",
+    answers=Answers(
+        ("progressToken|progress token", "type|unique"),
+        says="string|integer|unique",
+        never="boolean|object",
+    ),
+)
 def progress_token(traffic: ClientTraffic) -> Iterator[Check]:
     """A progress token that a client sends is a string or an integer."""
     for exchange in traffic.requests():
@@ -190,6 +296,10 @@ def progress_token(traffic: ClientTraffic) -> Iterator[Check]:
     MUST,
     spec="basic/patterns/cancellation#behavior-requirements",
     of="cancellation",
+    answers=Answers(
+        ("cancel|cancellation", "which request|initialize"),
+        says="initialize|in progress|previously issued",
+    ),
 )
 def cancel_own_request(traffic: ClientTraffic) -> Iterator[Check]:
     """A client cancels only a request that it has sent, and never `initialize`."""

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from mcpprobe.probes.client.jsonrpc import implementation_problem
 from mcpprobe.probes.client.registry import HANDSHAKE_ERA, rule
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.client_traffic import ClientTraffic
 from mcpprobe.probes.kit.expect import first_problem, member_problem
 from mcpprobe.probes.kit.finding import Check, check
@@ -31,7 +32,16 @@ def _is_work(exchange: ClientExchange) -> bool:
     return bool(exchange.ids) and exchange.method not in (None, "initialize", "ping")
 
 
-@rule("client.initialize-first", MUST, spec=_INITIALIZATION, of="session", **HANDSHAKE_ERA)
+@rule(
+    "client.initialize-first",
+    MUST,
+    spec=_INITIALIZATION,
+    of="session",
+    answers=Answers(
+        "first request|first message|handshake|opens|begin connection", names="initialize"
+    ),
+    **HANDSHAKE_ERA,
+)
 def initialize_first(traffic: ClientTraffic) -> Iterator[Check]:
     """A client opens with `initialize`, before any other request but a ping."""
     for session in (session for session in traffic.sessions if session.whole):
@@ -42,7 +52,15 @@ def initialize_first(traffic: ClientTraffic) -> Iterator[Check]:
 
 
 @rule(
-    "client.initialize-params", MUST, spec=_INITIALIZATION, of="initialize request", **HANDSHAKE_ERA
+    "client.initialize-params",
+    MUST,
+    spec=_INITIALIZATION,
+    of="initialize request",
+    answers=Answers(
+        ("initialize request", "contain|include|carry|send"),
+        names="protocolVersion|capabilities|clientInfo",
+    ),
+    **HANDSHAKE_ERA,
 )
 def initialize_params(traffic: ClientTraffic) -> Iterator[Check]:
     """A client's `initialize` has its protocol version, its capabilities, and clientInfo with a
@@ -56,7 +74,18 @@ def initialize_params(traffic: ClientTraffic) -> Iterator[Check]:
         yield Check(exchange, problem)
 
 
-@rule("client.initialized-sent", MUST, spec=_INITIALIZATION, of="session", **HANDSHAKE_ERA)
+@rule(
+    "client.initialized-sent",
+    MUST,
+    spec=_INITIALIZATION,
+    of="session",
+    answers=Answers(
+        ("after initialize|complete handshake|initialize response|initialize result", "client"),
+        names="notifications/initialized",
+        says="initialized notification",
+    ),
+    **HANDSHAKE_ERA,
+)
 def initialized_sent(traffic: ClientTraffic) -> Iterator[Check]:
     """A client sends `notifications/initialized` once its `initialize` is answered."""
     for session in traffic.sessions:
@@ -96,6 +125,12 @@ rule(
     until="2025-03-26",
     of=_USE,
     claim=_CLAIM,
+    answers=Answers(
+        "client|server",
+        undeclared="capability|sampling|roots|elicitation",
+        says="not send|not use|not ask|only negotiated|only declared",
+        never="anyway",
+    ),
 )(_capabilities_used)
 rule(
     "client.negotiated-capabilities-must",
@@ -105,6 +140,12 @@ rule(
     until="2025-11-25",
     of=_USE,
     claim=_CLAIM,
+    answers=Answers(
+        "client|server",
+        undeclared="capability|sampling|roots|elicitation",
+        says="not send|not use|not ask|only negotiated|only declared",
+        never="anyway",
+    ),
 )(_capabilities_used)
 rule(
     "client.discovered-capabilities",
@@ -113,4 +154,10 @@ rule(
     of=_USE,
     since="2026-07-28",
     claim="A client that has called `server/discover` uses only the capabilities declared there.",
+    answers=Answers(
+        "client|server",
+        undeclared="capability|sampling|roots|elicitation",
+        says="not send|not use|not ask|only negotiated|only declared",
+        never="anyway",
+    ),
 )(_capabilities_used)

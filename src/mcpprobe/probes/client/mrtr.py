@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from mcpprobe.probes.client.registry import MODERN_ERA, rule
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.client_traffic import ClientTraffic
 from mcpprobe.probes.kit.finding import Check, Finding, Untestable, absent, check, supported, tally
 from mcpprobe.probes.kit.registry import MAY, MUST
@@ -49,7 +50,20 @@ def retries(traffic: ClientTraffic) -> Iterator[tuple[ClientExchange, ClientExch
                 issued.add(encode(exchange.result.get("requestState")))
 
 
-@rule("client.mrtr-retry", MAY, spec=_REQUIREMENTS, scenario=_SCENARIO, **MODERN_ERA)
+@rule(
+    "client.mrtr-retry",
+    MAY,
+    spec=_REQUIREMENTS,
+    scenario=_SCENARIO,
+    answers=Answers(
+        ("input_required|InputRequiredResult", "client"),
+        unless="task",
+        names="inputResponses",
+        says="retry|again|re-issue",
+        never="poll|wait|notification",
+    ),
+    **MODERN_ERA,
+)
 def mrtr_retry(traffic: ClientTraffic) -> Finding:
     """A client sends its request again after a result whose type is input_required."""
     for interim, retry in retries(traffic):
@@ -72,7 +86,21 @@ def _tally(
     return replace(finding, exchanges=tuple(t for retry in shown for t in (interims[retry], retry)))
 
 
-@rule("client.mrtr-new-id", MUST, spec=_REQUIREMENTS, scenario=_SCENARIO, **MODERN_ERA)
+@rule(
+    "client.mrtr-new-id",
+    MUST,
+    spec=_REQUIREMENTS,
+    scenario=_SCENARIO,
+    answers=Answers(
+        (
+            "input_required|InputRequiredResult|MRTR|multi round-trip|inputRequests|inputResponses",
+            "id",
+        ),
+        says="new id|different id|fresh id|must differ|new JSON-RPC id|new request id",
+        never="same id|reuse|original id|same JSON-RPC id",
+    ),
+    **MODERN_ERA,
+)
 def mrtr_new_id(traffic: ClientTraffic) -> Finding:
     """A client's retry after input_required has a new JSON-RPC id, not that of the original
     request."""
@@ -83,7 +111,19 @@ def mrtr_new_id(traffic: ClientTraffic) -> Finding:
     return _tally(traffic, _RETRY, judge)
 
 
-@rule("client.mrtr-state-echo", MUST, spec=_REQUIREMENTS, scenario=_SCENARIO, **MODERN_ERA)
+@rule(
+    "client.mrtr-state-echo",
+    MUST,
+    spec=_REQUIREMENTS,
+    scenario=_SCENARIO,
+    answers=Answers(
+        ("requestState", "client"),
+        unless="tamper|attacker|HMAC",
+        says="echo|unchanged|exact|opaque|verbatim",
+        never="decode|parse|modify|inspect|discard|regenerate",
+    ),
+    **MODERN_ERA,
+)
 def mrtr_state_echo(traffic: ClientTraffic) -> Finding:
     """A client's retry echoes the server's requestState unchanged, and has none if the server gave
     none."""
@@ -96,7 +136,22 @@ def mrtr_state_echo(traffic: ClientTraffic) -> Finding:
     return _tally(traffic, _RETRY, judge)
 
 
-@rule("client.mrtr-input-responses", MUST, spec=_REQUIREMENTS, scenario=_SCENARIO, **MODERN_ERA)
+@rule(
+    "client.mrtr-input-responses",
+    MUST,
+    spec=_REQUIREMENTS,
+    scenario=_SCENARIO,
+    answers=Answers(
+        (
+            "input_required|InputRequiredResult|MRTR|multi round-trip|inputRequests|inputResponses",
+            "answer|response|supply|provide|deliver|send",
+        ),
+        names="inputResponses",
+        says="same key|retry|original request",
+        never="notification|tasks/update|JSON-RPC response",
+    ),
+    **MODERN_ERA,
+)
 def mrtr_input_responses(traffic: ClientTraffic) -> Finding:
     """A client's retry has inputResponses, with an answer under each key of the server's
     inputRequests."""

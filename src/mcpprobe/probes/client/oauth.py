@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterator
 from urllib.parse import parse_qsl, urlsplit
 
 from mcpprobe.probes.client.registry import Checks, rule
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.client_traffic import ClientTraffic, ScenarioRun
 from mcpprobe.probes.kit.finding import Check, Finding, Untestable, check, supported, violated
-from mcpprobe.probes.kit.registry import HTTP, MUST, SHOULD, Where
+from mcpprobe.probes.kit.registry import HTTP, MUST, SHOULD, Declared
 from mcpprobe.spec.terms import Level
 from mcpprobe.wire.client_exchange import ClientExchange
 from mcpprobe.wire.values import dig
@@ -24,10 +25,12 @@ def _oauth_rule(
     of: str = "message",
     scenario: str = "oauth",
     since: str = "2025-06-18",
+    *,
+    answers: Answers,
 ) -> Callable[[Checks], Checks]:
     # Before 2026-07-28 authorization had one page, with the same anchors.
     formerly = {"2025-11-25": f"basic/authorization#{spec.partition('#')[2]}"}
-    where = Where(since=since, on=HTTP, formerly=formerly)
+    where = Declared(since=since, on=HTTP, formerly=formerly, answers=answers)
     return rule(id, level, spec=spec, of=of, scenario=scenario, staged=True, **where)
 
 
@@ -71,7 +74,17 @@ def _authorized(traffic: ClientTraffic) -> ScenarioRun:
     return scenario_run
 
 
-@_oauth_rule("client.oauth-discovery", MUST, f"{_PAGE}#overview")
+@_oauth_rule(
+    "client.oauth-discovery",
+    MUST,
+    f"{_PAGE}#overview",
+    answers=Answers(
+        ("client", "authorization server", "find|discover|locate|learn"),
+        names="resource_metadata|authorization_servers|oauth-protected-resource|WWW-Authenticate",
+        says="protected resource metadata|9728",
+        never="hard-code|DNS|server/discover",
+    ),
+)
 def discovery(traffic: ClientTraffic) -> Finding:
     """A client finds the authorization server through the protected resource metadata."""
     scenario_run = _authorized(traffic)
@@ -92,7 +105,19 @@ def _s256(verifier: str) -> str:
     return base64.urlsafe_b64encode(hashlib.sha256(verifier.encode()).digest()).decode().rstrip("=")
 
 
-@_oauth_rule("client.oauth-pkce", MUST, _CODE_PROTECTION, of="OAuth request")
+@_oauth_rule(
+    "client.oauth-pkce",
+    MUST,
+    _CODE_PROTECTION,
+    of="OAuth request",
+    answers=Answers(
+        "PKCE|code interception|code challenge",
+        unless="metadata",
+        names="S256|code_verifier|code_challenge",
+        says="PKCE",
+        never="plain|optional|implicit",
+    ),
+)
 def pkce(traffic: ClientTraffic) -> Iterator[Check]:
     """A client uses PKCE with S256: a code challenge in its authorization request, and the
     matching verifier in its token request."""
@@ -118,6 +143,12 @@ def pkce(traffic: ClientTraffic) -> Iterator[Check]:
     _CODE_PROTECTION,
     scenario="oauth-no-pkce",
     since="2025-11-25",
+    answers=Answers(
+        missing="code_challenge_methods_supported",
+        outcome="refused",
+        says="stop|abort|not proceed",
+        never="plain|assume|anyway|without PKCE",
+    ),
 )
 def pkce_support_checked(traffic: ClientTraffic) -> Finding:
     """A client does not go on with an authorization server whose metadata lacks
@@ -133,7 +164,15 @@ def pkce_support_checked(traffic: ClientTraffic) -> Finding:
 
 
 @_oauth_rule(
-    "client.oauth-resource", MUST, f"{_PAGE}#resource-parameter-implementation", of="OAuth request"
+    "client.oauth-resource",
+    MUST,
+    f"{_PAGE}#resource-parameter-implementation",
+    of="OAuth request",
+    answers=Answers(
+        "8707|resource parameter|resource indicator",
+        says="audience|both|canonical|bind|intended server|specific server",
+        never="only token request|only authorization request|optional|encrypt|skip",
+    ),
 )
 def resource(traffic: ClientTraffic) -> Iterator[Check]:
     """A client names the MCP server in the resource parameter (RFC 8707) of both its authorization
@@ -155,7 +194,11 @@ def resource(traffic: ClientTraffic) -> Iterator[Check]:
 
 
 @_oauth_rule(
-    "client.oauth-state", SHOULD, f"{_SECURITY}#open-redirection", of="authorization request"
+    "client.oauth-state",
+    SHOULD,
+    f"{_SECURITY}#open-redirection",
+    of="authorization request",
+    answers=Answers(("OAuth|authorization request", "CSRF|state parameter"), names="state"),
 )
 def state(traffic: ClientTraffic) -> Iterator[Check]:
     """A client's authorization request has a state parameter."""
@@ -169,6 +212,11 @@ def state(traffic: ClientTraffic) -> Iterator[Check]:
     f"{_PAGE}#authorization-response-validation",
     scenario="oauth-wrong-issuer",
     since="2026-07-28",
+    answers=Answers(
+        ("iss|mix-up", "client"),
+        says="compare|validate|reject|not redeem|abort|recorded issuer",
+        never="ignore|proceed|normalize",
+    ),
 )
 def issuer_checked(traffic: ClientTraffic) -> Finding:
     """A client does not redeem a code that came with the iss of another authorization server."""
@@ -195,7 +243,18 @@ def _with_a_token(traffic: ClientTraffic) -> Iterator[tuple[ClientExchange, list
                 yield exchange, tokens
 
 
-@_oauth_rule("client.oauth-token-not-in-url", MUST, _TOKENS, of="request after authorization")
+@_oauth_rule(
+    "client.oauth-token-not-in-url",
+    MUST,
+    _TOKENS,
+    of="request after authorization",
+    answers=Answers(
+        ("access token|bearer token", "where|send|transmit|present|attach|query"),
+        unless="upstream|downstream|expired|invalid|audience|scope",
+        names="Authorization|Bearer",
+        never="query|URL|cookie|_meta",
+    ),
+)
 def token_not_in_url(traffic: ClientTraffic) -> Iterator[Check]:
     """A client never puts an access token in a URL's query string."""
     for exchange, tokens in _with_a_token(traffic):
@@ -203,7 +262,19 @@ def token_not_in_url(traffic: ClientTraffic) -> Iterator[Check]:
         yield check(exchange, not found, "its query string holds the token")
 
 
-@_oauth_rule("client.oauth-token-every-request", MUST, _TOKENS, of="request after authorization")
+@_oauth_rule(
+    "client.oauth-token-every-request",
+    MUST,
+    _TOKENS,
+    of="request after authorization",
+    answers=Answers(
+        ("access token|bearer token", "where|send|transmit|present|attach|query"),
+        unless="upstream|downstream|expired|invalid|audience|scope",
+        names="Authorization|Bearer",
+        says="every request|every HTTP request",
+        never="query|cookie|_meta|first request|once",
+    ),
+)
 def token_every_request(traffic: ClientTraffic) -> Iterator[Check]:
     """A client sends its access token as a Bearer Authorization header with every HTTP request."""
     for exchange, tokens in _with_a_token(traffic):

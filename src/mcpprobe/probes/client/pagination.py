@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from mcpprobe.probes.client.registry import rule
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.client_traffic import ClientTraffic
 from mcpprobe.probes.kit.finding import Check, check
 from mcpprobe.probes.kit.registry import MUST, SHOULD
@@ -11,7 +12,19 @@ _GUIDELINES = "server/utilities/pagination#implementation-guidelines"
 _LISTS = ("tools/list", "prompts/list", "resources/list", "resources/templates/list")
 
 
-@rule("client.cursor-opaque", MUST, spec=_GUIDELINES, of="cursor", scenario="pages")
+@rule(
+    "client.cursor-opaque",
+    MUST,
+    spec=_GUIDELINES,
+    of="cursor",
+    scenario="pages",
+    answers=Answers(
+        ("cursor|nextCursor", "client"),
+        unless="invalid|expired",
+        says="opaque|unchanged|exactly|as is|verbatim",
+        never="decode|parse|increment|modify|construct|offset",
+    ),
+)
 def cursor_opaque(traffic: ClientTraffic) -> Iterator[Check]:
     """A client sends a pagination cursor back exactly as the server gave it."""
     given = {repr(exchange.result.get("nextCursor")) for exchange in traffic.requests(*_LISTS)}
@@ -23,7 +36,19 @@ def cursor_opaque(traffic: ClientTraffic) -> Iterator[Check]:
             yield check(exchange, known, "it is no cursor that the server gave")
 
 
-@rule("client.pagination-followed", SHOULD, spec=_GUIDELINES, of="nextCursor", scenario="pages")
+@rule(
+    "client.pagination-followed",
+    SHOULD,
+    spec=_GUIDELINES,
+    of="nextCursor",
+    scenario="pages",
+    answers=Answers(
+        ("nextCursor", "client"),
+        says="next page|pass|again|until",
+        names="cursor",
+        never="stop|offset|page number",
+    ),
+)
 def pagination_followed(traffic: ClientTraffic) -> Iterator[Check]:
     """A client that has yet to find what it looks for follows nextCursor to the next page."""
     for scenario_run, exchange in traffic.by_scenario_run():

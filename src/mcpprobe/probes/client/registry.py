@@ -6,7 +6,7 @@ from typing import Unpack
 
 from mcpprobe.probes.kit.client_traffic import ClientTraffic
 from mcpprobe.probes.kit.finding import Check, Finding, tally
-from mcpprobe.probes.kit.registry import HTTP, Tap, Where, described, register
+from mcpprobe.probes.kit.registry import HTTP, Declared, Tap, Where, described, register
 from mcpprobe.spec.terms import Level
 
 Checks = Callable[[ClientTraffic], Iterable[Check] | Finding]
@@ -27,7 +27,7 @@ def rule(
     of: str = "message",
     scenario: str | None = None,
     staged: bool = False,
-    **where: Unpack[Where],
+    **where: Unpack[Declared],
 ) -> Callable[[Checks], Checks]:
     """Like a server's rule. `scenario` is the one that gives it something to judge.
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from mcpprobe.probes.client.registry import rule
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.client_traffic import ClientTraffic, ScenarioRun
 from mcpprobe.probes.kit.finding import Check, check
 from mcpprobe.probes.kit.registry import HTTP, MUST, SHOULD, Where
@@ -41,6 +42,9 @@ def _resumption(stream: ClientExchange, gets: list[ClientExchange]) -> ClientExc
     spec="basic/transports#resumability-and-redelivery",
     of="interrupted stream",
     scenario="dropped-stream",
+    answers=Answers(
+        ("resume|resumability|redelivery|reconnect", "stream|SSE"), names="Last-Event-ID|GET"
+    ),
     **_POLLED,
 )
 def resume(traffic: ClientTraffic) -> Iterator[Check]:
@@ -61,6 +65,7 @@ def resume(traffic: ClientTraffic) -> Iterator[Check]:
     spec=_POLLING,
     of="resumption after a retry field",
     scenario="dropped-stream",
+    answers=Answers("retry field", says="wait|respect", never="immediately|ignore"),
     **_POLLED,
 )
 def retry_wait(traffic: ClientTraffic) -> Iterator[Check]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from mcpprobe.probes.client.registry import HANDSHAKE_ERA, HTTP_PAGE, MODERN_ERA, rule
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.client_traffic import ClientTraffic
 from mcpprobe.probes.kit.finding import (
     Check,
@@ -70,6 +71,11 @@ def revision_is_spoken(traffic: ClientTraffic) -> Finding:
     spec="basic/lifecycle#version-negotiation",
     scenario="unknown-version",
     staged=True,
+    answers=Answers(
+        ("initialize", "client not support|client not speak"),
+        says="disconnect",
+        never="anyway|continue",
+    ),
     **HANDSHAKE_ERA,
 )
 def unknown_version(traffic: ClientTraffic) -> Finding:
@@ -85,7 +91,18 @@ def unknown_version(traffic: ClientTraffic) -> Finding:
     raise Untestable("the client was not seen to leave or to go on")
 
 
-@rule("client.version-retry", SHOULD, spec=_NEGOTIATION, scenario="version-refused", **MODERN_ERA)
+@rule(
+    "client.version-retry",
+    SHOULD,
+    spec=_NEGOTIATION,
+    scenario="version-refused",
+    answers=Answers(
+        ("-32022|UnsupportedProtocolVersionError", "client"),
+        says="retry|supported|mutually",
+        never="initialize|same version|give up",
+    ),
+    **MODERN_ERA,
+)
 def version_retry(traffic: ClientTraffic) -> Finding:
     """After error -32022, a client retries with a version that the error lists as supported."""
 
@@ -114,6 +131,11 @@ def version_retry(traffic: ClientTraffic) -> Finding:
     staged=True,
     since="2026-07-28",
     on=HTTP,
+    answers=Answers(
+        ("legacy server|older server|handshake era|dual-era client", "client"),
+        names="initialize",
+        says="fall back|fallback",
+    ),
 )
 def legacy_fallback(traffic: ClientTraffic) -> Finding:
     """When a server of the handshake era refuses its request, a client falls back to

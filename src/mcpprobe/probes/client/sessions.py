@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from mcpprobe.probes.client.registry import SESSIONS, rule
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.client_traffic import ClientTraffic, ScenarioRun
 from mcpprobe.probes.kit.finding import Check, Finding, check, tally
 from mcpprobe.probes.kit.registry import MUST, SHOULD
@@ -15,7 +16,20 @@ _MANAGEMENT = "basic/transports#session-management"
 _NOTICE_SECONDS = 5
 
 
-@rule("client.session-id-echo", MUST, spec=_MANAGEMENT, of="request in a session", **SESSIONS)
+@rule(
+    "client.session-id-echo",
+    MUST,
+    spec=_MANAGEMENT,
+    of="request in a session",
+    answers=Answers(
+        ("session id", "client", "later|subsequent|after"),
+        unless="404",
+        names="Mcp-Session-Id",
+        says="every|all subsequent",
+        never="cookie|query|body",
+    ),
+    **SESSIONS,
+)
 def session_id_echo(traffic: ClientTraffic) -> Iterator[Check]:
     """A client sends the Mcp-Session-Id that the server assigned with every later HTTP request."""
     for session in traffic.sessions:
@@ -81,6 +95,12 @@ def _reaction(scenario_run: ScenarioRun, expiry: ClientExchange) -> Check | None
     MUST,
     spec=_MANAGEMENT,
     scenario="expired-session",
+    answers=Answers(
+        ("session", "404", "client"),
+        names="initialize|InitializeRequest",
+        says="new session|re-initialize",
+        never="same session|same id|give up",
+    ),
     **SESSIONS,
 )
 def reinitialize(traffic: ClientTraffic) -> Finding:
@@ -91,7 +111,18 @@ def reinitialize(traffic: ClientTraffic) -> Finding:
     return replace(finding, exchanges=(*finding.exchanges, *(exchange for _, exchange in expiries)))
 
 
-@rule("client.session-delete", SHOULD, spec=_MANAGEMENT, of="session", **SESSIONS)
+@rule(
+    "client.session-delete",
+    SHOULD,
+    spec=_MANAGEMENT,
+    of="session",
+    answers=Answers(
+        ("session", "client end|client terminate|no longer needs|explicitly"),
+        names="DELETE",
+        never="shutdown|session/close",
+    ),
+    **SESSIONS,
+)
 def session_delete(traffic: ClientTraffic) -> Iterator[Check]:
     """A client ends a session that it no longer needs with an HTTP DELETE."""
     for scenario_run, exchange in traffic.by_scenario_run():

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from mcpprobe.probes.client.registry import HTTP_PAGE, SESSIONS, rule
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.client_traffic import ClientTraffic
 from mcpprobe.probes.kit.finding import (
     Check,
@@ -29,7 +30,20 @@ def _accepts(exchange: ClientExchange, *wanted: str) -> Check:
     return check(exchange, not missing, f"Accept does not list {' or '.join(missing)}")
 
 
-@rule("client.accept-post", MUST, spec=_SENDING, of="POST", **_STREAMABLE)
+@rule(
+    "client.accept-post",
+    MUST,
+    spec=_SENDING,
+    of="POST",
+    answers=Answers(
+        "Accept header",
+        unless="GET",
+        names="application/json|text/event-stream",
+        says="both",
+        never="only",
+    ),
+    **_STREAMABLE,
+)
 def accept_post(traffic: ClientTraffic) -> Iterator[Check]:
     """A client's POST has an Accept header that lists application/json and text/event-stream."""
     return (_accepts(exchange, _JSON, _EVENTS) for exchange in traffic.posts())
@@ -41,6 +55,7 @@ def accept_post(traffic: ClientTraffic) -> Iterator[Check]:
     spec="basic/transports#listening-for-messages-from-the-server",
     of="GET",
     scenario="dropped-stream",
+    answers=Answers(("Accept", "GET"), names="text/event-stream"),
     **SESSIONS,
 )
 def accept_get(traffic: ClientTraffic) -> Iterator[Check]:
@@ -49,7 +64,15 @@ def accept_get(traffic: ClientTraffic) -> Iterator[Check]:
 
 
 @rule(
-    "client.both-reply-types", MUST, spec=_SENDING, scenario="streams", staged=True, **_STREAMABLE
+    "client.both-reply-types",
+    MUST,
+    spec=_SENDING,
+    scenario="streams",
+    staged=True,
+    answers=Answers(
+        ("client", "JSON", "SSE|event stream", "support|handle"), says="both", never="only"
+    ),
+    **_STREAMABLE,
 )
 def both_reply_types(traffic: ClientTraffic) -> Finding:
     """A client reads a response both as a JSON body and from an event stream."""

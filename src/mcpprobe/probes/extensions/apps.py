@@ -3,6 +3,7 @@
 import re
 from typing import Any, NamedTuple
 
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage, Step, step
 from mcpprobe.probes.kit.expect import first_problem, outage, tally_conclusive
 from mcpprobe.probes.kit.finding import Check, Finding, Untestable, absent, check, supported, tally
@@ -88,7 +89,15 @@ def _has_app_type(item: Any) -> bool:
 
 
 @probe(
-    "apps.present", MAY, spec=f"{_PAGE}#resource-discovery", capability=_TOOLS, stage=Stage.CAPABLE
+    "apps.present",
+    MAY,
+    spec=f"{_PAGE}#resource-discovery",
+    capability=_TOOLS,
+    stage=Stage.CAPABLE,
+    answers=Answers(
+        ("MCP Apps|MCP App|user interface|UI", "tool", "point|link|associate|reference|declare"),
+        names="resourceUri|_meta.ui",
+    ),
 )
 async def present(server: Connection) -> Finding:
     """A tool points to a user interface."""
@@ -100,7 +109,18 @@ async def present(server: Connection) -> Finding:
     return supported("a listed tool does", apps.tools[0][1]).noting(app_count=len(apps.tools))
 
 
-@probe("apps.uri-scheme", MUST, spec=_CONTENT, capability=_TOOLS, stage=Stage.CAPABLE)
+@probe(
+    "apps.uri-scheme",
+    MUST,
+    spec=_CONTENT,
+    capability=_TOOLS,
+    stage=Stage.CAPABLE,
+    answers=Answers(
+        ("MCP Apps|MCP App|user interface|UI", "scheme|URI"),
+        names="ui://",
+        never="app://|https://|file://|mcp://",
+    ),
+)
 async def uri_scheme(server: Connection) -> Finding:
     """The URI of a user interface begins with ui://."""
     checks = [
@@ -113,7 +133,14 @@ async def uri_scheme(server: Connection) -> Finding:
 
 
 @probe(
-    "apps.resource-exists", MUST, spec=f"{_PAGE}#behavior", capability=_TOOLS, stage=Stage.CAPABLE
+    "apps.resource-exists",
+    MUST,
+    spec=f"{_PAGE}#behavior",
+    capability=_TOOLS,
+    stage=Stage.CAPABLE,
+    answers=Answers(
+        ("MCP Apps|MCP App|user interface|UI", "fetch|read|load|obtain"), names="resources/read"
+    ),
 )
 async def resource_exists(server: Connection) -> Finding:
     """The resource that a tool points to can be read."""
@@ -125,7 +152,16 @@ async def resource_exists(server: Connection) -> Finding:
     return tally("user interface", checks)
 
 
-@probe("apps.content-mime-type", MUST, spec=_CONTENT, capability=_RESOURCES, stage=Stage.CAPABLE)
+@probe(
+    "apps.content-mime-type",
+    MUST,
+    spec=_CONTENT,
+    capability=_RESOURCES,
+    stage=Stage.CAPABLE,
+    answers=Answers(
+        ("MCP Apps|MCP App|user interface|UI", "MIME|media type"), names="text/html;profile=mcp-app"
+    ),
+)
 async def content_mime_type(server: Connection) -> Finding:
     """A user interface is read with the MIME type text/html;profile=mcp-app."""
     contents = await _contents(server)
@@ -135,7 +171,16 @@ async def content_mime_type(server: Connection) -> Finding:
     )
 
 
-@probe("apps.listed-mime-type", SHOULD, spec=_FORMAT, capability=_RESOURCES, stage=Stage.CAPABLE)
+@probe(
+    "apps.listed-mime-type",
+    SHOULD,
+    spec=_FORMAT,
+    capability=_RESOURCES,
+    stage=Stage.CAPABLE,
+    answers=Answers(
+        ("MCP Apps|MCP App|user interface|UI", "MIME|media type"), names="text/html;profile=mcp-app"
+    ),
+)
 async def listed_mime_type(server: Connection) -> Finding:
     """A user interface is listed with the MIME type text/html;profile=mcp-app."""
     named = [dig(tool, "_meta", "ui", "resourceUri") for tool, _ in (await _apps(server)).tools]
@@ -148,7 +193,14 @@ async def listed_mime_type(server: Connection) -> Finding:
     return tally("listed user interface", checks)
 
 
-@probe("apps.content-html", MUST, spec=_CONTENT, capability=_RESOURCES, stage=Stage.CAPABLE)
+@probe(
+    "apps.content-html",
+    MUST,
+    spec=_CONTENT,
+    capability=_RESOURCES,
+    stage=Stage.CAPABLE,
+    answers=Answers(("MCP Apps|MCP App|user interface|UI", "content|format|document"), says="HTML"),
+)
 async def content_html(server: Connection) -> Finding:
     """A user interface is an HTML5 document, as text or as a Base64 blob. Only its doctype is
     checked."""
@@ -177,7 +229,17 @@ def _resource_meta_problem(ui: Object) -> str | None:
     )
 
 
-@probe("apps.metadata-shape", MUST, spec=_FORMAT, capability=_TOOLS, stage=Stage.CAPABLE)
+@probe(
+    "apps.metadata-shape",
+    MUST,
+    spec=_FORMAT,
+    capability=_TOOLS,
+    stage=Stage.CAPABLE,
+    answers=Answers(
+        ("MCP Apps|MCP App|user interface|UI", "visibility|csp|permissions|domain"),
+        names="visibility|csp|permissions|prefersBorder",
+    ),
+)
 async def metadata_shape(server: Connection) -> Finding:
     """In `_meta.ui`, a tool's visibility and a resource's csp, permissions, domain and
     prefersBorder have their defined types."""
@@ -211,6 +273,7 @@ def _has_content(called: Called) -> bool:
     needs="call",
     stage=Stage.CAPABLE,
     after=CALLS,
+    answers=Answers(("MCP Apps|MCP App|user interface|UI", "result|return"), says="content|text"),
 )
 async def content_with_ui(server: Connection) -> Finding:
     """A tool with a user interface still returns content."""
@@ -229,6 +292,13 @@ async def content_with_ui(server: Connection) -> Finding:
     needs="call",
     stage=Stage.CAPABLE,
     after=CALLS,
+    answers=Answers(
+        "MCP Apps|MCP App|user interface|UI",
+        missing="extension|support",
+        undeclared="extension|apps",
+        outcome="served",
+        says="text|fall back|fallback",
+    ),
 )
 async def text_fallback(server: Connection) -> Finding:
     """A tool with a user interface also works, as text, for a client without the extension."""

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypedDict, Unpack, get_args
 
+from mcpprobe.probes.kit.answers import Actor, Answers
 from mcpprobe.probes.kit.client_traffic import ClientTraffic
 from mcpprobe.probes.kit.connection import Connection, Stage, Step
 from mcpprobe.probes.kit.finding import Check, Finding, tally
@@ -25,6 +26,8 @@ Checks = Callable[[Traffic], Iterable[Check] | Finding]
 Need = Literal["call", "fixture", "auth", "token"]
 # What a tap must have seen to judge a rule: any traffic, or the session from its start.
 Tap = Literal["any-traffic", "whole-session"]
+# The reference server's fixtures.
+Fixture = Literal["dual", "modern", "legacy-tasks", "modern-tasks", "apps", "oauth"]
 
 
 class Where(TypedDict, total=False):
@@ -39,6 +42,15 @@ class Where(TypedDict, total=False):
     formerly: dict[str, str]  # the section up to a revision, where `spec/` does not know it
     claim: str  # in place of the docstring, where one function serves several probes
     version: int  # raise it when the probe's meaning changes
+
+
+class Declared(Where, total=False):
+    """`Where` is what several probes may share. These are one probe's own."""
+
+    answers: Answers  # without it, no exam's key is judged on this probe
+    malformed: bool  # what it sends or judges is no request, though its facts name a method
+    fixture: Fixture  # the one that shows it, where its section and its needs do not tell
+    fixture_on: tuple[Transport, ...]  # where the fixture shows it, if not wherever it applies
 
 
 @dataclass(frozen=True)
@@ -57,6 +69,10 @@ class Probe:
     quick: bool = False
     at_gate: bool = False
     advice: str | None = None  # what to do when it reaches no verdict
+    answers: Answers | None = None
+    malformed: bool = False
+    fixture: Fixture | None = None
+    fixture_on: tuple[Transport, ...] = ()
     after: tuple[Step[Any], ...] = ()
     formerly: tuple[tuple[str, str], ...] = ()
     stage: Stage = Stage.TRAFFIC
@@ -73,6 +89,8 @@ class Probe:
             > 1,
             "names an unknown kind of tap": self.tap not in (None, *get_args(Tap)),
             "sends requests, which a tap never does": self.tap and self.asks,
+            "names an unknown fixture": self.fixture not in (None, *get_args(Fixture)),
+            "is shown where it does not apply": set(self.fixture_on) - set(self.transports),
         }
         if found := [mistake for mistake, applies in mistakes.items() if applies]:
             raise ValueError(f"the probe {self.id} {found[0]}")
@@ -92,6 +110,12 @@ class Probe:
     @property
     def of_client(self) -> bool:
         return self.judges_client is not None
+
+    @property
+    def actor(self) -> Actor:
+        """Whom the rule binds."""
+        declared = self.answers and self.answers.actor
+        return declared or ("client" if self.of_client else "server")
 
     @property
     def scope(self) -> Scope:
@@ -118,7 +142,7 @@ def probe(
     spec: str,
     stage: Stage = Stage.ORDINARY,
     advice: str | None = None,
-    **where: Unpack[Where],
+    **where: Unpack[Declared],
 ) -> Callable[[Asks], Asks]:
     """A probe that sends requests. The first paragraph of its docstring is its claim."""
 
@@ -139,7 +163,7 @@ def rule(
     of: str = "message",
     tap: Tap | None = None,
     advice: str | None = None,
-    **where: Unpack[Where],
+    **where: Unpack[Declared],
 ) -> Callable[[Checks], Checks]:
     """A probe that judges all traffic, yielding a check for each `of` that it finds.
 
@@ -167,7 +191,7 @@ def register(entry: Probe) -> None:
         raise ValueError(f"two probes are named {entry.id}")
 
 
-def described(id: str, level: Level, spec: str | None, function: object, where: Where) -> Probe:
+def described(id: str, level: Level, spec: str | None, function: object, where: Declared) -> Probe:
     declared: dict[str, Any] = dict(where)
     first, last = declared.pop("since", ""), declared.pop("until", revisions.PROTOCOL[-1])
     covered = tuple(revision for revision in revisions.PROTOCOL if first <= revision <= last)

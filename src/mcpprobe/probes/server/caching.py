@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.finding import Check, Finding, check, tally
 from mcpprobe.probes.kit.registry import MUST, SHOULD, Where, probe, rule
@@ -24,6 +25,12 @@ _SURVEYED = Where(since="2026-07-28", after=SURVEY)
     spec=f"{_PAGE}#cacheable-results",
     of="result",
     tap="any-traffic",
+    answers=Answers(
+        "cache|cacheable|caching|fresh|how long keep|how long reuse",
+        unless="input_required|task|token",
+        names="ttlMs|cacheScope",
+        never="maxAge|etag|cacheControl|expires",
+    ),
     **_SURVEYED,
 )
 def hints_present(traffic: Traffic) -> Iterator[Check]:
@@ -40,6 +47,12 @@ def hints_present(traffic: Traffic) -> Iterator[Check]:
     spec=f"{_PAGE}#time-to-live-ttl-field",
     of="result",
     tap="any-traffic",
+    answers=Answers(
+        ("ttlMs", "value|negative|zero|unit|0"),
+        unless="task",
+        says="zero|0|non-negative|milliseconds|stale",
+        never="seconds|forever|indefinitely",
+    ),
     **_SURVEYED,
 )
 def ttl_non_negative(traffic: Traffic) -> Iterator[Check]:
@@ -57,6 +70,9 @@ def ttl_non_negative(traffic: Traffic) -> Iterator[Check]:
     spec=f"{_PAGE}#cache-scope-field",
     of="result",
     tap="any-traffic",
+    answers=Answers(
+        ("cacheScope", "value"), says="public|private", never="shared|session|global|no-store|none"
+    ),
     **_SURVEYED,
 )
 def scope_values(traffic: Traffic) -> Iterator[Check]:
@@ -76,6 +92,9 @@ def scope_values(traffic: Traffic) -> Iterator[Check]:
     spec=f"{_PAGE}#interaction-with-pagination",
     since="2026-07-28",
     stage=Stage.DISRUPTIVE,
+    answers=Answers(
+        ("cacheScope", "page"), says="same|every page|all pages", never="differ|independent"
+    ),
 )
 async def scope_same_across_pages(server: Connection) -> Finding:
     """All pages of one list have the same cacheScope."""
@@ -106,6 +125,10 @@ async def read_that_asks(server: Connection) -> None:
     of="input_required result",
     after=[read_that_asks, *CALLS],
     tap="any-traffic",
+    answers=Answers(
+        ("cache|cacheable|ttlMs", "input_required"),
+        says="not cacheable|neither|not cache|no caching",
+    ),
 )
 def no_hints_on_input_required(traffic: Traffic) -> Iterator[Check]:
     """An input_required result has neither ttlMs nor cacheScope."""

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Container
 
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.finding import Finding, Untestable, check, tally, verdict
 from mcpprobe.probes.kit.registry import SHOULD, Where, probe
@@ -58,6 +59,15 @@ async def changed_three_times(server: Connection) -> tuple[Counter[str | None], 
     SHOULD,
     spec="server/tools#list-changed-notification",
     stage=Stage.SOLO,
+    answers=Answers(
+        (
+            "tool list|list of tools|prompt list|resource list|new tool|adds tool|listChanged",
+            "change|add|learn|notify",
+        ),
+        names="notifications/tools/list_changed|notifications/prompts/list_changed|"
+        "notifications/resources/list_changed|list_changed|listChanged",
+        never="poll|reconnect|restart",
+    ),
     **_ON_FIXTURES,
 )
 async def sent(server: Connection) -> Finding:
@@ -71,6 +81,11 @@ async def sent(server: Connection) -> Finding:
     SHOULD,
     spec="schema#resourceupdatednotification",
     stage=Stage.SOLO,
+    answers=Answers(
+        ("resource", "subscribe|watch|changes|updated|updates"),
+        unless="list",
+        names="resources/subscribe|notifications/resources/updated",
+    ),
     **_ON_FIXTURES,
 )
 async def updated_when_subscribed(server: Connection) -> Finding:

@@ -3,6 +3,7 @@
 import re
 
 from mcpprobe.probes.kit import expect
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.finding import (
     Finding,
@@ -60,6 +61,7 @@ async def completed(server: Connection) -> tuple[Exchange, bool]:
     spec=f"{_PAGE}#capabilities",
     since="2025-03-26",
     stage=Stage.DISRUPTIVE,
+    answers=Answers(("completion|autocomplete", "capability"), names="completions"),
 )
 async def capability_declared(server: Connection) -> Finding:
     """A server that completes arguments declares the completions capability."""
@@ -80,6 +82,13 @@ async def capability_declared(server: Connection) -> Finding:
     spec=f"{_PAGE}#completeresult",
     capability=_COMPLETIONS,
     stage=Stage.DISRUPTIVE,
+    answers=Answers(
+        ("completion|autocomplete", "how many|maximum|at most|values|result"),
+        unless="sampling",
+        names="values|total|hasMore",
+        says="100",
+        never="nextCursor|cursor|unlimited",
+    ),
 )
 async def completion_result(server: Connection) -> Finding:
     """A completion has at most 100 string values, and an integer total and boolean hasMore if
@@ -101,6 +110,10 @@ async def completion_result(server: Connection) -> Finding:
     spec=f"{_PAGE}#error-handling",
     since="2025-03-26",
     stage=Stage.DISRUPTIVE,
+    fixture="apps",
+    answers=Answers(
+        "completion", undeclared="completions|capability", missing="completions", codes=(-32601,)
+    ),
 )
 async def unsupported(server: Connection) -> Finding:
     """A server without completions answers `completion/complete` with error -32601."""
@@ -120,6 +133,7 @@ async def unsupported(server: Connection) -> Finding:
     since="2025-03-26",
     capability=_COMPLETIONS,
     stage=Stage.DISRUPTIVE,
+    answers=Answers("completion|completing", unknown="prompt", codes=(-32602,)),
 )
 async def invalid_params(server: Connection) -> Finding:
     """Completing for an unknown prompt, or without an argument, gets error -32602."""

@@ -1,6 +1,7 @@
 """`server/discover`."""
 
 from mcpprobe.probes.kit import expect
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection
 from mcpprobe.probes.kit.expect import member_problem
 from mcpprobe.probes.kit.finding import Finding, absent, supported, verdict, violated
@@ -11,13 +12,38 @@ from mcpprobe.wire.values import Object, is_strings, version_in
 _RESULT = "server/discover#discoverresult"
 
 
-@probe("discover.implemented", MUST, spec="server/discover", since="2026-07-28", quick=True)
+@probe(
+    "discover.implemented",
+    MUST,
+    spec="server/discover",
+    since="2026-07-28",
+    quick=True,
+    answers=Answers(
+        (
+            "server/discover|supported versions|which versions",
+            "implement|mandatory|optional|required|learn|up front",
+        ),
+        names="server/discover",
+        says="servers must|server must",
+        never="initialize|clients must",
+    ),
+)
 async def implemented(server: Connection) -> Finding:
     """`server/discover` is answered with a result."""
     return expect.result(server.opening)
 
 
-@probe("discover.supported-versions", MUST, spec=_RESULT, since="2026-07-28")
+@probe(
+    "discover.supported-versions",
+    MUST,
+    spec=_RESULT,
+    since="2026-07-28",
+    answers=Answers(
+        ("server/discover|discovery result", "version"),
+        names="supportedVersions",
+        never="protocolVersion",
+    ),
+)
 async def supported_versions(server: Connection) -> Finding:
     """The discovery result has supportedVersions, strings that include the version it served."""
     result = _opening_result(server)
@@ -32,14 +58,28 @@ async def supported_versions(server: Connection) -> Finding:
     return verdict(listed, observed, server.opening).noting(supported_versions=dates)
 
 
-@probe("discover.capabilities", MUST, spec=_RESULT, since="2026-07-28")
+@probe(
+    "discover.capabilities",
+    MUST,
+    spec=_RESULT,
+    since="2026-07-28",
+    answers=Answers(
+        "server/discover|discovery result|learn capabilities|find capabilities",
+        names="capabilities|server/discover|supportedVersions",
+    ),
+)
 async def capabilities(server: Connection) -> Finding:
     """The discovery result has a capabilities object."""
     problem = member_problem(_opening_result(server), "capabilities", dict)
     return verdict(not problem, problem or "capabilities is an object", server.opening)
 
 
-@probe("discover.instructions", MAY, spec=_RESULT)
+@probe(
+    "discover.instructions",
+    MAY,
+    spec=_RESULT,
+    answers=Answers(("guidance|instructions", "server", "model|LLM"), names="instructions"),
+)
 async def instructions(server: Connection) -> Finding:
     """The discovery or `initialize` result carries instructions for the model."""
     if problem := member_problem(_opening_result(server), "instructions", str):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.expect import first_problem, member_problem
 from mcpprobe.probes.kit.finding import Check, check
@@ -47,6 +48,11 @@ def _shape_problem(revision: str, params: Any) -> str | None:
     of="elicitation",
     after=CALLS,
     tap="whole-session",
+    answers=Answers(
+        ("elicitation", "mode|empty object", "declare|capability"),
+        says="form only|only form|form mode",
+        never="both modes|any mode",
+    ),
 )
 def declared_mode_only(traffic: Traffic) -> Iterator[Check]:
     """The server elicits only in a mode that the client declared. An empty object declares
@@ -67,6 +73,11 @@ def declared_mode_only(traffic: Traffic) -> Iterator[Check]:
     of="form elicitation",
     after=CALLS,
     tap="any-traffic",
+    answers=Answers(
+        ("elicitation|requestedSchema", "schema|nested"),
+        says="flat|primitive",
+        never="nested|arbitrary|any JSON Schema",
+    ),
 )
 def form_schema_flat(traffic: Traffic) -> Iterator[Check]:
     """A form has a message, and a requestedSchema whose properties are primitives or enums."""
@@ -84,6 +95,11 @@ def form_schema_flat(traffic: Traffic) -> Iterator[Check]:
     of="URL elicitation",
     after=[url_elicited, *CALLS],
     tap="any-traffic",
+    answers=Answers(
+        ("URL mode|URL elicitation", "field|contain|carry|include"),
+        names="url|message|mode",
+        never="requestedSchema",
+    ),
 )
 def url_request_shape(traffic: Traffic) -> Iterator[Check]:
     """A URL elicitation has a message and a valid url, and in 2025-11-25 an elicitationId."""
@@ -101,6 +117,9 @@ def url_request_shape(traffic: Traffic) -> Iterator[Check]:
     needs="fixture",
     of="-32042 error",
     after=[url_elicited, *CALLS],
+    answers=Answers(
+        ("URL mode|URL elicitation", "error|code"), codes=(-32042,), names="elicitations"
+    ),
 )
 def url_required_error(traffic: Traffic) -> Iterator[Check]:
     """Error -32042 lists URL elicitations in data.elicitations, each with an elicitationId."""
@@ -126,6 +145,7 @@ def url_required_error(traffic: Traffic) -> Iterator[Check]:
     of="sampling request",
     after=CALLS,
     tap="whole-session",
+    answers=Answers(("sampling", "tools", "declare|capability"), names="sampling.tools"),
 )
 def sampling_tools(traffic: Traffic) -> Iterator[Check]:
     """A sampling request offers tools only to a client that declared sampling.tools."""

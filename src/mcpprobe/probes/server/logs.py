@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from mcpprobe.probes.kit import expect
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.finding import Check, Finding, Untestable, check, supported, tally
 from mcpprobe.probes.kit.registry import MUST, SHOULD, probe, rule
@@ -40,6 +41,7 @@ async def logs_invited(server: Connection) -> None:
     of="log message",
     after=[logs_invited, *CALLS],
     tap="any-traffic",
+    answers=Answers(("log|logging", "capability"), names="logging"),
 )
 def capability_declared(traffic: Traffic) -> Iterator[Check] | Finding:
     """A server that sends log messages declares the logging capability."""
@@ -57,6 +59,11 @@ def capability_declared(traffic: Traffic) -> Iterator[Check] | Finding:
     of="log message",
     after=[logs_invited, *CALLS],
     tap="any-traffic",
+    answers=Answers(
+        ("log|logging", "levels|severity|syslog"),
+        says="syslog|5424|eight",
+        never="trace|fatal|verbose",
+    ),
 )
 def message_shape(traffic: Traffic) -> Iterator[Check]:
     """A log message has data, and one of the eight syslog levels."""
@@ -73,6 +80,9 @@ def message_shape(traffic: Traffic) -> Iterator[Check]:
     until="2025-11-25",
     capability=_LOGGING,
     stage=Stage.DISRUPTIVE,
+    answers=Answers(
+        ("log|logging", "set level|verbosity|choose level|change level"), names="logging/setLevel"
+    ),
 )
 async def set_level(server: Connection) -> Finding:
     """`logging/setLevel` is answered with an empty result."""
@@ -88,6 +98,7 @@ async def set_level(server: Connection) -> Finding:
     until="2025-11-25",
     capability=_LOGGING,
     stage=Stage.DISRUPTIVE,
+    answers=Answers(unknown="level", invalid="level", codes=(-32602,)),
 )
 async def set_level_invalid(server: Connection) -> Finding:
     """`logging/setLevel` with an unknown level gets error -32602."""
@@ -101,6 +112,7 @@ async def set_level_invalid(server: Connection) -> Finding:
     spec=f"{_PAGE}#error-handling",
     since="2026-07-28",
     capability=_LOGGING,
+    answers=Answers(unknown="level", invalid="level", codes=(-32602,)),
 )
 async def invalid_meta_level(server: Connection) -> Finding:
     """A request with an unknown log level in its `_meta` gets error -32602."""
@@ -117,6 +129,11 @@ async def invalid_meta_level(server: Connection) -> Finding:
     needs="call",
     stage=Stage.CAPABLE,
     after=CALLS,
+    answers=Answers(
+        ("log|logging|logLevel", "warning|error level|threshold|minimum|severity"),
+        says="above|higher|more severe|at least",
+        never="all levels|below|only warning",
+    ),
 )
 async def level_threshold(server: Connection) -> Finding:
     """No log message is less severe than the level that the client asked for."""
@@ -147,6 +164,12 @@ def _opted_in(exchange: Exchange) -> bool:
     since="2026-07-28",
     of="request without a log level",
     after=[*SURVEY, *CALLS],
+    answers=Answers(
+        "log|logging|notifications/message",
+        missing="logLevel|log level",
+        says="no log|nothing|none|not emit|not send|no notifications",
+        never="default|info|all levels|previous",
+    ),
 )
 def opt_in_only(traffic: Traffic) -> Iterator[Check]:
     """A request without a log level in its `_meta` brings no log message."""
@@ -167,6 +190,11 @@ def opt_in_only(traffic: Traffic) -> Iterator[Check]:
     needs="call",
     stage=Stage.SOLO,
     after=CALLS,
+    answers=Answers(
+        ("log message|notifications/message", "stream|where|deliver"),
+        says="response stream|own stream|request stream",
+        never="subscriptions/listen|GET",
+    ),
 )
 async def request_scoped(server: Connection) -> Finding:
     """A log message travels with the request that asked for it, before the response, and never on a
@@ -192,6 +220,10 @@ async def request_scoped(server: Connection) -> Finding:
     needs="token",
     of="log message",
     after=[logs_invited, *CALLS],
+    answers=Answers(
+        ("log|logging", "credential|secret|token|password"),
+        says="redact|remove|never|not include|omit",
+    ),
 )
 def no_secrets(traffic: Traffic) -> Iterator[Check]:
     """No log message holds a credential that the user gave."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from mcpprobe.probes.kit import expect
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage
 from mcpprobe.probes.kit.expect import member_problem
 from mcpprobe.probes.kit.finding import Check, Finding, Untestable, combine
@@ -23,6 +24,12 @@ _PAGE = "server/utilities/pagination"
     of="page",
     after=ALL_LISTS,
     tap="any-traffic",
+    answers=Answers(
+        ("page|pagination|paginate", "last|end|more|final"),
+        names="nextCursor",
+        says="absent|omit|missing",
+        never="hasMore|total|empty array",
+    ),
 )
 def next_cursor(traffic: Traffic) -> Iterator[Check]:
     """nextCursor is a string or is left out; it is never null."""
@@ -62,7 +69,19 @@ async def _followed_twice(server: Connection, method: str) -> list[Check]:
     return [Check(pages[1], None if first == second else "it led to another page", method)]
 
 
-@probe("pagination.invalid-cursor", SHOULD, spec=f"{_PAGE}#error-handling", stage=Stage.DISRUPTIVE)
+@probe(
+    "pagination.invalid-cursor",
+    SHOULD,
+    spec=f"{_PAGE}#error-handling",
+    stage=Stage.DISRUPTIVE,
+    answers=Answers(
+        unknown="cursor",
+        invalid="cursor",
+        unless="task",
+        codes=(-32602,),
+        never="first page|empty page",
+    ),
+)
 async def invalid_cursor(server: Connection) -> Finding:
     """A list request with a cursor that was never issued gets error -32602."""
     parts = {}

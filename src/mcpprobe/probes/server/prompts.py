@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from mcpprobe.probes.kit import expect
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage
 from mcpprobe.probes.kit.expect import first_problem, member_problem
 from mcpprobe.probes.kit.finding import Check, Finding, Untestable, tally, unknown
@@ -25,13 +26,29 @@ _PAGE = "server/prompts"
 _PROMPTS = "prompts"
 
 
-@probe("prompts.capability-declared", MUST, spec=f"{_PAGE}#capabilities", stage=Stage.DISRUPTIVE)
+@probe(
+    "prompts.capability-declared",
+    MUST,
+    spec=f"{_PAGE}#capabilities",
+    stage=Stage.DISRUPTIVE,
+    answers=Answers(("prompts", "capability", "declare"), names="prompts"),
+)
 async def capability_declared(server: Connection) -> Finding:
     """A server that has prompts declares the prompts capability."""
     return await capability_is_declared(server, "prompts")
 
 
-@probe("prompts.list-result", MUST, spec=f"{_PAGE}#capabilities", capability=_PROMPTS)
+@probe(
+    "prompts.list-result",
+    MUST,
+    spec=f"{_PAGE}#capabilities",
+    capability=_PROMPTS,
+    answers=Answers(
+        ("prompts", "discover|list|enumerate"),
+        unless="changed|cache|page|cursor",
+        names="prompts/list",
+    ),
+)
 async def prompts_list_result(server: Connection) -> Finding:
     """Every page of `prompts/list` has a prompts array, in which each prompt and each argument has
     a name."""
@@ -54,7 +71,18 @@ def _message_problem(message: Any) -> str | None:
     )
 
 
-@probe("prompts.get-result", MUST, spec=f"{_PAGE}#promptmessage", capability=_PROMPTS)
+@probe(
+    "prompts.get-result",
+    MUST,
+    spec=f"{_PAGE}#promptmessage",
+    capability=_PROMPTS,
+    answers=Answers(
+        ("prompts/get|prompt message", "return|result|role"),
+        names="messages",
+        says="user|assistant",
+        never="system",
+    ),
+)
 async def get_result(server: Connection) -> Finding:
     """A prompt has a messages array whose items have the role user or assistant, and one block of
     content."""
@@ -85,6 +113,7 @@ def _mime_problem(owner: Any) -> str | None:
     capability=_PROMPTS,
     of="image or audio block",
     after=[prompts_got],
+    answers=Answers(("prompt", "image|audio"), names="mimeType", says="Base64"),
 )
 def media_content(traffic: Traffic) -> Iterator[Check]:
     """An image or audio block in a prompt has Base64 data and a MIME type."""
@@ -113,14 +142,26 @@ def embedded_resource(traffic: Traffic) -> Iterator[Check]:
         )
 
 
-@probe("prompts.unknown-name", SHOULD, spec=f"{_PAGE}#error-handling", capability=_PROMPTS)
+@probe(
+    "prompts.unknown-name",
+    SHOULD,
+    spec=f"{_PAGE}#error-handling",
+    capability=_PROMPTS,
+    answers=Answers(unknown="prompt", unless="completion", codes=(-32602,)),
+)
 async def unknown_name(server: Connection) -> Finding:
     """Getting a prompt that does not exist gets error -32602."""
     reply = await server.request("prompts/get", {"name": made_up("prompt")}, provokes=True)
     return expect.error(reply, INVALID_PARAMS)
 
 
-@probe("prompts.missing-argument", SHOULD, spec=f"{_PAGE}#error-handling", capability=_PROMPTS)
+@probe(
+    "prompts.missing-argument",
+    SHOULD,
+    spec=f"{_PAGE}#error-handling",
+    capability=_PROMPTS,
+    answers=Answers("prompt", missing="argument", codes=(-32602,)),
+)
 async def missing_argument(server: Connection) -> Finding:
     """Getting a prompt without a required argument gets error -32602."""
     for prompt in await entries_of(server, listed_prompts):

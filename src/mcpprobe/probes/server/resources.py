@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from mcpprobe.probes.kit import expect
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage
 from mcpprobe.probes.kit.expect import member_problem
 from mcpprobe.probes.kit.finding import (
@@ -38,13 +39,29 @@ _SECURITY = f"{_PAGE}#security-considerations"
 _RESOURCES = "resources"
 
 
-@probe("resources.capability-declared", MUST, spec=f"{_PAGE}#capabilities", stage=Stage.DISRUPTIVE)
+@probe(
+    "resources.capability-declared",
+    MUST,
+    spec=f"{_PAGE}#capabilities",
+    stage=Stage.DISRUPTIVE,
+    answers=Answers(("resources", "capability", "declare"), names="resources"),
+)
 async def capability_declared(server: Connection) -> Finding:
     """A server that has resources declares the resources capability."""
     return await capability_is_declared(server, "resources")
 
 
-@probe("resources.list-result", MUST, spec=f"{_PAGE}#capabilities", capability=_RESOURCES)
+@probe(
+    "resources.list-result",
+    MUST,
+    spec=f"{_PAGE}#capabilities",
+    capability=_RESOURCES,
+    answers=Answers(
+        ("resources", "discover|list|enumerate"),
+        unless="changed|cache|page|cursor|template",
+        names="resources/list",
+    ),
+)
 async def resources_list_result(server: Connection) -> Finding:
     """Every page of `resources/list` has a resources array whose entries have a uri and a name."""
     listing = await server.once(listed_resources)
@@ -59,7 +76,18 @@ async def resources_list_result(server: Connection) -> Finding:
     return list_result(server, listing, "resource", checks)
 
 
-@probe("resources.uri-valid", MUST, spec=f"{_PAGE}#custom-uri-schemes", capability=_RESOURCES)
+@probe(
+    "resources.uri-valid",
+    MUST,
+    spec=f"{_PAGE}#custom-uri-schemes",
+    capability=_RESOURCES,
+    answers=Answers(
+        ("resource", "identify|identified|identifier"),
+        unless="OAuth|token",
+        says="URI|3986",
+        never="UUID|numeric",
+    ),
+)
 async def uri_valid(server: Connection) -> Finding:
     """Every resource's uri is an RFC 3986 URI with a scheme."""
     checks = [
@@ -76,6 +104,12 @@ async def uri_valid(server: Connection) -> Finding:
     spec=f"{_PAGE}#resource-templates",
     capability=_RESOURCES,
     stage=Stage.DISRUPTIVE,
+    answers=Answers(
+        ("template|parameterized", "resource|URI"),
+        unless="completion",
+        names="resources/templates/list|uriTemplate",
+        says="6570|URI template",
+    ),
 )
 async def templates_list_result(server: Connection) -> Finding:
     """`resources/templates/list` has an array of templates, each with a name and an RFC 6570
@@ -92,7 +126,17 @@ async def templates_list_result(server: Connection) -> Finding:
     return list_result(server, listing, "template", checks)
 
 
-@probe("resources.read-result", MUST, spec=f"{_PAGE}#resource-contents", capability=_RESOURCES)
+@probe(
+    "resources.read-result",
+    MUST,
+    spec=f"{_PAGE}#resource-contents",
+    capability=_RESOURCES,
+    answers=Answers(
+        ("resources/read|read resource", "return|result|contain"),
+        unless="cache|error",
+        names="contents|blob|uri",
+    ),
+)
 async def read_result(server: Connection) -> Finding:
     """A read gives a contents array whose items have a uri, and a text or a blob."""
     reads = await server.once(resources_read)
@@ -111,6 +155,12 @@ async def read_result(server: Connection) -> Finding:
     capability=_RESOURCES,
     of="blob",
     after=[resources_read],
+    answers=Answers(
+        ("resource", "binary|blob|image|PDF|PNG"),
+        names="blob",
+        says="Base64",
+        never="raw bytes|hex|multipart",
+    ),
 )
 def blob_base64(traffic: Traffic) -> Iterator[Check]:
     """Every blob is Base64."""
@@ -131,7 +181,14 @@ async def _not_found(server: Connection, code: int) -> Finding:
     return expect.error(reply, code)
 
 
-@probe("resources.not-found-32002", SHOULD, spec=_ERRORS, until="2025-11-25", capability=_RESOURCES)
+@probe(
+    "resources.not-found-32002",
+    SHOULD,
+    spec=_ERRORS,
+    until="2025-11-25",
+    capability=_RESOURCES,
+    answers=Answers(unknown="resource|URI", unless="token|metadata", codes=(-32002,)),
+)
 async def not_found_32002(server: Connection) -> Finding:
     """Reading a resource that does not exist gets error -32002."""
     finding = await _not_found(server, names.RESOURCE_NOT_FOUND)
@@ -144,7 +201,14 @@ async def not_found_32002(server: Connection) -> Finding:
     return finding
 
 
-@probe("resources.not-found-32602", MUST, spec=_ERRORS, since="2026-07-28", capability=_RESOURCES)
+@probe(
+    "resources.not-found-32602",
+    MUST,
+    spec=_ERRORS,
+    since="2026-07-28",
+    capability=_RESOURCES,
+    answers=Answers(unknown="resource|URI", unless="token|metadata", codes=(-32602,)),
+)
 async def not_found_32602(server: Connection) -> Finding:
     """Reading a resource that does not exist gets error -32602."""
     return await _not_found(server, names.INVALID_PARAMS)
@@ -156,6 +220,12 @@ async def not_found_32602(server: Connection) -> Finding:
     spec=_ERRORS,
     since="2026-07-28",
     capability=_RESOURCES,
+    answers=Answers(
+        unknown="resource|URI",
+        unless="token|metadata",
+        outcome="error",
+        never="empty contents|empty array",
+    ),
 )
 async def no_empty_contents(server: Connection) -> Finding:
     """A resource that does not exist is never read as an empty contents array."""
@@ -168,7 +238,12 @@ async def no_empty_contents(server: Connection) -> Finding:
 
 
 @probe(
-    "resources.uri-validated", MUST, spec=_SECURITY, capability=_RESOURCES, stage=Stage.DISRUPTIVE
+    "resources.uri-validated",
+    MUST,
+    spec=_SECURITY,
+    capability=_RESOURCES,
+    stage=Stage.DISRUPTIVE,
+    answers=Answers("resource|read", invalid="URI", outcome="error"),
 )
 async def uri_validated(server: Connection) -> Finding:
     """Reading something that is not a URI gets an error, not contents."""
@@ -180,7 +255,18 @@ async def uri_validated(server: Connection) -> Finding:
     return unknown(f"neither contents nor an error came: {describe(reply)}", reply)
 
 
-@probe("resources.file-path-confined", MUST, spec=_SECURITY, since="2026-07-28", needs="fixture")
+@probe(
+    "resources.file-path-confined",
+    MUST,
+    spec=_SECURITY,
+    since="2026-07-28",
+    needs="fixture",
+    answers=Answers(
+        ("traversal|dot segments|etc/passwd", "resource|file|URI"),
+        outcome="refused",
+        says="sanitize|validate",
+    ),
+)
 async def file_path_confined(server: Connection) -> Finding:
     """Dot segments in a file:// URI do not lead out of the served folder."""
     require_fixture(server)
@@ -199,6 +285,11 @@ async def file_path_confined(server: Connection) -> Finding:
     until="2025-11-25",
     capability="resources.subscribe",
     stage=Stage.DISRUPTIVE,
+    answers=Answers(
+        ("resource", "subscribe|watch|changes|updated|updates"),
+        unless="list",
+        names="resources/subscribe|notifications/resources/updated",
+    ),
 )
 async def subscribe(server: Connection) -> Finding:
     """A server that declares subscriptions answers `resources/subscribe` and

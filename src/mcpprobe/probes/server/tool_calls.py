@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage
 from mcpprobe.probes.kit.expect import first_problem
 from mcpprobe.probes.kit.finding import Check, Finding, check, tally, unknown
@@ -30,6 +31,11 @@ async def _finished(server: Connection) -> list[Called]:
     spec="schema#calltoolresult",
     stage=Stage.CAPABLE,
     advice="Check the --call",
+    answers=Answers(
+        ("tools/call|tool result|tool call", "contain|field|shape|content types"),
+        unless="error|structured|header|_meta",
+        names="content|isError",
+    ),
     **CALLED,
 )
 async def call_result(server: Connection) -> Finding:
@@ -61,6 +67,12 @@ async def _structured(server: Connection) -> Iterator[tuple[Called, Any]]:
     MUST,
     spec="server/tools#output-schema",
     stage=Stage.CAPABLE,
+    answers=Answers(
+        ("outputSchema", "result|return|conform"),
+        names="structuredContent",
+        says="conform|valid",
+        never="advisory|ignore",
+    ),
     **CALLED | {"since": "2025-06-18"},
 )
 async def structured_conforms(server: Connection) -> Finding:
@@ -90,6 +102,11 @@ async def structured_conforms(server: Connection) -> Finding:
     MUST,
     spec=_STRUCTURED,
     stage=Stage.CAPABLE,
+    answers=Answers(
+        ("outputSchema|structuredContent", "root|array|JSON value|type"),
+        says="object",
+        never="any JSON|array",
+    ),
     **CALLED | {"since": "2025-06-18", "until": "2025-11-25"},
 )
 async def structured_object(server: Connection) -> Finding:
@@ -114,6 +131,11 @@ def _has_text_copy(result: Object) -> bool:
     SHOULD,
     spec=_STRUCTURED,
     stage=Stage.CAPABLE,
+    answers=Answers(
+        ("structuredContent", "backward|compatibility|older|also|text"),
+        says="text|serialized",
+        never="nothing|omit",
+    ),
     **CALLED | {"since": "2025-06-18"},
 )
 async def text_copy(server: Connection) -> Finding:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from mcpprobe.probes.kit import expect
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.finding import Finding, Untestable, check, supported, tally, verdict
 from mcpprobe.probes.kit.registry import MUST, SHOULD, probe
@@ -28,7 +29,13 @@ async def unknown_tool_called(server: Connection) -> Exchange:
     return await server.request("tools/call", params, provokes=True)
 
 
-@probe("tools.unknown-tool-error", SHOULD, spec=_ERRORS, capability="tools")
+@probe(
+    "tools.unknown-tool-error",
+    SHOULD,
+    spec=_ERRORS,
+    capability="tools",
+    answers=Answers(unknown="tool", codes=(-32602,), any_code=True),
+)
 async def unknown_tool(server: Connection) -> Finding:
     """A call of a tool that does not exist gets a JSON-RPC error, not a result with isError."""
     return expect.error(await server.once(unknown_tool_called))
@@ -41,6 +48,13 @@ async def unknown_tool(server: Connection) -> Finding:
     since="2025-11-25",
     capability="tools",
     stage=Stage.DISRUPTIVE,
+    answers=Answers(
+        "tools/call",
+        missing="name|tool name",
+        unless="Mcp-Name|header",
+        codes=(-32602, -32600),
+        any_code=True,
+    ),
 )
 async def malformed_call(server: Connection) -> Finding:
     """A `tools/call` that names no tool gets a JSON-RPC error, not a result with isError."""
@@ -107,6 +121,7 @@ async def value_spoiled(server: Connection) -> list[Called]:
     spec="server/tools#security-considerations",
     needs="call",
     stage=Stage.SOLO,
+    answers=Answers("tool", missing="required argument", says="isError|error|validate"),
 )
 async def input_validated(server: Connection) -> Finding:
     """A call that leaves out a required argument ends in an error, or in a result with isError."""
@@ -125,6 +140,14 @@ async def input_validated(server: Connection) -> Finding:
     since="2025-11-25",
     needs="call",
     stage=Stage.SOLO,
+    answers=Answers(
+        "tool",
+        invalid="argument|value|input|date",
+        missing="argument",
+        unless="prompt|header|_meta",
+        outcome="tool-error",
+        says="self-correct",
+    ),
 )
 async def invalid_arguments(server: Connection) -> Finding:
     """An unacceptable argument is reported in a result with isError, where the model can read
@@ -144,6 +167,16 @@ async def invalid_arguments(server: Connection) -> Finding:
     spec="schema#calltoolresult",
     needs="fixture",
     stage=Stage.SOLO,
+    answers=Answers(
+        (
+            "tool",
+            "API fails|upstream fails|database fails|logic fails|execution fails|"
+            "handler throws|tool fails|tool throws|raises|is down|times out|"
+            "business logic|rate limit|outage|execution error|execution failure",
+        ),
+        unless="task",
+        outcome="tool-error",
+    ),
 )
 async def execution_error(server: Connection) -> Finding:
     """A failure inside a tool is reported in a result with isError, not as a JSON-RPC error."""

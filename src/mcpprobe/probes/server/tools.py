@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage
 from mcpprobe.probes.kit.expect import member_problem
 from mcpprobe.probes.kit.finding import Check, Finding, Untestable, absent, check, supported, tally
@@ -38,13 +39,32 @@ async def _rooted_in_object(server: Connection, member: str) -> list[Check]:
     ]
 
 
-@probe("tools.capability-declared", MUST, spec=_CAPABILITIES, stage=Stage.DISRUPTIVE)
+@probe(
+    "tools.capability-declared",
+    MUST,
+    spec=_CAPABILITIES,
+    stage=Stage.DISRUPTIVE,
+    answers=Answers(
+        ("tools", "capability", "declare"), unless="sampling|elicitation|task", names="tools"
+    ),
+)
 async def capability_declared(server: Connection) -> Finding:
     """A server that has tools declares the tools capability."""
     return await capability_is_declared(server, "tools")
 
 
-@probe("tools.list-result", MUST, spec=_CAPABILITIES, capability=_TOOLS, quick=True)
+@probe(
+    "tools.list-result",
+    MUST,
+    spec=_CAPABILITIES,
+    capability=_TOOLS,
+    quick=True,
+    answers=Answers(
+        ("tools", "discover|list|enumerate"),
+        unless="changed|cache|page|cursor|order",
+        names="tools/list|inputSchema",
+    ),
+)
 async def tools_list_result(server: Connection) -> Finding:
     """Every page of `tools/list` has a tools array whose entries have a name and an inputSchema."""
     listing = await server.once(listed_tools)
@@ -59,7 +79,18 @@ async def tools_list_result(server: Connection) -> Finding:
     return list_result(server, listing, "tool", checks)
 
 
-@probe("tools.input-schema-object", MUST, spec="schema#tool", capability=_TOOLS)
+@probe(
+    "tools.input-schema-object",
+    MUST,
+    spec="schema#tool",
+    capability=_TOOLS,
+    answers=Answers(
+        ("inputSchema", "root|type|no parameters|no arguments|null"),
+        unless="dialect|x-mcp-header",
+        says="object",
+        never="null|array|omit",
+    ),
+)
 async def input_schema_object(server: Connection) -> Finding:
     """Every inputSchema has "type": "object" at its root."""
     return tally("tool", await _rooted_in_object(server, "inputSchema"))
@@ -72,6 +103,11 @@ async def input_schema_object(server: Connection) -> Finding:
     since="2025-06-18",
     until="2025-11-25",
     capability=_TOOLS,
+    answers=Answers(
+        ("outputSchema|structuredContent", "root|array|JSON value|type"),
+        says="object",
+        never="any JSON|array",
+    ),
 )
 async def output_schema_object(server: Connection) -> Finding:
     """An outputSchema has "type": "object" at its root."""
@@ -84,6 +120,11 @@ async def output_schema_object(server: Connection) -> Finding:
     spec="server/tools#output-schema",
     since="2026-07-28",
     capability=_TOOLS,
+    answers=Answers(
+        ("outputSchema|structuredContent", "root|array|JSON value|type"),
+        says="any|array",
+        never="only object|must be object",
+    ),
 )
 async def output_schema_any_root(server: Connection) -> Finding:
     """A tool has an outputSchema for something other than an object."""
@@ -103,6 +144,11 @@ async def output_schema_any_root(server: Connection) -> Finding:
     spec="basic/index#schema-validation",
     since="2025-11-25",
     capability=_TOOLS,
+    answers=Answers(
+        ("schema", "dialect|$schema|draft"),
+        says="2020-12",
+        never="draft-07|draft-04|2019-09|OpenAPI",
+    ),
 )
 async def schemas_valid(server: Connection) -> Finding:
     """Every inputSchema and outputSchema is valid in the dialect that it names, or else in JSON
@@ -125,7 +171,18 @@ async def _names(server: Connection) -> list[tuple[str, Exchange]]:
     ]
 
 
-@probe("tools.name-format", SHOULD, spec=_NAMES, since="2025-11-25", capability=_TOOLS)
+@probe(
+    "tools.name-format",
+    SHOULD,
+    spec=_NAMES,
+    since="2025-11-25",
+    capability=_TOOLS,
+    answers=Answers(
+        ("tool name|tool names", "characters|length|valid|format|allowed"),
+        says="128|underscore|hyphen|dot",
+        never="64|spaces|256",
+    ),
+)
 async def name_format(server: Connection) -> Finding:
     """A tool's name is 1 to 128 ASCII letters, digits, underscores, hyphens and dots."""
     form = re.compile(r"[\w.-]{1,128}", re.ASCII)
@@ -135,7 +192,18 @@ async def name_format(server: Connection) -> Finding:
     )
 
 
-@probe("tools.name-unique", SHOULD, spec=_NAMES, capability=_TOOLS)
+@probe(
+    "tools.name-unique",
+    SHOULD,
+    spec=_NAMES,
+    capability=_TOOLS,
+    answers=Answers(
+        ("two tools|tool names|tool name", "same name|unique|duplicate"),
+        unless="two servers|aggregate",
+        says="unique|within server",
+        never="globally",
+    ),
+)
 async def name_unique(server: Connection) -> Finding:
     """No two tools have the same name."""
     names = await _names(server)

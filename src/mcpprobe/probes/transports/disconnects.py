@@ -1,5 +1,6 @@
 """Streamable HTTP: what a dropped connection does to the request that it carried."""
 
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage
 from mcpprobe.probes.kit.finding import Finding, verdict
 from mcpprobe.probes.kit.registry import MUST, SHOULD, probe
@@ -29,6 +30,13 @@ async def _hang_up(server: Connection, looks: int, should_cancel: bool) -> Findi
     SHOULD,
     spec=_SENDING,
     stage=Stage.SOLO,
+    answers=Answers(
+        "close stream|closes connection|disconnect|stream closed|"
+        "connection drops|stream drops|stream breaks|cancel HTTP|HTTP cancel",
+        unless="subscription|stdio|task",
+        says="continue|resume|Last-Event-ID|notifications/cancelled|not cancel",
+        never="as cancellation",
+    ),
     **SESSION_ERA | {"needs": "fixture"},
 )
 async def disconnect_not_cancel(server: Connection) -> Finding:
@@ -41,6 +49,13 @@ async def disconnect_not_cancel(server: Connection) -> Finding:
     MUST,
     spec="basic/transports/streamable-http#cancellation",
     stage=Stage.SOLO,
+    answers=Answers(
+        "close stream|closes connection|disconnect|stream closed|"
+        "connection drops|stream drops|stream breaks|cancel HTTP|HTTP cancel",
+        unless="subscription|stdio|task",
+        says="cancel|cancellation|stop",
+        never="continue|keep running|resume|Last-Event-ID|notifications/cancelled",
+    ),
     **MODERN_HTTP | {"needs": "fixture"},
 )
 async def disconnect_cancels(server: Connection) -> Finding:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from mcpprobe.probes.kit import expect
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.finding import Finding, Untestable, combine, unknown, verdict
 from mcpprobe.probes.kit.registry import MUST, probe
@@ -45,7 +46,15 @@ async def _discover(server: Connection, headers: Object, meta: Object | None = N
     )
 
 
-@probe("headers.protocol-version-mismatch", MUST, spec=_VERSION, **MODERN_HTTP)
+@probe(
+    "headers.protocol-version-mismatch",
+    MUST,
+    spec=_VERSION,
+    answers=Answers(
+        mismatched="MCP-Protocol-Version|version header", codes=(-32020, -32022), statuses=(400,)
+    ),
+    **MODERN_HTTP,
+)
 async def version_mismatch(server: Connection) -> Finding:
     """A request whose MCP-Protocol-Version differs from its `_meta` gets HTTP 400 with error
     -32020, or -32022 if the server lacks one of the two."""
@@ -53,7 +62,19 @@ async def version_mismatch(server: Connection) -> Finding:
     return refused(reply, names.UNSUPPORTED_VERSION)
 
 
-@probe("headers.protocol-version-missing", MUST, spec=_VERSION, stage=Stage.SEPARATE, **MODERN_HTTP)
+@probe(
+    "headers.protocol-version-missing",
+    MUST,
+    spec=_VERSION,
+    stage=Stage.SEPARATE,
+    answers=Answers(
+        missing="MCP-Protocol-Version|version header",
+        codes=(-32020, -32022),
+        statuses=(400, 200),
+        outcome="refused",
+    ),
+    **MODERN_HTTP,
+)
 async def version_missing(server: Connection) -> Finding:
     """A request without MCP-Protocol-Version gets HTTP 400 with error -32020, unless the server
     also speaks a revision that had no such header."""
@@ -70,13 +91,25 @@ async def version_missing(server: Connection) -> Finding:
     return finding
 
 
-@probe("headers.method-missing", MUST, spec=_VALIDATION, **MODERN_HTTP)
+@probe(
+    "headers.method-missing",
+    MUST,
+    spec=_VALIDATION,
+    answers=Answers(missing="Mcp-Method", codes=(-32020,), statuses=(400,)),
+    **MODERN_HTTP,
+)
 async def method_missing(server: Connection) -> Finding:
     """A request without Mcp-Method gets HTTP 400 with error -32020."""
     return refused(await _discover(server, {names.METHOD_HEADER: OMIT}))
 
 
-@probe("headers.method-mismatch", MUST, spec=_VALIDATION, **MODERN_HTTP)
+@probe(
+    "headers.method-mismatch",
+    MUST,
+    spec=_VALIDATION,
+    answers=Answers(mismatched="Mcp-Method", codes=(-32020,), statuses=(400,)),
+    **MODERN_HTTP,
+)
 async def method_mismatch(server: Connection) -> Finding:
     """A request whose Mcp-Method differs from its method, if only in case, gets HTTP 400 with error
     -32020."""
@@ -86,7 +119,17 @@ async def method_mismatch(server: Connection) -> Finding:
     )
 
 
-@probe("headers.names-case-insensitive", MUST, spec=f"{PAGE}#case-sensitivity", **MODERN_HTTP)
+@probe(
+    "headers.names-case-insensitive",
+    MUST,
+    spec=f"{PAGE}#case-sensitivity",
+    answers=Answers(
+        ("header name|header names", "lowercase|uppercase|case"),
+        outcome="served",
+        says="case-insensitive|any case",
+    ),
+    **MODERN_HTTP,
+)
 async def names_case_insensitive(server: Connection) -> Finding:
     """Header names are recognised in any letter case."""
     usual = {names.VERSION_HEADER: server.revision, names.METHOD_HEADER: "server/discover"}
@@ -143,30 +186,45 @@ async def named(server: Connection) -> Named:
     return _made_up(server)
 
 
-def _name_probe(id_: str, fault: str, header: Callable[[str], object]) -> None:
+def _name_probe(id_: str, fault: str, header: Callable[[str], object], answers: Answers) -> None:
     claim = f"A call, prompt or read {fault} gets HTTP 400 with error -32020."
 
-    @probe(id_, MUST, spec=_VALIDATION, **MODERN_HTTP | {"claim": claim})
+    @probe(id_, MUST, spec=_VALIDATION, answers=answers, **MODERN_HTTP | {"claim": claim})
     async def name_is_checked(server: Connection) -> Finding:
         subject = await server.once(named)
         return subject.refusal(await subject.send(server, header(subject.name)))
 
 
-_name_probe("headers.name-missing", "without Mcp-Name", lambda _: OMIT)
+_name_probe(
+    "headers.name-missing",
+    "without Mcp-Name",
+    lambda _: OMIT,
+    answers=Answers(missing="Mcp-Name", codes=(-32020,), statuses=(400,)),
+)
 _name_probe(
     "headers.name-mismatch",
     "whose Mcp-Name differs from its body",
     lambda n: header_value(f"{n}-other"),
+    answers=Answers(mismatched="Mcp-Name", codes=(-32020,), statuses=(400,)),
 )
 _name_probe(
     "headers.name-malformed-base64",
     "whose Mcp-Name is marked as Base64 and is not",
     # A decoder that skips what it does not know would arrive at the right name.
     lambda name: base64_value(name).replace("=?base64?", "=?base64?!!!!"),
+    answers=Answers(
+        ("Mcp-Name", "Base64"), invalid="Base64|Mcp-Name", codes=(-32020,), statuses=(400,)
+    ),
 )
 
 
-@probe("headers.name-base64", MUST, spec=f"{PAGE}#value-encoding", **MODERN_HTTP)
+@probe(
+    "headers.name-base64",
+    MUST,
+    spec=f"{PAGE}#value-encoding",
+    answers=Answers(("Mcp-Name", "Base64"), unless="invalid|malformed", says="decode"),
+    **MODERN_HTTP,
+)
 async def name_base64(server: Connection) -> Finding:
     """An Mcp-Name that is marked as Base64 is decoded before it is compared with the body."""
     subject = _made_up(server, "-世界")
@@ -178,7 +236,18 @@ async def name_base64(server: Connection) -> Finding:
     return finding
 
 
-@probe("headers.invalid-characters", MUST, spec=_VALIDATION, **MODERN_HTTP)
+@probe(
+    "headers.invalid-characters",
+    MUST,
+    spec=_VALIDATION,
+    answers=Answers(
+        ("header", "non-ASCII|control character|invalid character|outside ASCII"),
+        unless="encode",
+        codes=(-32020,),
+        statuses=(400,),
+    ),
+    **MODERN_HTTP,
+)
 async def invalid_characters(server: Connection) -> Finding:
     """A header with a character outside visible ASCII, space and tab gets HTTP 400 with error
     -32020."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.finding import Check, check
 from mcpprobe.probes.kit.registry import MUST, SSE, Where, rule
 from mcpprobe.probes.kit.traffic import Traffic
@@ -11,7 +12,15 @@ _SECTION = "basic/transports#http-with-sse"
 _ONLY = Where(until="2024-11-05", on=SSE, after=SURVEY)
 
 
-@rule("sse.endpoint-event", MUST, spec=_SECTION, of="endpoint event", tap="any-traffic", **_ONLY)
+@rule(
+    "sse.endpoint-event",
+    MUST,
+    spec=_SECTION,
+    of="endpoint event",
+    tap="any-traffic",
+    answers=Answers(("HTTP+SSE", "first event|where POST|endpoint"), names="endpoint"),
+    **_ONLY,
+)
 def endpoint_event(traffic: Traffic) -> Iterator[Check]:
     """A new stream brings an `endpoint` event, whose data is the URI to POST messages to."""
     for exchange in traffic.exchanges:
@@ -30,7 +39,14 @@ def post_endpoint(traffic: Traffic) -> Iterator[Check]:
             yield check(exchange, 200 <= exchange.status < 300, problem)
 
 
-@rule("sse.message-events", MUST, spec=_SECTION, tap="any-traffic", **_ONLY)
+@rule(
+    "sse.message-events",
+    MUST,
+    spec=_SECTION,
+    tap="any-traffic",
+    answers=Answers(("HTTP+SSE", "event type|server messages"), names="message"),
+    **_ONLY,
+)
 def message_events(traffic: Traffic) -> Iterator[Check]:
     """The server's messages come on the stream, as events of type `message`."""
     for message, exchange in traffic.messages:

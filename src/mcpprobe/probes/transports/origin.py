@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage
 from mcpprobe.probes.kit.finding import Finding, Untestable, partly, supported, unknown, violated
 from mcpprobe.probes.kit.registry import HTTP, MUST, SSE, probe
@@ -38,7 +39,13 @@ def _judge(server: Connection, reply: Exchange, status: int | None = None) -> Fi
 
 
 @probe(
-    "http.origin-validated", MUST, spec=_WARNING, since="2025-03-26", until="2025-06-18", on=HTTP
+    "http.origin-validated",
+    MUST,
+    spec=_WARNING,
+    since="2025-03-26",
+    until="2025-06-18",
+    on=HTTP,
+    answers=Answers("Origin|DNS rebinding", unless="metadata", outcome="refused", names="Origin"),
 )
 async def origin_validated(server: Connection) -> Finding:
     """A local server refuses a request from a foreign Origin."""
@@ -51,6 +58,7 @@ async def origin_validated(server: Connection) -> Finding:
     spec="basic/transports/streamable-http#security-%26-endpoint",
     since="2025-11-25",
     on=HTTP,
+    answers=Answers("Origin|DNS rebinding", unless="metadata", statuses=(403,), names="Origin"),
 )
 async def origin_403(server: Connection) -> Finding:
     """A request from an Origin that the server does not accept gets HTTP 403."""
@@ -58,7 +66,13 @@ async def origin_403(server: Connection) -> Finding:
 
 
 @probe(
-    "sse.origin-validated", MUST, spec=_WARNING, until="2024-11-05", on=SSE, stage=Stage.SEPARATE
+    "sse.origin-validated",
+    MUST,
+    spec=_WARNING,
+    until="2024-11-05",
+    on=SSE,
+    stage=Stage.SEPARATE,
+    answers=Answers("Origin|DNS rebinding", unless="metadata", outcome="refused", names="Origin"),
 )
 async def stream_origin_validated(server: Connection) -> Finding:
     """A local server refuses to open a stream for a foreign Origin."""

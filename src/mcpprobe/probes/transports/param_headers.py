@@ -6,6 +6,7 @@ from copy import deepcopy
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage
 from mcpprobe.probes.kit.finding import Check, Finding, Untestable, check, tally
 from mcpprobe.probes.kit.formats import is_token
@@ -51,7 +52,13 @@ async def _annotations(
     )
 
 
-@probe("headers.param-annotation-name", MUST, spec="server/tools#x-mcp-header", **_LISTED)
+@probe(
+    "headers.param-annotation-name",
+    MUST,
+    spec="server/tools#x-mcp-header",
+    answers=Answers(("x-mcp-header", "name|value|duplicate|unique"), says="unique|token|non-empty"),
+    **_LISTED,
+)
 async def annotation_name(server: Connection) -> Finding:
     """An x-mcp-header is a valid header name, used once in its schema whatever the letter case."""
     checks = []
@@ -63,7 +70,17 @@ async def annotation_name(server: Connection) -> Finding:
     return tally("x-mcp-header annotation", checks)
 
 
-@probe("headers.param-annotation-placement", MUST, spec=f"{PAGE}#schema-extension", **_LISTED)
+@probe(
+    "headers.param-annotation-placement",
+    MUST,
+    spec=f"{PAGE}#schema-extension",
+    answers=Answers(
+        ("x-mcp-header", "type|number|array|object|nested"),
+        says="string|integer|boolean|primitive",
+        never="any type",
+    ),
+    **_LISTED,
+)
 async def annotation_placement(server: Connection) -> Finding:
     """An x-mcp-header sits on a string, integer or boolean that `properties` alone leads to."""
     checks = []
@@ -118,7 +135,14 @@ async def _given(server: Connection) -> Mirrored:
     return await _mirrored(server, lambda value: isinstance(value, str | int), "an argument")
 
 
-@probe("headers.param-mismatch", MUST, spec=_BEHAVIOUR, stage=Stage.SOLO, **_CALLED)
+@probe(
+    "headers.param-mismatch",
+    MUST,
+    spec=_BEHAVIOUR,
+    stage=Stage.SOLO,
+    answers=Answers(mismatched="Mcp-Param", codes=(-32020,), statuses=(400,)),
+    **_CALLED,
+)
 async def param_mismatch(server: Connection) -> Finding:
     """A call whose Mcp-Param header differs from its argument gets HTTP 400 with error -32020."""
     argument = await _given(server)
@@ -127,21 +151,49 @@ async def param_mismatch(server: Connection) -> Finding:
     return refused(await argument.with_header(server, made_up("value")))
 
 
-@probe("headers.param-missing", MUST, spec=_BEHAVIOUR, stage=Stage.SOLO, **_CALLED)
+@probe(
+    "headers.param-missing",
+    MUST,
+    spec=_BEHAVIOUR,
+    stage=Stage.SOLO,
+    answers=Answers(
+        "argument", missing="Mcp-Param", unless="null", codes=(-32020,), statuses=(400,)
+    ),
+    **_CALLED,
+)
 async def param_missing(server: Connection) -> Finding:
     """A call that gives an annotated argument without its header gets HTTP 400 with error
     -32020."""
     return refused(await (await _given(server)).with_header(server, OMIT))
 
 
-@probe("headers.param-base64", MUST, spec=f"{PAGE}#value-encoding", stage=Stage.SOLO, **_CALLED)
+@probe(
+    "headers.param-base64",
+    MUST,
+    spec=f"{PAGE}#value-encoding",
+    stage=Stage.SOLO,
+    answers=Answers(("Mcp-Param", "Base64"), says="decode"),
+    **_CALLED,
+)
 async def param_base64(server: Connection) -> Finding:
     """An Mcp-Param header that is marked as Base64 is decoded before it is compared."""
     argument = await _given(server)
     return not_refused(await argument.with_header(server, base64_value(as_text(argument.value))))
 
 
-@probe("headers.param-absent-ok", MUST, spec=_BEHAVIOUR, stage=Stage.SOLO, **_CALLED)
+@probe(
+    "headers.param-absent-ok",
+    MUST,
+    spec=_BEHAVIOUR,
+    stage=Stage.SOLO,
+    answers=Answers(
+        ("x-mcp-header|Mcp-Param", "null|absent argument|argument absent"),
+        outcome="served",
+        says="omit|leave out|no header",
+        never="empty",
+    ),
+    **_CALLED,
+)
 async def param_absent(server: Connection) -> Finding:
     """No Mcp-Param header is demanded for an argument that is absent or null."""
     for called in await server.once(plain_calls):
@@ -155,6 +207,7 @@ async def param_absent(server: Connection) -> Finding:
     SHOULD,
     spec=f"{PAGE}#server-validation",
     stage=Stage.SOLO,
+    answers=Answers(("Mcp-Param", "integer|42.0"), outcome="served", says="numeric|number"),
     **_CALLED,
 )
 async def param_integer(server: Connection) -> Finding:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.finding import (
     Check,
@@ -30,7 +31,12 @@ def is_resumption(exchange: Exchange) -> bool:
 
 
 @rule(
-    "http.event-id-unique", MUST, spec=_RESUMING, of="event id", **SESSION_ERA | {"after": SURVEY}
+    "http.event-id-unique",
+    MUST,
+    spec=_RESUMING,
+    of="event id",
+    answers=Answers(("event id|event ids", "unique|same|scope"), says="unique"),
+    **SESSION_ERA | {"after": SURVEY},
 )
 def event_id_unique(traffic: Traffic) -> Iterator[Check]:
     """No two events of a session have the same id."""
@@ -69,7 +75,18 @@ async def replayed(server: Connection) -> Replay:
     return Replay(first, second, stream)
 
 
-@probe("http.resume", MAY, spec=_RESUMING, stage=Stage.SEPARATE, **SESSION_ERA)
+@probe(
+    "http.resume",
+    MAY,
+    spec=_RESUMING,
+    stage=Stage.SEPARATE,
+    answers=Answers(
+        ("resume|resumability|redelivery|reconnect", "stream|SSE"),
+        names="Last-Event-ID",
+        says="replay|event id",
+    ),
+    **SESSION_ERA,
+)
 async def resume(server: Connection) -> Finding:
     """Events have ids, and a GET with Last-Event-ID replays what followed one."""
     replay = await server.once(replayed)
@@ -83,7 +100,18 @@ async def resume(server: Connection) -> Finding:
     return absent(f"nothing was replayed: {describe(replay.stream)}", replay.stream, replay.resumed)
 
 
-@probe("http.resume-same-stream-only", MUST, spec=_RESUMING, stage=Stage.SEPARATE, **SESSION_ERA)
+@probe(
+    "http.resume-same-stream-only",
+    MUST,
+    spec=_RESUMING,
+    stage=Stage.SEPARATE,
+    answers=Answers(
+        ("Last-Event-ID|resume", "another stream|other stream|different stream"),
+        says="same stream|only",
+        never="all streams",
+    ),
+    **SESSION_ERA,
+)
 async def same_stream_only(server: Connection) -> Finding:
     """A resumed stream replays nothing from another stream."""
     replay = await server.once(replayed)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from mcpprobe.probes.kit import expect
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.finding import Finding, Untestable, absent, supported, verdict
 from mcpprobe.probes.kit.formats import weakness
@@ -24,7 +25,19 @@ def _session_id(server: Connection) -> str:
     return session_id
 
 
-@probe("session.id-assigned", MAY, spec=_SECTION, **SESSION_ERA)
+@probe(
+    "session.id-assigned",
+    MAY,
+    spec=_SECTION,
+    answers=Answers(
+        ("session", "assign|establish|header|identify|issue"),
+        unless="ended|expired|terminated",
+        names="Mcp-Session-Id",
+        says="initialize",
+        never="cookie",
+    ),
+    **SESSION_ERA,
+)
 async def id_assigned(server: Connection) -> Finding:
     """The reply to `initialize` opens a session with an Mcp-Session-Id header."""
     if server.opening.header(SESSION_HEADER) is None:
@@ -32,7 +45,13 @@ async def id_assigned(server: Connection) -> Finding:
     return supported("the reply has an Mcp-Session-Id", server.opening)
 
 
-@probe("session.id-visible-ascii", MUST, spec=_SECTION, **SESSION_ERA)
+@probe(
+    "session.id-visible-ascii",
+    MUST,
+    spec=_SECTION,
+    answers=Answers(("session id", "characters"), says="visible ASCII|0x21", never="Unicode|UTF-8"),
+    **SESSION_ERA,
+)
 async def id_visible_ascii(server: Connection) -> Finding:
     """A session id has only visible ASCII characters, 0x21 to 0x7E."""
     # A header that was sent twice reads as a list, which is no fault of the id's.
@@ -62,7 +81,18 @@ async def ended_session(server: Connection) -> Ending:
     return Ending(session.opening, deletion, afterwards)
 
 
-@probe("session.id-unique", SHOULD, spec=_SECTION, stage=Stage.SEPARATE, **SESSION_ERA)
+@probe(
+    "session.id-unique",
+    SHOULD,
+    spec=_SECTION,
+    stage=Stage.SEPARATE,
+    answers=Answers(
+        ("session id", "generate|secure|guess|unique"),
+        says="random|unique|UUID|cryptographically",
+        never="sequential|counter",
+    ),
+    **SESSION_ERA,
+)
 async def id_unique(server: Connection) -> Finding:
     """Session ids do not repeat, and are not short or sequential."""
     openings = [server.opening, (await server.once(ended_session)).opening]
@@ -70,7 +100,13 @@ async def id_unique(server: Connection) -> Finding:
     return verdict(not problem, problem or "two sessions got unrelated ids", *openings)
 
 
-@probe("session.missing-id-400", SHOULD, spec=_SECTION, **SESSION_ERA)
+@probe(
+    "session.missing-id-400",
+    SHOULD,
+    spec=_SECTION,
+    answers=Answers("require|stateful", missing="session id|its id", statuses=(400,)),
+    **SESSION_ERA,
+)
 async def missing_id(server: Connection) -> Finding:
     """A server that requires a session answers a request without its id with HTTP 400."""
     _session_id(server)
@@ -80,14 +116,38 @@ async def missing_id(server: Connection) -> Finding:
     return expect.status(reply, 400)
 
 
-@probe("session.delete", MAY, spec=_SECTION, stage=Stage.SEPARATE, **SESSION_ERA)
+@probe(
+    "session.delete",
+    MAY,
+    spec=_SECTION,
+    stage=Stage.SEPARATE,
+    answers=Answers(
+        ("session", "client end|client terminate|no longer needs|explicitly"),
+        names="DELETE",
+        never="shutdown|session/close",
+    ),
+    **SESSION_ERA,
+)
 async def delete(server: Connection) -> Finding:
     """The client can end its session with DELETE."""
     deletion = (await server.once(ended_session)).deletion
     return (absent if deletion.http_error else supported)(describe(deletion), deletion)
 
 
-@probe("session.terminated-404", MUST, spec=_SECTION, stage=Stage.SEPARATE, **SESSION_ERA)
+@probe(
+    "session.terminated-404",
+    MUST,
+    spec=_SECTION,
+    stage=Stage.SEPARATE,
+    answers=Answers(
+        "session ended|ended session|session expired|expired session|"
+        "session terminated|terminated session|terminates session|"
+        "unknown session|stale session|session deleted|session that server ended",
+        unless="token",
+        statuses=(404,),
+    ),
+    **SESSION_ERA,
+)
 async def terminated_404(server: Connection) -> Finding:
     """A request with the id of an ended session gets HTTP 404."""
     ending = await server.once(ended_session)

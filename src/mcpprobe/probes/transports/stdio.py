@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage
 from mcpprobe.probes.kit.finding import Check, Finding, absent, check, supported, verdict
 from mcpprobe.probes.kit.registry import MAY, MUST, SHOULD, STDIO, probe, rule
@@ -21,6 +22,11 @@ _EXIT_SECONDS = 5.0
     of="line on stdout",
     after=[*SURVEY, *CALLS],
     tap="any-traffic",
+    answers=Answers(
+        ("stdio|stdout|stderr", "log|debug|print|banner|diagnostic|write"),
+        says="stderr|standard error|only MCP messages|only valid|corrupt",
+        never="stdout|standard output",
+    ),
 )
 def only_messages(traffic: Traffic) -> Iterator[Check]:
     """The server writes nothing to stdout but MCP messages: no banner and no log line."""
@@ -33,14 +39,37 @@ def only_messages(traffic: Traffic) -> Iterator[Check]:
                 yield check(exchange, frame.messages, problem)
 
 
-@rule("stdio.newline-framing", MUST, spec=_PAGE, on=STDIO, after=SURVEY, tap="any-traffic")
+@rule(
+    "stdio.newline-framing",
+    MUST,
+    spec=_PAGE,
+    on=STDIO,
+    after=SURVEY,
+    tap="any-traffic",
+    answers=Answers(
+        ("stdio", "delimit|frame|framing|newline|separate|pretty-print|boundary"),
+        says="newline|one line|single line",
+        never="Content-Length|length prefix|null byte",
+    ),
+)
 def newline_framing(traffic: Traffic) -> Iterator[Check]:
     """Each message is one line, ended by a newline."""
     for message, exchange in traffic.messages:
         yield check(exchange, not message.frame.misframed, f"it is {message.frame.misframed}")
 
 
-@rule("stdio.stderr-logging", MAY, spec=_PAGE, on=STDIO, tap="any-traffic")
+@rule(
+    "stdio.stderr-logging",
+    MAY,
+    spec=_PAGE,
+    on=STDIO,
+    tap="any-traffic",
+    answers=Answers(
+        ("stdio|stdout|stderr", "log|debug|print|banner|diagnostic|write"),
+        says="stderr|standard error",
+        never="stdout|standard output",
+    ),
+)
 def stderr_logging(traffic: Traffic) -> Finding:
     """The server logs to stderr, which is no sign of a fault."""
     processes = [exchange for exchange in traffic.exchanges if exchange.process]
@@ -57,6 +86,11 @@ def stderr_logging(traffic: Traffic) -> Finding:
     since="2026-07-28",
     on=STDIO,
     stage=Stage.SEPARATE,
+    answers=Answers(
+        ("stdio|stdin", "shut down|shutdown|EOF|close stdin|stdin closed|closes input"),
+        says="exit|close stdin|close input|stdin",
+        never="shutdown request|keep running",
+    ),
 )
 async def exit_on_eof(server: Connection) -> Finding:
     """The process ends soon after its stdin is closed."""

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from mcpprobe.probes.basic.jsonrpc import unknown_method, unknown_notification
 from mcpprobe.probes.kit import expect
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage
 from mcpprobe.probes.kit.finding import (
     Check,
@@ -51,6 +52,13 @@ def _is_accepted_or_refused(exchange: Exchange) -> bool:
     of="reply",
     after=SURVEY,
     tap="any-traffic",
+    answers=Answers(
+        ("POST", "content type|reply form|response form|respond with|reply with|answer with"),
+        unless="notification",
+        names="application/json|text/event-stream",
+        says="JSON|SSE",
+        never="WebSocket",
+    ),
 )
 def request_content_type(traffic: Traffic) -> Iterator[Check]:
     """A request is answered with one JSON object as application/json, or with an event stream."""
@@ -75,6 +83,13 @@ def request_content_type(traffic: Traffic) -> Iterator[Check]:
     of="notification",
     after=[unknown_notification],
     tap="any-traffic",
+    answers=Answers(
+        ("notification", "POST|HTTP|status"),
+        unless="batch|progress",
+        statuses=(202,),
+        any_error_status=True,
+        says="no body",
+    ),
 )
 def notification_202(traffic: Traffic) -> Iterator[Check]:
     """A notification gets HTTP 202 with no body, or else an error status."""
@@ -88,6 +103,12 @@ def notification_202(traffic: Traffic) -> Iterator[Check]:
     MUST,
     spec="basic/transports#sending-messages-to-the-server",
     stage=Stage.DISRUPTIVE,
+    answers=Answers(
+        "client POSTs response|client sends response|POST JSON-RPC response",
+        statuses=(202,),
+        any_error_status=True,
+        says="no body",
+    ),
     **SESSION_ERA,
 )
 async def client_response_202(server: Connection) -> Finding:
@@ -102,6 +123,12 @@ async def client_response_202(server: Connection) -> Finding:
     MUST,
     spec="basic/transports#listening-for-messages-from-the-server",
     stage=Stage.SOLO,
+    answers=Answers(
+        ("GET", "endpoint|HTTP|server"),
+        statuses=(200, 405),
+        names="text/event-stream",
+        says="SSE|stream",
+    ),
     **SESSION_ERA,
 )
 async def get_stream_or_405(server: Connection) -> Finding:
@@ -131,6 +158,12 @@ async def get_stream_or_405(server: Connection) -> Finding:
     since="2025-06-18",
     until="2025-11-25",
     on=HTTP,
+    answers=Answers(
+        "MCP-Protocol-Version|version header",
+        unknown="version|revision",
+        invalid="MCP-Protocol-Version|version header|version",
+        statuses=(400,),
+    ),
 )
 async def version_invalid(server: Connection) -> Finding:
     """A request whose MCP-Protocol-Version the server does not support gets HTTP 400."""
@@ -147,6 +180,12 @@ async def version_invalid(server: Connection) -> Finding:
     since="2025-06-18",
     until="2025-11-25",
     on=HTTP,
+    answers=Answers(
+        missing="MCP-Protocol-Version|version header",
+        outcome="served",
+        says="2025-03-26|negotiated",
+        never="latest|2024-11-05",
+    ),
 )
 async def version_absent(server: Connection) -> Finding:
     """Without MCP-Protocol-Version, the server uses the negotiated version or assumes
@@ -165,6 +204,7 @@ async def version_absent(server: Connection) -> Finding:
     MUST,
     spec=f"{_PAGE}#protocol-version-header",
     stage=Stage.DISRUPTIVE,
+    answers=Answers(unknown="method", codes=(-32601,), statuses=(404,)),
     **MODERN_HTTP,
 )
 async def method_not_found(server: Connection) -> Finding:
@@ -181,7 +221,15 @@ async def _require_modern_only(server: Connection) -> None:
         raise Untestable(f"{binds}, and initialize got {describe(handshake)}")
 
 
-@probe("http.get-delete-405", SHOULD, spec=_EARLIER, stage=Stage.SEPARATE, **MODERN_HTTP)
+@probe(
+    "http.get-delete-405",
+    SHOULD,
+    spec=_EARLIER,
+    stage=Stage.SEPARATE,
+    fixture="modern",
+    answers=Answers(("GET|DELETE", "endpoint|HTTP|server"), statuses=(405,)),
+    **MODERN_HTTP,
+)
 async def get_delete_405(server: Connection) -> Finding:
     """A server of the modern era alone answers GET and DELETE with HTTP 405."""
     await _require_modern_only(server)
@@ -201,7 +249,20 @@ async def _with_stray_header(server: Connection, name: str) -> Exchange:
     return await server.send(replace(server.noop_request, headers={name: "mcpprobe-made-up"}))
 
 
-@probe("http.session-header-ignored", SHOULD, spec=_EARLIER, stage=Stage.SEPARATE, **MODERN_HTTP)
+@probe(
+    "http.session-header-ignored",
+    SHOULD,
+    spec=_EARLIER,
+    stage=Stage.SEPARATE,
+    fixture="modern",
+    answers=Answers(
+        "sends Mcp-Session-Id|carries Mcp-Session-Id|includes Mcp-Session-Id|"
+        "with Mcp-Session-Id|receives Mcp-Session-Id",
+        outcome="ignored",
+        never="echo|mint|resume",
+    ),
+    **MODERN_HTTP,
+)
 async def session_header_ignored(server: Connection) -> Finding:
     """A server of the modern era alone ignores Mcp-Session-Id, and never sends one."""
     reply = await _with_stray_header(server, names.SESSION_HEADER)
@@ -211,7 +272,20 @@ async def session_header_ignored(server: Connection) -> Finding:
     return expect.result(reply)
 
 
-@probe("http.last-event-id-ignored", SHOULD, spec=_EARLIER, stage=Stage.SEPARATE, **MODERN_HTTP)
+@probe(
+    "http.last-event-id-ignored",
+    SHOULD,
+    spec=_EARLIER,
+    stage=Stage.SEPARATE,
+    fixture="modern",
+    answers=Answers(
+        "Last-Event-ID",
+        outcome="ignored",
+        says="not resumable|re-issue|new request",
+        never="replay|resume",
+    ),
+    **MODERN_HTTP,
+)
 async def last_event_id_ignored(server: Connection) -> Finding:
     """A server of the modern era alone ignores Last-Event-ID."""
     return expect.result(await _with_stray_header(server, names.LAST_EVENT_HEADER))

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from mcpprobe.probes.basic.progress import PROGRESS, requests_by_token, token_key
 from mcpprobe.probes.basic.subscriptions import subscriptions_opened
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.finding import Check, Finding, Untestable, check, tally, unknown, verdict
 from mcpprobe.probes.kit.registry import HTTP, MUST, SHOULD, probe, rule
@@ -80,6 +81,11 @@ def no_early_close(traffic: Traffic) -> Iterator[Check]:
     on=HTTP,
     of="stream",
     after=[*SURVEY, *CALLS, streams_ended],
+    answers=Answers(
+        ("stream", "after response|final response"),
+        says="close|terminate|end",
+        never="stay open|remain open|keep open",
+    ),
 )
 def closes_after_response(traffic: Traffic) -> Iterator[Check]:
     """The stream that a request opens ends after the response."""
@@ -108,12 +114,20 @@ def related_messages(traffic: Traffic) -> Iterator[Check]:
             yield check(exchange, owner is exchange, f"it came on {where}")
 
 
+_OWN_STREAM = Answers(
+    ("progress|related notification|request-scoped", "stream"),
+    says="response stream|own stream|request stream|same stream|originating request",
+    never="subscriptions/listen|GET|any stream",
+)
+
 for _id, _level, _spec, _where in (
     ("http.sse-related-messages-should", SHOULD, _SENDING, SESSION_ERA),
     ("http.sse-related-messages-must", MUST, _RECEIVING, MODERN_HTTP),
 ):
     _where = _where | {"needs": "fixture", "after": [overlapping_calls, *CALLS]}
-    rule(_id, _level, spec=_spec, of="progress notification", **_where)(related_messages)
+    rule(_id, _level, spec=_spec, of="progress notification", answers=_OWN_STREAM, **_where)(
+        related_messages
+    )
 
 
 @rule(
@@ -126,6 +140,7 @@ for _id, _level, _spec, _where in (
     of="stream",
     after=SURVEY,
     tap="any-traffic",
+    answers=Answers(("stream", "first event|begin|prime"), says="event id|empty data"),
 )
 def priming_event(traffic: Traffic) -> Iterator[Check]:
     """The stream that a request opens begins with an event that has an id and no data."""
@@ -151,6 +166,7 @@ async def interrupted_call(server: Connection) -> None:
     needs="fixture",
     of="resumable stream that closed early",
     after=[interrupted_call, *CALLS],
+    answers=Answers(("stream|SSE", "server closes|before closing"), names="retry"),
 )
 def retry_before_close(traffic: Traffic) -> Iterator[Check]:
     """Before it closes the connection of an unfinished stream, the server sends a retry field."""
@@ -164,6 +180,7 @@ def retry_before_close(traffic: Traffic) -> Iterator[Check]:
     "http.sse-accel-buffering",
     SHOULD,
     spec=_RECEIVING,
+    answers=Answers(("buffer|buffering|nginx", "stream|SSE|proxy"), names="X-Accel-Buffering"),
     **MODERN_HTTP | {"after": [subscriptions_opened]},
 )
 def accel_buffering(traffic: Traffic) -> Finding:
@@ -192,6 +209,7 @@ async def pings_while_listening(server: Connection) -> None:
     spec=_LISTENING,
     of="GET stream",
     tap="any-traffic",
+    answers=Answers(("GET", "stream", "response|carry"), says="requests and notifications|resume"),
     **SESSION_ERA | {"after": [pings_while_listening]},
 )
 def get_no_responses(traffic: Traffic) -> Iterator[Check]:
@@ -207,6 +225,11 @@ def get_no_responses(traffic: Traffic) -> Iterator[Check]:
     MUST,
     spec="basic/transports#multiple-connections",
     stage=Stage.SEPARATE,
+    answers=Answers(
+        "several streams|multiple streams|two streams|open streams",
+        says="only one|exactly one|one stream",
+        never="broadcast|all streams|every stream|both streams",
+    ),
     **SESSION_ERA | {"needs": "fixture"},
 )
 async def no_broadcast(server: Connection) -> Finding:

@@ -18,6 +18,7 @@ from mcpprobe.probes.extensions.tasks.methods import (
     task_params,
 )
 from mcpprobe.probes.kit import expect
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.finding import (
     Check,
@@ -48,7 +49,17 @@ _COMPATIBILITY = "seps:2663-tasks-extension#backward-compatibility"
 _ADVERTISED = Where(since="2026-07-28", capability=names.TASKS_EXTENSION)
 
 
-@probe("tasks.ext.advertised", MAY, spec=_NEGOTIATION, since="2026-07-28")
+@probe(
+    "tasks.ext.advertised",
+    MAY,
+    spec=_NEGOTIATION,
+    since="2026-07-28",
+    answers=Answers(
+        ("tasks", "advertise|declare|negotiate", "how|where"),
+        names="io.modelcontextprotocol/tasks|extensions",
+        never="capabilities.tasks|taskSupport",
+    ),
+)
 async def advertised(server: Connection) -> Finding:
     """The server advertises the Tasks extension."""
     if declares(server.capabilities, names.TASKS_EXTENSION):
@@ -66,7 +77,12 @@ async def no_legacy_capability(server: Connection) -> Finding:
 
 
 @probe(
-    "tasks.ext.removed-methods", MUST, spec=_COMPATIBILITY, stage=Stage.DISRUPTIVE, **_ADVERTISED
+    "tasks.ext.removed-methods",
+    MUST,
+    spec=_COMPATIBILITY,
+    stage=Stage.DISRUPTIVE,
+    answers=Answers("calls tasks/result|sends tasks/result", codes=(-32601,), says="removed"),
+    **_ADVERTISED,
 )
 async def removed_methods(server: Connection) -> Finding:
     """`tasks/result` is gone, and gets error -32601."""
@@ -107,6 +123,14 @@ async def called_without_extension(server: Connection) -> None:
     MUST,
     spec=_NEGOTIATION,
     of="call without the extension declared",
+    answers=Answers(
+        "task",
+        undeclared="extension|capability|tasks",
+        unless="tasks/get|tasks/update|tasks/cancel|subscribe",
+        says="synchronous|plain result|ordinary result|normal result|-32021|"
+        "not return task|never task",
+        never="anyway|CreateTaskResult",
+    ),
     **traced() | {"after": [*CALLS, called_without_extension]},
 )
 def only_when_declared(traffic: Traffic) -> Iterator[Check]:
@@ -119,7 +143,19 @@ def only_when_declared(traffic: Traffic) -> Iterator[Check]:
             yield check(exchange, created_task(exchange, modern=True) is None, "it got a task")
 
 
-@probe("tasks.ext.methods-need-capability", MUST, spec=_ERRORS, stage=Stage.CAPABLE, **_ADVERTISED)
+@probe(
+    "tasks.ext.methods-need-capability",
+    MUST,
+    spec=_ERRORS,
+    stage=Stage.CAPABLE,
+    answers=Answers(
+        "tasks/get|tasks/update|tasks/cancel",
+        undeclared="extension|capability",
+        codes=(-32021,),
+        statuses=(400,),
+    ),
+    **_ADVERTISED,
+)
 async def methods_need_capability(server: Connection) -> Finding:
     """`tasks/get`, `tasks/update` and `tasks/cancel` get error -32021, with HTTP status 400, from a
     request that does not declare the extension."""
@@ -134,7 +170,16 @@ async def methods_need_capability(server: Connection) -> Finding:
 
 
 @probe(
-    "tasks.ext.listen-needs-capability", MUST, spec=_NOTIFICATIONS, stage=Stage.SOLO, **_ADVERTISED
+    "tasks.ext.listen-needs-capability",
+    MUST,
+    spec=_NOTIFICATIONS,
+    stage=Stage.SOLO,
+    answers=Answers(
+        ("subscribe|subscriptions/listen", "task"),
+        undeclared="extension|capability",
+        codes=(-32021,),
+    ),
+    **_ADVERTISED,
 )
 async def listen_needs_capability(server: Connection) -> Finding:
     """Subscribing to tasks without declaring the extension gets error -32021."""
@@ -148,13 +193,25 @@ async def listen_needs_capability(server: Connection) -> Finding:
     return expect.error(reply, names.MISSING_CAPABILITY)
 
 
-@probe("tasks.ext.get-unknown-id", MUST, spec=_ERRORS, **_ADVERTISED)
+@probe(
+    "tasks.ext.get-unknown-id",
+    MUST,
+    spec=_ERRORS,
+    answers=Answers(unknown="task|taskId", codes=(-32602,)),
+    **_ADVERTISED,
+)
 async def get_unknown_id(server: Connection) -> Finding:
     """`tasks/get` for an unknown task gets error -32602."""
     return await refuses_unknown_task(capable(server), "tasks/get")
 
 
-@probe("tasks.ext.update-cancel-unknown-id", SHOULD, spec=_ERRORS, **_ADVERTISED)
+@probe(
+    "tasks.ext.update-cancel-unknown-id",
+    SHOULD,
+    spec=_ERRORS,
+    answers=Answers("tasks/update|tasks/cancel", unknown="task|taskId", codes=(-32602,)),
+    **_ADVERTISED,
+)
 async def update_cancel_unknown_id(server: Connection) -> Finding:
     """`tasks/update` and `tasks/cancel` for an unknown task get error -32602."""
     return await refuses_unknown_task(capable(server), "tasks/update", "tasks/cancel")
@@ -165,6 +222,7 @@ async def update_cancel_unknown_id(server: Connection) -> Finding:
     MUST,
     spec=f"{PAGE}#streamable-http-routing-headers",
     stage=Stage.CAPABLE,
+    answers=Answers("task", mismatched="Mcp-Name", codes=(-32020,), statuses=(400,)),
     **_ADVERTISED | {"on": HTTP},
 )
 async def name_header_mismatch(server: Connection) -> Finding:
@@ -178,6 +236,13 @@ async def name_header_mismatch(server: Connection) -> Finding:
     MUST,
     spec=f"{PAGE}#task-cancellation",
     stage=Stage.CAPABLE,
+    answers=Answers(
+        ("task", "cancel|stop|abort"),
+        unless="already|unknown",
+        names="tasks/cancel",
+        says="empty|acknowledge|cooperative",
+        never="notifications/cancelled|guarantee",
+    ),
     **traced(),
 )
 async def cancel_ack(server: Connection) -> Finding:
@@ -190,7 +255,18 @@ async def cancel_ack(server: Connection) -> Finding:
     return expect.empty_result(reply)
 
 
-@probe("tasks.ext.status-notifications", MAY, spec=_NOTIFICATIONS, stage=Stage.CAPABLE, **traced())
+@probe(
+    "tasks.ext.status-notifications",
+    MAY,
+    spec=_NOTIFICATIONS,
+    stage=Stage.CAPABLE,
+    answers=Answers(
+        ("task", "push|notification|without polling"),
+        names="notifications/tasks|subscriptions/listen",
+        never="notifications/progress",
+    ),
+    **traced(),
+)
 async def status_notifications(server: Connection) -> Finding:
     """The server pushes a task's state to a subscription that names the task."""
     watched = await server.once(watched_task)

@@ -10,6 +10,7 @@ from mcpprobe.probes.extensions.tasks.history import (
     unguessable_ids,
 )
 from mcpprobe.probes.kit import expect
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.expect import member_problem
 from mcpprobe.probes.kit.finding import Check, Finding, check
 from mcpprobe.probes.kit.registry import MUST, SHOULD, rule
@@ -24,7 +25,18 @@ from mcpprobe.wire.values import Object, as_object, dig, same
 _UPDATES = f"{PAGE}#task-update-requests"
 
 
-@rule("tasks.ext.create-result", MUST, spec=f"{PAGE}#task-creation", of="created task", **traced())
+@rule(
+    "tasks.ext.create-result",
+    MUST,
+    spec=f"{PAGE}#task-creation",
+    of="created task",
+    answers=Answers(
+        ("creates task|starts task|as task|task handle|long-running", "return|result|resultType"),
+        outcome="task",
+        names="taskId|ttlMs",
+    ),
+    **traced(),
+)
 def create_result(traffic: Traffic) -> Iterator[Check]:
     """A new task is a flat result with resultType task, a taskId, a status, ISO 8601 times and a
     ttlMs."""
@@ -38,6 +50,11 @@ def create_result(traffic: Traffic) -> Iterator[Check]:
     MUST,
     spec=f"{PAGE}#task-creation",
     of="created task",
+    answers=Answers(
+        ("task", "immediately|right after|durable|before returning"),
+        says="durably|find|resolve|succeed",
+        never="eventually",
+    ),
     **traced(),
 )
 def durable_on_create(traffic: Traffic) -> Iterator[Check]:
@@ -51,7 +68,20 @@ def durable_on_create(traffic: Traffic) -> Iterator[Check]:
 _PAYLOADS = {"input_required": "inputRequests", "completed": "result", "failed": "error"}
 
 
-@rule("tasks.ext.get-result", MUST, spec=f"{PAGE}#task-polling", of="poll", **traced())
+@rule(
+    "tasks.ext.get-result",
+    MUST,
+    spec=f"{PAGE}#task-polling",
+    of="poll",
+    answers=Answers(
+        ("task", "final result|retrieve|obtain|collect|outcome|poll"),
+        unless="isError|cancel|input",
+        names="tasks/get",
+        says="poll|inline",
+        never="tasks/result|tasks/list",
+    ),
+    **traced(),
+)
 def get_result(traffic: Traffic) -> Iterator[Check]:
     """`tasks/get` gives a complete result with the task's fields, and the inputRequests, result or
     error that its status calls for."""
@@ -70,6 +100,11 @@ def get_result(traffic: Traffic) -> Iterator[Check]:
     SHOULD,
     spec=f"{PAGE}#task-status",
     of="poll of an ended task",
+    answers=Answers(
+        ("task", "terminal|final status|final state"),
+        says="completed|failed|cancelled|never change",
+        never="working|input_required",
+    ),
     **traced(),
 )
 def terminal_is_final(traffic: Traffic) -> Iterator[Check]:
@@ -85,6 +120,7 @@ def terminal_is_final(traffic: Traffic) -> Iterator[Check]:
     MUST,
     spec=f"{PAGE}#task-execution-errors",
     of="task with an isError result",
+    answers=Answers(("task", "isError"), says="completed", never="failed"),
     **traced("fixture"),
 )
 def tool_error_completed(traffic: Traffic) -> Iterator[Check]:
@@ -104,7 +140,18 @@ def _updates(traffic: Traffic, invented: bool) -> Iterator[Exchange]:
                 yield update
 
 
-@rule("tasks.ext.update-ack", MUST, spec=_UPDATES, of="accepted update", **traced("fixture"))
+@rule(
+    "tasks.ext.update-ack",
+    MUST,
+    spec=_UPDATES,
+    of="accepted update",
+    answers=Answers(
+        ("task", "input_required|needs input|inputRequests"),
+        names="tasks/update|inputResponses",
+        never="tasks/result|retry original",
+    ),
+    **traced("fixture"),
+)
 def update_ack(traffic: Traffic) -> Iterator[Check]:
     """A successful `tasks/update` is answered with an empty result."""
     for update in _updates(traffic, invented=False):
@@ -118,6 +165,7 @@ def update_ack(traffic: Traffic) -> Iterator[Check]:
     SHOULD,
     spec=_UPDATES,
     of="update with an invented key",
+    answers=Answers("tasks/update", unknown="key", outcome="ignored"),
     **traced("fixture"),
 )
 def update_unknown_keys(traffic: Traffic) -> Iterator[Check]:
@@ -149,7 +197,17 @@ def input_keys_unique(traffic: Traffic) -> Iterator[Check]:
             )
 
 
-@rule("tasks.ext.id-unguessable", MUST, spec=f"{PAGE}#security-considerations", **traced())
+@rule(
+    "tasks.ext.id-unguessable",
+    MUST,
+    spec=f"{PAGE}#security-considerations",
+    answers=Answers(
+        ("task id|task ids", "guess|generate|entropy|sequential"),
+        says="unguessable|entropy|random|cryptographically",
+        never="sequential|counter",
+    ),
+    **traced(),
+)
 def id_unguessable(traffic: Traffic) -> Finding:
     """Task ids are not short or sequential."""
     return unguessable_ids(traffic)

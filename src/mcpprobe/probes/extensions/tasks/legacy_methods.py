@@ -12,6 +12,7 @@ from mcpprobe.probes.extensions.tasks.legacy_steps import (
 )
 from mcpprobe.probes.extensions.tasks.methods import AS_TASK, refuses_unknown_task
 from mcpprobe.probes.kit import expect
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage
 from mcpprobe.probes.kit.finding import Finding, Untestable, supported, unknown, verdict, violated
 from mcpprobe.probes.kit.registry import MUST, SHOULD, probe
@@ -32,6 +33,7 @@ _ERRORS = f"{PAGE}#protocol-errors"
     MUST,
     spec=f"{PAGE}#task-support-and-handling",
     stage=Stage.DISRUPTIVE,
+    answers=Answers("task", undeclared="extension|capability|tasks", outcome="ignored"),
     **declaring("tasks"),
 )
 async def ignored_when_undeclared(server: Connection) -> Finding:
@@ -50,6 +52,7 @@ async def ignored_when_undeclared(server: Connection) -> Finding:
     MUST,
     spec=f"{PAGE}#tool-level-negotiation",
     stage=Stage.SOLO,
+    answers=Answers("taskSupport required|only as task", codes=(-32601, -32600)),
     **when("call"),
 )
 async def required_tool(server: Connection) -> Finding:
@@ -65,6 +68,7 @@ async def required_tool(server: Connection) -> Finding:
     SHOULD,
     spec=f"{PAGE}#tool-level-negotiation",
     stage=Stage.SOLO,
+    answers=Answers(("task", "forbidden"), codes=(-32601,)),
     **when("call"),
 )
 async def forbidden_tool(server: Connection) -> Finding:
@@ -84,6 +88,7 @@ async def forbidden_tool(server: Connection) -> Finding:
     MUST,
     spec=_ERRORS,
     stage=Stage.DISRUPTIVE,
+    answers=Answers(unknown="task|taskId", codes=(-32602,)),
     **declaring("tasks"),
 )
 async def get_unknown_id(server: Connection) -> Finding:
@@ -101,6 +106,7 @@ async def get_unknown_id(server: Connection) -> Finding:
     MUST,
     spec=_ERRORS,
     stage=Stage.DISRUPTIVE,
+    answers=Answers("task", unknown="cursor", invalid="cursor", codes=(-32602,)),
     **declaring("tasks.list"),
 )
 async def list_invalid_cursor(server: Connection) -> Finding:
@@ -152,6 +158,13 @@ async def list_needs_identity(server: Connection) -> Finding:
     MUST,
     spec=f"{PAGE}#task-cancellation",
     stage=Stage.CAPABLE,
+    answers=Answers(
+        ("task", "cancel|stop|abort"),
+        unless="already|unknown",
+        names="tasks/cancel",
+        says="cancelled",
+        never="notifications/cancelled",
+    ),
     **when("fixture"),
 )
 async def cancel(server: Connection) -> Finding:
@@ -182,6 +195,7 @@ async def cancel(server: Connection) -> Finding:
     MUST,
     spec=f"{PAGE}#task-cancellation",
     stage=Stage.CAPABLE,
+    answers=Answers(("task", "cancel", "already|terminal|ended"), codes=(-32602,)),
     **when("call"),
 )
 async def cancel_terminal(server: Connection) -> Finding:

@@ -11,6 +11,7 @@ from mcpprobe.probes.extensions.tasks.history import (
 )
 from mcpprobe.probes.extensions.tasks.legacy_steps import FOR_CALLS, ISOLATION, PAGE, traced
 from mcpprobe.probes.kit import expect
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.finding import Check, Finding, Untestable, check, supported, violated
 from mcpprobe.probes.kit.registry import MUST, SHOULD, rule
 from mcpprobe.probes.kit.traffic import Traffic
@@ -25,7 +26,16 @@ def _related_id(holder: object) -> object:
     return dig(holder, "_meta", names.RELATED_TASK, "taskId")
 
 
-@rule("tasks.legacy.capability-declared", MUST, spec=f"{PAGE}#capabilities", **traced(None))
+@rule(
+    "tasks.legacy.capability-declared",
+    MUST,
+    spec=f"{PAGE}#capabilities",
+    answers=Answers(
+        ("tasks", "advertise|declare|negotiate", "how|where"),
+        names="tasks.requests.tools.call|capabilities.tasks|taskSupport",
+    ),
+    **traced(None),
+)
 def capability_declared(traffic: Traffic) -> Finding:
     """A server that runs tool calls as tasks declares tasks.requests.tools.call."""
     if declares(traffic.capabilities, FOR_CALLS):
@@ -42,6 +52,11 @@ def capability_declared(traffic: Traffic) -> Finding:
     MUST,
     spec=f"{PAGE}#result-retrieval",
     of="accepted call with a task",
+    answers=Answers(
+        ("creates task|starts task|as task|task handle|long-running", "return|result|resultType"),
+        names="taskId|CreateTaskResult",
+        says="working",
+    ),
     **traced(),
 )
 def create_result(traffic: Traffic) -> Iterator[Check]:
@@ -66,6 +81,7 @@ def create_result(traffic: Traffic) -> Iterator[Check]:
     MUST,
     spec=f"{PAGE}#ttl-and-resource-management",
     of="task object",
+    answers=Answers(("task", "fields"), names="taskId|status|createdAt|lastUpdatedAt|ttl"),
     **traced(),
 )
 def task_fields(traffic: Traffic) -> Iterator[Check]:
@@ -80,6 +96,11 @@ def task_fields(traffic: Traffic) -> Iterator[Check]:
     MUST,
     spec=f"{PAGE}#task-status-lifecycle",
     of="poll",
+    answers=Answers(
+        ("task", "terminal|final status|final state"),
+        says="completed|failed|cancelled|never change",
+        never="working|input_required",
+    ),
     **traced(),
 )
 def status_transitions(traffic: Traffic) -> Iterator[Check]:
@@ -98,6 +119,12 @@ def status_transitions(traffic: Traffic) -> Iterator[Check]:
     MUST,
     spec=f"{PAGE}#result-retrieval",
     of="tasks/result request",
+    answers=Answers(
+        ("task", "final result|retrieve|obtain|collect|outcome|poll"),
+        unless="isError|cancel|input",
+        names="tasks/result",
+        says="block|wait",
+    ),
     **traced(),
 )
 def result_blocks(traffic: Traffic) -> Iterator[Check]:
@@ -120,6 +147,9 @@ def result_blocks(traffic: Traffic) -> Iterator[Check]:
     MUST,
     spec=f"{PAGE}#related-task-metadata",
     of="message about a task",
+    answers=Answers(
+        ("task", "associate|related|belong"), names="io.modelcontextprotocol/related-task|_meta"
+    ),
     **traced(),
 )
 def related_task_meta(traffic: Traffic) -> Iterator[Check]:
@@ -160,6 +190,7 @@ def no_redundant_related_task(traffic: Traffic) -> Iterator[Check]:
     SHOULD,
     spec=f"{PAGE}#task-execution-errors",
     of="task with a failed call",
+    answers=Answers(("task", "isError"), says="failed", never="completed"),
     **traced("fixture"),
 )
 def tool_error_failed(traffic: Traffic) -> Iterator[Check]:
@@ -176,6 +207,9 @@ def tool_error_failed(traffic: Traffic) -> Iterator[Check]:
     SHOULD,
     spec=f"{PAGE}#input-required-status",
     of="task that asked for input",
+    answers=Answers(
+        ("task", "input_required|needs input|inputRequests"), names="input_required|tasks/result"
+    ),
     **traced("fixture"),
 )
 def input_required(traffic: Traffic) -> Iterator[Check]:
@@ -192,7 +226,17 @@ def input_required(traffic: Traffic) -> Iterator[Check]:
             yield Check(task.creation, "it never showed input_required")
 
 
-@rule("tasks.legacy.id-unguessable", MUST, spec=ISOLATION, **traced())
+@rule(
+    "tasks.legacy.id-unguessable",
+    MUST,
+    spec=ISOLATION,
+    answers=Answers(
+        ("task id|task ids", "guess|generate|entropy|sequential"),
+        says="unguessable|entropy|random|cryptographically",
+        never="sequential|counter",
+    ),
+    **traced(),
+)
 def id_unguessable(traffic: Traffic) -> Finding:
     """Where no authorization ties a task to its owner, its id is not short or sequential."""
     if traffic.traits.authenticated:

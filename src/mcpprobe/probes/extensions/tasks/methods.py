@@ -2,6 +2,7 @@
 
 from mcpprobe.probes.basic.jsonrpc import unknown_method
 from mcpprobe.probes.kit import expect
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage
 from mcpprobe.probes.kit.finding import Finding, absent, combine, supported, unknown
 from mcpprobe.probes.kit.registry import MAY, probe
@@ -20,6 +21,7 @@ AS_TASK = {"ttl": 60_000}  # the task parameter of 2025-11-25
     spec="ext-tasks:specification/draft/tasks#protocol-errors",
     since="2025-11-25",
     stage=Stage.DISRUPTIVE,
+    answers=Answers(unknown="task|taskId", codes=(-32602,)),
 )
 async def get_method(server: Connection) -> Finding:
     """The server has `tasks/get`: an unknown task gets error -32602, and an unknown method does
