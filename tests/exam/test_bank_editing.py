@@ -149,7 +149,7 @@ def test_an_edit_that_would_change_more_is_refused(bank_of):
         edit_rationale(shared, "2", "New.")
     with pytest.raises(UsageError, match="does not hold 'Other'"):
         edit_rationale(shared, "1", "New.", replacing="Other")
-    with pytest.raises(UsageError, match="windows-1252, which has no '世'"):
+    with pytest.raises(UsageError, match="cp1252, which has no '世'"):
         edit_rationale(bank_of("question,a,b,key\né?,x,y,A".encode("cp1252")), "1", "世")
 
 

@@ -165,8 +165,8 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
         (GOOD + "Answer: B\n", "line 6: the key disagrees with the option marked"),
         (GOOD + "```\n" + GOOD, "line 6: this block hides the rest"),
         ("Just notes.\n", "holds no questions"),
-        (b"PK\x03\x04", "is a spreadsheet"),
-        ("é\n".encode() + b"\xff", "line 2: the bytes there are not valid utf-8"),
+        (b"PK\x03\x04", "is not text"),
+        ("é\n".encode() + b"\xff", "line 2: that is not "),
     ],
     ids=lambda value: repr(value[-24:]),
 )
@@ -178,7 +178,7 @@ def test_what_cannot_be_read_is_refused_with_its_place(read, text, message):
 
 
 def test_a_file_over_the_limit_or_absent_is_refused(read, tmp_path):
-    with pytest.raises(UsageError, match="limit of 20 MiB a question bank"):
+    with pytest.raises(UsageError, match="limit of 20 MiB"):
         read(b" " * (20 * 2**20 + 1))
     with pytest.raises(UsageError, match="No such file"):
         read_bank(tmp_path / "absent")

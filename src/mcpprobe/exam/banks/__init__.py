@@ -2,7 +2,18 @@
 
 from mcpprobe.exam.banks.editing import edit_rationale, replace_text
 from mcpprobe.exam.banks.files import diff, save
-from mcpprobe.exam.banks.model import Bank, Question
+from mcpprobe.exam.banks.model import NOTHING_TO_CITE, Bank, Question, ReadOptions, UnreadItem
 from mcpprobe.exam.banks.reading import read_bank
 
-__all__ = ["Bank", "Question", "diff", "edit_rationale", "read_bank", "replace_text", "save"]
+__all__ = [
+    "NOTHING_TO_CITE",
+    "Bank",
+    "Question",
+    "ReadOptions",
+    "UnreadItem",
+    "diff",
+    "edit_rationale",
+    "read_bank",
+    "replace_text",
+    "save",
+]

@@ -75,7 +75,7 @@ def replace_text(bank: Bank, old: str, new: str) -> Bank:
 
 def _reread(bank: Bank, text: str) -> Bank | None:
     try:
-        edited = parse(bank.path, text, bank.stored)
+        edited = parse(bank.path, text, bank.stored, bank.options)
     except UsageError:
         return None
     return edited if edited.format == bank.format else None

@@ -1,4 +1,4 @@
-"""A bank's bytes: decoding them, and writing them back."""
+"""Loading a bank's text, and writing it back in the encoding that it had."""
 
 import codecs
 import difflib
@@ -13,69 +13,31 @@ from filelock import FileLock
 
 from mcpprobe.errors import UsageError
 from mcpprobe.exam.banks.model import Bank, Stored
-from mcpprobe.files import write_atomically
+from mcpprobe.files import read_file, write_atomically
 
-BANK_BYTES = 20 * 2**20
-TOO_LARGE = "the limit of 20 MiB a question bank"
+BANK_MIB = 20
 
-_BOMS = (
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF32_LE, "utf-32-le"),  # begins with UTF-16's
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
+_BOM = "\ufeff"
 _NOT_TEXT = {
-    b"PK\x03\x04": "a spreadsheet, a document or an archive",
-    b"\xd0\xcf\x11\xe0": "a spreadsheet or a document",
-    b"%PDF-": "a PDF",
-    b"\x1f\x8b": "compressed",
+    **dict.fromkeys((".xlsx", ".xls", ".ods", ".numbers"), "a spreadsheet"),
+    **dict.fromkeys((".docx", ".doc", ".odt", ".pdf"), "a document"),
+    **dict.fromkeys((".zip", ".gz", ".apkg", ".mbz"), "an archive"),
 }
-_SAVE_AS_TEXT = "Save it as CSV, JSON, YAML or Markdown, in UTF-8."
 
 
-def load(path: Path) -> tuple[str, Stored]:
-    data = _read(path)
-    for magic, kind in _NOT_TEXT.items():
-        if data.startswith(magic):
-            raise UsageError(f"{path} is {kind}, not text. {_SAVE_AS_TEXT}")
-    bom, encoding = next((pair for pair in _BOMS if data.startswith(pair[0])), (b"", ""))
-    body = data[len(bom) :]
-    encoding = encoding or _guess_encoding(body)
-    try:
-        text = body.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = body[: error.start].decode(encoding).count("\n") + 1
-        raise UsageError(
-            f"{path}, line {line}: the bytes there are not valid {encoding}. {_SAVE_AS_TEXT}"
-        ) from None
+def load(path: Path, encoding: str | None) -> tuple[str, Stored]:
+    if path.is_dir():
+        raise UsageError(f"{path} is a folder. Name the bank's file.")
+    if kind := _NOT_TEXT.get(path.suffix.lower()):
+        raise UsageError(f"{path} is {kind}, not text. Save it as CSV, JSON, YAML or Markdown.")
+    text, encoding, data = read_file(path, encoding, BANK_MIB)
     if "\0" in text:
-        raise UsageError(f"{path} is not text: it holds NUL bytes. {_SAVE_AS_TEXT}")
-    return text, Stored(encoding, bom, _digest(data))
-
-
-def _read(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
-            data = file.read(BANK_BYTES + 1)
-    except IsADirectoryError:
-        raise UsageError(f"{path} is a folder. Name the bank's file.") from None
-    except OSError as error:
-        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
-    if len(data) > BANK_BYTES:
-        raise UsageError(f"{path} is over {TOO_LARGE}. Split it into several files.")
-    return data
-
-
-def _guess_encoding(data: bytes) -> str:
-    head = data[:400]
-    for encoding, zeros in (("utf-16-le", head[1::2]), ("utf-16-be", head[::2])):
-        if zeros.count(0) > len(zeros) / 2:
-            return encoding
-    lenient = data.decode("utf-8", "ignore")
-    intact = len(lenient.encode()) == len(data)
-    # UTF-8 with a stray byte would turn to mojibake as Windows-1252, so it stays an error.
-    return "utf-8" if intact or not lenient.isascii() else "windows-1252"
+        raise UsageError(f"{path} holds NUL characters. Save it as text, or name its --encoding.")
+    name = codecs.lookup(encoding).name
+    if name in ("utf-16", "utf-32") and text.encode(name) != data:  # Python writes them one way
+        name, text = f"{name}-be", _BOM + text
+    bom = _BOM if text.startswith(_BOM) else ""
+    return text.removeprefix(bom), Stored("utf-8" if name == "ascii" else name, bom, _digest(data))
 
 
 def _digest(data: bytes) -> str:
@@ -84,14 +46,16 @@ def _digest(data: bytes) -> str:
 
 def encoded(bank: Bank) -> bytes:
     try:
-        data = bank.stored.bom + bank.text.encode(bank.stored.encoding)
+        data = (bank.stored.bom + bank.text).encode(bank.stored.encoding)
     except UnicodeEncodeError as error:
         raise UsageError(
             f"{bank.path} is in {bank.stored.encoding}, which has no "
             f"{error.object[error.start]!r}. Save it as UTF-8 and try again."
         ) from None
-    if len(data) > BANK_BYTES:
-        raise UsageError(f"{bank.path} would grow over {TOO_LARGE}. Split it into several files.")
+    if len(data) > BANK_MIB * 2**20:
+        raise UsageError(
+            f"{bank.path} would grow over {BANK_MIB} MiB. Split it into several files."
+        )
     return data
 
 
@@ -105,7 +69,7 @@ def save(bank: Bank) -> None:
         if not (status.st_mode & 0o222 and os.access(path, os.W_OK)):
             raise UsageError(f"{bank.path} is read-only. Make it writable, or edit a copy.")
         with _lock(path):
-            present = _read(path)
+            present = path.read_bytes()
             if present == data:
                 return
             if _digest(present) != bank.stored.digest:

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from mcpprobe.exam.banks.model import Question, Slot, labels_in, one_line
+from mcpprobe.exam.banks.model import NOTHING_TO_CITE, Question, Slot, labels_in, one_line
 from mcpprobe.exam.banks.source import Source
 
 _NUMBER = re.compile(r"(\d{1,3})(?:\.0+)?")
@@ -62,6 +62,7 @@ def questions_of(source: Source, entries: list[Entry]) -> tuple[Question, ...]:
                 rationale=one_line(entry.rationale),
                 labels=labels_in(entry.heading, entry.stem, entry.rationale),
                 slot=entry.slot,
+                nothing_to_cite=NOTHING_TO_CITE in f"{entry.heading} {entry.rationale}",
             )
         )
     return tuple(questions)

@@ -1,12 +1,16 @@
 """A bank, its questions, and where each rationale lies in the text."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from enum import Enum, auto
 from pathlib import Path
 
 from mcpprobe.errors import UsageError
+
+NOTHING_TO_CITE = "[nothing-to-cite]"
+PARTS = ("id", "stem", "options", "key", "rationale", "labels")
 
 _LABEL = re.compile(r"\[([A-Z]{2,16})\](?!\()")
 
@@ -51,6 +55,25 @@ class Question:
     rationale: str
     labels: tuple[str, ...] = ()
     slot: Slot | None = field(default=None, compare=False, repr=False)
+    nothing_to_cite: bool = False  # its author says that no probe bears on it
+
+
+@dataclass(frozen=True)
+class UnreadItem:
+    """What stands in a bank as a question, and could not be read as one."""
+
+    id: str  # its own, else its position, or empty if it has neither
+    line: int
+    cause: str
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What the user says about a bank that its file does not."""
+
+    encoding: str | None = None
+    fields: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # by one of PARTS
+    keys_from: int | None = None  # the number of the first option
 
 
 @dataclass(frozen=True)
@@ -58,7 +81,7 @@ class Stored:
     """The file as it was read."""
 
     encoding: str = "utf-8"
-    bom: bytes = b""
+    bom: str = ""
     digest: str = ""
 
 
@@ -69,6 +92,9 @@ class Bank:
     text: str = field(repr=False)
     questions: tuple[Question, ...]
     stored: Stored = field(default=Stored(), compare=False, repr=False)
+    revision: str | None = None  # as its metadata states it, so it may be no tracked one
+    unread: tuple[UnreadItem, ...] = ()
+    options: ReadOptions = field(default_factory=ReadOptions, compare=False, repr=False)
 
     def question(self, id: str) -> Question:
         found = [q for q in self.questions if q.id == id] or [
@@ -82,6 +108,9 @@ class Bank:
                 f"{self.path}: the id {id!r} is ambiguous: the questions at lines {lines} have it. "
                 "Give each its own id."
             )
+        for item in self.unread:
+            if item.id.casefold() == id.casefold():
+                raise UsageError(f"{self.path}, line {item.line}: {item.cause}")
         ids = [q.id for q in self.questions]
         if close := get_close_matches(id, ids, n=3, cutoff=0.5):
             advice = f"Did you mean {' or '.join(map(repr, close))}?"

@@ -6,7 +6,8 @@ from pathlib import Path
 from mcpprobe.errors import UsageError
 from mcpprobe.exam.banks.files import load
 from mcpprobe.exam.banks.keys import Entry, questions_of
-from mcpprobe.exam.banks.model import Bank, Stored
+from mcpprobe.exam.banks.metadata import stated_revision
+from mcpprobe.exam.banks.model import Bank, ReadOptions, Stored
 from mcpprobe.exam.banks.prose import prose_entries
 from mcpprobe.exam.banks.source import Source
 from mcpprobe.exam.banks.structured import tree_entries
@@ -23,10 +24,12 @@ _YAML_FIELD = re.compile(
 _YAML_START = re.compile(r"""(?:\s++|#[^\r\n]*+)*+(?:---|%YAML|-\s|[\[{]|["']?[\w -]+["']?:\s)""")
 
 
-def read_bank(path: Path | str, allow_empty: bool = False) -> Bank:
+def read_bank(
+    path: Path | str, allow_empty: bool = False, options: ReadOptions | None = None
+) -> Bank:
     """With `allow_empty`, text that holds no questions is accepted, as study notes are."""
-    path = Path(path)
-    bank = parse(path, *load(path))
+    path, options = Path(path), options or ReadOptions()
+    bank = parse(path, *load(path, options.encoding), options)
     if not bank.questions and not (allow_empty and bank.format == "markdown" and bank.text.strip()):
         raise UsageError(
             f"{path} holds no questions that mcpprobe can read. It reads multiple-choice questions "
@@ -36,10 +39,12 @@ def read_bank(path: Path | str, allow_empty: bool = False) -> Bank:
     return bank
 
 
-def parse(path: Path, text: str, stored: Stored) -> Bank:
-    source = Source(path, _unfenced(text))
+def parse(path: Path, text: str, stored: Stored, options: ReadOptions) -> Bank:
+    source = Source(path, _unfenced(text), options)
     format, entries = _entries(source)
-    return Bank(path, format, text, questions_of(source, entries), stored)
+    questions = questions_of(source, entries)
+    revision = stated_revision(source, entries)
+    return Bank(path, format, text, questions, stored, revision, tuple(source.unread), options)
 
 
 def _unfenced(text: str) -> str:

@@ -6,13 +6,15 @@ from functools import cached_property
 from pathlib import Path
 
 from mcpprobe.errors import UsageError
+from mcpprobe.exam.banks.model import ReadOptions, UnreadItem
 
 LINE_END = re.compile(r"\r\n|\n|\r")
 
 
 class Source:
-    def __init__(self, path: Path, text: str) -> None:
-        self.path, self.text = path, text
+    def __init__(self, path: Path, text: str, options: ReadOptions | None = None) -> None:
+        self.path, self.text, self.options = path, text, options or ReadOptions()
+        self.unread: list[UnreadItem] = []
 
     @cached_property
     def starts(self) -> list[int]:
