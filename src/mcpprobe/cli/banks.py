@@ -74,6 +74,12 @@ def tell_of_unread(bank: Bank) -> None:
         summary = f"mcpprobe: {count(len(bank.unread), 'item')} of {bank.path} could not be read:"
         causes = (f"  line {item.line}: {item.cause}" for item in bank.unread)
         write([summary, *causes], sys.stderr)
+    if bank.unread_fields:
+        note = (
+            f"mcpprobe: the text under {', '.join(map(repr, bank.unread_fields))} in {bank.path} was "
+            "not read. If it belongs to the stem or the rationale, list that part's fields with --field."
+        )
+        write([note], sys.stderr)
 
 
 def unread_json(banks: list[Bank]) -> list[dict[str, Any]]:

@@ -1,51 +1,104 @@
 """Changing one rationale, or one passage of prose, and nothing else."""
 
+import html
 import re
+import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 
 from mcpprobe.errors import UsageError
 from mcpprobe.exam.banks.files import encoded
-from mcpprobe.exam.banks.model import Bank, Question, Slot, Style, one_line
+from mcpprobe.exam.banks.model import Bank, Question, Slot, Style, one_line, visible_length
 from mcpprobe.exam.banks.reading import parse
 from mcpprobe.exam.banks.source import Source
 from mcpprobe.exam.banks.spelling import spelled, visible_spans
 from mcpprobe.exam.banks.wrapping import prose_width, wrap_width, wrapped
 
 _QUOTED = {Style.YAML_PLAIN: Style.YAML_DOUBLE, Style.CELL_BARE: Style.CELL_QUOTED}
+_NEEDS_QUOTES = {Style.YAML_PLAIN: r": | #", Style.CELL_BARE: '[,;"|]'}
 _FOLDING = (Style.YAML_DOUBLE, Style.YAML_SINGLE, Style.YAML_PLAIN, Style.YAML_BLOCK)
 _MARGIN = re.compile(r"[ \t]*(?:>[ \t]*)*")
 _BULLET = re.compile(r"(?:[-*+•]|\d+[.)])[ \t]+")
 _BLANK_LINE = re.compile(r"\n[ \t\r]*\n|\r[ \t]*\r")
 
 
+_Edits = list[tuple[int, int, str]]
+
+
 def edit_rationale(bank: Bank, question_id: str, new: str, replacing: str | None = None) -> Bank:
-    """Appends the sentence `new` to a rationale, or puts it in place of `replacing`."""
+    """Adds the sentence `new` to a rationale, or puts it in place of `replacing`."""
     question, new = bank.question(question_id), one_line(new)
-    where = f"{bank.path}, line {question.line}: the rationale of question {question.id}"
+    expected, attempts = _plan(bank, Source(bank.path, bank.text), question, new, replacing)
+    if expected == question.rationale:
+        return bank
+    for edits in attempts:
+        if edited := _verified(bank, edits, {question.id: expected}):
+            return edited
+    raise UsageError(
+        f"{_where(bank, question)} cannot be edited without changing how the bank reads, so "
+        f"nothing was changed. Add this by hand: {new}"
+    )
+
+
+def add_to_rationales(bank: Bank, additions: dict[str, str]) -> Bank:
+    """By question id. The bank is read back once, unless some edit needs another attempt."""
+    if len(additions) < 2:
+        return edit_rationale(bank, *next(iter(additions.items()))) if additions else bank
+    source, edits, expected = Source(bank.path, bank.text), list[tuple[int, int, str]](), {}
+    for id_, new in additions.items():
+        question = bank.question(id_)
+        expected[question.id], attempts = _plan(bank, source, question, one_line(new), None)
+        edits += next(attempts, [])
+    # A table's new column is asked for by every row, and has to come before any cell's text.
+    edits = sorted(dict.fromkeys(edits), key=lambda edit: '"' in edit[2])
+    if edited := _verified(bank, edits, expected):
+        return edited
+    pairs = list(additions.items())
+    for half in (pairs[: len(pairs) // 2], pairs[len(pairs) // 2 :]):
+        bank = add_to_rationales(bank, dict(half))
+    return bank
+
+
+def _where(bank: Bank, question: Question) -> str:
+    return f"{bank.path}, line {question.line}: the rationale of question {question.id}"
+
+
+def _plan(
+    bank: Bank, source: Source, question: Question, new: str, replacing: str | None
+) -> tuple[str, Iterator[_Edits]]:
+    """The rationale as it is to read, and the ways to make it so."""
+    if bank.format == "aiken":
+        command = ["mcpprobe", "exam", "export", str(bank.path), "--format", "gift", "--output"]
+        raise UsageError(
+            f"{bank.path} is in Aiken format, which has no place for a rationale. Export it, and "
+            f"cite in the new file: {shlex.join([*command, str(bank.path.with_suffix('.gift'))])}"
+        )
     if question.slot is None:
-        raise UsageError(f"{where} is not a string of its own. Write it out as one.")
+        raise UsageError(
+            f"{_where(bank, question)} is not a string of its own. Write it out as one."
+        )
     old = question.rationale
     if replacing is None:
-        first = last = len(old)
-        expected = one_line(f"{old} {new}")
+        ends = [0, *(match.end() for match in re.finditer(r"\S", old))]
+        first = last = ends[-1 - question.slot.trailing]
+        expected = one_line(f"{old[:first]} {new} {old[last:]}")
     else:
         replacing = one_line(replacing)
         if not replacing or (first := old.find(replacing)) < 0:
-            raise UsageError(f"{where} does not hold {replacing!r}.")
+            raise UsageError(f"{_where(bank, question)} does not hold {replacing!r}.")
         last = first + len(replacing)
         expected = one_line(old[:first] + new + old[last:])
-    if expected == old:
-        return bank
-    wanted = [replace(q, rationale=expected) if q is question else q for q in bank.questions]
-    for text in _attempts(bank, question, question.slot, first, last, new):
-        if (edited := _reread(bank, text)) and _content(edited.questions) == _content(wanted):
-            encoded(edited)
-            return edited
-    raise UsageError(
-        f"{where} cannot be edited without changing how the bank reads, so nothing was changed. "
-        f"Add this by hand: {new}"
-    )
+    return expected, _attempts(bank, source, old, question.slot, first, last, new)
+
+
+def _verified(bank: Bank, edits: _Edits, rationales: dict[str, str]) -> Bank | None:
+    """The edited bank, if these rationales are all that reads differently."""
+    wanted = [replace(q, rationale=rationales.get(q.id, q.rationale)) for q in bank.questions]
+    edited = _reread(bank, _applied(bank.text, edits))
+    if edited is None or _content(edited.questions) != _content(wanted):
+        return None
+    encoded(edited)
+    return edited
 
 
 def replace_text(bank: Bank, old: str, new: str) -> Bank:
@@ -78,7 +131,9 @@ def _reread(bank: Bank, text: str) -> Bank | None:
         edited = parse(bank.path, text, bank.stored, bank.options)
     except UsageError:
         return None
-    return edited if edited.format == bank.format else None
+    return (
+        edited if (edited.format, len(edited.unread)) == (bank.format, len(bank.unread)) else None
+    )
 
 
 def _content(questions: list[Question] | tuple[Question, ...]) -> list[object]:
@@ -86,18 +141,18 @@ def _content(questions: list[Question] | tuple[Question, ...]) -> list[object]:
 
 
 def _attempts(
-    bank: Bank, question: Question, slot: Slot, first: int, last: int, new: str
-) -> Iterator[str]:
-    """The edited text, gentlest first: an unquoted string gets quotes only if it needs them."""
-    source, text, old = Source(bank.path, bank.text), bank.text, question.rationale
-    spans = _spans(source, slot) if old else []
-    if len(spans) != len(old.replace(" ", "")):
+    bank: Bank, source: Source, old: str, slot: Slot, first: int, last: int, new: str
+) -> Iterator[_Edits]:
+    """The gentlest first: an unquoted string gets quotes only if it needs them."""
+    text = bank.text
+    spans = _spans(source, slot) if old and not slot.before else []
+    before, through = (visible_length(old[:index]) - slot.skipped for index in (first, last))
+    if before < 0 or through > len(spans):
         return
-    before, through = (len(old[:index].replace(" ", "")) for index in (first, last))
     if not spans:
         start, end = slot.start, slot.end
     elif first == last:
-        start = end = spans[-1][1]
+        start = end = spans[through - 1][1]
         new = f" {new}"
     else:
         start, end = spans[before][0], spans[through - 1][1]
@@ -105,22 +160,22 @@ def _attempts(
             start = spans[before - 1][1] if old[last : last + 1] in ("", " ") else start
     # A file that escapes what is not ASCII, or cannot hold it, gets escapes.
     ascii_only = not bank.stored.encoding.startswith("utf") or (text.isascii() and "\\u" in text)
-    written = spelled(slot.style, new, ascii_only)
-    if not (slot.style is Style.CELL_BARE and re.search(r'[,;"|]', new)):
+    written = spelled(slot.style, html.escape(new, False) if slot.html else new, ascii_only)
+    if not re.search(_NEEDS_QUOTES.get(slot.style, "(?!)"), new):
         for body in dict.fromkeys([_fitted(source, slot, start, end, written), written]):
             edits = [(at, at, insertion) for at, insertion in slot.elsewhere]
-            yield _applied(text, [*edits, (start, end, slot.before + body + slot.after)])
+            yield [*edits, (start, end, slot.before + body + slot.after)]
     if quoted := _QUOTED.get(slot.style):
         head, tail = (
             re.sub(r"[^\r\n\t]+", lambda part: spelled(quoted, part[0], False), kept)
             for kept in (text[slot.start : start], text[end : slot.end])
         )
         body = _fitted(source, slot, start, end, spelled(quoted, new, ascii_only))
-        yield _applied(text, [(slot.start, slot.end, f'"{head}{body}{tail}"')])
+        yield [(slot.start, slot.end, f'"{head}{body}{tail}"')]
 
 
 def _spans(source: Source, slot: Slot) -> list[tuple[int, int]]:
-    spans = visible_spans(slot.style, source.text, slot.start, slot.end)
+    spans = visible_spans(slot, source.text)
     line = source.text[source.line_start(slot.start) : slot.start]
     if slot.style is Style.PROSE and line.lstrip().startswith(">"):
         margins = (source.text[source.line_start(start) : end].strip() for start, end in spans)
@@ -128,7 +183,7 @@ def _spans(source: Source, slot: Slot) -> list[tuple[int, int]]:
     return spans
 
 
-def _applied(text: str, edits: list[tuple[int, int, str]]) -> str:
+def _applied(text: str, edits: _Edits) -> str:
     parts, at = [], 0
     for start, end, replacement in sorted(edits, key=lambda edit: edit[0]):
         parts += [text[at:start], replacement]

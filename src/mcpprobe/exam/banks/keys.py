@@ -1,15 +1,24 @@
 """Turning keys, however they are written, into positions."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
-from mcpprobe.exam.banks.model import NOTHING_TO_CITE, Question, Slot, labels_in, one_line
-from mcpprobe.exam.banks.source import Source
+from mcpprobe.exam.banks.model import (
+    NOTHING_TO_CITE,
+    Question,
+    Slot,
+    labels_in,
+    one_line,
+    visible_length,
+)
+from mcpprobe.exam.banks.source import Source, Unreadable
 
 _NUMBER = re.compile(r"(\d{1,3})(?:\.0+)?")
 _LETTER = re.compile(r"(?:(?:option|choice)[ _]?)?\(?([a-z])[.):]?", re.I)
 _LETTER_AND_TEXT = re.compile(r"\(?([a-z])[.):] (.+)", re.I)
 _SEPARATOR = re.compile(r" ?(?:[,;|&]|(?<!n)/|\band\b) ?", re.I)
+_LETTERS = re.compile("A?B?C?D?E?F?G?H?")
+_TRUTH = {"true": "A", "false": "B"}
 # Markup, and the quotes and dashes that an editor may have curled in only one of two copies.
 _PLAIN = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014\u2212", "''\"\"---", "`*")
 
@@ -28,47 +37,89 @@ class Entry:
     id: str
     start: int
     end: int
-    stem: str
-    options: list[str]
-    keys: list[Key]
-    rationale: str
-    slot: Slot | None
+    stem: str = ""
+    options: list[str] = field(default_factory=list)
+    keys: list[Key] = field(default_factory=list)
+    rationale: str = ""
+    slot: Slot | None = None
     marked: tuple[int, ...] = ()  # options that are themselves marked as correct
     base: int | None = None  # the first option's number, where the format settles it
     heading: str = ""
+    feedback: tuple[str, ...] = ()
+    problem: Unreadable | None = None  # it still takes up a position
+
+
+Part = tuple[str, Slot | None]
+
+
+def joined(parts: list[Part], main: int = 0) -> Part:
+    """A rationale from its parts. New text goes into the main one."""
+    texts, slot = [text for text, _ in parts], parts[main][1]
+    before, after = (visible_length("".join(some)) for some in (texts[:main], texts[main + 1 :]))
+    if slot and (before or after):
+        slot = replace(slot, skipped=slot.skipped + before, trailing=slot.trailing + after)
+    return one_line(" ".join(texts)), slot
+
+
+def keys_feedback(feedback: list[Part], keys: tuple[int, ...]) -> Part | None:
+    """The rationale of a question that has only feedback on its options."""
+    parts = [feedback[key] for key in keys if key < len(feedback) and feedback[key][0]]
+    return joined(parts, len(parts) - 1) if parts else None
 
 
 def questions_of(source: Source, entries: list[Entry]) -> tuple[Question, ...]:
-    for entry in entries:
-        _check(source, entry)
-    split = [[part for key in e.keys for part in _parts(key, e.options)] for e in entries]
-    base = _shown_base(source, entries, split)
-    questions = []
-    for position, (entry, keys) in enumerate(zip(entries, split, strict=True), 1):
-        own_base = base if entry.base is None else entry.base
-        found = {_position(source, entry, key, own_base) for key in keys}
-        if found and entry.marked and found != set(entry.marked):
-            raise source.error(
-                keys[0].at, "the key disagrees with the option marked as correct. Change one."
-            )
+    """An entry that cannot be read is noted in the source."""
+    entries = [_completed(entry) for entry in entries]
+    if source.options.keys_from is not None:
+        entries = [replace(entry, base=source.options.keys_from) for entry in entries]
+    base, questions = _shown_base(source, entries), []
+    for position, entry in enumerate(entries, 1):
+        id_ = entry.id or str(position)
+        try:
+            keys = keys_of(source, entry, base)
+        except Unreadable as problem:
+            source.pass_over(problem, id_)
+            continue
         questions.append(
             Question(
-                id=entry.id or str(position),
+                id=id_,
                 line=source.line(entry.start),
                 end_line=source.line(max(entry.start, entry.end - 1)),
                 stem=one_line(entry.stem),
                 options=tuple(entry.options),
-                keys=tuple(sorted(found or entry.marked)),
+                keys=keys,
                 rationale=one_line(entry.rationale),
                 labels=labels_in(entry.heading, entry.stem, entry.rationale),
                 slot=entry.slot,
                 nothing_to_cite=NOTHING_TO_CITE in f"{entry.heading} {entry.rationale}",
+                feedback=entry.feedback if any(entry.feedback) else (),
             )
         )
     return tuple(questions)
 
 
+def _completed(entry: Entry) -> Entry:
+    """With the options that a true-or-false item leaves out, and each key by itself."""
+    truth = len(entry.keys) == 1 and _TRUTH.get(entry.keys[0].text.casefold().rstrip("."))
+    if truth and not entry.options:
+        return replace(entry, options=["True", "False"], keys=[Key(truth, entry.keys[0].at)])
+    return replace(entry, keys=[part for key in entry.keys for part in _parts(key, entry.options)])
+
+
+def keys_of(source: Source, entry: Entry, base: int | None = None) -> tuple[int, ...]:
+    _check(source, entry)
+    base = base if entry.base is None else entry.base
+    found = {_position(source, entry, key, base) for key in entry.keys}
+    if found and entry.marked and found != set(entry.marked):
+        raise source.error(
+            entry.keys[0].at, "the key disagrees with the option marked as correct. Change one."
+        )
+    return tuple(sorted(found or entry.marked))
+
+
 def _check(source: Source, entry: Entry) -> None:
+    if entry.problem:
+        raise entry.problem
     if not entry.stem.strip():
         problem = "has no text. Put it under `question` or `stem`, or above its options."
     elif len(entry.options) < 2:
@@ -80,7 +131,7 @@ def _check(source: Source, entry: Entry) -> None:
     raise source.error(entry.start, f"this question {problem}")
 
 
-def _by_text(text: str, options: list[str]) -> list[int]:
+def by_text(text: str, options: list[str]) -> list[int]:
     def loose(words: str) -> str:
         return words.translate(_PLAIN).casefold().rstrip(".")
 
@@ -91,28 +142,36 @@ def _by_text(text: str, options: list[str]) -> list[int]:
 
 def _parts(key: Key, options: list[str]) -> list[Key]:
     """`A, C` is two keys, unless an option reads so."""
-    if _by_text(key.text, options):
+    if by_text(key.text, options):
         return [key]
+    if key.text and _LETTERS.fullmatch(key.text):
+        return [Key(letter, key.at) for letter in key.text]
     for parts in (_SEPARATOR.split(key.text.strip("[]")), re.split(r" ?[|;] ?", key.text)):
         parts = [part for part in parts if part]
         if parts and all(
-            _LETTER.fullmatch(p) or _NUMBER.fullmatch(p) or _by_text(p, options) for p in parts
+            _LETTER.fullmatch(p) or _NUMBER.fullmatch(p) or by_text(p, options) for p in parts
         ):
             return [Key(part, key.at, key.quoted) for part in parts]
     return [key]
 
 
-def _shown_base(source: Source, entries: list[Entry], split: list[list[Key]]) -> int | None:
+def _shown_base(source: Source, entries: list[Entry]) -> int | None:
     """A key of 0 shows that a bank counts from 0, and the last option's number, from 1."""
     shown: dict[int, Key] = {}
-    for entry, keys in zip(entries, split, strict=True):
-        for key in keys:
+    from_zero: dict[int, Key] = {}
+    for entry in entries:
+        for key in entry.keys if len(entry.options) > 1 and entry.base != 1 else ():
             number = _NUMBER.fullmatch(key.text)
-            if entry.base is None and number and not _by_text(key.text, entry.options):
-                if int(number[1]) == 0:
-                    shown.setdefault(0, key)
-                elif int(number[1]) == len(entry.options):
-                    shown.setdefault(1, key)
+            if number and not by_text(key.text, entry.options):
+                seen = shown if entry.base is None else from_zero
+                if int(number[1]) in (0, len(entry.options)):
+                    seen.setdefault(min(1, int(number[1])), key)
+    if set(from_zero) == {1} and source.options.keys_from is None:  # every other key is in doubt
+        raise source.error(
+            from_zero[1].at,
+            f"the key {from_zero[1].text!r} names none of the {from_zero[1].text} options, "
+            "counted from 0. If this bank counts from 1, give --keys-from 1, else --keys-from 0.",
+        )
     if len(shown) == 2:
         raise source.error(
             shown[1].at,
@@ -123,7 +182,7 @@ def _shown_base(source: Source, entries: list[Entry], split: list[list[Key]]) ->
 
 
 def _position(source: Source, entry: Entry, key: Key, base: int | None) -> int:
-    count, named = len(entry.options), _by_text(key.text, entry.options)
+    count, named = len(entry.options), by_text(key.text, entry.options)
     counted: list[int] = []
     if number := _NUMBER.fullmatch(key.text):
         counted = [int(number[1]) - first for first in ((0, 1) if base is None else (base,))]
@@ -131,7 +190,7 @@ def _position(source: Source, entry: Entry, key: Key, base: int | None) -> int:
         counted = [ord(letter[1].lower()) - ord("a")]
     elif not named and (both := _LETTER_AND_TEXT.fullmatch(key.text)):
         index = ord(both[1].lower()) - ord("a")
-        counted = [index] if index in _by_text(both[2], entry.options) else []
+        counted = [index] if index in by_text(both[2], entry.options) else []
     counted = [index for index in counted if 0 <= index < count]
     if number and named and key.quoted:
         counted = []
@@ -146,10 +205,7 @@ def _position(source: Source, entry: Entry, key: Key, base: int | None) -> int:
             f"names none of the {count} options{counting}. Give an option's letter or exact text."
         )
     elif not named:
-        problem = (
-            "may count from 0 or from 1. Write the keys as letters, or name them "
-            "`answer_index` (from 0) or `answer_number` (from 1)."
-        )
+        problem = "may count from 0 or from 1. Write the keys as letters, or give --keys-from."
     else:
         letters = " or ".join(chr(ord("A") + index) for index in sorted(readings))
         problem = f"may mean option {letters}. Write it with its letter and text, as in `B) text`."

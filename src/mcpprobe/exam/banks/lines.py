@@ -3,14 +3,23 @@
 import re
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cache
+from typing import TYPE_CHECKING
 
+from mcpprobe.exam.banks.model import Style
 from mcpprobe.exam.banks.source import Source
+from mcpprobe.exam.banks.tables import Cell, Row
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
 
 
 class Kind(Enum):
     BLANK = auto()
     TEXT = auto()
     CODE = auto()
+    WRAPPER = auto()  # only opens or closes a block, as `<details>` and `??? success` do
+    COMPONENT = auto()  # a tag with the options in an attribute, as in MDX
     BREAK = auto()  # a section heading, a rule or a comment
     HEADING = auto()  # says that a question begins
     NUMBERED = auto()  # begins a question if options follow
@@ -27,6 +36,7 @@ class Line:
     text: str
     label: str = ""  # a question's id, or an option's letter or box
     body: int = 0  # where in `text` the content starts, after any label
+    table: tuple[Row, ...] = ()  # the rows of a table that starts here
 
     @property
     def content(self) -> str:
@@ -34,7 +44,7 @@ class Line:
 
 
 _EM = r"(?:\*\*|__|\*|_)?"
-_LEAD = rf"\s*+(?:>\s*+)?(?:[-*+•]\s++|#{{1,6}}\s++)?{_EM}"
+_LEAD = rf"\s*+(?:>\s*+)?(?:[-*+•]\s++|#{{1,6}}\s++)?{_EM}(?:[✅✔💡👉]\ufe0f?\s*+{_EM})?"
 _COLON = rf"{_EM}\s?:{_EM}\s*"
 _NOTES = r"(?:\s*+(?:\([^()]{1,40}\)|`?\[[^\[\]]{1,20}\]`?))*+"
 _HEADING_END = rf"{_NOTES}{_EM}(?:[.:)]|\s[-\u2013\u2014]|(?<=\*\*)|$){_EM}(?:\s+|$)"
@@ -43,37 +53,92 @@ _BULLET = r"\s*+(?:[-*+•◦▪]\s*+)?"
 _PATTERNS = (
     (Kind.RATIONALE, rf"(?i){_LEAD}(?:rationale|explanation|feedback)(){_COLON}"),
     (Kind.ANSWER, rf"(?i){_LEAD}(?:(?:correct )?answers?|correct|answer key)(){_COLON}"),
-    (Kind.OPTION, rf"{_BULLET}(?:[✅✓✔]\s*)?{_EM}\(?([A-Ja-j])[.)]{_EM}\s+"),
-    (Kind.OPTION, r"\s*+[-*+]\s+(\[[ xX]\])\s+"),
+    (Kind.OPTION, rf"{_BULLET}(?:[✅✓✔❌✗✘]\ufe0f?\s*)?{_EM}\(?([A-Ja-j])[.)]{_EM}\s+"),
+    (Kind.OPTION, r"\s*+(?:[-*+]|\d\.)\s+(\[[ xX]\])\s+"),
+    (Kind.OPTION, rf"{_BULLET}([✅✓✔❌✗✘])\ufe0f?\s*"),
+    (Kind.COMPONENT, r"\s*+<(?:Question|Quiz|MultipleChoice)\w*()(?=\s|$)"),
     (Kind.HEADING, rf"(?i){_TITLE}question\s*#?(\d[\w-]*(?:\.\d+)*|(?=:)){_HEADING_END}"),
     (Kind.HEADING, rf"{_TITLE}([Qq]\d+(?:\.\d+)*){_HEADING_END}"),
     (Kind.NUMBERED, rf"{_TITLE}(\d{{1,5}}|[A-Za-z][\w.-]{{0,60}}\d|[Qq]-[\w.-]*\w){_HEADING_END}"),
-    (Kind.BREAK, r"\s{0,3}(?:#{1,6}\s+|(?:[-*_=]\s*){3,}$|</?(?:details|summary)\b)()"),
+    (Kind.BREAK, r"\s{0,3}(?:#{1,6}\s+|(?:[-*_=]\s*){3,}$)()"),
 )
 _COMPILED = [(kind, re.compile(pattern)) for kind, pattern in _PATTERNS]
-_FENCE = re.compile(r"\s*+(`{3,}+(?!.*`)|~{3,})")
+# Wrappers at a line's start and end. A summary is passed over, unless it gives the answer.
+_OPENING = re.compile(
+    r"(?i)(?:\s*+(?:</?(?:details|p|br)\b[^>]*>|<summary[^>]*>(?![^:]*answer: ?\w).*?</summary>"
+    r"|</?summary[^>]*>))++\s*+"
+    r"""|\s*+(?:\?\?\?\+?|!!!) [\w -]+(?:"(?=Q(?:uestion )?\d)|(?:".*")?$)|\s*+:::.*|\s*+> ?\[!\w+\].*"""
+)
+_CLOSING = re.compile(r"(?i)(?:</(?:details|summary|p)>\s*){1,4}$")
+
+
+@cache
+def _markdown() -> "MarkdownIt":
+    """Finds code, comments and tables. Other HTML is looked into, since answers are kept in it."""
+    from markdown_it import MarkdownIt
+    from markdown_it.rules_block import StateBlock, html_block
+
+    def comment(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+        return state.src.startswith("<!--", state.bMarks[start]) and html_block(
+            state, start, end, silent
+        )
+
+    parser = (
+        MarkdownIt("zero", {"html": True}).enable(["fence", "table", "heading"]).disable("inline")
+    )
+    parser.block.ruler.before("paragraph", "comment", comment, {"alt": ["paragraph", "blockquote"]})
+    return parser
 
 
 def classify(source: Source) -> list[Line]:
-    lines: list[Line] = []
-    closer, opened = "", 0
-    for start in source.starts:
-        text = source.text[start : source.line_end(start)].rstrip()
-        kind, label, body = Kind.TEXT if text else Kind.BLANK, "", 0
-        if closer == "-->" or (not closer and text.lstrip().startswith("<!--")):
-            opened = opened if closer else start
-            kind, closer = Kind.BREAK, "" if "-->" in text else "-->"
-            body = len(text)
-        elif closer:
-            kind, closer = Kind.CODE, "" if text.lstrip().startswith(closer) else closer
-        elif fence := _FENCE.match(text):
-            kind, closer, opened = Kind.CODE, fence[1], start
-        elif text:
-            for candidate, pattern in _COMPILED:
-                if match := pattern.match(text):
-                    kind, label, body = candidate, match[1], match.end()
-                    break
-        lines.append(Line(kind, start, start + len(text), text, label, body))
-    if closer:
-        raise source.error(opened, f"this block hides the rest of the file. Close it with {closer}")
-    return lines
+    """Indentation is set aside, because pasted text and admonitions do not follow CommonMark."""
+    texts = [source.text[start : source.line_end(start)].rstrip() for start in source.starts]
+    hidden: dict[int, Kind] = {}
+    tables: dict[int, list[Row]] = {}
+    rows: list[Row] = []
+    at = 0
+    for token in _markdown().parse("\n".join(text.lstrip() for text in texts)):
+        first, stop = token.map or (0, 0)
+        if token.type in ("fence", "html_block"):
+            closer, last = token.markup or "-->", texts[stop - 1].lstrip()
+            kind = Kind.CODE if token.markup else Kind.BREAK
+            hidden |= dict.fromkeys(range(first, stop), kind)
+            if not (
+                last.startswith(closer) and stop > first + 1 if token.markup else closer in last
+            ):
+                problem = f"this block hides the rest of the file. Close it with {closer}"
+                source.pass_over(source.error(source.starts[first], problem))
+        elif token.type == "table_open":
+            rows = tables[first] = []
+        elif token.type == "tr_open":
+            at = source.starts[first]
+            rows.append([])
+        elif token.type == "inline" and token.level > 1:
+            written = token.content.replace("|", "\\|")
+            at += source.text.startswith("|", at)
+            start = max(at, source.text.find(written, at, source.line_end(at)))
+            rows[-1].append(Cell(token.content, start, start + len(written), Style.CELL_MARKDOWN))
+            at = source.text.find("|", rows[-1][-1].end, source.line_end(at))
+            at = source.line_end(start) if at < 0 else at
+    return [
+        Line(hidden[n], start, start + len(text), text, body=len(text) * (hidden[n] is Kind.BREAK))
+        if n in hidden
+        else Line(Kind.TEXT, start, start + len(text), text, table=tuple(tables[n]))
+        if n in tables
+        else _line(start, text)
+        for n, (start, text) in enumerate(zip(source.starts, texts, strict=True))
+    ]
+
+
+def _line(start: int, text: str) -> Line:
+    body = opening.end() if (opening := _OPENING.match(text)) else 0
+    if text and body == len(text):
+        return Line(Kind.WRAPPER, start, start + len(text), text, body=body)
+    if opening and text.lstrip()[0] in "?!":
+        text = text.removesuffix('"')
+    elif text.endswith(">"):
+        text = _CLOSING.sub("", text).rstrip()
+    for kind, pattern in _COMPILED if text else ():
+        if match := pattern.match(text, body):
+            return Line(kind, start, start + len(text), text, match[1], match.end())
+    return Line(Kind.TEXT if text else Kind.BLANK, start, start + len(text), text, body=body)

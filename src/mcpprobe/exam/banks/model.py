@@ -19,13 +19,18 @@ class Style(Enum):
     """How a string is spelled in its file."""
 
     JSON = auto()
+    SCRIPT_SINGLE = auto()
     YAML_DOUBLE = auto()
     YAML_SINGLE = auto()
     YAML_PLAIN = auto()
     YAML_BLOCK = auto()
     CELL_QUOTED = auto()
     CELL_BARE = auto()
+    CELL_MARKDOWN = auto()
     PROSE = auto()
+    GIFT = auto()
+    XML = auto()
+    CDATA = auto()
 
 
 @dataclass(frozen=True)
@@ -33,7 +38,9 @@ class Slot:
     """A rationale's characters, inside any quotes.
 
     Where there is none yet, `before` and `after` go around the new one in place of this span,
-    and `elsewhere` lists the insertions that make room for it.
+    and `elsewhere` lists the insertions that make room for it. A rationale in several parts
+    has `skipped` characters before this span, and takes new text before its last `trailing` ones.
+    Neither counts white space.
     """
 
     style: Style
@@ -42,6 +49,9 @@ class Slot:
     before: str = ""
     after: str = ""
     elsewhere: tuple[tuple[int, str], ...] = ()
+    html: bool = False
+    skipped: int = 0
+    trailing: int = 0
 
 
 @dataclass(frozen=True)
@@ -56,6 +66,7 @@ class Question:
     labels: tuple[str, ...] = ()
     slot: Slot | None = field(default=None, compare=False, repr=False)
     nothing_to_cite: bool = False  # its author says that no probe bears on it
+    feedback: tuple[str, ...] = ()  # on each option, if any has some
 
 
 @dataclass(frozen=True)
@@ -94,6 +105,7 @@ class Bank:
     stored: Stored = field(default=Stored(), compare=False, repr=False)
     revision: str | None = None  # as its metadata states it, so it may be no tracked one
     unread: tuple[UnreadItem, ...] = ()
+    unread_fields: tuple[str, ...] = ()  # they hold sentences, and their names say nothing
     options: ReadOptions = field(default_factory=ReadOptions, compare=False, repr=False)
 
     def question(self, id: str) -> Question:
@@ -123,6 +135,10 @@ class Bank:
 
 def one_line(text: str) -> str:
     return " ".join(text.split())
+
+
+def visible_length(text: str) -> int:
+    return len("".join(text.split()))
 
 
 def labels_in(*texts: str) -> tuple[str, ...]:

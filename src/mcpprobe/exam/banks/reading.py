@@ -1,4 +1,4 @@
-"""Telling a bank's format from its content, and reading it."""
+"""Choosing a bank's reader, by the file's suffix first and then by its content."""
 
 import re
 from pathlib import Path
@@ -8,12 +8,23 @@ from mcpprobe.exam.banks.files import load
 from mcpprobe.exam.banks.keys import Entry, questions_of
 from mcpprobe.exam.banks.metadata import stated_revision
 from mcpprobe.exam.banks.model import Bank, ReadOptions, Stored
-from mcpprobe.exam.banks.prose import prose_entries
-from mcpprobe.exam.banks.source import Source
+from mcpprobe.exam.banks.moodle import gift_entries, xml_entries
+from mcpprobe.exam.banks.prose import is_aiken, prose_entries
+from mcpprobe.exam.banks.source import Source, Unreadable
 from mcpprobe.exam.banks.structured import tree_entries
-from mcpprobe.exam.banks.tables import find_header, table_entries
-from mcpprobe.exam.banks.trees import json_tree, yaml_documents
+from mcpprobe.exam.banks.tables import csv_entries, find_header
+from mcpprobe.exam.banks.trees import json_documents, yaml_documents
 
+_BY_SUFFIX = {
+    **dict.fromkeys((".json", ".jsonl", ".ndjson", ".jsonc", ".json5"), "json"),
+    **dict.fromkeys((".yaml", ".yml"), "yaml"),
+    **dict.fromkeys((".csv", ".tsv"), "csv"),
+    **dict.fromkeys((".md", ".mdx", ".markdown", ".aiken"), "markdown"),
+    ".gift": "gift",
+    ".xml": "moodle",
+}
+_XML = re.compile(r"\s*+<(?:\?xml|quiz)\b")
+_GIFT = re.compile(r"(?:^|\r)::[^\r\n]*::|\{\s*+[=~][^{}~]*+~[^{}]*+\}", re.M)
 _JSON = re.compile(r'\s*+(?:\{\s*+["}]|\[\s*+(?:[\[{"]|\]\s*\Z))')
 _YAML_FIELD = re.compile(
     r"""(?:^|\r)[ \t-]*+["']?(?:questions|options|choices|answers)["']?:"""
@@ -33,18 +44,37 @@ def read_bank(
     if not bank.questions and not (allow_empty and bank.format == "markdown" and bank.text.strip()):
         raise UsageError(
             f"{path} holds no questions that mcpprobe can read. It reads multiple-choice questions "
-            "from JSON or YAML (`question`, `options`, `answer`), CSV with such column names, "
-            "and Markdown or text with options lettered `A.`, `B.` and so on."
+            "from JSON, YAML and CSV (`question`, `options`, `answer`, or as --field names them), "
+            "Moodle's GIFT and XML, and Markdown or text with options lettered `A.`, `B.` and so on."
         )
     return bank
 
 
 def parse(path: Path, text: str, stored: Stored, options: ReadOptions) -> Bank:
-    source = Source(path, _unfenced(text), options)
-    format, entries = _entries(source)
-    questions = questions_of(source, entries)
-    revision = stated_revision(source, entries)
-    return Bank(path, format, text, questions, stored, revision, tuple(source.unread), options)
+    """If no reader finds a question, the complaint is that of the first that had one."""
+    unfenced, complaint = _unfenced(text), None
+    formats = _formats(path, unfenced)
+    for format in formats:
+        source = Source(path, unfenced, options)
+        try:
+            format, entries = _entries(source, format)
+            questions = questions_of(source, entries)
+        except UsageError as error:
+            # Notes in Markdown may quote YAML or GIFT, and are not to be refused for that.
+            if format == formats[0] or formats[0] != "markdown" or "```" not in text:
+                complaint = complaint or error
+            continue
+        unread = tuple(sorted(source.unread, key=lambda item: item.line))
+        if questions:
+            revision, fields = stated_revision(source, entries), tuple(source.unread_fields)
+            return Bank(path, format, text, questions, stored, revision, unread, fields, options)
+        if unread and (format == formats[0] or formats[0] != "markdown"):
+            complaint = complaint or Unreadable(path, unread[0].line, unread[0].cause)
+    if complaint:
+        raise complaint
+    revision = stated_revision(Source(path, unfenced), [])
+    named = _BY_SUFFIX.get(path.suffix.lower(), "json" if formats[0] == "json" else "markdown")
+    return Bank(path, named, text, (), stored, revision, options=options)
 
 
 def _unfenced(text: str) -> str:
@@ -57,31 +87,34 @@ def _unfenced(text: str) -> str:
     return f"{blank}{text[opening.end() : closing]}   {text[closing + 3 :]}"
 
 
-def _entries(source: Source) -> tuple[str, list[Entry]]:
-    text, suffix = source.text, source.path.suffix.lower()
-    named_yaml = suffix in (".yaml", ".yml")
-    if _JSON.match(text) and not named_yaml:
-        return "json", tree_entries(source, [json_tree(source)])
-    not_yaml = None
-    if named_yaml or (_YAML_START.match(text) and _YAML_FIELD.search(text)):
-        try:
-            if entries := tree_entries(source, yaml_documents(source)):
-                return "yaml", entries
-        except UsageError as error:
-            not_yaml = error
-    if header := find_header(source):
-        return "tsv" if header.delimiter == "\t" else "csv", table_entries(source, header)
-    # Markdown can open like YAML, so the complaint waits until it has proved to be neither.
-    try:
+def _formats(path: Path, text: str) -> list[str]:
+    """The one that the suffix names, and then those that the content looks like."""
+    looks = {
+        "json": _JSON.match(text),
+        "moodle": _XML.match(text),
+        "yaml": _YAML_START.match(text) and _YAML_FIELD.search(text),
+        "gift": "```" not in text and _GIFT.search(text),
+        "csv": True,
+        "markdown": True,
+    }
+    named = _BY_SUFFIX.get(path.suffix.lower())
+    return [
+        format
+        for format in dict.fromkeys([named, *looks])
+        if format and (format == named or looks[format])
+    ]
+
+
+def _entries(source: Source, format: str) -> tuple[str, list[Entry]]:
+    if format in ("json", "yaml"):
+        return format, tree_entries(
+            source, (json_documents if format == "json" else yaml_documents)(source)
+        )
+    if format in ("gift", "moodle"):
+        return format, (gift_entries if format == "gift" else xml_entries)(source)
+    if format == "markdown":
         entries = prose_entries(source)
-    except UsageError as error:
-        raise (error if suffix == ".md" else not_yaml or error) from None
-    if entries:
-        return "markdown", entries
-    if not_yaml and (suffix != ".md" or "```" not in text):
-        raise not_yaml
-    if suffix == ".json" and text.strip():
-        json_tree(source)
-    return {".json": "json", ".csv": "csv", ".tsv": "tsv"}.get(
-        suffix, "yaml" if named_yaml else "markdown"
-    ), []
+        return "aiken" if is_aiken(source, entries) else format, entries
+    if header := find_header(source):
+        return "tsv" if header.delimiter == "\t" else format, csv_entries(source, header)
+    return format, []

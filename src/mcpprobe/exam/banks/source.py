@@ -11,10 +11,19 @@ from mcpprobe.exam.banks.model import ReadOptions, UnreadItem
 LINE_END = re.compile(r"\r\n|\n|\r")
 
 
+class Unreadable(UsageError):
+    """It stops one item where that item's bounds are known, and otherwise the file."""
+
+    def __init__(self, path: Path, line: int, cause: str) -> None:
+        super().__init__(f"{path}, line {line}: {cause}")
+        self.line, self.cause = line, cause
+
+
 class Source:
     def __init__(self, path: Path, text: str, options: ReadOptions | None = None) -> None:
         self.path, self.text, self.options = path, text, options or ReadOptions()
         self.unread: list[UnreadItem] = []
+        self.unread_fields: dict[str, None] = {}
 
     @cached_property
     def starts(self) -> list[int]:
@@ -35,5 +44,8 @@ class Source:
         match = LINE_END.search(self.text, offset) or LINE_END.search(self.text)
         return match[0] if match else "\n"
 
-    def error(self, offset: int, message: str) -> UsageError:
-        return UsageError(f"{self.path}, line {self.line(offset)}: {message}")
+    def error(self, offset: int, message: str) -> Unreadable:
+        return Unreadable(self.path, self.line(offset), message)
+
+    def pass_over(self, problem: Unreadable, id: str = "") -> None:
+        self.unread.append(UnreadItem(id, problem.line, problem.cause))

@@ -1,5 +1,6 @@
-"""Questions in CSV and TSV. Cells are found here because `csv` tells no offsets to edit at."""
+"""Questions in the rows of a table: CSV, TSV or Markdown."""
 
+import csv
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,9 +8,10 @@ from itertools import islice
 
 from mcpprobe.errors import UsageError
 from mcpprobe.exam.banks import names
-from mcpprobe.exam.banks.keys import Entry, Key
+from mcpprobe.exam.banks.files import BANK_MIB
+from mcpprobe.exam.banks.keys import Entry, Key, joined
 from mcpprobe.exam.banks.model import Slot, Style, one_line
-from mcpprobe.exam.banks.source import LINE_END, Source
+from mcpprobe.exam.banks.source import Source, Unreadable
 
 _TITLE_ROWS = 30
 
@@ -19,24 +21,39 @@ class Cell:
     text: str
     start: int
     end: int
-    quoted: bool
+    style: Style
+
+    @property
+    def slot(self) -> Slot:
+        return Slot(self.style, self.start, self.end)
 
 
 Row = list[Cell]
 
 
-@dataclass(frozen=True)
 class Header:
-    delimiter: str
-    cells: Row
-    names: list[str]
+    def __init__(self, source: Source, delimiter: str, cells: Row) -> None:
+        self.delimiter, self.cells = delimiter, cells
+        self.names = [names.plain(cell.text) for cell in cells]
+        self._named = source.options.fields
 
-    def column(self, wanted: tuple[str, ...], other_than: int | None = None) -> int | None:
-        found = (self.names.index(name) for name in wanted if name in self.names)
-        return next((index for index in found if index != other_than), None)
+    def columns(self, part: str, other_than: int | None = None) -> list[int]:
+        """Those that the user names for a part, or else the usual one."""
+        wanted = map(names.plain, self._named.get(part) or names.BY_PART[part])
+        found = [self.names.index(name) for name in wanted if name in self.names]
+        found = [index for index in found if index != other_than]
+        return found if part in self._named else found[:1]
+
+    @property
+    def is_of_questions(self) -> bool:
+        return bool(self.columns("stem")) and bool(
+            self.columns("key") or self.columns("options") or len(self.option_columns()) > 1
+        )
 
     def option_columns(self) -> dict[str, int]:
         """By label, in the labels' order."""
+        if "options" in self._named:
+            return {chr(ord("a") + n): index for n, index in enumerate(self.columns("options"))}
         found = {names.option_label(name): index for index, name in enumerate(self.names)}
         labels = sorted((label for label in found if label), key=lambda x: (len(x), x))
         return {label: found[label] for label in labels}
@@ -44,126 +61,168 @@ class Header:
 
 def find_header(source: Source) -> Header | None:
     """The row that names the columns, under any title rows."""
+    csv.field_size_limit(max(csv.field_size_limit(), BANK_MIB * 2**20))
     for start in source.starts[:_TITLE_ROWS]:
-        line = Source(source.path, source.text[start : source.line_end(start)])
+        line = source.text[start : source.line_end(start)]
+        if line.startswith("|") or len(line) > 5000:  # a Markdown table, or prose
+            continue
         for delimiter in ",;\t|":
-            if line.text.startswith("|") or len(line.text) > 5000:  # a Markdown table, or prose
-                continue
-            try:
-                cells = next(_rows(line, delimiter, 0), [])
-            except UsageError:
-                continue
-            header = Header(delimiter, cells, [names.plain(cell.text) for cell in cells])
-            if header.column(names.STEM) is not None and (
-                header.column(names.KEY + names.OPTIONS) is not None
-                or len(header.option_columns()) > 1
-            ):
-                return Header(delimiter, next(_rows(source, delimiter, start)), header.names)
+            row = next(_rows(Source(source.path, line), delimiter, 0), None)
+            if isinstance(row, list) and Header(source, delimiter, row).is_of_questions:
+                cells = [Cell(c.text, c.start + start, c.end + start, c.style) for c in row]
+                return Header(source, delimiter, cells)
     return None
 
 
-def _rows(source: Source, delimiter: str, at: int) -> Iterator[Row]:
-    text, mark = source.text, re.escape(delimiter)
-    pattern = re.compile(rf' *"((?:[^"]++|"")*+)" *(?={mark}|[\r\n]|\Z)|(?! *")[^{mark}\r\n]*')
-    row: Row = []
-    while at < len(text) or row:
-        if not (match := pattern.match(text, at)):
-            raise source.error(
-                at, 'a quoted cell does not end at its closing quote. Inside one, write " as "".'
-            )
-        if match[1] is None:
-            row.append(Cell(match[0], *match.span(), quoted=False))
-        else:
-            row.append(Cell(match[1].replace('""', '"'), *match.span(1), quoted=True))
-        at = match.end()
-        if text.startswith(delimiter, at):
+def _rows(source: Source, delimiter: str, line: int) -> Iterator[Row | Unreadable]:
+    """From this line, counted from 0. After a row with stray quotes, it goes on one line down."""
+    text, starts = source.text, [*source.starts, len(source.text)]
+    while starts[line] < len(text):
+        lines = (text[starts[n] : starts[n + 1]] for n in range(line, len(starts) - 1))
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        row = _placed(text, starts[line], next(reader) or [""])
+        yield row or source.error(
+            starts[line],
+            'a quoted cell does not end at its closing quote. Inside one, write " as "".',
+        )
+        line += reader.line_num if row else 1
+
+
+def _placed(text: str, at: int, values: list[str]) -> Row | None:
+    """Where the cells lie, which `csv` does not tell. None if they are not there as it read them."""
+    row = []
+    for value in values:
+        while text.startswith(" ", at):
             at += 1
+        if not text.startswith('"', at):
+            row.append(Cell(value, at, at + len(value), Style.CELL_BARE))
+            at += len(value) + 1
             continue
-        yield row
-        row = []
-        at = end.end() if (end := LINE_END.match(text, at)) else len(text)
+        written = value.replace('"', '""')
+        end = at + 1 + len(written.rstrip(" "))
+        closing = text.find('"', end)
+        if closing < 0 or text[at + 1 : closing].rstrip(" ") != written.rstrip(" "):
+            return None
+        row.append(Cell(value, at + 1, closing, Style.CELL_QUOTED))
+        at += len(written) + 3
+    return row
 
 
-def table_entries(source: Source, header: Header) -> list[Entry]:
+def csv_entries(source: Source, header: Header) -> list[Entry]:
+    rows = _rows(source, header.delimiter, source.line(header.cells[0].start) - 1)
+    return table_entries(source, header, list(islice(rows, 1, None)))
+
+
+def table_entries(source: Source, header: Header, rows: list[Row | Unreadable]) -> list[Entry]:
+    _check(source, header)
+    rows = [
+        row
+        for row in rows
+        if isinstance(row, Unreadable)
+        or (any(c.text.strip() for c in row) and [names.plain(c.text) for c in row] != header.names)
+    ]
+    room: tuple[tuple[int, str], ...] = ()
+    if not header.columns("rationale"):  # a last column, with every row as wide as the header
+        width, mark = len(header.cells) + 1, header.delimiter
+        room = (
+            (_end(source, header.cells), f"{mark}rationale"),
+            *((_end(source, r), mark * (width - len(r))) for r in rows if isinstance(r, list)),
+        )
+    entries = []
+    for row in rows:
+        if isinstance(row, Unreadable):
+            at = source.starts[row.line - 1]
+            entries.append(Entry("", at, source.line_end(at), problem=row))
+        else:
+            entries.append(_entry(source, header, row, room))
+    return entries
+
+
+def _check(source: Source, header: Header) -> None:
     at = header.cells[0].start
+    for part, wanted in source.options.fields.items():
+        for name in wanted:
+            if names.plain(name) not in header.names:
+                raise UsageError(f"{source.path} has no column for --field {part}={name}.")
     read = {*names.ID, *names.STEM, *names.KEY, *names.OPTIONS, *names.RATIONALE}
     for name, cell in zip(header.names, header.cells, strict=True):
         if header.names.count(name) > 1 and (name in read or names.option_label(name)):
             raise source.error(at, f"two columns are named {cell.text!r}. Rename one.")
-    if len(header.option_columns()) < 2 and header.column(names.OPTIONS) is None:
+    if len(header.option_columns()) < 2 and not header.columns("options"):
         raise source.error(at, "no columns hold options. Name them `A`, `B`, ... or `Option 1`.")
-    if header.column(names.KEY) is None:
-        raise source.error(at, "no column holds the key. Name it `answer` or `correct`.")
-    rows = [
-        row
-        for row in islice(_rows(source, header.delimiter, source.line_start(at)), 1, None)
-        if any(cell.text.strip() for cell in row)
-        and [names.plain(cell.text) for cell in row] != header.names
-    ]
-    for row in rows:
-        if any(cell.text.strip() for cell in row[len(header.cells) :]):
-            raise source.error(
-                row[0].start,
-                f"this row has {len(row)} cells under {len(header.cells)} column names. "
-                f"Put quotes around each cell that holds {header.delimiter!r}.",
-            )
-    room = _new_column(source, header, rows) if header.column(names.RATIONALE) is None else ()
-    return [_entry(source, header, row, room) for row in rows]
+    if not header.columns("key"):
+        raise source.error(
+            at, "no column holds the key. Name it `answer`, or give --field key=NAME."
+        )
 
 
 def _end(source: Source, row: Row) -> int:
     return source.line_end(row[-1].end)
 
 
-def _new_column(source: Source, header: Header, rows: list[Row]) -> tuple[tuple[int, str], ...]:
-    """The insertions that add a last column, with every row as wide as the header."""
-    width = len(header.cells) + 1
-    return (
-        (_end(source, header.cells), f"{header.delimiter}rationale"),
-        *((_end(source, row), header.delimiter * (width - len(row))) for row in rows),
-    )
-
-
 def _entry(source: Source, header: Header, row: Row, room: tuple[tuple[int, str], ...]) -> Entry:
-    def text(column: int | None) -> str:
-        return row[column].text if column is not None and column < len(row) else ""
+    rest = {n: cell.text for n, cell in enumerate(row[: len(header.cells)])}
+
+    def take(columns: list[int]) -> str:
+        return " ".join(rest.pop(column, "") for column in columns).strip()
+
+    def named(wanted: tuple[str, ...]) -> list[int]:
+        return [n for n in rest if header.names[n] in wanted]
 
     start, end = row[0].start, _end(source, row)
-    columns, joined = header.option_columns(), None
+    columns, together = header.option_columns(), None
     if len(columns) > 1:
-        options = [one_line(text(column)) for column in columns.values()]
+        options = [one_line(take([column])) for column in columns.values()]
     else:
-        joined = header.column(names.OPTIONS)
-        separator = next((s for s in ("\n", "|", ";") if s in text(joined).strip()), "|")
-        options = [one_line(option) for option in text(joined).strip().split(separator)]
+        together = header.columns("options")[0]
+        text = take([together])
+        separator = next((s for s in ("\n", "|", ";") if s in text), "|")
+        options = [one_line(option) for option in text.split(separator)]
     while options and not options[-1]:
         options.pop()
-    if "" in options:
-        raise source.error(start, "an option is empty, but a later one is not. Close the gap.")
-    key_column = header.column(names.KEY, other_than=joined)
-    key = one_line(text(key_column))
-    key_name = "" if key_column is None else header.names[key_column]
+    problem = None
+    if any(cell.text.strip() for cell in row[len(header.cells) :]):
+        problem = (
+            f"this row has {len(row)} cells under {len(header.cells)} column names. "
+            f"Put quotes around each cell that holds {header.delimiter!r}."
+        )
+    elif "" in options:
+        problem = "an option is empty, but a later one is not. Close the gap."
+    key_columns = header.columns("key", other_than=together)
+    key_name = header.names[key_columns[0]] if key_columns else ""
     first = next(iter(columns), "")
     base = 0 if key_name in names.ZERO_BASED else 1 if key_name in names.ONE_BASED else None
-    column = header.column(names.RATIONALE)
-    if column is None:
-        slot = Slot(Style.CELL_QUOTED, end, end, '"', '"', room)
-    elif column >= len(row):
-        slot = Slot(
-            Style.CELL_QUOTED, end, end, header.delimiter * (column + 1 - len(row)) + '"', '"'
-        )
-    else:
-        cell = row[column]
-        slot = Slot(Style.CELL_QUOTED if cell.quoted else Style.CELL_BARE, cell.start, cell.end)
+    column = next(iter(header.columns("rationale")), None)
+    slot: Slot | None = None
+    if column is not None and column < len(row):
+        slot = row[column].slot
+    elif row[0].style is not Style.CELL_MARKDOWN:
+        gap = "" if column is None else header.delimiter * (column + 1 - len(row))
+        slot = Slot(Style.CELL_QUOTED, end, end, f'{gap}"', '"', room)
+    id_, key = one_line(take(header.columns("id"))), one_line(take(key_columns))
+    stem, explained = take(header.columns("stem")), header.columns("rationale")
+    main, labels = take(explained[:1]), re.findall(r"[\w-]+", take(header.columns("labels")))
+    feedback = {names.feedback_label(header.names[n]): n for n in rest}
+    on_options = [one_line(take([feedback.get(label, -1)])) for label in columns]
+    more = take(explained[1:] + [n for n in rest if names.explains(header.names[n])])
+    rationale, slot = joined([(main, slot), (more, None)])
+    stem = (
+        stem and f"{take(named(names.SCENARIO))} {stem} {take(named(names.EXHIBIT + names.STEM))}"
+    )
+    for n, text in rest.items():
+        if not problem and names.may_be_missed(header.names[n], text):
+            source.unread_fields[header.cells[n].text] = None
     return Entry(
-        id=one_line(text(header.column(names.ID))),
+        id=id_,
         start=start,
         end=end,
-        stem=text(header.column(names.STEM)),
+        stem=stem,
         options=options,
         keys=[Key(key, start)] if key else [],
-        rationale=text(column),
+        rationale=rationale,
         slot=slot,
         base=int(first) if base is None and first.isdigit() else base,
-        heading=" ".join(f"[{x}]" for x in re.findall(r"\w+", text(header.column(names.LABELS)))),
+        heading=" ".join(f"[{label}]" for label in labels),
+        feedback=tuple(on_options[: len(options)]),
+        problem=source.error(start, problem) if problem else None,
     )

@@ -14,7 +14,13 @@ from mcpprobe.wire.limits import JSON_DEPTH
 
 ALIASED_SIZE = 5_000_000
 _TOO_DEEP = f"this is nested beyond the limit of {JSON_DEPTH} levels."
-_JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[\[\]{}]|[^\s,:\[\]{}"]+')
+_TOKEN = re.compile(
+    r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+"|`(?:[^`\\]++|\\.)*+`"""
+    r"""|//[^\r\n]*|/\*.*?\*/|[\[\]{}]|[^\s,:\[\]{}"'`/]+""",
+    re.S,
+)
+_ESCAPE = re.compile(r"(?:\\u[\da-fA-F]{4})+|\\.", re.S)
+_VISIBLE = re.compile(r"\S")
 _YAML_PROPERTIES = re.compile(r"(?:[&!]\S*\s*)*")
 _YAML_STYLES = {
     '"': Style.YAML_DOUBLE,
@@ -46,29 +52,60 @@ class Node:
         return zip(self.children[::2], self.children[1::2], strict=True)
 
 
-def json_tree(source: Source) -> Node:
+def json_documents(source: Source) -> list[Node]:
+    """One, or one to a line. Comments and trailing commas are taken as JSON5 takes them."""
+    decoder, text = json.JSONDecoder(parse_int=str, strict=False), source.text
+    starts, at = [], 0
     try:
-        json.loads(source.text, parse_int=str, strict=False)
+        while found := _VISIBLE.search(text, at):
+            starts.append(found.start())
+            at = decoder.raw_decode(text, found.start())[1]
     except json.JSONDecodeError as error:
-        raise source.error(
-            error.pos, f"this is not valid JSON: {error.msg} (column {error.colno})."
-        ) from None
+        if not _is_json5(text):
+            raise source.error(
+                error.pos, f"this is not valid JSON: {error.msg} (column {error.colno})."
+            ) from None
+        starts = [0]
     except RecursionError:
         raise source.error(0, _TOO_DEEP) from None
+    return [literal_at(source, start) for start in starts]
+
+
+def _is_json5(text: str) -> bool:
+    import json5
+
+    try:
+        json5.loads(text)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def literal_at(source: Source, at: int) -> Node:
+    """The JSON value, or the JavaScript literal, that begins here."""
     stack = [Node("list", 0, 0)]
-    for match in _JSON_TOKEN.finditer(source.text):
+    for match in _TOKEN.finditer(source.text, at):
         token, (start, end) = match[0], match.span()
         if token in "]}":
+            if len(stack) < 2 or (stack[-1].kind == "map" and len(stack[-1].children) % 2):
+                break
             stack.pop().end = end
         elif token in "[{":
             _open(source, stack, Node("list" if token == "[" else "map", start, end))
-        else:
-            bare = token[0] != '"'
-            text = token if bare else token[1:-1]
-            if "\\" in text:
-                text = json.loads(token, strict=False)
-            stack[-1].children.append(Node("scalar", start, end, text, bare=bare))
-    return stack[0].children[0]
+        elif token[0] != "/":
+            bare = token[0] not in "\"'`"
+            style = Style.SCRIPT_SINGLE if token[0] == "'" else Style.JSON
+            text = token if bare else _ESCAPE.sub(_unescaped, token[1:-1])
+            stack[-1].children.append(Node("scalar", start, end, text, style, bare))
+        if len(stack) == 1 and stack[0].children:
+            return stack[0].children[0]
+    raise source.error(at, "this is not a plain list or object of text. Write its values out.")
+
+
+def _unescaped(match: re.Match[str]) -> str:
+    if len(match[0]) == 2 and match[0][1] not in "bfnrt":
+        return match[0][1]
+    return str(json.loads(f'"{match[0]}"'))
 
 
 def _open(source: Source, stack: list[Node], node: Node) -> None:

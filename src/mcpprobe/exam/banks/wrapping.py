@@ -1,6 +1,7 @@
 """Breaking new text into lines like those around it."""
 
 import re
+from functools import lru_cache
 from itertools import pairwise
 
 from mcpprobe.exam.banks.source import LINE_END
@@ -27,6 +28,7 @@ def wrap_width(paragraph: str) -> int | None:
     return max(*widths, min(len(lines[-1]), _WIDEST))
 
 
+@lru_cache(maxsize=4)
 def prose_width(text: str) -> int | None:
     """The width of a page, from its lines that break off in mid-sentence."""
     widths = sorted(
