@@ -1,11 +1,12 @@
-"""Citations, and what `exam refresh` did."""
+"""Citations, and what `exam cite --from` and `exam refresh` did."""
 
 from typing import Any
 
+from mcpprobe.exam.bulk_citing import Applied
 from mcpprobe.exam.citations import Citation
 from mcpprobe.exam.citing import Action, Refreshed
 from mcpprobe.exam.sentence import server_of, token
-from mcpprobe.report.text import Line, breakdown, styled, wrapped
+from mcpprobe.report.text import Line, breakdown, count, styled, wrapped
 
 _STYLES = {Action.MOVED: "green", Action.CHANGED: "yellow", Action.BROKEN: "red"}
 
@@ -36,6 +37,38 @@ def citation_markdown(citation: Citation) -> str:
     if not url or not url.startswith("https://") or set(url) & set(' <>()"\\'):
         return citation.sentence
     return citation.sentence.replace(f"; probe {probe} ", f"; probe [{probe}]({url}) ")
+
+
+def applied_json(applied: Applied) -> dict[str, Any]:
+    return {
+        "bank": str(applied.bank.path),
+        "cited": [
+            {"id": q.id, "line": q.line, "citation": citation_json(c)} for q, c in applied.cited
+        ],
+        "already": [{"id": q.id, "line": q.line, "record": c.id} for q, c in applied.already],
+        "nothing_to_cite": [{"id": q.id, "line": q.line} for q in applied.marked],
+        "unobserved": [{"id": q.id, "line": q.line, "subject": s} for q, s in applied.unobserved],
+    }
+
+
+def applied_report(applied: Applied, dry_run: bool) -> list[Line]:
+    steps = [
+        *((q, f"cites {c.record.probe} at {c.record.revision}") for q, c in applied.cited),
+        *((q, "has nothing to cite") for q in applied.marked),
+        *((q, f"skipped: {subject} has not been observed") for q, subject in applied.unobserved),
+    ]
+    lines: list[Line] = [
+        f"{applied.bank.path}:{question.line}  {question.id}  {what}"
+        for question, what in sorted(steps, key=lambda step: step[0].line)
+    ]
+    counts = [
+        (applied.cited, "citation", "added"),
+        (applied.already, "citation", "already there"),
+        (applied.marked, "question", "marked"),
+        (applied.unobserved, "probe", "skipped"),
+    ]
+    summary = ", ".join(f"{count(len(some), noun)} {how}" for some, noun, how in counts if some)
+    return [*lines, f"{summary or 'Nothing to change'}.{' Nothing was written.' * dry_run}"]
 
 
 def refresh_json(results: list[Refreshed]) -> list[dict[str, Any]]:

@@ -8,10 +8,13 @@ from typing import Annotated
 import typer
 
 from mcpprobe.cli.common import DebugOption, RootOption, complete_probe, complete_revision
+from mcpprobe.errors import UsageError
 from mcpprobe.evidence.root import Root
+from mcpprobe.exam.banks.files import check_destination, write_new
 from mcpprobe.exam.citations import Sources
 from mcpprobe.exam.drafting.formats import WRITERS
-from mcpprobe.exam.drafting.request import check_destination, draft_bank, write_bank
+from mcpprobe.exam.drafting.request import draft_bank
+from mcpprobe.exam.export.formats import SUFFIXES
 from mcpprobe.report.text import count, emit, write
 
 
@@ -21,7 +24,11 @@ class BankFormat(StrEnum):
     MARKDOWN = "markdown"
 
 
-_BY_SUFFIX = {".yaml": BankFormat.YAML, ".yml": BankFormat.YAML, ".md": BankFormat.MARKDOWN}
+_BY_SUFFIX = {
+    ".json": BankFormat.JSON,
+    **dict.fromkeys((".yaml", ".yml"), BankFormat.YAML),
+    **dict.fromkeys((".md", ".markdown"), BankFormat.MARKDOWN),
+}
 
 
 def draft(
@@ -50,13 +57,14 @@ def draft(
 
     if output:
         check_destination(output, force)
+        _check_suffix(output, format)
     format = format or _BY_SUFFIX.get(output.suffix.lower() if output else "", BankFormat.JSON)
     sources = Sources(Root.find(root))
     drafted = draft_bank(sources, glob, revision)
     copied = sum(sources.adopt(question.citation) for question in drafted.questions)
     text = WRITERS[format](drafted.questions, revision)
     if output:
-        write_bank(output, text, force)
+        write_new(output, text.encode(), force)
     else:
         emit(text, sys.stdout)
 
@@ -74,3 +82,14 @@ def draft(
     if copied:
         notes.append(f"Copied {count(copied, 'cited run')} into {sources.root.runs}.")
     write(notes, sys.stderr)
+
+
+def _check_suffix(output: Path, format: BankFormat | None) -> None:
+    """With --format, any name will do that no other program would take for its own."""
+    suffix = output.suffix.lower()
+    foreign = suffix != ".txt" and any(suffix in each for each in SUFFIXES.values())
+    if foreign or (suffix and suffix not in _BY_SUFFIX and format is None):
+        raise UsageError(
+            f"A draft is JSON, YAML or Markdown, so it cannot be named {output.name}. End the name "
+            "in .json, .yaml or .md. `mcpprobe exam export` then writes GIFT, XML, QTI, Anki or CSV."
+        )

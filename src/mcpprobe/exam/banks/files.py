@@ -94,3 +94,24 @@ def diff(before: Bank, after: Bank) -> str:
         line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n"
         for line in difflib.unified_diff(old, new, str(before.path), str(after.path))
     )
+
+
+def check_destination(path: Path, overwrite: bool) -> None:
+    if path.is_dir():
+        raise UsageError(f"{path} is a folder. Give --output the name of a file.")
+    if not path.parent.is_dir():
+        raise UsageError(f"Cannot write {path}: there is no folder {path.parent}.")
+    if path.is_file() and not overwrite:
+        raise UsageError(f"{path} exists. Name another file, or replace it with --force.")
+
+
+def write_new(path: Path, data: bytes, overwrite: bool) -> None:
+    try:
+        if overwrite and path.is_file():
+            write_atomically(path.resolve(), [data])
+        else:
+            is_stream = path.exists() and not path.is_file()
+            with path.open("wb" if is_stream else "xb") as file:
+                file.write(data)
+    except OSError as error:
+        raise UsageError(f"Cannot write {path}: {error.strerror}.") from None

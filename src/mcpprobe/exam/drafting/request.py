@@ -1,13 +1,11 @@
 """From a glob and a revision to a drafted bank, or to the reason why there is none."""
 
 import shlex
-from pathlib import Path
 
 from mcpprobe.errors import DamagedEvidence, UsageError
 from mcpprobe.exam.citations import Sources
 from mcpprobe.exam.drafting.questions import Drafted, draft_questions
 from mcpprobe.exam.unobserved import check_subject, fixture_for
-from mcpprobe.files import write_atomically
 from mcpprobe.probes.catalogue import catalogue, matching
 from mcpprobe.spec.terms import REVISION_PROBE
 
@@ -41,26 +39,3 @@ def draft_bank(sources: Sources, glob: str, revision: str) -> Drafted:
         f"No conforming exchange at {revision} has been observed for {glob!r}. "
         f"Record one with: {shlex.join(command)}"
     )
-
-
-def check_destination(path: Path, overwrite: bool) -> None:
-    if path.is_dir():
-        raise UsageError(f"{path} is a folder. Give --output the name of a file.")
-    if path.suffix.lower() in (".csv", ".tsv"):
-        raise UsageError(f"A draft is JSON, YAML or Markdown, so it cannot be named {path.name}.")
-    if not path.parent.is_dir():
-        raise UsageError(f"Cannot write {path}: there is no folder {path.parent}.")
-    if path.is_file() and not overwrite:
-        raise UsageError(f"{path} exists. Name another file, or replace it with --force.")
-
-
-def write_bank(path: Path, text: str, overwrite: bool) -> None:
-    try:
-        if overwrite and path.is_file():
-            write_atomically(path.resolve(), [text.encode()])
-        else:
-            is_stream = path.exists() and not path.is_file()
-            with path.open("wb" if is_stream else "xb") as file:
-                file.write(text.encode())
-    except OSError as error:
-        raise UsageError(f"Cannot write {path}: {error.strerror}.") from None

@@ -1,0 +1,220 @@
+"""One writer for each format, and the suffixes that go with it."""
+
+import csv
+import io
+import re
+import zlib
+from collections.abc import Callable
+from html import escape
+from itertools import zip_longest
+from string import ascii_uppercase
+from typing import Literal
+from xml.etree import ElementTree
+
+from mcpprobe.errors import UsageError
+from mcpprobe.exam.banks import Bank
+from mcpprobe.exam.banks.model import Style
+from mcpprobe.exam.banks.spelling import spelled
+from mcpprobe.exam.export.items import Choice, Item, item_of, own_feedback, rationale, tags
+
+SUFFIXES = {
+    "gift": (".gift", ".txt"),
+    "moodle": (".xml",),
+    "qti": (".zip",),
+    "anki": (".apkg", ".txt", ".tsv"),
+    "csv": (".csv",),
+}
+_ANKI_NOTE_TYPE = 1_766_700_117  # Anki knows a note type by this, so it never changes
+
+
+def exported(bank: Bank, format: str, suffix: str = "") -> bytes:
+    writers: dict[str, Callable[[Bank], bytes]] = {
+        "gift": _gift,
+        "moodle": _moodle_xml,
+        "qti": _qti,
+        "anki": _anki_package if suffix == ".apkg" else _anki_text,
+        "csv": _csv,
+    }
+    for question in bank.questions:
+        if len(question.options) > len(ascii_uppercase):
+            raise UsageError(
+                f"{bank.path}, line {question.line}: an export takes 26 options at most."
+            )
+    return writers[format](bank)
+
+
+def _items(bank: Bank) -> list[Item]:
+    return [item_of(question) for question in bank.questions]
+
+
+def _percent(item: Item, choice: Choice) -> str:
+    """With several keys the wrong options cost marks, so that ticking everything earns none."""
+    if item.has_one_key:
+        return "100" if choice.is_key else "0"
+    share = 100 / sum(other.is_key == choice.is_key for other in item.choices)
+    return f"{share if choice.is_key else -share:.7g}"
+
+
+def _gift(bank: Bank) -> bytes:
+    def written(text: str) -> str:
+        return spelled(Style.GIFT, re.sub(r"^%", "&#37;", text))  # that would open a weight
+
+    blocks = [f"// MCP revision: {bank.revision}"] if bank.revision else []
+    for item in _items(bank):
+        lines = ["// " + " ".join(f"[tag:{tag}]" for tag in item.tags)] if item.tags else []
+        lines.append(f"::{written(item.id)}::[html]{written(item.stem)} {{")
+        for choice in item.choices:
+            mark = "~="[choice.is_key] if item.has_one_key else f"~%{_percent(item, choice)}%"
+            feedback = f"#{written(choice.feedback)}" if choice.feedback else ""
+            lines.append(f"{mark}{written(choice.html)}{feedback}")
+        lines += [f"####{written(item.rationale)}"] if item.rationale else []
+        blocks.append("\n".join([*lines, "}"]))
+    return ("\n\n".join(blocks) + "\n").encode()
+
+
+def _moodle_xml(bank: Bank) -> bytes:
+    def add(
+        parent: ElementTree.Element, name: str, text: str, **attributes: str
+    ) -> ElementTree.Element:
+        element = ElementTree.SubElement(parent, name, attributes)
+        ElementTree.SubElement(element, "text").text = text
+        return element
+
+    quiz = ElementTree.Element("quiz")
+    if bank.revision:
+        quiz.append(ElementTree.Comment(f" MCP revision: {bank.revision} "))
+    for item in _items(bank):
+        question = ElementTree.SubElement(quiz, "question", type="multichoice")
+        add(question, "name", item.id)
+        add(question, "questiontext", item.stem, format="html")
+        add(question, "generalfeedback", item.rationale, format="html")
+        settings = {
+            "defaultgrade": "1",
+            "penalty": "0",
+            "single": str(item.has_one_key).lower(),
+            "shuffleanswers": "false",  # a rationale may name options by their letters
+            "answernumbering": "ABCD",
+        }
+        for name, value in settings.items():
+            ElementTree.SubElement(question, name).text = value
+        for choice in item.choices:
+            answer = add(
+                question, "answer", choice.html, fraction=_percent(item, choice), format="html"
+            )
+            add(answer, "feedback", choice.feedback, format="html")
+        if item.tags:
+            listed = ElementTree.SubElement(question, "tags")
+            for tag in item.tags:
+                add(listed, "tag", tag)
+    ElementTree.indent(quiz)
+    return bytes(ElementTree.tostring(quiz, "UTF-8", xml_declaration=True)) + b"\n"
+
+
+def _qti(bank: Bank) -> bytes:
+    """QTI 1.2 by text2qti, which is given HTML with nothing that it could take for its own markup."""
+    from text2qti.config import Config
+    from text2qti.err import Text2qtiError
+    from text2qti.qti import QTI
+    from text2qti.quiz import Quiz
+
+    def inert(html: str) -> str:
+        marks = r"(<[^>]*>|&\w+;)|[^\w\s,;?/]|_"
+        return re.sub(
+            marks, lambda m: m[1].replace("$", "%24") if m[1] else f"&#{ord(m[0])};", html
+        )
+
+    lines = [f"Quiz title: {bank.path.stem}"]
+    for number, item in enumerate(_items(bank), 1):
+        if len({choice.html for choice in item.choices}) < len(item.choices):
+            raise UsageError(
+                f"{bank.path}: question {item.id} has the same option twice. Change one."
+            )
+        # text2qti makes identifiers from the stem, so two that read alike have to differ.
+        lines += [
+            "",
+            f"Title: {item.id}",
+            f'{number}. <span id="q{number}">{inert(item.stem)}</span>',
+        ]
+        lines += [f"... {inert(item.rationale)}"] if item.rationale else []
+        for letter, choice in zip(ascii_uppercase, item.choices, strict=False):
+            star = "*" * choice.is_key
+            label = f"{star}{letter})" if item.has_one_key else f"[{star or ' '}]"
+            lines.append(f"{label} {inert(choice.html) or '&nbsp;'}")
+            lines += [f"... {inert(choice.feedback)}"] if choice.feedback else []
+    try:
+        return bytes(QTI(Quiz("\n".join(lines) + "\n", config=Config())).zip_bytes())
+    except Text2qtiError as error:
+        raise UsageError(
+            f"{bank.path} cannot be written as QTI: {str(error).splitlines()[-1]}"
+        ) from None
+
+
+def _card(item: Item) -> tuple[str, str]:
+    lettered = list(zip(ascii_uppercase, item.choices, strict=False))
+    front = [item.stem, "", *(f"{letter}. {choice.html}" for letter, choice in lettered)]
+    back = [f"<b>{letter}. {choice.html}</b>" for letter, choice in lettered if choice.is_key]
+    back += ["", item.rationale] if item.rationale else []
+    back += [f"{letter}: {choice.feedback}" for letter, choice in lettered if choice.feedback]
+    return "<br>".join(front), "<br>".join(back)
+
+
+def _anki_text(bank: Bank) -> bytes:
+    rows = [[*_card(item), " ".join(item.tags)] for item in _items(bank)]
+    header = "#separator:tab\n#html:true\n#tags column:3\n"
+    return (header + _table(rows, "excel-tab", csv.QUOTE_ALL)).encode()
+
+
+def _anki_package(bank: Bank) -> bytes:
+    """A note keeps its identity, so that a later export updates it and leaves its history."""
+    import genanki
+
+    name, fields = bank.path.stem, [{"name": "Front"}, {"name": "Back"}, {"name": "Id"}]
+    card = {"name": "Card", "qfmt": "{{Front}}", "afmt": '{{Front}}<hr id="answer">{{Back}}'}
+    note_type = genanki.Model(_ANKI_NOTE_TYPE, "Multiple choice", fields, [card])
+    deck = genanki.Deck(2**30 + zlib.crc32(name.encode(errors="replace")) % 2**30, name)
+    for item in _items(bank):
+        values, guid = [*_card(item), escape(item.id)], genanki.guid_for(name, item.id, item.stem)
+        deck.add_note(genanki.Note(note_type, values, tags=item.tags, guid=guid))
+    package = io.BytesIO()
+    genanki.Package(deck).write_to_file(package)
+    return package.getvalue()
+
+
+def _csv(bank: Bank) -> bytes:
+    letters = ascii_uppercase[: max(len(question.options) for question in bank.questions)]
+    explained = letters if any(any(own_feedback(q)) for q in bank.questions) else ""
+    rows = [
+        [
+            "id",
+            "question",
+            *letters,
+            "answer",
+            "rationale",
+            "tags",
+            *(f"feedback {x}" for x in explained),
+        ]
+    ]
+    for q in bank.questions:
+        options = [text for text, _ in zip_longest(q.options, letters, fillvalue="")]
+        feedback = [text for text, _ in zip_longest(own_feedback(q), letters, fillvalue="")]
+        keys = ", ".join(letters[key] for key in q.keys)
+        if keys.casefold() in map(str.casefold, q.options) and len(q.keys) == 1:
+            keys = f"{keys}) {q.options[q.keys[0]]}"  # the letter alone would name two options
+        rows.append(
+            [
+                q.id,
+                q.stem,
+                *options,
+                keys,
+                rationale(q),
+                " ".join(tags(q)),
+                *feedback[: len(explained)],
+            ]
+        )
+    return _table(rows, "excel", csv.QUOTE_MINIMAL).encode()
+
+
+def _table(rows: list[list[str]], dialect: str, quoting: Literal[0, 1]) -> str:
+    text = io.StringIO()
+    csv.writer(text, dialect, quoting=quoting).writerows(rows)
+    return text.getvalue()
