@@ -11,7 +11,8 @@ import csv
 from dataclasses import dataclass
 from pathlib import Path
 
-from mcpprobe.exam.suggest import is_related, suggest
+from mcpprobe.exam.bearing import bears_on
+from mcpprobe.exam.suggest import suggest
 from mcpprobe.probes.catalogue import catalogue
 
 SETS = Path(__file__).with_name("suggest_questions")
@@ -57,7 +58,7 @@ def report(path: Path, misses: bool) -> None:
         "observable, with no suggestion": [not trial.suggested for trial in observable],
         "unobservable, with no suggestion": [t.right for t in tried if not t.acceptable],
         "labelled probes taken as related": [
-            is_related(probe, f"{trial.stem} {trial.key}")
+            bears_on(probe, trial.stem, [trial.key])
             for trial in observable
             for probe in trial.acceptable
         ],

@@ -1,8 +1,14 @@
-"""Copies the latest runs against the official SDKs from evidence/ into the package, compressed."""
+"""Copies the latest runs against the official SDKs from evidence/ into the package, compressed.
+
+With --fixtures, it also runs the reference fixtures, for each probe that no SDK passes.
+"""
 
 import argparse
 import gzip
+import subprocess
 import sys
+import tempfile
+from collections import defaultdict
 from pathlib import Path
 
 from mcpprobe.errors import ProbeError
@@ -10,6 +16,9 @@ from mcpprobe.evidence.archive import Archive
 from mcpprobe.evidence.root import Root
 from mcpprobe.evidence.runs import Run
 from mcpprobe.exam.bundled_runs import CLIENTS, FOLDER, GENERAL_SERVERS, TASK_SERVERS
+from mcpprobe.exam.unobserved import fixture_for, fixture_transport
+from mcpprobe.probes.catalogue import server_probes
+from mcpprobe.spec.terms import Scope
 
 PROJECT = Path(__file__).resolve().parents[1]
 SERVERS = (*GENERAL_SERVERS, *TASK_SERVERS, *CLIENTS, "python-sdk-2-oauth")
@@ -32,9 +41,28 @@ def latest_runs(root: Root) -> list[Run]:
     return [max(runs, key=lambda run: run.header.started_at) for runs in latest.values()]
 
 
-def bundle(root: Root, folder: Path) -> list[Path]:
-    wanted = []
-    for run in latest_runs(root):
+def fixture_runs(carried: list[Run], root: Root) -> list[Run]:
+    """New runs of the fixtures, of the probes that `carried` does not show at some revision."""
+    shown = {(r.probe, r.revision) for run in carried for r in run.records if r.status.passed}
+    wanted = defaultdict(set)
+    for probe in server_probes().values():
+        for revision in probe.revisions if probe.scope in (Scope.CORE, Scope.EXTENSION) else ():
+            if (probe.id, revision) not in shown:
+                place = fixture_for(probe, revision), fixture_transport(probe).value
+                wanted[place] |= {("--only", probe.id), ("--revision", revision)}
+    for (fixture, transport), flags in sorted(wanted.items()):
+        command = [sys.executable, "-m", "mcpprobe", "run", fixture, "--transport", transport]
+        command += ["--root", str(root.path), *(word for flag in sorted(flags) for word in flag)]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    archive = Archive(root)
+    return [archive.run(run_id) for run_id in archive.rows]
+
+
+def bundle(root: Root, folder: Path, fixtures: Root | None = None) -> list[Path]:
+    """Without a root for new runs of the `fixtures`, those in the folder stay."""
+    runs = latest_runs(root)
+    wanted = [] if fixtures else sorted(folder.glob("*/*-fixture-*.jsonl.gz"))
+    for run in [*runs, *(fixture_runs(runs, fixtures) if fixtures else ())]:
         path = folder / run.path.parent.name / f"{run.path.name}.gz"
         content = run.path.read_bytes().replace(b"\r\n", b"\n")
         if not path.exists() or gzip.decompress(path.read_bytes()) != content:
@@ -52,9 +80,12 @@ def main() -> int | str:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--root", type=Path, default=PROJECT, help="by default, the project's")
     parser.add_argument("--into", type=Path, default=FOLDER, help="by default, the package")
+    parser.add_argument("--fixtures", action="store_true", help="run the fixtures again")
     arguments = parser.parse_args()
     try:
-        paths = bundle(Root(arguments.root.absolute()), arguments.into)
+        with tempfile.TemporaryDirectory() as scratch:
+            fixtures = Root(Path(scratch)) if arguments.fixtures else None
+            paths = bundle(Root(arguments.root.absolute()), arguments.into, fixtures)
     except ProbeError as error:
         return str(error)
     print(f"{len(paths)} runs, {sum(path.stat().st_size for path in paths):,} bytes")

@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mcpprobe.exam.banks import read_bank
-from mcpprobe.exam.suggest import is_related, ranking, suggest
+from mcpprobe.exam.bearing import bears_on
+from mcpprobe.exam.suggest import ranking, suggest
 from mcpprobe.exam.suggest.index import Index
 from mcpprobe.probes.catalogue import catalogue
 from mcpprobe.spec.terms import Scope
@@ -101,6 +102,7 @@ def test_a_new_probe_is_found_without_a_new_table(monkeypatch):
         id="quota.exhausted-429",
         claim="A caller whose quota is exhausted gets HTTP 429 with Retry-After.",
         section="basic/quotas#exhaustion",
+        answers=None,
     )
     question = "A client has used up its quota. Which status does it get?", ["429"]
     assert new.id not in probes(*question)
@@ -123,13 +125,13 @@ def test_a_stem_with_nothing_to_match_gets_nothing(stem):
     assert suggest(stem) == []
 
 
-def test_is_related_refuses_only_the_plainly_unrelated():
-    text = "A client comes back after its session has expired. What does it see? 404"
-    assert is_related("session.terminated-404", text)
-    assert is_related("session.delete", text)
-    assert not is_related("jsonrpc.utf8", text)
-    assert not is_related("session.terminated-404", f"Who governs the protocol? {CITATION}")
-    assert is_related("a.probe-of-another-release", text)
+def test_only_the_plainly_unrelated_has_no_bearing():
+    question = "A client comes back after its session has expired. What does it see?", ["404"]
+    assert bears_on("session.terminated-404", *question)
+    assert bears_on("session.delete", *question)
+    assert not bears_on("jsonrpc.utf8", *question)
+    assert not bears_on("session.terminated-404", "Who governs the protocol?", ["A foundation"])
+    assert bears_on("a.probe-of-another-release", *question)
 
 
 @pytest.mark.slow

@@ -72,6 +72,9 @@ class Citation:
         more = self.sources.has_too_many_at(self.record.revision)
         return sentence.compose(self.run, self.record, dissenters, agreeing, optional, more)
 
+    def worded(self, short: bool) -> str:
+        return sentence.compose_short(self.run, self.record) if short else self.sentence
+
     @cached_property
     def _compared(self) -> list["Citation"]:
         return self.sources.compared_with(self)

@@ -45,7 +45,7 @@ def cite(bank: Bank, question_id: str, citation: Citation, sources: Sources) -> 
     """The edited bank, and how many citations of the same probe and revision were replaced."""
     subject = citation.record.probe, citation.record.revision
     mentions = mentions_in(bank.question(question_id).rationale)
-    earlier = [mention for mention in mentions if _subject(mention, sources) == subject]
+    earlier = [mention for mention in mentions if subject_of(mention, sources) == subject]
     kept = next((mention for mention in reversed(earlier) if mention.ours), None)
     for mention in earlier:
         if mention is not kept:
@@ -64,7 +64,7 @@ def _without(bank: Bank, question_id: str, mention: Mention) -> Bank:
     return edit_rationale(bank, question_id, "", mention.token)
 
 
-def _subject(mention: Mention, sources: Sources) -> tuple[str, str] | None:
+def subject_of(mention: Mention, sources: Sources) -> tuple[str, str] | None:
     try:
         record = sources.find(mention.id).record
     except (MissingRecord, DamagedEvidence):
@@ -131,7 +131,7 @@ def change(cited: Citation, newest: Citation) -> str:
 def _reworded(mention: Mention, cited: Citation, newest: Citation) -> str:
     """An author's own sentence keeps its words."""
     if mention.ours:
-        return newest.sentence
+        return newest.worded(mention.short)
     lead = mention.passage.removesuffix(mention.token)
     if cited.date != cited.record.revision:
         lead = lead.replace(cited.date, newest.date)

@@ -14,6 +14,9 @@ from mcpprobe.spec.terms import Status
 # Loose, so that a token that an editor wrapped is still read, and a mangled one is reported.
 _TOKEN = re.compile(r"\\?\[mcpprobe:(?!RECORD-ID\]) ?((?:[\w-]|(?<=-)\s+)*)(?:\\?\])?")
 _START = re.compile(r"On [^\s,]+, mcpprobe (?:sent|probed|watched) ")
+_SHORT = re.compile(
+    r"In MCP (\S+), (?:(?!In MCP ).)* \((?:optional|a [A-Z]+), tested ([^\s,)]+)[^()]*\)\.\Z"
+)
 # A server's name has no comma, semicolon or bracket, so it cannot imitate these.
 _DATE = re.compile(r"^On ([^\s,]+), mcpprobe ")
 _REVISION = re.compile(r"\) over [\w +]+? at revision (\S+)")
@@ -37,6 +40,7 @@ class Mention:
     passage: str  # the sentence that holds the token, up to the token's end, on one line
     ours: bool  # mcpprobe wrote that sentence, so it may replace it
     offset: int
+    short: bool = False  # it is ours, in the style for learners
 
     @property
     def subject(self) -> tuple[str, str] | None:
@@ -70,6 +74,8 @@ class Mention:
 
     def _stated(self) -> tuple[list[str], list[str], list[str]]:
         words = self._words
+        if self.short and (short := _SHORT.search(words.rstrip())):
+            return [short[2]], [short[1]], []
         reports = [c for c in _CONTRAST.split(words) if _REPORTS.search(c) or _ANY_STATUS.search(c)]
         if reports and not self.ours:
             words = " ".join(reports)
@@ -98,12 +104,14 @@ def mentions_in(text: str) -> list[Mention]:
         token = " ".join(match[0].split())
         lead = " ".join(before.split())
         lead = _SENTENCE_END.split(lead)[-1]
-        starts = list(_START.finditer(lead))
+        short = _SHORT.search(lead)
+        starts = [short] if short else list(_START.finditer(lead))
         if starts:
             lead = lead[starts[-1].start() :]
         gap = " " if lead and before[-1].isspace() else ""
         id_ = "".join(match[1].split())
-        found.append(Mention(id_, token, lead + gap + token, bool(starts), match.start()))
+        passage = lead + gap + token
+        found.append(Mention(id_, token, passage, bool(starts), match.start(), bool(short)))
         after = match.end()
     return found
 

@@ -13,14 +13,12 @@ from mcpprobe.evidence.models import Record, ServerInfo, TargetInfo
 from mcpprobe.evidence.redaction import without_ratings
 from mcpprobe.evidence.runs import Run
 from mcpprobe.probes.catalogue import lookup
-from mcpprobe.spec.terms import OF_CLIENTS
+from mcpprobe.spec.terms import OF_CLIENTS, Level
 from mcpprobe.wire.values import as_object
 
 _LONGEST_NAME = 80
 _MOST_NAMED = 2
 _OMITTED = "..."
-# Their facts name the method of the request that was mangled.
-_SEND_NO_METHOD = ("jsonrpc.parse-error", "jsonrpc.invalid-request", "jsonrpc.unreadable-id")
 
 
 def token(record_id: str | None) -> str:
@@ -46,6 +44,19 @@ def compose(
         f"to check whether {_claim(record)}; "
         f"probe {_plain(record.probe)} recorded {outcome(record)}"
         f"{_dissent(dissenters, [target, *agreeing], optional, more)}. {token(record.id)}"
+    )
+
+
+def compose_short(run: Run, record: Record) -> str:
+    """For learners: the rule, the day on which it was tested, and where to read it."""
+    probe, claim = lookup(record.probe), _claim(record)
+    url = probe.spec_url(record.revision) if probe else None
+    if not record.status.passed:
+        claim = f"{_target(run.header.target)} did not show that {claim}"
+    strength = "optional" if record.level is Level.MAY else f"a {record.level}"
+    return (
+        f"In MCP {_name(record.revision)}, {claim} ({strength}, tested {record.observed_at[:10]}"
+        f"{f', see {url}' if url else ''}). {token(record.id)}"
     )
 
 
@@ -92,7 +103,7 @@ def _details(own_name: str, version: str) -> str:
 
 def _action(record: Record) -> str:
     method, probe = record.facts.get("method"), lookup(record.probe)
-    if record.probe.startswith(_SEND_NO_METHOD):
+    if probe and probe.malformed:
         return "sent malformed input to"
     if not isinstance(method, str):
         return "probed"

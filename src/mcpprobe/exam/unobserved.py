@@ -12,23 +12,6 @@ from mcpprobe.probes.kit.registry import Probe
 from mcpprobe.spec.revisions import MODERN, REVISIONS, TRACKED
 from mcpprobe.spec.terms import REVISION_PROBE, Scope, Transport
 
-# The first prefix that fits names the fixture that shows a probe. `dual` shows the rest.
-_FIXTURES = {
-    "tasks.ext.inactive-on-legacy": "legacy-tasks",
-    "tasks.legacy.": "legacy-tasks",
-    "tasks.": "modern-tasks",
-    "apps.": "apps",
-    "auth.": "oauth",
-    "capabilities.undeclared-method-error": "apps",
-    "completion.unsupported-32601": "apps",
-    "extensions.": "apps",
-    "meta.key-format": "apps",
-    "http.get-delete-405": "modern",
-    "http.last-event-id-ignored": "modern",
-    "http.session-header-ignored": "modern",
-    "version.initialize-names-versions": "modern",
-}
-
 
 class NotObserved(UsageError):
     pass
@@ -58,10 +41,24 @@ def check_subject(probe: str, revision: str) -> None:
 
 
 def fixture_for(probe: Probe, revision: str) -> str:
-    fixture = next((f for start, f in _FIXTURES.items() if probe.id.startswith(start)), "dual")
-    if fixture == "modern-tasks" and revision not in MODERN:
-        return "fixture:legacy-tasks"
-    return f"fixture:{fixture}"
+    """The fixture that shows a probe."""
+    page = (probe.section or "").partition("#")[0]
+    if probe.fixture:
+        name: str = probe.fixture
+    elif probe.needs in ("auth", "token") or "authorization" in page:
+        name = "oauth"
+    elif probe.scope is not Scope.EXTENSION:
+        name = "dual"
+    elif "apps" in page:
+        name = "apps"
+    else:
+        name = "modern-tasks" if revision in MODERN else "legacy-tasks"
+    return f"fixture:{name}"
+
+
+def fixture_transport(probe: Probe) -> Transport:
+    transports = probe.fixture_on or probe.transports
+    return Transport.HTTP if Transport.HTTP in transports else transports[0]
 
 
 def run_command(root: Root, probe_id: str, revision: str, target: str | None = None) -> str:
@@ -75,10 +72,8 @@ def run_command(root: Root, probe_id: str, revision: str, target: str | None = N
         return f"mcpprobe tap {shlex.join(['--host', 'NAME', *rooted])} -- COMMAND"
     where = shlex.quote(fixture_for(probe, revision)) if target is None else target
     if where.startswith("fixture:"):
-        if Transport.HTTP not in probe.transports:
-            words += ["--transport", probe.transports[0].value]
-        elif probe.id.startswith("cancellation.") and revision in MODERN:
-            words += ["--transport", Transport.STDIO.value]  # on HTTP, a client hangs up instead
+        if (transport := fixture_transport(probe)) is not Transport.HTTP:
+            words += ["--transport", transport.value]
     elif probe.needs == "call":
         words += ["--call", "TOOL=JSON"]
     words += rooted

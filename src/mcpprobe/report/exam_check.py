@@ -19,7 +19,15 @@ _STYLES = {
 def check_json(checked: Checked, strict: bool) -> dict[str, Any]:
     return {
         "ok": not checked.fails(strict),
-        "questions": [_item_json(item) for item in checked.questions],
+        "questions": [
+            _item_json(item)
+            | {
+                "revision": item.revision,
+                "key_checked": item.key_checked,
+                "nothing_to_cite": item.nothing_to_cite,
+            }
+            for item in checked.questions
+        ],
         "notes": [
             _item_json(item)
             | {"probes": [{"probe": s.probe, "revision": s.revision} for s in item.suggestions]}
@@ -44,12 +52,21 @@ def check_text(checked: Checked) -> list[Line]:
     for bank, items in _by_bank(checked).items():
         for item in items:
             place = f"{bank}:{item.line}  {item.id or '(note)'}"
-            lines.append(styled(f"{item.verdict:<14}", _STYLES[item.verdict], place))
+            lines.append(styled(f"{item.verdict:<14}", _STYLES[item.verdict], place + _aside(item)))
             lines += _finding_lines([f for f in item.findings if not f.of_bank])
         if shared := _of_bank(items):
             lines += [f"{'':<14}{bank}, as a whole", *_finding_lines(shared)]
         lines.append("")
-    return [*lines, *wrapped(_summary(checked))]
+    return [
+        *lines,
+        *(line for text in [*_limits(checked), _summary(checked)] for line in wrapped(text)),
+    ]
+
+
+def _aside(item: Item) -> str:
+    if item.id and item.verdict is Verdict.CITED:
+        return " (key not checked)"
+    return " (nothing to cite)" if item.nothing_to_cite and item.verdict is Verdict.UNCITED else ""
 
 
 def _finding_lines(findings: list[Finding]) -> list[str]:
@@ -57,7 +74,7 @@ def _finding_lines(findings: list[Finding]) -> list[str]:
 
 
 def check_markdown(checked: Checked) -> str:
-    lines = ["# Exam check", "", _summary(checked)]
+    lines = ["# Exam check", "", " ".join([_summary(checked), *_limits(checked)])]
     for bank, items in _by_bank(checked).items():
         lines += ["", f"## {markdown_text(bank)}", ""]
         if shared := _of_bank(items):
@@ -66,7 +83,7 @@ def check_markdown(checked: Checked) -> str:
         for item in items:
             findings = "<br>".join(_finding_markdown(f) for f in item.findings if not f.of_bank)
             name = markdown_text(item.id or "(note)")
-            lines.append(f"| {item.line} | {name} | {item.verdict} | {findings} |")
+            lines.append(f"| {item.line} | {name} | {item.verdict}{_aside(item)} | {findings} |")
     return "\n".join(lines) + "\n"
 
 
@@ -83,6 +100,18 @@ def _by_bank(checked: Checked) -> dict[str, list[Item]]:
 
 def _of_bank(items: list[Item]) -> list[Finding]:
     return list(dict.fromkeys(f for item in items for f in item.findings if f.of_bank))
+
+
+def _limits(checked: Checked) -> list[str]:
+    """What the verdicts do not say."""
+    limits = []
+    verdicts = {item.verdict for item in checked.questions}
+    if verdicts & {Verdict.CITED, Verdict.UNCITED}:
+        limits.append("CITED and UNCITED mean that the key was not checked, not that it is right.")
+    codes = {f.code for item in checked.questions for f in item.findings}
+    if "revision-unstated" in codes:
+        limits.append("With --revision, a key that was true only earlier fails as outdated.")
+    return limits
 
 
 def _summary(checked: Checked) -> str:

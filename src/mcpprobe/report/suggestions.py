@@ -55,7 +55,8 @@ def suggestions_text(bank: Path, advice: list[Advice], root: Path | None) -> Ite
         for number, lead in enumerate(each.leads, 1):
             yield from _lead_text(number, lead)
         if not each.leads:
-            yield "  No probe seems to bear on it."
+            marked = question.nothing_to_cite
+            yield f"  {'It is marked as having nothing to cite' if marked else 'No probe seems to bear on it'}."
         yield ""
     matched = [each for each in advice if each.leads]
     yield f"{count(len(advice), 'question')}, {len(matched):,} with suggestions."

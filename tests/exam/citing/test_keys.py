@@ -3,9 +3,8 @@
 import pytest
 
 from mcpprobe.exam.banks import Question
-from mcpprobe.exam.check import facts, situations
-from mcpprobe.exam.check.answers import read_answer
 from mcpprobe.exam.check.keys import KeyCheck
+from mcpprobe.exam.values import read_values
 from mcpprobe.probes.catalogue import catalogue
 
 from support.citing import LEGACY, MODERN, check, cite, codes, write_bank
@@ -265,19 +264,7 @@ def test_an_unrelated_citation_is_a_finding(judged):
     ],
 )
 def test_what_an_option_asserts(text, values):
-    assert set(map(str, read_answer(text, "What happens on HTTP?").asserted)) == values
-
-
-def test_every_probe_that_the_check_names_exists():
-    tables = (
-        situations._CUES,
-        facts.SERVED,
-        facts.RESULTS,
-        facts.USUAL,
-        facts.ALSO,
-        facts.COMPANIONS,
-    )
-    assert {probe for table in tables for probe in table} <= set(catalogue())
+    assert set(map(str, read_values(text, "What happens on HTTP?").asserted)) == values
 
 
 @pytest.mark.slow

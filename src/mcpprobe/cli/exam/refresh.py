@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from mcpprobe.cli.cite import DryRunOption, adopt, print_text, read_banks, tell_of_damage
+from mcpprobe.cli.banks import EncodingOption, FieldOption, KeysFromOption, open_banks, read_options
+from mcpprobe.cli.cite import DryRunOption, adopt, print_text, tell_of_damage
 from mcpprobe.cli.common import (
     DebugOption,
     Format,
@@ -28,6 +29,9 @@ def refresh(
     ] = False,
     dry_run: DryRunOption = False,
     format: FormatOption = Format.TEXT,
+    encoding: EncodingOption = None,
+    field: FieldOption = None,
+    keys_from: KeysFromOption = None,
     root: RootOption = None,
     debug: DebugOption = False,
 ) -> None:
@@ -37,7 +41,8 @@ def refresh(
     """
 
     sources = Sources(Root.find(root))
-    results = [citing.refresh(bank, sources, accept) for bank in read_banks(paths)]
+    opened = open_banks(paths, read_options(encoding, field, keys_from))
+    results = [citing.refresh(bank, sources, accept) for bank in opened]
     for result in () if dry_run else results:
         for step in result.steps:
             if step.newest and not step.needs_author:

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from mcpprobe.cli.banks import EncodingOption, FieldOption, KeysFromOption, open_banks, read_options
 from mcpprobe.cli.cite import tell_of_damage
 from mcpprobe.cli.common import (
     DebugOption,
@@ -14,8 +15,9 @@ from mcpprobe.cli.common import (
     print_json,
     print_lines,
 )
+from mcpprobe.cli.exam.check import TaughtOption
 from mcpprobe.evidence.root import Root
-from mcpprobe.exam.banks import read_bank
+from mcpprobe.exam.check.checking import taught_by
 from mcpprobe.exam.citations import Sources
 from mcpprobe.exam.suggest.advice import advise
 from mcpprobe.report.suggestions import suggestions_json, suggestions_text
@@ -23,7 +25,11 @@ from mcpprobe.report.suggestions import suggestions_json, suggestions_text
 
 def suggest(
     bank: Annotated[Path, typer.Argument(metavar="BANK")],
+    revision: TaughtOption = None,
     format: FormatOption = Format.TEXT,
+    encoding: EncodingOption = None,
+    field: FieldOption = None,
+    keys_from: KeysFromOption = None,
     root: RootOption = None,
     debug: DebugOption = False,
 ) -> None:
@@ -33,7 +39,8 @@ def suggest(
     """
 
     sources = Sources(Root.find(root))
-    advice = advise(read_bank(bank), sources)
+    (opened,) = open_banks([bank], read_options(encoding, field, keys_from), allow_empty=False)
+    advice = advise(opened, sources, taught_by(opened, revision))
     if format is Format.JSON:
         print_json(suggestions_json(bank, advice))
     else:

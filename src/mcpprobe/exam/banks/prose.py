@@ -384,8 +384,10 @@ class _Reader:
             return True
         if line.kind is not Kind.CODE and (
             line.kind is not Kind.TEXT
-            or (self._leads_to_options(at)
-            and not (numbered and self.lines[stop - 1].text.rstrip("*_").endswith(":")))
+            or (
+                self._leads_to_options(at)
+                and not (numbered and self.lines[stop - 1].text.rstrip("*_").endswith(":"))
+            )
         ):
             return False
         is_title = stop == at + 1 and not re.search(r"[.!?:\]][\W_]*$|://|^\s*[-*+>`~]", line.text)
@@ -424,10 +426,8 @@ class _Reader:
         )
         family = _family(labels[0])
         if family == "✅" and not (
-            (marked
-            and set(labels) & _CROSSES)
-            or (heading.kind is Kind.HEADING
-            and len(marked) < len(labels))
+            (marked and set(labels) & _CROSSES)
+            or (heading.kind is Kind.HEADING and len(marked) < len(labels))
         ):
             return None
         # An unnumbered question is known only by how its options are labelled.

@@ -3,24 +3,47 @@
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
+from mcpprobe.errors import UsageError
+from mcpprobe.exam import stems
 from mcpprobe.exam.banks import Bank, Question
-from mcpprobe.exam.check import lint, revisions, situations, stems
+from mcpprobe.exam.bearing import bears_on
+from mcpprobe.exam.check import lint, revisions
 from mcpprobe.exam.check.freshness import Inspector
 from mcpprobe.exam.check.keys import KeyCheck
+from mcpprobe.exam.check.links import Checkout, source_findings
 from mcpprobe.exam.check.model import Checked, Finding, Item, Verdict
 from mcpprobe.exam.check.notes import check_notes
+from mcpprobe.exam.check.outdated import dating_findings
 from mcpprobe.exam.citations import Citation, Sources
-from mcpprobe.exam.mentions import mentions_in, without_citations
-from mcpprobe.exam.suggest import is_related
+from mcpprobe.exam.mentions import mentions_in
+from mcpprobe.spec.revisions import PROTOCOL
+
+
+def taught_by(bank: Bank, revision: str | None) -> str | None:
+    """The revision that the user names, else the one in the bank's metadata."""
+    taught = revision or bank.revision
+    if taught and taught not in PROTOCOL:
+        whose = "--revision names" if revision else f"{bank.path} says that it teaches"
+        raise UsageError(
+            f"{whose} {taught!r}, which is no protocol revision. "
+            f"Give --revision one of {', '.join(PROTOCOL)}."
+        )
+    return taught
 
 
 def check_banks(
-    banks: Sequence[Bank], sources: Sources, max_age: int = 180, now: datetime | None = None
+    banks: Sequence[Bank],
+    sources: Sources,
+    max_age: int = 180,
+    now: datetime | None = None,
+    revision: str | None = None,
+    checkout: Checkout | None = None,
 ) -> Checked:
     inspector = Inspector(sources, max_age, now or datetime.now(UTC))
     items: list[Item] = []
     for bank in banks:
-        own = [_check_question(bank, question, inspector) for question in bank.questions]
+        taught = taught_by(bank, revision)
+        own = [_check_question(bank, q, inspector, taught, checkout) for q in bank.questions]
         for positions, finding in lint.guessable_keys(bank.questions):
             for position in positions:
                 own[position].note([finding])
@@ -37,34 +60,39 @@ def _duplicate_of(twin: Item, item: Item) -> Finding:
     return Finding("near-duplicate", f"It is nearly the same as question {twin.id} ({where}).")
 
 
-def _check_question(bank: Bank, question: Question, inspector: Inspector) -> Item:
+def _check_question(
+    bank: Bank,
+    question: Question,
+    inspector: Inspector,
+    taught: str | None,
+    checkout: Checkout | None,
+) -> Item:
     item, verified = Item(str(bank.path), question.id, question.line), []
+    item.revision, item.nothing_to_cite = taught, question.nothing_to_cite
     for mention in mentions_in(question.rationale):
         citation, findings = inspector.inspect(mention)
         item.records.append(mention.id)
         item.note(findings)
         verified += [citation] if citation else []
 
-    text = "\n".join([question.stem, *question.options, without_citations(question.rationale)])
-    related = [
-        c
-        for c in verified
-        if situations.describes(question.stem, c.record.probe) or is_related(c.record.probe, text)
-    ]
+    related = [c for c in verified if bears_on(c.record.probe, question.stem, question.options)]
     item.note(
         Finding("unrelated-citation", f"{c.record.probe} seems unrelated to this question.")
         for c in verified
         if c not in related
     )
     meant = stems.revisions_meant(question.stem)
+    if taught and not meant and not stems.looks_back(question.stem):
+        meant = [taught]
     item.note(_other_revisions(meant, verified))
-    if fitting := [c for c in related if not meant or c.record.revision in meant]:
-        key = KeyCheck(question, fitting)
-        at_odds = list(key.findings())
-        item.note(at_odds)
-        item.corroborated = not at_odds and key.corroborated()
-
-    item.note(revisions.revision_findings(question, related))
+    dating = list(dating_findings(question, taught, inspector.sources))
+    fitting = [c for c in related if not meant or c.record.revision in meant]
+    key = KeyCheck(question, fitting, sorted({*meant, taught}) if taught else meant)
+    at_odds = list(key.findings())
+    is_outdated = any(finding.verdict for finding in dating)
+    item.note([*(at_odds if fitting or not is_outdated else ()), *dating])
+    item.corroborated = not at_odds and key.corroborated()
+    item.note(source_findings(question, meant, checkout))
     if revisions.is_candidate(question):
         item.note(revisions.candidate_findings(question.stem, related))
     return item

@@ -7,12 +7,13 @@ from datetime import datetime, timedelta
 from mcpprobe.errors import DamagedEvidence
 from mcpprobe.evidence.runs import MissingRecord
 from mcpprobe.exam.bundled_runs import bundled_runs
-from mcpprobe.exam.check.answers import Aspect, read_answer
 from mcpprobe.exam.check.model import Finding, Verdict
 from mcpprobe.exam.citations import Citation, Sources
 from mcpprobe.exam.citing import change
 from mcpprobe.exam.mentions import Mention, mentions_in
+from mcpprobe.exam.rules import rules_of
 from mcpprobe.exam.sentence import compose, tapped_host
+from mcpprobe.exam.values import Aspect, read_values
 from mcpprobe.probes.catalogue import lookup
 
 
@@ -77,8 +78,9 @@ def _remarks(mention: Mention, cited: Citation) -> Iterator[Finding]:
             f"{record.probe} is not now the probe that made {cited.id}. Cite a new record.",
         )
     elif mention.ours and mention.passage != (sentence := compose(cited.run, record)):
-        actual = read_answer(sentence).named
-        stated = read_answer(mention.passage.partition(", though ")[0]).named
+        rule = rules_of(probe).get(record.revision)
+        actual = read_values(sentence).named | (rule.values if rule else set())
+        stated = read_values(mention.passage.partition(", though ")[0]).named
         added = [str(v) for v in sorted(stated - actual) if v.aspect is not Aspect.RESULT]
         if mention.subject and mention.subject[0] != record.probe:
             added.insert(0, mention.subject[0])

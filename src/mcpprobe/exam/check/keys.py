@@ -1,115 +1,222 @@
-"""Holding a question's key against the facts that it cites.
+"""Holding a question's key against the rules that it cites, and those that its stem describes.
 
 A key is contradicted only when every doubt is settled. Short of that, a difference is a finding.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
+from mcpprobe.exam import situations, stems
 from mcpprobe.exam.banks import Question
-from mcpprobe.exam.check import situations, stems
-from mcpprobe.exam.check.answers import ERROR, Answer, Aspect, Value, read_answer
-from mcpprobe.exam.check.facts import Facts, claimed, facts_of
 from mcpprobe.exam.check.model import Finding, Verdict
 from mcpprobe.exam.citations import Citation
-from mcpprobe.exam.sentence import outcome
+from mcpprobe.exam.mentions import without_citations
+from mcpprobe.exam.phrases import passage
+from mcpprobe.exam.rules import NEUTRAL, Fit, Rule, described_by, rules_of, without_level
+from mcpprobe.exam.values import ERROR, Aspect, code, read_values, status
 from mcpprobe.probes.catalogue import catalogue
 
+_SHORT = 10  # words, in an option that gives a value and little else
 
-@dataclass(frozen=True)
-class _Shown:
-    citation: Citation
-    facts: Facts
+
+def rule_shown_by(citation: Citation) -> Rule | None:
+    """None unless the behaviour was seen, by the probe as the catalogue now has it."""
+    record = citation.record
+    probe = catalogue().get(record.probe)
+    if probe and probe.version == record.probe_version and record.status.passed:
+        return rules_of(probe).get(record.revision)
+    return None
+
+
+def letter(index: int) -> str:
+    return chr(ord("A") + index) if index < 26 else f"number {index + 1}"
 
 
 class KeyCheck:
     """`citations` are verified, related to the question, and of a revision that it is about."""
 
-    def __init__(self, question: Question, citations: list[Citation]) -> None:
-        self._question = question
-        self._shown = [_Shown(c, facts) for c in citations if (facts := facts_of(c.record))]
-        answers = [read_answer(option, question.stem) for option in question.options]
-        self._keys = [answers[index] for index in question.keys]
-        self._distractors = [a for index, a in enumerate(answers) if index not in question.keys]
-        self._negated = stems.is_negated(question.stem)
+    def __init__(
+        self, question: Question, citations: Sequence[Citation], revisions: Sequence[str] = ()
+    ) -> None:
+        self._question, self._revisions = question, revisions
+        self._stem = passage(question.stem)
+        self._cited = [(c, rule) for c in citations if (rule := rule_shown_by(c))]
+        self._distractors = [i for i in range(len(question.options)) if i not in question.keys]
+        self._fits: dict[tuple[Rule, int], Fit] = {}
+
+    @cached_property
+    def _can_be_judged(self) -> bool:
+        return not (stems.is_negated(self._stem.raw) or situations.is_anothers_answer(self._stem))
 
     def corroborated(self) -> bool:
-        """Each key matches a record of the stem's case, and no distractor matches that record."""
-        stem = self._question.stem
-        asked = stems.revisions_meant(stems.asking_sentence(stem))
+        """Each key says only what a record of the stem's case shows, and no distractor does."""
+        asked = stems.revisions_meant(stems.asking_sentence(self._stem.raw))
         telling = [
-            shown.facts
-            for shown in self._shown
-            if situations.may_be_about(stem, shown.citation.record.probe)
-            and (not asked or shown.citation.record.revision in asked)
-            and not any(self._matches(other, shown.facts) for other in self._distractors)
+            (citation, rule)
+            for citation, rule in self._cited
+            if self._is_described(rule) and (not asked or rule.revision in asked)
         ]
+        keys = self._question.keys
         return (
-            bool(self._keys)
-            and not self._negated
-            and all(any(self._matches(key, facts) for facts in telling) for key in self._keys)
+            bool(keys and telling)
+            and self._can_be_judged
+            and all(any(self._singles_out(key, *shown) for shown in telling) for key in keys)
         )
 
-    def findings(self) -> Iterator[Finding]:
-        if self._negated:
-            return
-        for aspect in Aspect:
-            named = {value for key in self._keys for value in key.of(aspect)}
-            # The stem's own values are its scenario, which a key may well repeat.
-            values = named - self._in_stem
-            if not values or any(s.facts.allows(v) for s in self._shown for v in named):
-                continue
-            against = [s for s in self._shown if all(map(s.facts.rules_out, values))]
-            if against:
-                yield self._at_odds(values, against)
-                return
+    def _singles_out(self, key: int, citation: Citation, rule: Rule) -> bool:
+        fit = self._fit(rule, key)
+        rivals = [self._fit(rule, other) for other in self._distractors]
+        if not fit.matches or fit.unchecked:
+            return False
+        if any(rival.matches and rival.weight >= fit.weight for rival in rivals):
+            return False
+        # Where several values conform, the record bears out only the one that it saw.
+        for name, make in (("error_code", code), ("http_status", status)):
+            seen = make(citation.record.facts.get(name))
+            own = {value for value in fit.values if value.aspect is seen.aspect}
+            if own and seen in rule.values and seen not in own:
+                return False
+        return True
 
-    def _at_odds(self, values: set[Value], against: list[_Shown]) -> Finding:
-        plainly = len(values) == 1 and not any(k.hedged for k in self._keys if k.asserted & values)
-        certain = [s for s in against if plainly and self._is_the_subject(s, min(values))]
-        citation = (certain or against)[0].citation
-        said = values
-        if values == {ERROR}:
-            said = {value for key in self._keys for value in key.of(Aspect.CODE)} or values
+    def findings(self) -> Iterator[Finding]:
+        """At most one, for the first key that no rule of the stem's case bears out."""
+        described = [rule for rules in described_by(self._stem.raw) for rule in self._meant(rules)]
+        shown = [rule for _, rule in self._cited]
+        pointed = [rule for rule in described if rule.is_pointed and rule not in shown]
+        if not (shown or pointed) or not self._can_be_judged:
+            return
+        found = []
+        for key in self._question.keys:
+            for citation, rule in self._cited:
+                found += self._against_cited(key, citation, rule, [*described, *shown])
+            for rule in pointed:
+                found += self._against_catalogue(key, rule, [*described, *shown])
+        yield from sorted(found, key=lambda finding: finding.verdict is None)[:1]
+
+    def _meant(self, rules: dict[str, Rule]) -> list[Rule]:
+        """One for each set of probes, at its newest revision."""
+        cited = {rule.revision for _, rule in self._cited}
+        meant = [r for r in rules.values() if r.revision in (self._revisions or cited or rules)]
+        return list({tuple(p.id for p in rule.probes): rule for rule in meant}.values())
+
+    def _against_cited(
+        self, key: int, citation: Citation, rule: Rule, others: list[Rule]
+    ) -> Iterator[Finding]:
+        fit, rival = self._fit(rule, key), self._rival(key, rule)
+        if not (fit.wrong_values or rival is not None) or self._is_borne_out(key, rule, others):
+            return
+        certain = self._is_certain(key, rule, rival) and not self._compares_revisions(rule)
+        if certain or fit.conflicts:
+            yield self._finding(key, rule, rival, certain, citation)
+
+    def _against_catalogue(self, key: int, rule: Rule, others: list[Rule]) -> Iterator[Finding]:
+        """With nothing cited, it takes a wrong value in the key and the right one beside it."""
+        if not self._fit(rule, key).wrong_values or (rival := self._rival(key, rule)) is None:
+            return
+        if not self._fit(rule, rival).values or self._is_borne_out(key, rule, others):
+            return
+        if self._has_doubt(rule) or self._compares_revisions(rule):
+            return
+        is_short = len(self._question.options[key].split()) <= _SHORT
+        certain = is_short or self._rationale_favours(rival, key) > 0
+        yield self._finding(key, rule, rival, certain and not self._is_hedged(key))
+
+    def _is_certain(self, key: int, rule: Rule, rival: int | None) -> bool:
+        fit, described = self._fit(rule, key), self._is_described(rule)
+        # The author cited it for this question, so it is the subject unless another case is.
+        is_open = not situations.has_a_failure(self._stem) and not any(
+            other.is_pointed for rules in described_by(self._stem.raw) for other in rules.values()
+        )
+        leaning = 0 if rival is None else self._rationale_favours(rival, key)
+        if leaning > 0 and (described or is_open or fit.conflicts):
+            return True
+        if fit.wrong_values and not self._is_hedged(key) and not self._has_doubt(rule):
+            return described or (is_open and not rule.of_authorization and leaning == 0)
+        if rival is None or leaning < 0 or (rule.is_pointed and self._has_doubt(rule)):
+            return False
+        if fit.conflicts:
+            return described or is_open
+        return described or (is_open and self._fit(rule, rival).weight > 1)
+
+    def _rival(self, key: int, rule: Rule) -> int | None:
+        """The distractor that matches best, if the key does not match."""
+        fit, options = self._fit(rule, key), self._question.options
+        matching = [other for other in self._distractors if self._fit(rule, other).matches]
+        for other in self._distractors:  # the same words, with the rule's MUST or SHOULD
+            is_twin = without_level(options[other]) == without_level(options[key])
+            levels = {word for probe in rule.probes for word in [probe.level.value]}
+            if is_twin and not fit.conflicts and len(levels) == 1:
+                if levels <= set(options[other].split()) - set(options[key].split()):
+                    return other
+        best = max(matching, key=lambda other: self._fit(rule, other).weight, default=None)
+        if best is None or not fit.matches:
+            return best
+        is_better = self._fit(rule, best).weight > fit.weight and not fit.values - {ERROR}
+        return best if is_better and self._rationale_favours(best, key) > 0 else None
+
+    def _is_borne_out(self, key: int, rule: Rule, others: list[Rule]) -> bool:
+        """The stem may describe two situations, and the key may be right for the other."""
+        for other in others:
+            fit = self._fit(other, key)
+            if other is rule or not fit.matches:
+                continue
+            if self._fit(rule, key).wrong_values and not fit.values:
+                continue
+            if fit.values or all(
+                self._fit(other, i).weight <= fit.weight for i in self._distractors
+            ):
+                return True
+        return False
+
+    def _rationale_favours(self, one: int, other: int) -> int:
+        """1 if the author's rationale plainly echoes the first option, -1 if the second, else 0."""
+        rationale = passage(without_citations(self._question.rationale))
+        first, second = (set(passage(self._question.options[i]).places) for i in (one, other))
+
+        def echo(own: set[str]) -> float:
+            own = own - NEUTRAL - self._stem.places.keys()
+            return len(own & rationale.places.keys()) / (len(own) + 2)
+
+        lead = echo(first - second) - echo(second - first)
+        return (lead > 0.15) - (lead < 0)
+
+    def _is_described(self, rule: Rule) -> bool:
+        return any(rules.get(rule.revision) is rule for rules in described_by(self._stem.raw))
+
+    def _has_doubt(self, rule: Rule) -> bool:
+        on_stdio = "stdio" in self._stem.words and all(
+            v.aspect is Aspect.STATUS for v in rule.values
+        )
+        return (on_stdio and bool(rule.values)) or situations.may_end_otherwise(
+            self._stem, rule.of_authorization
+        )
+
+    def _compares_revisions(self, rule: Rule) -> bool:
+        named = stems.revisions_named(self._stem.raw)
+        if len(named) > 1:
+            return stems.revisions_named(stems.asking_sentence(self._stem.raw)) != [rule.revision]
+        return not named and stems.looks_back(self._stem.raw)
+
+    def _is_hedged(self, key: int) -> bool:
+        return read_values(self._question.options[key], self._stem.raw).hedged
+
+    def _fit(self, rule: Rule, index: int) -> Fit:
+        if (rule, index) not in self._fits:
+            self._fits[rule, index] = rule.fit(passage(self._question.options[index]), self._stem)
+        return self._fits[rule, index]
+
+    def _finding(
+        self, key: int, rule: Rule, rival: int | None, certain: bool, cited: Citation | None = None
+    ) -> Finding:
+        wrong = self._fit(rule, key).wrong_values
+        wrong = wrong - {ERROR} or wrong
+        probe = catalogue()[cited.record.probe] if cited else rule.probes[0]
+        said = f" names {' and '.join(map(str, sorted(wrong)))}, which" if wrong else ""
         message = (
-            f"The key names {' and '.join(map(str, sorted(said)))}, but {citation.record.probe} "
-            f"at {citation.record.revision} is {outcome(citation.record)} in {citation.id}."
+            f"The key, {letter(key)},{said} does not match {probe.id} at {rule.revision}"
+            f"{'' if rival is None else f', and option {letter(rival)} does'}. "
+            f"The rule, a {probe.level}: {probe.claim}{f' Seen in {cited.id}.' if cited else ''}"
         )
         if certain:
             return Finding("key-contradicted", message, Verdict.CONTRADICTED)
         return Finding("key-differs", f"{message} The question may be about another case.")
-
-    def _is_the_subject(self, shown: _Shown, value: Value) -> bool:
-        """Whether the stem describes what this probe does, at this revision."""
-        record, stem = shown.citation.record, self._question.stem
-        named = stems.revisions_named(stem)
-        asked = stems.revisions_named(stems.asking_sentence(stem))
-        if len(named) > 1 and asked != [record.revision]:
-            return False
-        if value.aspect is Aspect.STATUS and "stdio" in stem:
-            return False
-        if not situations.is_only_about(stem, record.probe):
-            return False
-        wanted = {v for key in self._keys for v in key.of(Aspect.CODE)} if value == ERROR else None
-        # The stem may describe two situations, and the key may be right for the other.
-        return not any(
-            record.revision in catalogue()[other].revisions
-            and (wanted or {value}) & claimed(other, record.revision)
-            for other in situations.candidates(stem)
-        )
-
-    @cached_property
-    def _in_stem(self) -> frozenset[Value]:
-        return read_answer(self._question.stem, self._question.stem).named
-
-    def _matches(self, answer: Answer, facts: Facts) -> bool:
-        """It names something that was seen, and in no aspect only what was not."""
-        if not answer.asserted & facts.seen or answer.denied & facts.seen:
-            return False
-        # A code that the record says nothing about is not borne out by its being an error.
-        if answer.of(Aspect.CODE) and not answer.of(Aspect.CODE) & facts.seen:
-            return False
-        return not any(
-            values and all(map(facts.differs, values)) for values in map(answer.of, Aspect)
-        )

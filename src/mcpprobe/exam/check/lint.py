@@ -6,8 +6,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from mcpprobe.exam import stems
 from mcpprobe.exam.banks import Question
-from mcpprobe.exam.check import stems
+from mcpprobe.exam.check.keys import letter
 from mcpprobe.exam.check.model import Finding
 
 _ALIKE_STEMS, _SAME_STEMS, _ALIKE_ANSWERS = 0.7, 0.9, 0.5
@@ -76,8 +77,7 @@ def guessable_keys(questions: Sequence[Question]) -> Iterator[tuple[list[int], F
     ((place, _),) = Counter(question.keys[0] for question in single.values()).most_common(1)
     bunched = [i for i, question in single.items() if question.keys[0] == place]
     if _unlikely(len(bunched), total, chance, tries=1 / chance):
-        letter = chr(ord("A") + place) if place < 26 else f"number {place + 1}"
-        message = f"The key is in position {letter} in {len(bunched)} of {total} questions."
+        message = f"The key is in position {letter(place)} in {len(bunched)} of {total} questions."
         yield bunched, Finding("keys-bunched", message, of_bank=True)
     longest = [i for i, question in single.items() if _key_is_longest(question)]
     if _unlikely(len(longest), total, chance, tries=1):

@@ -36,6 +36,8 @@ class Item:
     records: list[str] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     corroborated: bool = False
+    revision: str | None = None  # that its bank is meant to teach
+    nothing_to_cite: bool = False
     suggestions: list[Suggestion] = field(default_factory=list)
 
     @property
@@ -44,6 +46,11 @@ class Item:
         applies.add(Verdict.CITED if self.records else Verdict.UNCITED)
         applies.add(Verdict.CORROBORATED if self.corroborated else None)
         return next(verdict for verdict in Verdict if verdict in applies)
+
+    @property
+    def key_checked(self) -> bool:
+        judged = {"key-contradicted", "outdated"}
+        return self.corroborated or any(finding.code in judged for finding in self.findings)
 
     def note(self, findings: Iterable[Finding]) -> None:
         self.findings = list(dict.fromkeys([*self.findings, *findings]))

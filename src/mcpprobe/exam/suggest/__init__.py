@@ -1,5 +1,5 @@
 """Which probes bear on a question."""
 
-from mcpprobe.exam.suggest.ranking import Suggestion, is_related, suggest
+from mcpprobe.exam.suggest.ranking import Suggestion, suggest
 
-__all__ = ["Suggestion", "is_related", "suggest"]
+__all__ = ["Suggestion", "suggest"]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from mcpprobe.exam.banks import Bank, Question
 from mcpprobe.exam.citations import Citation, Sources
+from mcpprobe.exam.citing import subject_of
 from mcpprobe.exam.mentions import mentions_in
 from mcpprobe.exam.suggest.ranking import Suggestion, suggest
 from mcpprobe.exam.unobserved import run_command
@@ -23,15 +24,18 @@ class Advice:
     leads: list[Lead]
 
 
-def advise(bank: Bank, sources: Sources) -> list[Advice]:
-    return [Advice(question, _leads(question, sources)) for question in bank.questions]
+def advise(bank: Bank, sources: Sources, revision: str | None = None) -> list[Advice]:
+    """`revision` is the one that the bank teaches."""
+    return [Advice(question, _leads(question, sources, revision)) for question in bank.questions]
 
 
-def _leads(question: Question, sources: Sources) -> list[Lead]:
+def _leads(question: Question, sources: Sources, revision: str | None) -> list[Lead]:
+    if question.nothing_to_cite:
+        return []
     keys = [question.options[index] for index in question.keys]
-    cited = {mention.subject for mention in mentions_in(question.rationale)}
+    cited = {subject_of(mention, sources) for mention in mentions_in(question.rationale)}
     leads = []
-    for found in suggest(question.stem, keys, question.rationale):
+    for found in suggest(question.stem, keys, question.rationale, revision):
         subject = found.probe, found.revision
         evidence = sources.observed(*subject)
         observe = None if evidence else run_command(sources.root, *subject)

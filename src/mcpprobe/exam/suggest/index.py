@@ -12,10 +12,9 @@ from mcpprobe.probes.kit.registry import Probe
 from mcpprobe.spec.terms import Scope
 
 _K1, _B = 1.2, 0.5
-_ID, _CLAIM, _SECTION = 0.9, 1.0, 0.4
-_PAIR, _MEANING, _CODE = 0.25, 0.9, 1.4
+_ID, _CLAIM, _SECTION, _DECLARED = 0.9, 1.0, 0.4, 0.5
+_PAIR, _CODE = 0.25, 1.4
 _NAME, _HEADER = 0.4, 0.9  # the parts of a name count as words besides
-_REPEATED = 0.35  # for each further synonym of one word, up to two
 _OFF_TOPIC = 0.4
 _COMMON = 0.5
 _DECAY = 0.88
@@ -26,13 +25,10 @@ Weights = Mapping[str, float]
 def weighted(found: Features, weight: float) -> dict[str, float]:
     weights = {
         **dict.fromkeys(found.pairs, weight * _PAIR),
-        **dict.fromkeys(found.meanings, weight * _MEANING),
         **dict.fromkeys(found.words, weight),
         **{name: weight * (_HEADER if "-" in name else _NAME) for name in found.names},
         **dict.fromkeys(found.codes, weight * _CODE),
     }
-    for word, synonyms in found.meanings.items():
-        weights[word] *= 1 + _REPEATED * min(synonyms + (word in found.words) - 1, 2)
     for word in commonplace() & weights.keys():
         weights[word] *= _COMMON
     return weights
@@ -46,13 +42,21 @@ def _document(probe: Probe) -> dict[str, float]:
         (probe.id, _ID),
         (probe.claim, _CLAIM),
         (f"{page.rpartition('/')[2]} {anchor}", _SECTION),
+        (_declared(probe), _DECLARED),
     )
     document: dict[str, float] = defaultdict(float)
     for text, weight in fields:
         found = features(text)
-        for feature in found.words.union(found.meanings, found.names, found.pairs, found.codes):
+        for feature in found.words.union(found.names, found.pairs, found.codes):
             document[feature] += weight
     return document
+
+
+def _declared(probe: Probe) -> str:
+    if not (answers := probe.answers):
+        return ""
+    flaws = (f"{kind} {things}" for kind, things in answers.flaws)
+    return "|".join([*answers.topics, *flaws, answers.names, answers.says])
 
 
 def _topic(probe: Probe) -> frozenset[str]:
@@ -71,7 +75,7 @@ def _insistence(probes: Iterable[Probe]) -> dict[str, float]:
     named = defaultdict(list)
     for probe in probes:
         found = features(probe.claim)
-        named[_family(probe)].append(bool(_topic(probe) & found.words.union(found.meanings)))
+        named[_family(probe)].append(bool(_topic(probe) & found.words))
     return {name: sum(each) / (len(each) + 1) for name, each in named.items()}
 
 
@@ -79,9 +83,6 @@ class Index:
     def __init__(self, probes: Iterable[Probe]) -> None:
         self.probes = {probe.id: probe for probe in probes if probe.scope is not Scope.HOST}
         documents = {id_: _document(probe) for id_, probe in self.probes.items()}
-        self._words = {
-            word for p in self.probes.values() for word in features(f"{p.id} {p.claim}").words
-        }
         insistence = _insistence(self.probes.values())
         self._topics = {
             id_: (_topic(probe), insistence[_family(probe)]) for id_, probe in self.probes.items()
@@ -102,10 +103,6 @@ class Index:
     def revisions_with(self, feature: str) -> set[str]:
         holders = self._postings.get(feature, {})
         return {revision for id_ in holders for revision in self.probes[id_].revisions}
-
-    def says(self, word: str) -> bool:
-        """Whether an id or a claim has this very word, and not just a synonym."""
-        return word in self._words
 
     def scores(self, query: Weights) -> dict[str, float]:
         """By probe id, for the probes that share anything with the query."""

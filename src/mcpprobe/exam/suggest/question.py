@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mcpprobe.exam.mentions import without_citations
+from mcpprobe.exam.phrases import passage, plain_dashes
 from mcpprobe.exam.suggest.index import index, weighted
-from mcpprobe.exam.suggest.terms import find_terms, plain_dashes
 from mcpprobe.exam.suggest.words import Features, features
 from mcpprobe.spec.revisions import PROTOCOL
 
@@ -43,7 +43,7 @@ def read(stem: str, keys: Sequence[str], rationale: str) -> Reading:
     query = weighted(features(rationale), _RATIONALE) | weighted(asked, 1)
     for feature in weighted(features("\n".join(keys)), 1):
         query[feature] = query.get(feature, 1) * _KEY
-    terms = find_terms(text)
+    terms = passage(text).features
     possible = tuple(r for r in PROTOCOL if all(r in term.revisions for term in terms))
     for name in sorted(asked.names):
         # A field such as `resultType` dates a question too: the claims that name it tell how.

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from mcpprobe.exam.mentions import without_citations
+from mcpprobe.exam.phrases import passage
+from mcpprobe.exam.rules import NEUTRAL, described_by, rules_of, vocabulary_of
 from mcpprobe.exam.suggest.index import index
 from mcpprobe.exam.suggest.question import Reading, read
 from mcpprobe.probes.kit.registry import Probe
 
-_MOST = 3
+_MOST, _WEIGHED = 3, 20
 
 # Factors for a probe that lacks the revision that the stem names, or any that its terms allow.
 _OTHER_REVISION, _IMPOSSIBLE_REVISION = 0.55, 0.7
@@ -18,7 +19,7 @@ _AGE = 0.95  # for each revision since the probe's last
 _NEAR = 0.85  # of a twin's score
 _RUNNER_UP = 0.4  # of the leading score
 _ENOUGH = 7.5  # of `_confidence`
-_RELATED = 2.0  # about one shared word that few claims have
+_DESCRIBED, _MATCHED = 1.35, 1.3  # factors for a rule of the stem's case, and one that the key fits
 
 
 @dataclass(frozen=True)
@@ -28,40 +29,59 @@ class Suggestion:
     score: float  # comparable only among the suggestions for one question
 
 
-def suggest(stem: str, keys: Sequence[str] = (), rationale: str = "") -> list[Suggestion]:
+def suggest(
+    stem: str, keys: Sequence[str] = (), rationale: str = "", taught: str | None = None
+) -> list[Suggestion]:
     """Up to three probes, the closest first; none where nothing on the wire bears on it."""
     reading = read(stem, keys, rationale)
-    ranked = _ranked(reading)
+    if taught and not reading.named:
+        reading = replace(reading, named=(taught,))
+    ranked = _ranked(reading, stem, keys)
     if not ranked or _confidence(reading, ranked[0].score) < _ENOUGH:
         return []
     return [found for found in ranked[:_MOST] if found.score >= _RUNNER_UP * ranked[0].score]
 
 
-def is_related(probe: str, text: str) -> bool:
-    """False only where the probe plainly has nothing to do with the text."""
-    if probe not in index().probes:
-        return True
-    return index().scores(read(without_citations(text), (), "").query).get(probe, 0) >= _RELATED
-
-
-def _ranked(reading: Reading) -> list[Suggestion]:
+def _ranked(reading: Reading, stem: str, keys: Sequence[str]) -> list[Suggestion]:
+    scores = {
+        id_: score * _fit(probe, reading) * _SIDES[reading.about_client][not probe.of_client]
+        for id_, score in index().scores(reading.query).items()
+        for probe in [index().probes[id_]]
+    }
     found = []
-    for id_, score in index().scores(reading.query).items():
+    for id_ in sorted(scores, key=scores.__getitem__, reverse=True)[:_WEIGHED]:
         probe = index().probes[id_]
-        score *= _fit(probe, reading) * _SIDES[reading.about_client][not probe.of_client]
-        found.append(Suggestion(id_, _revision(probe, reading), score))
+        revision = _revision(probe, reading)
+        if bearing := _bearing(probe, revision, stem, keys):
+            found.append(Suggestion(id_, revision, scores[id_] * bearing))
     found.sort(key=lambda suggestion: (-suggestion.score, suggestion.probe))
-    return _one_for_each_claim(found)
+    return _one_for_each_rule(found)
 
 
-def _one_for_each_claim(ranked: list[Suggestion]) -> list[Suggestion]:
-    """A rule whose level changed is two probes with one claim. The newer wins a near tie."""
-    chosen: dict[str, Suggestion] = {}
+def _bearing(probe: Probe, revision: str, stem: str, keys: Sequence[str]) -> float:
+    """A factor for its score, which is 0 where the probe says nothing for or against the keys."""
+    rules = rules_of(probe)
+    described = any(rules is other for other in described_by(stem))
+    fits = [rules[revision].fit(passage(key), passage(stem)) for key in keys if rules]
+    if any(fit.weight or (described and fit.conflicts) for fit in fits):
+        return _MATCHED * (_DESCRIBED if described else 1)
+    if described and (not keys or rules[revision].is_pointed):
+        return _DESCRIBED
+    own = (vocabulary_of(probe) | passage(probe.claim).places.keys()) - NEUTRAL
+    said = [passage(key).places.keys() - NEUTRAL for key in keys]
+    # A bare "Yes" or "No" takes its words from the stem.
+    return float(not keys or any(len(words) < 3 or words & own for words in said))
+
+
+def _one_for_each_rule(ranked: list[Suggestion]) -> list[Suggestion]:
+    """A rule whose level changed is two probes with the same answers. The newer wins a near tie."""
+    chosen: dict[object, Suggestion] = {}
     for found in ranked:
-        claim = index().probes[found.probe].claim
-        first = chosen.setdefault(claim, found)
+        probe = index().probes[found.probe]
+        rule = probe.answers or probe.id, probe.of_client
+        first = chosen.setdefault(rule, found)
         if found.revision > first.revision and found.score > _NEAR * first.score:
-            chosen[claim] = replace(found, score=first.score)
+            chosen[rule] = replace(found, score=first.score)
     return list(chosen.values())
 
 
@@ -90,6 +110,5 @@ def _confidence(reading: Reading, score: float) -> float:
     known = sum(map(knows, asked.words)) / max(len(asked.words), 1)
     exact = sum(map(knows, asked.names)) + len(asked.codes) + bool(reading.named)
     signs = 2 * min(exact, 2) + min(len(asked.on_the_wire), 3)
-    # A synonym whose word no claim has belongs to a subject that no probe covers.
-    doubts = len(asked.off_the_wire) + sum(not index().says(word) for word in asked.meanings)
+    doubts = len(asked.off_the_wire)
     return float((score * (0.3 + known) + 2 * signs) * 0.7**doubts)

@@ -1,15 +1,15 @@
-"""A text as the features by which it is matched: stems, names, synonyms and pairs of words."""
+"""A text as the features by which it is matched: stems, names and pairs of words."""
 
 import re
-from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from itertools import pairwise
 
 import snowballstemmer  # type: ignore[import-untyped]
 
+from mcpprobe.exam.phrases import passage, plain_dashes
 from mcpprobe.exam.suggest import vocabulary
-from mcpprobe.exam.suggest.terms import TERMS, Kind, find_terms, plain_dashes
+from mcpprobe.spec.features import FEATURES, Kind
 from mcpprobe.spec.names import INVALID_PARAMS, METHOD_NOT_FOUND
 
 _STEMMER = snowballstemmer.stemmer("english")
@@ -48,7 +48,6 @@ Phrase = tuple[str, ...]
 @dataclass(frozen=True)
 class Features:
     words: frozenset[str]  # stems, without those of stop words
-    meanings: Counter[str]  # the stems that its synonyms stand for, and how many stand for each
     names: frozenset[str]  # methods, headers and field names, whole
     pairs: frozenset[str]  # neighbouring words
     codes: frozenset[str]  # error codes and HTTP statuses
@@ -75,15 +74,6 @@ def _phrases(listed: str) -> list[Phrase]:
 
 
 @cache
-def _synonyms() -> dict[Phrase, set[str]]:
-    meanings = defaultdict(set)
-    for word, listed in vocabulary.SYNONYMS.items():
-        for phrase in _phrases(listed):
-            meanings[phrase].add(_stem(word))
-    return dict(meanings)
-
-
-@cache
 def _phrase_set(listed: str) -> frozenset[Phrase]:
     return frozenset(_phrases(listed))
 
@@ -102,21 +92,20 @@ def features(text: str) -> Features:
     stems = [_stem(word) for word in split]
     phrases = {tuple(stems[at : at + size]) for size in (1, 2, 3, 4) for at in range(len(stems))}
     words = [stem for word, stem in zip(split, stems, strict=True) if word not in _STOP_WORDS]
-    terms = find_terms(text)
+    terms = [term for term in passage(text).features if term.kind is not Kind.FIELD]
     codes = {term.name.lstrip("-") for term in terms if term.kind is Kind.ERROR_CODE}
     names = {term.name for term in terms if term.kind is not Kind.ERROR_CODE}
-    meanings = Counter(word for phrase in phrases for word in _synonyms().get(phrase, ()))
-    if undefined := set(_ERROR_CODE.findall(text)) - set(TERMS):
+    meanings: set[str] = set()
+    if undefined := set(_ERROR_CODE.findall(text)) - set(FEATURES):
         codes |= {code.lstrip("-") for code in undefined}
         meanings.update([_stem("reserved"), _stem("range")])
     if dated:
-        meanings[_stem("version")] += 1
+        meanings.add(_stem("version"))
     for pattern, meant in _NOTATION.items():
         if re.search(pattern, text):
             meanings.update(map(_stem, meant.split()))
     return Features(
-        frozenset(words),
-        meanings,
+        frozenset(meanings.union(words)),
         frozenset(f"`{name}`" for name in names.union(_IDENTIFIER.findall(text))),
         frozenset(" ".join(sorted(pair)) for pair in pairwise(words)),
         frozenset(codes.union(_HTTP_STATUS.findall(text))),

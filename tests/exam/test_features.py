@@ -5,8 +5,9 @@ import re
 
 import pytest
 
-from mcpprobe.exam.suggest.terms import TERMS, Kind, find_terms
+from mcpprobe.exam.phrases import passage
 from mcpprobe.probes.catalogue import catalogue
+from mcpprobe.spec.features import FEATURES, Kind
 from mcpprobe.spec.revisions import MODERN, PROTOCOL
 
 from support.running import SHARED, needs_shared
@@ -29,14 +30,14 @@ from support.running import SHARED, needs_shared
     ],
 )
 def test_terms_are_found_once_and_in_order(text, names):
-    assert [term.name for term in find_terms(text)] == names
+    assert [term.name for term in passage(text).features] == names
 
 
 def test_every_method_that_a_claim_names_is_a_term():
     claims = " ".join(probe.claim for probe in catalogue().values())
     named = set(re.findall(r"`([a-z]+(?:/\w+)+)`", claims))
     assert named
-    assert named <= set(TERMS)
+    assert named <= set(FEATURES)
 
 
 @needs_shared
@@ -49,7 +50,7 @@ def test_the_methods_are_those_of_the_official_schema(revision):
     }
     if revision in MODERN:  # the Tasks extension has a schema of its own
         official |= {"tasks/get", "tasks/update", "tasks/cancel", "notifications/tasks"}
-    ours = {t.name for t in TERMS.values() if t.kind is Kind.METHOD and revision in t.revisions}
+    ours = {t.name for t in FEATURES.values() if t.kind is Kind.METHOD and revision in t.revisions}
     assert ours == official - {None}
 
 
@@ -58,6 +59,8 @@ def test_the_methods_are_those_of_the_official_schema(revision):
 def test_each_code_that_the_official_schema_fixes_is_in_its_revision(revision):
     schema = (SHARED / f"spec/schema/{revision}.json").read_text("utf-8")
     fixed = set(re.findall(r'"const":\s*(-32\d{3})', schema))
-    ours = {t.name for t in TERMS.values() if t.kind is Kind.ERROR_CODE and revision in t.revisions}
+    ours = {
+        t.name for t in FEATURES.values() if t.kind is Kind.ERROR_CODE and revision in t.revisions
+    }
     # JSON-RPC's own codes hold in every revision, and -32002 is only in the prose.
     assert ours - {"-32700", "-32600", "-32601", "-32602", "-32603", "-32002"} <= fixed <= ours

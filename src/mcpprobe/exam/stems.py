@@ -1,9 +1,10 @@
 """What a stem asks: about which revisions, and whether it wants the statement that is false."""
 
 import re
+from functools import lru_cache
 
-from mcpprobe.exam.check.answers import plain
-from mcpprobe.spec.revisions import PROTOCOL
+from mcpprobe.exam.phrases import plain
+from mcpprobe.spec.revisions import HANDSHAKE, PROTOCOL
 
 _REVISION = re.compile(
     r"(?i)(?:\b(?P<before>before|prior to|earlier than|older than|until|up to|through|after"
@@ -42,13 +43,23 @@ _ODD_ONE = re.compile(
 _FAULTY_SERVER = re.compile(
     r"(?i)\b(?:buggy|faulty|broken|misbehaving|non-?(?:conform|complian)\w+) (?:\w+ )?server"
 )
+_HANDSHAKE_ERA = re.compile(r"(?i)\b(?:handshake|legacy)[ -]era\b")
+_OF_THE_PAST = re.compile(
+    r"(?i)\b(?:legacy|dual-era|backwards?[ -]compat\w*|formerly|previously|used to|originally"
+    r"|historical\w*|migrat\w+|upgrad\w+|port(?:ed|ing)|pre-20\d\d|no longer (?:exist|part|in)\w*"
+    r"|(?:old|older|earlier|previous|prior|original) (?:[\w+-]+ )?"
+    r"(?:revision|version|spec|client|server|protocol|era|transport|SDK|design)\w*"
+    r"|(?:what|which|how) (?:[\w-]+ ){0,3}did|removed|retired|deprecated|replace[ds]|superseded)\b"
+)
 
 
+@lru_cache(maxsize=16)
 def asking_sentence(stem: str) -> str:
     sentences = _SENTENCE_END.split(plain(stem))
     return next((s for s in reversed(sentences) if "?" in s), sentences[-1])
 
 
+@lru_cache(maxsize=16)
 def is_negated(stem: str) -> bool:
     """Whether the key may be something that a conforming server does not do."""
     asking = asking_sentence(stem)
@@ -63,14 +74,20 @@ def is_negated(stem: str) -> bool:
     return bool(_NEGATIVE.search(main_clause) or ending)
 
 
+def looks_back(stem: str) -> bool:
+    """Whether it is about an earlier revision that it may not name, or about what changed."""
+    return bool(_OF_THE_PAST.search(plain(stem)))
+
+
 def revisions_named(text: str) -> list[str]:
-    return sorted({match["revision"] for match in _REVISION.finditer(plain(text))})
+    return [revision for revision in PROTOCOL if revision in plain(text)]
 
 
 def revisions_meant(stem: str) -> list[str]:
     """Those named, and those that a phrase such as "before 2026-07-28" covers, but no contrast."""
-    meant: set[str] = set()
-    for match in _REVISION.finditer(_CONTRASTED.sub("", plain(stem))):
+    meant = set(HANDSHAKE if _HANDSHAKE_ERA.search(stem) else ())
+    dated = _CONTRASTED.sub("", plain(stem)) if revisions_named(stem) else ""
+    for match in _REVISION.finditer(dated):
         named = match["revision"]
         before, after = ((match[side] or "").lower() for side in ("before", "after"))
         earlier = {revision for revision in PROTOCOL if revision < named}

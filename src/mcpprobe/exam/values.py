@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import lru_cache
 from http import HTTPStatus
 from typing import NamedTuple
 
-from mcpprobe.exam.suggest.terms import plain_dashes
+from mcpprobe.exam.phrases import plain
 from mcpprobe.spec import names
 
 
@@ -61,6 +62,12 @@ _CODE_NAMES = {
     names.MISSING_CAPABILITY: "Missing Required Client Capability",
     names.UNSUPPORTED_VERSION: "Unsupported Protocol Version",
 }
+_NUMBERS = {name.replace(" ", "").lower(): number for number, name in _CODE_NAMES.items()}
+# As English, "an invalid request" is no name: it must be the type's, or the whole option.
+_NAMED_CODE = re.compile(
+    rf"\b({'|'.join(_CODE_NAMES.values()).replace(' ', '')})(?:Error)?\b"
+    rf"|(?i:\A(?:an? )?({'|'.join(_CODE_NAMES.values())})(?: error)?\W*\Z)"
+)
 
 _CODE = re.compile(r"(?<![\w.])-(3\d{4})(?!\d)|(?:code|error|\A) ?(32\d{3})(?![\d,.]?\d)")
 _RANGE = re.compile(r"-3\d{4} ?(?:to|through|\.\.+|-) ?-?3\d{4}|between -3\d{4} and -3\d{4}")
@@ -73,9 +80,11 @@ _MAY_PRECEDE = re.compile(
 )
 _MAY_FOLLOW = re.compile(
     r"(?i)\s*(?:$|[.,;:()+-]|(?:with|and|or|plus|but|if|when|for|because|so|to the|rather|instead"
-    r"|response|status|error|carrying|without)\b)"
+    r"|response|status|error|carrying|without|[a-z]+_\w+)\b)"
 )
-_ABOUT_HTTP = re.compile(r"(?i)HTTP|\bstatus\b|\bheader|\bsession|\bPOST\b|\bGET\b|\borigin\b")
+_ABOUT_HTTP = re.compile(
+    r"(?i)HTTP|\bstatus\b|\bheader|\bsession|\bPOST\b|\bGET\b|\borigin\b|token"
+)
 _ABOUT_AMOUNTS = re.compile(r"(?i)\bhow (?:many|long|much|large)|\bmaximum|\bat most|\blimit\b")
 
 _CLAUSE_END = re.compile(
@@ -98,7 +107,7 @@ _HEDGE = re.compile(
 
 
 @dataclass(frozen=True)
-class Answer:
+class Stated:
     asserted: frozenset[Value]
     denied: frozenset[Value]
     hedged: bool  # it leaves room for something that it does not name
@@ -111,13 +120,8 @@ class Answer:
         return self.asserted | self.denied
 
 
-def plain(text: str) -> str:
-    return " ".join(re.sub(r"[`*\"\u201c\u201d]", "", plain_dashes(text)).split()).replace(
-        "\u2019", "'"
-    )
-
-
-def read_answer(text: str, stem: str = "") -> Answer:
+@lru_cache(maxsize=256)
+def read_values(text: str, stem: str = "") -> Stated:
     """The stem tells whether a bare number is an HTTP status."""
     text = _RANGE.sub("a range", plain(text))
     asserted, denied = set(), set()
@@ -128,7 +132,7 @@ def read_answer(text: str, stem: str = "") -> Answer:
             asserted.add(value)
     if any(value.aspect is Aspect.CODE for value in asserted):
         asserted.add(ERROR)
-    return Answer(frozenset(asserted), frozenset(denied - asserted), bool(_HEDGE.search(text)))
+    return Stated(frozenset(asserted), frozenset(denied - asserted), bool(_HEDGE.search(text)))
 
 
 def is_denied(text: str, start: int, end: int) -> bool:
@@ -148,15 +152,12 @@ def _values(text: str, stem: str) -> Iterator[tuple[Value, int, int]]:
     numbered = list(_CODE.finditer(text))
     for match in numbered:
         yield code(f"-{match[1] or match[2]}"), *match.span()
-    for number, name in () if numbered else _CODE_NAMES.items():
-        # As English, "an invalid request" is no name: it must be the type's, or the whole option.
-        joined = name.replace(" ", "")
-        alone = rf"(?i:\A(?:an? )?{name}(?: error)?\W*\Z)"
-        if found := re.search(rf"\b{joined}(?:Error)?\b|{alone}", text):
-            yield code(number), *found.span()
-    on_http = bool(numbered or _ABOUT_HTTP.search(f"{stem} {text}"))
+    for found in () if numbered else _NAMED_CODE.finditer(text):
+        yield code(_NUMBERS[(found[1] or found[2]).replace(" ", "").lower()]), *found.span()
+    numbers = list(_NUMBER.finditer(text))
+    on_http = bool(numbers and (numbered or _ABOUT_HTTP.search(f"{stem} {text}")))
     bare = on_http and not _ABOUT_AMOUNTS.search(stem)
-    for match in _NUMBER.finditer(text):
+    for match in numbers:
         if _is_status(match, bare):
             yield status(match[1]), *match.span()
     for value, pattern in _RESULTS.items():
@@ -173,3 +174,9 @@ def _is_status(match: re.Match[str], bare: bool) -> bool:
     if _BEFORE_STATUS.search(before) or after.lower().lstrip(" (").startswith(_PHRASES[match[1]]):
         return True
     return bool(bare and _MAY_PRECEDE.search(before) and _MAY_FOLLOW.match(after))
+
+
+def names_a_value(token: str) -> bool:
+    """Whether a lower-case identifier is a name of a code or of a type of result."""
+    results = ("iserror", "resulttype", "inputrequiredresult", "input_required", "createtaskresult")
+    return token in results or token in _NUMBERS or token.removesuffix("error") in _NUMBERS

@@ -1,0 +1,190 @@
+"""Whether a question's answer belongs to other revisions than those that it is meant for."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+from mcpprobe.exam import stems
+from mcpprobe.exam.banks import Question
+from mcpprobe.exam.check.model import Finding, Verdict
+from mcpprobe.exam.check.revisions import span
+from mcpprobe.exam.citations import Sources
+from mcpprobe.exam.mentions import without_citations
+from mcpprobe.exam.phrases import Passage, passage, phrases_of
+from mcpprobe.exam.rules import Rule, described_by, rules_at, rules_of
+from mcpprobe.exam.values import code
+from mcpprobe.spec.features import FEATURES, Change, Feature, Kind
+from mcpprobe.spec.revisions import PROTOCOL
+
+# A key may rightly name what a revision lacks, in order to say so.
+_ABOUT_ABSENCE = re.compile(
+    r"(?i)\b(?:remov|retire|deprecat|replac|ignor|eliminat|supersed|obsolet|abolish)\w*"
+    r"|\b(?:no longer|gone|dropped|legacy|older|earlier|former\w*|previous\w*|stateless\w*"
+    r"|(?:does|do) not exist|there (?:is|are) no|has no|not (?:part|defined|supported|a valid))\b"
+    r"|\bfall(?:s|ing)?[ -]?back\b"
+)
+_DISSENTS = re.compile(r"(?i)\A(?:no|nothing|none|never|neither)\b|-32601|\b405\b|\bnot found\b")
+_BEHAVIOURS = [feature for feature in FEATURES.values() if feature.kind is Kind.BEHAVIOUR]
+
+
+@dataclass(frozen=True)
+class _Past:
+    """What an answer rests on, that a later revision changed."""
+
+    subject: str
+    revisions: Sequence[str]
+    now: str
+    url: str | None
+    rules: Sequence[Rule]  # that show what holds now
+
+
+def dating_findings(question: Question, taught: str | None, sources: Sources) -> Iterator[Finding]:
+    """`taught` is the bank's revision. A stem that names its own overrules it."""
+    named = stems.revisions_meant(question.stem)
+    meant = sorted({*named, *filter(None, [taught])})
+    if stems.is_negated(question.stem) or all(map(stems.revisions_named, question.options)):
+        return
+    past = None
+    if not stems.looks_back(question.stem):
+        now = meant or PROTOCOL[-1:]
+        past = _retired(question, now) or _changed(question, now)
+    if past and not meant:
+        yield Finding(
+            "revision-unstated",
+            f"The answer rests on {past.subject}, which holds only in {_held(past)}, and neither "
+            f"the stem nor the bank names a revision. In {PROTOCOL[-1]}, {past.now}.",
+        )
+    elif past:
+        yield Finding(
+            "outdated",
+            f"The answer rests on {past.subject}, which holds only in {_held(past)}. "
+            f"In {meant[-1]}, {past.now}. {_evidence(past, sources)}",
+            Verdict.CONTRADICTED,
+        )
+    for feature in _in_keys(question) if meant else ():
+        is_later = bool(feature.revisions) and feature.revisions[0] > meant[-1]
+        if not set(meant) & set(feature.revisions) and (is_later or (named and past)):
+            yield Finding(
+                "not-in-revision",
+                f"The key names {feature}, which is not in {span(meant)}. "
+                f"It belongs to {span(feature.revisions)}.",
+            )
+
+
+def _held(past: _Past) -> str:
+    return span(past.revisions) or "drafts"
+
+
+def _evidence(past: _Past, sources: Sources) -> str:
+    for rule in past.rules:
+        for probe in rule.probes:
+            seen = sources.observed(probe.id, rule.revision)
+            if seen and seen.record.status.passed:
+                return f"{probe.id} shows it in {seen.id}. See {past.url}"
+    return f"See {past.url}"
+
+
+def _plain_keys(question: Question) -> list[Passage]:
+    keys = (passage(question.options[index]) for index in question.keys)
+    return [k for k in keys if not (_ABOUT_ABSENCE.search(k.text) or stems.revisions_named(k.raw))]
+
+
+def _in_keys(question: Question) -> list[Feature]:
+    given = passage(question.stem).features
+    return [
+        feature
+        for key in _plain_keys(question)
+        for feature, asserted in key.features.items()
+        if asserted and feature not in given
+    ]
+
+
+def _retired(question: Question, meant: Sequence[str]) -> _Past | None:
+    """By a name or a behaviour that a key asserts, or that the stem takes for granted."""
+    stem, keys = passage(question.stem), _plain_keys(question)
+
+    def is_gone(feature: Feature) -> bool:
+        return feature.change is not None and feature.change.revision <= meant[0]
+
+    certain = list(filter(is_gone, _in_keys(question)))
+    likely = [f for key in keys for f in _behaviours(key, stem) if is_gone(f)]
+    if len(keys) == len(question.keys) and not any(_DISSENTS.search(key.text) for key in keys):
+        premises = [f for f, asserted in stem.features.items() if asserted] + _behaviours(
+            stem, stem
+        )
+        if not _ABOUT_ABSENCE.search(stem.text) and not _is_modern(stem, keys, meant):
+            likely += filter(is_gone, premises)
+    for feature in (*certain, *likely):
+        change = feature.change
+        assert change is not None
+        if feature in certain or not _knows_of(change, question):
+            rules = _showing(feature, meant[-1])
+            return _Past(str(feature), feature.revisions, change.now, change.url, rules)
+    return None
+
+
+def _behaviours(text: Passage, stem: Passage) -> list[Feature]:
+    return [
+        feature
+        for feature in _BEHAVIOURS
+        if text.asserts(feature.words)
+        and (not feature.context or text.has(feature.context) or stem.has(feature.context))
+        and not (text.has(feature.unless) or stem.has(feature.unless))
+    ]
+
+
+def _is_modern(stem: Passage, keys: list[Passage], meant: Sequence[str]) -> bool:
+    """Whether the question names something that came only with these revisions."""
+    features = [feature for text in (stem, *keys) for feature in text.features]
+    return any(feature.revisions[0] >= meant[0] for feature in features)
+
+
+def _knows_of(change: Change, question: Question) -> bool:
+    """An author who tells of the change named the old thing on purpose."""
+    keys = [passage(question.options[index]) for index in question.keys]
+    if any(key.has("|".join(change.successors)) for key in keys):
+        return True
+    rationale = without_citations(question.rationale)
+    return change.revision in rationale or bool(_ABOUT_ABSENCE.search(rationale))
+
+
+@cache
+def _showing(feature: Feature, revision: str) -> list[Rule]:
+    """The rules about the feature's absence, and then those about its successor."""
+    assert feature.change is not None
+    own = set(phrases_of(feature.words or feature.name))
+    successor = "|".join(feature.change.successors[:1])
+
+    def rank(rule: Rule) -> int:
+        topics = {phrase for words in rule.declared[0].topics for phrase in phrases_of(words)}
+        if rule.outcome in ("ignored", "error") and any(p[-1:] in own for p in topics):
+            return 3
+        earlier = rules_of(rule.probes[0]).values()
+        if any(code(feature.name) in other.values for other in earlier):
+            return 3
+        names_successor = bool(set(phrases_of(successor)) & set(phrases_of(rule.names)))
+        return names_successor * (1 + bool(own & set(phrases_of(rule.never))))
+
+    return sorted(filter(rank, rules_at(revision)), key=rank, reverse=True)
+
+
+def _changed(question: Question, meant: Sequence[str]) -> _Past | None:
+    """By a rule whose earlier form bears the key out, and whose present form does not."""
+    stem, keys = passage(question.stem), _plain_keys(question)
+    described = described_by(question.stem)
+    present = [rules[revision] for rules in described for revision in meant if revision in rules]
+    for rules in described:
+        now, earlier = rules.get(meant[-1]), [r for r in rules.values() if r.revision < meant[0]]
+        if not now or not earlier or earlier[-1].declared == now.declared:
+            continue
+        for key in keys:
+            held = [rule.revision for rule in earlier if rule.fit(key, stem).matches]
+            if not held or any(rule.fit(key, stem).matches for rule in present):
+                continue
+            if now.fit(key, stem).conflicts or now.values:
+                subject = f"the rule of {rules[held[-1]].probes[0].id}"
+                url = now.probes[0].spec_url(now.revision)
+                holds = f"the rule is this: {now.probes[0].claim.removesuffix('.')}"
+                return _Past(subject, held, holds, url, [now])
+    return None

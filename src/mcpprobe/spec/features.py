@@ -1,0 +1,350 @@
+"""Which methods, headers, fields, codes and behaviours each revision has, and what replaced them."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from mcpprobe.spec import names
+from mcpprobe.spec.revisions import PROTOCOL, spec_url
+
+_FIRST, _MAR_2025, _JUN_2025, _NOV_2025, _JUL_2026 = PROTOCOL[:5]
+
+
+class Kind(StrEnum):
+    METHOD = "method"
+    HEADER = "header"
+    FIELD = "field"
+    ERROR_CODE = "error code"
+    BEHAVIOUR = "behaviour"
+
+
+@dataclass(frozen=True)
+class Change:
+    """What holds from the revision that dropped a feature."""
+
+    revision: str
+    now: str
+    section: str  # as that revision names it
+    successors: tuple[str, ...] = ()  # the names and codes that a right answer has now
+
+    @property
+    def url(self) -> str | None:
+        return spec_url(self.section, self.revision, self.revision)
+
+
+@dataclass(frozen=True)
+class Feature:
+    kind: Kind
+    name: str  # as the specification spells it; an error code as its number
+    revisions: tuple[str, ...]  # none, for what only a release candidate had
+    change: Change | None = None
+    # A behaviour has no one name. These phrases, with `|` between them, describe it...
+    words: str = ""
+    context: str = ""  # ...in a text that has one of these too
+    unless: str = ""
+
+    def __str__(self) -> str:
+        return self.name if self.kind is Kind.BEHAVIOUR else f"the {self.kind} {self.name}"
+
+
+def _span(since: str, change: Change | None) -> tuple[str, ...]:
+    return tuple(r for r in PROTOCOL if since <= r and not (change and r >= change.revision))
+
+
+def _named(
+    kind: Kind, *spelt: object, since: str = _FIRST, change: Change | None = None
+) -> list[Feature]:
+    return [Feature(kind, str(name), _span(since, change), change) for name in spelt]
+
+
+def _behaviour(
+    name: str, since: str, change: Change, words: str, context: str = "", unless: str = ""
+) -> Feature:
+    return Feature(Kind.BEHAVIOUR, name, _span(since, change), change, words, context, unless)
+
+
+def _modern(now: str, section: str, *successors: object) -> Change:
+    return Change(_JUL_2026, now, section, tuple(map(str, successors)))
+
+
+_HTTP = "basic/transports/streamable-http"
+_TASKS = "ext-tasks:specification/draft/tasks"
+
+_NO_HANDSHAKE = _modern(
+    "each request states its version and capabilities in _meta, and server/discover gives the "
+    "server's",
+    "basic/versioning",
+    "clientCapabilities",
+    "server/discover",
+    "_meta",
+)
+_NO_SESSIONS = _modern(
+    "there are no sessions, and state travels in handles that tools take as arguments",
+    _HTTP,
+    "handle",
+    "stateless",
+)
+_NO_RESUMING = _modern(
+    "a broken stream loses its request, which the client sends again with a new id", _HTTP
+)
+_NO_PING = _modern("there is no ping, and nothing takes its place", "changelog")
+_LISTEN = _modern(
+    "a client gets changes on the stream of a subscriptions/listen request",
+    "basic/patterns/subscriptions",
+    "subscriptions/listen",
+)
+_LOG_LEVEL = _modern(
+    f"each request asks for logs with {names.LOG_LEVEL} in _meta",
+    "server/utilities/logging",
+    "logLevel",
+)
+_ASKED_IN_RESULT = _modern(
+    "a server asks for input in an input_required result, and the client retries with the answers",
+    "basic/patterns/mrtr",
+    "inputRequests",
+    "input_required",
+    "InputRequiredResult",
+    "inputResponses",
+    "MRTR",
+    "requestState",
+)
+_POLLED = _modern("tasks/get carries the result, and tasks are not listed", _TASKS, "tasks/get")
+_TASK_EXTENSION = _modern(
+    f"a client declares the extension {names.TASKS_EXTENSION}, and the server chooses when to "
+    "make a task",
+    _TASKS,
+    names.TASKS_EXTENSION,
+)
+_TASK_PUSH = _modern(
+    "a task's state comes as notifications/tasks, on a subscription", _TASKS, "notifications/tasks"
+)
+_IN_MS = _modern("a task has ttlMs and pollIntervalMs", _TASKS, "pollIntervalMs")
+_NOT_FOUND = _modern(
+    "a resource that does not exist gets error -32602",
+    "server/resources#error-handling",
+    names.INVALID_PARAMS,
+)
+_CANCELS = _modern("closing a request's stream cancels the request", _HTTP)
+_ANY_VALUE = _modern("structured output may be any JSON value", "server/tools#structured-content")
+_NO_BATCHES = Change(_JUN_2025, "each message is sent by itself", "changelog")
+_STREAMABLE = Change(
+    _MAR_2025,
+    "Streamable HTTP has one endpoint, and HTTP+SSE is deprecated",
+    "basic/transports#streamable-http",
+    ("Streamable",),
+)
+
+
+def _renumbered(old: int, new: int, context: str) -> Feature:
+    """Servers may still use the old number for purposes of their own."""
+    change = _modern(f"that error is {new}", "basic/index#error-codes", new)
+    name = f"the release candidate's error code {old}"
+    return Feature(Kind.BEHAVIOUR, name, (), change, str(old), context)
+
+
+_ALL = [
+    *_named(
+        Kind.METHOD,
+        "completion/complete",
+        "notifications/cancelled",
+        "notifications/message",
+        "notifications/progress",
+        "notifications/prompts/list_changed",
+        "notifications/resources/list_changed",
+        "notifications/resources/updated",
+        "notifications/tools/list_changed",
+        "prompts/get",
+        "prompts/list",
+        "resources/list",
+        "resources/read",
+        "resources/templates/list",
+        "roots/list",
+        "sampling/createMessage",
+        "tools/call",
+        "tools/list",
+    ),
+    *_named(Kind.METHOD, "initialize", "notifications/initialized", change=_NO_HANDSHAKE),
+    *_named(Kind.METHOD, "logging/setLevel", change=_LOG_LEVEL),
+    *_named(Kind.METHOD, "notifications/roots/list_changed", change=_ASKED_IN_RESULT),
+    *_named(Kind.METHOD, "ping", change=_NO_PING),
+    *_named(Kind.METHOD, "resources/subscribe", "resources/unsubscribe", change=_LISTEN),
+    *_named(Kind.METHOD, "elicitation/create", since=_JUN_2025),
+    *_named(Kind.METHOD, "tasks/cancel", "tasks/get", since=_NOV_2025),
+    *_named(Kind.METHOD, "tasks/list", "tasks/result", since=_NOV_2025, change=_POLLED),
+    *_named(Kind.METHOD, "notifications/tasks/status", since=_NOV_2025, change=_TASK_PUSH),
+    *_named(
+        Kind.METHOD, "notifications/elicitation/complete", since=_NOV_2025, change=_ASKED_IN_RESULT
+    ),
+    *_named(
+        Kind.METHOD,
+        "notifications/subscriptions/acknowledged",
+        "notifications/tasks",
+        "server/discover",
+        "subscriptions/listen",
+        "tasks/update",
+        since=_JUL_2026,
+    ),
+    *_named(Kind.HEADER, names.SESSION_HEADER, since=_MAR_2025, change=_NO_SESSIONS),
+    *_named(Kind.HEADER, names.LAST_EVENT_HEADER, since=_MAR_2025, change=_NO_RESUMING),
+    # 2025-03-26 has both, though the first only for metadata discovery and the second by OAuth.
+    *_named(Kind.HEADER, names.VERSION_HEADER, "WWW-Authenticate", since=_MAR_2025),
+    *_named(
+        Kind.HEADER,
+        names.METHOD_HEADER,
+        names.NAME_HEADER,
+        names.PARAM_HEADER.rstrip("-"),
+        "X-Accel-Buffering",
+        since=_JUL_2026,
+    ),
+    *_named(
+        Kind.ERROR_CODE,
+        names.PARSE_ERROR,
+        names.INVALID_REQUEST,
+        names.METHOD_NOT_FOUND,
+        names.INVALID_PARAMS,
+        names.INTERNAL_ERROR,
+    ),
+    *_named(Kind.ERROR_CODE, names.RESOURCE_NOT_FOUND, change=_NOT_FOUND),
+    *_named(
+        Kind.ERROR_CODE, names.URL_ELICITATION_REQUIRED, since=_NOV_2025, change=_ASKED_IN_RESULT
+    ),
+    *_named(Kind.ERROR_CODE, *names.MODERN_CODES, since=_JUL_2026),
+    *_named(
+        Kind.FIELD,
+        "destructiveHint",
+        "idempotentHint",
+        "openWorldHint",
+        "readOnlyHint",
+        since=_MAR_2025,
+    ),
+    *_named(Kind.FIELD, "outputSchema", "requestedSchema", "structuredContent", since=_JUN_2025),
+    *_named(Kind.FIELD, "taskId", "toolChoice", "websiteUrl", since=_NOV_2025),
+    *_named(Kind.FIELD, "elicitationId", since=_NOV_2025, change=_ASKED_IN_RESULT),
+    *_named(Kind.FIELD, "taskSupport", since=_NOV_2025, change=_TASK_EXTENSION),
+    *_named(Kind.FIELD, "pollInterval", since=_NOV_2025, change=_IN_MS),
+    *_named(
+        Kind.FIELD,
+        "cacheScope",
+        "inputRequests",
+        "inputResponses",
+        "pollIntervalMs",
+        "requestState",
+        "requiredCapabilities",
+        "resourceSubscriptions",
+        "resultType",
+        "subscriptionId",
+        "supportedVersions",
+        "ttlMs",
+        since=_JUL_2026,
+    ),
+    _behaviour(
+        "the opening handshake",
+        _FIRST,
+        _NO_HANDSHAKE,
+        "handshake|during initialization|at initialization|initialization phase|in initialization"
+        "|initialization request|initialization response|initialization operation shutdown"
+        "|initialize exchange|initialized notification|negotiated once|once per connection"
+        "|negotiate at connection|negotiated at startup|after initialization",
+        unless="TLS|OAuth|iframe|ui/initialize|postMessage|WebSocket|TCP|A2A|ACP",
+    ),
+    _behaviour(
+        "the protocol's session",
+        _MAR_2025,
+        _NO_SESSIONS,
+        "session id|session identifier|session header|stateful session|stateful protocol"
+        "|stateful connection|new session|session expired|expired session|terminate session"
+        "|terminated session|ended session|end session",
+        "MCP|HTTP|protocol|server|404|DELETE",
+        "cookie|login|browser|A2A|ACP|database|Redis|hijack",
+    ),
+    _behaviour(
+        "resuming a stream",
+        _MAR_2025,
+        _NO_RESUMING,
+        "resume stream|resumable|resumability|replay missed|replay events|replay messages"
+        "|redelivery|redeliver|event id",
+        "SSE|stream",
+        "task|cursor",
+    ),
+    _behaviour(
+        "the GET stream",
+        _MAR_2025,
+        _LISTEN,
+        "GET",
+        "SSE|stream|server-initiated|MCP endpoint",
+        "405|well-known|metadata|REST|HTTP+SSE",
+    ),
+    _behaviour(
+        "a request from server to client",
+        _FIRST,
+        _ASKED_IN_RESULT,
+        "server sends sampling/createMessage|server sends elicitation/create"
+        "|server sends roots/list|server-initiated request|both sides send requests"
+        "|either side send requests|either party send requests|server issues sampling/createMessage"
+        "|server issues elicitation/create|sends elicitation/create request"
+        "|sends sampling/createMessage request|sends roots/list request",
+    ),
+    _behaviour(
+        "asking for a task in a request's params",
+        _NOV_2025,
+        _TASK_EXTENSION,
+        "task parameter|task field|params.task|task-augmented|capabilities.tasks",
+        "request|call|capability",
+        "A2A|ACP|taskId",
+    ),
+    _behaviour(
+        "a disconnection that cancels nothing",
+        _MAR_2025,
+        _CANCELS,
+        "not as cancellation|not interpreted as cancel|not treated as cancel|not cancellation",
+        "disconnect|disconnection|connection drops|dropped connection",
+        "task",
+    ),
+    _behaviour(
+        "structured output that must be an object",
+        _JUN_2025,
+        _ANY_VALUE,
+        "must be object|only object|always object",
+        "structuredContent|outputSchema",
+        "inputSchema",
+    ),
+    _behaviour(
+        "JSON-RPC batching",
+        _MAR_2025,
+        _NO_BATCHES,
+        "JSON-RPC batch|batch array|array of requests|batch requests|batched requests",
+        "JSON-RPC|POST",
+    ),
+    _behaviour(
+        "the HTTP+SSE transport",
+        _FIRST,
+        _STREAMABLE,
+        "HTTP+SSE|HTTP with SSE|HTTP with Server-Sent Events|stdio and SSE|SSE transport"
+        "|endpoint event|stdio and Server-Sent Events",
+        "transport|endpoint",
+        "A2A|ACP",
+    ),
+    _renumbered(-32001, names.HEADER_MISMATCH, "header|HeaderMismatch"),
+    _renumbered(-32003, names.MISSING_CAPABILITY, "capability|extension"),
+    _renumbered(-32004, names.UNSUPPORTED_VERSION, "version"),
+]
+
+FEATURES = {feature.name: feature for feature in _ALL}
+
+# The names that the schemas give to errors and messages.
+ALIASES = {
+    alias: FEATURES[str(name)]
+    for alias, name in {
+        "ParseError": names.PARSE_ERROR,
+        "InvalidRequest": names.INVALID_REQUEST,
+        "MethodNotFound": names.METHOD_NOT_FOUND,
+        "InvalidParams": names.INVALID_PARAMS,
+        "InternalError": names.INTERNAL_ERROR,
+        "URLElicitationRequired": names.URL_ELICITATION_REQUIRED,
+        "HeaderMismatch": names.HEADER_MISMATCH,
+        "MissingRequiredClientCapability": names.MISSING_CAPABILITY,
+        "UnsupportedProtocolVersion": names.UNSUPPORTED_VERSION,
+        "InitializeRequest": "initialize",
+        "InitializeResult": "initialize",
+        "InitializedNotification": "notifications/initialized",
+    }.items()
+}
