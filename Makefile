@@ -7,7 +7,9 @@ NODE_FIXTURES := $(if $(shell command -v npm),fixtures/typescript/node_modules/.
 PYTHON_FIXTURES := $(patsubst fixtures/python/requirements/%.txt,fixtures/python/.venv/%/.installed,\
 	$(wildcard fixtures/python/requirements/*.txt))
 
-.PHONY: demo test test-fast check fixtures evidence lint generated
+NPM_PLATFORM = $(shell node -p "process.platform + '-' + process.arch")
+
+.PHONY: demo test test-hosts hosts-evidence test-fast check fixtures evidence lint generated
 
 demo: .venv/.installed
 	$(BIN)/mcpprobe run --root build/demo fixture:dual
@@ -59,4 +61,12 @@ fixtures/python/.venv/%/.installed: fixtures/python/requirements/%.txt
 
 fixtures/typescript/node_modules/.installed: fixtures/typescript/package-lock.json
 	cd fixtures/typescript && npm ci --no-audit --no-fund
+	touch $@
+
+# With no install scripts, so the links lead straight to the programs that those would put in place.
+fixtures/hosts/node_modules/.installed: fixtures/hosts/package-lock.json
+	cd fixtures/hosts && npm ci --ignore-scripts --no-audit --no-fund
+	cd fixtures/hosts/node_modules/.bin \
+		&& ln -sf ../@anthropic-ai/claude-code-$(NPM_PLATFORM)/claude claude \
+		&& ln -sf ../opencode-$(NPM_PLATFORM)/bin/opencode opencode
 	touch $@

@@ -21,6 +21,7 @@ from mcpprobe.version import __version__
 # Each is a module of this package, with a function or a group of the same name.
 _COMMANDS = (
     "run",
+    "hosts",
     "check",
     "probes",
     "show",
@@ -37,7 +38,7 @@ _COMMANDS = (
     "logout",
     "serve",
 )
-_TAKE_A_COMMAND = ("run", "client", "tap")
+_TAKE_A_COMMAND = ("run", "hosts", "client", "tap")
 
 
 class _Commands(TyperGroup):

@@ -69,6 +69,10 @@ def _remember(secret: str, mark: str) -> None:
         _LATEST.popitem(last=False)
 
 
+class ChosenName(str):
+    """A name that a server chose, among the facts of a record. It keeps all its words."""
+
+
 class Redactor:
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         self.secrets: dict[str, str] = {}  # as they were told, each with its mark
@@ -133,6 +137,8 @@ class Redactor:
             return {self.facts(key): self.facts(member) for key, member in value.items()}
         if isinstance(value, list | tuple):
             return [self.facts(member) for member in value]
+        if isinstance(value, ChosenName):
+            return self.name(value)
         return self.statement(value) if isinstance(value, str) else value
 
     def url(self, url: str, home: str = HOME) -> str:

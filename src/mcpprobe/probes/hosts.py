@@ -1,4 +1,4 @@
-"""Hosts. A server's conduct says nothing about them, so only `tap` gives them a status."""
+"""Hosts. A server's conduct says nothing about them, so only `hosts` and `tap` judge them."""
 
 import re
 

@@ -2,6 +2,7 @@
 
 from difflib import get_close_matches
 
+from mcpprobe.reference.awkward import HOST_FIXTURES, HostFixture
 from mcpprobe.reference.protocol import HANDSHAKE_REVISIONS, Profile
 from mcpprobe.reference.server import Parts
 
@@ -24,7 +25,11 @@ class UnknownFixture(ValueError):
 
 def load(name: str) -> Parts:
     """`name` is a fixture's, with or without `+` and the id of the probe whose fault it has."""
+    if name in HOST_FIXTURES:
+        return HostFixture(name)
     base, plus, probe = name.partition("+")
+    if base in HOST_FIXTURES:
+        raise UnknownFixture(f"There is no fixture {name!r}. See {', '.join(HOST_FIXTURES)}.")
     if base not in PROFILES:
         raise UnknownFixture(f"There is no fixture {base!r}. Choose from {', '.join(PROFILES)}.")
     if not plus:

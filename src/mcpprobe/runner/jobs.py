@@ -90,6 +90,11 @@ def plan_of(job: Job) -> Plan:
     return _planned(job.entry, job.options, _ANY_PORT)[0]
 
 
+def launch_plan(job: Job) -> tuple[Plan, Launch | None]:
+    """The plan to carry out now, and what starts the server at its URL, if the job has that."""
+    return _planned(job.entry, job.options, free_port() if job.entry.start else _ANY_PORT)
+
+
 async def run_job(
     job: Job,
     root: Root | None,

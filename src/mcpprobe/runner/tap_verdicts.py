@@ -39,12 +39,13 @@ class TapVerdicts:
         return next(filter(None, found), [PROTOCOL[-1]])
 
     def at(self, revision: str) -> list[tuple[Probe, Finding]]:
+        exchanges = [exchange for exchange in self._exchanges if exchange.revision == revision]
+        of_host = self._plan.probes[0], _host_finding(host_of(self._plan), exchanges)
+        return [of_host, *self.rules_at(revision)]
+
+    def rules_at(self, revision: str) -> list[tuple[Probe, Finding]]:
         traffic = ClientTraffic(revision, self._transport, [ScenarioRun(self._exchanges)])
-        host = host_of(self._plan)
-        findings = [
-            (self._plan.probes[0], _host_finding(host, traffic.exchanges)),
-            *self._of_server(traffic),
-        ]
+        host, findings = host_of(self._plan), self._of_server(traffic)
         for probe in client_probes().values():
             if probe.tap and probe.applies(revision, self._transport):
                 findings.append((probe, judge_client(probe, traffic).noting(host=host)))
@@ -152,6 +153,7 @@ def _host_finding(host: str, exchanges: list[ClientExchange]) -> Finding:
         host_named_by="user",
         operations=dict(seen.most_common(_MOST_OPERATIONS)),
         unanswered=list(unanswered)[:_MOST_OPERATIONS] or None,
+        failed_calls=len(_calls(requests)[0]) if "tools/call" in seen else None,
         client_info=client_named(requests[0], requests),
     )
 
@@ -175,6 +177,14 @@ def _unanswered(requests: list[ClientExchange]) -> dict[str, ClientExchange]:
         for exchange in requests
         if _operation(exchange) not in passed_over
     }
+
+
+def _calls(requests: list[ClientExchange]) -> tuple[list[ClientExchange], int]:
+    """The tool calls that failed, and how many worked. A model's mistakes make some fail."""
+    calls = [exchange for exchange in requests if exchange.method == "tools/call"]
+    failed = [call for call in calls if call.is_tool_error or _was_refused(call)]
+    final = [call for call in calls if call.result.get("resultType") != "input_required"]
+    return failed, sum(call.is_result and not call.is_tool_error for call in final)
 
 
 def _has_failed(exchange: ClientExchange) -> bool:
@@ -205,10 +215,13 @@ def _verdict(
     if used:
         observed = f"the server gave results for {', '.join(sorted(used)[:8])}"
         silence = "; ".join(f"{name} got no answer" for name in list(unanswered)[:3])
-        observed = "; ".join(filter(None, (observed, refusals, silence)))
-        shown = (*refused.values(), *unanswered.values(), *used.values())
+        failed, worked = _calls(requests)
+        failures = f"{len(failed):,} of {len(failed) + worked:,} tool calls failed" * bool(failed)
+        observed = "; ".join(filter(None, (observed, refusals, silence, failures)))
+        shown = (*refused.values(), *unanswered.values(), *used.values(), *failed)
         # Silence alone may only mean that the host did not wait.
-        if refused or any(has_crashed or _has_failed(exchange) for exchange in unanswered.values()):
+        is_broken = any(has_crashed or _has_failed(exchange) for exchange in unanswered.values())
+        if refused or is_broken or (failed and not worked):
             return partly(observed, *shown, violates=False)
         return supported(observed, *used.values(), *unanswered.values())
     if refused:

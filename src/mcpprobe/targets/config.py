@@ -14,7 +14,7 @@ from mcpprobe.files import read_text
 from mcpprobe.targets.entries import Command, Entry, applicable, merged, plain_path
 from mcpprobe.targets.options import OPTIONS
 from mcpprobe.targets.target import FIXTURE_PREFIX
-from mcpprobe.targets.values import read_path, read_text_value
+from mcpprobe.targets.values import read_path, read_text_value, read_texts
 from mcpprobe.targets.variables import REFERENCE
 
 CONFIG_NAME = "mcpprobe.toml"
@@ -93,7 +93,9 @@ def read_config(path: Path, text: str | None = None) -> Config:
 def settings_of(options: dict[str, Any], where: str, folder: Path) -> dict[str, Any]:
     """Options that are spelled as in the file, as fields of `Options`. None is left out."""
     for key in options:
-        _known(key, [key for key in _READERS if key not in (*_KINDS, "start")], f"in {where}")
+        _known(
+            key, [key for key in _READERS if key not in (*_KINDS, "start", "hosts")], f"in {where}"
+        )
     return _as_fields(_table({k: v for k, v in options.items() if v is not None}, where, folder))
 
 
@@ -174,7 +176,12 @@ def _entry(name: str, own: dict[str, Any], defaults: dict[str, Any], file: Path)
     if kinds == ["url"] and PORT in what and not start:
         raise UsageError(f"{where} has {PORT} in its url, but no start command to give it to.")
     variables = frozenset(REFERENCE.findall(" ".join(start if isinstance(what, str) else what)))
+    if kinds == ["client"] and "hosts" in own:
+        raise UsageError(f"{where} is a client, and hosts are run against a server.")
+    defaults = dict(defaults)
+    hosts = own.pop("hosts", defaults.pop("hosts", ()))
     entry = Entry(what, own, where, name, start, kinds == ["client"], variables, file)
+    entry = replace(entry, hosts=() if entry.is_client else hosts)
     settings = merged(applicable(_as_fields(defaults), entry), _as_fields(own))
     return replace(entry, settings={"name": name, "cwd": file.parent, **settings})
 
@@ -203,5 +210,6 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "fixture": _fixture,
     "client": _command,
     "start": _command,
+    "hosts": read_texts,
     **{option.key: option.kind.read for option in OPTIONS},
 }

@@ -23,6 +23,7 @@ class Entry:
     is_client: bool = False
     variables: frozenset[str] = frozenset()  # those of its command that are ours to fill in
     file: Path | None = None  # the mcpprobe.toml that it is from
+    hosts: tuple[str, ...] = ()  # that `check` runs against it, each as NAME or NAME=PROGRAM
 
 
 class Skipped(NamedTuple):

@@ -6,7 +6,7 @@ API, its place in a `repeat` line and what a run file says of it all follow from
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from enum import Enum, StrEnum, auto
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -17,7 +17,7 @@ from mcpprobe.spec.terms import Transport
 from mcpprobe.targets import values
 from mcpprobe.wire.limits import HOST_SLOTS
 
-CommandName = Literal["run", "client", "tap", "login"]
+CommandName = Literal["run", "client", "tap", "login", "hosts"]
 
 
 class TransportChoice(StrEnum):
@@ -262,11 +262,21 @@ class Options:
         }
 
 
+# What `hosts` takes of the options of `run`: how to reach the server, and which tools may run.
+_FOR_HOSTS = (
+    *("transport", "calls", "name", "env", "cwd", "keep_content", "headers", "bearer_env"),
+    *("anonymous", "client_id", "client_secret_env", "issuer", "scope", "client_cert"),
+    *("client_key", "ca_cert", "timeout", "deadline", "start_timeout"),
+)
+
+
 def _declared() -> Iterator[Option]:
     for each in fields(Options):
         if each.metadata:
             usual: dict[str, Any] = {"key": each.name, "flag": f"--{each.name.replace('_', '-')}"}
-            yield Option(each.name, each.default, **(usual | dict(each.metadata)))
+            option = Option(each.name, each.default, **(usual | dict(each.metadata)))
+            is_shared = option.name in _FOR_HOSTS
+            yield replace(option, commands=(*option.commands, "hosts")) if is_shared else option
 
 
 OPTIONS = tuple(_declared())

@@ -52,8 +52,9 @@ class ChildProcess(asyncio.SubprocessProtocol):
         env: Mapping[str, str] = {},
         cwd: Path | None = None,
         streams: tuple[int, int, int | None] = (PIPE, PIPE, PIPE),
+        inherits: bool = True,
     ) -> None:
-        """`env` is added to ours. Raises CannotStart."""
+        """`env` is added to ours if it `inherits`. Raises CannotStart."""
         program, *arguments = command
         self._open_outputs = {number for number in (1, 2) if streams[number] == PIPE}
         try:
@@ -64,7 +65,7 @@ class ChildProcess(asyncio.SubprocessProtocol):
                 stdin=streams[0],
                 stdout=streams[1],
                 stderr=streams[2],
-                env={**os.environ, **env},
+                env={**os.environ, **env} if inherits else env,
                 cwd=cwd,
                 **system.own_group(),
             )

@@ -10,6 +10,7 @@ from starlette.datastructures import Headers as HeaderMap
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from mcpprobe.auth.credentials import Tls
 from mcpprobe.transports.network import check_route, explain, proxy_for, tls_context
 from mcpprobe.wire.events import Failed, Headers, Listener
 from mcpprobe.wire.exchange import Failure
@@ -62,11 +63,13 @@ class _Body(httpx.AsyncByteStream):
 class Forwarder:
     """An ASGI application. It follows no redirect, keeps no cookie and never leaves the origin."""
 
-    def __init__(self, url: str, local_path: str, listener: Listener) -> None:
+    def __init__(
+        self, url: str, local_path: str, listener: Listener, tls: Tls | None = None
+    ) -> None:
         self._server, self._local_path, self._listener = urlsplit(url), local_path, listener
-        check_route(url)
+        check_route(url, tls)
         self._transport = httpx.AsyncHTTPTransport(
-            verify=tls_context(self._server.scheme),
+            verify=tls_context(self._server.scheme, tls),
             proxy=proxy_for(url),
             limits=httpx.Limits(max_connections=None, keepalive_expiry=_IDLE_SECONDS),
         )

@@ -1,0 +1,68 @@
+"""The facts of a host's record, in plain words."""
+
+from collections.abc import Iterator, Sequence
+
+from mcpprobe.report.view import grouped
+from mcpprobe.wire.values import Object
+
+_OUTCOMES = {
+    "tool-error": "the tool failed",
+    "protocol-error": "the server refused it",
+    "invalid-result": "the host refused the result",
+    "not-shown": "the model saw none of the result",
+    "no-answer": "the server gave no answer",
+    "unfinished": "the server asked for input or began a task, and the host left it there",
+    "not-listed": "the server lists no such tool",
+    "not-offered": "the model was not offered the tool",
+    "not-sent": "the host did not send it",
+    "misrouted": "the host called another tool instead, and the tap stopped that",
+    "not-asked": "the host had stopped before its turn",
+}
+_PARTS = {"structured": "structure"}
+_VERBS = {
+    "removed": "loses {}",
+    "added": "gains {}",
+    "changed": "has {} rewritten",
+    "moved": "has {} moved into a description",
+}
+
+
+def tool_words(tool: Object, besides: Sequence[Object] = ()) -> list[str]:
+    """Empty for a tool that came through as it is, but for the edits `besides`."""
+    if tool["offered_as"] is None:
+        if "merged_with" in tool:
+            return [f"dropped, as it gets the same name as {tool['merged_with']}"]
+        return [
+            "kept from the model, as its visibility asks" if tool.get("app_only") else "dropped"
+        ]
+    words = [f"renamed to {tool['offered_as']}"] * ("renamed" in tool["changes"])
+    if cut := tool.get("description"):
+        words.append(f"description cut from {cut['length']:,} to {cut['kept']:,} characters")
+    words += ["description added to"] * ("description-extended" in tool["changes"])
+    return [*words, *edit_words([e for e in tool.get("edits", ()) if e not in besides])]
+
+
+def edit_words(edits: Sequence[Object]) -> Iterator[str]:
+    for alike in grouped(edits, lambda edit: edit["change"]):
+        yield _VERBS[alike[0]["change"]].format(", ".join(dict.fromkeys(map(_subject, alike))))
+
+
+def _subject(edit: Object) -> str:
+    if edit["keyword"] == "description":
+        return "parameter descriptions"
+    _, is_parameter, name = edit["path"].rpartition(".properties.")
+    whole = f"the parameter {name}" if is_parameter else edit["path"].removeprefix("$.")
+    return str(edit["keyword"] or ("its schema" if whole == "$" else whole))
+
+
+def call_words(call: Object) -> str:
+    words = _OUTCOMES.get(call["outcome"])
+    if words is None:
+        seen = [
+            ("part of the " if part in call.get("cut", ()) else "the ") + _PARTS.get(part, part)
+            for part in call["model_saw"]
+        ]
+        missed = [f"the {_PARTS.get(part, part)}" for part in call.get("model_missed", ())]
+        words = f"the model saw {' and '.join(seen) or 'an empty result'}"
+        words += f", not {' or '.join(missed)}" * bool(missed)
+    return words + "; the host changed its arguments" * (call.get("arguments") == "changed")

@@ -1,0 +1,1 @@
+"""Running real hosts between a stand-in model and the tap."""

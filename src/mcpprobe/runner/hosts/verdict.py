@@ -1,0 +1,215 @@
+"""A host's record, from one trial of it."""
+
+from collections import Counter
+from dataclasses import replace
+from functools import cached_property
+
+from mcpprobe.evidence.host_facts import failed_calls, lost_tools
+from mcpprobe.evidence.redaction import ChosenName
+from mcpprobe.probes.kit.finding import Finding, absent, partly, supported, unknown
+from mcpprobe.runner.hosts.call_results import call_facts
+from mcpprobe.runner.hosts.model_apis import MODEL
+from mcpprobe.runner.hosts.tool_changes import tool_facts
+from mcpprobe.runner.hosts.tool_lists import OwnVisit, ToolList, tool_lists
+from mcpprobe.runner.hosts.trial import Trial
+from mcpprobe.runner.judging import client_named
+from mcpprobe.spec.revisions import PROTOCOL
+from mcpprobe.spec.terms import Status
+from mcpprobe.wire.client_exchange import ClientExchange
+from mcpprobe.wire.exchange import Exchange, Failure
+from mcpprobe.wire.replies import describe
+from mcpprobe.wire.values import Object, as_object
+
+_OPENINGS = ("initialize", "server/discover")
+_FAILED_IN_THE_HOST = ("not-sent", "misrouted", "not-shown", "invalid-result")
+
+
+class HostVerdict:
+    """`own` is mcpprobe's visit to the server, where the host's traffic lacks the whole list."""
+
+    def __init__(self, trial: Trial, own: OwnVisit | None = None) -> None:
+        self.trial, self.own = trial, own
+        self.exchanges = trial.tap.exchanges
+        self._requests = [e for e in self.exchanges if e.ids and e.method]
+        self._lists = tool_lists(self.exchanges)
+
+    @cached_property
+    def served(self) -> ClientExchange | None:
+        """A request of the session in which the host got furthest."""
+        results = [e for e in reversed(self._requests) if e.is_result and e.revision]
+        return next((e for e in results if e.method == "tools/list"), next(iter(results), None))
+
+    @property
+    def revision(self) -> str:
+        """The one that was agreed on or, failing that, last asked for."""
+        tried = [self.served] if self.served else reversed(self._requests)
+        return next((e.revision for e in tried if e.revision), PROTOCOL[-1])
+
+    @cached_property
+    def listed(self) -> ToolList:
+        known = [*self._lists, *([self.own.listed] if self.own else [])]
+        longest = max(known, key=lambda each: len(each.tools), default=ToolList([]))
+        return next((each for each in known if each.is_whole), longest)
+
+    @cached_property
+    def tools(self) -> list[Object]:
+        """One that came or went while the host ran counts only if it was offered."""
+        first = self.listed.tools
+        names = {tool["name"] for tool in first}
+        later = {t["name"]: t for each in self._lists for t in each.tools if t["name"] not in names}
+        last = next((each for each in reversed(self._lists) if each.is_whole), self.listed)
+        lasting = names & {tool["name"] for tool in last.tools}
+        facts = tool_facts([*first, *later.values()], self.trial.model.offered)
+        return [tool for tool in facts if tool["offered_as"] is not None or tool["name"] in lasting]
+
+    @cached_property
+    def calls(self) -> list[Object]:
+        lists = [self.listed, *self._lists]
+        names = {tool["name"] for each in lists for tool in each.tools}
+        attempts = self.trial.model.attempts
+        made = [call_facts(a, a.among(self.exchanges), a.call.tool in names) for a in attempts]
+        left = "not-asked" if self.trial.model.offered else "not-offered"
+        return made + [
+            {"tool": ChosenName(call.tool), "outcome": left, "model_saw": []}
+            for call in self.trial.calls[len(attempts) :]
+        ]
+
+    @property
+    def needs_control(self) -> bool:
+        """Whether it failed without showing that the host can be driven at all."""
+        outcomes = {call["outcome"] for call in self.calls}
+        calls_fail = "ok" not in outcomes and not outcomes.isdisjoint(_FAILED_IN_THE_HOST)
+        return not self.obstacle and (not self.trial.model.offered or calls_fail)
+
+    @cached_property
+    def obstacle(self) -> Finding | None:
+        """Why the trial says nothing of how the host and the server get on."""
+        trial = self.trial
+        if gated := next((e for e in self.exchanges if e.gated and trial.tap.is_blocked), None):
+            reason = "the server asks for credentials"
+            return Finding(Status.AUTH_REQUIRED, describe(gated), reason=reason, exchanges=(gated,))
+        if trial.tap.is_blocked:
+            moved = [e for e in self.exchanges if 300 <= (e.status or 0) < 400]
+            return _lost("redirect", "the server sent the host to another origin", *moved[-1:])
+        for exchange in self.exchanges:
+            if exchange.failure in (Failure.UNREACHABLE, Failure.LIMIT):
+                return _lost(exchange.failure, exchange.cause, exchange)
+        if trial.unfinished:
+            waiting = [e for e in self._requests if _is_open(e)][-1:]
+            what = "".join(f", and {e.method} had no answer" for e in waiting)
+            return _lost(trial.unfinished.kind, trial.unfinished.cause + what, *waiting)
+        for exchange in self._requests:
+            if self._was_never_served(exchange) and exchange.busy:
+                return _lost("refused", f"{exchange.method} got {describe(exchange)}", exchange)
+            if self._was_too_slow(exchange):
+                cause = f"the host did not wait for the server's answer to {exchange.method}"
+                return _lost(Failure.TIMEOUT, cause, exchange)
+        return None
+
+    def finding(self, who: str) -> Finding:
+        return self.obstacle or self._judged(who)
+
+    def facts(self) -> Object:
+        model, opening = self.trial.model, self.served or next(iter(self._requests), None)
+        asked = (e.version for e in self._requests if e.method in _OPENINGS)
+        is_seen = model.first_turn is not None or not self.obstacle
+        return {
+            "model": MODEL,
+            "connected": self.served is not None,
+            "asked_for": [v for v in dict.fromkeys(map(str, asked)) if v in PROTOCOL],
+            "client_info": opening and client_named(opening, self._requests),
+            "client_capabilities": opening and sorted(opening.declared),
+            "pages_read": max((len(each.pages) for each in self._lists), default=0),
+            "pages": len(self.listed.pages),
+            "instructions": model.instructions,
+            "tools": self.tools if is_seen else [],
+            "calls": self.calls if is_seen else [],
+        }
+
+    def _judged(self, who: str) -> Finding:
+        own = self.own.opening if self.own else None
+        if not self.served:
+            if own and not own.response:
+                return _lost(own.failure or "refused", f"the server gave {describe(own)}", own)
+            return absent(f"{who} did not connect; {self._last_words()}", *self._requests[-2:])
+        calls = [e for attempt in self.trial.model.attempts for e in attempt.among(self.exchanges)]
+        shown = (*self.listed.pages, *calls) or (self.served,)
+        refusal = next((page for page in self.listed.pages if not page.is_result), None)
+        lost, failed = lost_tools({"tools": self.tools}), failed_calls({"calls": self.calls})
+        offered = sum(tool["offered_as"] is not None for tool in self.tools)
+        if not (offered or lost):
+            if refusal and refusal.is_error:
+                return absent(f"{who} got no tools; tools/list got {describe(refusal)}", refusal)
+            why = f"tools/list got {describe(refusal)}" if refusal else "the server lists no tools"
+            return unknown(f"{who} connected, and {why}", *shown)
+        total = offered + len(lost)
+        amount = "none of the" if not offered else f"{offered:,} of the" if lost else "all"
+        observed = f"{who} offered a stand-in model {amount} {total:,} tools"
+        if total == 1:
+            observed = (
+                f"{who} {'offered' if offered else 'did not offer'} a stand-in model the tool"
+            )
+        observed += _calls_said(self.calls) * bool(offered)
+        if lost or failed:
+            finding = partly(observed, *shown, violates=False)
+            subjects = tuple(dict.fromkeys([*lost, *failed]))
+            return replace(finding if offered else absent(observed, *shown), subjects=subjects)
+        if not self.listed.is_whole:
+            return unknown("the server's whole list of tools could not be read", *shown)
+        return supported(observed, *shown)
+
+    def _last_words(self) -> str:
+        if not self._requests:
+            return "it sent no MCP request"
+        last = self._requests[-1]
+        if last.is_result:
+            return f"{last.method} got a result with no revision that is tracked"
+        return (
+            f"{last.method} got {describe(last) if last.status or last.response else 'no answer'}"
+        )
+
+    def _was_never_served(self, exchange: ClientExchange) -> bool:
+        """Hosts try again, and fall back from `server/discover`."""
+        alike = _OPENINGS if exchange.method in _OPENINGS else (exchange.method,)
+        later = (e for e in self._requests if e.order >= exchange.order and e.method in alike)
+        matters = exchange.method in (*_OPENINGS, "tools/list", "tools/call")
+        return matters and not any(
+            e.is_result and e.params.get("name") == exchange.params.get("name") for e in later
+        )
+
+    def _was_too_slow(self, exchange: ClientExchange) -> bool:
+        """The host went on, or gave up, while a live server still owed it an answer."""
+        if any(
+            e.process and e.process.exit_code and not e.process.signalled for e in self.exchanges
+        ):
+            return False
+        if exchange.method == "tools/call":
+            return _is_open(exchange) and not _asks_the_client(exchange)
+        turn = self.trial.model.first_turn
+        is_late = _is_open(exchange) or (turn is not None and exchange.replied > turn)
+        is_needed = (
+            exchange.method in ("initialize", "tools/list") or exchange is self._requests[-1]
+        )
+        return is_late and is_needed and not self.trial.model.offered
+
+
+def _is_open(exchange: Exchange) -> bool:
+    is_over = exchange.response or exchange.failure or exchange.http_error
+    is_accepted = exchange.ended and exchange.status == 200
+    return not (is_over or is_accepted or exchange.method == "subscriptions/listen")
+
+
+def _asks_the_client(exchange: Exchange) -> bool:
+    return any(message.is_request for message in exchange.messages)
+
+
+def _lost(kind: str, cause: str, *exchanges: Exchange) -> Finding:
+    return unknown(cause, *exchanges).noting(lost=str(kind))
+
+
+def _calls_said(calls: list[Object]) -> str:
+    outcomes = Counter(as_object(call)["outcome"] for call in calls)
+    if len(calls) == 1:
+        return "; the named call " + ("worked" if outcomes["ok"] else "failed")
+    amount = "all" if outcomes["ok"] == len(calls) else f"{outcomes['ok'] or 'none'} of the"
+    return f"; {amount} {len(calls)} named calls worked" if calls else ""
