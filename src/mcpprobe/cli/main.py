@@ -23,6 +23,7 @@ _COMMANDS = (
     "run",
     "hosts",
     "check",
+    "explain",
     "probes",
     "show",
     "verify",

@@ -24,6 +24,7 @@ from mcpprobe.probes.auth.published import (
     origin_metadata,
     resource_metadata,
 )
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection
 from mcpprobe.probes.kit.finding import (
     Check,
@@ -35,7 +36,7 @@ from mcpprobe.probes.kit.finding import (
     verdict,
     violated,
 )
-from mcpprobe.probes.kit.registry import MAY, MUST, SHOULD, Where
+from mcpprobe.probes.kit.registry import MAY, MUST, SHOULD, Fix, Where
 from mcpprobe.targets.target import is_loopback
 from mcpprobe.wire.replies import NoResponse
 from mcpprobe.wire.values import Object, as_list
@@ -51,6 +52,19 @@ _LATER_PROFILE = "the server leaves authorization to another origin, as later re
     "auth.as-metadata-at-origin",
     SHOULD,
     spec="basic/authorization#server-metadata-discovery",
+    answers=Answers(
+        "authorization server metadata|authorization server endpoints|"
+        "authorization server discovery",
+        names="oauth-authorization-server",
+        says="8414|origin|base URL",
+        actor="authorization server",
+    ),
+    cause="authority-metadata",
+    fix=Fix(
+        "Serve the authorization server's metadata at /.well-known/oauth-authorization-server "
+        "on the MCP server's own origin.",
+        why="A client of 2025-03-26 looks for it nowhere else.",
+    ),
     **_ONLY_FIRST,
 )
 async def metadata_at_origin(server: Connection) -> Finding:
@@ -66,6 +80,12 @@ async def metadata_at_origin(server: Connection) -> Finding:
     "auth.default-endpoints",
     MUST,
     spec="basic/authorization#fallbacks-for-servers-without-metadata-discovery",
+    answers=Answers("authorization", missing="metadata", names="/authorize|/token", says="default"),
+    fix=Fix(
+        "Serve /.well-known/oauth-authorization-server on the MCP server's origin, or else "
+        "answer at /authorize and /token there.",
+        why="A client of 2025-03-26 that finds no metadata tries those two paths.",
+    ),
     **_ONLY_FIRST,
 )
 async def default_endpoints(server: Connection) -> Finding:
@@ -113,6 +133,20 @@ def _over(found: dict[str, Lookup], checks: list[Check]) -> Finding:
     spec="basic/authorization#overview",
     since=WITH_METADATA,
     until=WITH_METADATA,
+    answers=Answers(
+        "authorization server metadata|authorization server endpoints|"
+        "authorization server discovery",
+        names="oauth-authorization-server",
+        says="8414",
+        actor="authorization server",
+    ),
+    cause="authority-metadata",
+    fix=Fix(
+        "Publish the authorization server's metadata at "
+        "/.well-known/oauth-authorization-server, followed by the issuer's path if it has "
+        "one.",
+        why="A client of 2025-06-18 finds the login and token endpoints there.",
+    ),
 )
 async def metadata_rfc8414(server: Connection) -> Finding:
     """Each listed authorization server has metadata at RFC 8414's well-known URL."""
@@ -129,6 +163,19 @@ async def metadata_rfc8414(server: Connection) -> Finding:
     spec=_METADATA,
     since="2025-11-25",
     binds_from=WITH_METADATA,
+    answers=Answers(
+        "authorization server metadata|authorization server endpoints|"
+        "authorization server discovery",
+        names="oauth-authorization-server|openid-configuration",
+        says="8414|OpenID|OIDC",
+        actor="authorization server",
+    ),
+    cause="authority-metadata",
+    fix=Fix(
+        "Check each URL in authorization_servers, and have that issuer publish "
+        "/.well-known/oauth-authorization-server or /.well-known/openid-configuration.",
+        why="Without metadata a client cannot find the login and token endpoints.",
+    ),
 )
 async def metadata_anywhere(server: Connection) -> Finding:
     """Each listed authorization server has metadata at RFC 8414's well-known URL or at one of
@@ -142,7 +189,24 @@ def _published(found: dict[str, Lookup], problem: str) -> Finding:
     return _over(found, checks)
 
 
-@oauth_probe("auth.as-issuer-match", MUST, spec=_METADATA, since=WITH_METADATA)
+@oauth_probe(
+    "auth.as-issuer-match",
+    MUST,
+    spec=_METADATA,
+    since=WITH_METADATA,
+    answers=Answers(
+        ("issuer", "metadata"),
+        mismatched="issuer",
+        says="identical|reject|not use|exact",
+        never="normalize|accept|proceed",
+        actor="authorization server",
+    ),
+    fix=Fix(
+        "Copy the issuer from the authorization server's metadata into authorization_servers "
+        "exactly, with or without its final slash.",
+        why="A client compares the two strings to detect metadata from an impostor.",
+    ),
+)
 async def issuer_match(server: Connection) -> Finding:
     """The issuer in an authorization server's metadata is, character for character, the one that
     the resource lists."""
@@ -156,7 +220,22 @@ async def issuer_match(server: Connection) -> Finding:
     return _over(found, checks)
 
 
-@oauth_probe("auth.as-https", MUST, spec=f"{SECURITY}#communication-security")
+@oauth_probe(
+    "auth.as-https",
+    MUST,
+    spec=f"{SECURITY}#communication-security",
+    answers=Answers(
+        ("authorization server", "endpoint", "HTTPS|TLS|scheme|HTTP"),
+        says="HTTPS|TLS",
+        never="plain HTTP",
+        actor="authorization server",
+    ),
+    fix=Fix(
+        "Serve the issuer and every endpoint in its metadata over https. Behind a proxy, set "
+        "the public https URL as the issuer.",
+        why="Codes and tokens sent over plain HTTP can be read on the way.",
+    ),
+)
 async def https(server: Connection) -> Finding:
     """Every endpoint of an authorization server uses https, unless it and the target are both on
     loopback."""
@@ -205,6 +284,16 @@ async def _each(
     MUST,
     spec=f"{SECURITY}#authorization-code-protection",
     since="2025-11-25",
+    answers=Answers(
+        ("PKCE", "metadata|advertise|support"),
+        names="code_challenge_methods_supported|S256",
+        actor="authorization server",
+    ),
+    fix=Fix(
+        'Support PKCE with S256, and add "code_challenge_methods_supported": ["S256"] to the '
+        "authorization server's metadata.",
+        why="A client has to stop the login when it cannot confirm PKCE.",
+    ),
 )
 async def pkce_advertised(server: Connection) -> Finding:
     """An authorization server's metadata lists S256 in code_challenge_methods_supported."""
@@ -224,6 +313,22 @@ async def _registers(server: Connection) -> Finding:
     SHOULD,
     spec="basic/authorization#dynamic-client-registration",
     until=WITH_METADATA,
+    answers=Answers(
+        "dynamic client registration|DCR|register dynamically",
+        names="registration_endpoint",
+        says="7591",
+        actor="authorization server",
+    ),
+    fix=Fix(
+        "Switch on dynamic client registration in the authorization server, and list it as "
+        "registration_endpoint in the metadata.",
+        why="Otherwise each user has to obtain a client id by hand.",
+        python="In 1.x and 2.x, with your own auth_server_provider, set "
+        "client_registration_options=ClientRegistrationOptions(enabled=True) in "
+        "AuthSettings.",
+        typescript="In 1.x, give the provider's clientsStore a registerClient method, and "
+        "mcpAuthRouter() adds the endpoint.",
+    ),
 )
 async def registration_should(server: Connection) -> Finding:
     """An authorization server's metadata has a registration_endpoint."""
@@ -235,6 +340,12 @@ async def registration_should(server: Connection) -> Finding:
     MAY,
     spec=f"{_REGISTRATION}#dynamic-client-registration",
     since="2025-11-25",
+    answers=Answers(
+        "dynamic client registration|DCR|register dynamically",
+        names="registration_endpoint",
+        says="7591",
+        actor="authorization server",
+    ),
 )
 async def registration_may(server: Connection) -> Finding:
     """An authorization server's metadata has a registration_endpoint, which is now optional."""
@@ -252,6 +363,17 @@ async def _affirms(server: Connection, member: str) -> Finding:
     SHOULD,
     spec=f"{_REGISTRATION}#client-id-metadata-documents",
     since="2025-11-25",
+    answers=Answers(
+        "client ID metadata|CIMD|no prior relationship",
+        names="client_id_metadata_document_supported",
+        says="URL|metadata document|CIMD",
+        actor="authorization server",
+    ),
+    fix=Fix(
+        "Have the authorization server accept an https URL as a client id, and set "
+        "client_id_metadata_document_supported to true in its metadata.",
+        why="It lets a client log in without being registered beforehand.",
+    ),
 )
 async def client_metadata_documents(server: Connection) -> Finding:
     """An authorization server's metadata says that a client's id may be the URL of its metadata."""
@@ -263,6 +385,16 @@ async def client_metadata_documents(server: Connection) -> Finding:
     SHOULD,
     spec=f"{INDEX}#authorization-response-validation",
     since="2026-07-28",
+    answers=Answers(
+        ("authorization response|mix-up|9207", "authorization server"),
+        names="iss|authorization_response_iss_parameter_supported",
+        actor="authorization server",
+    ),
+    fix=Fix(
+        "Have the authorization server add iss to its redirects, and set "
+        "authorization_response_iss_parameter_supported to true in its metadata.",
+        why="It lets a client notice a code that came from another authorization server.",
+    ),
 )
 async def iss_parameter(server: Connection) -> Finding:
     """An authorization server's metadata says that its authorization responses carry iss."""

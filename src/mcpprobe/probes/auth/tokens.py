@@ -9,6 +9,7 @@ from mcpprobe.probes.auth.attempts import attempt, denies, outcome, sent_as, spa
 from mcpprobe.probes.auth.binding import INDEX, SECURITY, WITH_METADATA, oauth_probe
 from mcpprobe.probes.auth.challenges import ERROR_HANDLING, TOKEN_HANDLING, refuses_token
 from mcpprobe.probes.auth.gate import find_gate, gate_for_tokens, protectable
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.finding import (
     Finding,
@@ -19,7 +20,7 @@ from mcpprobe.probes.kit.finding import (
     verdict,
     violated,
 )
-from mcpprobe.probes.kit.registry import HTTP, MUST, SHOULD
+from mcpprobe.probes.kit.registry import HTTP, MUST, SHOULD, Fix
 from mcpprobe.probes.steps.fixture import call_fixture, require_fixture
 from mcpprobe.spec.names import SESSION_HEADER
 from mcpprobe.targets.options import ExtraToken
@@ -31,7 +32,35 @@ from mcpprobe.wire.values import as_list, dig
 _UPSTREAM_LOG = "/upstream/seen"  # where the fixture's upstream API lists digests of its tokens
 
 
-@oauth_probe("auth.audience", MUST, spec=TOKEN_HANDLING, since=WITH_METADATA, needs="token")
+@oauth_probe(
+    "auth.audience",
+    MUST,
+    spec=TOKEN_HANDLING,
+    since=WITH_METADATA,
+    needs="token",
+    answers=Answers(
+        (
+            "token",
+            "audience|aud|another resource|different resource|another server|"
+            "different server|other server|another service|different service|"
+            "different API",
+        ),
+        unless="upstream|downstream|token endpoint|resource parameter",
+        statuses=(401,),
+        says="audience|issued for",
+        never="forward",
+    ),
+    exposes=True,
+    fix=Fix(
+        "Compare each token's audience with this server's own URL, and answer HTTP 401 when "
+        "they differ.",
+        why="Otherwise a token that was given to another service opens this one too.",
+        python="In 1.30 and 2.x, set validate_token_resource=True in AuthSettings, and "
+        "have your verifier put the audience in AccessToken.resource.",
+        typescript="In 1.32 and 2.x, pass expectedResource to requireBearerAuth(), and have "
+        "your verifier put the audience in AuthInfo.resource.",
+    ),
+)
 async def audience(server: Connection) -> Finding:
     """A valid token that was issued for another resource gets HTTP 401."""
     token = spare_token(server, ExtraToken.OTHER_AUDIENCE, "a valid token for another server")
@@ -46,6 +75,17 @@ async def audience(server: Connection) -> Finding:
     until="2025-11-25",
     on=HTTP,
     needs="token",
+    answers=Answers(
+        "session",
+        missing="token|credentials|Authorization header",
+        unless="progress|metadata|well-known|scope|not protected|public",
+        statuses=(401,),
+    ),
+    exposes=True,
+    fix=Fix(
+        "Check the bearer token on every HTTP request, also when it has a known session id.",
+        why="Otherwise anyone who learns a session id can act as its user.",
+    ),
 )
 async def token_on_every_request(server: Connection) -> Finding:
     """In an authorized session, a protected request without the token gets HTTP 401."""
@@ -71,7 +111,28 @@ async def with_too_little_scope(server: Connection) -> Exchange:
     return reply
 
 
-@oauth_probe("auth.insufficient-scope-403", MUST, spec=ERROR_HANDLING, needs="token")
+@oauth_probe(
+    "auth.insufficient-scope-403",
+    MUST,
+    spec=ERROR_HANDLING,
+    needs="token",
+    answers=Answers(
+        "token|request",
+        missing="scope|permission",
+        invalid="scope",
+        unless="authorization server|expired|token endpoint",
+        statuses=(403,),
+        names="insufficient_scope",
+    ),
+    fix=Fix(
+        "Answer HTTP 403 when the token is valid and lacks a scope. Keep 401 for tokens that "
+        "are missing or invalid.",
+        why="A 401 makes the client log in again for the same scopes.",
+        python="In 1.x and 2.x, set required_scopes in AuthSettings, and have your "
+        "verifier return the token with its scopes in place of refusing it.",
+        typescript="In 1.x and 2.x, pass requiredScopes to requireBearerAuth().",
+    ),
+)
 async def insufficient_scope_403(server: Connection) -> Finding:
     """A valid token with too little scope gets HTTP 403."""
     reply = await server.once(with_too_little_scope)
@@ -87,6 +148,22 @@ async def insufficient_scope_403(server: Connection) -> Finding:
     spec=f"{INDEX}#runtime-insufficient-scope-errors",
     since="2025-11-25",
     needs="token",
+    answers=Answers(
+        "token|request",
+        missing="scope|permission",
+        invalid="scope",
+        unless="authorization server|expired|token endpoint",
+        statuses=(403,),
+        names="insufficient_scope|WWW-Authenticate|resource_metadata",
+        never="invalid_token",
+    ),
+    fix=Fix(
+        'Send WWW-Authenticate: Bearer error="insufficient_scope", scope="...", '
+        'resource_metadata="..." with the 403.',
+        why="It tells the client which scope to ask the user for next.",
+        typescript="In 1.x, pass both requiredScopes and resourceMetadataUrl to "
+        "requireBearerAuth().",
+    ),
 )
 async def insufficient_scope_challenge(server: Connection) -> Finding:
     """The 403 for too little scope has a Bearer challenge with the error insufficient_scope, the
@@ -109,6 +186,18 @@ async def insufficient_scope_challenge(server: Connection) -> Finding:
     spec=f"{SECURITY}#access-token-privilege-restriction",
     since=WITH_METADATA,
     needs="fixture",
+    answers=Answers(
+        ("token", "upstream|downstream|passthrough|third-party API"),
+        says="separate token|own token|own credential|different token|new token|"
+        "forbid|prohibit|exchange",
+        never="forward|pass through|reuse|relay|same token",
+    ),
+    exposes=True,
+    fix=Fix(
+        "Obtain a separate token for the upstream API, and never forward the Authorization "
+        "header that you received.",
+        why="A forwarded token lets the upstream API act as the user on your server.",
+    ),
 )
 async def no_token_passthrough(server: Connection) -> Finding:
     """A server calls an upstream API with a token of its own, never with its client's."""

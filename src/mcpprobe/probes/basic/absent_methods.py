@@ -1,9 +1,10 @@
 """Methods that a modern server no longer has, or never offered."""
 
 from mcpprobe.probes.kit import expect
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.finding import Finding, Untestable, combine
-from mcpprobe.probes.kit.registry import SHOULD, probe
+from mcpprobe.probes.kit.registry import SHOULD, Fix, probe
 from mcpprobe.probes.steps.listing import undeclared_lists
 from mcpprobe.probes.steps.opening import old_handshake, require_declaration
 from mcpprobe.spec import names
@@ -32,6 +33,18 @@ async def removed_methods(server: Connection) -> dict[str, Exchange]:
     since="2026-07-28",
     stage=Stage.SEPARATE,
     after=[removed_methods],
+    answers=Answers(
+        "sends ping|calls ping|sends logging/setLevel|calls logging/setLevel|"
+        "sends resources/subscribe|calls resources/subscribe",
+        codes=(-32601,),
+        statuses=(404,),
+        says="removed",
+    ),
+    fix=Fix(
+        "In 2026-07-28, answer initialize, ping, logging/setLevel, resources/subscribe and "
+        "resources/unsubscribe with error -32601, and with HTTP 404 over HTTP.",
+        why="A success would suggest that the server keeps state that this revision has dropped.",
+    ),
 )
 async def removed_core_methods(server: Connection) -> Finding:
     """`initialize`, `ping`, `logging/setLevel` and resource subscription are gone: each gets error
@@ -56,6 +69,18 @@ async def removed_core_methods(server: Connection) -> Finding:
     spec="schema#methodnotfounderror",
     since="2026-07-28",
     stage=Stage.DISRUPTIVE,
+    fixture="apps",
+    answers=Answers(
+        "tools/list|prompts/list|resources/list",
+        undeclared="capability|prompts|resources|tools",
+        codes=(-32601,),
+        never="empty list|empty array",
+    ),
+    fix=Fix(
+        "Answer the list method of a capability that you do not declare with error -32601, or "
+        "declare the capability.",
+        why="It tells the client that the feature is absent and not merely empty.",
+    ),
 )
 async def undeclared_method(server: Connection) -> Finding:
     """The list method of a capability that the server does not declare gets error -32601."""

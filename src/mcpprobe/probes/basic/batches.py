@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from mcpprobe.probes.kit import expect
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.finding import (
     Check,
@@ -14,7 +15,7 @@ from mcpprobe.probes.kit.finding import (
     verdict,
     violated,
 )
-from mcpprobe.probes.kit.registry import MUST, SHOULD, Where, probe, rule
+from mcpprobe.probes.kit.registry import MUST, SHOULD, Fix, Where, probe, rule
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.steps.content import SURVEY
 from mcpprobe.spec.terms import Transport
@@ -49,7 +50,19 @@ async def two_pings(server: Connection) -> Exchange:
     return await _send(server, _ping("batch-1"), _ping("batch-2"))
 
 
-@probe("batch.receive", MUST, spec=_BATCHING, stage=Stage.DISRUPTIVE, **_ONLY)
+@probe(
+    "batch.receive",
+    MUST,
+    spec=_BATCHING,
+    stage=Stage.DISRUPTIVE,
+    answers=Answers("batch|batching|array of requests", outcome="served", says="array|support"),
+    fix=Fix(
+        "Accept an array of messages and answer each request in it, or stop agreeing to "
+        "2025-03-26.",
+        why="That one revision allows a client to send batches.",
+    ),
+    **_ONLY,
+)
 async def receive(server: Connection) -> Finding:
     """The server processes an array of requests."""
     batch = await server.once(two_pings)
@@ -60,7 +73,23 @@ async def receive(server: Connection) -> Finding:
     )
 
 
-@probe("batch.response-per-request", SHOULD, spec=_SENDING, stage=Stage.DISRUPTIVE, **_ONLY)
+@probe(
+    "batch.response-per-request",
+    SHOULD,
+    spec=_SENDING,
+    stage=Stage.DISRUPTIVE,
+    answers=Answers(
+        "batch|batching|array of requests",
+        outcome="served",
+        says="one response for each|array of responses",
+    ),
+    fix=Fix(
+        "Return exactly one response for each request in a batch, in one array or as events "
+        "on the stream, and none for its notifications.",
+        why="The client waits for every request that it sent.",
+    ),
+    **_ONLY,
+)
 async def response_per_request(server: Connection) -> Finding:
     """A batch gets one response for each request in it: in one array, or as events on a stream."""
     if not _was_processed(await server.once(two_pings)):
@@ -78,7 +107,25 @@ async def response_per_request(server: Connection) -> Finding:
     )
 
 
-@probe("batch.notifications-only", MUST, spec=_SENDING, stage=Stage.DISRUPTIVE, **_ONLY)
+@probe(
+    "batch.notifications-only",
+    MUST,
+    spec=_SENDING,
+    stage=Stage.DISRUPTIVE,
+    answers=Answers(
+        ("batch", "only notifications|of notifications"),
+        statuses=(202,),
+        any_error_status=True,
+        says="no response|nothing",
+        never="empty array",
+    ),
+    fix=Fix(
+        "Send nothing in reply to a batch that holds only notifications. Over HTTP, answer "
+        "202 with no body.",
+        why="The client waits for no reply, so one would match nothing.",
+    ),
+    **_ONLY,
+)
 async def notifications_only(server: Connection) -> Finding:
     """A batch of notifications gets no response, not even an empty array. On Streamable HTTP it
     gets 202 with no body, or an error status."""
@@ -95,7 +142,20 @@ async def notifications_only(server: Connection) -> Finding:
     return verdict(not answered, "it was answered" if answered else describe(batch), batch)
 
 
-@probe("batch.empty-array", SHOULD, spec=_BATCHING, stage=Stage.DISRUPTIVE, **_ONLY)
+@probe(
+    "batch.empty-array",
+    SHOULD,
+    spec=_BATCHING,
+    stage=Stage.DISRUPTIVE,
+    answers=Answers(
+        "empty array|empty batch", codes=(-32600,), any_code=True, any_error_status=True
+    ),
+    fix=Fix(
+        "Answer an empty array with one error object, code -32600 and id null.",
+        why="The sender otherwise cannot tell that its input was refused.",
+    ),
+    **_ONLY,
+)
 async def empty_array(server: Connection) -> Finding:
     """An empty array gets a single error, or an HTTP error status."""
     reply = await _send(server)
@@ -111,6 +171,15 @@ async def empty_array(server: Connection) -> Finding:
     since="2025-06-18",
     after=SURVEY,
     tap="any-traffic",
+    answers=Answers(
+        "batch|batching|array of requests",
+        says="removed|by itself|single message|one message|separate|individually|not supported",
+        never="array of responses",
+    ),
+    fix=Fix(
+        "Send each message as a JSON object of its own, never inside an array.",
+        why="Batches were removed in 2025-06-18, so a client need not read one.",
+    ),
 )
 def not_sent(traffic: Traffic) -> Iterator[Check]:
     """The server sends each message by itself, never inside an array."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from mcpprobe.probes.basic.subscriptions import watched_changes
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage
 from mcpprobe.probes.kit.expect import inconclusive, outage
 from mcpprobe.probes.kit.finding import (
@@ -15,7 +16,7 @@ from mcpprobe.probes.kit.finding import (
     verdict,
     violated,
 )
-from mcpprobe.probes.kit.registry import MUST, SHOULD, STDIO, probe, rule
+from mcpprobe.probes.kit.registry import MUST, SHOULD, STDIO, Fix, probe, rule
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.steps.calls import CALLS
 from mcpprobe.probes.steps.fixture import Hold
@@ -34,6 +35,16 @@ CANCELLED = "notifications/cancelled"
     SHOULD,
     spec="basic/patterns/cancellation#error-handling",
     stage=Stage.DISRUPTIVE,
+    fixture_on=STDIO,
+    answers=Answers(
+        ("cancel|cancellation", "unknown|already|finished|malformed|completed|late"),
+        unless="task",
+        outcome="ignored",
+    ),
+    fix=Fix(
+        "Ignore a notifications/cancelled whose requestId is missing, unknown or already answered.",
+        why="A cancellation often arrives just after the work has finished.",
+    ),
 )
 async def invalid_ignored(server: Connection) -> Finding:
     """A cancellation that is malformed, or names an unknown or finished request, has no effect."""
@@ -86,6 +97,17 @@ async def _cancelled_call(server: Connection) -> tuple[Exchange, int, Exchange]:
     until="2025-11-25",
     needs="fixture",
     stage=Stage.SOLO,
+    answers=Answers(
+        ("cancel|cancellation", "receive|after"),
+        unless="task|unknown|already|subscription",
+        says="stop|nothing|no response|not respond",
+        never="final response|error response|acknowledge",
+    ),
+    fix=Fix(
+        "Stop the work on notifications/cancelled, and send neither a result nor an error for "
+        "that request.",
+        why="The client no longer waits for that id.",
+    ),
 )
 async def no_response(server: Connection) -> Finding:
     """A request that was cancelled in time gets no response."""
@@ -103,6 +125,18 @@ async def no_response(server: Connection) -> Finding:
     on=STDIO,
     needs="fixture",
     stage=Stage.SOLO,
+    fixture_on=STDIO,
+    answers=Answers(
+        ("cancel|cancellation", "receive|after"),
+        unless="task|unknown|already|subscription",
+        says="stop|no further|nothing|no response",
+        never="final response|error response|acknowledge",
+    ),
+    fix=Fix(
+        "Stop the work on notifications/cancelled, and drop any progress or response that is "
+        "still due for that request.",
+        why="The client has already forgotten the request.",
+    ),
 )
 async def no_further_messages(server: Connection) -> Finding:
     """After a cancellation, nothing more is sent for that request."""
@@ -119,6 +153,18 @@ async def no_further_messages(server: Connection) -> Finding:
     since="2026-07-28",
     of="cancellation from the server",
     after=[watched_changes, *CALLS],
+    fixture_on=STDIO,
+    answers=Answers(
+        "server sends notifications/cancelled|server send notifications/cancelled",
+        names="subscriptions/listen",
+        says="subscription",
+        never="any request",
+    ),
+    fix=Fix(
+        "Send notifications/cancelled only with the id of a subscriptions/listen request. End "
+        "any other request with an error response.",
+        why="In 2026-07-28 a subscription is the only thing that a server can cancel.",
+    ),
 )
 def only_for_listen(traffic: Traffic) -> Iterator[Check]:
     """The server sends `notifications/cancelled` only to end a subscription."""

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection
 from mcpprobe.probes.kit.finding import Check, Finding, Untestable, check, tally
 from mcpprobe.probes.kit.formats import is_meta_key
-from mcpprobe.probes.kit.registry import MUST, probe, rule
+from mcpprobe.probes.kit.registry import MUST, Fix, probe, rule
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.steps.calls import plain_calls
 from mcpprobe.wire.values import as_object
@@ -13,7 +14,25 @@ from mcpprobe.wire.values import as_object
 _NEGOTIATION = "basic/versioning#extension-negotiation"
 
 
-@probe("extensions.identifier-format", MUST, spec=_NEGOTIATION, since="2026-07-28")
+@probe(
+    "extensions.identifier-format",
+    MUST,
+    spec=_NEGOTIATION,
+    since="2026-07-28",
+    fixture="apps",
+    answers=Answers(
+        ("extension", "identifier|advertise|declare|named"),
+        unless="task",
+        names="extensions",
+        says="prefix|reverse",
+        never="experimental",
+    ),
+    fix=Fix(
+        "Name each entry of capabilities.extensions with a prefix, such as "
+        "com.example/feature, and give it an object as its value.",
+        why="The prefix keeps extensions of different authors apart.",
+    ),
+)
 async def identifier_format(server: Connection) -> Finding:
     """An extension is advertised under a `_meta` key that has a prefix, with an object of
     settings."""
@@ -34,6 +53,21 @@ async def identifier_format(server: Connection) -> Finding:
     needs="call",
     of="call with no extension declared",
     after=[plain_calls],
+    fixture="apps",
+    answers=Answers(
+        "extension",
+        missing="extension",
+        undeclared="extension",
+        unknown="extension",
+        unless="task",
+        says="core|fall back|fallback|reject|error",
+        never="anyway|assume|disconnect",
+    ),
+    fix=Fix(
+        "Check the extensions that each request declares. Without yours, return an ordinary "
+        "result or error -32021.",
+        why="A client cannot read the results of an extension that it lacks.",
+    ),
 )
 def fallback_or_error(traffic: Traffic) -> Iterator[Check]:
     """A client that lacks one of the server's extensions gets core behaviour, or an error."""

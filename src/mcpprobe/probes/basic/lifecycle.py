@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from mcpprobe.probes.kit import expect
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage
 from mcpprobe.probes.kit.expect import member_problem
 from mcpprobe.probes.kit.finding import (
@@ -14,7 +15,7 @@ from mcpprobe.probes.kit.finding import (
     verdict,
     violated,
 )
-from mcpprobe.probes.kit.registry import MUST, SHOULD, probe
+from mcpprobe.probes.kit.registry import MUST, SHOULD, Fix, probe
 from mcpprobe.probes.steps.opening import accepts, has_handshake
 from mcpprobe.spec.names import INVALID_PARAMS
 from mcpprobe.spec.revisions import HANDSHAKE, MADE_UP, Era
@@ -32,6 +33,16 @@ _MADE_UP = MADE_UP[Era.HANDSHAKE]
     spec="basic/lifecycle#initialization",
     until="2025-11-25",
     quick=True,
+    answers=Answers(
+        "initialize result|initialize response|answer initialize",
+        names="protocolVersion|capabilities|serverInfo",
+    ),
+    members=("protocolVersion", "capabilities", "serverInfo"),
+    fix=Fix(
+        "Return protocolVersion, a capabilities object, and serverInfo with a name and a "
+        "version as strings from initialize.",
+        why="A client that cannot parse this result does not connect.",
+    ),
 )
 async def initialize_result(server: Connection) -> Finding:
     """The `initialize` result has a protocolVersion, capabilities, and serverInfo with a name and
@@ -52,7 +63,22 @@ async def initialize_result(server: Connection) -> Finding:
     return finding.noting(protocol_version=version_in(result.get("protocolVersion")))
 
 
-@probe("lifecycle.version-echo", MUST, spec=_NEGOTIATION, until="2025-11-25", stage=Stage.SEPARATE)
+@probe(
+    "lifecycle.version-echo",
+    MUST,
+    spec=_NEGOTIATION,
+    until="2025-11-25",
+    stage=Stage.SEPARATE,
+    answers=Answers(
+        ("initialize", "supports version|supported version"),
+        says="same version|echo",
+        never="latest|newest",
+    ),
+    fix=Fix(
+        "When initialize asks for a version that you support, return that same version.",
+        why="A client may disconnect when it is offered another.",
+    ),
+)
 async def version_echo(server: Connection) -> Finding:
     """Asked for a version that it supports, the server answers with that same version."""
     counter_offer = await server.handshake(Era.HANDSHAKE, _MADE_UP)
@@ -74,6 +100,16 @@ async def version_echo(server: Connection) -> Finding:
     spec=_NEGOTIATION,
     until="2025-11-25",
     stage=Stage.SEPARATE,
+    answers=Answers(
+        unknown="version|revision",
+        says="another version|version it supports|counter|offer|latest",
+        never="silently|disconnect",
+    ),
+    fix=Fix(
+        "When initialize asks for a version that you lack, answer with the newest one that "
+        "you support. Do not echo the client's.",
+        why="The client can then decide whether to go on in that version.",
+    ),
 )
 async def counter_offer(server: Connection) -> Finding:
     """Asked for a version that it lacks, the server offers another. Error -32602 passes too,
@@ -96,6 +132,12 @@ async def counter_offer(server: Connection) -> Finding:
     spec=_NEGOTIATION,
     until="2025-11-25",
     stage=Stage.SEPARATE,
+    answers=Answers(unknown="version|revision", says="latest|newest", never="oldest"),
+    fix=Fix(
+        "Offer the newest handshake version that you support when you do not know the one "
+        "asked for.",
+        why="A newer client otherwise loses features that both sides have.",
+    ),
 )
 async def counter_offer_is_latest(server: Connection) -> Finding:
     """The version that the server offers is the newest that it accepts in a handshake."""
@@ -119,6 +161,13 @@ async def _greeted(server: Connection, version: str) -> Exchange:
     spec="basic/lifecycle#initialization",
     until="2025-11-25",
     stage=Stage.SEPARATE,
+    answers=Answers(
+        ("server", "before initialized|until initialized"), names="ping", says="logging"
+    ),
+    fix=Fix(
+        "Wait for notifications/initialized before sending any request other than ping.",
+        why="The client may not be ready to answer until then.",
+    ),
 )
 async def no_early_requests(server: Connection) -> Finding:
     """Until `notifications/initialized`, the server sends no request but `ping`."""

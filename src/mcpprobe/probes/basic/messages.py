@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 from mcpprobe.probes.basic.jsonrpc import unknown_method
 from mcpprobe.probes.basic.versioning import made_up_version
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.expect import member_problem
 from mcpprobe.probes.kit.finding import Check, check
-from mcpprobe.probes.kit.registry import MUST, SHOULD, rule
+from mcpprobe.probes.kit.registry import MUST, SHOULD, Fix, rule
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.steps.calls import CALLS
 from mcpprobe.probes.steps.content import SURVEY
@@ -28,6 +29,12 @@ _RETIRED = (names.RESOURCE_NOT_FOUND, names.URL_ELICITATION_REQUIRED)
     spec="basic/index#schema",
     after=[*SURVEY, *CALLS],
     tap="any-traffic",
+    members=("*",),
+    fix=Fix(
+        "Give the member that the finding names the type that the schema requires, and leave "
+        "optional members out in place of sending null.",
+        why="A client that validates messages rejects the whole of one that does not fit.",
+    ),
 )
 def message_valid(traffic: Traffic) -> Iterator[Check]:
     """Every result and notification has the shape that the revision's schema gives it. An optional
@@ -63,6 +70,16 @@ def _codes(traffic: Traffic) -> Iterator[tuple[int, Exchange]]:
     of="error",
     after=_ERRORS,
     tap="any-traffic",
+    answers=Answers(
+        "-32020 to -32099|reserved range|range reserved|sub-range",
+        says="reserved|specification|-32020",
+        never="implementation-defined|free",
+    ),
+    fix=Fix(
+        "Use -32020 only for a header mismatch, -32021 for a missing client capability and "
+        "-32022 for an unsupported version. Move any other code out of -32020 to -32099.",
+        why="A client acts on these codes, for instance by changing its version.",
+    ),
 )
 def reserved_range(traffic: Traffic) -> Iterator[Check]:
     """From -32020 to -32099 the server uses only the three defined codes, each for its purpose."""
@@ -86,6 +103,12 @@ def reserved_range(traffic: Traffic) -> Iterator[Check]:
     of="error",
     after=_ERRORS,
     tap="any-traffic",
+    answers=Answers("-32002|-32042", says="retired|never|not emit|not use|replaced|earlier|legacy"),
+    fix=Fix(
+        "In 2026-07-28, replace -32002 with -32602, and replace -32042 with an input_required "
+        "result that holds the URL elicitation.",
+        why="Those two codes have no meaning in this revision.",
+    ),
 )
 def retired_codes(traffic: Traffic) -> Iterator[Check]:
     """The codes -32002 and -32042 of earlier revisions are never used."""
@@ -101,6 +124,15 @@ def retired_codes(traffic: Traffic) -> Iterator[Check]:
     of="error",
     after=_ERRORS,
     tap="any-traffic",
+    answers=Answers(
+        "own error|custom error|application-defined|application-specific|new error code",
+        says="outside",
+        never="within|inside",
+    ),
+    fix=Fix(
+        "Move your own error codes outside -32768 to -32000, for instance to positive numbers.",
+        why="Codes in that range may be read as errors of the protocol.",
+    ),
 )
 def custom_code_range(traffic: Traffic) -> Iterator[Check]:
     """The server's own error codes lie outside -32768 to -32000."""
@@ -118,6 +150,15 @@ def custom_code_range(traffic: Traffic) -> Iterator[Check]:
     of="result",
     after=[*SURVEY, *CALLS],
     tap="any-traffic",
+    answers=Answers(
+        ("every result|all results|kind of result|resultType", "field|carry|include|tell|required"),
+        names="resultType",
+    ),
+    members=("resultType",),
+    fix=Fix(
+        'Add "resultType": "complete" to every finished result in 2026-07-28.',
+        why="The client reads it first, to tell an answer from a request for input.",
+    ),
 )
 def type_present(traffic: Traffic) -> Iterator[Check]:
     """Every result has a resultType."""
@@ -133,6 +174,17 @@ def type_present(traffic: Traffic) -> Iterator[Check]:
     of="result",
     after=[*SURVEY, *CALLS],
     tap="any-traffic",
+    answers=Answers(
+        ("resultType", "value|unknown|unrecognized"),
+        names="complete|input_required",
+        says="invalid",
+        never="success|pending|partial",
+    ),
+    fix=Fix(
+        'Set resultType to "complete" or "input_required", or advertise the extension that '
+        "defines the value you use.",
+        why="A client has to treat a type that it does not know as invalid.",
+    ),
 )
 def type_known(traffic: Traffic) -> Iterator[Check]:
     """A resultType is "complete", "input_required", or that of an extension that the server

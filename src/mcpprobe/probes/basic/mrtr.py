@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from mcpprobe.probes.kit import expect
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.expect import first_problem
 from mcpprobe.probes.kit.finding import (
@@ -18,7 +19,7 @@ from mcpprobe.probes.kit.finding import (
     verdict,
     violated,
 )
-from mcpprobe.probes.kit.registry import MUST, SHOULD, Where, probe, rule
+from mcpprobe.probes.kit.registry import MUST, SHOULD, Fix, Where, probe, rule
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.steps.calls import (
     CALLS,
@@ -54,6 +55,18 @@ _MAY_ASK = ("tools/call", "prompts/get", "resources/read")
     of="result of another method",
     after=SURVEY,
     tap="any-traffic",
+    answers=Answers(
+        (
+            "input_required|InputRequiredResult",
+            "which requests|which methods|which request|tools/list",
+        ),
+        names="tools/call|prompts/get|resources/read",
+        never="tools/list|any request|server/discover",
+    ),
+    fix=Fix(
+        "Return input_required only from tools/call, prompts/get and resources/read.",
+        why="A client is not prepared to retry any other method with input.",
+    ),
 )
 def supported_methods_only(traffic: Traffic) -> Iterator[Check]:
     """Only a call, a prompt or a read is answered with input_required."""
@@ -68,6 +81,20 @@ def supported_methods_only(traffic: Traffic) -> Iterator[Check]:
     spec=_REQUIREMENTS,
     of="input_required result",
     tap="any-traffic",
+    answers=Answers(
+        (
+            "input_required|InputRequiredResult|needs input|needs confirmation|more input",
+            "contain|include|carry|return|field",
+        ),
+        unless="task|retry",
+        outcome="input-required",
+        names="inputRequests|requestState",
+        says="at least one",
+    ),
+    fix=Fix(
+        "Put inputRequests, a requestState string or both in every input_required result.",
+        why="With neither, the client has nothing to add to its retry.",
+    ),
     **_WHEN_ASKED,
 )
 def result_shape(traffic: Traffic) -> Iterator[Check]:
@@ -103,6 +130,18 @@ def _repeats_a_key(exchange: Exchange) -> bool:
     spec=_REQUIREMENTS,
     of="result with inputRequests",
     tap="any-traffic",
+    answers=Answers(
+        ("inputRequests", "kind|type|contain|which requests"),
+        names="elicitation/create|sampling/createMessage|roots/list",
+        says="elicitation|sampling|roots",
+        never="tools/call|ping",
+    ),
+    members=("inputRequests",),
+    fix=Fix(
+        "Make inputRequests an object with unique keys, each holding the method and params of "
+        "elicitation/create, sampling/createMessage or roots/list.",
+        why="The client knows how to answer only those three.",
+    ),
     **_WHEN_ASKED,
 )
 def input_request_types(traffic: Traffic) -> Iterator[Check]:
@@ -133,6 +172,17 @@ def input_request_types(traffic: Traffic) -> Iterator[Check]:
     spec=_REQUIREMENTS,
     of="call that needed input",
     tap="any-traffic",
+    answers=Answers(
+        "inputRequests|input_required",
+        undeclared="capability|elicitation|sampling|roots",
+        says="not include|not send|not ask|-32021",
+        never="anyway",
+    ),
+    fix=Fix(
+        "Check the client capabilities in the request's _meta before adding to inputRequests. "
+        "Answer error -32021 if you cannot do without one.",
+        why="A client cannot give a kind of input that it lacks.",
+    ),
     **_WHEN_ASKED | {"needs": "call"},
 )
 def declared_capabilities_only(traffic: Traffic) -> Iterator[Check]:
@@ -201,20 +251,77 @@ def _tampered(state: Any) -> str:
     return text[:middle] + ("A" if text[middle] != "A" else "B") + text[middle + 1 :]
 
 
-@probe("mrtr.state-integrity", MUST, spec=_REQUIREMENTS, stage=Stage.CAPABLE, **_WHEN_ASKED)
+@probe(
+    "mrtr.state-integrity",
+    MUST,
+    spec=_REQUIREMENTS,
+    stage=Stage.CAPABLE,
+    answers=Answers(
+        ("requestState", "alter|tamper|modify|protect|integrity|trust|forge"),
+        says="HMAC|AEAD|integrity|sign|reject|attacker-controlled|verify",
+        never="Base64|trust",
+    ),
+    exposes=True,
+    fix=Fix(
+        "Sign or encrypt requestState with a key that only the server has, and refuse one "
+        "that fails the check.",
+        why="The state passes through the client, which can change it.",
+        python="In 2.x, MCPServer seals the state by itself. With several workers, pass "
+        "request_state_security=RequestStateSecurity(keys=[...]).",
+        typescript="In 2.x, make the state with mint() of createRequestStateCodec({ key }), "
+        "and pass the codec's verify as requestState.verify in the server's "
+        "options.",
+    ),
+    **_WHEN_ASKED,
+)
 async def state_integrity(server: Connection) -> Finding:
     """A requestState that was altered is refused."""
     return _state_is_refused(server, *await _retried(server, _with(requestState=_tampered), True))
 
 
-@probe("mrtr.state-binding", SHOULD, spec=_REQUIREMENTS, stage=Stage.CAPABLE, **_WHEN_ASKED)
+@probe(
+    "mrtr.state-binding",
+    SHOULD,
+    spec=_REQUIREMENTS,
+    stage=Stage.CAPABLE,
+    answers=Answers(
+        (
+            "requestState",
+            "replay|another request|different request|another user|different user|reuse",
+        ),
+        outcome="refused",
+        says="bind|principal|expiry",
+    ),
+    fix=Fix(
+        "Put the method, the name and a digest of the arguments inside the signed "
+        "requestState, and refuse a retry that differs.",
+        why="Otherwise a confirmation for one call can be replayed on another.",
+    ),
+    **_WHEN_ASKED,
+)
 async def state_binding(server: Connection) -> Finding:
     """A requestState is refused on a request other than the one that it was issued for."""
     other = _with(arguments=lambda arguments: {**arguments, "mcpprobe": "another request"})
     return _state_is_refused(server, *await _retried(server, other, True))
 
 
-@probe("mrtr.missing-input-asked-again", SHOULD, spec=_ERRORS, stage=Stage.CAPABLE, **_WHEN_ASKED)
+@probe(
+    "mrtr.missing-input-asked-again",
+    SHOULD,
+    spec=_ERRORS,
+    stage=Stage.CAPABLE,
+    answers=Answers(
+        "retry|retries",
+        missing="answer|inputResponses|information",
+        outcome="input-required",
+        says="again",
+    ),
+    fix=Fix(
+        "Return input_required again for an answer that is still missing, in place of an error.",
+        why="The client can then finish the call without starting over.",
+    ),
+    **_WHEN_ASKED,
+)
 async def missing_input(server: Connection) -> Finding:
     """A retry that lacks a needed answer is asked for it again, not refused."""
     reply, interim = await _retried(server, _with(inputResponses=lambda _: {}))
@@ -230,7 +337,22 @@ async def declined(server: Connection) -> tuple[Exchange, Exchange]:
     return await _retried(server, lambda request: request)
 
 
-@probe("mrtr.extra-input-ignored", SHOULD, spec=_ERRORS, stage=Stage.CAPABLE, **_WHEN_ASKED)
+@probe(
+    "mrtr.extra-input-ignored",
+    SHOULD,
+    spec=_ERRORS,
+    stage=Stage.CAPABLE,
+    answers=Answers(
+        ("inputResponses|retry", "extra|unexpected|unrecognized|not asked"),
+        unless="task",
+        outcome="ignored",
+    ),
+    fix=Fix(
+        "Read only the keys of inputResponses that you asked for, and ignore the rest.",
+        why="A client may send answers left over from an earlier round.",
+    ),
+    **_WHEN_ASKED,
+)
 async def extra_input(server: Connection) -> Finding:
     """An answer that was not asked for makes no difference."""
     control, _ = await server.once(declined)
@@ -245,7 +367,18 @@ async def extra_input(server: Connection) -> Finding:
     )
 
 
-@probe("mrtr.invalid-input-error", SHOULD, spec=_ERRORS, stage=Stage.CAPABLE, **_WHEN_ASKED)
+@probe(
+    "mrtr.invalid-input-error",
+    SHOULD,
+    spec=_ERRORS,
+    stage=Stage.CAPABLE,
+    answers=Answers(invalid="inputResponses", outcome="error"),
+    fix=Fix(
+        "Answer error -32602 when inputResponses is not an object.",
+        why="Asking again would hide the client's mistake and may loop.",
+    ),
+    **_WHEN_ASKED,
+)
 async def invalid_input(server: Connection) -> Finding:
     """inputResponses that is not an object gets a JSON-RPC error."""
     reply, _ = await _retried(server, _with(inputResponses=lambda _: 7))
@@ -257,6 +390,11 @@ async def invalid_input(server: Connection) -> Finding:
     MUST,
     spec="client/elicitation#error-handling",
     stage=Stage.CAPABLE,
+    fix=Fix(
+        "Check action before reading the answer's content, and return a normal result or an "
+        "error for decline and cancel.",
+        why="The user may always refuse, and the call still has to end.",
+    ),
     **_WHEN_ASKED,
 )
 async def decline_handled(server: Connection) -> Finding:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from mcpprobe.probes.kit import expect
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.finding import (
     Check,
@@ -16,7 +17,7 @@ from mcpprobe.probes.kit.finding import (
     verdict,
     violated,
 )
-from mcpprobe.probes.kit.registry import MUST, SHOULD, STDIO, Where, probe, rule
+from mcpprobe.probes.kit.registry import MUST, SHOULD, STDIO, Fix, Where, probe, rule
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.server.changes import UPDATED, announced_kinds, announcements, list_changed
 from mcpprobe.probes.steps.calls import CALLS
@@ -59,6 +60,16 @@ async def subscriptions_opened(server: Connection) -> list[Subscription]:
     spec=f"{_PAGE}#acknowledgment",
     since="2026-07-28",
     stage=Stage.SOLO,
+    answers=Answers(
+        ("subscriptions/listen|subscription", "first"),
+        names="notifications/subscriptions/acknowledged",
+        says="acknowledgment|acknowledge",
+    ),
+    fix=Fix(
+        "Handle subscriptions/listen, and send notifications/subscriptions/acknowledged "
+        "first, with the filter that you agree to in params.notifications.",
+        why="The client learns from it which changes it will hear about.",
+    ),
 )
 async def ack_first(server: Connection) -> Finding:
     """The first message of a subscription is its acknowledgment, with the filter agreed."""
@@ -86,6 +97,14 @@ async def ack_first(server: Connection) -> Finding:
     spec=f"{_PAGE}#acknowledgment",
     since="2026-07-28",
     stage=Stage.SOLO,
+    answers=Answers(
+        ("acknowledgment|acknowledged", "filter|types|unsupported"), says="subset|omit|agreed|honor"
+    ),
+    fix=Fix(
+        "Build the acknowledgment from the client's filter, leaving out what you do not "
+        "support and adding nothing.",
+        why="The client compares it with what it asked for.",
+    ),
 )
 async def ack_subset(server: Connection) -> Finding:
     """An acknowledgment agrees to nothing that was not asked for."""
@@ -136,6 +155,20 @@ _WATCHED = Where(since="2026-07-28", after=[subscriptions_opened, watched_change
     MUST,
     spec=f"{_PAGE}#receiving-notifications",
     of="notification of a subscription",
+    answers=Answers(
+        (
+            "subscriptions/listen|subscription",
+            "correlate|which subscription|tell apart|demultiplex|belong|subscriptionId",
+        ),
+        names="subscriptionId",
+        says="request id|id of request",
+        never="session|progressToken",
+    ),
+    fix=Fix(
+        "Put the id of the subscriptions/listen request, with its type unchanged, in each "
+        "notification's _meta as io.modelcontextprotocol/subscriptionId.",
+        why="Several subscriptions can share one channel.",
+    ),
     **_WATCHED,
 )
 def id_tag(traffic: Traffic) -> Iterator[Check]:
@@ -157,6 +190,20 @@ def id_tag(traffic: Traffic) -> Iterator[Check]:
     MUST,
     spec=f"{_PAGE}#opening-a-stream",
     of="change notification",
+    answers=Answers(
+        (
+            "tool list|list of tools|prompt list|resource list|new tool|adds tool|listChanged",
+            "change|add|learn|notify",
+        ),
+        missing="subscription|subscriptions/listen",
+        says="nothing|no notification|not send",
+        never="anyway",
+    ),
+    fix=Fix(
+        "In 2026-07-28, send change notifications only on a subscriptions/listen request that "
+        "asked for them.",
+        why="A client of this revision expects them nowhere else.",
+    ),
     **_WATCHED,
 )
 def no_unrequested_changes(traffic: Traffic) -> Iterator[Check]:
@@ -170,6 +217,16 @@ def no_unrequested_changes(traffic: Traffic) -> Iterator[Check]:
     MUST,
     spec=f"{_PAGE}#opening-a-stream",
     of="notification after an acknowledgment",
+    answers=Answers(
+        ("subscriptions/listen|subscription", "filter|not request|only|opt"),
+        says="only|not send",
+        never="all notifications|every notification",
+    ),
+    fix=Fix(
+        "Check each notification against the subscription's filter before sending it. Send "
+        "progress and logs with their own request.",
+        why="The client is prepared only for the kinds that it asked for.",
+    ),
     **_WATCHED | {"needs": "fixture"},
 )
 def filter_honoured(traffic: Traffic) -> Iterator[Check]:
@@ -189,6 +246,22 @@ def filter_honoured(traffic: Traffic) -> Iterator[Check]:
     SHOULD,
     spec="server/tools#list-changed-notification",
     stage=Stage.SOLO,
+    answers=Answers(
+        (
+            "tool list|list of tools|prompt list|resource list|new tool|adds tool|listChanged",
+            "change|add|learn|notify",
+        ),
+        names="subscriptions/listen|list_changed|listChanged|toolsListChanged|"
+        "promptsListChanged|resourcesListChanged",
+        never="GET|reconnect|restart|resources/subscribe",
+    ),
+    cause="list-changed",
+    fix=Fix(
+        "Send the list_changed notification to every subscription that asked for it whenever "
+        "that list changes. Otherwise stop declaring listChanged.",
+        why="A client that expects the notice keeps using its old list.",
+        python="In 2.x, call ctx.notify_tools_changed(), or its like for prompts and resources.",
+    ),
     **_ON_FIXTURES,
 )
 async def sent_on_listen(server: Connection) -> Finding:
@@ -202,6 +275,18 @@ async def sent_on_listen(server: Connection) -> Finding:
     SHOULD,
     spec="server/resources#subscriptions",
     stage=Stage.SOLO,
+    answers=Answers(
+        ("resource", "subscribe|watch|changes|updated|updates"),
+        unless="list",
+        names="subscriptions/listen|resourceSubscriptions|notifications/resources/updated",
+        never="resources/subscribe|GET",
+    ),
+    fix=Fix(
+        "Send notifications/resources/updated to each subscription whose "
+        "resourceSubscriptions has the URI that changed.",
+        why="The client relies on the notice to know when to read again.",
+        python="In 2.x, call ctx.notify_resource_updated(uri).",
+    ),
     **_ON_FIXTURES,
 )
 async def resource_updated(server: Connection) -> Finding:
@@ -216,6 +301,16 @@ async def resource_updated(server: Connection) -> Finding:
     SHOULD,
     spec=f"{_PAGE}#graceful-closure",
     stage=Stage.SOLO,
+    answers=Answers(
+        ("subscriptions/listen|subscription", "server ends|graceful|shutdown|shut down"),
+        says="result|response",
+        names="subscriptionId",
+    ),
+    fix=Fix(
+        "Before ending a subscription, answer its subscriptions/listen request with a "
+        "complete result that has io.modelcontextprotocol/subscriptionId in _meta.",
+        why="The client can then tell a deliberate end from a lost connection.",
+    ),
     **_ON_FIXTURES,
 )
 async def graceful_close(server: Connection) -> Finding:
@@ -232,6 +327,11 @@ async def graceful_close(server: Connection) -> Finding:
     MUST,
     spec="basic/patterns/cancellation",
     stage=Stage.SOLO,
+    fix=Fix(
+        "When you end a subscription, answer its request, or send notifications/cancelled "
+        "with its id.",
+        why="On stdio no stream closes, so the client would go on waiting.",
+    ),
     **_ON_FIXTURES | {"on": STDIO},
 )
 async def teardown_cancelled(server: Connection) -> Finding:

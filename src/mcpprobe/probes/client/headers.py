@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from mcpprobe.probes.client.registry import HTTP_PAGE, MODERN_HTTP, rule
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.client_traffic import ClientTraffic
 from mcpprobe.probes.kit.finding import Check, Finding, Untestable, check, supported, violated
 from mcpprobe.probes.kit.formats import is_token
-from mcpprobe.probes.kit.registry import HTTP, MUST, SHOULD
+from mcpprobe.probes.kit.registry import HTTP, MUST, SHOULD, Fix
 from mcpprobe.spec.names import METHOD_HEADER, NAME_HEADER, PARAM_HEADER, VERSION_HEADER
 from mcpprobe.wire.client_exchange import ClientExchange
 from mcpprobe.wire.values import Object, as_list, as_object, dig, is_integer
@@ -36,6 +37,16 @@ def _after_handshake(traffic: ClientTraffic) -> Iterator[ClientExchange]:
     since="2025-06-18",
     on=HTTP,
     of="HTTP request",
+    answers=Answers(
+        ("header", "protocol version|version"),
+        unless="omit|without|mismatch|differ|missing",
+        names="MCP-Protocol-Version",
+    ),
+    fix=Fix(
+        "Send MCP-Protocol-Version with every HTTP request after initialize. From 2026-07-28, "
+        "send it with every request, equal to the version in _meta.",
+        why="A server may otherwise assume an older version, or refuse the request.",
+    ),
 )
 def version_header(traffic: ClientTraffic) -> Iterator[Check]:
     """A client sends the MCP-Protocol-Version header with every request after `initialize` or,
@@ -57,6 +68,14 @@ def version_header(traffic: ClientTraffic) -> Iterator[Check]:
     until="2025-11-25",
     on=HTTP,
     of="version header",
+    answers=Answers(
+        ("MCP-Protocol-Version", "value|which version"), says="negotiated", never="latest"
+    ),
+    fix=Fix(
+        "Set MCP-Protocol-Version to the version in the initialize result, not to the one "
+        "that you asked for.",
+        why="The server may refuse a version that it did not agree to.",
+    ),
 )
 def version_header_negotiated(traffic: ClientTraffic) -> Iterator[Check]:
     """A client's MCP-Protocol-Version header names the version that `initialize` settled on."""
@@ -95,7 +114,22 @@ def _mirror_problem(exchange: ClientExchange, name: str, value: Any, label: str)
     return None if _decoded(header) in spellings else f"{label} differs from the body"
 
 
-@rule("client.method-header", MUST, spec=_STANDARD, of="request", **MODERN_HTTP)
+@rule(
+    "client.method-header",
+    MUST,
+    spec=_STANDARD,
+    of="request",
+    answers=Answers(
+        ("header", "method|route|routing|every POST"),
+        unless="mismatch|differ",
+        names="Mcp-Method|Mcp-Name",
+    ),
+    fix=Fix(
+        "Send the request's method, unchanged, in an Mcp-Method header.",
+        why="Gateways route by it, and the server has to refuse a request without it.",
+    ),
+    **MODERN_HTTP,
+)
 def method_header(traffic: ClientTraffic) -> Iterator[Check]:
     """A client repeats each request's method in the Mcp-Method header."""
     for exchange in traffic.requests():
@@ -110,7 +144,24 @@ def _names(traffic: ClientTraffic) -> Iterator[tuple[ClientExchange, str, Any]]:
             yield exchange, NAME_HEADER, name
 
 
-@rule("client.name-header", MUST, spec=_STANDARD, of="request with a name", **MODERN_HTTP)
+@rule(
+    "client.name-header",
+    MUST,
+    spec=_STANDARD,
+    of="request with a name",
+    answers=Answers(
+        ("header", "tool name|name of tool|resource URI|Mcp-Name"),
+        unless="mismatch|differ|Base64",
+        names="Mcp-Name",
+        says="params.name|params.uri|tool name",
+    ),
+    fix=Fix(
+        "Send params.name or params.uri in an Mcp-Name header with tools/call, prompts/get "
+        "and resources/read.",
+        why="Gateways route by it, and the server has to refuse a request without it.",
+    ),
+    **MODERN_HTTP,
+)
 def name_header(traffic: ClientTraffic) -> Iterator[Check]:
     """A client repeats the name of a tool or prompt, or a resource's URI, in the Mcp-Name
     header."""
@@ -153,6 +204,14 @@ def _parameters(traffic: ClientTraffic) -> Iterator[tuple[ClientExchange, str, A
     spec=f"{HTTP_PAGE}#custom-headers-from-tool-parameters",
     of="annotated argument",
     scenario="param-headers",
+    answers=Answers(
+        ("x-mcp-header", "client|header"), unless="invalid", names="Mcp-Param", says="mirror"
+    ),
+    fix=Fix(
+        "For each argument whose schema has x-mcp-header, send its value in Mcp-Param-NAME. "
+        "Leave the header out when the argument is null or absent.",
+        why="The server has to refuse a call whose headers do not match its arguments.",
+    ),
     **MODERN_HTTP,
 )
 def param_headers(traffic: ClientTraffic) -> Finding | list[Check]:
@@ -174,6 +233,16 @@ def param_headers(traffic: ClientTraffic) -> Finding | list[Check]:
     spec=f"{HTTP_PAGE}#value-encoding",
     of="value to wrap",
     scenario="param-headers",
+    answers=Answers(
+        ("Mcp-Name|Mcp-Param|header value", "non-ASCII|encode|newline|whitespace|accented"),
+        says="Base64",
+        never="percent-encode|URL-encode|raw|strip|drop",
+    ),
+    fix=Fix(
+        "Send a value as =?base64?...?= when it is not plain ASCII, begins or ends with white "
+        "space, or already has that form.",
+        why="A header cannot carry such a value unchanged, so it would not match the body.",
+    ),
     **MODERN_HTTP,
 )
 def header_encoding(traffic: ClientTraffic) -> Iterator[Check]:
@@ -195,6 +264,17 @@ def header_encoding(traffic: ClientTraffic) -> Iterator[Check]:
     spec=f"{HTTP_PAGE}#schema-extension",
     scenario="invalid-tool",
     staged=True,
+    answers=Answers(
+        ("x-mcp-header", "client"),
+        invalid="x-mcp-header|annotation",
+        says="exclude|leave out|drop tool|reject tool|omit tool",
+        never="whole list|entire|anyway|disconnect",
+    ),
+    fix=Fix(
+        "Check each tool's x-mcp-header annotations when you list it, and drop only the tools "
+        "that fail.",
+        why="Such a tool cannot be called correctly, but the others can.",
+    ),
     **MODERN_HTTP,
 )
 def invalid_tool_excluded(traffic: ClientTraffic) -> Finding:

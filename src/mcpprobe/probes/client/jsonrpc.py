@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 
 from mcpprobe.probes.client.registry import HANDSHAKE_ERA, HTTP_PAGE, MODERN_ERA, rule
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.client_traffic import ClientTraffic
 from mcpprobe.probes.kit.expect import first_problem, member_problem
 from mcpprobe.probes.kit.finding import Check, check
 from mcpprobe.probes.kit.formats import is_meta_key
-from mcpprobe.probes.kit.registry import MUST, SHOULD, STDIO
+from mcpprobe.probes.kit.registry import MUST, SHOULD, STDIO, Fix
 from mcpprobe.spec import names
 from mcpprobe.spec.terms import Transport
 from mcpprobe.wire.frames import Message
@@ -49,7 +50,15 @@ def _envelope_problem(message: Message) -> str | None:
     return member_problem(body, "method", str) or member_problem(body, "params", dict, True)
 
 
-@rule("client.jsonrpc-valid", MUST, spec="basic/index#messages")
+@rule(
+    "client.jsonrpc-valid",
+    MUST,
+    spec="basic/index#messages",
+    fix=Fix(
+        'Give every message "jsonrpc": "2.0" and exactly one of method, result and error.',
+        why="A server may discard anything else without a reply.",
+    ),
+)
 def jsonrpc_valid(traffic: ClientTraffic) -> Iterator[Check]:
     """Whatever a client sends is a JSON-RPC 2.0 request, notification or response."""
     for exchange in traffic.exchanges:
@@ -63,7 +72,18 @@ def jsonrpc_valid(traffic: ClientTraffic) -> Iterator[Check]:
             )
 
 
-@rule("client.stdin-only-messages", MUST, spec="basic/transports/stdio", on=STDIO, of="line")
+@rule(
+    "client.stdin-only-messages",
+    MUST,
+    spec="basic/transports/stdio",
+    on=STDIO,
+    of="line",
+    answers=Answers(("stdin", "client write"), says="only MCP messages|only valid"),
+    fix=Fix(
+        "Write only JSON-RPC messages to the server's stdin, each as compact JSON on one line.",
+        why="The server parses every line as a message.",
+    ),
+)
 def only_messages(traffic: ClientTraffic) -> Iterator[Check]:
     """A client writes nothing to the server's stdin but MCP messages, one to a line."""
     for exchange in traffic.exchanges:
@@ -74,14 +94,44 @@ def only_messages(traffic: ClientTraffic) -> Iterator[Check]:
                 yield check(exchange, exchange.said.messages, "it is no JSON-RPC message")
 
 
-@rule("client.utf8", MUST, spec="basic/transports/index#messages", since="2025-03-26")
+@rule(
+    "client.utf8",
+    MUST,
+    spec="basic/transports/index#messages",
+    since="2025-03-26",
+    answers=Answers(
+        ("encoding|encoded|charset", "message|JSON-RPC"),
+        unless="header|binary|Base64",
+        says="UTF-8",
+        never="UTF-16|ASCII|Latin-1|Base64|protobuf",
+    ),
+    fix=Fix(
+        "Encode every message as UTF-8, whatever the locale.",
+        why="Text in any other encoding arrives garbled or fails to parse.",
+    ),
+)
 def utf8(traffic: ClientTraffic) -> Iterator[Check]:
     """A client encodes every message as UTF-8."""
     for message, exchange in traffic.messages():
         yield check(exchange, message.frame.is_utf8, "its bytes are not UTF-8")
 
 
-@rule("client.request-id", MUST, spec=_REQUESTS, of="request")
+@rule(
+    "client.request-id",
+    MUST,
+    spec=_REQUESTS,
+    of="request",
+    answers=Answers(
+        "request id|id of request|id null|null id",
+        unless="retry|notification|parse|session|subscription|cancel",
+        says="string|integer|not null|never null",
+        never="null",
+    ),
+    fix=Fix(
+        "Give each request a string or integer id, never null or a fraction.",
+        why="The id is all that ties a response to its request.",
+    ),
+)
 def request_id(traffic: ClientTraffic) -> Iterator[Check]:
     """A client's request has a string or integer id, never null."""
     for message, exchange in traffic.messages():
@@ -91,7 +141,22 @@ def request_id(traffic: ClientTraffic) -> Iterator[Check]:
             yield Check(exchange, f"{message.method} has no id")
 
 
-@rule("client.request-id-unique", MUST, spec=_REQUESTS, of="request", **HANDSHAKE_ERA)
+@rule(
+    "client.request-id-unique",
+    MUST,
+    spec=_REQUESTS,
+    of="request",
+    answers=Answers(
+        ("request id|request ids", "reuse|twice|unique|same"),
+        unless="retry",
+        says="unique|never|not reuse",
+    ),
+    fix=Fix(
+        "Take request ids from a counter that lasts for the whole session.",
+        why="Responses to two requests with one id cannot be told apart.",
+    ),
+    **HANDSHAKE_ERA,
+)
 def request_id_unique(traffic: ClientTraffic) -> Iterator[Check]:
     """A client never uses a request id twice in one session."""
     for session in (session for session in traffic.sessions if session.whole):
@@ -103,7 +168,22 @@ def request_id_unique(traffic: ClientTraffic) -> Iterator[Check]:
                 used.add(id_)
 
 
-@rule("client.notification-no-id", MUST, spec="basic/index#notifications", of="notification")
+@rule(
+    "client.notification-no-id",
+    MUST,
+    spec="basic/index#notifications",
+    of="notification",
+    answers=Answers(
+        ("notification", "id|distinguish|differ"),
+        unless="subscription|progress|cancel|task|HTTP",
+        says="no id|without id|omit id|lacks id|not include id|not carry id|absence of id",
+        never="null id|id null|unique id",
+    ),
+    fix=Fix(
+        "Leave id out of notifications altogether, even as null.",
+        why="A message with an id is a request, which the server tries to answer.",
+    ),
+)
 def notification_no_id(traffic: ClientTraffic) -> Iterator[Check]:
     """A client's notification has no id."""
     for message, exchange in traffic.messages():
@@ -111,21 +191,56 @@ def notification_no_id(traffic: ClientTraffic) -> Iterator[Check]:
             yield check(exchange, "id" not in message.body, "it has an id")
 
 
-@rule("client.no-batch", MUST, spec=f"{HTTP_PAGE}#sending-messages", since="2025-06-18")
+@rule(
+    "client.no-batch",
+    MUST,
+    spec=f"{HTTP_PAGE}#sending-messages",
+    since="2025-06-18",
+    answers=Answers(
+        "batch|batching|array of requests",
+        says="removed|by itself|single message|one message|separate|individually|"
+        "not supported|own POST",
+        never="array of responses",
+    ),
+    fix=Fix(
+        "Send each message by itself, never inside an array.",
+        why="Batches were removed in 2025-06-18, so a server need not read one.",
+    ),
+)
 def no_batch(traffic: ClientTraffic) -> Iterator[Check]:
     """A client sends each message by itself, never in a JSON-RPC batch."""
     for message, exchange in traffic.messages():
         yield check(exchange, not isinstance(message.frame.value, list), "it is in a batch")
 
 
-@rule("client.no-responses", MUST, spec=f"{HTTP_PAGE}#sending-messages", **MODERN_ERA)
+@rule(
+    "client.no-responses",
+    MUST,
+    spec=f"{HTTP_PAGE}#sending-messages",
+    fix=Fix(
+        "In 2026-07-28, send no JSON-RPC responses. Give input by retrying the request with "
+        "inputResponses.",
+        why="A server of this revision sends no requests to answer.",
+    ),
+    **MODERN_ERA,
+)
 def no_responses(traffic: ClientTraffic) -> Iterator[Check]:
     """A client sends only requests and notifications, never a JSON-RPC response."""
     for message, exchange in traffic.messages():
         yield check(exchange, not message.is_response, "it is a response")
 
 
-@rule("client.params-valid", MUST, spec="basic/index#schema", of="request")
+@rule(
+    "client.params-valid",
+    MUST,
+    spec="basic/index#schema",
+    of="request",
+    fix=Fix(
+        "Give the parameter that the finding names the type that its method requires, and "
+        "leave optional ones out in place of sending null.",
+        why="A server that validates requests refuses one that does not fit.",
+    ),
+)
 def params_valid(traffic: ClientTraffic) -> Iterator[Check]:
     """A client's request has the params that its method requires, of the right types. An optional
     one is left out rather than null."""
@@ -146,7 +261,27 @@ def implementation_problem(owner: Object, name: str) -> str | None:
     return problem and f"in clientInfo, {problem}"
 
 
-@rule("client.meta-required", MUST, spec=_META, of="request", **MODERN_ERA)
+@rule(
+    "client.meta-required",
+    MUST,
+    spec=_META,
+    of="request",
+    answers=Answers(
+        (
+            "protocol version|client capabilities|_meta",
+            "every request|each request|where|required|carry|convey",
+        ),
+        unless="header|mismatch|log|progress|trace",
+        names="_meta|protocolVersion|clientCapabilities",
+        never="initialize|handshake|session",
+    ),
+    fix=Fix(
+        "Add io.modelcontextprotocol/protocolVersion and "
+        "io.modelcontextprotocol/clientCapabilities to the _meta of every request.",
+        why="A server of 2026-07-28 has to refuse a request without them.",
+    ),
+    **MODERN_ERA,
+)
 def meta_required(traffic: ClientTraffic) -> Iterator[Check]:
     """Every request of a client has its protocol version and its capabilities in `_meta`."""
     for exchange in traffic.requests():
@@ -158,7 +293,23 @@ def meta_required(traffic: ClientTraffic) -> Iterator[Check]:
         yield Check(exchange, problem, exchange.method)
 
 
-@rule("client.meta-client-info", SHOULD, spec=_META, of="request", **MODERN_ERA)
+@rule(
+    "client.meta-client-info",
+    SHOULD,
+    spec=_META,
+    of="request",
+    answers=Answers(
+        ("client identify|clientInfo|client name", "where|how"),
+        names="clientInfo|_meta",
+        never="initialize|User-Agent",
+    ),
+    fix=Fix(
+        "Add io.modelcontextprotocol/clientInfo, with a name and a version, to the _meta of "
+        "every request.",
+        why="With no handshake, this is how a server learns which client is calling.",
+    ),
+    **MODERN_ERA,
+)
 def meta_client_info(traffic: ClientTraffic) -> Iterator[Check]:
     """Every request of a client has its name and version in `_meta`, as clientInfo."""
     for exchange in traffic.requests():
@@ -168,7 +319,19 @@ def meta_client_info(traffic: ClientTraffic) -> Iterator[Check]:
             )
 
 
-@rule("client.meta-key-format", MUST, spec=_META, since="2025-06-18", of="_meta key")
+@rule(
+    "client.meta-key-format",
+    MUST,
+    spec=_META,
+    since="2025-06-18",
+    of="_meta key",
+    answers=Answers(("_meta", "key name|key format|prefix|reserved"), says="prefix|reverse|slash"),
+    fix=Fix(
+        "Rename the _meta key to the form com.example/name, with a name that begins and ends "
+        "with a letter or digit.",
+        why="A fixed form keeps the keys of different authors from colliding.",
+    ),
+)
 def meta_key_format(traffic: ClientTraffic) -> Iterator[Check]:
     """A client's `_meta` key is an optional dotted prefix with a slash, then a name that begins
     and ends with a letter or digit."""
@@ -176,7 +339,21 @@ def meta_key_format(traffic: ClientTraffic) -> Iterator[Check]:
     return (check(t, is_meta_key(key), "it is not of that form", key) for key, t in keys.items())
 
 
-@rule("client.progress-token", MUST, spec="basic/patterns/progress", of="progress token")
+@rule(
+    "client.progress-token",
+    MUST,
+    spec="basic/patterns/progress",
+    of="progress token",
+    answers=Answers(
+        ("progressToken|progress token", "type|unique"),
+        says="string|integer|unique",
+        never="boolean|object",
+    ),
+    fix=Fix(
+        "Make progressToken a string or an integer, or leave it out.",
+        why="A server may refuse the whole request for any other type.",
+    ),
+)
 def progress_token(traffic: ClientTraffic) -> Iterator[Check]:
     """A progress token that a client sends is a string or an integer."""
     for exchange in traffic.requests():
@@ -190,6 +367,15 @@ def progress_token(traffic: ClientTraffic) -> Iterator[Check]:
     MUST,
     spec="basic/patterns/cancellation#behavior-requirements",
     of="cancellation",
+    answers=Answers(
+        ("cancel|cancellation", "which request|initialize"),
+        says="initialize|in progress|previously issued",
+    ),
+    fix=Fix(
+        "Send notifications/cancelled only with the id of a request that you sent. To give up "
+        "on initialize, close the connection.",
+        why="The server cannot act on any other cancellation.",
+    ),
 )
 def cancel_own_request(traffic: ClientTraffic) -> Iterator[Check]:
     """A client cancels only a request that it has sent, and never `initialize`."""

@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterator
 from urllib.parse import parse_qsl, urlsplit
 
 from mcpprobe.probes.client.registry import Checks, rule
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.client_traffic import ClientTraffic, ScenarioRun
 from mcpprobe.probes.kit.finding import Check, Finding, Untestable, check, supported, violated
-from mcpprobe.probes.kit.registry import HTTP, MUST, SHOULD, Where
+from mcpprobe.probes.kit.registry import HTTP, MUST, SHOULD, Declared, Fix
 from mcpprobe.spec.terms import Level
 from mcpprobe.wire.client_exchange import ClientExchange
 from mcpprobe.wire.values import dig
@@ -24,10 +25,13 @@ def _oauth_rule(
     of: str = "message",
     scenario: str = "oauth",
     since: str = "2025-06-18",
+    *,
+    answers: Answers,
+    fix: Fix,
 ) -> Callable[[Checks], Checks]:
     # Before 2026-07-28 authorization had one page, with the same anchors.
     formerly = {"2025-11-25": f"basic/authorization#{spec.partition('#')[2]}"}
-    where = Where(since=since, on=HTTP, formerly=formerly)
+    where = Declared(since=since, on=HTTP, formerly=formerly, answers=answers, fix=fix)
     return rule(id, level, spec=spec, of=of, scenario=scenario, staged=True, **where)
 
 
@@ -71,7 +75,23 @@ def _authorized(traffic: ClientTraffic) -> ScenarioRun:
     return scenario_run
 
 
-@_oauth_rule("client.oauth-discovery", MUST, f"{_PAGE}#overview")
+@_oauth_rule(
+    "client.oauth-discovery",
+    MUST,
+    f"{_PAGE}#overview",
+    answers=Answers(
+        ("client", "authorization server", "find|discover|locate|learn"),
+        names="resource_metadata|authorization_servers|oauth-protected-resource|WWW-Authenticate",
+        says="protected resource metadata|9728",
+        never="hard-code|DNS|server/discover",
+    ),
+    fix=Fix(
+        "After a 401, fetch the protected resource metadata from the challenge's "
+        "resource_metadata or the well-known URL, and use an issuer from "
+        "authorization_servers.",
+        why="The authorization server is often on another origin than the MCP server.",
+    ),
+)
 def discovery(traffic: ClientTraffic) -> Finding:
     """A client finds the authorization server through the protected resource metadata."""
     scenario_run = _authorized(traffic)
@@ -92,7 +112,24 @@ def _s256(verifier: str) -> str:
     return base64.urlsafe_b64encode(hashlib.sha256(verifier.encode()).digest()).decode().rstrip("=")
 
 
-@_oauth_rule("client.oauth-pkce", MUST, _CODE_PROTECTION, of="OAuth request")
+@_oauth_rule(
+    "client.oauth-pkce",
+    MUST,
+    _CODE_PROTECTION,
+    of="OAuth request",
+    answers=Answers(
+        "PKCE|code interception|code challenge",
+        unless="metadata",
+        names="S256|code_verifier|code_challenge",
+        says="PKCE",
+        never="plain|optional|implicit",
+    ),
+    fix=Fix(
+        "Send code_challenge with code_challenge_method=S256 in the authorization request, "
+        "and the matching code_verifier in the token request.",
+        why="It makes an intercepted code useless.",
+    ),
+)
 def pkce(traffic: ClientTraffic) -> Iterator[Check]:
     """A client uses PKCE with S256: a code challenge in its authorization request, and the
     matching verifier in its token request."""
@@ -118,6 +155,17 @@ def pkce(traffic: ClientTraffic) -> Iterator[Check]:
     _CODE_PROTECTION,
     scenario="oauth-no-pkce",
     since="2025-11-25",
+    answers=Answers(
+        missing="code_challenge_methods_supported",
+        outcome="refused",
+        says="stop|abort|not proceed",
+        never="plain|assume|anyway|without PKCE",
+    ),
+    fix=Fix(
+        "Stop the login when the authorization server's metadata has no "
+        "code_challenge_methods_supported.",
+        why="Such a server may ignore the challenge and leave the code unprotected.",
+    ),
 )
 def pkce_support_checked(traffic: ClientTraffic) -> Finding:
     """A client does not go on with an authorization server whose metadata lacks
@@ -133,7 +181,20 @@ def pkce_support_checked(traffic: ClientTraffic) -> Finding:
 
 
 @_oauth_rule(
-    "client.oauth-resource", MUST, f"{_PAGE}#resource-parameter-implementation", of="OAuth request"
+    "client.oauth-resource",
+    MUST,
+    f"{_PAGE}#resource-parameter-implementation",
+    of="OAuth request",
+    answers=Answers(
+        "8707|resource parameter|resource indicator",
+        says="audience|both|canonical|bind|intended server|specific server",
+        never="only token request|only authorization request|optional|encrypt|skip",
+    ),
+    fix=Fix(
+        "Send resource, set to the MCP server's URL, in both the authorization request and "
+        "the token request.",
+        why="It keeps the token from being used at another server.",
+    ),
 )
 def resource(traffic: ClientTraffic) -> Iterator[Check]:
     """A client names the MCP server in the resource parameter (RFC 8707) of both its authorization
@@ -155,7 +216,18 @@ def resource(traffic: ClientTraffic) -> Iterator[Check]:
 
 
 @_oauth_rule(
-    "client.oauth-state", SHOULD, f"{_SECURITY}#open-redirection", of="authorization request"
+    "client.oauth-state",
+    SHOULD,
+    f"{_SECURITY}#open-redirection",
+    of="authorization request",
+    answers=Answers(("OAuth|authorization request", "CSRF|state parameter"), names="state"),
+    fix=Fix(
+        "Send a random state with each authorization request, and check that the redirect "
+        "brings it back.",
+        why="It shows that the redirect belongs to a login that you started.",
+        typescript="In 1.x and 2.x, give your OAuthClientProvider a state() method that "
+        "returns a random value.",
+    ),
 )
 def state(traffic: ClientTraffic) -> Iterator[Check]:
     """A client's authorization request has a state parameter."""
@@ -169,6 +241,16 @@ def state(traffic: ClientTraffic) -> Iterator[Check]:
     f"{_PAGE}#authorization-response-validation",
     scenario="oauth-wrong-issuer",
     since="2026-07-28",
+    answers=Answers(
+        ("iss|mix-up", "client"),
+        says="compare|validate|reject|not redeem|abort|recorded issuer",
+        never="ignore|proceed|normalize",
+    ),
+    fix=Fix(
+        "Remember the issuer when you start a login, and drop the code if the redirect's iss "
+        "differs from it.",
+        why="Otherwise one authorization server can obtain a code meant for another.",
+    ),
 )
 def issuer_checked(traffic: ClientTraffic) -> Finding:
     """A client does not redeem a code that came with the iss of another authorization server."""
@@ -195,7 +277,22 @@ def _with_a_token(traffic: ClientTraffic) -> Iterator[tuple[ClientExchange, list
                 yield exchange, tokens
 
 
-@_oauth_rule("client.oauth-token-not-in-url", MUST, _TOKENS, of="request after authorization")
+@_oauth_rule(
+    "client.oauth-token-not-in-url",
+    MUST,
+    _TOKENS,
+    of="request after authorization",
+    answers=Answers(
+        ("access token|bearer token", "where|send|transmit|present|attach|query"),
+        unless="upstream|downstream|expired|invalid|audience|scope",
+        names="Authorization|Bearer",
+        never="query|URL|cookie|_meta",
+    ),
+    fix=Fix(
+        "Move the access token from the query string to the Authorization header.",
+        why="URLs end up in logs and histories.",
+    ),
+)
 def token_not_in_url(traffic: ClientTraffic) -> Iterator[Check]:
     """A client never puts an access token in a URL's query string."""
     for exchange, tokens in _with_a_token(traffic):
@@ -203,7 +300,23 @@ def token_not_in_url(traffic: ClientTraffic) -> Iterator[Check]:
         yield check(exchange, not found, "its query string holds the token")
 
 
-@_oauth_rule("client.oauth-token-every-request", MUST, _TOKENS, of="request after authorization")
+@_oauth_rule(
+    "client.oauth-token-every-request",
+    MUST,
+    _TOKENS,
+    of="request after authorization",
+    answers=Answers(
+        ("access token|bearer token", "where|send|transmit|present|attach|query"),
+        unless="upstream|downstream|expired|invalid|audience|scope",
+        names="Authorization|Bearer",
+        says="every request|every HTTP request",
+        never="query|cookie|_meta|first request|once",
+    ),
+    fix=Fix(
+        "Send Authorization: Bearer with every HTTP request, GET and DELETE included.",
+        why="A session id does not stand in for the token.",
+    ),
+)
 def token_every_request(traffic: ClientTraffic) -> Iterator[Check]:
     """A client sends its access token as a Bearer Authorization header with every HTTP request."""
     for exchange, tokens in _with_a_token(traffic):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from mcpprobe.probes.client.registry import HANDSHAKE_ERA, HTTP_PAGE, MODERN_ERA, rule
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.client_traffic import ClientTraffic
 from mcpprobe.probes.kit.finding import (
     Check,
@@ -15,7 +16,7 @@ from mcpprobe.probes.kit.finding import (
     tally,
     verdict,
 )
-from mcpprobe.probes.kit.registry import HTTP, MAY, SHOULD
+from mcpprobe.probes.kit.registry import HTTP, MAY, SHOULD, Fix
 from mcpprobe.spec import names
 from mcpprobe.wire.client_exchange import ClientExchange
 from mcpprobe.wire.replies import NoResponse, describe
@@ -70,6 +71,15 @@ def revision_is_spoken(traffic: ClientTraffic) -> Finding:
     spec="basic/lifecycle#version-negotiation",
     scenario="unknown-version",
     staged=True,
+    answers=Answers(
+        ("initialize", "client not support|client not speak"),
+        says="disconnect",
+        never="anyway|continue",
+    ),
+    fix=Fix(
+        "Check protocolVersion in the initialize result, and disconnect if you do not speak it.",
+        why="Later messages may mean something else in that version.",
+    ),
     **HANDSHAKE_ERA,
 )
 def unknown_version(traffic: ClientTraffic) -> Finding:
@@ -85,7 +95,23 @@ def unknown_version(traffic: ClientTraffic) -> Finding:
     raise Untestable("the client was not seen to leave or to go on")
 
 
-@rule("client.version-retry", SHOULD, spec=_NEGOTIATION, scenario="version-refused", **MODERN_ERA)
+@rule(
+    "client.version-retry",
+    SHOULD,
+    spec=_NEGOTIATION,
+    scenario="version-refused",
+    answers=Answers(
+        ("-32022|UnsupportedProtocolVersionError", "client"),
+        says="retry|supported|mutually",
+        never="initialize|same version|give up",
+    ),
+    fix=Fix(
+        "On error -32022, pick a version that you speak from data.supported and send the "
+        "request again.",
+        why="That retry is how two sides agree on a version without a handshake.",
+    ),
+    **MODERN_ERA,
+)
 def version_retry(traffic: ClientTraffic) -> Finding:
     """After error -32022, a client retries with a version that the error lists as supported."""
 
@@ -114,6 +140,11 @@ def version_retry(traffic: ClientTraffic) -> Finding:
     staged=True,
     since="2026-07-28",
     on=HTTP,
+    answers=Answers(
+        ("legacy server|older server|handshake era|dual-era client", "client"),
+        names="initialize",
+        says="fall back|fallback",
+    ),
 )
 def legacy_fallback(traffic: ClientTraffic) -> Finding:
     """When a server of the handshake era refuses its request, a client falls back to

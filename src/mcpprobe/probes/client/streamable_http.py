@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from mcpprobe.probes.client.registry import HTTP_PAGE, SESSIONS, rule
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.client_traffic import ClientTraffic
 from mcpprobe.probes.kit.finding import (
     Check,
@@ -12,7 +13,7 @@ from mcpprobe.probes.kit.finding import (
     supported,
     violated,
 )
-from mcpprobe.probes.kit.registry import HTTP, MUST, Where
+from mcpprobe.probes.kit.registry import HTTP, MUST, Fix, Where
 from mcpprobe.wire.client_exchange import ClientExchange
 
 _SENDING = f"{HTTP_PAGE}#sending-messages"
@@ -29,7 +30,24 @@ def _accepts(exchange: ClientExchange, *wanted: str) -> Check:
     return check(exchange, not missing, f"Accept does not list {' or '.join(missing)}")
 
 
-@rule("client.accept-post", MUST, spec=_SENDING, of="POST", **_STREAMABLE)
+@rule(
+    "client.accept-post",
+    MUST,
+    spec=_SENDING,
+    of="POST",
+    answers=Answers(
+        "Accept header",
+        unless="GET",
+        names="application/json|text/event-stream",
+        says="both",
+        never="only",
+    ),
+    fix=Fix(
+        "Send Accept: application/json, text/event-stream with each POST.",
+        why="The server chooses the form of its reply, and may refuse a client that lacks one.",
+    ),
+    **_STREAMABLE,
+)
 def accept_post(traffic: ClientTraffic) -> Iterator[Check]:
     """A client's POST has an Accept header that lists application/json and text/event-stream."""
     return (_accepts(exchange, _JSON, _EVENTS) for exchange in traffic.posts())
@@ -41,6 +59,11 @@ def accept_post(traffic: ClientTraffic) -> Iterator[Check]:
     spec="basic/transports#listening-for-messages-from-the-server",
     of="GET",
     scenario="dropped-stream",
+    answers=Answers(("Accept", "GET"), names="text/event-stream"),
+    fix=Fix(
+        "Send Accept: text/event-stream with each GET on the endpoint.",
+        why="A server may refuse to open a stream without it.",
+    ),
     **SESSIONS,
 )
 def accept_get(traffic: ClientTraffic) -> Iterator[Check]:
@@ -49,7 +72,20 @@ def accept_get(traffic: ClientTraffic) -> Iterator[Check]:
 
 
 @rule(
-    "client.both-reply-types", MUST, spec=_SENDING, scenario="streams", staged=True, **_STREAMABLE
+    "client.both-reply-types",
+    MUST,
+    spec=_SENDING,
+    scenario="streams",
+    staged=True,
+    answers=Answers(
+        ("client", "JSON", "SSE|event stream", "support|handle"), says="both", never="only"
+    ),
+    fix=Fix(
+        "Look at the Content-Type of each reply, and read both application/json and "
+        "text/event-stream.",
+        why="A server may answer any request in either form.",
+    ),
+    **_STREAMABLE,
 )
 def both_reply_types(traffic: ClientTraffic) -> Finding:
     """A client reads a response both as a JSON body and from an event stream."""

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypedDict, Unpack, get_args
 
+from mcpprobe.probes.kit.answers import Actor, Answers
 from mcpprobe.probes.kit.client_traffic import ClientTraffic
 from mcpprobe.probes.kit.connection import Connection, Stage, Step
 from mcpprobe.probes.kit.finding import Check, Finding, tally
@@ -14,6 +15,13 @@ from mcpprobe.spec.terms import Level, Scope, Transport
 
 MUST, SHOULD, MAY = Level.MUST, Level.SHOULD, Level.MAY
 STDIO, HTTP, SSE = (Transport.STDIO,), (Transport.HTTP,), (Transport.SSE,)
+
+_SCOPES = {
+    "tasks": Scope.EXTENSION,
+    "apps": Scope.EXTENSION,
+    "host": Scope.HOST,
+    "interop": Scope.INTEROP,
+}
 
 Asks = Callable[[Connection], Awaitable[Finding]]
 Judges = Callable[[Traffic], Finding]
@@ -25,6 +33,24 @@ Checks = Callable[[Traffic], Iterable[Check] | Finding]
 Need = Literal["call", "fixture", "auth", "token"]
 # What a tap must have seen to judge a rule: any traffic, or the session from its start.
 Tap = Literal["any-traffic", "whole-session"]
+# The reference server's fixtures.
+Fixture = Literal["dual", "modern", "legacy-tasks", "modern-tasks", "apps", "oauth"]
+
+
+@dataclass(frozen=True)
+class Fix:
+    """What to do when a probe finds something, and why it matters."""
+
+    change: str
+    why: str
+    python: str | None = None  # the setting or call of the official SDK
+    typescript: str | None = None
+    if_broken: str | None = None  # when the server fails the request, and so breaks no rule
+
+    @property
+    def sdks(self) -> dict[str, str]:
+        settings = {"Python": self.python, "TypeScript": self.typescript}
+        return {language: setting for language, setting in settings.items() if setting}
 
 
 class Where(TypedDict, total=False):
@@ -39,6 +65,19 @@ class Where(TypedDict, total=False):
     formerly: dict[str, str]  # the section up to a revision, where `spec/` does not know it
     claim: str  # in place of the docstring, where one function serves several probes
     version: int  # raise it when the probe's meaning changes
+
+
+class Declared(Where, total=False):
+    """`Where` is what several probes may share. These are one probe's own."""
+
+    fix: Fix
+    exposes: bool  # a violation lets in someone who does not belong
+    cause: str  # probes with the same one are shown as one finding
+    members: tuple[str, ...]  # the JSON members that it judges, to quote them; "*" for any
+    answers: Answers  # without it, no exam's key is judged on this probe
+    malformed: bool  # what it sends or judges is no request, though its facts name a method
+    fixture: Fixture  # the one that shows it, where its section and its needs do not tell
+    fixture_on: tuple[Transport, ...]  # where the fixture shows it, if not wherever it applies
 
 
 @dataclass(frozen=True)
@@ -57,6 +96,14 @@ class Probe:
     quick: bool = False
     at_gate: bool = False
     advice: str | None = None  # what to do when it reaches no verdict
+    answers: Answers | None = None
+    malformed: bool = False
+    fixture: Fixture | None = None
+    fixture_on: tuple[Transport, ...] = ()
+    fix: Fix | None = None
+    exposes: bool = False
+    cause: str | None = None
+    members: tuple[str, ...] = ()
     after: tuple[Step[Any], ...] = ()
     formerly: tuple[tuple[str, str], ...] = ()
     stage: Stage = Stage.TRAFFIC
@@ -68,11 +115,15 @@ class Probe:
         mistakes = {
             "has no claim": not self.claim,
             "applies to no revision or transport": not (self.revisions and self.transports),
+            "says nothing of how to fix it": self.fix is None
+            and (self.level is not MAY or self.scope is Scope.INTEROP),
             "needs something unknown": self.needs not in (None, *get_args(Need)),
             "needs several things": sum(map(bool, (self.needs, self.capability, self.scenario)))
             > 1,
             "names an unknown kind of tap": self.tap not in (None, *get_args(Tap)),
             "sends requests, which a tap never does": self.tap and self.asks,
+            "names an unknown fixture": self.fixture not in (None, *get_args(Fixture)),
+            "is shown where it does not apply": set(self.fixture_on) - set(self.transports),
         }
         if found := [mistake for mistake, applies in mistakes.items() if applies]:
             raise ValueError(f"the probe {self.id} {found[0]}")
@@ -94,11 +145,15 @@ class Probe:
         return self.judges_client is not None
 
     @property
+    def actor(self) -> Actor:
+        """Whom the rule binds."""
+        declared = self.answers and self.answers.actor
+        return declared or ("client" if self.of_client else "server")
+
+    @property
     def scope(self) -> Scope:
         family = self.id.partition(".")[0]
-        return {"tasks": Scope.EXTENSION, "apps": Scope.EXTENSION, "host": Scope.HOST}.get(
-            family, Scope.CORE
-        )
+        return _SCOPES.get(family, Scope.CORE)
 
     def spec_url(self, revision: str | None = None) -> str | None:
         newest = self.revisions[-1]
@@ -118,7 +173,7 @@ def probe(
     spec: str,
     stage: Stage = Stage.ORDINARY,
     advice: str | None = None,
-    **where: Unpack[Where],
+    **where: Unpack[Declared],
 ) -> Callable[[Asks], Asks]:
     """A probe that sends requests. The first paragraph of its docstring is its claim."""
 
@@ -135,11 +190,11 @@ def rule(
     id: str,
     level: Level,
     *,
-    spec: str,
+    spec: str | None,
     of: str = "message",
     tap: Tap | None = None,
     advice: str | None = None,
-    **where: Unpack[Where],
+    **where: Unpack[Declared],
 ) -> Callable[[Checks], Checks]:
     """A probe that judges all traffic, yielding a check for each `of` that it finds.
 
@@ -167,7 +222,7 @@ def register(entry: Probe) -> None:
         raise ValueError(f"two probes are named {entry.id}")
 
 
-def described(id: str, level: Level, spec: str | None, function: object, where: Where) -> Probe:
+def described(id: str, level: Level, spec: str | None, function: object, where: Declared) -> Probe:
     declared: dict[str, Any] = dict(where)
     first, last = declared.pop("since", ""), declared.pop("until", revisions.PROTOCOL[-1])
     covered = tuple(revision for revision in revisions.PROTOCOL if first <= revision <= last)

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.finding import Check, Finding, check, tally
-from mcpprobe.probes.kit.registry import MUST, SHOULD, Where, probe, rule
+from mcpprobe.probes.kit.registry import MUST, SHOULD, Fix, Where, probe, rule
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.steps.calls import CALLS, capable, needs_input
 from mcpprobe.probes.steps.content import SURVEY
@@ -24,6 +25,18 @@ _SURVEYED = Where(since="2026-07-28", after=SURVEY)
     spec=f"{_PAGE}#cacheable-results",
     of="result",
     tap="any-traffic",
+    answers=Answers(
+        "cache|cacheable|caching|fresh|how long keep|how long reuse",
+        unless="input_required|task|token",
+        names="ttlMs|cacheScope",
+        never="maxAge|etag|cacheControl|expires",
+    ),
+    members=("ttlMs", "cacheScope"),
+    fix=Fix(
+        "Add ttlMs and cacheScope to the results of server/discover, the list methods and "
+        'resources/read. Use 0 and "private" if nothing may be cached.',
+        why="They tell a client how long it may keep a result, and for whom.",
+    ),
     **_SURVEYED,
 )
 def hints_present(traffic: Traffic) -> Iterator[Check]:
@@ -40,6 +53,17 @@ def hints_present(traffic: Traffic) -> Iterator[Check]:
     spec=f"{_PAGE}#time-to-live-ttl-field",
     of="result",
     tap="any-traffic",
+    answers=Answers(
+        ("ttlMs", "value|negative|zero|unit|0"),
+        unless="task",
+        says="zero|0|non-negative|milliseconds|stale",
+        never="seconds|forever|indefinitely",
+    ),
+    members=("ttlMs",),
+    fix=Fix(
+        "Send ttlMs as a whole number of milliseconds, 0 or more.",
+        why="The client works out from it when the result goes stale.",
+    ),
     **_SURVEYED,
 )
 def ttl_non_negative(traffic: Traffic) -> Iterator[Check]:
@@ -57,6 +81,14 @@ def ttl_non_negative(traffic: Traffic) -> Iterator[Check]:
     spec=f"{_PAGE}#cache-scope-field",
     of="result",
     tap="any-traffic",
+    answers=Answers(
+        ("cacheScope", "value"), says="public|private", never="shared|session|global|no-store|none"
+    ),
+    members=("cacheScope",),
+    fix=Fix(
+        'Set cacheScope to "public" or "private", in lower case.',
+        why="A cache has no meaning for any other value.",
+    ),
     **_SURVEYED,
 )
 def scope_values(traffic: Traffic) -> Iterator[Check]:
@@ -76,6 +108,14 @@ def scope_values(traffic: Traffic) -> Iterator[Check]:
     spec=f"{_PAGE}#interaction-with-pagination",
     since="2026-07-28",
     stage=Stage.DISRUPTIVE,
+    answers=Answers(
+        ("cacheScope", "page"), says="same|every page|all pages", never="differ|independent"
+    ),
+    fix=Fix(
+        'Choose one cacheScope for the whole list and send it on every page. Use "private" if '
+        "any page needs it.",
+        why="The pages are cached as parts of one list.",
+    ),
 )
 async def scope_same_across_pages(server: Connection) -> Finding:
     """All pages of one list have the same cacheScope."""
@@ -106,6 +146,14 @@ async def read_that_asks(server: Connection) -> None:
     of="input_required result",
     after=[read_that_asks, *CALLS],
     tap="any-traffic",
+    answers=Answers(
+        ("cache|cacheable|ttlMs", "input_required"),
+        says="not cacheable|neither|not cache|no caching",
+    ),
+    fix=Fix(
+        "Leave ttlMs and cacheScope out of a result whose resultType is input_required.",
+        why="A request for input is not an answer that can be reused.",
+    ),
 )
 def no_hints_on_input_required(traffic: Traffic) -> Iterator[Check]:
     """An input_required result has neither ttlMs nor cacheScope."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from mcpprobe.probes.kit import expect
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage
 from mcpprobe.probes.kit.expect import member_problem
 from mcpprobe.probes.kit.finding import (
@@ -19,7 +20,7 @@ from mcpprobe.probes.kit.finding import (
     violated,
 )
 from mcpprobe.probes.kit.formats import from_base64
-from mcpprobe.probes.kit.registry import MUST, SHOULD, probe, rule
+from mcpprobe.probes.kit.registry import MUST, SHOULD, Fix, probe, rule
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.server.blocks import contents_problem
 from mcpprobe.probes.server.lists import capability_is_declared, list_result
@@ -38,13 +39,40 @@ _SECURITY = f"{_PAGE}#security-considerations"
 _RESOURCES = "resources"
 
 
-@probe("resources.capability-declared", MUST, spec=f"{_PAGE}#capabilities", stage=Stage.DISRUPTIVE)
+@probe(
+    "resources.capability-declared",
+    MUST,
+    spec=f"{_PAGE}#capabilities",
+    stage=Stage.DISRUPTIVE,
+    answers=Answers(("resources", "capability", "declare"), names="resources"),
+    fix=Fix(
+        'Add "resources": {} to the server\'s capabilities.',
+        why="A client lists resources only when they are declared.",
+    ),
+)
 async def capability_declared(server: Connection) -> Finding:
     """A server that has resources declares the resources capability."""
     return await capability_is_declared(server, "resources")
 
 
-@probe("resources.list-result", MUST, spec=f"{_PAGE}#capabilities", capability=_RESOURCES)
+@probe(
+    "resources.list-result",
+    MUST,
+    spec=f"{_PAGE}#capabilities",
+    capability=_RESOURCES,
+    answers=Answers(
+        ("resources", "discover|list|enumerate"),
+        unless="changed|cache|page|cursor|template",
+        names="resources/list",
+    ),
+    members=("resources",),
+    fix=Fix(
+        "Answer resources/list with a resources array, empty if need be, and give each entry "
+        "a uri and a name.",
+        why="A client may drop the whole list for one malformed entry.",
+        if_broken="Mend the error that is quoted here, or stop declaring the resources capability.",
+    ),
+)
 async def resources_list_result(server: Connection) -> Finding:
     """Every page of `resources/list` has a resources array whose entries have a uri and a name."""
     listing = await server.once(listed_resources)
@@ -56,10 +84,26 @@ async def resources_list_result(server: Connection) -> Finding:
         )
         for entry, page in listing.entries()
     ]
-    return list_result(server, listing, "resource", checks)
+    return await list_result(server, listing, "resource", checks)
 
 
-@probe("resources.uri-valid", MUST, spec=f"{_PAGE}#custom-uri-schemes", capability=_RESOURCES)
+@probe(
+    "resources.uri-valid",
+    MUST,
+    spec=f"{_PAGE}#custom-uri-schemes",
+    capability=_RESOURCES,
+    answers=Answers(
+        ("resource", "identify|identified|identifier"),
+        unless="OAuth|token",
+        says="URI|3986",
+        never="UUID|numeric",
+    ),
+    fix=Fix(
+        "Give each resource an absolute URI with a scheme, such as file:///notes/a.txt, and "
+        "percent-encode spaces and other special characters.",
+        why="A client that parses URIs may reject the whole list.",
+    ),
+)
 async def uri_valid(server: Connection) -> Finding:
     """Every resource's uri is an RFC 3986 URI with a scheme."""
     checks = [
@@ -76,6 +120,18 @@ async def uri_valid(server: Connection) -> Finding:
     spec=f"{_PAGE}#resource-templates",
     capability=_RESOURCES,
     stage=Stage.DISRUPTIVE,
+    answers=Answers(
+        ("template|parameterized", "resource|URI"),
+        unless="completion",
+        names="resources/templates/list|uriTemplate",
+        says="6570|URI template",
+    ),
+    members=("resourceTemplates",),
+    fix=Fix(
+        "Return a resourceTemplates array in which each entry has a name and a uriTemplate "
+        "such as notes://{id}.",
+        why="The client fills in the template by the rules of RFC 6570.",
+    ),
 )
 async def templates_list_result(server: Connection) -> Finding:
     """`resources/templates/list` has an array of templates, each with a name and an RFC 6570
@@ -89,10 +145,25 @@ async def templates_list_result(server: Connection) -> Finding:
         if not problem and not is_uri_template(entry["uriTemplate"]):
             problem = "uriTemplate is not a URI template"
         checks.append(Check(page, problem, dig(entry, "name")))
-    return list_result(server, listing, "template", checks)
+    return await list_result(server, listing, "template", checks)
 
 
-@probe("resources.read-result", MUST, spec=f"{_PAGE}#resource-contents", capability=_RESOURCES)
+@probe(
+    "resources.read-result",
+    MUST,
+    spec=f"{_PAGE}#resource-contents",
+    capability=_RESOURCES,
+    answers=Answers(
+        ("resources/read|read resource", "return|result|contain"),
+        unless="cache|error",
+        names="contents|blob|uri",
+    ),
+    members=("contents",),
+    fix=Fix(
+        "Return a contents array in which each item has a uri and either text or blob.",
+        why="The client has nothing to give the model otherwise.",
+    ),
+)
 async def read_result(server: Connection) -> Finding:
     """A read gives a contents array whose items have a uri, and a text or a blob."""
     reads = await server.once(resources_read)
@@ -111,6 +182,16 @@ async def read_result(server: Connection) -> Finding:
     capability=_RESOURCES,
     of="blob",
     after=[resources_read],
+    answers=Answers(
+        ("resource", "binary|blob|image|PDF|PNG"),
+        names="blob",
+        says="Base64",
+        never="raw bytes|hex|multipart",
+    ),
+    fix=Fix(
+        "Encode blob as standard Base64, with no data: prefix. Send text in text.",
+        why="The client cannot decode the contents otherwise.",
+    ),
 )
 def blob_base64(traffic: Traffic) -> Iterator[Check]:
     """Every blob is Base64."""
@@ -131,7 +212,20 @@ async def _not_found(server: Connection, code: int) -> Finding:
     return expect.error(reply, code)
 
 
-@probe("resources.not-found-32002", SHOULD, spec=_ERRORS, until="2025-11-25", capability=_RESOURCES)
+@probe(
+    "resources.not-found-32002",
+    SHOULD,
+    spec=_ERRORS,
+    until="2025-11-25",
+    capability=_RESOURCES,
+    answers=Answers(unknown="resource|URI", unless="token|metadata", codes=(-32002,)),
+    cause="missing-resource",
+    fix=Fix(
+        "Answer resources/read with error -32002 when the resource does not exist. From "
+        "2026-07-28 the code is -32602.",
+        why="The client can then tell a missing resource from a failure of the server.",
+    ),
+)
 async def not_found_32002(server: Connection) -> Finding:
     """Reading a resource that does not exist gets error -32002."""
     finding = await _not_found(server, names.RESOURCE_NOT_FOUND)
@@ -144,7 +238,20 @@ async def not_found_32002(server: Connection) -> Finding:
     return finding
 
 
-@probe("resources.not-found-32602", MUST, spec=_ERRORS, since="2026-07-28", capability=_RESOURCES)
+@probe(
+    "resources.not-found-32602",
+    MUST,
+    spec=_ERRORS,
+    since="2026-07-28",
+    capability=_RESOURCES,
+    answers=Answers(unknown="resource|URI", unless="token|metadata", codes=(-32602,)),
+    cause="missing-resource",
+    fix=Fix(
+        "Answer resources/read with error -32602 when the resource does not exist. Keep "
+        "-32002 for earlier revisions.",
+        why="The client can then tell a missing resource from a failure of the server.",
+    ),
+)
 async def not_found_32602(server: Connection) -> Finding:
     """Reading a resource that does not exist gets error -32602."""
     return await _not_found(server, names.INVALID_PARAMS)
@@ -156,6 +263,17 @@ async def not_found_32602(server: Connection) -> Finding:
     spec=_ERRORS,
     since="2026-07-28",
     capability=_RESOURCES,
+    answers=Answers(
+        unknown="resource|URI",
+        unless="token|metadata",
+        outcome="error",
+        never="empty contents|empty array",
+    ),
+    cause="missing-resource",
+    fix=Fix(
+        'Answer error -32602 for a resource that does not exist, in place of "contents": [].',
+        why="An empty array looks like a resource that exists and has nothing in it.",
+    ),
 )
 async def no_empty_contents(server: Connection) -> Finding:
     """A resource that does not exist is never read as an empty contents array."""
@@ -168,7 +286,16 @@ async def no_empty_contents(server: Connection) -> Finding:
 
 
 @probe(
-    "resources.uri-validated", MUST, spec=_SECURITY, capability=_RESOURCES, stage=Stage.DISRUPTIVE
+    "resources.uri-validated",
+    MUST,
+    spec=_SECURITY,
+    capability=_RESOURCES,
+    stage=Stage.DISRUPTIVE,
+    answers=Answers("resource|read", invalid="URI", outcome="error"),
+    fix=Fix(
+        "Parse uri before using it, and answer with an error when it is not a URI that you serve.",
+        why="An unchecked string can lead to data that you did not mean to offer.",
+    ),
 )
 async def uri_validated(server: Connection) -> Finding:
     """Reading something that is not a URI gets an error, not contents."""
@@ -180,7 +307,24 @@ async def uri_validated(server: Connection) -> Finding:
     return unknown(f"neither contents nor an error came: {describe(reply)}", reply)
 
 
-@probe("resources.file-path-confined", MUST, spec=_SECURITY, since="2026-07-28", needs="fixture")
+@probe(
+    "resources.file-path-confined",
+    MUST,
+    spec=_SECURITY,
+    since="2026-07-28",
+    needs="fixture",
+    answers=Answers(
+        ("traversal|dot segments|etc/passwd", "resource|file|URI"),
+        outcome="refused",
+        says="sanitize|validate",
+    ),
+    exposes=True,
+    fix=Fix(
+        "Percent-decode the path and resolve it, links included, then refuse it unless it "
+        "lies inside the served folder.",
+        why="Otherwise a client can read any file that the server can.",
+    ),
+)
 async def file_path_confined(server: Connection) -> Finding:
     """Dot segments in a file:// URI do not lead out of the served folder."""
     require_fixture(server)
@@ -199,6 +343,16 @@ async def file_path_confined(server: Connection) -> Finding:
     until="2025-11-25",
     capability="resources.subscribe",
     stage=Stage.DISRUPTIVE,
+    answers=Answers(
+        ("resource", "subscribe|watch|changes|updated|updates"),
+        unless="list",
+        names="resources/subscribe|notifications/resources/updated",
+    ),
+    fix=Fix(
+        "Handle resources/subscribe and resources/unsubscribe and return {} from both, or "
+        "stop declaring resources.subscribe.",
+        why="A client that sees the capability will use it.",
+    ),
 )
 async def subscribe(server: Connection) -> Finding:
     """A server that declares subscriptions answers `resources/subscribe` and

@@ -6,9 +6,10 @@ from dataclasses import replace
 from typing import Any
 
 from mcpprobe.probes.kit import expect
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.finding import Finding, Untestable, check, supported, tally, verdict
-from mcpprobe.probes.kit.registry import MUST, SHOULD, probe
+from mcpprobe.probes.kit.registry import MUST, SHOULD, Fix, probe
 from mcpprobe.probes.steps.calls import NEEDS_VARYING, Called, Tool, for_each, plain_calls, use
 from mcpprobe.probes.steps.fixture import call_fixture
 from mcpprobe.spec import names
@@ -28,7 +29,18 @@ async def unknown_tool_called(server: Connection) -> Exchange:
     return await server.request("tools/call", params, provokes=True)
 
 
-@probe("tools.unknown-tool-error", SHOULD, spec=_ERRORS, capability="tools")
+@probe(
+    "tools.unknown-tool-error",
+    SHOULD,
+    spec=_ERRORS,
+    capability="tools",
+    answers=Answers(unknown="tool", codes=(-32602,), any_code=True),
+    fix=Fix(
+        "Answer tools/call with JSON-RPC error -32602 when no tool has that name, in place of "
+        "a result with isError.",
+        why="The client can then tell a stale list from a tool that ran and failed.",
+    ),
+)
 async def unknown_tool(server: Connection) -> Finding:
     """A call of a tool that does not exist gets a JSON-RPC error, not a result with isError."""
     return expect.error(await server.once(unknown_tool_called))
@@ -41,6 +53,17 @@ async def unknown_tool(server: Connection) -> Finding:
     since="2025-11-25",
     capability="tools",
     stage=Stage.DISRUPTIVE,
+    answers=Answers(
+        "tools/call",
+        missing="name|tool name",
+        unless="Mcp-Name|header",
+        codes=(-32602, -32600),
+        any_code=True,
+    ),
+    fix=Fix(
+        "Answer tools/call with error -32602 when params.name is missing.",
+        why="A broken request is the client's to fix, not the model's.",
+    ),
 )
 async def malformed_call(server: Connection) -> Finding:
     """A `tools/call` that names no tool gets a JSON-RPC error, not a result with isError."""
@@ -107,6 +130,13 @@ async def value_spoiled(server: Connection) -> list[Called]:
     spec="server/tools#security-considerations",
     needs="call",
     stage=Stage.SOLO,
+    answers=Answers("tool", missing="required argument", says="isError|error|validate"),
+    fix=Fix(
+        "Validate the arguments against inputSchema before the tool runs, or take an argument "
+        "out of required if the tool can do without it.",
+        why="Models do leave arguments out, and the tool then acts on a guess.",
+        python="In 1.x, leave validate_input=True on call_tool() of the low-level Server.",
+    ),
 )
 async def input_validated(server: Connection) -> Finding:
     """A call that leaves out a required argument ends in an error, or in a result with isError."""
@@ -125,6 +155,19 @@ async def input_validated(server: Connection) -> Finding:
     since="2025-11-25",
     needs="call",
     stage=Stage.SOLO,
+    answers=Answers(
+        "tool",
+        invalid="argument|value|input|date",
+        missing="argument",
+        unless="prompt|header|_meta",
+        outcome="tool-error",
+        says="self-correct",
+    ),
+    fix=Fix(
+        'Answer an unacceptable argument with a result that has "isError": true and says '
+        "which argument is wrong and why.",
+        why="The model can read such a result and correct its call.",
+    ),
 )
 async def invalid_arguments(server: Connection) -> Finding:
     """An unacceptable argument is reported in a result with isError, where the model can read
@@ -144,6 +187,22 @@ async def invalid_arguments(server: Connection) -> Finding:
     spec="schema#calltoolresult",
     needs="fixture",
     stage=Stage.SOLO,
+    answers=Answers(
+        (
+            "tool",
+            "API fails|upstream fails|database fails|logic fails|execution fails|"
+            "handler throws|tool fails|tool throws|raises|is down|times out|"
+            "business logic|rate limit|outage|execution error|execution failure",
+        ),
+        unless="task",
+        outcome="tool-error",
+    ),
+    fix=Fix(
+        'Catch failures inside the tool, and return a result with "isError": true and a text '
+        "block that says what went wrong.",
+        why="The model can read such a result and try something else.",
+        python="In 2.x, raise ToolError in the tool; an MCPError becomes a JSON-RPC error.",
+    ),
 )
 async def execution_error(server: Connection) -> Finding:
     """A failure inside a tool is reported in a result with isError, not as a JSON-RPC error."""

@@ -5,9 +5,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from mcpprobe.probes.kit import expect
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.finding import Finding, Untestable, combine, unknown, verdict
-from mcpprobe.probes.kit.registry import MUST, probe
+from mcpprobe.probes.kit.registry import MUST, Fix, probe
 from mcpprobe.probes.steps.content import prompts_got, required_arguments, resources_read
 from mcpprobe.probes.steps.listing import entries_of, listed_prompts
 from mcpprobe.probes.steps.opening import require_discovery
@@ -45,7 +46,20 @@ async def _discover(server: Connection, headers: Object, meta: Object | None = N
     )
 
 
-@probe("headers.protocol-version-mismatch", MUST, spec=_VERSION, **MODERN_HTTP)
+@probe(
+    "headers.protocol-version-mismatch",
+    MUST,
+    spec=_VERSION,
+    answers=Answers(
+        mismatched="MCP-Protocol-Version|version header", codes=(-32020, -32022), statuses=(400,)
+    ),
+    fix=Fix(
+        "Compare MCP-Protocol-Version with the version in _meta, and answer HTTP 400 with "
+        "error -32020 when they differ.",
+        why="A gateway and the server would otherwise apply different rules to one request.",
+    ),
+    **MODERN_HTTP,
+)
 async def version_mismatch(server: Connection) -> Finding:
     """A request whose MCP-Protocol-Version differs from its `_meta` gets HTTP 400 with error
     -32020, or -32022 if the server lacks one of the two."""
@@ -53,7 +67,23 @@ async def version_mismatch(server: Connection) -> Finding:
     return refused(reply, names.UNSUPPORTED_VERSION)
 
 
-@probe("headers.protocol-version-missing", MUST, spec=_VERSION, stage=Stage.SEPARATE, **MODERN_HTTP)
+@probe(
+    "headers.protocol-version-missing",
+    MUST,
+    spec=_VERSION,
+    stage=Stage.SEPARATE,
+    answers=Answers(
+        missing="MCP-Protocol-Version|version header",
+        codes=(-32020, -32022),
+        statuses=(400, 200),
+        outcome="refused",
+    ),
+    fix=Fix(
+        "Answer HTTP 400 with error -32020 when a request has no MCP-Protocol-Version header.",
+        why="A gateway needs the header to know which rules apply.",
+    ),
+    **MODERN_HTTP,
+)
 async def version_missing(server: Connection) -> Finding:
     """A request without MCP-Protocol-Version gets HTTP 400 with error -32020, unless the server
     also speaks a revision that had no such header."""
@@ -70,13 +100,34 @@ async def version_missing(server: Connection) -> Finding:
     return finding
 
 
-@probe("headers.method-missing", MUST, spec=_VALIDATION, **MODERN_HTTP)
+@probe(
+    "headers.method-missing",
+    MUST,
+    spec=_VALIDATION,
+    answers=Answers(missing="Mcp-Method", codes=(-32020,), statuses=(400,)),
+    fix=Fix(
+        "Answer HTTP 400 with error -32020 when a request has no Mcp-Method header.",
+        why="Leaving the header out would get a request past a gateway's rules.",
+    ),
+    **MODERN_HTTP,
+)
 async def method_missing(server: Connection) -> Finding:
     """A request without Mcp-Method gets HTTP 400 with error -32020."""
     return refused(await _discover(server, {names.METHOD_HEADER: OMIT}))
 
 
-@probe("headers.method-mismatch", MUST, spec=_VALIDATION, **MODERN_HTTP)
+@probe(
+    "headers.method-mismatch",
+    MUST,
+    spec=_VALIDATION,
+    answers=Answers(mismatched="Mcp-Method", codes=(-32020,), statuses=(400,)),
+    fix=Fix(
+        "Compare Mcp-Method with the body's method, case included, and answer HTTP 400 with "
+        "error -32020 when they differ.",
+        why="A gateway may allow a request by its header while the body does something else.",
+    ),
+    **MODERN_HTTP,
+)
 async def method_mismatch(server: Connection) -> Finding:
     """A request whose Mcp-Method differs from its method, if only in case, gets HTTP 400 with error
     -32020."""
@@ -86,7 +137,21 @@ async def method_mismatch(server: Connection) -> Finding:
     )
 
 
-@probe("headers.names-case-insensitive", MUST, spec=f"{PAGE}#case-sensitivity", **MODERN_HTTP)
+@probe(
+    "headers.names-case-insensitive",
+    MUST,
+    spec=f"{PAGE}#case-sensitivity",
+    answers=Answers(
+        ("header name|header names", "lowercase|uppercase|case"),
+        outcome="served",
+        says="case-insensitive|any case",
+    ),
+    fix=Fix(
+        "Look headers up without regard to the case of their names.",
+        why="Proxies and HTTP/2 change the case of header names.",
+    ),
+    **MODERN_HTTP,
+)
 async def names_case_insensitive(server: Connection) -> Finding:
     """Header names are recognised in any letter case."""
     usual = {names.VERSION_HEADER: server.revision, names.METHOD_HEADER: "server/discover"}
@@ -143,30 +208,66 @@ async def named(server: Connection) -> Named:
     return _made_up(server)
 
 
-def _name_probe(id_: str, fault: str, header: Callable[[str], object]) -> None:
+def _name_probe(
+    id_: str, fault: str, header: Callable[[str], object], answers: Answers, fix: Fix
+) -> None:
     claim = f"A call, prompt or read {fault} gets HTTP 400 with error -32020."
 
-    @probe(id_, MUST, spec=_VALIDATION, **MODERN_HTTP | {"claim": claim})
+    @probe(id_, MUST, spec=_VALIDATION, answers=answers, fix=fix, **MODERN_HTTP | {"claim": claim})
     async def name_is_checked(server: Connection) -> Finding:
         subject = await server.once(named)
         return subject.refusal(await subject.send(server, header(subject.name)))
 
 
-_name_probe("headers.name-missing", "without Mcp-Name", lambda _: OMIT)
+_name_probe(
+    "headers.name-missing",
+    "without Mcp-Name",
+    lambda _: OMIT,
+    answers=Answers(missing="Mcp-Name", codes=(-32020,), statuses=(400,)),
+    fix=Fix(
+        "Answer HTTP 400 with error -32020 when tools/call, prompts/get or resources/read has "
+        "no Mcp-Name header.",
+        why="Leaving the header out would get a call past a gateway's rules.",
+    ),
+)
 _name_probe(
     "headers.name-mismatch",
     "whose Mcp-Name differs from its body",
     lambda n: header_value(f"{n}-other"),
+    answers=Answers(mismatched="Mcp-Name", codes=(-32020,), statuses=(400,)),
+    fix=Fix(
+        "Compare Mcp-Name with params.name or params.uri, and answer HTTP 400 with error "
+        "-32020 when they differ.",
+        why="A gateway may allow one tool by its header while the body calls another.",
+    ),
 )
 _name_probe(
     "headers.name-malformed-base64",
     "whose Mcp-Name is marked as Base64 and is not",
     # A decoder that skips what it does not know would arrive at the right name.
     lambda name: base64_value(name).replace("=?base64?", "=?base64?!!!!"),
+    answers=Answers(
+        ("Mcp-Name", "Base64"), invalid="Base64|Mcp-Name", codes=(-32020,), statuses=(400,)
+    ),
+    fix=Fix(
+        "Decode =?base64?...?= strictly, and answer HTTP 400 with error -32020 when it holds "
+        "anything that is not Base64.",
+        why="A lenient decoder may arrive at another name than the gateway did.",
+    ),
 )
 
 
-@probe("headers.name-base64", MUST, spec=f"{PAGE}#value-encoding", **MODERN_HTTP)
+@probe(
+    "headers.name-base64",
+    MUST,
+    spec=f"{PAGE}#value-encoding",
+    answers=Answers(("Mcp-Name", "Base64"), unless="invalid|malformed", says="decode"),
+    fix=Fix(
+        "Decode an Mcp-Name of the form =?base64?...?= as UTF-8 before comparing it with the body.",
+        why="That is the only way for a client to send a name that is not ASCII.",
+    ),
+    **MODERN_HTTP,
+)
 async def name_base64(server: Connection) -> Finding:
     """An Mcp-Name that is marked as Base64 is decoded before it is compared with the body."""
     subject = _made_up(server, "-世界")
@@ -178,7 +279,23 @@ async def name_base64(server: Connection) -> Finding:
     return finding
 
 
-@probe("headers.invalid-characters", MUST, spec=_VALIDATION, **MODERN_HTTP)
+@probe(
+    "headers.invalid-characters",
+    MUST,
+    spec=_VALIDATION,
+    answers=Answers(
+        ("header", "non-ASCII|control character|invalid character|outside ASCII"),
+        unless="encode",
+        codes=(-32020,),
+        statuses=(400,),
+    ),
+    fix=Fix(
+        "Answer HTTP 400 with error -32020 when an Mcp- header holds anything but visible "
+        "ASCII, space or tab.",
+        why="A proxy and the server may decode other bytes differently.",
+    ),
+    **MODERN_HTTP,
+)
 async def invalid_characters(server: Connection) -> Finding:
     """A header with a character outside visible ASCII, space and tab gets HTTP 400 with error
     -32020."""

@@ -6,10 +6,11 @@ from copy import deepcopy
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage
 from mcpprobe.probes.kit.finding import Check, Finding, Untestable, check, tally
 from mcpprobe.probes.kit.formats import is_token
-from mcpprobe.probes.kit.registry import HTTP, MUST, SHOULD, Where, probe
+from mcpprobe.probes.kit.registry import HTTP, MUST, SHOULD, Fix, Where, probe
 from mcpprobe.probes.steps.calls import NEEDS_VARYING, Tool, allowed_tools, as_text, plain_calls
 from mcpprobe.probes.steps.listing import listed_tools
 from mcpprobe.probes.transports.headers import PAGE, not_refused, refused
@@ -51,7 +52,18 @@ async def _annotations(
     )
 
 
-@probe("headers.param-annotation-name", MUST, spec="server/tools#x-mcp-header", **_LISTED)
+@probe(
+    "headers.param-annotation-name",
+    MUST,
+    spec="server/tools#x-mcp-header",
+    answers=Answers(("x-mcp-header", "name|value|duplicate|unique"), says="unique|token|non-empty"),
+    fix=Fix(
+        "Give each x-mcp-header a name that is valid for an HTTP header, such as Region, and "
+        "that no other in the schema has in any letter case.",
+        why="A client over HTTP has to drop a tool whose annotation is invalid.",
+    ),
+    **_LISTED,
+)
 async def annotation_name(server: Connection) -> Finding:
     """An x-mcp-header is a valid header name, used once in its schema whatever the letter case."""
     checks = []
@@ -63,7 +75,22 @@ async def annotation_name(server: Connection) -> Finding:
     return tally("x-mcp-header annotation", checks)
 
 
-@probe("headers.param-annotation-placement", MUST, spec=f"{PAGE}#schema-extension", **_LISTED)
+@probe(
+    "headers.param-annotation-placement",
+    MUST,
+    spec=f"{PAGE}#schema-extension",
+    answers=Answers(
+        ("x-mcp-header", "type|number|array|object|nested"),
+        says="string|integer|boolean|primitive",
+        never="any type",
+    ),
+    fix=Fix(
+        "Put x-mcp-header only on a string, integer or boolean that is reached through "
+        "properties alone, not through an array, $ref or anyOf.",
+        why="A client over HTTP has to drop a tool whose annotation is invalid.",
+    ),
+    **_LISTED,
+)
 async def annotation_placement(server: Connection) -> Finding:
     """An x-mcp-header sits on a string, integer or boolean that `properties` alone leads to."""
     checks = []
@@ -118,7 +145,19 @@ async def _given(server: Connection) -> Mirrored:
     return await _mirrored(server, lambda value: isinstance(value, str | int), "an argument")
 
 
-@probe("headers.param-mismatch", MUST, spec=_BEHAVIOUR, stage=Stage.SOLO, **_CALLED)
+@probe(
+    "headers.param-mismatch",
+    MUST,
+    spec=_BEHAVIOUR,
+    stage=Stage.SOLO,
+    answers=Answers(mismatched="Mcp-Param", codes=(-32020,), statuses=(400,)),
+    fix=Fix(
+        "Compare each Mcp-Param header with its argument before running the tool, and answer "
+        "HTTP 400 with error -32020 when they differ.",
+        why="A gateway may route by one value while the tool acts on another.",
+    ),
+    **_CALLED,
+)
 async def param_mismatch(server: Connection) -> Finding:
     """A call whose Mcp-Param header differs from its argument gets HTTP 400 with error -32020."""
     argument = await _given(server)
@@ -127,21 +166,63 @@ async def param_mismatch(server: Connection) -> Finding:
     return refused(await argument.with_header(server, made_up("value")))
 
 
-@probe("headers.param-missing", MUST, spec=_BEHAVIOUR, stage=Stage.SOLO, **_CALLED)
+@probe(
+    "headers.param-missing",
+    MUST,
+    spec=_BEHAVIOUR,
+    stage=Stage.SOLO,
+    answers=Answers(
+        "argument", missing="Mcp-Param", unless="null", codes=(-32020,), statuses=(400,)
+    ),
+    fix=Fix(
+        "Answer HTTP 400 with error -32020 when an argument that has an x-mcp-header comes "
+        "without its Mcp-Param header.",
+        why="Leaving the header out would hide the value from a gateway.",
+    ),
+    **_CALLED,
+)
 async def param_missing(server: Connection) -> Finding:
     """A call that gives an annotated argument without its header gets HTTP 400 with error
     -32020."""
     return refused(await (await _given(server)).with_header(server, OMIT))
 
 
-@probe("headers.param-base64", MUST, spec=f"{PAGE}#value-encoding", stage=Stage.SOLO, **_CALLED)
+@probe(
+    "headers.param-base64",
+    MUST,
+    spec=f"{PAGE}#value-encoding",
+    stage=Stage.SOLO,
+    answers=Answers(("Mcp-Param", "Base64"), says="decode"),
+    fix=Fix(
+        "Decode an Mcp-Param header of the form =?base64?...?= as UTF-8 before comparing it "
+        "with the argument.",
+        why="A client wraps every value that a header cannot carry as it is.",
+    ),
+    **_CALLED,
+)
 async def param_base64(server: Connection) -> Finding:
     """An Mcp-Param header that is marked as Base64 is decoded before it is compared."""
     argument = await _given(server)
     return not_refused(await argument.with_header(server, base64_value(as_text(argument.value))))
 
 
-@probe("headers.param-absent-ok", MUST, spec=_BEHAVIOUR, stage=Stage.SOLO, **_CALLED)
+@probe(
+    "headers.param-absent-ok",
+    MUST,
+    spec=_BEHAVIOUR,
+    stage=Stage.SOLO,
+    answers=Answers(
+        ("x-mcp-header|Mcp-Param", "null|absent argument|argument absent"),
+        outcome="served",
+        says="omit|leave out|no header",
+        never="empty",
+    ),
+    fix=Fix(
+        "Require an Mcp-Param header only when its argument is present and not null.",
+        why="A client sends no header for an argument that it leaves out.",
+    ),
+    **_CALLED,
+)
 async def param_absent(server: Connection) -> Finding:
     """No Mcp-Param header is demanded for an argument that is absent or null."""
     for called in await server.once(plain_calls):
@@ -155,6 +236,11 @@ async def param_absent(server: Connection) -> Finding:
     SHOULD,
     spec=f"{PAGE}#server-validation",
     stage=Stage.SOLO,
+    answers=Answers(("Mcp-Param", "integer|42.0"), outcome="served", says="numeric|number"),
+    fix=Fix(
+        "Parse the header of an integer argument and compare the two as numbers, not as text.",
+        why="JSON can spell one integer in several ways.",
+    ),
     **_CALLED,
 )
 async def param_integer(server: Connection) -> Finding:

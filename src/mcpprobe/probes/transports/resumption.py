@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.finding import (
     Check,
@@ -13,7 +14,7 @@ from mcpprobe.probes.kit.finding import (
     supported,
     verdict,
 )
-from mcpprobe.probes.kit.registry import MAY, MUST, probe, rule
+from mcpprobe.probes.kit.registry import MAY, MUST, Fix, probe, rule
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.steps.content import SURVEY
 from mcpprobe.probes.transports.streamable_http import SESSION_ERA
@@ -30,7 +31,17 @@ def is_resumption(exchange: Exchange) -> bool:
 
 
 @rule(
-    "http.event-id-unique", MUST, spec=_RESUMING, of="event id", **SESSION_ERA | {"after": SURVEY}
+    "http.event-id-unique",
+    MUST,
+    spec=_RESUMING,
+    of="event id",
+    answers=Answers(("event id|event ids", "unique|same|scope"), says="unique"),
+    fix=Fix(
+        "Make event ids unique across all streams of a session, for instance from a stream id "
+        "and a counter.",
+        why="The id alone has to say where a stream resumes.",
+    ),
+    **SESSION_ERA | {"after": SURVEY},
 )
 def event_id_unique(traffic: Traffic) -> Iterator[Check]:
     """No two events of a session have the same id."""
@@ -69,7 +80,18 @@ async def replayed(server: Connection) -> Replay:
     return Replay(first, second, stream)
 
 
-@probe("http.resume", MAY, spec=_RESUMING, stage=Stage.SEPARATE, **SESSION_ERA)
+@probe(
+    "http.resume",
+    MAY,
+    spec=_RESUMING,
+    stage=Stage.SEPARATE,
+    answers=Answers(
+        ("resume|resumability|redelivery|reconnect", "stream|SSE"),
+        names="Last-Event-ID",
+        says="replay|event id",
+    ),
+    **SESSION_ERA,
+)
 async def resume(server: Connection) -> Finding:
     """Events have ids, and a GET with Last-Event-ID replays what followed one."""
     replay = await server.once(replayed)
@@ -83,7 +105,23 @@ async def resume(server: Connection) -> Finding:
     return absent(f"nothing was replayed: {describe(replay.stream)}", replay.stream, replay.resumed)
 
 
-@probe("http.resume-same-stream-only", MUST, spec=_RESUMING, stage=Stage.SEPARATE, **SESSION_ERA)
+@probe(
+    "http.resume-same-stream-only",
+    MUST,
+    spec=_RESUMING,
+    stage=Stage.SEPARATE,
+    answers=Answers(
+        ("Last-Event-ID|resume", "another stream|other stream|different stream"),
+        says="same stream|only",
+        never="all streams",
+    ),
+    fix=Fix(
+        "Store each event with its stream, and replay only the events of the stream that "
+        "Last-Event-ID belongs to.",
+        why="Events of another stream would reach the client twice.",
+    ),
+    **SESSION_ERA,
+)
 async def same_stream_only(server: Connection) -> Finding:
     """A resumed stream replays nothing from another stream."""
     replay = await server.once(replayed)

@@ -5,10 +5,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from mcpprobe.probes.kit import expect
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.finding import Finding, Untestable, absent, supported, verdict
 from mcpprobe.probes.kit.formats import weakness
-from mcpprobe.probes.kit.registry import MAY, MUST, SHOULD, probe
+from mcpprobe.probes.kit.registry import MAY, MUST, SHOULD, Fix, probe
 from mcpprobe.probes.transports.streamable_http import SESSION_ERA
 from mcpprobe.spec.names import SESSION_HEADER
 from mcpprobe.wire.exchange import Exchange
@@ -24,7 +25,19 @@ def _session_id(server: Connection) -> str:
     return session_id
 
 
-@probe("session.id-assigned", MAY, spec=_SECTION, **SESSION_ERA)
+@probe(
+    "session.id-assigned",
+    MAY,
+    spec=_SECTION,
+    answers=Answers(
+        ("session", "assign|establish|header|identify|issue"),
+        unless="ended|expired|terminated",
+        names="Mcp-Session-Id",
+        says="initialize",
+        never="cookie",
+    ),
+    **SESSION_ERA,
+)
 async def id_assigned(server: Connection) -> Finding:
     """The reply to `initialize` opens a session with an Mcp-Session-Id header."""
     if server.opening.header(SESSION_HEADER) is None:
@@ -32,7 +45,20 @@ async def id_assigned(server: Connection) -> Finding:
     return supported("the reply has an Mcp-Session-Id", server.opening)
 
 
-@probe("session.id-visible-ascii", MUST, spec=_SECTION, **SESSION_ERA)
+@probe(
+    "session.id-visible-ascii",
+    MUST,
+    spec=_SECTION,
+    answers=Answers(("session id", "characters"), says="visible ASCII|0x21", never="Unicode|UTF-8"),
+    fix=Fix(
+        "Build session ids from visible ASCII only, with no spaces, for instance as a UUID or "
+        "hex digits.",
+        why="The id has to survive being sent back in an HTTP header.",
+        typescript="In 1.x and 2.x, pass sessionIdGenerator: () => randomUUID() to the "
+        "Streamable HTTP transport.",
+    ),
+    **SESSION_ERA,
+)
 async def id_visible_ascii(server: Connection) -> Finding:
     """A session id has only visible ASCII characters, 0x21 to 0x7E."""
     # A header that was sent twice reads as a list, which is no fault of the id's.
@@ -62,7 +88,25 @@ async def ended_session(server: Connection) -> Ending:
     return Ending(session.opening, deletion, afterwards)
 
 
-@probe("session.id-unique", SHOULD, spec=_SECTION, stage=Stage.SEPARATE, **SESSION_ERA)
+@probe(
+    "session.id-unique",
+    SHOULD,
+    spec=_SECTION,
+    stage=Stage.SEPARATE,
+    answers=Answers(
+        ("session id", "generate|secure|guess|unique"),
+        says="random|unique|UUID|cryptographically",
+        never="sequential|counter",
+    ),
+    fix=Fix(
+        "Make each session id from a cryptographic random source, for instance as a version 4 "
+        "UUID.",
+        why="Anyone who can guess an id can join that session.",
+        typescript="In 1.x and 2.x, pass sessionIdGenerator: () => randomUUID() to the "
+        "Streamable HTTP transport.",
+    ),
+    **SESSION_ERA,
+)
 async def id_unique(server: Connection) -> Finding:
     """Session ids do not repeat, and are not short or sequential."""
     openings = [server.opening, (await server.once(ended_session)).opening]
@@ -70,7 +114,17 @@ async def id_unique(server: Connection) -> Finding:
     return verdict(not problem, problem or "two sessions got unrelated ids", *openings)
 
 
-@probe("session.missing-id-400", SHOULD, spec=_SECTION, **SESSION_ERA)
+@probe(
+    "session.missing-id-400",
+    SHOULD,
+    spec=_SECTION,
+    answers=Answers("require|stateful", missing="session id|its id", statuses=(400,)),
+    fix=Fix(
+        "Answer HTTP 400 when a request other than initialize has no Mcp-Session-Id.",
+        why="It tells a missing id apart from an expired session, which gets 404.",
+    ),
+    **SESSION_ERA,
+)
 async def missing_id(server: Connection) -> Finding:
     """A server that requires a session answers a request without its id with HTTP 400."""
     _session_id(server)
@@ -80,14 +134,43 @@ async def missing_id(server: Connection) -> Finding:
     return expect.status(reply, 400)
 
 
-@probe("session.delete", MAY, spec=_SECTION, stage=Stage.SEPARATE, **SESSION_ERA)
+@probe(
+    "session.delete",
+    MAY,
+    spec=_SECTION,
+    stage=Stage.SEPARATE,
+    answers=Answers(
+        ("session", "client end|client terminate|no longer needs|explicitly"),
+        names="DELETE",
+        never="shutdown|session/close",
+    ),
+    **SESSION_ERA,
+)
 async def delete(server: Connection) -> Finding:
     """The client can end its session with DELETE."""
     deletion = (await server.once(ended_session)).deletion
     return (absent if deletion.http_error else supported)(describe(deletion), deletion)
 
 
-@probe("session.terminated-404", MUST, spec=_SECTION, stage=Stage.SEPARATE, **SESSION_ERA)
+@probe(
+    "session.terminated-404",
+    MUST,
+    spec=_SECTION,
+    stage=Stage.SEPARATE,
+    answers=Answers(
+        "session ended|ended session|session expired|expired session|"
+        "session terminated|terminated session|terminates session|"
+        "unknown session|stale session|session deleted|session that server ended",
+        unless="token",
+        statuses=(404,),
+    ),
+    fix=Fix(
+        "Forget a session when it is deleted, and answer HTTP 404, not 400, to any id that "
+        "you do not know.",
+        why="The 404 is what makes a client open a new session, as after a restart.",
+    ),
+    **SESSION_ERA,
+)
 async def terminated_404(server: Connection) -> Finding:
     """A request with the id of an ended session gets HTTP 404."""
     ending = await server.once(ended_session)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from mcpprobe.probes.basic.jsonrpc import unknown_method, unknown_notification
 from mcpprobe.probes.kit import expect
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage
 from mcpprobe.probes.kit.finding import (
     Check,
@@ -18,7 +19,7 @@ from mcpprobe.probes.kit.finding import (
     verdict,
     violated,
 )
-from mcpprobe.probes.kit.registry import HTTP, MUST, SHOULD, Where, probe, rule
+from mcpprobe.probes.kit.registry import HTTP, MUST, SHOULD, Fix, Where, probe, rule
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.steps.content import SURVEY
 from mcpprobe.probes.steps.opening import accepts, old_handshake, require_discovery
@@ -51,6 +52,18 @@ def _is_accepted_or_refused(exchange: Exchange) -> bool:
     of="reply",
     after=SURVEY,
     tap="any-traffic",
+    answers=Answers(
+        ("POST", "content type|reply form|response form|respond with|reply with|answer with"),
+        unless="notification",
+        names="application/json|text/event-stream",
+        says="JSON|SSE",
+        never="WebSocket",
+    ),
+    fix=Fix(
+        "Answer a request with Content-Type: application/json and one JSON object, or with "
+        "Content-Type: text/event-stream.",
+        why="The client chooses how to read the reply by that header.",
+    ),
 )
 def request_content_type(traffic: Traffic) -> Iterator[Check]:
     """A request is answered with one JSON object as application/json, or with an event stream."""
@@ -75,6 +88,19 @@ def request_content_type(traffic: Traffic) -> Iterator[Check]:
     of="notification",
     after=[unknown_notification],
     tap="any-traffic",
+    answers=Answers(
+        ("notification", "POST|HTTP|status"),
+        unless="batch|progress",
+        statuses=(202,),
+        any_error_status=True,
+        says="no body",
+    ),
+    cause="answered-notification",
+    fix=Fix(
+        "Answer a POST that holds a notification with HTTP 202 and an empty body, not with "
+        "200 or 204.",
+        why="A client may try to parse any other reply, and fail in the handshake.",
+    ),
 )
 def notification_202(traffic: Traffic) -> Iterator[Check]:
     """A notification gets HTTP 202 with no body, or else an error status."""
@@ -88,6 +114,16 @@ def notification_202(traffic: Traffic) -> Iterator[Check]:
     MUST,
     spec="basic/transports#sending-messages-to-the-server",
     stage=Stage.DISRUPTIVE,
+    answers=Answers(
+        "client POSTs response|client sends response|POST JSON-RPC response",
+        statuses=(202,),
+        any_error_status=True,
+        says="no body",
+    ),
+    fix=Fix(
+        "Answer a POST that holds a JSON-RPC response with HTTP 202 and an empty body.",
+        why="A response needs no answer, and the client may try to parse one.",
+    ),
     **SESSION_ERA,
 )
 async def client_response_202(server: Connection) -> Finding:
@@ -102,6 +138,18 @@ async def client_response_202(server: Connection) -> Finding:
     MUST,
     spec="basic/transports#listening-for-messages-from-the-server",
     stage=Stage.SOLO,
+    answers=Answers(
+        ("GET", "endpoint|HTTP|server"),
+        statuses=(200, 405),
+        names="text/event-stream",
+        says="SSE|stream",
+    ),
+    fix=Fix(
+        "Answer a GET on the endpoint with a text/event-stream, or with HTTP 405 if you offer "
+        "none.",
+        why="A client takes 405 to mean that there is no stream, and any other status for a "
+        "failure.",
+    ),
     **SESSION_ERA,
 )
 async def get_stream_or_405(server: Connection) -> Finding:
@@ -131,6 +179,16 @@ async def get_stream_or_405(server: Connection) -> Finding:
     since="2025-06-18",
     until="2025-11-25",
     on=HTTP,
+    answers=Answers(
+        "MCP-Protocol-Version|version header",
+        unknown="version|revision",
+        invalid="MCP-Protocol-Version|version header|version",
+        statuses=(400,),
+    ),
+    fix=Fix(
+        "Answer HTTP 400 when MCP-Protocol-Version names a version that you do not support.",
+        why="The client otherwise goes on in a version that the server does not follow.",
+    ),
 )
 async def version_invalid(server: Connection) -> Finding:
     """A request whose MCP-Protocol-Version the server does not support gets HTTP 400."""
@@ -147,6 +205,17 @@ async def version_invalid(server: Connection) -> Finding:
     since="2025-06-18",
     until="2025-11-25",
     on=HTTP,
+    answers=Answers(
+        missing="MCP-Protocol-Version|version header",
+        outcome="served",
+        says="2025-03-26|negotiated",
+        never="latest|2024-11-05",
+    ),
+    fix=Fix(
+        "When MCP-Protocol-Version is missing, use the session's version, or 2025-03-26 if "
+        "there is no session.",
+        why="Clients of 2025-03-26 do not send that header.",
+    ),
 )
 async def version_absent(server: Connection) -> Finding:
     """Without MCP-Protocol-Version, the server uses the negotiated version or assumes
@@ -165,6 +234,11 @@ async def version_absent(server: Connection) -> Finding:
     MUST,
     spec=f"{_PAGE}#protocol-version-header",
     stage=Stage.DISRUPTIVE,
+    answers=Answers(unknown="method", codes=(-32601,), statuses=(404,)),
+    fix=Fix(
+        "Send error -32601 with HTTP status 404.",
+        why="The status and code together let a client tell a missing method from a wrong URL.",
+    ),
     **MODERN_HTTP,
 )
 async def method_not_found(server: Connection) -> Finding:
@@ -181,7 +255,19 @@ async def _require_modern_only(server: Connection) -> None:
         raise Untestable(f"{binds}, and initialize got {describe(handshake)}")
 
 
-@probe("http.get-delete-405", SHOULD, spec=_EARLIER, stage=Stage.SEPARATE, **MODERN_HTTP)
+@probe(
+    "http.get-delete-405",
+    SHOULD,
+    spec=_EARLIER,
+    stage=Stage.SEPARATE,
+    fixture="modern",
+    answers=Answers(("GET|DELETE", "endpoint|HTTP|server"), statuses=(405,)),
+    fix=Fix(
+        "Answer GET and DELETE on the endpoint with HTTP 405.",
+        why="It tells an older client that there is no stream and no session.",
+    ),
+    **MODERN_HTTP,
+)
 async def get_delete_405(server: Connection) -> Finding:
     """A server of the modern era alone answers GET and DELETE with HTTP 405."""
     await _require_modern_only(server)
@@ -201,7 +287,24 @@ async def _with_stray_header(server: Connection, name: str) -> Exchange:
     return await server.send(replace(server.noop_request, headers={name: "mcpprobe-made-up"}))
 
 
-@probe("http.session-header-ignored", SHOULD, spec=_EARLIER, stage=Stage.SEPARATE, **MODERN_HTTP)
+@probe(
+    "http.session-header-ignored",
+    SHOULD,
+    spec=_EARLIER,
+    stage=Stage.SEPARATE,
+    fixture="modern",
+    answers=Answers(
+        "sends Mcp-Session-Id|carries Mcp-Session-Id|includes Mcp-Session-Id|"
+        "with Mcp-Session-Id|receives Mcp-Session-Id",
+        outcome="ignored",
+        never="echo|mint|resume",
+    ),
+    fix=Fix(
+        "Ignore an incoming Mcp-Session-Id, and stop sending one.",
+        why="There are no sessions in 2026-07-28.",
+    ),
+    **MODERN_HTTP,
+)
 async def session_header_ignored(server: Connection) -> Finding:
     """A server of the modern era alone ignores Mcp-Session-Id, and never sends one."""
     reply = await _with_stray_header(server, names.SESSION_HEADER)
@@ -211,7 +314,24 @@ async def session_header_ignored(server: Connection) -> Finding:
     return expect.result(reply)
 
 
-@probe("http.last-event-id-ignored", SHOULD, spec=_EARLIER, stage=Stage.SEPARATE, **MODERN_HTTP)
+@probe(
+    "http.last-event-id-ignored",
+    SHOULD,
+    spec=_EARLIER,
+    stage=Stage.SEPARATE,
+    fixture="modern",
+    answers=Answers(
+        "Last-Event-ID",
+        outcome="ignored",
+        says="not resumable|re-issue|new request",
+        never="replay|resume",
+    ),
+    fix=Fix(
+        "Serve a request that has a Last-Event-ID header as if it had none.",
+        why="Streams cannot be resumed in 2026-07-28, but an older client may still send it.",
+    ),
+    **MODERN_HTTP,
+)
 async def last_event_id_ignored(server: Connection) -> Finding:
     """A server of the modern era alone ignores Last-Event-ID."""
     return expect.result(await _with_stray_header(server, names.LAST_EVENT_HEADER))

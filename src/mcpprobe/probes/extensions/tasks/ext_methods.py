@@ -18,6 +18,7 @@ from mcpprobe.probes.extensions.tasks.methods import (
     task_params,
 )
 from mcpprobe.probes.kit import expect
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.finding import (
     Check,
@@ -31,7 +32,7 @@ from mcpprobe.probes.kit.finding import (
     verdict,
     violated,
 )
-from mcpprobe.probes.kit.registry import HTTP, MAY, MUST, SHOULD, Where, probe, rule
+from mcpprobe.probes.kit.registry import HTTP, MAY, MUST, SHOULD, Fix, Where, probe, rule
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.steps.calls import CALLS, capable, capable_calls
 from mcpprobe.probes.steps.listening import listen
@@ -48,7 +49,17 @@ _COMPATIBILITY = "seps:2663-tasks-extension#backward-compatibility"
 _ADVERTISED = Where(since="2026-07-28", capability=names.TASKS_EXTENSION)
 
 
-@probe("tasks.ext.advertised", MAY, spec=_NEGOTIATION, since="2026-07-28")
+@probe(
+    "tasks.ext.advertised",
+    MAY,
+    spec=_NEGOTIATION,
+    since="2026-07-28",
+    answers=Answers(
+        ("tasks", "advertise|declare|negotiate", "how|where"),
+        names="io.modelcontextprotocol/tasks|extensions",
+        never="capabilities.tasks|taskSupport",
+    ),
+)
 async def advertised(server: Connection) -> Finding:
     """The server advertises the Tasks extension."""
     if declares(server.capabilities, names.TASKS_EXTENSION):
@@ -56,7 +67,17 @@ async def advertised(server: Connection) -> Finding:
     return absent("it is not among capabilities.extensions", server.opening)
 
 
-@probe("tasks.ext.no-legacy-capability", MUST, spec=_COMPATIBILITY, **_ADVERTISED)
+@probe(
+    "tasks.ext.no-legacy-capability",
+    MUST,
+    spec=_COMPATIBILITY,
+    fix=Fix(
+        "In 2026-07-28, remove capabilities.tasks and advertise only "
+        "io.modelcontextprotocol/tasks under capabilities.extensions.",
+        why="The older capability promises methods that the extension does not have.",
+    ),
+    **_ADVERTISED,
+)
 async def no_legacy_capability(server: Connection) -> Finding:
     """A server with the extension does not advertise the older capabilities.tasks."""
     old = declares(server.capabilities, "tasks")
@@ -66,7 +87,17 @@ async def no_legacy_capability(server: Connection) -> Finding:
 
 
 @probe(
-    "tasks.ext.removed-methods", MUST, spec=_COMPATIBILITY, stage=Stage.DISRUPTIVE, **_ADVERTISED
+    "tasks.ext.removed-methods",
+    MUST,
+    spec=_COMPATIBILITY,
+    stage=Stage.DISRUPTIVE,
+    answers=Answers("calls tasks/result|sends tasks/result", codes=(-32601,), says="removed"),
+    fix=Fix(
+        "In 2026-07-28, answer tasks/result with error -32601, and return the outcome from "
+        "tasks/get.",
+        why="The extension has no method that blocks until a task ends.",
+    ),
+    **_ADVERTISED,
 )
 async def removed_methods(server: Connection) -> Finding:
     """`tasks/result` is gone, and gets error -32601."""
@@ -87,6 +118,11 @@ async def removed_methods(server: Connection) -> Finding:
     needs="call",
     of="call with the extension declared",
     after=[capable_calls],
+    fix=Fix(
+        "Ignore the io.modelcontextprotocol/tasks extension in a 2025-11-25 session, and "
+        "return the plain result.",
+        why="That revision has its own form of task, which differs.",
+    ),
 )
 def inactive_on_legacy(traffic: Traffic) -> Iterator[Check]:
     """Declaring the extension in a 2025-11-25 session starts no task."""
@@ -107,6 +143,19 @@ async def called_without_extension(server: Connection) -> None:
     MUST,
     spec=_NEGOTIATION,
     of="call without the extension declared",
+    answers=Answers(
+        "task",
+        undeclared="extension|capability|tasks",
+        unless="tasks/get|tasks/update|tasks/cancel|subscribe",
+        says="synchronous|plain result|ordinary result|normal result|-32021|"
+        "not return task|never task",
+        never="anyway|CreateTaskResult",
+    ),
+    fix=Fix(
+        "Start a task only if that very request declares the tasks extension. Otherwise run "
+        "the call to its end, or answer error -32021.",
+        why="A client without the extension cannot collect the result.",
+    ),
     **traced() | {"after": [*CALLS, called_without_extension]},
 )
 def only_when_declared(traffic: Traffic) -> Iterator[Check]:
@@ -119,7 +168,24 @@ def only_when_declared(traffic: Traffic) -> Iterator[Check]:
             yield check(exchange, created_task(exchange, modern=True) is None, "it got a task")
 
 
-@probe("tasks.ext.methods-need-capability", MUST, spec=_ERRORS, stage=Stage.CAPABLE, **_ADVERTISED)
+@probe(
+    "tasks.ext.methods-need-capability",
+    MUST,
+    spec=_ERRORS,
+    stage=Stage.CAPABLE,
+    answers=Answers(
+        "tasks/get|tasks/update|tasks/cancel",
+        undeclared="extension|capability",
+        codes=(-32021,),
+        statuses=(400,),
+    ),
+    fix=Fix(
+        "Answer tasks/get, tasks/update and tasks/cancel with error -32021, and HTTP 400, "
+        "when the request does not declare the tasks extension.",
+        why="These methods exist only where both sides have the extension.",
+    ),
+    **_ADVERTISED,
+)
 async def methods_need_capability(server: Connection) -> Finding:
     """`tasks/get`, `tasks/update` and `tasks/cancel` get error -32021, with HTTP status 400, from a
     request that does not declare the extension."""
@@ -134,7 +200,21 @@ async def methods_need_capability(server: Connection) -> Finding:
 
 
 @probe(
-    "tasks.ext.listen-needs-capability", MUST, spec=_NOTIFICATIONS, stage=Stage.SOLO, **_ADVERTISED
+    "tasks.ext.listen-needs-capability",
+    MUST,
+    spec=_NOTIFICATIONS,
+    stage=Stage.SOLO,
+    answers=Answers(
+        ("subscribe|subscriptions/listen", "task"),
+        undeclared="extension|capability",
+        codes=(-32021,),
+    ),
+    fix=Fix(
+        "Answer error -32021 when subscriptions/listen has taskIds and the request does not "
+        "declare the tasks extension.",
+        why="A client without the extension cannot read task notifications.",
+    ),
+    **_ADVERTISED,
 )
 async def listen_needs_capability(server: Connection) -> Finding:
     """Subscribing to tasks without declaring the extension gets error -32021."""
@@ -148,13 +228,33 @@ async def listen_needs_capability(server: Connection) -> Finding:
     return expect.error(reply, names.MISSING_CAPABILITY)
 
 
-@probe("tasks.ext.get-unknown-id", MUST, spec=_ERRORS, **_ADVERTISED)
+@probe(
+    "tasks.ext.get-unknown-id",
+    MUST,
+    spec=_ERRORS,
+    answers=Answers(unknown="task|taskId", codes=(-32602,)),
+    fix=Fix(
+        "Answer tasks/get with error -32602 when no task has that id.",
+        why="It tells the client to stop polling.",
+    ),
+    **_ADVERTISED,
+)
 async def get_unknown_id(server: Connection) -> Finding:
     """`tasks/get` for an unknown task gets error -32602."""
     return await refuses_unknown_task(capable(server), "tasks/get")
 
 
-@probe("tasks.ext.update-cancel-unknown-id", SHOULD, spec=_ERRORS, **_ADVERTISED)
+@probe(
+    "tasks.ext.update-cancel-unknown-id",
+    SHOULD,
+    spec=_ERRORS,
+    answers=Answers("tasks/update|tasks/cancel", unknown="task|taskId", codes=(-32602,)),
+    fix=Fix(
+        "Answer tasks/update and tasks/cancel with error -32602 when no task has that id.",
+        why="A success would hide that nothing happened.",
+    ),
+    **_ADVERTISED,
+)
 async def update_cancel_unknown_id(server: Connection) -> Finding:
     """`tasks/update` and `tasks/cancel` for an unknown task get error -32602."""
     return await refuses_unknown_task(capable(server), "tasks/update", "tasks/cancel")
@@ -165,6 +265,12 @@ async def update_cancel_unknown_id(server: Connection) -> Finding:
     MUST,
     spec=f"{PAGE}#streamable-http-routing-headers",
     stage=Stage.CAPABLE,
+    answers=Answers("task", mismatched="Mcp-Name", codes=(-32020,), statuses=(400,)),
+    fix=Fix(
+        "Compare Mcp-Name with params.taskId on task requests, and answer HTTP 400 with error "
+        "-32020 when they differ.",
+        why="A gateway routes by that header to the replica that holds the task.",
+    ),
     **_ADVERTISED | {"on": HTTP},
 )
 async def name_header_mismatch(server: Connection) -> Finding:
@@ -178,6 +284,18 @@ async def name_header_mismatch(server: Connection) -> Finding:
     MUST,
     spec=f"{PAGE}#task-cancellation",
     stage=Stage.CAPABLE,
+    answers=Answers(
+        ("task", "cancel|stop|abort"),
+        unless="already|unknown",
+        names="tasks/cancel",
+        says="empty|acknowledge|cooperative",
+        never="notifications/cancelled|guarantee",
+    ),
+    fix=Fix(
+        'Answer tasks/cancel with a result that has only "resultType": "complete", and report '
+        "the status through tasks/get.",
+        why="The task may still be running when the cancellation is acknowledged.",
+    ),
     **traced(),
 )
 async def cancel_ack(server: Connection) -> Finding:
@@ -190,7 +308,18 @@ async def cancel_ack(server: Connection) -> Finding:
     return expect.empty_result(reply)
 
 
-@probe("tasks.ext.status-notifications", MAY, spec=_NOTIFICATIONS, stage=Stage.CAPABLE, **traced())
+@probe(
+    "tasks.ext.status-notifications",
+    MAY,
+    spec=_NOTIFICATIONS,
+    stage=Stage.CAPABLE,
+    answers=Answers(
+        ("task", "push|notification|without polling"),
+        names="notifications/tasks|subscriptions/listen",
+        never="notifications/progress",
+    ),
+    **traced(),
+)
 async def status_notifications(server: Connection) -> Finding:
     """The server pushes a task's state to a subscription that names the task."""
     watched = await server.once(watched_task)
@@ -205,7 +334,18 @@ async def status_notifications(server: Connection) -> Finding:
     return absent("no notifications/tasks came", subscription.exchange)
 
 
-@probe("tasks.ext.no-progress-or-logs", MUST, spec=_NOTIFICATIONS, stage=Stage.CAPABLE, **traced())
+@probe(
+    "tasks.ext.no-progress-or-logs",
+    MUST,
+    spec=_NOTIFICATIONS,
+    stage=Stage.CAPABLE,
+    fix=Fix(
+        "Report a task's progress in its statusMessage, and send only notifications/tasks on "
+        "its subscription.",
+        why="Progress and logs belong to a request, and the task's request has ended.",
+    ),
+    **traced(),
+)
 async def no_progress_or_logs(server: Connection) -> Finding:
     """A subscription to a task carries no progress and no log messages."""
     subscription = (await server.once(watched_task)).subscription

@@ -11,8 +11,9 @@ from mcpprobe.probes.extensions.tasks.history import (
 )
 from mcpprobe.probes.extensions.tasks.legacy_steps import FOR_CALLS, ISOLATION, PAGE, traced
 from mcpprobe.probes.kit import expect
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.finding import Check, Finding, Untestable, check, supported, violated
-from mcpprobe.probes.kit.registry import MUST, SHOULD, rule
+from mcpprobe.probes.kit.registry import MUST, SHOULD, Fix, rule
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.steps.polling import has_ended
 from mcpprobe.spec import names
@@ -25,7 +26,20 @@ def _related_id(holder: object) -> object:
     return dig(holder, "_meta", names.RELATED_TASK, "taskId")
 
 
-@rule("tasks.legacy.capability-declared", MUST, spec=f"{PAGE}#capabilities", **traced(None))
+@rule(
+    "tasks.legacy.capability-declared",
+    MUST,
+    spec=f"{PAGE}#capabilities",
+    answers=Answers(
+        ("tasks", "advertise|declare|negotiate", "how|where"),
+        names="tasks.requests.tools.call|capabilities.tasks|taskSupport",
+    ),
+    fix=Fix(
+        'Add "tasks": {"requests": {"tools": {"call": {}}}} to the server\'s capabilities.',
+        why="A client asks for a task only when that is declared.",
+    ),
+    **traced(None),
+)
 def capability_declared(traffic: Traffic) -> Finding:
     """A server that runs tool calls as tasks declares tasks.requests.tools.call."""
     if declares(traffic.capabilities, FOR_CALLS):
@@ -42,6 +56,16 @@ def capability_declared(traffic: Traffic) -> Finding:
     MUST,
     spec=f"{PAGE}#result-retrieval",
     of="accepted call with a task",
+    answers=Answers(
+        ("creates task|starts task|as task|task handle|long-running", "return|result|resultType"),
+        names="taskId|CreateTaskResult",
+        says="working",
+    ),
+    fix=Fix(
+        "Answer a call that has a task parameter at once, with a task object that has a new "
+        "string taskId and the status working.",
+        why="The client needs the id to poll for the result.",
+    ),
     **traced(),
 )
 def create_result(traffic: Traffic) -> Iterator[Check]:
@@ -66,6 +90,12 @@ def create_result(traffic: Traffic) -> Iterator[Check]:
     MUST,
     spec=f"{PAGE}#ttl-and-resource-management",
     of="task object",
+    answers=Answers(("task", "fields"), names="taskId|status|createdAt|lastUpdatedAt|ttl"),
+    fix=Fix(
+        "Give every task a taskId, a status, createdAt and lastUpdatedAt in ISO 8601, and a "
+        "ttl, which may be null.",
+        why="The client learns from them how the task stands and how long it is kept.",
+    ),
     **traced(),
 )
 def task_fields(traffic: Traffic) -> Iterator[Check]:
@@ -80,6 +110,15 @@ def task_fields(traffic: Traffic) -> Iterator[Check]:
     MUST,
     spec=f"{PAGE}#task-status-lifecycle",
     of="poll",
+    answers=Answers(
+        ("task", "terminal|final status|final state"),
+        says="completed|failed|cancelled|never change",
+        never="working|input_required",
+    ),
+    fix=Fix(
+        "Ignore any change of status once a task is completed, failed or cancelled.",
+        why="The client stops polling at the first of those.",
+    ),
     **traced(),
 )
 def status_transitions(traffic: Traffic) -> Iterator[Check]:
@@ -98,6 +137,17 @@ def status_transitions(traffic: Traffic) -> Iterator[Check]:
     MUST,
     spec=f"{PAGE}#result-retrieval",
     of="tasks/result request",
+    answers=Answers(
+        ("task", "final result|retrieve|obtain|collect|outcome|poll"),
+        unless="isError|cancel|input",
+        names="tasks/result",
+        says="block|wait",
+    ),
+    fix=Fix(
+        "Hold the answer to tasks/result until the task ends, then return the result or error "
+        "that the plain call would have given.",
+        why="The client takes that answer as the outcome of its call.",
+    ),
     **traced(),
 )
 def result_blocks(traffic: Traffic) -> Iterator[Check]:
@@ -120,6 +170,14 @@ def result_blocks(traffic: Traffic) -> Iterator[Check]:
     MUST,
     spec=f"{PAGE}#related-task-metadata",
     of="message about a task",
+    answers=Answers(
+        ("task", "associate|related|belong"), names="io.modelcontextprotocol/related-task|_meta"
+    ),
+    fix=Fix(
+        'Add "io.modelcontextprotocol/related-task": {"taskId": "..."} to the _meta of the '
+        "tasks/result result, and of each request made for the task.",
+        why="Nothing else in those messages says which task they belong to.",
+    ),
     **traced(),
 )
 def related_task_meta(traffic: Traffic) -> Iterator[Check]:
@@ -145,6 +203,11 @@ def related_task_meta(traffic: Traffic) -> Iterator[Check]:
     SHOULD,
     spec=f"{PAGE}#associating-task-related-messages",
     of="task report",
+    fix=Fix(
+        "Leave io.modelcontextprotocol/related-task out of status notifications and of the "
+        "results of tasks/get, tasks/list and tasks/cancel.",
+        why="They already name the task, and two copies can disagree.",
+    ),
     **traced(),
 )
 def no_redundant_related_task(traffic: Traffic) -> Iterator[Check]:
@@ -160,6 +223,12 @@ def no_redundant_related_task(traffic: Traffic) -> Iterator[Check]:
     SHOULD,
     spec=f"{PAGE}#task-execution-errors",
     of="task with a failed call",
+    answers=Answers(("task", "isError"), says="failed", never="completed"),
+    fix=Fix(
+        "In 2025-11-25, mark a task failed when its tool returns isError, and say why in "
+        "statusMessage.",
+        why="A client that only polls would otherwise report a success.",
+    ),
     **traced("fixture"),
 )
 def tool_error_failed(traffic: Traffic) -> Iterator[Check]:
@@ -176,6 +245,14 @@ def tool_error_failed(traffic: Traffic) -> Iterator[Check]:
     SHOULD,
     spec=f"{PAGE}#input-required-status",
     of="task that asked for input",
+    answers=Answers(
+        ("task", "input_required|needs input|inputRequests"), names="input_required|tasks/result"
+    ),
+    fix=Fix(
+        "Set the task's status to input_required while it waits for the client, and back to "
+        "working once it has the answer.",
+        why="That status tells the client to call tasks/result and receive the question.",
+    ),
     **traced("fixture"),
 )
 def input_required(traffic: Traffic) -> Iterator[Check]:
@@ -192,7 +269,21 @@ def input_required(traffic: Traffic) -> Iterator[Check]:
             yield Check(task.creation, "it never showed input_required")
 
 
-@rule("tasks.legacy.id-unguessable", MUST, spec=ISOLATION, **traced())
+@rule(
+    "tasks.legacy.id-unguessable",
+    MUST,
+    spec=ISOLATION,
+    answers=Answers(
+        ("task id|task ids", "guess|generate|entropy|sequential"),
+        says="unguessable|entropy|random|cryptographically",
+        never="sequential|counter",
+    ),
+    fix=Fix(
+        "Make each task id from a cryptographic random source, for instance as a version 4 UUID.",
+        why="Without authorization, the id is all that keeps others from the task's result.",
+    ),
+    **traced(),
+)
 def id_unguessable(traffic: Traffic) -> Finding:
     """Where no authorization ties a task to its owner, its id is not short or sequential."""
     if traffic.traits.authenticated:
