@@ -17,7 +17,14 @@ demo: .venv/.installed
 # Compiling first spares each of the tests' many processes that work where Python caches nothing.
 test: .venv/.installed-dev fixtures
 	$(BIN)/python -m compileall -q src
-	$(BIN)/pytest -q -n auto --dist loadgroup
+	$(BIN)/pytest -q -n auto --dist loadgroup -m "not hosts"
+
+# The hosts take 1.4 GB, so they have a target of their own. They use every core by themselves.
+test-hosts: .venv/.installed-dev fixtures/hosts/node_modules/.installed
+	$(BIN)/pytest -q -m hosts tests/hosts
+
+hosts-evidence: .venv/.installed-dev
+	$(BIN)/python scripts/record_hosts.py --latest
 
 test-fast: .venv/.installed-dev
 	$(BIN)/pytest -q -n auto --dist loadgroup --fast

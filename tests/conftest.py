@@ -24,7 +24,7 @@ os.environ.pop("GITHUB_ACTIONS", None)
 os.environ["MCPPROBE_CONFIG_DIR"] = os.path.join(os.devnull, "none")  # noqa: PTH118
 
 
-_NOT_FAST = ("process", "sdk", "browser", "docs", "slow")
+_NOT_FAST = ("process", "sdk", "browser", "docs", "slow", "hosts")
 
 
 def pytest_addoption(parser):

@@ -4,6 +4,7 @@ import asyncio
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -119,9 +120,11 @@ def _named_tools(job: Job) -> str:
 
 
 def _show(results: list[HostResult], format: ResultFormat, shown: Results) -> None:
-    """People get one table for all, and programs a line or a suite for each host."""
-    if format in (ResultFormat.TEXT, ResultFormat.MARKDOWN) and results:
-        shown.add_view(hosts_view(results))
+    """JSON and JUnit have each run apart. The other formats have one account of the target."""
+    if format not in (ResultFormat.JSON, ResultFormat.JUNIT) and results:
+        view = hosts_view(results)
+        runs = {each.host.name: each.result.output.run for each in results}
+        shown.add_view(replace(view, document={"runs": runs}))
         tell(f"mcpprobe: {why}" for each in results[1:] if (why := each.result.unrecorded))
     else:
         for each in results:

@@ -36,6 +36,7 @@ class Kind(StrEnum):
     NEW_VIOLATION = "new-violation"
     CHANGED_VIOLATION = "changed-violation"
     LOST_VERDICT = "lost-verdict"
+    LOST_IN_HOST = "host-regression"
     FIXED_VIOLATION = "fixed-violation"
     NEW_REVISION = "new-revision"
     NEW_VERDICT = "new-verdict"
@@ -146,6 +147,11 @@ def _flattened(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, A
             yield prefix + key, value
 
 
+def _key(probe: str) -> str:
+    """It may hold a tool's name, and TOML has no escape for half of a surrogate pair."""
+    return json.dumps(probe, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
 def write_baseline(path: Path, baseline: Baseline) -> None:
     lines = [
         "# Known verdicts. `mcpprobe check --update` rewrites this file.",
@@ -157,6 +163,6 @@ def write_baseline(path: Path, baseline: Baseline) -> None:
     ):
         if revision != last:
             lines += ["", f"[{(last := revision)}]"]
-        lines.append(f'{json.dumps(probe)} = "{baseline[revision, probe]}"')
+        lines.append(f'{_key(probe)} = "{baseline[revision, probe]}"')
     path.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(path, ["\n".join([*lines, ""]).encode()])

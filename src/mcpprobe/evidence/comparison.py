@@ -6,6 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from mcpprobe.errors import UsageError
+from mcpprobe.evidence.host_facts import changed_fates
 from mcpprobe.evidence.models import RUN_ID_PATTERN, ExchangeEntry, Record, TargetInfo
 from mcpprobe.evidence.runs import NoSuchRun
 from mcpprobe.evidence.series import Cell, Standing
@@ -71,6 +72,7 @@ def _compare(*sides: Standing, revisions: Collection[str]) -> Comparison:
     )
     shared = sorted(a.keys() & b.keys(), key=lambda cell: (cell != cell.opening, cell))
     alike = {c for c in shared if (a[c].status, a[c].violation) == (b[c].status, b[c].violation)}
+    alike -= {cell for cell in alike if changed_fates(a[cell], b[cell])}
     readers = _ToolReader("A", sides[0]), _ToolReader("B", sides[1])
     tools: dict[str, ToolChanges | str] = {}
     for cell in sorted(cell for cell in a.keys() | b.keys() if cell.probe == LIST_PROBE):

@@ -76,6 +76,12 @@ def _deed(run: Run, record: Record) -> str:
     named = (
         f"a host said to be {_name(host)}" if host else f"the client {_target(run.header.target)}"
     )
+    if host and run.header.options.get("command") == "hosts":
+        facts = next(other.facts for other in run.records if other.probe == f"host.{host}")
+        named = f"the host {_name(host)} {_name(facts.get('host_version') or '')}".strip()
+        named += " with a stand-in model"
+        if not record.probe.startswith(OF_CLIENTS):
+            return f"watched {named} use {_server(run, record)}"
     if record.probe.startswith(OF_CLIENTS):
         return f"watched {named} ({_details(own_name, version)})"
     if host:

@@ -94,7 +94,10 @@ def refusal(
         return NotObserved(why)
     if entry.scope is Scope.HOST:
         tap = f"mcpprobe tap --host {probe.removeprefix('host.')} URL"
-        return NotObserved(f"{why} Only the traffic of a real host could show it: {tap}")
+        return NotObserved(
+            f"{why} Only the traffic of a real host could show it: {tap}, "
+            "or `mcpprobe hosts` for a host that its --list shows."
+        )
     if entry.of_client:
         return NotObserved(f"{why} To observe it: {run_command(root, probe, revision)}")
     if target is None or (entry.needs == "fixture" and not target.startswith("fixture:")):

@@ -13,7 +13,6 @@ from mcpprobe.report.run_view import details_of, receipt, run_cases
 from mcpprobe.report.text import count
 from mcpprobe.report.view import Block, Case, Command, Element, Gap, Paragraph, View, folded
 from mcpprobe.runner.check import Checked
-from mcpprobe.runner.result import Result
 from mcpprobe.spec.terms import Level, Scope
 
 _MOST_EXPLAINED = 20
@@ -32,6 +31,8 @@ def _elements(checked: Checked, assessment: Assessment) -> Iterator[Element]:
     yield Paragraph(first, stressed=not passed)
     if checked.result.output.trouble and not passed:
         yield checked.result.output.trouble
+    else:
+        yield from filter(None, (host.result.output.trouble for host in checked.hosts))
     groups, others = _explained(checked, assessment)
     for group in groups:
         case, revisions = group[-1], [each.revision for each in group if each.revision]
@@ -52,6 +53,7 @@ def _document(checked: Checked) -> dict[str, Any]:
         "complete": checked.complete,
         "baseline": checked.path,
         "updated": checked.updated,
+        "hosts": [host.record.model_dump(mode="json") for host in checked.hosts],
         "differences": [
             {
                 "kind": difference.kind,
@@ -69,25 +71,39 @@ def _document(checked: Checked) -> dict[str, Any]:
 
 def _cases(checked: Checked, assessment: Assessment) -> Iterator[Case]:
     failures = {(d.revision, d.probe): d for d in checked.failures}
-    for case in run_cases(replace(checked.result, named_revisions=()), assessment, ()):
+    ran = {host.record.probe for host in checked.hosts}
+    cases = run_cases(replace(checked.result, named_revisions=()), assessment, ())
+    for case in (*(case for case in cases if case.probe not in ran), *_host_cases(checked)):
         if difference := failures.pop((case.revision, case.probe), None):
-            yield _difference_case(difference, checked.result, assessment)
+            yield _difference_case(difference, checked, assessment)
         elif case.outcome == "warning":
             yield replace(case, outcome="skipped", headline=f"known {case.headline}")
         else:
             excused = case.outcome == "error" and checked.complete
             yield replace(case, outcome="skipped") if excused else case
     yield from (
-        _difference_case(difference, checked.result, assessment) for difference in failures.values()
+        _difference_case(difference, checked, assessment) for difference in failures.values()
     )
 
 
-def _difference_case(difference: Difference, result: Result, assessment: Assessment) -> Case:
+def _host_cases(checked: Checked) -> Iterator[Case]:
+    """A host's failure is a known one, unless it is among the differences."""
+    for host in checked.hosts:
+        from mcpprobe.report.hosts_view import host_case
+
+        case = host_case(host)
+        yield replace(case, outcome="warning") if case.outcome == "failure" else case
+
+
+def _difference_case(difference: Difference, checked: Checked, assessment: Assessment) -> Case:
     record = difference.record
+    said = next((c.details for c in _host_cases(checked) if c.probe == difference.probe), ())
+    if record and not said:
+        said = details_of(record, checked.result, assessment.finding_of(record))
     details = (
         ("was", str(difference.was or "no verdict")),
         ("now", str(difference.now or "not probed")),
-        *(details_of(record, result, assessment.finding_of(record)) if record else ()),
+        *said,
     )
     scope = record.scope if record else Scope.CORE
     label, violates = difference.kind.label, bool(record and record.violation)
@@ -109,7 +125,8 @@ def _conclusion(checked: Checked) -> Iterator[str]:
     known = len({record.probe for record in records if record.violation})
     verdicts = count(sum(record.status.is_verdict for record in records), "verdict")
     holds = f"{verdicts}, {count(known, 'known violation')}"
-    if checked.result.output.interrupted:
+    holds += f", {count(len(checked.hosts), 'host')}" * bool(checked.hosts)
+    if checked.interrupted:
         yield f"{key}: interrupted, so {path} was neither compared nor written."
     elif checked.updated:
         yield f"{key}: wrote {path} ({holds})."
@@ -117,7 +134,7 @@ def _conclusion(checked: Checked) -> Iterator[str]:
             yield f"Since the last baseline: {_tally([d.kind for d in checked.differences])}."
     elif checked.updating:
         yield f"{key}: the run is incomplete, so {path} was not written."
-        if not checked.result.output.trouble:
+        if not any(result.output.trouble for result in checked.results):
             yield "Try again, raise the timeout, or list a probe that never ends under skip."
     elif checked.failures:
         yield f"{key}: differs from {path}: {_tally([d.kind for d in checked.failures])}."
@@ -138,9 +155,9 @@ def _tally(kinds: list[Kind]) -> str:
 def _explained(checked: Checked, assessment: Assessment) -> tuple[list[list[Case]], list[str]]:
     """The cases worth a paragraph, and a line for the rest. Trouble explains every loss."""
     output = checked.result.output
-    if output.interrupted:
+    if checked.interrupted:
         return [], []
-    failures = (_difference_case(d, checked.result, assessment) for d in checked.failures)
+    failures = (_difference_case(d, checked, assessment) for d in checked.failures)
     cases = folded((case for case in failures if case.violates or not output.trouble), "failure")
     cases += [] if output.trouble else folded(_cases(checked, assessment), "error")
     rest = ", ".join(group[0].probe for group in cases[_MOST_EXPLAINED:])

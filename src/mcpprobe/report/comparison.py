@@ -7,6 +7,7 @@ from dataclasses import asdict
 from typing import Any
 
 from mcpprobe.evidence.comparison import Comparison, Difference
+from mcpprobe.evidence.host_facts import changed_fates
 from mcpprobe.evidence.models import FORMAT, Record
 from mcpprobe.evidence.series import Cell, Standing
 from mcpprobe.evidence.tools import Edit, ToolChanges
@@ -64,6 +65,11 @@ def _changes(group: Group, comparison: Comparison) -> Iterator[Line]:
             said = record.reason or record.observed
             yield from wrapped(verdict(record) + (f": {said}" if said else ""), f"  {label}  ")
             yield styled(f"     {record.id}", "dim")
+        fates = [f"{what}: {was} → {now}" for what, (was, now) in changed_fates(a, b).items()]
+        for line in fates[:_MOST_EDITS]:
+            yield from wrapped(line, "  ", "    ")
+        if len(fates) > _MOST_EDITS:
+            yield f"  and {len(fates) - _MOST_EDITS:,} more (--format json has them)"
         if a.probe_version != b.probe_version:
             yield f"  Between them, {PROBE_CHANGED}."
     yield from [""] * bool(unspoken)
@@ -157,6 +163,7 @@ def _comparison_json(comparison: Comparison) -> dict[str, Any]:
         "same": {group: comparison.same[group] for group in Group},
         "changes": [
             {**cell(a), "a": a.model_dump(include=_SHOWN), "b": b.model_dump(include=_SHOWN)}
+            | ({"in_host": fates} if (fates := changed_fates(a, b)) else {})
             for a, b in comparison.changes
         ],
         "only_a": [{**cell(r), "id": r.id, "status": r.status} for r in comparison.only_a],

@@ -6,6 +6,7 @@ from itertools import groupby
 from typing import Any
 
 from mcpprobe.evidence.history import Change, History
+from mcpprobe.evidence.host_facts import is_from_hosts
 from mcpprobe.evidence.models import FORMAT, Row, ServerInfo
 from mcpprobe.evidence.series import Cell
 from mcpprobe.report.stored import minute, server_title, target_title, time_span, verdict
@@ -66,6 +67,9 @@ def _in_one_run(changes: list[Change]) -> Iterator[Line]:
     if first := Counter(Group.of(c.after.probe, c.after.scope) for c in changes if not c.before):
         tally = ", ".join(f"{first[group]:,} {group}" for group in Group if first[group])
         yield f"  first results: {tally}"
+    for record in (c.after for c in changes if not c.before and is_from_hosts(c.after)):
+        yield from wrapped(f"{record.probe} · {record.revision}", "  ", "      ")
+        yield from wrapped(f"{record.status}: {record.observed or record.reason}", "    ")
     # A revision that is lost takes every verdict with it, and one that is gained brings them all.
     turned = {
         _cell(c)

@@ -42,6 +42,14 @@ def tool_words(tool: Object, besides: Sequence[Object] = ()) -> list[str]:
     return [*words, *edit_words([e for e in tool.get("edits", ()) if e not in besides])]
 
 
+def shared_edits(facts: Object) -> list[Object]:
+    """What the host adds to every tool, unless that has it already."""
+    offered = [tool for tool in facts.get("tools", ()) if tool["offered_as"] is not None]
+    added = (e for tool in offered for e in tool.get("edits", ()) if e["change"] == "added")
+    alike = grouped(added, lambda edit: (edit["path"], edit["keyword"]))
+    return [edits[0] for edits in alike if len(edits) > max(1, 0.8 * len(offered))]
+
+
 def edit_words(edits: Sequence[Object]) -> Iterator[str]:
     for alike in grouped(edits, lambda edit: edit["change"]):
         yield _VERBS[alike[0]["change"]].format(", ".join(dict.fromkeys(map(_subject, alike))))

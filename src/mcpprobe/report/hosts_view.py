@@ -1,11 +1,13 @@
 """What the hosts did: a table of tools and calls against hosts, and then each host in words."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from mcpprobe.errors import Exit
 from mcpprobe.evidence.host_facts import lost_tools
 from mcpprobe.evidence.models import Record
-from mcpprobe.report.host_words import call_words, edit_words, tool_words
+from mcpprobe.findings.derive import Assessment, of_result
+from mcpprobe.report.host_words import call_words, edit_words, shared_edits, tool_words
 from mcpprobe.report.text import count
 from mcpprobe.report.view import (
     Block,
@@ -27,17 +29,32 @@ from mcpprobe.wire.values import Object
 _MOST_ROWS = 40
 _MOST_LINES = 12
 _LONGEST_NAME = 18
+_LONGEST_QUOTE = 400
 _OUTCOMES: dict[Exit, Outcome] = {Exit.OK: "passed", Exit.FAILED: "failure"}
 _STAND_IN = "The model was a stand-in. A vendor's model service may refuse more."
 
 
 def hosts_view(results: Sequence[HostResult]) -> View:
     first = results[0].result
-    cases = [_case(each) for each in results]
-    return View(first.output.target.name, first, list(_elements(results)), cases)
+    cases = [host_case(each) for each in results]
+    name, elements = first.output.target.name, list(_elements(results))
+    return View(name, first, elements, cases, assessment=_assessment(results))
 
 
-def _case(each: HostResult) -> Case:
+def _assessment(results: Sequence[HostResult]) -> Assessment:
+    """Of all the runs as one. A fault of the server's that several hosts met is told once."""
+    each = [of_result(host.result) for host in results]
+    findings = [finding for one in each for finding in one.findings]
+    alike = grouped(findings, lambda f: (f.probe, f.records[0].facts.get("host")))
+    joined = (
+        replace(group[0], revisions=tuple(sorted({r for f in group for r in f.revisions})))
+        for group in alike
+    )
+    calls = [call for one in each for call in one.calls]
+    return replace(each[0], findings=sorted(joined, key=lambda f: f.impact.rank), calls=calls)
+
+
+def host_case(each: HostResult) -> Case:
     record, outcome = each.record, _OUTCOMES.get(each.code, "error")
     details = tuple(_details(each)) if outcome != "passed" else ()
     return Case(record.revision, record.scope, record.probe, outcome, record.status, details)
@@ -96,7 +113,7 @@ def _tool_table(results: Sequence[HostResult]) -> Table:
 
 
 def _tool_cells(record: Record) -> dict[str, str]:
-    shared = _shared_edits(record)
+    shared = shared_edits(record.facts)
 
     def cell(tool: Object) -> str:
         if tool["offered_as"] is None:
@@ -106,14 +123,6 @@ def _tool_cells(record: Record) -> dict[str, str]:
         return "ok" if not words else "renamed" if words[-1].startswith("renamed") else "changed"
 
     return {tool["name"]: cell(tool) for tool in record.facts["tools"]}
-
-
-def _shared_edits(record: Record) -> list[Object]:
-    """What the host adds to every tool, unless that has it already."""
-    offered = [tool for tool in record.facts.get("tools", ()) if tool["offered_as"] is not None]
-    added = (e for tool in offered for e in tool.get("edits", ()) if e["change"] == "added")
-    alike = grouped(added, lambda edit: (edit["path"], edit["keyword"]))
-    return [edits[0] for edits in alike if len(edits) > max(1, 0.8 * len(offered))]
 
 
 def _call_table(results: Sequence[HostResult]) -> Table:
@@ -142,9 +151,10 @@ def _details(each: HostResult) -> Iterator[tuple[str, str]]:
     if facts.get("instructions") in ("cut", "dropped") and not is_refused:
         how = "only the start" if facts["instructions"] == "cut" else "none"
         yield "prompt", f"the model got {how} of the server's instructions"
-    for number, call in enumerate(facts.get("calls", ()) if not is_refused else ()):
-        told = " ".join(each.told[number].split()) if number < len(each.told) else ""
-        quoted = f'; the model was told "{told}"' if told and call["outcome"] != "ok" else ""
+    quotes = iter(each.result.quotes.get((record.revision, record.probe), ()))
+    for call in facts.get("calls", ()) if not is_refused else ():
+        told = _shortened(" ".join(next(quotes, "").split()), _LONGEST_QUOTE)
+        quoted = f'; the model was told "{told}"' if told else ""
         yield "call", f"{_shortened(call['tool'])}: {call_words(call)}{quoted}"
     yield from _violations(each)
     if is_refused and not facts.get("connected") and (said := last_words(each.host_said)[-2:]):
@@ -155,7 +165,7 @@ def _details(each: HostResult) -> Iterator[tuple[str, str]]:
 
 
 def _tool_lines(record: Record) -> Iterator[tuple[str, str]]:
-    shared, lost = _shared_edits(record), lost_tools(record.facts)
+    shared, lost = shared_edits(record.facts), lost_tools(record.facts)
     described = [
         (tool["name"], "; ".join(words))
         for tool in record.facts.get("tools", ())

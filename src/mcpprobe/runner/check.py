@@ -6,6 +6,7 @@ import shlex
 import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mcpprobe.errors import Exit, ProbeError, UsageError
 from mcpprobe.evidence.baseline import (
@@ -17,6 +18,7 @@ from mcpprobe.evidence.baseline import (
     parse_baseline,
     write_baseline,
 )
+from mcpprobe.evidence.host_baseline import host_baseline, host_differences, without_hosts
 from mcpprobe.evidence.redaction import without_any_secret
 from mcpprobe.evidence.root import Root
 from mcpprobe.evidence.runs import NewerFormat, Run
@@ -29,6 +31,9 @@ from mcpprobe.spec.terms import Status
 from mcpprobe.targets.config import Config, nearest_config
 from mcpprobe.targets.entries import plain_path, shown_path
 
+if TYPE_CHECKING:  # loaded only for a target that has hosts
+    from mcpprobe.runner.hosts.batch import HostResult
+
 
 @dataclass(frozen=True)
 class Checked:
@@ -40,6 +45,15 @@ class Checked:
     updating: bool
     is_first: bool  # there was no baseline
     update_command: str
+    hosts: list["HostResult"]
+
+    @property
+    def results(self) -> list[Result]:
+        return [self.result, *(host.result for host in self.hosts)]
+
+    @property
+    def interrupted(self) -> bool:
+        return any(result.output.interrupted for result in self.results)
 
     @property
     def updated(self) -> bool:
@@ -51,11 +65,12 @@ class Checked:
 
     @property
     def code(self) -> Exit:
-        if self.result.output.interrupted:
+        if self.interrupted:
             return Exit.INTERRUPTED
         if self.failures:
             return Exit.FAILED
-        return Exit.OK if self.complete and not self.result.unrecorded else Exit.NO_VERDICT
+        is_kept = not any(result.unrecorded for result in self.results)
+        return Exit.OK if self.complete and is_kept else Exit.NO_VERDICT
 
 
 class Checker:
@@ -66,40 +81,59 @@ class Checker:
     ) -> None:
         self._config, self._root, self._update, self._record = config, root, update, record
         self._baselines = {_key(job): self._read(_key(job)) for job in jobs}
+        if any(job.entry.hosts for job in jobs):
+            from mcpprobe.runner.hosts.batch import configured_hosts
+
+            self._hosts = {_key(job): configured_hosts(job) for job in jobs}
         if update:
             _check_writable(config.baselines)
 
     async def check(self, job: Job, stop: asyncio.Event, notify: Notify) -> Checked:
         if self._record:
-            return self._judged(job, await run_job(job, self._root, stop, notify))
-        # Whether the run is kept is known only at its end.
+            return await self._run(job, self._root, stop, notify)
+        # Whether the runs are kept is known only at their end.
         with tempfile.TemporaryDirectory(prefix="mcpprobe-") as folder:
             scratch = Root(Path(folder))
-            result = await run_job(job, scratch, stop, notify)
-            checked = self._judged(job, result)
+            checked = await self._run(job, scratch, stop, notify)
+            result = checked.result
             if checked.code is not Exit.OK and result.output.path:
                 try:
-                    adopt(self._root, Run.read(scratch.path / result.output.path))
+                    for path in filter(None, (each.output.path for each in checked.results)):
+                        adopt(self._root, Run.read(scratch.path / path))
                     return checked
                 except ProbeError as error:
                     result = replace(result, unrecorded=without_any_secret(str(error)))
         result = _unrecorded(result)
-        return replace(checked, result=result, differences=self._differences(job, result))
+        hosts = [replace(host, result=_unrecorded(host.result)) for host in checked.hosts]
+        found = self._differences(job, result, hosts)
+        return replace(checked, result=result, hosts=hosts, differences=found)
 
-    def _judged(self, job: Job, result: Result) -> Checked:
+    async def _run(self, job: Job, root: Root, stop: asyncio.Event, notify: Notify) -> Checked:
+        result, hosts = await run_job(job, root, stop, notify), []
+        if job.entry.hosts and not result.output.interrupted:
+            from mcpprobe.runner.hosts.batch import run_hosts
+
+            hosts = await run_hosts(job, self._hosts[_key(job)], root, stop, notify)
         key, path = _key(job), self._path(_key(job))
-        found = self._differences(job, result)
-        complete, is_first = _is_complete(job, result), not self._baselines[key]
+        found, is_first = self._differences(job, result, hosts), not self._baselines[key]
+        judged = [host.record for host in hosts if host.record.status.is_verdict]
+        complete = _is_complete(job, result) and len(judged) == len(set(job.entry.hosts))
         shown, command = shown_path(path), self._update_command(key)
-        checked = Checked(key, result, shown, found, complete, self._update, is_first, command)
+        checked = Checked(
+            key, result, shown, found, complete, self._update, is_first, command, hosts
+        )
         if checked.updated:
-            write_baseline(path, baseline_of(result.output.records))
+            write_baseline(path, baseline_of(result.output.records) | host_baseline(judged))
         return checked
 
-    def _differences(self, job: Job, result: Result) -> list[Difference]:
-        if result.output.interrupted:
+    def _differences(self, job: Job, result: Result, hosts: list["HostResult"]) -> list[Difference]:
+        if result.output.interrupted or any(host.result.output.interrupted for host in hosts):
             return []
-        return differences(self._baselines[_key(job)], result.output.records)
+        baseline = self._baselines[_key(job)]
+        return [
+            *differences(without_hosts(baseline), result.output.records),
+            *host_differences(baseline, [host.record for host in hosts]),
+        ]
 
     def _path(self, key: str) -> Path:
         return self._config.baselines / f"{key}.toml"

@@ -24,8 +24,6 @@ class HostResult:
 
     host: Host
     result: Result
-    seconds: float  # for which the host itself ran
-    told: list[str]  # what the model was told of each call that was asked for
     host_said: str  # the end of what the host printed
     server_said: str | None  # the end of the stderr of a stdio server that failed
 
@@ -78,11 +76,8 @@ async def run_hosts(
         if result.output.trouble and launch and (cause := launch.diagnosis()):
             result = replace(result, output=result.output.model_copy(update={"trouble": cause}))
         notify(Progress(installed.host.name, result.output.records[0].status, 1, 1))
-        trial, redactor = source.verdict.trial, plan.redactor
-        replies = (attempt.reply.text if attempt.reply else "" for attempt in trial.model.attempts)
-        told = [redactor.text(text, "~", slice(400)) for text in replies]
-        said = stderr_end(trial.output, redactor).strip()
-        return HostResult(installed.host, result, source.seconds, told, said, source.server_said)
+        said = stderr_end(source.verdict.trial.output, plan.redactor).strip()
+        return HostResult(installed.host, result, said, source.server_said)
 
     async with launch.running(stop) if launch else nullcontext():
         tasks = [asyncio.create_task(one(installed)) for installed in hosts]

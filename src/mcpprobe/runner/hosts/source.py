@@ -22,7 +22,7 @@ from mcpprobe.runner.diagnosis import diagnose
 from mcpprobe.runner.hosts.host import InstalledHost
 from mcpprobe.runner.hosts.known import install_command
 from mcpprobe.runner.hosts.taps import HostTap, HttpHostTap, StdioHostTap
-from mcpprobe.runner.hosts.tool_lists import visit
+from mcpprobe.runner.hosts.tool_lists import tool_lists, visit
 from mcpprobe.runner.hosts.trial import Trial, version_of
 from mcpprobe.runner.hosts.verdict import HostVerdict
 from mcpprobe.runner.pipeline import Findings, Gathered, Notify, Progress, Source
@@ -32,7 +32,7 @@ from mcpprobe.runner.server import connected
 from mcpprobe.runner.tap_verdicts import TapVerdicts
 from mcpprobe.session.connector import Connector
 from mcpprobe.session.discovery import discover_authority
-from mcpprobe.spec.terms import Status, Transport
+from mcpprobe.spec.terms import REVISION_PROBE, Status, Transport
 from mcpprobe.targets.calls import Call
 from mcpprobe.transports.stdio import StdioCommand
 from mcpprobe.wire.exchange import Failure
@@ -69,7 +69,6 @@ class HostSource(Source):
         plan = replace(plan, command="hosts", probes=[host_probe(installed.host.name)])
         keep_content = plan.options.keep_content or plan.target.fixture is not None
         super().__init__(plan, ExchangeCodec(plan.redactor, plan.credentials.headers, keep_content))
-        self.seconds = 0.0  # for which the host's own processes ran
         self._installed, self._pool, self._name = installed, pool, installed.host.name
         self._address: str | Sequence[str] = ""
         self._transport = plan.transport or Transport.HTTP
@@ -112,14 +111,24 @@ class HostSource(Source):
             if not finding.status.is_verdict:
                 self._diagnosis = self._explain(finding, control, connector, tokens)
         facts = {"host": self._name, "host_version": version, **verdict.facts(), **finding.facts}
-        self._finding = replace(finding, facts=facts)
+        self._finding = replace(finding, facts=facts, quotes=verdict.quotes)
         yield Gathered([*verdict.exchanges, *own_traffic], [verdict.revision])
 
     def judge(self, revision: str) -> Findings:
         """The server and the client are judged as a tap judges them, by what went by."""
         seen = replace(self.plan, traits=replace(self.plan.traits, fixture=False, calls=()))
         rules = TapVerdicts(seen, self._transport, self.verdict.exchanges).rules_at(revision)
-        return [(self.plan.probes[0], self._finding), *rules]
+        # What a host never asked for must not pass for what the server lacks, or has mended.
+        read_all = any(each.is_whole for each in tool_lists(self.verdict.exchanges))
+        kept = (
+            (probe, finding)
+            for probe, finding in rules
+            if read_all
+            or probe.of_client
+            or finding.violates
+            or (probe.id == REVISION_PROBE and finding.status.passed)
+        )
+        return [(self.plan.probes[0], self._finding), *kept]
 
     def header(self) -> RunHeader:
         credentials = self.plan.credentials
@@ -178,7 +187,6 @@ class HostSource(Source):
     ) -> HostVerdict:
         trial = Trial(self._installed, tap(), calls, self.plan.options)
         await trial.run(deadline)
-        self.seconds += trial.seconds
         return HostVerdict(trial)
 
     async def _failed_control(self, deadline: Deadline) -> Trial | None:

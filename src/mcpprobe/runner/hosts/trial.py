@@ -39,7 +39,6 @@ class Trial:
         self.tap, self.calls, self.model = tap, calls, StandIn(installed.host, calls, tap)
         self.output = Process()  # the end of what the host printed, and its exit code
         self.unfinished: NoResponse | None = None  # why it had to be stopped, or never started
-        self.seconds = 0.0  # for which the host ran
         self._installed, self._options = installed, options
 
     async def run(self, deadline: Deadline) -> None:
@@ -48,14 +47,12 @@ class Trial:
             return
         with _temporary_home() as home:
             async with self.tap.serving(home) as address, self.model.serving() as model:
-                began = time.monotonic()
                 try:
                     async with _started(self._installed, home, model, address, self.output) as host:
                         self.unfinished = await deadline.run(self._watch(host)) or deadline.cut
                 except CannotStart as error:
                     cause = error.event.cause.replace("the command", "the host")
                     self.unfinished = NoResponse(Failure.UNREACHABLE, cause)
-                self.seconds = time.monotonic() - began
         for transcript in self.tap.transcripts:
             transcript.finish()
 

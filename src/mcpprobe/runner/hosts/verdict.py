@@ -75,6 +75,12 @@ class HostVerdict:
         ]
 
     @property
+    def quotes(self) -> tuple[str, ...]:
+        """For each call that failed, what the model was told. It is shown and never stored."""
+        pairs = zip(self.trial.model.attempts, self.calls, strict=False)
+        return tuple(a.reply.text if a.reply and c["outcome"] != "ok" else "" for a, c in pairs)
+
+    @property
     def needs_control(self) -> bool:
         """Whether it failed without showing that the host can be driven at all."""
         outcomes = {call["outcome"] for call in self.calls}

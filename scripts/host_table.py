@@ -1,0 +1,204 @@
+"""Writes the table of hosts from the newest runs in their evidence."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from mcpprobe.evidence.matrix import read_rows
+from mcpprobe.evidence.models import Record
+from mcpprobe.evidence.root import Root
+from mcpprobe.evidence.runs import Run
+from mcpprobe.report.host_words import call_words, edit_words, shared_edits, tool_words
+from mcpprobe.report.markdown import markdown_table, markdown_text
+from mcpprobe.runner.hosts.known import known_hosts
+from mcpprobe.spec.terms import OF_CLIENTS, Status
+
+PROJECT = Path(__file__).resolve().parents[1]
+PAGE = PROJECT / "docs/host-table.md"
+ROOT = Root(PROJECT / "fixtures/hosts")
+
+Runs = dict[str, Run]  # one host's, by the target's name
+Cell = Callable[[Runs], str]
+
+_INTRODUCTION = """\
+# What hosts do to a server
+
+[`mcpprobe hosts`](hosts.md) ran each host against the [awkward fixture](fixtures.md#for-hosts), over
+Streamable HTTP unless a row says otherwise. The model was a stand-in, so a vendor's model service may
+refuse more, and a host may pass on more to a model that it knows to take images or sound.
+[`make hosts-evidence`](hosts.md#renewing-the-table) writes this page from the runs in `fixtures/hosts/evidence/`.
+
+✓ comes through as it is · ~ is changed · ✗ is lost"""
+
+
+def newest_runs() -> dict[str, Runs]:
+    """By host."""
+    found: dict[str, Runs] = {name: {} for name in known_hosts()}
+    for run_id in {row.run for row in read_rows(ROOT)}:
+        run = Run.find(ROOT, run_id)
+        runs, name = found[run.header.options["host"]], run.header.target.name
+        runs[name] = max(runs.get(name, run), run, key=lambda each: each.header.started_at)
+    return found
+
+
+def _record(runs: Runs, target: str = "awkward") -> Record:
+    return runs[target].records[0]
+
+
+def tool(name: str) -> Cell:
+    def cell(runs: Runs) -> str:
+        record = _record(runs)
+        (entry,) = (each for each in record.facts["tools"] if each["name"].startswith(name))
+        words = "; ".join(tool_words(entry, shared_edits(record.facts)))
+        if entry["offered_as"] is None:
+            return f"✗ {words}"
+        if len(entry["offered_as"]) < len(entry["name"]):
+            words = f"cut to {len(entry['offered_as'])}, after the host's prefix"
+        return f"~ {words}" if words else "✓"
+
+    return cell
+
+
+def call(name: str) -> Cell:
+    def cell(runs: Runs) -> str:
+        (entry,) = (each for each in _record(runs).facts["calls"] if each["tool"] == name)
+        expected = "tool-error" if name == "tool_error" else "ok"
+        if entry["outcome"] != expected or not entry["model_saw"]:
+            return f"✗ {call_words(entry)}"
+        return f"~ {call_words(entry)}" if entry.get("cut") or entry.get("model_missed") else "✓"
+
+    return cell
+
+
+def server(target: str) -> Cell:
+    def cell(runs: Runs) -> str:
+        record = _record(runs, target)
+        tools = record.facts["tools"]
+        offered = sum(each["offered_as"] is not None for each in tools)
+        if not record.facts["connected"]:
+            return "✗ does not connect"
+        if record.status is Status.SUPPORTED:
+            return "✓"
+        return f"~ offers {offered} of {len(tools)} tools" if offered else "✗ drops all tools"
+
+    return cell
+
+
+def twins(runs: Runs) -> str:
+    tools = [each for each in _record(runs).facts["tools"] if each["name"].startswith("twin")]
+    if lost := [each["name"] for each in tools if each["offered_as"] is None]:
+        return f"✗ drops {lost[0]}"
+    names = [each["offered_as"] for each in tools if "renamed" in each["changes"]]
+    return f"~ tells them apart as {' and '.join(names)}" if names else "✓"
+
+
+def revisions(runs: Runs) -> str:
+    return ", then ".join(_record(runs).facts["asked_for"])
+
+
+def instructions(runs: Runs) -> str:
+    words = {"whole": "✓", "cut": "~ cut", "dropped": "✗ not passed on"}
+    return words[_record(runs).facts["instructions"]]
+
+
+def every_tool(runs: Runs) -> str:
+    words = "; ".join(edit_words(shared_edits(_record(runs).facts)))
+    return f"~ {words}" if words else "✓"
+
+
+def elicitation(runs: Runs) -> str:
+    declares = "elicitation" in _record(runs).facts["client_capabilities"]
+    worked = call("elicit")(runs) == "✓"
+    return "✓ answers without a user" if worked else "✗ fails" if declares else "✗ not declared"
+
+
+def own_violations(runs: Runs) -> str:
+    records = (record for run in runs.values() for record in run.records if record.violation)
+    own = {f"{r.probe} ({r.violation})" for r in records if r.probe.startswith(OF_CLIENTS)}
+    return ", ".join(sorted(own)) or "none"
+
+
+SECTIONS: dict[str, dict[str, Cell]] = {
+    "Connecting": {
+        "Speaks up to 2025-11-25: the host asks for": revisions,
+        "Speaks only 2026-07-28": server("modern-only"),
+        "Is on stdio": server("stdio"),
+        "Is on HTTP+SSE": server("old-sse"),
+        "Has instructions of 5,000 characters": instructions,
+        "Client rules that the host violated": own_violations,
+    },
+    "The list": {
+        "Has a tool on a second page": tool("second_page"),
+        "Has 300 tools": server("many-tools"),
+        "Adds a tool and says that the list changed": call("added_later"),
+        'Has one tool with no root `"type": "object"` (not legal)': server("untyped-root"),
+        'Sends `"nextCursor": null` (not legal)': server("null-cursor"),
+    },
+    "Names and descriptions": {
+        "Has a dot in a tool's name": tool("notes.get"),
+        "Has both `twin.name` and `twin_name`": twins,
+        "Has a tool named `2fa-Check`": tool("2fa-Check"),
+        "Has a name of 95 characters": tool("long_name"),
+        "Has a description of 7,503 characters": tool("long_description"),
+        "Has a parameter named `filter[name]`": tool("bracket_parameter"),
+        "Has a parameter named `$top`": tool("dollar_parameter"),
+    },
+    "Schemas": {
+        "Has any tool": every_tool,
+        "Has `minimum`, `maximum`, `pattern`, `format`, `default`": tool("bounds"),
+        "Has `enum` and `const` with no `type`": tool("choices"),
+        "Has an array with no `items`": tool("bare_array"),
+        'Has `"type": ["string", "null"]`': tool("nullable"),
+        "Has `oneOf` in a parameter": tool("one_of"),
+        "Has `anyOf` at the root": tool("root_any_of"),
+        "Has a recursive `$ref`": tool("recursive"),
+        'Has `"additionalProperties": true`': tool("open_object"),
+        "Has a schema of 12 kB": tool("large_schema"),
+    },
+    "Calls": {
+        "Returns a text and other `structuredContent`": call("text_and_structure"),
+        "Returns only `structuredContent`": call("structure_only"),
+        "Returns a `date-time` with no zone": call("local_time"),
+        "Returns an image": call("image"),
+        "Returns a sound": call("audio"),
+        "Returns a resource link": call("link"),
+        "Returns an embedded resource": call("embedded"),
+        "Returns 60,000 characters": call("long_result"),
+        "Returns an error with `isError`": call("tool_error"),
+        "Elicits input": elicitation,
+        "Refuses a call that has `_meta` (not legal)": call("no_meta"),
+    },
+}
+
+
+def _lines() -> Iterator[str]:
+    by_host = newest_runs()
+    titles = [
+        f"{known_hosts()[name].title} {_record(runs).facts['host_version']}"
+        for name, runs in by_host.items()
+    ]
+    yield _INTRODUCTION
+    for section, rows in SECTIONS.items():
+        yield f"\n## {section}\n"
+        cells = (
+            [what, *(_marked(cell(runs)) for runs in by_host.values())]
+            for what, cell in rows.items()
+        )
+        yield from markdown_table(["The server", *titles], cells)
+    yield "\n## Records\n\n`mcpprobe show --root fixtures/hosts RECORD-ID` prints one with its traffic.\n"
+    targets = sorted({target for runs in by_host.values() for target in runs})
+    ids = ([t, *(f"`{_record(runs, t).id}`" for runs in by_host.values())] for t in targets)
+    dates = ["Measured on", *(_record(runs).observed_at[:10] for runs in by_host.values())]
+    yield from markdown_table(["Target", *titles], [dates, *ids])
+
+
+def _marked(cell: str) -> str:
+    text = markdown_text(cell).replace("\\~", "~")
+    return f"**{text}**" if cell.startswith("✗") else text
+
+
+def host_table() -> str:
+    return "\n".join(_lines()) + "\n"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(host_table(), encoding="utf-8")

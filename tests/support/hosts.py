@@ -1,0 +1,87 @@
+"""The pinned hosts, and the runs that measure them. They only ever run with no network."""
+
+import json
+import os
+import subprocess
+import tempfile
+from functools import cache
+
+import pytest
+
+from mcpprobe.runner.hosts.known import known_hosts
+
+from support.running import MCPPROBE, PROJECT
+
+FOLDER = PROJECT / "fixtures/hosts"  # which is also the root of their evidence
+PROGRAMS = {
+    name: FOLDER / "node_modules/.bin" / host.program for name, host in known_hosts().items()
+}
+
+# The list changes first, so that a host has all the other calls' time to read it again.
+_AWKWARD = [
+    *("add_tool", "notes.get", "twin.name", "twin_name", "text_and_structure", "structure_only"),
+    *("local_time", "image", "audio", "link", "embedded", "long_result", "tool_error", "no_meta"),
+    *("elicit", "added_later"),
+]
+_PLAIN = ["--call", 'plain={"word": "naïve \\"quoted\\""}']
+_ADD = ["--call", 'add={"a": 2, "b": 3}']
+# By the name that each has in the evidence.
+MEASUREMENTS = {
+    "awkward": ["fixture:awkward", *_PLAIN, *(f"--call={tool}={{}}" for tool in _AWKWARD)],
+    "many-tools": ["fixture:awkward+many-tools"],
+    "untyped-root": ["fixture:awkward+untyped-root"],
+    "null-cursor": ["fixture:awkward+null-cursor"],
+    "stdio": ["fixture:plain", "--transport", "stdio", *_PLAIN],
+    "old-sse": ["fixture:plain", "--transport", "sse", *_PLAIN],
+    "modern-only": ["fixture:modern", *_ADD],
+}
+
+
+@cache
+def isolation():
+    """The words that give a command a network with only loopback, or None where none can be made."""
+    for flags in ("-n", "-rn"):
+        words = ["unshare", flags, "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+        try:
+            if subprocess.run([*words, "true"], capture_output=True).returncode == 0:
+                return words
+        except FileNotFoundError:
+            break
+    return None
+
+
+def missing():
+    if not (FOLDER / "node_modules/.installed").exists():
+        return "The hosts are not installed. Run `make test-hosts`."
+    return None if isolation() else "No network namespace can be made with `unshare` and `ip`."
+
+
+def require():
+    if reason := missing():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def isolated(command, **options):
+    with tempfile.TemporaryDirectory() as home:
+        kept = {name: os.environ[name] for name in ("PATH", "PYTHONPATH") if name in os.environ}
+        env = {**kept, "HOME": home}
+        return subprocess.run(
+            [*isolation(), *map(str, command)],
+            env=env,
+            cwd=PROJECT,
+            capture_output=True,
+            encoding="utf-8",
+            **options,
+        )
+
+
+def run_pinned(*arguments, root=None):
+    """Each host's run, as JSON has it."""
+    hosts = [f"--host={name}={program}" for name, program in PROGRAMS.items()]
+    where = ["--root", root] if root else ["--no-record"]
+    patience = ["--start-timeout", "180", "--timeout", "60", "--deadline", "600"]
+    done = isolated([*MCPPROBE, "hosts", "--format=json", *hosts, *where, *patience, *arguments])
+    runs = dict(zip(PROGRAMS, map(json.loads, done.stdout.splitlines()), strict=False))
+    assert done.returncode in (0, 1), (done.stderr, [run["trouble"] for run in runs.values()])
+    assert runs.keys() == PROGRAMS.keys(), done.stderr
+    return runs
