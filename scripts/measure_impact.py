@@ -8,10 +8,13 @@ the fault, and nothing is written.
 import argparse
 import asyncio
 import json
+import os
 import re
+import subprocess
 import sys
-from collections.abc import AsyncIterator, Iterable, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager
+import tempfile
+from collections.abc import Iterable, Set
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import reduce
@@ -20,6 +23,7 @@ from operator import getitem
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from errands import HOST_STEPS, HOSTS, SDKS, Client, Effect, HostClient, Outcomes, hosts, sdk_client
 from starlette import types as asgi
 
 from mcpprobe.probes.catalogue import server_probes
@@ -33,62 +37,22 @@ from mcpprobe.reference.stdio import serve_stdio
 from mcpprobe.reference.web import Web
 from mcpprobe.runner.demonstration import stages
 from mcpprobe.spec.revisions import HANDSHAKE, MODERN
-from mcpprobe.spec.terms import Level, Scope, Transport
+from mcpprobe.spec.terms import Transport
 
 PROJECT = Path(__file__).resolve().parents[1]
 TABLE = PROJECT / "src/mcpprobe/findings/impact.json"
 
-_SURVEY_PY, _SURVEY_JS = "fixtures/python/survey.py", "fixtures/typescript/survey.js"
-SDKS = {
-    "python-sdk-1": ["fixtures/python/.venv/python-sdk-1/bin/python", "-E", _SURVEY_PY],
-    "python-sdk-2": [sys.executable, "-E", _SURVEY_PY],
-    "typescript-sdk-1": ["node", _SURVEY_JS, "1"],
-    "typescript-sdk-2": ["node", _SURVEY_JS, "2"],
-}
+Stage = tuple[str, str, Transport]  # a fixture, and how it is reached
+TOLERATED = Effect("tolerated", "works as without the fault")
 
-Outcomes = dict[str, dict[str, Any]]  # by step: its value or its error
-Effect = list[str]  # the impact, and what happened
-
-
-class Step(NamedTuple):
-    method: str
-    params: dict[str, Any]
-    impact: str  # when it fails
-    effect: str
-
-
-def _call(name: str, effect: str = "fails a tool call", **arguments: Any) -> Step:
-    return Step("tools/call", {"name": name, "arguments": arguments}, "breaks", effect)
-
-
-_READ, _GET = "cannot read a resource", "cannot get a prompt"
-_COMPLETE = {
-    "ref": {"type": "ref/prompt", "name": "translate"},
-    "argument": {"name": "language", "value": "F"},
-}
-ERRAND = {
-    "tools": Step("tools/list", {}, "breaks", "lists none of the tools"),
-    "level": Step("logging/setLevel", {"level": "debug"}, "degrades", "cannot set the log level"),
-    "echo": _call("echo", text="hello"),
-    "add": _call("add", a=1, b=2),
-    "locate": _call("locate", region="north", floor=42),
-    "confirm": _call("confirm", "fails a call that asks the user"),
-    "consult": _call("consult", "fails a call that asks for roots and sampling"),
-    "touch": _call("touch"),
-    "fail": _call("fail", "gets an exception in place of a tool's error")._replace(
-        impact="degrades"
-    ),
-    "unknown": _call("no_such_tool"),
-    "resources": Step("resources/list", {}, "breaks", "lists none of the resources"),
-    "templates": Step("resources/templates/list", {}, "breaks", "lists none of the templates"),
-    "text": Step("resources/read", {"uri": "fixture://notes/welcome"}, "breaks", _READ),
-    "blob": Step("resources/read", {"uri": "fixture://data/bytes"}, "breaks", _READ),
-    "missing": Step("resources/read", {"uri": "fixture://notes/missing"}, "breaks", _READ),
-    "prompts": Step("prompts/list", {}, "breaks", "lists none of the prompts"),
-    "tour": Step("prompts/get", {"name": "tour"}, "breaks", _GET),
-    "complete": Step("completion/complete", _COMPLETE, "degrades", "gets no completions"),
-    "ping": Step("ping", {}, "degrades", "fails a ping"),
-}
+# These faults take away more than their rule is about, so a client's failure would say nothing.
+_CONFOUNDED = (
+    "auth.as-metadata-at-origin",
+    "auth.as-metadata-rfc8414",
+    "lifecycle.version-echo",
+    "tasks.legacy.list-needs-identity",
+    "tools.embedded-resource-capability",
+)
 
 # Session ids, tokens, times and ports, which differ from one run to the next.
 _VOLATILE = re.compile(r"0\.1(:|%3A)\d+|(?=[\w=-]*\d)[\w=-]{16,}|[\w=-]{30,}|\d\d:\d\d:[\d.]+")
@@ -152,164 +116,162 @@ def faults_of(probe: Probe) -> list[str]:
 
 
 def parts_at(fixture: str, revision: str) -> Parts:
-    """The fixture, speaking this revision alone."""
+    """The fixture, speaking this revision alone. Paging has a fault of its own, so it has none."""
     name, _, probe = fixture.partition("+")
     modern = revision in MODERN
     profile = replace(
-        load(name).profile, modern=modern, handshake_revisions=(revision,) * (not modern)
+        load(name).profile,
+        tools_per_page=100,
+        modern=modern,
+        handshake_revisions=(revision,) * (not modern),
     )
     return Parts(profile, all_faults()[probe].part if probe else None)
 
 
 class Tried(NamedTuple):
-    outcomes: Outcomes
-    traffic: Recorded | None  # none on stdio, whose faults every client meets
+    outcomes: Outcomes | None  # None when the trial gave no verdict
+    sent: Set[str]  # each line that the server sent
+    methods: Set[str] = frozenset()
+
+    @property
+    def connected(self) -> bool:
+        return "connect" in (self.outcomes or {})
 
 
-class SdkClient:
-    def __init__(self, process: asyncio.subprocess.Process) -> None:
-        self._process = process
-
-    async def reply(self) -> Any:
-        assert self._process.stdout
-        return json.loads(await self._process.stdout.readline())
-
-    async def errand(self, where: dict[str, Any]) -> Outcomes:
-        assert self._process.stdin
-        steps = {name: step[:2] for name, step in ERRAND.items()}
-        self._process.stdin.write(json.dumps({**where, "steps": steps}).encode() + b"\n")
-        outcomes: Outcomes = await self.reply()
-        return outcomes
-
-
-@asynccontextmanager
-async def sdk_client(name: str) -> AsyncIterator[SdkClient]:
-    pipe, nowhere = asyncio.subprocess.PIPE, asyncio.subprocess.DEVNULL
-    process = await asyncio.create_subprocess_exec(
-        *SDKS[name], cwd=PROJECT, stdin=pipe, stdout=pipe, stderr=nowhere
-    )
-    try:
-        yield SdkClient(process)
-    finally:
-        assert process.stdin
-        process.stdin.close()
-        await process.wait()
-
-
-async def tried(client: SdkClient, fixture: str, revision: str, transport: Transport) -> Tried:
+async def tried(client: Client, fixture: str, revision: str, transport: Transport) -> Tried:
     if transport is Transport.STDIO:
-        command = [sys.executable, __file__, "--serve", fixture, revision]
-        return Tried(await client.errand({"command": command}), None)
+        with tempfile.TemporaryDirectory() as folder:
+            (copy := Path(folder, "stdout")).touch()
+            command = [sys.executable, __file__, "--serve", fixture, revision, str(copy)]
+            outcomes = await client.errand(command)
+            return Tried(outcomes, set(_VOLATILE.sub("", copy.read_text("utf-8")).splitlines()))
     parts = parts_at(fixture, revision)
     async with hosting(traffic := Recorded(parts[Web](parts)), transport) as url:
-        return Tried(await client.errand({"url": url}), traffic)
+        return Tried(await client.errand(url), traffic.sent, traffic.methods)
 
 
-def effects(healthy: Outcomes, faulty: Outcomes) -> Iterator[Effect]:
-    if "connect" not in faulty:
-        yield ["breaks", "cannot connect"]
-    for name, step in ERRAND.items():
-        if "value" not in healthy.get(name, {}):
-            continue
-        was, now = healthy[name]["value"], faulty.get(name, {}).get("value")
-        if "value" not in faulty.get(name, {}):
-            yield [step.impact, step.effect]
-        elif isinstance(was, list) and set(was) - set(now or ()):
-            yield ["breaks", f"loses some of the {name}"]
-        elif isinstance(was, dict) and now and now["isError"] > was["isError"]:
-            yield [step.impact, step.effect]
-        elif isinstance(was, dict) and now and now["progress"] < was["progress"]:
-            yield ["degrades", "misses progress reports"]
+def serve(fixture: str, revision: str, copy: str) -> None:
+    """On stdio, with a copy of all that is written."""
+    tee = subprocess.Popen(["tee", "-a", copy], stdin=subprocess.PIPE)
+    assert tee.stdin
+    os.dup2(tee.stdin.fileno(), sys.stdout.fileno())
+    serve_stdio(parts_at(fixture, revision))
 
 
-def effect_of(healthy: Tried, faulty: Tried) -> Effect | None:
-    """The gravest, or None when the client never met the fault."""
-    if found := list(effects(healthy.outcomes, faulty.outcomes)):
-        return min(found, key=lambda effect: effect[0] != "breaks")
-    if healthy.traffic and faulty.traffic and healthy.traffic.sent == faulty.traffic.sent:
-        return None
-    return ["tolerated", "works as without the fault"]
+class Bench:
+    """One client, and how it fares with each server that has no fault."""
+
+    def __init__(self, client: Client) -> None:
+        self.client = client
+        self._controls: dict[Stage, Tried] = {}
+
+    async def control(self, stage: Stage) -> Tried:
+        if stage not in self._controls:
+            self._controls[stage] = await tried(self.client, *stage)
+        return self._controls[stage]
+
+    async def effect(self, fault: str, stage: Stage) -> Effect | None:
+        """The gravest, or None when the client never met the fault or gave no verdict."""
+        healthy = await self.control(stage)
+        if not healthy.connected:
+            return None
+        faulty = await tried(self.client, f"{stage[0]}+{fault}", *stage[1:])
+        if faulty.outcomes is None:
+            return None
+        if found := list(self.client.effects(healthy.outcomes or {}, faulty.outcomes)):
+            return min(found, key=lambda effect: effect.impact != "breaks")
+        return None if healthy.sent == faulty.sent else TOLERATED
 
 
 def measurable() -> list[Probe]:
     """Those that can be a finding."""
-    return [
-        probe
-        for probe in server_probes().values()
-        if probe.id in all_faults()
-        and (probe.level is not Level.MAY or probe.scope is Scope.INTEROP)
-    ]
+    probes = (probe for probe in server_probes().values() if probe.fix and stages(probe))
+    return [probe for probe in probes if probe.id not in _CONFOUNDED]
 
 
-async def measure(name: str, probes: Iterable[Probe]) -> dict[str, Any]:
+async def trials(probes: Iterable[Probe], for_hosts: bool) -> list[tuple[Probe, str, Stage]]:
+    """A host is slow, so it is spared the faults that lie outside its errand."""
+    every = [(p, *pair) for p in probes for pair in product(faults_of(p), stages(p))]
+    if not for_hosts:
+        return every
+    async with sdk_client("typescript-sdk-2", HOST_STEPS) as scout:
+        bench, met = Bench(scout), []
+        for probe, fault, stage in every:
+            # A host gets its token from the tap, and never signs in.
+            if stage[0] != "oauth" and await bench.effect(fault, stage):
+                met.append((probe, fault, stage))
+    return met
+
+
+async def measure(name: str, chosen: list[tuple[Probe, str, Stage]]) -> dict[str, Any]:
     """One client's part of the table."""
-    controls: dict[tuple[str, str, Transport], Tried] = {}
-    faults: dict[str, dict[str, Effect]] = {}
-    async with AsyncExitStack() as stack:
-        client = await stack.enter_async_context(sdk_client(name))
-        version = await client.reply()
-        for revision in (HANDSHAKE[-1], MODERN[-1]):
-            stage = ("dual", revision, Transport.HTTP)
-            controls[stage] = await tried(client, *stage)
-        spoken = {key[1]: t.traffic for key, t in controls.items() if "connect" in t.outcomes}
-        for probe in probes:
-            for fault, stage in product(faults_of(probe), stages(probe)):
-                fixture, revision, transport = stage
-                controls[stage] = controls.get(stage) or await tried(client, *stage)
-                if "connect" not in controls[stage].outcomes:
-                    continue
-                faulty = await tried(client, f"{fixture}+{fault}", revision, transport)
-                if effect := effect_of(controls[stage], faulty):
-                    faults.setdefault(fault, {})[revision] = effect
-                    print(name, fault, revision, *effect, file=sys.stderr)
+    faults: dict[str, dict[str, list[str]]] = {}
+    async with sdk_client(name) if name in SDKS else nullcontext(HostClient(name)) as client:
+        bench = Bench(client)
+        eras = {
+            r: await bench.control(("dual", r, Transport.HTTP)) for r in (HANDSHAKE[-1], *MODERN)
+        }
+        if not any(control.connected for control in eras.values()):
+            sys.exit(f"{name} does not work with the server that has no fault.")
+        for probe, fault, stage in chosen:
+            if effect := await bench.effect(fault, stage):
+                # A rule's fault sits in one method's reply. Another server has it in another.
+                is_movable = probe.judges and effect.step and fault == probe.id
+                words = "fails {method}" if is_movable else effect.words
+                faults.setdefault(fault, {})[stage[1]] = [effect.impact, words]
+                print(name, fault, stage[1], effect.impact, words, file=sys.stderr)
     return {
-        "client": name.rpartition("-")[0],
-        "version": version,
+        "client": name.rpartition("-")[0] if name in SDKS else name,
+        "version": client.version,
         "measured": datetime.now(UTC).date().isoformat(),
-        "asks_for": list(spoken),
-        "methods": sorted({m for traffic in spoken.values() if traffic for m in traffic.methods}),
+        "asks_for": client.asks_for or [r for r, control in eras.items() if control.connected],
+        "methods": sorted({method for control in eras.values() for method in control.methods}),
         "faults": faults,
     }
 
 
-def write(table: dict[str, dict[str, Any]], path: Path) -> None:
+def write(name: str, part: dict[str, Any], only: list[str], path: Path) -> None:
     """A line for each fault, so that a renewal reads well as a diff."""
-    text = json.dumps(table, indent=1, sort_keys=True)
+    table = json.loads(path.read_bytes()) if path.exists() else {}
+    if only and name in table:
+        if table[name]["version"] != part["version"]:
+            sys.exit(f"{name} is now {part['version']}. Measure every fault again.")
+        kept = {f: row for f, row in table[name]["faults"].items() if f.split(":")[0] not in only}
+        part = table[name] | {"faults": kept | part["faults"]}
+    text = json.dumps(table | {name: part}, indent=1, sort_keys=True)
     path.write_text(re.sub(r"\n {4,}|\n {3}(?=[]}])", " ", text) + "\n", encoding="utf-8")
 
 
 async def renew(names: list[str], only: list[str], path: Path) -> None:
-    table = json.loads(path.read_bytes()) if path.exists() else {}
     probes = [probe for probe in measurable() if not only or probe.id in only]
-    parts = await asyncio.gather(*(measure(name, probes) for name in names))
-    for name, part in zip(names, parts, strict=True):
-        if only and name in table:
-            if table[name]["version"] != part["version"]:
-                sys.exit(f"{name} is now {part['version']}. Measure every fault again.")
-            kept = {
-                id_: row
-                for id_, row in table[name]["faults"].items()
-                if id_.partition(":")[0] not in only
-            }
-            part = table[name] | {"faults": kept | part["faults"]}
-        table[name] = part
-    write(table, path)
+    chosen = {kind: await trials(probes, kind) for kind in {name in HOSTS for name in names}}
+
+    async def one(name: str) -> None:
+        write(name, await measure(name, chosen[name in HOSTS]), only, path)
+
+    await asyncio.gather(*map(one, names))
 
 
-def main() -> None:
+def main() -> int | str:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("probes", nargs="*", metavar="PROBE", help="by default, every one")
-    parser.add_argument("--client", action="append", choices=SDKS, help="by default, every one")
+    parser.add_argument("--client", action="append", choices=[*SDKS, *HOSTS], help="or every one")
     parser.add_argument("--table", type=Path, default=TABLE, help="by default, the package's")
-    parser.add_argument("--serve", nargs=2, help=argparse.SUPPRESS)
+    parser.add_argument("--serve", nargs=3, help=argparse.SUPPRESS)
+    parser.add_argument("--isolated", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
+    names = arguments.client or [*SDKS, *HOSTS]
     if arguments.serve:
-        serve_stdio(parts_at(*arguments.serve))
+        serve(*arguments.serve)
     elif unknown := set(arguments.probes) - {probe.id for probe in measurable()}:
-        parser.error(f"{unknown.pop()} has no fault that could be a finding")
+        parser.error(f"{unknown.pop()} has no fault that can be measured")
+    elif set(names) & set(HOSTS) and not arguments.isolated:
+        again = [sys.executable, __file__, "--isolated", *sys.argv[1:]]
+        return hosts.missing() or hosts.isolated(again, capture_output=False).returncode
     else:
-        asyncio.run(renew(arguments.client or list(SDKS), arguments.probes, arguments.table))
+        asyncio.run(renew(names, arguments.probes, arguments.table))
+    return 0
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -61,7 +61,7 @@ def require():
         (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
-def isolated(command, **options):
+def isolated(command, capture_output=True, **options):
     with tempfile.TemporaryDirectory() as home:
         kept = {name: os.environ[name] for name in ("PATH", "PYTHONPATH") if name in os.environ}
         env = {**kept, "HOME": home}
@@ -69,7 +69,7 @@ def isolated(command, **options):
             [*isolation(), *map(str, command)],
             env=env,
             cwd=PROJECT,
-            capture_output=True,
+            capture_output=capture_output,
             encoding="utf-8",
             **options,
         )

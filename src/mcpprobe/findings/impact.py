@@ -31,18 +31,25 @@ def table(name: str) -> dict[str, Any]:
     return loaded
 
 
-def measurements(fault: str) -> Iterator[Measured]:
+def measurements(fault: str, method: str = "the request") -> Iterator[Measured]:
     """`fault` is a probe's id, with a method after a colon where the table tells methods apart."""
     for client in table("impact").values():
         for revision, (impact, effect) in client["faults"].get(fault, {}).items():
-            affected = Affected(client["client"], client["version"], client["measured"], effect)
+            affected = Affected(
+                client["client"],
+                client["version"],
+                client["measured"],
+                effect.format(method=method),
+            )
             yield Measured(Impact(impact), affected, revision, client["asks_for"])
 
 
-def all_measurements(probe: str) -> Iterator[tuple[str | None, Measured]]:
+def all_measurements(
+    probe: str, method: str = "the request"
+) -> Iterator[tuple[str | None, Measured]]:
     """Each with the method whose result had the fault, where the table tells methods apart."""
     for fault in _variants(probe) or [probe]:
-        yield from ((fault.partition(":")[2] or None, each) for each in measurements(fault))
+        yield from ((fault.partition(":")[2] or None, each) for each in measurements(fault, method))
 
 
 def read_limits(probe: str) -> list[Affected]:
@@ -65,10 +72,11 @@ def impact_of(
         return _of_host(record)
     met: list[Measured] = []
     if probe and (probe.asks or any(map(_is_everyday, exchanges))):
+        asked = [method for method in map(method_of, exchanges) if method]
         met = [
             measured
-            for method, measured in all_measurements(probe.id)
-            if method in (None, *map(method_of, exchanges))
+            for method, measured in all_measurements(probe.id, *asked[:1])
+            if method in (None, *asked)
             if (measured.revision in MODERN) == (record.revision in MODERN)
             and negotiated(measured.asks_for, spoken) == record.revision
         ]

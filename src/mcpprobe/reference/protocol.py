@@ -69,6 +69,7 @@ class Profile:
     tasks: bool = False
     app: bool = False  # an MCP App, in place of the usual tools, prompts and completions
     always_stream: bool = False  # in the handshake era, stream even a lone response
+    tools_per_page: int = 8
     protected: bool = False  # by OAuth, except on stdio
 
     def has_tasks(self, revision: str) -> bool:

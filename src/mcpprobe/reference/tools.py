@@ -18,8 +18,6 @@ from mcpprobe.reference.protocol import (
 from mcpprobe.reference.toolbox import TOOLS, Tool, Workshop, text
 from mcpprobe.reference.upstream import Upstream
 
-_PAGE_SIZE = 8
-
 
 class Tools:
     def __init__(self, profile: Profile, changes: Changes, upstream: Upstream) -> None:
@@ -57,7 +55,7 @@ class Tools:
         tools = [
             self.describe(name, tool, call) for name, tool in self.offered(call.revision).items()
         ]
-        return page(call, "tools", tools, _PAGE_SIZE)
+        return page(call, "tools", tools, self.profile.tools_per_page)
 
     def find(self, call: Call) -> Tool:
         tool = self.offered(call.revision).get(call.text("name"))

@@ -81,7 +81,7 @@ def _clients(probe: Probe) -> Iterator[Line]:
         for effect in effects(m.affected for _, m in group):
             yield from wrapped(f"{f'in {method}, ' if method else ''}{effect}", f"  {revision}  ")
     if dates := sorted({str(m.affected.measured) for _, m in measured}):
-        yield f"  Measured on {', '.join(dates)}. Any other client never met the fault."
+        yield f"  Measured on {', '.join(dates)}. No other client met the fault."
     else:
         yield "  No measured client meets this fault."
     for effect in effects(read_limits(probe.id)):

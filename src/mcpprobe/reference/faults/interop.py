@@ -27,9 +27,12 @@ def _add_parameters(probe: str, parameters: Object) -> None:
 
 
 def _add_tools(probe: str, *names: str) -> None:
-    """To the first page, which every host reads."""
-    tools = [{"name": name, "inputSchema": {"type": "object"}} for name in names]
-    edit_result(probe, "tools/list", when("nextCursor", lambda r: r["tools"].extend(tools)))
+    @intercept(probe, "tools/list")
+    async def adding(call: Call, handle: Handler) -> Object:
+        result = await handle(call)
+        for name in () if "cursor" in call.params else names:
+            result["tools"].append({"name": name, "inputSchema": {"type": "object"}})
+        return result
 
 
 def _add_output(probe: str, name: str, schema: Object, value: Any) -> None:
