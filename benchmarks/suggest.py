@@ -52,6 +52,7 @@ def share(outcomes: list[bool]) -> str:
 def report(path: Path, misses: bool) -> None:
     tried = trials(path)
     observable = [trial for trial in tried if trial.acceptable]
+    cited = sorted({probe for trial in observable for probe in trial.acceptable})[::10]
     figures = {
         "a labelled probe in the top three": [trial.right for trial in observable],
         "a labelled probe first": [t.right and t.suggested[0] in t.acceptable for t in observable],
@@ -61,6 +62,11 @@ def report(path: Path, misses: bool) -> None:
             bears_on(probe, trial.stem, [trial.key])
             for trial in observable
             for probe in trial.acceptable
+        ],
+        "other probes taken as unrelated": [
+            not bears_on(probe, trial.stem, [trial.key])
+            for trial in tried
+            for probe in ([] if trial.acceptable else cited)
         ],
     }
     print(f"{path.name}, against {len(catalogue())} probes")

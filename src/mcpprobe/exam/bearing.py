@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cache
 
 from mcpprobe.exam.phrases import passage
-from mcpprobe.exam.rules import NEUTRAL, described_by, rules_of, vocabulary_of
+from mcpprobe.exam.rules import EMPTY, NEUTRAL, described_by, rules_of, vocabulary_of
 from mcpprobe.probes.catalogue import catalogue
 
 _RARE = 12  # the most probes that may share a word which relates a question by itself
@@ -20,17 +20,16 @@ def bears_on(probe_id: str, stem: str, options: Sequence[str]) -> bool:
     if any(rules is described for described in described_by(stem)):
         return True
     texts = [passage(text) for text in (stem, *options)]
-    for rule in list(rules.values())[-1:]:
-        fits = [rule.fit(option, texts[0]) for option in texts[1:]]
-        if any(fit.weight > 1 or fit.wrong_values for fit in fits):
-            return True
-    shared = {t for t in vocabulary_of(probe) - NEUTRAL if any(t in text.places for text in texts)}
-    is_rare = any(_holders()[token] <= _RARE and token in texts[0].places for token in shared)
-    return len(shared) > 1 or (is_rare and (probe.answers is None or _is_technical(stem)))
+    own = vocabulary_of(probe) - EMPTY
+    in_stem = own & texts[0].places.keys()
+    shared = {token for token in own if any(token in text.places for text in texts)}
+    fits = [rule.fit(text, texts[0]) for rule in list(rules.values())[-1:] for text in texts[1:]]
+    score = sum(map(_telling, shared)) + max((fit.weight for fit in fits), default=0)
+    return score >= (1 if in_stem else 2) or any(fit.wrong_values for fit in fits)
 
 
-def _is_technical(stem: str) -> bool:
-    return passage(stem).has("client|server|request|message|response|header")
+def _telling(token: str) -> float:
+    return 0.4 if token in NEUTRAL else 1 if _holders()[token] <= _RARE else 0.6
 
 
 @cache

@@ -49,9 +49,9 @@ _UNSTEMMED = {
     "cancellation": "cancel",
 }
 _AS_NAME = (
-    r"\A\W*{0}\W*\Z|\b{0}(?= (?:request|method|handshake|call|result|response|message|exchange))"
+    r"\A\W*(?i:{0})\W*\Z|\b{0}(?= (?:request|method|handshake|call|result|response|message|exchange))"
     r"|\b(?:an?|the|on|in|during|after|before|via|[Ss]ends?|[Cc]alls?|sending|calling) {0}\b"
-    r"|\A{0}(?:,| then| followed| ->| \u2192)"
+    r"|\A(?i:{0})(?:,| then| followed| ->| \u2192)|\b(?:its|with|answers|to the|of|first) {0}\b"
 )
 # These methods are English too, so they count only where they are used as names.
 _ENGLISH = {name: re.compile(_AS_NAME.format(name)) for name in ("initialize", "ping")}
@@ -128,7 +128,8 @@ class Passage:
             self.places[token].append(len(self._clauses))
             self._clauses.append(clause)
             self._denied.append(denying)
-            denying, previous = denying or token in _DENIALS, token
+            refuses_to = token == "to" and previous in ("refus", "fail", "declin")
+            denying, previous = denying or refuses_to or token in _DENIALS, token
             if kind != "part":
                 (self.names if kind == "name" else self.words).add(token)
         self.places = dict(self.places)

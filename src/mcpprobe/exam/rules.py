@@ -45,15 +45,19 @@ _ACTOR = re.compile(
     r"(?i)\A(?:only )?(?:the |an? )?(?:MCP )?(authorization server|server|client|user|model)"
     r"(?: alone| only)?\W*\Z"
 )
-# Words with which any answer may be put, and which claim nothing by themselves.
-NEUTRAL = stems_of(
+EMPTY = stems_of(
     [
         "it its is are be with and or of to in on as by for from that this which at under via has "
-        "have plus not no rather than must should may server client mcp http jsonrpc protocol "
-        "error code status result response request message return respond reply answer send get "
-        "use carry contain include set field header method member true normal tool call "
-        "found bad accepted unauthorized forbidden allowed invalid params parse body list name "
-        "data notification"
+        "have plus not no rather than must should may server client mcp how where when only"
+    ]
+)
+# Words with which any answer may be put, and which claim nothing by themselves.
+NEUTRAL = EMPTY - stems_of(["only when"]) | stems_of(
+    [
+        "http jsonrpc protocol error code status result response request message return respond "
+        "reply answer send get use carry contain include set field header method member true "
+        "normal tool call found bad accepted unauthorized forbidden allowed invalid params parse "
+        "body list name data notification"
     ]
 )
 
@@ -67,6 +71,7 @@ class Fit:
     words: list[Phrase] = field(default_factory=list)
     wrong_values: set[Value] = field(default_factory=set)
     at_odds: bool = False  # in its names or its conduct
+    mixed: bool = False  # it has words of both sides, or denies a right one, and may mean either
     unchecked: bool = False  # it says something on which the rule is silent
 
     @property
@@ -165,13 +170,16 @@ class Rule:
         wrong = [p for p in wrong if not any(set(p) <= set(right) for right in fit.words)]
         fit.words += denied_wrong
         denies = stated.denied & self.values or denied_names or denied_words
-        fit.at_odds = bool(wrong or (denies and not fit.weight))
+        fit.at_odds = bool(wrong or (stated.denied & self.values and not fit.weight))
+        fit.mixed = bool(denied_names or denied_words or (wrong and fit.weight))
         fit.unchecked |= bool(denies)
         self._fit_actor_and_level(fit, option, stem)
         explained = self._vocabulary | NEUTRAL | {v.name for v in stated.named}
         rest = (option.words | option.names) - explained - stem.places.keys()
         fit.unchecked |= any(
-            not (values.names_a_value(token) or stem_of(token.rpartition(".")[2]) in self._vocabulary)
+            not (
+                values.names_a_value(token) or stem_of(token.rpartition(".")[2]) in self._vocabulary
+            )
             for token in rest
         )
         return fit

@@ -74,7 +74,11 @@ _FLAWS: dict[str, Callable[[str], str]] = {
 _AUTHORIZATION = re.compile(
     r"(?i)(?<!progress )\b(?:tokens?|bearer|OAuth|credentials?|unauth\w+|scopes?)\b"
 )
-_INTERMEDIARY = re.compile(r"(?i)\b(?:gateway|proxy|balancer|firewall|intermediary|CDN|WAF)\b")
+_INTERMEDIARY = re.compile(
+    r"(?i)\b(?:must|should|does|do|may|will) (?:\w+ ){1,2}"
+    r"(?:gateway|proxy|balancer|firewall|intermediary|CDN|WAF)\b"
+)
+_ASKS_OF_SERVER = re.compile(r"(?i)\b(?:must|should|does|may|will) (?:[\w-]+ ){1,2}server\b")
 _INTERCEPTS = re.compile(
     r"(?i)\b(?:gateway|proxy|balancer|firewall|intermediary) (?:\w+ )?"
     r"(?:return|answer|respond|reject|send|sees|notices|detects|finds)"
@@ -100,6 +104,11 @@ def cues(answers: Answers) -> set[str]:
     return {phrase[0] for words in needed for phrase in phrases_of(words)}
 
 
+def touches(stem: Passage, answers: Answers) -> bool:
+    """Whether it has the situation's subject, at least."""
+    return any(map(stem.has, answers.topics[:1] or [things for _, things in answers.flaws]))
+
+
 def describes(stem: Passage, answers: Answers) -> bool:
     return (
         all(map(stem.has, answers.topics))
@@ -116,7 +125,9 @@ def describes(stem: Passage, answers: Answers) -> bool:
 
 def is_anothers_answer(stem: Passage) -> bool:
     """Whether it asks what something in front of the server does."""
-    return bool(_INTERCEPTS.search(stem.text) or _INTERMEDIARY.search(asking_sentence(stem.raw)))
+    asking = asking_sentence(stem.raw)
+    intercepts = _INTERCEPTS.search(stem.text) and not _ASKS_OF_SERVER.search(asking)
+    return bool(intercepts or _INTERMEDIARY.search(asking))
 
 
 def may_end_otherwise(stem: Passage, of_authorization: bool) -> bool:

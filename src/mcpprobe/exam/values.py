@@ -67,6 +67,7 @@ _NUMBERS = {name.replace(" ", "").lower(): number for number, name in _CODE_NAME
 _NAMED_CODE = re.compile(
     rf"\b({'|'.join(_CODE_NAMES.values()).replace(' ', '')})(?:Error)?\b"
     rf"|(?i:\A(?:an? )?({'|'.join(_CODE_NAMES.values())})(?: error)?\W*\Z)"
+    rf"|\b((?=[A-Z])(?i:{'|'.join(_CODE_NAMES.values())}))(?= error)"
 )
 
 _CODE = re.compile(r"(?<![\w.])-(3\d{4})(?!\d)|(?:code|error|\A) ?(32\d{3})(?![\d,.]?\d)")
@@ -153,7 +154,10 @@ def _values(text: str, stem: str) -> Iterator[tuple[Value, int, int]]:
     for match in numbered:
         yield code(f"-{match[1] or match[2]}"), *match.span()
     for found in () if numbered else _NAMED_CODE.finditer(text):
-        yield code(_NUMBERS[(found[1] or found[2]).replace(" ", "").lower()]), *found.span()
+        yield (
+            code(_NUMBERS[(found[1] or found[2] or found[3]).replace(" ", "").lower()]),
+            *found.span(),
+        )
     numbers = list(_NUMBER.finditer(text))
     on_http = bool(numbers and (numbered or _ABOUT_HTTP.search(f"{stem} {text}")))
     bare = on_http and not _ABOUT_AMOUNTS.search(stem)

@@ -243,7 +243,7 @@ _ALL = [
         "handshake|during initialization|at initialization|initialization phase|in initialization"
         "|initialization request|initialization response|initialization operation shutdown"
         "|initialize exchange|initialized notification|negotiated once|once per connection"
-        "|negotiate at connection|negotiated at startup|after initialization",
+        "|negotiate at connection|negotiated at startup|after initialization|initialize connection",
         unless="TLS|OAuth|iframe|ui/initialize|postMessage|WebSocket|TCP|A2A|ACP",
     ),
     _behaviour(
@@ -251,17 +251,21 @@ _ALL = [
         _MAR_2025,
         _NO_SESSIONS,
         "session id|session identifier|session header|stateful session|stateful protocol"
-        "|stateful connection|new session|session expired|expired session|terminate session"
+        "|stateful connection|session expired|expired session|terminate session"
         "|terminated session|ended session|end session",
         "MCP|HTTP|protocol|server|404|DELETE",
         "cookie|login|browser|A2A|ACP|database|Redis|hijack",
     ),
     _behaviour(
+        "HTTP 404 for an ended session", _MAR_2025, _NO_SESSIONS, "404", "session", "-32601"
+    ),
+    _behaviour("ending a session with DELETE", _MAR_2025, _NO_SESSIONS, "DELETE", "session", "405"),
+    _behaviour(
         "resuming a stream",
         _MAR_2025,
         _NO_RESUMING,
         "resume stream|resumable|resumability|replay missed|replay events|replay messages"
-        "|redelivery|redeliver|event id",
+        "|redelivery|redeliver|event id|retry field",
         "SSE|stream",
         "task|cursor",
     ),

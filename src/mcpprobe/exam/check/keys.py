@@ -12,7 +12,15 @@ from mcpprobe.exam.check.model import Finding, Verdict
 from mcpprobe.exam.citations import Citation
 from mcpprobe.exam.mentions import without_citations
 from mcpprobe.exam.phrases import passage
-from mcpprobe.exam.rules import NEUTRAL, Fit, Rule, described_by, rules_of, without_level
+from mcpprobe.exam.rules import (
+    NEUTRAL,
+    Fit,
+    Rule,
+    described_by,
+    rules_of,
+    vocabulary_of,
+    without_level,
+)
 from mcpprobe.exam.values import ERROR, Aspect, code, read_values, status
 from mcpprobe.probes.catalogue import catalogue
 
@@ -125,18 +133,27 @@ class KeyCheck:
         fit, described = self._fit(rule, key), self._is_described(rule)
         # The author cited it for this question, so it is the subject unless another case is.
         is_open = not situations.has_a_failure(self._stem) and not any(
-            other.is_pointed for rules in described_by(self._stem.raw) for other in rules.values()
+            other.declared[0].flaws and other.values and not other.values & rule.values - {ERROR}
+            for rules in described_by(self._stem.raw)
+            for other in self._meant(rules)
         )
         leaning = 0 if rival is None else self._rationale_favours(rival, key)
-        if leaning > 0 and (described or is_open or fit.conflicts):
+        if leaning > 0 and (described or is_open):
             return True
         if fit.wrong_values and not self._is_hedged(key) and not self._has_doubt(rule):
             return described or (is_open and not rule.of_authorization and leaning == 0)
-        if rival is None or leaning < 0 or (rule.is_pointed and self._has_doubt(rule)):
+        if rival is None or leaning < 0 or fit.mixed or (rule.is_pointed and self._has_doubt(rule)):
             return False
-        if fit.conflicts:
+        if len(self._question.keys) > 1 and not fit.conflicts:  # this key may be about another rule
+            return False
+        if fit.conflicts or self._fit(rule, rival).weight > 1:
             return described or is_open
-        return described or (is_open and self._fit(rule, rival).weight > 1)
+        # One word tells little, unless no other option has any, and the key has none of the probe's.
+        matching = [other for other in self._distractors if self._fit(rule, other).matches]
+        words = passage(self._question.options[key]).places.keys() - self._stem.places.keys()
+        is_foreign = not any(words & vocabulary_of(probe) - NEUTRAL for probe in rule.probes)
+        is_bare = not words - NEUTRAL - {"yes"}
+        return (described or is_open) and is_foreign and not is_bare and len(matching) == 1
 
     def _rival(self, key: int, rule: Rule) -> int | None:
         """The distractor that matches best, if the key does not match."""

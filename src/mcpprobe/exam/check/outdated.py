@@ -24,7 +24,7 @@ _ABOUT_ABSENCE = re.compile(
     r"|(?:does|do) not exist|there (?:is|are) no|has no|not (?:part|defined|supported|a valid))\b"
     r"|\bfall(?:s|ing)?[ -]?back\b"
 )
-_DISSENTS = re.compile(r"(?i)\A(?:no|nothing|none|never|neither)\b|-32601|\b405\b|\bnot found\b")
+_DISSENTS = re.compile(r"(?i)\A(?:no|never|neither)\b|\A(?:nothing|none)\b(?!:)|-32601|\b405\b")
 _BEHAVIOURS = [feature for feature in FEATURES.values() if feature.kind is Kind.BEHAVIOUR]
 
 
@@ -113,7 +113,8 @@ def _retired(question: Question, meant: Sequence[str]) -> _Past | None:
         premises = [f for f, asserted in stem.features.items() if asserted] + _behaviours(
             stem, stem
         )
-        if not _ABOUT_ABSENCE.search(stem.text) and not _is_modern(stem, keys, meant):
+        is_dated = stems.revisions_named(stem.raw)
+        if not (is_dated or _ABOUT_ABSENCE.search(stem.text)) and not _is_modern(stem, keys, meant):
             likely += filter(is_gone, premises)
     for feature in (*certain, *likely):
         change = feature.change
@@ -176,7 +177,7 @@ def _changed(question: Question, meant: Sequence[str]) -> _Past | None:
     present = [rules[revision] for rules in described for revision in meant if revision in rules]
     for rules in described:
         now, earlier = rules.get(meant[-1]), [r for r in rules.values() if r.revision < meant[0]]
-        if not now or not earlier or earlier[-1].declared == now.declared:
+        if not now or not earlier or earlier[0].probes == now.probes:
             continue
         for key in keys:
             held = [rule.revision for rule in earlier if rule.fit(key, stem).matches]

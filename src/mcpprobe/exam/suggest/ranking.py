@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from enum import IntEnum
 
 from mcpprobe.exam.phrases import passage
-from mcpprobe.exam.rules import NEUTRAL, described_by, rules_of, vocabulary_of
+from mcpprobe.exam.rules import EMPTY, described_by, rules_of, vocabulary_of
+from mcpprobe.exam.situations import touches
 from mcpprobe.exam.suggest.index import index
 from mcpprobe.exam.suggest.question import Reading, read
 from mcpprobe.probes.kit.registry import Probe
@@ -17,9 +19,20 @@ _OTHER_REVISION, _IMPOSSIBLE_REVISION = 0.55, 0.7
 _SIDES = {True: (1.1, 0.9), None: (0.75, 1), False: (0.55, 1)}
 _AGE = 0.95  # for each revision since the probe's last
 _NEAR = 0.85  # of a twin's score
-_RUNNER_UP = 0.4  # of the leading score
-_ENOUGH = 7.5  # of `_confidence`
-_DESCRIBED, _MATCHED = 1.35, 1.3  # factors for a rule of the stem's case, and one that the key fits
+_RUNNER_UP, _CLOSE = 0.4, 0.6  # of the leading score
+
+
+class Bearing(IntEnum):
+    """What ties a probe to a question."""
+
+    NONE = 0
+    WORDS = 1  # the stem and the key both share words with it
+    KEY = 2  # the key says what it declares
+    CASE = 3  # the stem describes its situation too
+
+
+_FACTORS = {Bearing.WORDS: 1, Bearing.KEY: 1.25, Bearing.CASE: 1.7}
+_ENOUGH = {Bearing.WORDS: 11, Bearing.KEY: 8, Bearing.CASE: 6}  # of `_confidence`
 
 
 @dataclass(frozen=True)
@@ -27,6 +40,7 @@ class Suggestion:
     probe: str
     revision: str
     score: float  # comparable only among the suggestions for one question
+    bearing: Bearing
 
 
 def suggest(
@@ -37,9 +51,14 @@ def suggest(
     if taught and not reading.named:
         reading = replace(reading, named=(taught,))
     ranked = _ranked(reading, stem, keys)
-    if not ranked or _confidence(reading, ranked[0].score) < _ENOUGH:
+    if not ranked or _confidence(reading, ranked[0].score) < _ENOUGH[ranked[0].bearing]:
         return []
-    return [found for found in ranked[:_MOST] if found.score >= _RUNNER_UP * ranked[0].score]
+    first = ranked[0]
+    return [
+        found
+        for found in ranked
+        if found.score >= (_RUNNER_UP if found.bearing is Bearing.CASE else _CLOSE) * first.score
+    ][:_MOST]
 
 
 def _ranked(reading: Reading, stem: str, keys: Sequence[str]) -> list[Suggestion]:
@@ -53,24 +72,27 @@ def _ranked(reading: Reading, stem: str, keys: Sequence[str]) -> list[Suggestion
         probe = index().probes[id_]
         revision = _revision(probe, reading)
         if bearing := _bearing(probe, revision, stem, keys):
-            found.append(Suggestion(id_, revision, scores[id_] * bearing))
+            found.append(Suggestion(id_, revision, scores[id_] * _FACTORS[bearing], bearing))
     found.sort(key=lambda suggestion: (-suggestion.score, suggestion.probe))
     return _one_for_each_rule(found)
 
 
-def _bearing(probe: Probe, revision: str, stem: str, keys: Sequence[str]) -> float:
-    """A factor for its score, which is 0 where the probe says nothing for or against the keys."""
-    rules = rules_of(probe)
-    described = any(rules is other for other in described_by(stem))
-    fits = [rules[revision].fit(passage(key), passage(stem)) for key in keys if rules]
-    if any(fit.weight or (described and fit.conflicts) for fit in fits):
-        return _MATCHED * (_DESCRIBED if described else 1)
-    if described and (not keys or rules[revision].is_pointed):
-        return _DESCRIBED
-    own = (vocabulary_of(probe) | passage(probe.claim).places.keys()) - NEUTRAL
-    said = [passage(key).places.keys() - NEUTRAL for key in keys]
+def _bearing(probe: Probe, revision: str, stem: str, keys: Sequence[str]) -> Bearing:
+    rules, asked = rules_of(probe), passage(stem)
+    fits = [rules[revision].fit(passage(key), asked) for key in keys if rules]
+    is_described = any(rules is other for other in described_by(stem))
+    speaks = any(fit.weight or fit.conflicts or fit.mixed for fit in fits)
+    if is_described and (speaks or not keys or rules[revision].is_pointed):
+        return Bearing.CASE
+    own = (vocabulary_of(probe) | passage(probe.claim).places.keys()) - EMPTY
+    is_near = bool(probe.answers and touches(asked, probe.answers))
+    if any(fit.weight + is_near > 1 for fit in fits):
+        return Bearing.KEY
     # A bare "Yes" or "No" takes its words from the stem.
-    return float(not keys or any(len(words) < 3 or words & own for words in said))
+    said = [passage(key).places.keys() - EMPTY - {"yes"} for key in keys]
+    if not keys or any(not words or len(words & own) >= max(len(words) / 4, 1) for words in said):
+        return Bearing.WORDS
+    return Bearing.NONE
 
 
 def _one_for_each_rule(ranked: list[Suggestion]) -> list[Suggestion]:

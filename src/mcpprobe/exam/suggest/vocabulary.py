@@ -75,5 +75,7 @@ who decides, responsible, skill, agent, feature, mitigation, startup, architectu
 orchestrate, framework, decorator, library, language, python, typescript, ide, inspector,
 config file, configuration file, install, docker, container, kubernetes, deploy, monitor, dashboard,
 unit test, documentation, design, practice, guideline, boundary, granularity, organisation,
-organization, enterprise, company
+organization, enterprise, company, purpose of mcp, primary purpose, main purpose, role of, problem,
+workflow, metric, scaling, sdk, acp, who picks, who chooses, who controls, primitive, differ from,
+evaluation, attack, threat, risk, typically, commonly, most important, most effective
 """

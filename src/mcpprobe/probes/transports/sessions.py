@@ -33,7 +33,7 @@ def _session_id(server: Connection) -> str:
         ("session", "assign|establish|header|identify|issue"),
         unless="ended|expired|terminated",
         names="Mcp-Session-Id",
-        says="initialize",
+        says="initialize|initialization",
         never="cookie",
     ),
     **SESSION_ERA,

@@ -24,7 +24,7 @@ _EXIT_SECONDS = 5.0
     tap="any-traffic",
     answers=Answers(
         ("stdio|stdout|stderr", "log|debug|print|banner|diagnostic|write"),
-        says="stderr|standard error|only MCP messages|only valid|corrupt",
+        says="stderr|standard error|only MCP messages|only valid|corrupt|reserved",
         never="stdout|standard output",
     ),
 )
