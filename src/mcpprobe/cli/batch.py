@@ -10,10 +10,9 @@ from mcpprobe.cli.results import Results, tell
 from mcpprobe.errors import Exit, ProbeError
 from mcpprobe.evidence.redaction import without_any_secret
 from mcpprobe.report.run_view import consent_notice
-from mcpprobe.report.terminal import terminal_lines
 from mcpprobe.report.text import count
 from mcpprobe.runner.batch import run_all
-from mcpprobe.runner.jobs import Job, plan_of
+from mcpprobe.runner.jobs import Job
 from mcpprobe.runner.result import gravest
 
 
@@ -35,6 +34,8 @@ class Batch:
     ) -> None:
         """The event is set by a signal. Evidence that refuses the very first job raises."""
         left = len(jobs)
+        if calling := [job for job in jobs if job.options.calls]:
+            tell([consent_notice(calling)])
 
         def failed(job: Job, message: str) -> None:
             self._fail(job.entry.key or job.name, message)
@@ -44,9 +45,6 @@ class Batch:
             async def one(job: Job) -> None:
                 nonlocal left
                 left -= 1
-                if job.options.calls:
-                    heading = [f"{job.entry.key or job.name}:"] * (len(jobs) > 1)
-                    tell([*heading, *terminal_lines(consent_notice(plan_of(job)))])
                 await work(job, stop)
 
             with stop_on_signal() as stop:

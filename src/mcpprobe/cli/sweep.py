@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,15 +12,16 @@ from mcpprobe.cli.batch import Batch
 from mcpprobe.cli.results import Results, tell
 from mcpprobe.errors import Exit, UnwritableEvidence, UsageError
 from mcpprobe.evidence.root import Root
+from mcpprobe.findings.exit_code import exit_code
 from mcpprobe.report.progress import sweep_progress
 from mcpprobe.report.run_view import run_view
 from mcpprobe.report.sweep_view import skipped_report, sweep_summary, target_report
 from mcpprobe.report.text import count
 from mcpprobe.runner.jobs import Job, run_job
 from mcpprobe.runner.journal import Journal
-from mcpprobe.runner.result import Result, exit_code
+from mcpprobe.runner.result import Result
 from mcpprobe.runner.sweep import Shard, Tally, jobs_of
-from mcpprobe.spec.terms import Level
+from mcpprobe.spec.terms import Failing
 from mcpprobe.targets.entries import Entry
 from mcpprobe.targets.lists import read_listing, variables_sent
 
@@ -30,7 +31,7 @@ class Sweep:
     path: Path
     root: Root | None
     shown: Results
-    fail_on: Collection[Level]
+    fail_on: Failing
     jobs: int
     shard: Shard
     resume: bool
