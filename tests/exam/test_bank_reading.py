@@ -142,7 +142,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
         (listed("A", None), "line 2: this question has no key"),
         (listed("A")[:-1] + ',\n{"title": "?"}]', "line 2: this question has no text"),
         (listed("A")[:-1] + ',\n"Why?"]', "line 2: this entry is not a question"),
-        (listed("A")[:-1] + ",\n]", "this is not valid JSON"),
+        (listed("A")[:-1] + ",,\n]", "this is not valid JSON"),
         ("- stem: a\n  stem: b\n  options: [x, y]\n", "line 2: `stem` appears twice"),
         ("- stem: a\n  options:\n  - b: c\n  - d\n", "line 3: this option is not text"),
         ("questions:\n- stem: a: b\n", "line 2: this is not valid YAML"),
@@ -170,11 +170,15 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
     ],
     ids=lambda value: repr(value[-24:]),
 )
-def test_what_cannot_be_read_is_refused_with_its_place(read, text, message):
-    with pytest.raises(UsageError) as refusal:
-        read(text)
-    assert message in str(refusal.value)
-    assert "bank.txt" in str(refusal.value)
+def test_what_cannot_be_read_is_told_of_with_its_place(read, text, message):
+    try:
+        bank = read(text)
+        told = [f"{bank.path}, line {item.line}: {item.cause}" for item in bank.unread]
+    except UsageError as refusal:
+        told = [str(refusal)]
+    assert len(told) == 1
+    assert message in told[0]
+    assert "bank.txt" in told[0]
 
 
 def test_a_file_over_the_limit_or_absent_is_refused(read, tmp_path):

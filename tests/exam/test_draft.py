@@ -59,7 +59,25 @@ def test_an_outline_is_fit_to_ask(id_):
 @pytest.mark.slow
 def test_every_outline_is_borne_out_by_the_fixtures(root, own_evidence_only):
     drafted = {d.citation.record.probe for r in PROTOCOL for d in drafts(root, revision=r)}
-    assert drafted == set(outlines())
+    assert drafted == {id_ for id_ in outlines() if not id_.startswith(("auth.", "client."))}
+
+
+def test_authorization_and_clients_are_drafted_from_the_carried_runs(tmp_path):
+    found = [d for r in ("2025-11-25", NEW) for d in drafts(tmp_path, revision=r)]
+    wanted = {id_ for id_ in outlines() if id_.startswith(("auth.", "client."))}
+    assert len(wanted) >= 20
+    assert wanted <= {d.citation.record.probe for d in found}
+    assert [d.id for d in found if "mcpprobe" in d.stem.lower()] == []
+    assert [
+        d.id for d in found if d.id.startswith("client.") and "The client sends" in d.stem
+    ] == []
+
+
+@pytest.mark.parametrize("name", ["x.gift", "x.xml", "x.apkg", "x.docx", "x.csv"])
+def test_a_suffix_that_a_draft_cannot_have_is_refused(tmp_path, name):
+    refused = cli("exam", "draft", "--revision", NEW, "--output", name, cwd=tmp_path)
+    assert (refused.returncode, list(tmp_path.iterdir())) == (2, [])
+    assert "exam export" in " ".join(refused.stderr.split())
 
 
 @pytest.mark.slow
@@ -81,7 +99,8 @@ def test_the_scenario_is_the_recorded_request(root):
     (question,) = drafts(root, "resources.not-found-32602")
     citation = question.citation
     (exchange,) = citation.run.exchanges(citation.record.exchanges).values()
-    assert json.loads(exchange.request.body.text)["params"]["uri"] in question.stem
+    assert json.loads(exchange.request.body.text)["method"] in question.stem
+    assert '"uri": "file:///reports/q3.txt"' in question.stem
     assert question.options[question.key] == "Error -32602"
     assert "Error -32002" in question.options
 

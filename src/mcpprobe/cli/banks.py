@@ -76,8 +76,9 @@ def tell_of_unread(bank: Bank) -> None:
         write([summary, *causes], sys.stderr)
     if bank.unread_fields:
         note = (
-            f"mcpprobe: the text under {', '.join(map(repr, bank.unread_fields))} in {bank.path} was "
-            "not read. If it belongs to the stem or the rationale, list that part's fields with --field."
+            f"mcpprobe: the text under {', '.join(map(repr, bank.unread_fields))} in {bank.path} "
+            "was not read. If it belongs to the stem or the rationale, list that part's fields "
+            "with --field."
         )
         write([note], sys.stderr)
 

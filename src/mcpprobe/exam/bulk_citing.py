@@ -50,7 +50,8 @@ def apply_review(bank: Bank, path: Path, sources: Sources) -> Applied:
         if (new or mark) and question.id.isdigit() and reviewed.line not in (None, question.line):
             raise UsageError(
                 f"{path} has question {question.id} at line {reviewed.line}, but it is now at line "
-                f'{question.line} and may be another one. Run `exam suggest` again, or remove "line".'
+                f"{question.line} and may be another one. "
+                'Run `exam suggest` again, or remove "line".'
             )
         if mark:
             check_uncited(bank, question)

@@ -62,12 +62,12 @@ def applied_report(applied: Applied, dry_run: bool) -> list[Line]:
         for question, what in sorted(steps, key=lambda step: step[0].line)
     ]
     counts = [
-        (applied.cited, "citation", "added"),
-        (applied.already, "citation", "already there"),
-        (applied.marked, "question", "marked"),
-        (applied.unobserved, "probe", "skipped"),
+        (len(applied.cited), "citation", "added"),
+        (len(applied.already), "citation", "already there"),
+        (len(applied.marked), "question", "marked"),
+        (len(applied.unobserved), "probe", "skipped"),
     ]
-    summary = ", ".join(f"{count(len(some), noun)} {how}" for some, noun, how in counts if some)
+    summary = ", ".join(f"{count(n, noun)} {how}" for n, noun, how in counts if n)
     return [*lines, f"{summary or 'Nothing to change'}.{' Nothing was written.' * dry_run}"]
 
 

@@ -91,5 +91,5 @@ def _check_suffix(output: Path, format: BankFormat | None) -> None:
     if foreign or (suffix and suffix not in _BY_SUFFIX and format is None):
         raise UsageError(
             f"A draft is JSON, YAML or Markdown, so it cannot be named {output.name}. End the name "
-            "in .json, .yaml or .md. `mcpprobe exam export` then writes GIFT, XML, QTI, Anki or CSV."
+            "in .json, .yaml or .md. For other formats, run `mcpprobe exam export` on that file."
         )

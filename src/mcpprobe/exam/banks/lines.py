@@ -67,7 +67,8 @@ _COMPILED = [(kind, re.compile(pattern)) for kind, pattern in _PATTERNS]
 _OPENING = re.compile(
     r"(?i)(?:\s*+(?:</?(?:details|p|br)\b[^>]*>|<summary[^>]*>(?![^:]*answer: ?\w).*?</summary>"
     r"|</?summary[^>]*>))++\s*+"
-    r"""|\s*+(?:\?\?\?\+?|!!!) [\w -]+(?:"(?=Q(?:uestion )?\d)|(?:".*")?$)|\s*+:::.*|\s*+> ?\[!\w+\].*"""
+    r"""|\s*+(?:\?\?\?\+?|!!!) [\w -]+(?:"(?=Q(?:uestion )?\d)|(?:".*")?$)"""
+    r"""|\s*+:::.*|\s*+> ?\[!\w+\].*"""
 )
 _CLOSING = re.compile(r"(?i)(?:</(?:details|summary|p)>\s*){1,4}$")
 

@@ -35,7 +35,10 @@ def gift_entries(source: Source) -> list[Entry]:
         if match := _GIFT.fullmatch(masked, start, end):
             entries.append(_gift_entry(source, masked, match))
         elif re.search("[{}]", block[0]):  # without braces it is a description
-            problem = "this question needs one pair of braces with no blank line inside. Write any other brace as \\{ or \\}."
+            problem = (
+                "this question needs one pair of braces with no blank line inside. "
+                "Write any other brace as \\{ or \\}."
+            )
             entries.append(Entry("", start, end, problem=source.error(start, problem)))
     return entries
 

@@ -23,7 +23,8 @@ _LISTED_MARK = re.compile(rf"{_WORD_MARK}$", re.I)
 _QUOTE = re.compile(r"(?<![^\r\n])[ \t]*>")
 _TICKS, _CROSSES = set("✅✓✔"), set("❌✗✘")
 _SCENARIO = re.compile(
-    r"(?i)[\s>#*_]*+(?:scenario|case study|context|passage)(?: \w{1,3})?(?: ?\(.*?\))?[*_]*+(?:[:.]| [-\u2013\u2014]|$)"
+    r"[\s>#*_]*+(?:Scenario|SCENARIO|Case [Ss]tudy|Context|Passage)(?: \w{1,3})?(?: ?\(.*?\))?"
+    r"[*_]*+(?::|\.\*| [-\u2013\u2014]|$)"
 )
 _ATTRIBUTE = re.compile(r"""\s*+(\w+)=(\{)?""")
 _KEY_PAIR = re.compile(r"(?<![\w.])[Qq]?(\d{1,4})\s?[-.:)=\u2013]\s?\**([A-Ja-j])\b")
@@ -169,13 +170,15 @@ class _Reader:
         at += 1
         while True:
             line = self.lines[at]
+            if "<" in self.source.text[self.lines[at - 1].end : line.start]:  # a closing tag
+                return at
             if (
                 (
                     line.kind is Kind.NUMBERED
                     and not self._leads_to_options(at)
                     and _id(line.label) not in self.keyless
                 )
-                or (line.kind is Kind.TEXT and not _SCENARIO.match(line.text))
+                or line.kind is Kind.TEXT
                 or line.label in _TICKS | _CROSSES
                 or (line.kind is Kind.OPTION and len(self._options(at)) < 2)
             ):
@@ -206,6 +209,8 @@ class _Reader:
         options: list[_Span] = []
         family = _family(self.lines[at].label)
         while (line := self.lines[at]).kind is Kind.OPTION and _family(line.label) == family:
+            if options and line.text.lstrip().startswith("<"):  # the answer, in its wrapper
+                break
             in_order = line.label.lower() == chr(ord("a") + len(options))
             if family == "a" and not in_order and (len(options) < 2 or line.label.lower() == "a"):
                 break
@@ -384,8 +389,10 @@ class _Reader:
             return True
         if line.kind is not Kind.CODE and (
             line.kind is not Kind.TEXT
-            or (self._leads_to_options(at)
-            and not (numbered and self.lines[stop - 1].text.rstrip("*_").endswith(":")))
+            or (
+                self._leads_to_options(at)
+                and not (numbered and self.lines[stop - 1].text.rstrip("*_").endswith(":"))
+            )
         ):
             return False
         is_title = stop == at + 1 and not re.search(r"[.!?:\]][\W_]*$|://|^\s*[-*+>`~]", line.text)
@@ -424,10 +431,8 @@ class _Reader:
         )
         family = _family(labels[0])
         if family == "✅" and not (
-            (marked
-            and set(labels) & _CROSSES)
-            or (heading.kind is Kind.HEADING
-            and len(marked) < len(labels))
+            (marked and set(labels) & _CROSSES)
+            or (heading.kind is Kind.HEADING and len(marked) < len(labels))
         ):
             return None
         # An unnumbered question is known only by how its options are labelled.

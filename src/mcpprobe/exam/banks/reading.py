@@ -45,7 +45,7 @@ def read_bank(
         raise UsageError(
             f"{path} holds no questions that mcpprobe can read. It reads multiple-choice questions "
             "from JSON, YAML and CSV (`question`, `options`, `answer`, or as --field names them), "
-            "Moodle's GIFT and XML, and Markdown or text with options lettered `A.`, `B.` and so on."
+            "Moodle's GIFT and XML, and Markdown or text with options lettered `A.`, `B.`, ..."
         )
     return bank
 
@@ -92,7 +92,7 @@ def _formats(path: Path, text: str) -> list[str]:
     looks = {
         "json": _JSON.match(text),
         "moodle": _XML.match(text),
-        "yaml": _YAML_START.match(text) and _YAML_FIELD.search(text),
+        "yaml": not _JSON.match(text) and _YAML_START.match(text) and _YAML_FIELD.search(text),
         "gift": "```" not in text and _GIFT.search(text),
         "csv": True,
         "markdown": True,

@@ -109,7 +109,7 @@ def _part(source: Source, node: Node, part: str, fields: Fields | None = None) -
     if paths := source.options.fields.get(part):
         return [found for path in paths if (found := _at(node, path))]
     fields, options = fields or _fields(node), None
-    short = names.SHORT.get(part, ())
+    short: tuple[str, ...] = names.SHORT.get(part, ())
     if part == "options":
         short = tuple(n for n in short if n in fields and _in_one_language(fields[n]).children)
     elif short:

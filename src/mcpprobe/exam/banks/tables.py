@@ -89,7 +89,7 @@ def _rows(source: Source, delimiter: str, line: int) -> Iterator[Row | Unreadabl
 
 
 def _placed(text: str, at: int, values: list[str]) -> Row | None:
-    """Where the cells lie, which `csv` does not tell. None if they are not there as it read them."""
+    """Where the cells lie, which `csv` does not tell. None if its reading does not fit."""
     row = []
     for value in values:
         while text.startswith(" ", at):

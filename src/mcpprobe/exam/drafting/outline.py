@@ -6,6 +6,7 @@ A probe has an outline, in `outlines/`, only if three plausible answers are plai
 - `key`: any error code or HTTP status in it has to be that of the cited exchange.
 - `wrong`: each a code, a `"STATUS CODE"`, or an answer and why it is wrong.
 - `sent`, `shows`: patterns for the request and the reply of an exchange that fits the stem.
+- `quoted`: false if the stem is not to quote the request. A client's is never quoted.
 - `headers`, `meta`: the request's headers and `_meta` members that bear on the answer.
 """
 
@@ -54,6 +55,7 @@ class Outline:
     ask: str = ASK_FOR_REPLY
     sent: str = ""
     shows: str = ""
+    quoted: bool = True
     headers: tuple[str, ...] = ()
     meta: tuple[str, ...] = ()
 

@@ -1,7 +1,6 @@
 """Filling outlines from evidence, and arranging their options."""
 
 import hashlib
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -159,13 +158,12 @@ def _question(
     options.insert(key, outline.key)
     where = f" over {citation.target.transport.label}" if len(probe.transports) == 1 else ""
     ask = outline.ask.format(must="must" if probe.level is Level.MUST else "should")
-    rule = re.split(r"(?<=\.) (?=[A-Z`])", probe.claim)[0]
+    shown = f"{request_shown(outline, exchange)} " if outline.quoted and not probe.of_client else ""
     return Draft(
         id=id_,
-        stem=f"In MCP {revision}{where}, {outline.situation}. "
-        f"{request_shown(outline, exchange)} {ask}",
+        stem=f"In MCP {revision}{where}, {outline.situation}. {shown}{ask}",
         options=tuple(options),
         key=key,
-        rationale=" ".join([rule, *(d.explained for d in distractors), citation.sentence]),
+        rationale=" ".join([probe.claim, *(d.explained for d in distractors), citation.sentence]),
         citation=citation,
     )

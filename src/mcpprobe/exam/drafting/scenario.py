@@ -11,6 +11,18 @@ from mcpprobe.exam.drafting.outline import Outline
 _CUT = "..."
 _LONGEST_VALUE = 64
 _LONGEST_BODY = 400
+# The names that probes make up, and what an author would write. The last is for any other.
+_EVERYDAY = (
+    (r"mcpprobe-missing://[\w-]+", "file:///reports/q3.txt"),
+    (r"mcpprobe-no-such-tool[\da-f-]*", "get_tide_times"),
+    (r"mcpprobe-no-such-prompt(?:-[\da-f]+)?", "weekly_summary"),
+    (r"mcpprobe-no-such-value[\da-f-]*", "eu-west-2"),
+    (r"mcpprobe-no-such-task", "task-4821"),
+    (r"mcpprobe/unknown-method", "reports/list"),
+    (r"mcpprobe/unknown", "reports/opened"),
+    (r"mcpprobe\.invalid", "elsewhere.example"),
+    (r"(?i)mcpprobe[\w-]*", "example"),
+)
 
 
 def fits(outline: Outline, exchange: ExchangeEntry) -> bool:
@@ -82,5 +94,7 @@ def _shortened(text: str, longest: int) -> str:
 def _code(text: str) -> str:
     """A server chose some of these names, so none may close the span or pass for a mark."""
     text = re.sub(r"\[session:(\w+)\]", r"\1", " ".join(text.split()))
+    for made_up, everyday in _EVERYDAY:
+        text = re.sub(made_up, everyday, text)
     text = re.sub(r"[^ -~]|[`<(]|\[(?=[A-Za-z])", lambda match: f"\\u{ord(match[0]):04x}", text)
     return f"`{without_ratings(text, _CUT)}`"

@@ -111,7 +111,7 @@ def _moodle_xml(bank: Bank) -> bytes:
 
 
 def _qti(bank: Bank) -> bytes:
-    """QTI 1.2 by text2qti, which is given HTML with nothing that it could take for its own markup."""
+    """QTI 1.2 by text2qti, from HTML with nothing that it could take for its own markup."""
     from text2qti.config import Config
     from text2qti.err import Text2qtiError
     from text2qti.qti import QTI
