@@ -78,7 +78,7 @@ def test_published_shapes(read, path, newline):
         "## Answer key\n\n1. **B** \u2014 One. Two.",
         "## Answers\n\n**Q1: B.** One.\nTwo.",
         "## Answers\n\n### Question 1\n\n**Answer:** B\n\n**Explanation:** One. Two.",
-        "## Key\n\n| Q | Domain | Answer | Explanation |\n|-|-|-|-|\n| Q1 | D2 | **B** | One. Two. |",
+        "## Key\n\n| Q | Domain | Answer | Why |\n|-|-|-|-|\n| Q1 | D2 | **B** | One. Two. |",
     ],
 )
 def test_a_key_and_all_of_its_rationale(read, below):
@@ -157,15 +157,17 @@ def test_all_of_a_stem(read, text, name, stem):
             "b.md",
         ),
         (
-            "<Quiz question=\"Q?\" choices={[{text: 'x'}, {text: 'y', correct: true, explain: 'One. Two.'}]} />",
+            "<Quiz question=\"Q?\" choices={[{text: 'x'}, "
+            "{text: 'y', correct: true, explain: 'One. Two.'}]} />",
             "b.mdx",
         ),
         ("// c\n$CATEGORY: a\n\n[html]<p>Q?</p>{~x#No. =y#<p>One.</p><p>Two.</p>}", "b.gift"),
         (
-            '<quiz><question type="category"/><question type="multichoice"><questiontext format="html">'
-            "<text>&lt;p&gt;Q?&lt;/p&gt;</text></questiontext><generalfeedback><text><![CDATA[<p>One.&nbsp;"
-            '<b>Two.</b></p>]]></text></generalfeedback><answer><text>x</text></answer><answer fraction="100">'
-            "<text>y</text></answer></question></quiz>",
+            '<quiz><question type="category"/><question type="multichoice">'
+            '<questiontext format="html"><text>&lt;p&gt;Q?&lt;/p&gt;</text></questiontext>'
+            "<generalfeedback><text><![CDATA[<p>One.&nbsp;<b>Two.</b></p>]]></text>"
+            "</generalfeedback><answer><text>x</text></answer>"
+            '<answer fraction="100"><text>y</text></answer></question></quiz>',
             "b.xml",
         ),
     ],

@@ -15,7 +15,7 @@ from mcpprobe.exam import bundled_runs as bundled
 from mcpprobe.exam.banks import read_bank
 from mcpprobe.exam.citations import Sources
 from mcpprobe.exam.drafting.formats import WRITERS
-from mcpprobe.exam.drafting.outline import outlines
+from mcpprobe.exam.drafting.outline import conforms, outlines
 from mcpprobe.exam.drafting.request import draft_bank
 from mcpprobe.exam.drafting.scenario import codes_in, request_shown
 from mcpprobe.probes.catalogue import catalogue
@@ -25,13 +25,14 @@ from mcpprobe.spec.revisions import MODERN, PROTOCOL
 from support.running import cli, probe
 
 NEW = "2026-07-28"
+OF_SERVERS = [id_ for id_ in outlines() if not id_.startswith(("auth.", "client."))]
 
 
 @pytest.fixture(scope="module")
 def root(tmp_path_factory):
     path = tmp_path_factory.mktemp("evidence")
     for fixture in ("dual", "modern-tasks", "legacy-tasks", "apps"):
-        probe(f"fixture:{fixture}", root=path, only=list(outlines()))
+        probe(f"fixture:{fixture}", root=path, only=OF_SERVERS)
     probe("fixture:dual", NEW, root=path, transport="stdio", only=["stdio.*"])
     probe("fixture:dual", "2024-11-05", root=path, transport="sse", only=["sse.*"])
     return path
@@ -56,15 +57,23 @@ def test_an_outline_is_fit_to_ask(id_):
         assert not set(codes_in(" ".join(options))) & set(MODERN_CODES)
 
 
+def test_the_probe_says_what_is_a_key_and_what_is_no_distractor():
+    answers = catalogue()["headers.protocol-version-mismatch"].answers
+    assert outlines()["headers.protocol-version-mismatch"].key == "HTTP 400 with error -32020"
+    assert conforms("HTTP 400 with error -32022", answers)
+    assert not conforms("HTTP 404 with error -32022", answers)
+    assert not conforms("Error -32602", answers)
+
+
 @pytest.mark.slow
 def test_every_outline_is_borne_out_by_the_fixtures(root, own_evidence_only):
     drafted = {d.citation.record.probe for r in PROTOCOL for d in drafts(root, revision=r)}
-    assert drafted == {id_ for id_ in outlines() if not id_.startswith(("auth.", "client."))}
+    assert drafted == set(OF_SERVERS)
 
 
 def test_authorization_and_clients_are_drafted_from_the_carried_runs(tmp_path):
     found = [d for r in ("2025-11-25", NEW) for d in drafts(tmp_path, revision=r)]
-    wanted = {id_ for id_ in outlines() if id_.startswith(("auth.", "client."))}
+    wanted = set(outlines()) - set(OF_SERVERS)
     assert len(wanted) >= 20
     assert wanted <= {d.citation.record.probe for d in found}
     assert [d.id for d in found if "mcpprobe" in d.stem.lower()] == []

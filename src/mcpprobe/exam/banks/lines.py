@@ -36,6 +36,7 @@ class Line:
     text: str
     label: str = ""  # a question's id, or an option's letter or box
     body: int = 0  # where in `text` the content starts, after any label
+    lead: int = 0  # where in `text` the label starts, after any wrapper
     table: tuple[Row, ...] = ()  # the rows of a table that starts here
 
     @property
@@ -141,5 +142,5 @@ def _line(start: int, text: str) -> Line:
         text = _CLOSING.sub("", text).rstrip()
     for kind, pattern in _COMPILED if text else ():
         if match := pattern.match(text, body):
-            return Line(kind, start, start + len(text), text, match[1], match.end())
-    return Line(Kind.TEXT if text else Kind.BLANK, start, start + len(text), text, body=body)
+            return Line(kind, start, start + len(text), text, match[1], match.end(), body)
+    return Line(Kind.TEXT if text else Kind.BLANK, start, start + len(text), text, "", body, body)

@@ -342,10 +342,8 @@ class _Reader:
             stop = self._paragraph_end(last)
             stop = min(stop, inside) if at < inside else stop
             start, end = line.start + line.body, lines[stop - 1].end
-            if line.kind not in (Kind.ANSWER, Kind.RATIONALE) and (
-                line.kind is not Kind.TEXT or not line.body
-            ):
-                start = line.start + len(_margin(line))
+            if line.kind not in (Kind.ANSWER, Kind.RATIONALE):
+                start = line.start + (line.lead or len(_margin(line)))
             text = self.source.text[start:end]
             answer = None
             if not below.keys and line.kind is Kind.ANSWER:

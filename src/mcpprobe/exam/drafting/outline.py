@@ -3,8 +3,10 @@
 A probe has an outline, in `outlines/`, only if three plausible answers are plainly wrong:
 
 - `situation` and `ask`: the stem, before and after the request. `{must}` is the probe's level.
-- `key`: any error code or HTTP status in it has to be that of the cited exchange.
-- `wrong`: each a code, a `"STATUS CODE"`, or an answer and why it is wrong.
+- `key`: `{code}` and `{status}` are those that the probe declares. The cited exchange has to show
+  them too.
+- `wrong`: each a code, a `"STATUS CODE"`, or an answer and why it is wrong. One that the probe
+  declares to conform is left out.
 - `sent`, `shows`: patterns for the request and the reply of an exchange that fits the stem.
 - `quoted`: false if the stem is not to quote the request. A client's is never quoted.
 - `headers`, `meta`: the request's headers and `_meta` members that bear on the answer.
@@ -17,6 +19,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from mcpprobe.probes.catalogue import catalogue
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.spec import names
 
 ASK_FOR_REPLY = "How {must} the server answer?"
@@ -72,16 +76,29 @@ def error_option(code: int, status: int | None = None) -> str:
 def outlines() -> dict[str, Outline]:
     """By probe id."""
     return {
-        probe: _outline(fields)
+        probe: _outline(fields, catalogue()[probe].answers)
         for path in sorted(Path(__file__).with_name("outlines").glob("*.toml"))
         for probe, fields in tomllib.loads(path.read_text("utf-8")).items()
     }
 
 
-def _outline(fields: dict[str, Any]) -> Outline:
+def conforms(option: str, answers: Answers | None) -> bool:
+    """Whether an option that is only a code, a status or both is among the declared answers."""
+    reply = re.fullmatch(r"(?:HTTP (\d+))?(?:(?:Error| with error) (-\d+))?", option)
+    if not (answers and reply):
+        return False
+    status, code = (int(number or 0) for number in reply.groups())
+    return (not code or answers.any_code or code in answers.codes) and (
+        not status or status in answers.statuses or (answers.any_error_status and status >= 400)
+    )
+
+
+def _outline(fields: dict[str, Any], answers: Answers | None) -> Outline:
+    declared = {"{code}": answers.codes, "{status}": answers.statuses} if answers else {}
+    key = re.sub(r"\{(?:code|status)\}", lambda name: str(declared[name[0]][0]), fields["key"])
     lists: dict[str, Any] = {name: tuple(fields.get(name, ())) for name in ("headers", "meta")}
     lists["wrong"] = tuple(map(_distractor, fields["wrong"]))
-    return Outline(**(fields | lists))
+    return Outline(**(fields | lists | {"key": key}))
 
 
 def _distractor(given: int | str | list[str]) -> Distractor:

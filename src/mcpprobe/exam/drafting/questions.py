@@ -12,6 +12,7 @@ from mcpprobe.exam.drafting.outline import (
     ASK_FOR_REPLY,
     Distractor,
     Outline,
+    conforms,
     error_option,
     outlines,
 )
@@ -99,7 +100,7 @@ def _examples(
 
 
 def _distractors(probe: Probe, outline: Outline, citations: list[Citation]) -> list[Distractor]:
-    """What faulty servers did comes first. Nothing that a conforming one did is among them."""
+    """What faulty servers did comes first. Nothing that conforms is among them."""
     replies = [c for c in citations if probe.asks and len(c.record.exchanges) == 1]
     conforming = {
         option for c in replies if not c.record.violation for option in _as_options(outline, c)
@@ -116,7 +117,11 @@ def _distractors(probe: Probe, outline: Outline, citations: list[Citation]) -> l
                     why = "A probed server answered so, and was recorded as in violation."
                     seen[text] = Distractor(text, why)
     ordered = [*seen.values(), *(d for d in outline.wrong if d.text not in seen)]
-    return [d for d in ordered if d.text not in conforming and d.text != outline.key]
+    return [
+        d
+        for d in ordered
+        if d.text not in {*conforming, outline.key} and not conforms(d.text, probe.answers)
+    ]
 
 
 def _as_options(outline: Outline, citation: Citation) -> list[str]:
