@@ -15,7 +15,7 @@ from mcpprobe.exam import bundled_runs as bundled
 from mcpprobe.exam.banks import read_bank
 from mcpprobe.exam.citations import Sources
 from mcpprobe.exam.drafting.formats import WRITERS
-from mcpprobe.exam.drafting.outline import outlines
+from mcpprobe.exam.drafting.outline import conforms, outlines
 from mcpprobe.exam.drafting.request import draft_bank
 from mcpprobe.exam.drafting.scenario import codes_in, request_shown
 from mcpprobe.probes.catalogue import catalogue
@@ -25,13 +25,14 @@ from mcpprobe.spec.revisions import MODERN, PROTOCOL
 from support.running import cli, probe
 
 NEW = "2026-07-28"
+OF_SERVERS = [id_ for id_ in outlines() if not id_.startswith(("auth.", "client."))]
 
 
 @pytest.fixture(scope="module")
 def root(tmp_path_factory):
     path = tmp_path_factory.mktemp("evidence")
     for fixture in ("dual", "modern-tasks", "legacy-tasks", "apps"):
-        probe(f"fixture:{fixture}", root=path, only=list(outlines()))
+        probe(f"fixture:{fixture}", root=path, only=OF_SERVERS)
     probe("fixture:dual", NEW, root=path, transport="stdio", only=["stdio.*"])
     probe("fixture:dual", "2024-11-05", root=path, transport="sse", only=["sse.*"])
     return path
@@ -56,10 +57,36 @@ def test_an_outline_is_fit_to_ask(id_):
         assert not set(codes_in(" ".join(options))) & set(MODERN_CODES)
 
 
+def test_the_probe_says_what_is_a_key_and_what_is_no_distractor():
+    answers = catalogue()["headers.protocol-version-mismatch"].answers
+    assert outlines()["headers.protocol-version-mismatch"].key == "HTTP 400 with error -32020"
+    assert conforms("HTTP 400 with error -32022", answers)
+    assert not conforms("HTTP 404 with error -32022", answers)
+    assert not conforms("Error -32602", answers)
+
+
 @pytest.mark.slow
 def test_every_outline_is_borne_out_by_the_fixtures(root, own_evidence_only):
     drafted = {d.citation.record.probe for r in PROTOCOL for d in drafts(root, revision=r)}
-    assert drafted == set(outlines())
+    assert drafted == set(OF_SERVERS)
+
+
+def test_authorization_and_clients_are_drafted_from_the_carried_runs(tmp_path):
+    found = [d for r in ("2025-11-25", NEW) for d in drafts(tmp_path, revision=r)]
+    wanted = set(outlines()) - set(OF_SERVERS)
+    assert len(wanted) >= 20
+    assert wanted <= {d.citation.record.probe for d in found}
+    assert [d.id for d in found if "mcpprobe" in d.stem.lower()] == []
+    assert [
+        d.id for d in found if d.id.startswith("client.") and "The client sends" in d.stem
+    ] == []
+
+
+@pytest.mark.parametrize("name", ["x.gift", "x.xml", "x.apkg", "x.docx", "x.csv"])
+def test_a_suffix_that_a_draft_cannot_have_is_refused(tmp_path, name):
+    refused = cli("exam", "draft", "--revision", NEW, "--output", name, cwd=tmp_path)
+    assert (refused.returncode, list(tmp_path.iterdir())) == (2, [])
+    assert "exam export" in " ".join(refused.stderr.split())
 
 
 @pytest.mark.slow
@@ -81,7 +108,8 @@ def test_the_scenario_is_the_recorded_request(root):
     (question,) = drafts(root, "resources.not-found-32602")
     citation = question.citation
     (exchange,) = citation.run.exchanges(citation.record.exchanges).values()
-    assert json.loads(exchange.request.body.text)["params"]["uri"] in question.stem
+    assert json.loads(exchange.request.body.text)["method"] in question.stem
+    assert '"uri": "file:///reports/q3.txt"' in question.stem
     assert question.options[question.key] == "Error -32602"
     assert "Error -32002" in question.options
 
