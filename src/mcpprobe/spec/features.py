@@ -125,6 +125,12 @@ _NOT_FOUND = _modern(
 )
 _CANCELS = _modern("closing a request's stream cancels the request", _HTTP)
 _ANY_VALUE = _modern("structured output may be any JSON value", "server/tools#structured-content")
+_CLIENT_METADATA = Change(
+    _NOV_2025,
+    "Client ID Metadata Documents come first, and dynamic registration is optional",
+    "basic/authorization#client-id-metadata-documents",
+    ("client_id_metadata_document_supported", "CIMD"),
+)
 _NO_BATCHES = Change(_JUN_2025, "each message is sent by itself", "changelog")
 _STREAMABLE = Change(
     _MAR_2025,
@@ -247,6 +253,31 @@ _ALL = [
         unless="TLS|OAuth|iframe|ui/initialize|postMessage|WebSocket|TCP|A2A|ACP",
     ),
     _behaviour(
+        "negotiating once for a connection",
+        _FIRST,
+        _NO_HANDSHAKE,
+        "initialization|exchange once|declared once|connection set up|connection setup"
+        "|connection established|start of session|start of connection|session start",
+        "capabilities|negotiate|lifecycle|protocol version",
+        "iframe|ui/initialize|A2A|ACP|SDK|cache",
+    ),
+    _behaviour(
+        "a stateful protocol",
+        _FIRST,
+        _NO_HANDSHAKE,
+        "stateful",
+        "stateful or stateless|MCP connection|base protocol|MCP is stateful",
+        "handle|tool|application|A2A|ACP",
+    ),
+    _behaviour(
+        "Dynamic Client Registration as the first choice",
+        _MAR_2025,
+        _CLIENT_METADATA,
+        "dynamic client registration|DCR|7591",
+        "recommended|preferred|should support|SHOULD level",
+        "application_type|metadata document|CIMD|fallback",
+    ),
+    _behaviour(
         "the protocol's session",
         _MAR_2025,
         _NO_SESSIONS,
@@ -281,11 +312,11 @@ _ALL = [
         "a request from server to client",
         _FIRST,
         _ASKED_IN_RESULT,
-        "server sends sampling/createMessage|server sends elicitation/create"
-        "|server sends roots/list|server-initiated request|both sides send requests"
-        "|either side send requests|either party send requests|server issues sampling/createMessage"
-        "|server issues elicitation/create|sends elicitation/create request"
-        "|sends sampling/createMessage request|sends roots/list request",
+        "send sampling/createMessage|send elicitation/create|send roots/list"
+        "|issue sampling/createMessage|issue elicitation/create|server calls roots/list"
+        "|server calls sampling/createMessage|server calls elicitation/create"
+        "|server-initiated request|both sides send requests|either side send requests"
+        "|either party send requests|both send requests|server sends request to client",
     ),
     _behaviour(
         "asking for a task in a request's params",

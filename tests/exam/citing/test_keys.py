@@ -104,6 +104,7 @@ CONTRADICTED = [
     (BAD_VERSION, "HeaderMismatchError", "version.unsupported-error"),
 ]
 CORROBORATED = [
+    ("At most how many values does a completion over HTTP have?", "100", "50", "completion.result"),
     (NO_METHOD, "-32601", "-32602", METHOD),
     (NO_METHOD, "Method not found", "Invalid request", METHOD),
     (NO_METHOD, "-32601 rather than -32602", "-32602 rather than -32601", METHOD),
@@ -133,7 +134,6 @@ ONLY_CITED = [
     (NO_METHOD, "A code outside -32099 to -32000", METHOD),
     # Numbers that are no statuses.
     (NO_METHOD, "An error within 500 ms", METHOD),
-    ("At most how many values does a completion over HTTP have?", "100", "completion.result"),
     (ENDED, "A refusal, even after 300 seconds on port 400", "session.terminated-404"),
     # Other answers that conform.
     (NOTIFIED.replace("accepts", "refuses"), "400 Bad Request", "http.notification-202"),

@@ -143,10 +143,10 @@ def _is_modern(stem: Passage, keys: list[Passage], meant: Sequence[str]) -> bool
 
 def _knows_of(change: Change, question: Question) -> bool:
     """An author who tells of the change named the old thing on purpose."""
-    keys = [passage(question.options[index]) for index in question.keys]
-    if any(key.has("|".join(change.successors)) for key in keys):
-        return True
     rationale = without_citations(question.rationale)
+    texts = [rationale, *(question.options[index] for index in question.keys)]
+    if any(passage(text).has("|".join(change.successors)) for text in texts):
+        return True
     return change.revision in rationale or bool(_ABOUT_ABSENCE.search(rationale))
 
 
@@ -172,7 +172,8 @@ def _showing(feature: Feature, revision: str) -> list[Rule]:
 
 def _changed(question: Question, meant: Sequence[str]) -> _Past | None:
     """By a rule whose earlier form bears the key out, and whose present form does not."""
-    stem, keys = passage(question.stem), _plain_keys(question)
+    stem, keys = passage(question.stem), [passage(question.options[i]) for i in question.keys]
+    keys = [key for key in keys if not _ABOUT_ABSENCE.search(key.text)]
     described = described_by(question.stem)
     present = [rules[revision] for rules in described for revision in meant if revision in rules]
     for rules in described:
