@@ -24,7 +24,7 @@ _ABOUT_ABSENCE = re.compile(
     r"|(?:does|do) not exist|there (?:is|are) no|has no|not (?:part|defined|supported|a valid))\b"
     r"|\bfall(?:s|ing)?[ -]?back\b"
 )
-_DISSENTS = re.compile(r"(?i)\A(?:no|nothing|none|never|neither)\b|-32601|\b405\b|\bnot found\b")
+_DISSENTS = re.compile(r"(?i)\A(?:no|never|neither)\b|\A(?:nothing|none)\b(?!:)|-32601|\b405\b")
 _BEHAVIOURS = [feature for feature in FEATURES.values() if feature.kind is Kind.BEHAVIOUR]
 
 
@@ -113,7 +113,8 @@ def _retired(question: Question, meant: Sequence[str]) -> _Past | None:
         premises = [f for f, asserted in stem.features.items() if asserted] + _behaviours(
             stem, stem
         )
-        if not _ABOUT_ABSENCE.search(stem.text) and not _is_modern(stem, keys, meant):
+        is_dated = stems.revisions_named(stem.raw)
+        if not (is_dated or _ABOUT_ABSENCE.search(stem.text)) and not _is_modern(stem, keys, meant):
             likely += filter(is_gone, premises)
     for feature in (*certain, *likely):
         change = feature.change
@@ -142,10 +143,10 @@ def _is_modern(stem: Passage, keys: list[Passage], meant: Sequence[str]) -> bool
 
 def _knows_of(change: Change, question: Question) -> bool:
     """An author who tells of the change named the old thing on purpose."""
-    keys = [passage(question.options[index]) for index in question.keys]
-    if any(key.has("|".join(change.successors)) for key in keys):
-        return True
     rationale = without_citations(question.rationale)
+    texts = [rationale, *(question.options[index] for index in question.keys)]
+    if any(passage(text).has("|".join(change.successors)) for text in texts):
+        return True
     return change.revision in rationale or bool(_ABOUT_ABSENCE.search(rationale))
 
 
@@ -171,12 +172,13 @@ def _showing(feature: Feature, revision: str) -> list[Rule]:
 
 def _changed(question: Question, meant: Sequence[str]) -> _Past | None:
     """By a rule whose earlier form bears the key out, and whose present form does not."""
-    stem, keys = passage(question.stem), _plain_keys(question)
+    stem, keys = passage(question.stem), [passage(question.options[i]) for i in question.keys]
+    keys = [key for key in keys if not _ABOUT_ABSENCE.search(key.text)]
     described = described_by(question.stem)
     present = [rules[revision] for rules in described for revision in meant if revision in rules]
     for rules in described:
         now, earlier = rules.get(meant[-1]), [r for r in rules.values() if r.revision < meant[0]]
-        if not now or not earlier or earlier[-1].declared == now.declared:
+        if not now or not earlier or earlier[0].probes == now.probes:
             continue
         for key in keys:
             held = [rule.revision for rule in earlier if rule.fit(key, stem).matches]

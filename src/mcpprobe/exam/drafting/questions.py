@@ -1,7 +1,6 @@
 """Filling outlines from evidence, and arranging their options."""
 
 import hashlib
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from mcpprobe.exam.drafting.outline import (
     ASK_FOR_REPLY,
     Distractor,
     Outline,
+    conforms,
     error_option,
     outlines,
 )
@@ -100,7 +100,7 @@ def _examples(
 
 
 def _distractors(probe: Probe, outline: Outline, citations: list[Citation]) -> list[Distractor]:
-    """What faulty servers did comes first. Nothing that a conforming one did is among them."""
+    """What faulty servers did comes first. Nothing that conforms is among them."""
     replies = [c for c in citations if probe.asks and len(c.record.exchanges) == 1]
     conforming = {
         option for c in replies if not c.record.violation for option in _as_options(outline, c)
@@ -117,7 +117,11 @@ def _distractors(probe: Probe, outline: Outline, citations: list[Citation]) -> l
                     why = "A probed server answered so, and was recorded as in violation."
                     seen[text] = Distractor(text, why)
     ordered = [*seen.values(), *(d for d in outline.wrong if d.text not in seen)]
-    return [d for d in ordered if d.text not in conforming and d.text != outline.key]
+    return [
+        d
+        for d in ordered
+        if d.text not in {*conforming, outline.key} and not conforms(d.text, probe.answers)
+    ]
 
 
 def _as_options(outline: Outline, citation: Citation) -> list[str]:
@@ -159,13 +163,12 @@ def _question(
     options.insert(key, outline.key)
     where = f" over {citation.target.transport.label}" if len(probe.transports) == 1 else ""
     ask = outline.ask.format(must="must" if probe.level is Level.MUST else "should")
-    rule = re.split(r"(?<=\.) (?=[A-Z`])", probe.claim)[0]
+    shown = f"{request_shown(outline, exchange)} " if outline.quoted and not probe.of_client else ""
     return Draft(
         id=id_,
-        stem=f"In MCP {revision}{where}, {outline.situation}. "
-        f"{request_shown(outline, exchange)} {ask}",
+        stem=f"In MCP {revision}{where}, {outline.situation}. {shown}{ask}",
         options=tuple(options),
         key=key,
-        rationale=" ".join([rule, *(d.explained for d in distractors), citation.sentence]),
+        rationale=" ".join([probe.claim, *(d.explained for d in distractors), citation.sentence]),
         citation=citation,
     )
