@@ -123,6 +123,9 @@ def test_remarks_on_each_option_and_code_belong_to_the_rationale(read):
         ([{"context": "S.", **ITEM, "code": "f()"}], "", "S. Q? f()"),
         ({"cases": [{"scenario": "S.", "questions": [ITEM]}]}, "", "S. Q?"),
         ("scenario,question,a,b,answer\nS.,Q?,x,y,B", "b.csv", "S. Q?"),
+        ("1. Q?\n\n- x\n- y (correct)", "b.md", "Q?"),
+        ("## Q1. Q?\n- x\n- ✅ y", "b.md", "Q?"),
+        ("Question 1: Q?\n* x\n* y\n\nAnswer: y", "b.md", "Q?"),
         ("The {~x =y} is it.", "b.gift", "The _____ is it."),
     ],
 )
@@ -199,6 +202,7 @@ def test_true_or_false(read, text, name):
             "b.jsonl",
         ),
         ('question,a,b,answer\nQ?,x,y,B\n"Q?,x,y,B\n"Q?",x,y,B\n', "b.csv"),
+        ([ITEM, {"options": [{"text": "x", "correct": c} for c in (True, False)]}, ITEM], ""),
         ("Q? {~x =y}\n\nEssay {}\n\nQ? {~x =y}", "b.gift"),
         ("Q?\nA. x\nB. y ✅\n\nQ?\nA. x\nB. y\n\nQ?\nA. x\nB. y ✅", "b.md"),
     ],

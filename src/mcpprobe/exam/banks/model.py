@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from enum import Enum, auto
+from functools import cached_property
 from pathlib import Path
 
 from mcpprobe.errors import UsageError
@@ -108,8 +109,15 @@ class Bank:
     unread_fields: tuple[str, ...] = ()  # they hold sentences, and their names say nothing
     options: ReadOptions = field(default_factory=ReadOptions, compare=False, repr=False)
 
+    @cached_property
+    def _by_id(self) -> dict[str, list[Question]]:
+        found: dict[str, list[Question]] = {}
+        for question in self.questions:
+            found.setdefault(question.id, []).append(question)
+        return found
+
     def question(self, id: str) -> Question:
-        found = [q for q in self.questions if q.id == id] or [
+        found = self._by_id.get(id) or [
             q for q in self.questions if q.id.casefold() == id.casefold()
         ]
         if len(found) == 1:

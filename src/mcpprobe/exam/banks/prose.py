@@ -21,6 +21,7 @@ _WORD_MARK = r"[*_]{0,2}[(\[]correct(?: answer)?[)\]][*_]{0,2}"
 _MARK = re.compile(rf"{_WORD_MARK}|[✅✓✔☑]\ufe0f?", re.I)
 _LISTED_MARK = re.compile(rf"{_WORD_MARK}$", re.I)
 _QUOTE = re.compile(r"(?<![^\r\n])[ \t]*>")
+_BULLET = re.compile(r"^\s*+[-*+•]\s+")
 _TICKS, _CROSSES = set("✅✓✔"), set("❌✗✘")
 _SCENARIO = re.compile(
     r"[\s>#*_]*+(?:Scenario|SCENARIO|Case [Ss]tudy|Context|Passage)(?: \w{1,3})?(?: ?\(.*?\))?"
@@ -69,6 +70,7 @@ class _Reader:
     def __init__(self, source: Source) -> None:
         self.source, self.lines = source, classify(source)
         self.lines.append(Line(Kind.BREAK, len(source.text), len(source.text), ""))
+        self._promote_bullets()
         self.rationale_label = next(
             (
                 x.text[: x.body].strip()
@@ -82,6 +84,30 @@ class _Reader:
         self.found: list[Entry] = []
         self.keyless: dict[str, list[int]] = {}  # positions in `found`, by id
         self.scenario = ""  # of the section being read
+
+    def _promote_bullets(self) -> None:
+        """Plain bullets right under a numbered question are its options, if it has a key."""
+        lines = self.lines
+        for at, line in enumerate(lines):
+            if line.kind is not Kind.HEADING and not (
+                line.kind is Kind.NUMBERED and "?" in line.text
+            ):
+                continue
+            first = stop = self._skip_blank(at + 1)
+            while _BULLET.match(lines[stop].text) and (
+                lines[stop].kind is Kind.TEXT or lines[stop].label in _TICKS
+            ):
+                stop += 1
+            marks = {bool(_MARK.search(x.text)) for x in lines[first:stop]}
+            following = lines[self._skip_blank(stop)].kind
+            if (
+                stop - first > 1
+                and following is not Kind.OPTION
+                and (len(marks) == 2 or following is Kind.ANSWER)
+            ):
+                for n in range(first, stop):
+                    body = len(lines[n].text) - len(_BULLET.sub("", lines[n].text))
+                    lines[n] = replace(lines[n], kind=Kind.OPTION, label="[ ]", body=body)
 
     def entries(self) -> list[Entry]:
         loose = self._read()

@@ -139,7 +139,9 @@ def _is_question(source: Source, node: Node) -> bool:
         return False
     if any(_is_question(source, inner) for each in stem for inner in (each, *each.children)):
         return False
-    return bool(_part(source, node, "options", fields) or _part(source, node, "key", fields))
+    is_option = stem[0] is fields.get("text") and "correct" in fields
+    has_key = _part(source, node, "key", fields) and not is_option
+    return bool(has_key or _part(source, node, "options", fields))
 
 
 def _questions(

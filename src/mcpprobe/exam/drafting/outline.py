@@ -96,9 +96,10 @@ def conforms(option: str, answers: Answers | None) -> bool:
 def _outline(fields: dict[str, Any], answers: Answers | None) -> Outline:
     declared = {"{code}": answers.codes, "{status}": answers.statuses} if answers else {}
     key = re.sub(r"\{(?:code|status)\}", lambda name: str(declared[name[0]][0]), fields["key"])
-    lists: dict[str, Any] = {name: tuple(fields.get(name, ())) for name in ("headers", "meta")}
-    lists["wrong"] = tuple(map(_distractor, fields["wrong"]))
-    return Outline(**(fields | lists | {"key": key}))
+    filled: dict[str, Any] = {name: tuple(fields.get(name, ())) for name in ("headers", "meta")}
+    filled["wrong"] = tuple(map(_distractor, fields["wrong"]))
+    filled["key"] = key
+    return Outline(**(fields | filled))
 
 
 def _distractor(given: int | str | list[str]) -> Distractor:
