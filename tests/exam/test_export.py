@@ -65,7 +65,7 @@ def test_moodle_xml(export):
     questions = parse_file(export("out.xml"))["multichoice"]
     assert [(q.name, q.single) for q in questions] == [("q:0", True), ("q:1", False)]
     for question, keys in zip(questions, KEYS, strict=True):
-        assert shown(question.text_pre_parse) == STEM
+        assert re.sub("</?code>", "`", question.text_pre_parse) == STEM  # it decodes entities here
         assert shown(question.general_feedback) == WHY
         assert [shown(o.answer) for o in question.options] == OPTIONS
         assert [n for n, o in enumerate(question.options) if o.score_fraction > 0] == keys
