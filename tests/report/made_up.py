@@ -14,7 +14,7 @@ from mcpprobe.evidence.runs import Run
 OLD, NEW = "2025-11-25", "2026-07-28"
 OPENING, UNKNOWN_METHOD, TOOLS = "revision.supported", "jsonrpc.unknown-method", "tools.list-result"
 SPOKEN = {OPENING: "SUPPORTED"}
-_SCOPES = {"tasks": "extension", "host": "host"}
+_SCOPES = {"tasks": "extension", "host": "host", "interop": "interop"}
 
 
 def add_run(root, name, day, results, revision=NEW, server="1.0", record=None, **target):

@@ -14,6 +14,7 @@ from report.made_up import NEW, OLD, OPENING, SPOKEN, UNKNOWN_METHOD, add_run, a
 from mcpprobe.errors import DamagedEvidence, UsageError
 from mcpprobe.evidence.root import Root
 from mcpprobe.report.overview import survey
+from mcpprobe.report.overview.headings import headings
 
 from support.running import MCPPROBE, PROJECT, cli
 
@@ -49,7 +50,7 @@ def test_only_a_remote_server_verifies_a_revision_live(mixed):
 def test_the_receipt_keeps_the_kinds_of_result_apart(mixed):
     text = printed(mixed, "report")
     sections = dict(re.findall(r"(?ms)^## (.*?)\n(.*?)(?=^## |\Z)", text))
-    assert list(sections)[:4] == ["Scope", "Method", "Limitations", "Tracked revisions"]
+    assert list(sections)[:5] == ["Findings", "Scope", "Method", "Limitations", "Tracked revisions"]
     assert "Observed 2026-12-01 12:00 to 2026-12-04 12:00 UTC." in text
     assert "4 targets: 1 remote, 3 local." in text
     assert "Results: 5 core, 1 extension, 1 host, 1 client." in text
@@ -59,6 +60,60 @@ def test_the_receipt_keeps_the_kinds_of_result_apart(mixed):
         assert sections[title].count("| 1 | 0 | 0 | 0 | 0 | 0 |") == 1
     for target in as_json(mixed, "report")["targets"]:
         assert all(run["seal"] in sections["Runs"] for run in target["runs"])
+
+
+def findings_of(root, *targets):
+    return printed(root, "report", *targets).partition("## Scope")[0]
+
+
+def test_the_receipt_opens_on_the_findings_of_all_revisions_and_runs(root):
+    add_run(root, "a", 1, SPOKEN | {"x.minor": "NOT_SUPPORTED SHOULD"})
+    add_run(root, "b", 1, SPOKEN | {"x.mended": "NOT_SUPPORTED MUST"})
+    add_run(root, "b", 2, SPOKEN | {"x.mended": "SUPPORTED", "x.major": "NOT_SUPPORTED MUST"})
+    add_run(root, "b", 3, SPOKEN | {"x.major": "NOT_SUPPORTED MUST"}, revision=OLD)
+    run = add_run(root, "c", 1, SPOKEN | {"http.origin-403": "NOT_SUPPORTED MUST"}, revision=OLD)
+    text = findings_of(root)
+    assert re.findall(r"(?m)^### (.*)", text) == [
+        "EXPOSES http.origin-403 · MUST",
+        "UNMEASURED x.major · MUST",
+        "UNMEASURED x.minor · SHOULD",
+    ]
+    for line in (f"at: {OLD}, {NEW}", "fix: Compare the Origin", f"record: {run.records[1].id}"):
+        assert f"\n- {line}" in text
+
+
+def test_the_receipt_folds_what_an_sdk_does():
+    own, _, folded = findings_of(Root(PROJECT), "python-sdk-1@stdio").partition("### From the SDK")
+    assert "behaves like mcp 1." in folded
+    assert "batch.receive" in folded
+    assert "batch.receive" not in own
+
+
+def test_a_target_that_spoke_no_revision_does_not_look_clean(root):
+    add_run(root, "down", 1, {OPENING: "UNKNOWN"})
+    add_run(root, "up", 1, SPOKEN)
+    assert "Little or nothing was judged of down · local · Streamable HTTP:" in findings_of(root)
+    assert findings_of(root, "up").endswith("\nNo findings.\n\n")
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        [
+            f"https://gateway.example.com/{a}/servers/{b}/v1/streamable/mcp"
+            for a in "xy"
+            for b in "12"
+        ],
+        [f"{scheme}://gateway.example.com/servers/notes/mcp" for scheme in ("http", "https")],
+        [f"npx -y @example/{name} --stdio --quiet" for name in ("notes", "notes-2", "note")],
+        ["a" * length for length in range(25, 60)],
+        ["https://example.com/a/b/c/d/mcp", "example.com/a/b/c/d/mcp"],
+    ],
+)
+def test_long_names_get_short_headings_of_their_own(names):
+    shown = headings(names)
+    assert len(set(shown.values())) == len(names)
+    assert all(len(heading) <= len(name) for name, heading in shown.items())
 
 
 def test_csv_and_json_have_each_newest_record(mixed):
@@ -114,6 +169,7 @@ def test_beyond_the_limit_targets_are_counted(mixed, monkeypatch):
     assert "this is a summary" in text
     assert f"\n| {NEW} | 2 | 0 | 1 | 0 | 0 | 1 |" in text
     assert "near" not in text
+    assert f"| SHOULD | {UNKNOWN_METHOD} | {NEW} | 1 |" in text.partition("## Scope")[0]
     assert len(rows_of(mixed)) == 9
 
 

@@ -3,20 +3,77 @@
 import base64
 import gzip
 import json
+from collections.abc import Iterator
+from itertools import groupby
 from typing import Any
 
-from mcpprobe.evidence.models import ExchangeEntry
-from mcpprobe.evidence.series import Period, Result, Series, Standing
-from mcpprobe.exam.sentence import compose
+from mcpprobe.evidence.archive import Archive
+from mcpprobe.evidence.models import ExchangeEntry, Record
+from mcpprobe.evidence.root import Root
+from mcpprobe.evidence.series import Cell, Period, Series, Standing
+from mcpprobe.exam.citations import Citation, Sources
+from mcpprobe.findings.derive import Assessment
+from mcpprobe.findings.model import RunFinding
+from mcpprobe.report.findings_view import finding_details
+from mcpprobe.report.overview.hosts import host_facts
 from mcpprobe.report.stored import exchange_lines, time_span
 from mcpprobe.report.text import printable
+from mcpprobe.spec.terms import Level, Status
 
 _MOST_EXCHANGES = 3
 _LONGEST_EXCHANGE = 5_000
 _MOST_PERIODS = 20
+_MAY_VIOLATE = (Status.NOT_SUPPORTED, Status.PARTIALLY_SUPPORTED)
 
 
-def packed_details(series: Series, standing: Standing) -> str:
+class SharedSources(Sources):
+    """In a large root, `cite` chooses which targets to compare with a record. That is too slow to
+    do for every cell, so the cells that have one result share one choice."""
+
+    def __init__(self, root: Root) -> None:
+        super().__init__(root)
+        self._choices: dict[tuple[str, str, Status], list[Citation]] = {}
+
+    def compared_with(self, cited: Citation) -> list[Citation]:
+        key = cited.record.probe, cited.record.revision, cited.record.status
+        if key not in self._choices:
+            self._choices[key] = super().compared_with(cited)
+        return self._choices[key]
+
+
+class _Past:
+    """Earlier results with their violations, which the matrix leaves to the run files."""
+
+    def __init__(self, archive: Archive, standing: Standing) -> None:
+        self._archive = archive
+        self._levels = {run.header.run: _levels(run.records) for run in standing.runs}
+
+    def lines(self, cell: Cell, period: Period) -> Iterator[list[object]]:
+        """The runs within a period are read only when its two ends differ."""
+        ends: set[Level | None] = {None}
+        if period.status in _MAY_VIOLATE:
+            ends = {self._level(period.rows[end].run, cell) for end in (0, -1)}
+        steady = len(ends) == 1
+        levels = (
+            (min(ends, key=str) if steady else self._level(r.run, cell), r) for r in period.rows
+        )
+        for level, group in groupby(levels, lambda pair: pair[0]):
+            times = [row.observed_at for _, row in group]
+            yield [period.status, level, time_span(times), len(times)]
+
+    def _level(self, run_id: str, cell: Cell) -> Level | None:
+        if run_id not in self._levels:
+            self._levels[run_id] = _levels(self._archive.read(run_id).records)
+        return self._levels[run_id].get(cell)
+
+
+def _levels(records: list[Record]) -> dict[Cell, Level]:
+    return {Cell(r.probe, r.revision): r.violation for r in records if r.violation}
+
+
+def packed_details(
+    series: Series, standing: Standing, assessment: Assessment, sources: Sources
+) -> str:
     """JSON, compressed, as Base64."""
     texts: dict[str, str] = {}
     for run in standing.runs:
@@ -24,16 +81,21 @@ def packed_details(series: Series, standing: Standing) -> str:
         wanted = {index for record in shown for index in record.exchanges[:_MOST_EXCHANGES]}
         for index, exchange in run.exchanges(sorted(wanted)).items():
             texts[f"{run.header.run} {index}"] = _exchange(exchange)
-    cells = {
-        " ".join(cell): _cell(result, series.periods[cell])
-        for cell, result in standing.results.items()
-    }
+    cells, past = {}, _Past(series.archive, standing)
+    for cell, (run, record) in standing.results.items():
+        periods = series.periods[cell]
+        cells[" ".join(cell)] = {
+            **_record(Citation(record, run, sources)),
+            "finding": _finding(assessment.finding_of(record), record),
+            "history": [line for p in periods[-_MOST_PERIODS:] for line in past.lines(cell, p)],
+            "moreHistory": len(periods[:-_MOST_PERIODS]),
+        }
     document = json.dumps({"cells": cells, "exchanges": texts}, separators=(",", ":"))
     return base64.b64encode(gzip.compress(document.encode(), 6, mtime=0)).decode()
 
 
-def _cell(result: Result, periods: list[Period]) -> dict[str, Any]:
-    run, record = result
+def _record(citation: Citation) -> dict[str, Any]:
+    run, record = citation.run, citation.record
     facts = ", ".join(f"{name}={json.dumps(value)}" for name, value in record.facts.items())
     texts = {
         "id": record.id,
@@ -42,20 +104,24 @@ def _cell(result: Result, periods: list[Period]) -> dict[str, Any]:
         "observed": record.observed,
         "reason": record.reason,
         "subjects": ", ".join(record.subjects),
-        "facts": facts,
+        "facts": None if host_facts(record) else facts,
         "spec": record.spec_url,
-        "citation": compose(run, record) if record.status.is_verdict else None,
+        "citation": citation.sentence if record.status.is_verdict else None,
     }
     return {
         **{name: printable(text) for name, text in texts.items() if text},
         "exchanges": [f"{run.header.run} {i}" for i in record.exchanges[:_MOST_EXCHANGES]],
         "moreExchanges": len(record.exchanges[_MOST_EXCHANGES:]),
-        "history": [
-            [period.status, time_span([row.observed_at for row in period.rows]), len(period.rows)]
-            for period in periods[-_MOST_PERIODS:]
-        ],
-        "moreHistory": len(periods[:-_MOST_PERIODS]),
     }
+
+
+def _finding(finding: RunFinding | None, record: Record) -> list[tuple[str, str]]:
+    """A finding quotes only its first record, so the others get its effect and its fix."""
+    if finding is None:
+        return []
+    skipped = ("observed", "in", "scenario", *["detail"] * (record is not finding.records[0]))
+    details = [("impact", str(finding.impact)), *finding_details(finding)]
+    return [(label, printable(text)) for label, text in details if label not in skipped]
 
 
 def _exchange(exchange: ExchangeEntry) -> str:

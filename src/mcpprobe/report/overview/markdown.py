@@ -1,22 +1,47 @@
-"""The report as a receipt: its heading and a summary."""
+"""The report as a receipt: the findings, then the method and a summary."""
 
-from collections import deque
 from collections.abc import Iterator, Sequence
 
 from mcpprobe.report.markdown import markdown_table, markdown_text
+from mcpprobe.report.overview.findings import Findings
 from mcpprobe.report.overview.source import Source
-from mcpprobe.report.overview.survey import LIMITATIONS, METHOD, TITLE, Table
+from mcpprobe.report.overview.survey import LIMITATIONS, METHOD, TITLE, Survey, Table
 
 
 def markdown(source: Source) -> Iterator[str]:
-    deque(source, maxlen=0)
-    survey = source.survey
+    findings, survey = Findings(), source.survey
+    for _, standing in source:
+        if not survey.is_summary:
+            findings.add(standing)
     lines = [f"# {TITLE}", "", f"Observed {survey.observed}."]
+    lines += _violations(survey) if survey.is_summary else _findings(findings)
     lines += _list("Scope", survey.scope) + _list("Method", METHOD)
     lines += _list("Limitations", LIMITATIONS)
     for table in (survey.revision_table, *survey.tables()):
         lines += _table(table)
     return (f"{line}\n" for line in lines)
+
+
+def _findings(findings: Findings) -> Iterator[str]:
+    yield from ("", "## Findings", "", markdown_text(findings.headline))
+    for found in findings.unfolded:
+        finding = found.finding
+        title = " · ".join(filter(None, (finding.probe, finding.violation)))
+        yield from ("", f"### {finding.impact.upper()} {markdown_text(title)}", "")
+        place = [("target", found.title), ("at", ", ".join(finding.revisions))]
+        for label, text in (*place, *found.details, ("record", finding.record or "")):
+            yield f"- {label}: {markdown_text(text)}"
+    if folded := findings.folded:
+        yield from ("", "### From the SDK", "")
+        for title, group in folded.items():
+            probes = ", ".join(found.finding.probe for found in group)
+            yield f"- {markdown_text(f'{title}: {probes}')}"
+
+
+def _violations(survey: Survey) -> list[str]:
+    rows = [[r.level, r.probe, ", ".join(r.revisions), f"{r.targets:,}"] for r in survey.violations]
+    header = ["level", "probe", "at", "targets"]
+    return _table(Table("Findings", survey.violations_headline, header, rows))
 
 
 def _list(title: str, items: Sequence[str]) -> list[str]:

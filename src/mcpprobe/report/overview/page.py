@@ -1,6 +1,6 @@
 """The report as one HTML page that needs no network.
 
-The heading and the tables are HTML. The matrix is data, which `page.js` draws: a row is a string
+The findings and the tables are HTML. The matrix is data, which `page.js` draws: a row is a string
 with one letter for each target.
 """
 
@@ -11,20 +11,24 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from importlib.resources import files
 from typing import Any
+from urllib.parse import urlencode
 
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
-from mcpprobe.evidence.models import Record
+from mcpprobe.evidence.models import Record, TargetInfo
 from mcpprobe.evidence.series import Cell, Standing
 from mcpprobe.evidence.timeline import selector
 from mcpprobe.probes.catalogue import lookup
-from mcpprobe.report.overview.details import packed_details
+from mcpprobe.report.overview.details import SharedSources, packed_details
+from mcpprobe.report.overview.findings import Findings
+from mcpprobe.report.overview.headings import headings
+from mcpprobe.report.overview.hosts import host_facts
 from mcpprobe.report.overview.sections import section_of
 from mcpprobe.report.overview.source import Source
-from mcpprobe.report.overview.survey import LIMITATIONS, METHOD, TITLE
+from mcpprobe.report.overview.survey import LIMITATIONS, METHOD, TITLE, Violated
 from mcpprobe.report.stored import server_title, target_title, time_span
-from mcpprobe.report.text import printable
+from mcpprobe.report.text import count, printable
 from mcpprobe.spec.terms import Group, Level, Status
 
 _VIOLATIONS = (None, Level.MUST, Level.SHOULD)
@@ -33,19 +37,24 @@ _LETTERS = {
     for number, outcome in enumerate((s, v) for s in Status for v in _VIOLATIONS)
 }
 _NO_RECORD = b"."
+_FINDINGS_IN_VIEW = 6
 
 
 @dataclass
 class _Probe:
     example: Record  # of its newest revision, which places it
     letters: dict[str, bytearray] = field(default_factory=dict)  # by revision
+    # By revision, then by target: the place of the record's text among those that are searched.
+    texts: dict[str, dict[int, int]] = field(default_factory=dict)
 
 
 class _Grid:
-    def __init__(self) -> None:
+    def __init__(self, is_summary: bool) -> None:
+        self._is_summary = is_summary
         self._targets: list[dict[str, str]] = []
         self._probes: dict[tuple[Group, str], _Probe] = {}
-        self._spoken: set[str] = set()
+        self._texts: dict[str, int] = {}
+        self._hosts: dict[str, dict[str, Any]] = {}
 
     def add(self, standing: Standing) -> None:
         for cell, (_, record) in standing.results.items():
@@ -57,20 +66,27 @@ class _Grid:
             letters = probe.letters.setdefault(cell.revision, bytearray())
             letters += _NO_RECORD * (len(self._targets) - len(letters))
             letters.append(_LETTERS[record.status, record.violation])
-            if record.status.present:
-                self._spoken.add(cell.revision)
+            if self._is_summary:
+                continue
+            place = self._texts.setdefault(_searched(record), len(self._texts))
+            probe.texts.setdefault(cell.revision, {})[len(self._targets)] = place
+            if facts := host_facts(record):
+                self._hosts[_cell_name(record, standing.target)] = facts
         self._targets.append(_target(standing))
 
     def data(self) -> dict[str, Any]:
         revisions = sorted({r for probe in self._probes.values() for r in probe.letters})
         probes = sorted(self._probes.items(), key=lambda item: (_section(item[1]), item[0]))
         present = {group for group, _ in self._probes}
+        short = headings(target["name"] for target in self._targets)
         return {
+            "summary": self._is_summary,
             "outcomes": {chr(letter): outcome for outcome, letter in _LETTERS.items()},
             "groups": [[group, group.heading] for group in Group if group in present],
             "revisions": revisions,
-            "revision": max(self._spoken or revisions),
-            "targets": self._targets,
+            "targets": [target | {"name": short[target["name"]]} for target in self._targets],
+            "texts": list(self._texts),
+            "hosts": self._hosts,
             "probes": [self._row(group, probe) for (group, _), probe in probes],
         }
 
@@ -80,21 +96,27 @@ class _Grid:
             "id": record.probe,
             "group": group,
             "section": "Hosts" if group is Group.HOST else printable(_section(probe)[1]),
+            "opens": _is_opening(record),
             "level": record.level,
             "claim": known.claim if known else printable(record.expected),
             "cells": {
                 revision: letters.ljust(len(self._targets), _NO_RECORD).decode()
                 for revision, letters in probe.letters.items()
             },
+            "texts": {
+                revision: [places.get(index, -1) for index in range(len(self._targets))]
+                for revision, places in probe.texts.items()
+            },
         }
 
 
 def html(source: Source) -> Iterator[str]:
-    grid, details, survey = _Grid(), [], source.survey
+    survey, sources = source.survey, SharedSources(source.root)
+    grid, findings, details = _Grid(survey.is_summary), Findings(), []
     for series, standing in source:
         grid.add(standing)
         if not survey.is_summary:
-            details.append(packed_details(series, standing))
+            details.append(packed_details(series, standing, findings.add(standing), sources))
     style, script = _asset("page.css"), _asset("page.js")
     environment = Environment(
         autoescape=True,
@@ -107,9 +129,14 @@ def html(source: Source) -> Iterator[str]:
     return environment.from_string(_asset("page.html")).generate(
         title=TITLE,
         survey=survey,
+        findings=findings,
+        in_view=_FINDINGS_IN_VIEW,
+        cell_link=_cell_link,
+        rule_link=_rule_link,
+        count=count,
         method=METHOD,
         limitations=LIMITATIONS,
-        data={**grid.data(), "summary": survey.is_summary},
+        data=grid.data(),
         details=details,
         style=Markup(style),
         script=Markup(script),
@@ -121,8 +148,7 @@ def html(source: Source) -> Iterator[str]:
 def _target(standing: Standing) -> dict[str, str]:
     target = standing.target
     texts = {
-        # Not its position, so that a link outlives the arrival of other targets.
-        "key": hashlib.sha256(selector(target).encode()).hexdigest()[:14],
+        "key": _key(target),
         "name": target.name,
         "access": " · ".join(filter(None, (target.transport, target.auth.replace("none", "")))),
         "title": target_title(target),
@@ -133,9 +159,39 @@ def _target(standing: Standing) -> dict[str, str]:
     return {name: printable(text) for name, text in texts.items()}
 
 
+def _key(target: TargetInfo) -> str:
+    """Not its position, so that a link outlives the arrival of other targets."""
+    return hashlib.sha256(selector(target).encode()).hexdigest()[:14]
+
+
+def _cell_name(record: Record, target: TargetInfo) -> str:
+    return f"{record.probe} {record.revision} {_key(target)}"
+
+
+def _cell_link(record: Record, target: TargetInfo) -> str:
+    group = Group.of(record.probe, record.scope)
+    return "#" + urlencode({"group": group, "revision": "all", "cell": _cell_name(record, target)})
+
+
+def _rule_link(rule: Violated) -> str:
+    view = {"group": rule.group, "revision": "all", "status": "violation", "q": rule.probe}
+    return "#" + urlencode(view)
+
+
+def _searched(record: Record) -> str:
+    """Why a probe was not tested is left out, as it would match a search for any capability."""
+    reason = None if record.status is Status.NOT_TESTED else record.reason
+    texts = (record.expected, record.observed, reason, *record.subjects)
+    return printable(" ".join(filter(None, texts))).lower()
+
+
+def _is_opening(record: Record) -> bool:
+    cell = Cell(record.probe, record.revision)
+    return cell == cell.opening
+
+
 def _section(probe: _Probe) -> tuple[int, str]:
-    cell = Cell(probe.example.probe, probe.example.revision)
-    return section_of(probe.example.spec_url, cell == cell.opening)
+    return section_of(probe.example.spec_url, _is_opening(probe.example))
 
 
 def _asset(name: str) -> str:

@@ -15,6 +15,7 @@ class Source:
     def __init__(
         self, timeline: Timeline, patterns: Sequence[str], revisions: Collection[str]
     ) -> None:
+        self.root = timeline.archive.root
         self._chosen, self._revisions = timeline.choose(patterns), revisions
         self.survey = Survey(self._chosen.count, [*self._chosen.labels, *sorted(revisions)])
 

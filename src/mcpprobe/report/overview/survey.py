@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from mcpprobe.evidence.models import Record
 from mcpprobe.evidence.runs import Run
@@ -19,9 +19,11 @@ TITLE = "MCP conformance matrix"
 METHOD = (
     "mcpprobe sent each server real JSON-RPC requests, one revision at a time, and judged the "
     "replies against that revision of the specification. Client and host results come from traffic "
-    "that it watched.",
+    "that it watched. Where it ran a host itself, a scripted stand-in took the model's place.",
     "A cell is the newest record of one probe for one target, transport, authentication and "
     "revision. Its run passed the check of its hash chain as this report was made.",
+    "A finding is one cause, over all revisions, derived from those records. Its impact is from "
+    "dated measurements of real clients against the same fault.",
 )
 LIMITATIONS = (
     "A record says that one check, by one method, had one result at one time. Nothing here rates "
@@ -43,6 +45,16 @@ class Table:
     note: str
     header: Sequence[str]
     rows: list[list[str]]
+
+
+class Violated(NamedTuple):
+    """A rule, and how many targets broke it at any revision."""
+
+    group: Group
+    level: str
+    probe: str
+    revisions: list[str]
+    targets: int
 
 
 _COUNTED = ("supported", "partly", "not", "no verdict", "MUST violations", "SHOULD violations")
@@ -161,6 +173,24 @@ class Survey:
         header = ["revision", "verified", "remote", "local", "fixture", "not spoken", "no verdict"]
         return Table("Tracked revisions", " ".join(notes), header, rows)
 
+    @property
+    def violations(self) -> list[Violated]:
+        """MUST before SHOULD, then the most common first."""
+        found = (
+            Violated(*key, sorted(self._violated_at[key]), targets)
+            for key, targets in self._violators.items()
+        )
+        return sorted(found, key=lambda rule: (rule.level, -rule.targets, rule.probe))
+
+    @property
+    def violations_headline(self) -> str:
+        """A summary opens on this, since deriving findings means reading every exchange."""
+        rules = count(len(self._violators), "rule") if self._violators else "No rule"
+        return (
+            f"{rules} {'were' if len(self._violators) > 1 else 'was'} violated, over all "
+            "revisions. For impacts and fixes, name fewer targets to the report command."
+        )
+
     def tables(self) -> Iterator[Table]:
         if self._targets:
             header = ["target", "calls itself", "observed", "seen to speak"]
@@ -203,9 +233,9 @@ class Survey:
 
     def _violation_table(self, group: Group) -> Iterator[Table]:
         rows = [
-            [key[1], key[2], ", ".join(sorted(self._violated_at[key])), f"{targets:,}"]
-            for key, targets in sorted(self._violators.items())
-            if key[0] is group
+            [rule.level, rule.probe, ", ".join(rule.revisions), f"{rule.targets:,}"]
+            for rule in self.violations
+            if rule.group is group
         ]
         if rows:
             yield Table(
