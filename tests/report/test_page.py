@@ -297,8 +297,9 @@ def test_a_hosts_record_says_what_became_of_each_tool(visit, root):
             "name": "notes.get",
             "offered_as": "notes_get",
             "changes": ["renamed", "constraints-dropped"],
+            "edits": [{"path": "$.properties.id", "keyword": "minimum", "change": "removed"}],
         },
-        {"name": MARKUP, "offered_as": None, "changes": ["dropped", "some-new-change"]},
+        {"name": MARKUP, "offered_as": None, "changes": ["dropped"]},
     ]
     calls = [{"tool": "notes.get", "outcome": "ok", "model_saw": ["structured"]}]
     facts = {"host_version": "0.169.0", "model": "stand-in", "tools": tools, "calls": calls}
@@ -313,10 +314,10 @@ def test_a_hosts_record_says_what_became_of_each_tool(visit, root):
             *texts(page, f"{place} dd")
         }
         assert texts(page, f"{place} tr:has(td)") == [
-            "notes.get notes_get offered under another name; its schema lost constraints",
-            f"{MARKUP} – not offered to the model; some new change",
-            "ping ping unchanged",
-            "notes.get ok the structured content",
+            "notes.get renamed to notes_get; loses minimum",
+            f"{MARKUP} dropped",
+            "ping nothing",
+            "notes.get the model saw the structure",
         ]
     assert page.locator("img").count() == 0
 

@@ -33,7 +33,7 @@ def _ends(name: str) -> str:
 
 def _told_apart(names: list[str], start: str) -> dict[str, str]:
     """Adds the part at which they first differ, from the beginning of its word."""
-    shared = commonprefix(names)
+    shared = commonprefix(names)  # noqa: RUF071 - they are not paths
     at = len(re.sub(r"[^\W_]{1,8}$", "", shared))
     alike: dict[str, list[str]] = {}
     for name in names:

@@ -326,8 +326,8 @@ function hostFacts({ about, tools, calls }) {
     rows.length > 0 && element("table", { class: "plain host" }, line("th", header), ...rows.map((row) => line("td", row)));
   return [
     fields(Object.entries(about)),
-    table(["Tool", "Offered as", "What the host changed"], tools),
-    table(["Call", "Outcome", "The model saw"], calls),
+    table(["Tool", "What the host changed"], tools),
+    table(["Call", "What came of it"], calls),
   ];
 }
 
