@@ -22,10 +22,11 @@ Cell = Callable[[Runs], str]
 _INTRODUCTION = """\
 # What hosts do to a server
 
-[`mcpprobe hosts`](hosts.md) ran each host against the [awkward fixture](fixtures.md#for-hosts), over
-Streamable HTTP unless a row says otherwise. The model was a stand-in, so a vendor's model service may
-refuse more, and a host may pass on more to a model that it knows to take images or sound.
-[`make hosts-evidence`](hosts.md#renewing-the-table) writes this page from the runs in `fixtures/hosts/evidence/`.
+[`mcpprobe hosts`](hosts.md) ran each host against the [fixtures for hosts](fixtures.md#for-hosts),
+over Streamable HTTP unless a row says otherwise. The model was a stand-in, so a vendor's model
+service may refuse more, and a host may pass on more to a model that it knows to take images or
+sound. [`make hosts-evidence`](hosts.md#renewing-the-table) writes this page from the runs in
+`fixtures/hosts/evidence/`.
 
 ✓ comes through as it is · ~ is changed · ✗ is lost"""
 
@@ -184,7 +185,8 @@ def _lines() -> Iterator[str]:
             for what, cell in rows.items()
         )
         yield from markdown_table(["The server", *titles], cells)
-    yield "\n## Records\n\n`mcpprobe show --root fixtures/hosts RECORD-ID` prints one with its traffic.\n"
+    yield "\n## Records\n"
+    yield "`mcpprobe show --root fixtures/hosts RECORD-ID` prints one with its traffic.\n"
     targets = sorted({target for runs in by_host.values() for target in runs})
     ids = ([t, *(f"`{_record(runs, t).id}`" for runs in by_host.values())] for t in targets)
     dates = ["Measured on", *(_record(runs).observed_at[:10] for runs in by_host.values())]

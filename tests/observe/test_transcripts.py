@@ -161,7 +161,7 @@ def test_a_method_that_only_fails_makes_the_host_partly_supported(code, expected
     transcript = on_http(
         OPENING,
         (ask(1, "tools/list"), "session-0", 200, result(1, tools=[])),
-        (ask(2, "tools/call", name="a"), "session-0", 200, error),
+        (ask(2, "prompts/list"), "session-0", 200, error),
     )
     assert status(transcript, "host.codex") == expected
 
@@ -384,3 +384,17 @@ def test_any_messages_are_judged_and_stored_without_a_failure_of_ours(pairs):
         for index, exchange in enumerate(transcript.exchanges):
             codec.learn(exchange)
             assert codec.entry(exchange, index).model_dump_json()
+
+
+@pytest.mark.parametrize(
+    ("failures", "expected"), [((True, True), "PARTIALLY_SUPPORTED"), ((True, False), "SUPPORTED")]
+)
+def test_a_host_whose_every_call_fails_is_not_supported(failures, expected):
+    calls = (
+        (ask(n, "tools/call", name="a"), "session-0", 200, result(n, content=[], isError=failed))
+        for n, failed in enumerate(failures, 2)
+    )
+    listed = ask(1, "tools/list"), "session-0", 200, result(1, tools=[])
+    host = judged(on_http(OPENING, listed, *calls))[0][1]
+    assert (host.status, host.facts["failed_calls"]) == (expected, sum(failures))
+    assert f"{sum(failures)} of 2 tool calls failed" in host.observed

@@ -39,7 +39,7 @@ MEASUREMENTS = {
 
 @cache
 def isolation():
-    """The words that give a command a network with only loopback, or None where none can be made."""
+    """The words that give a command a network with only loopback, if one can be made."""
     for flags in ("-n", "-rn"):
         words = ["unshare", flags, "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
         try:

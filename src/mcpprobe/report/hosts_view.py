@@ -29,6 +29,7 @@ from mcpprobe.wire.values import Object
 _MOST_ROWS = 40
 _MOST_LINES = 12
 _LONGEST_NAME = 18
+_LAST_LINES = 4
 _LONGEST_QUOTE = 400
 _OUTCOMES: dict[Exit, Outcome] = {Exit.OK: "passed", Exit.FAILED: "failure"}
 _STAND_IN = "The model was a stand-in. A vendor's model service may refuse more."
@@ -102,7 +103,7 @@ def _tool_table(results: Sequence[HostResult]) -> Table:
     """In a long list, tools that no host treats differently from the rest share a row."""
     columns = [_tool_cells(each.record) for each in results]
     names = dict.fromkeys(name for column in columns for name in column)
-    rows = [[name, *(column.get(name, "-") for column in columns)] for name in names]
+    rows = [[name, *(column.get(name, "unlisted") for column in columns)] for name in names]
     if len(rows) > _MOST_ROWS // 2:
         usual = max(grouped(rows, lambda row: tuple(row[1:])), key=len)
         others = [row for row in rows if row[1:] != usual[0][1:]]
@@ -157,19 +158,21 @@ def _details(each: HostResult) -> Iterator[tuple[str, str]]:
         quoted = f'; the model was told "{told}"' if told else ""
         yield "call", f"{_shortened(call['tool'])}: {call_words(call)}{quoted}"
     yield from _violations(each)
-    if is_refused and not facts.get("connected") and (said := last_words(each.host_said)[-2:]):
-        yield "it said", " ".join(said)
-    if each.server_said and each.code is Exit.FAILED:
-        yield "stderr", " ".join(last_words(each.server_said)[-2:])
+    for label, said in (("it said", each.host_said), ("stderr", each.server_said)):
+        if said and each.code is Exit.FAILED:
+            yield label, " ".join(" ".join(last_words(said)[-_LAST_LINES:]).split())
     yield from [("record", record.id)] if record.id else ()
 
 
 def _tool_lines(record: Record) -> Iterator[tuple[str, str]]:
     shared, lost = shared_edits(record.facts), lost_tools(record.facts)
+    tools = record.facts.get("tools", ())
+    swaps = [alike for alike in grouped(tools, _swap) if len(alike) > 2 and _swap(alike[0])]
+    swapped = {tool["name"] for alike in swaps for tool in alike}
     described = [
         (tool["name"], "; ".join(words))
-        for tool in record.facts.get("tools", ())
-        if (words := tool_words(tool, shared))
+        for tool in tools
+        if (words := tool_words(tool, shared)[tool["name"] in swapped :])
     ]
     groups = sorted(grouped(described, lambda pair: pair[1]), key=lambda g: g[0][0] not in lost)
     for group in groups[:_MOST_LINES]:
@@ -177,8 +180,17 @@ def _tool_lines(record: Record) -> Iterator[tuple[str, str]]:
         yield "lost" if group[0][0] in lost else "changed", f"{names}: {group[0][1]}"
     if rest := sum(map(len, groups[_MOST_LINES:])):
         yield "changed", f"{count(rest, 'more tool')}; --format json has each"
+    for alike in swaps:
+        yield "changed", f"{count(len(alike), 'tool')}: renamed with {_swap(alike[0])}"
     if shared:
         yield "changed", f"each tool: {'; '.join(edit_words(shared))}"
+
+
+def _swap(tool: Object) -> str:
+    """As in "_ for -", where a name only had characters replaced."""
+    name, offered = tool["name"], tool["offered_as"] or ""
+    pairs = zip(name, offered, strict=True) if len(name) == len(offered) else ()
+    return ", ".join(sorted({f"{now} for {was}" for was, now in pairs if was != now}))
 
 
 def _violations(each: HostResult) -> Iterator[tuple[str, str]]:

@@ -24,7 +24,7 @@ class HostResult:
 
     host: Host
     result: Result
-    host_said: str  # the end of what the host printed
+    host_said: str  # the end of what the host printed, if it failed
     server_said: str | None  # the end of the stderr of a stdio server that failed
 
     @property
@@ -76,7 +76,8 @@ async def run_hosts(
         if result.output.trouble and launch and (cause := launch.diagnosis()):
             result = replace(result, output=result.output.model_copy(update={"trouble": cause}))
         notify(Progress(installed.host.name, result.output.records[0].status, 1, 1))
-        said = stderr_end(source.verdict.trial.output, plan.redactor).strip()
+        output = source.verdict.trial.output
+        said = stderr_end(output, plan.redactor).strip() if output.exit_code else ""
         return HostResult(installed.host, result, said, source.server_said)
 
     async with launch.running(stop) if launch else nullcontext():

@@ -33,13 +33,16 @@ def call_facts(attempt: Attempt, sent: Sequence[ClientExchange], is_listed: bool
         return facts | {"outcome": "protocol-error" if last.http_error else "no-answer"}
     if not last.is_complete:
         return facts | {"outcome": "unfinished"}
-    parts = list(_parts(last.result, reply or ToolReply("", frozenset())))
+    parts = list(result_parts(last.result, reply or ToolReply("", frozenset())))
     if not last.is_tool_error and reply and _is_refusal(reply, last):
         return facts | {"outcome": "invalid-result"}
     seen = _kinds(parts, WHOLE, CUT)
     is_shown = reply is not None and (bool(seen) or not parts)
     outcome = "tool-error" if last.is_tool_error else "ok" if is_shown else "not-shown"
-    lost = {"model_missed": _kinds(parts, MISSED), "cut": _kinds(parts, CUT)}
+    lost = {
+        "model_missed": [kind for kind in _kinds(parts, MISSED) if kind not in seen],
+        "cut": [kind for kind in _kinds(parts, CUT, MISSED) if kind in seen],
+    }
     return facts | {"outcome": outcome, "model_saw": seen} | {k: v for k, v in lost.items() if v}
 
 
@@ -53,7 +56,7 @@ def _kinds(parts: list[tuple[str, str]], *fates: str) -> list[str]:
     return list(dict.fromkeys(kind for kind, fate in parts if fate in fates))
 
 
-def _parts(result: Object, reply: ToolReply) -> Iterator[tuple[str, str]]:
+def result_parts(result: Object, reply: ToolReply) -> Iterator[tuple[str, str]]:
     """The kind of each part of the result, and how much of it the model got."""
     structure = result.get("structuredContent")
     structure_fate, rest = _find_structure(structure, reply.text)
@@ -101,9 +104,8 @@ def _find_text(text: str, shown: str) -> str:
     shown = " ".join(shown.split())
     forms = [" ".join(form.split()) for form in (text, json.dumps(text, ensure_ascii=False)[1:-1])]
     for form in forms:
-        if form in shown and (
-            len(form) > _SAMPLE or re.search(rf"(?<!\w){re.escape(form)}(?!\w)", shown)
-        ):
+        is_word = re.fullmatch(r"\w{1,20}", form)  # which may be part of another by chance
+        if re.search(rf"\b{form}\b", shown) if is_word else form in shown:
             return WHOLE
     ends = (end for f in forms if len(f) > _SAMPLE for end in (f[:_SAMPLE], f[-_SAMPLE:]))
     return CUT if any(end in shown for end in ends) else MISSED

@@ -176,8 +176,7 @@ class HostSource(Source):
 
         verdict = await self._trial(tap, plan.traits.calls, deadline)
         # A server that takes a port or a lock cannot start while another host has a copy of it.
-        crashed = any(e.process and e.process.exit_code for e in verdict.exchanges)
-        if crashed and not (verdict.served or verdict.obstacle) and self._pool.size > 1:
+        if verdict.crashed and not (verdict.served or verdict.obstacle) and self._pool.size > 1:
             async with self._pool.alone():
                 verdict = await self._trial(tap, plan.traits.calls, deadline)
         return verdict
@@ -241,8 +240,7 @@ class HostSource(Source):
     @property
     def server_said(self) -> str | None:
         """The end of the stderr of a stdio server that failed."""
-        processes = (e.process for e in reversed(self.verdict.exchanges) if e.process)
-        failed = next((p for p in processes if p.exit_code and not p.signalled), None)
+        failed = self.verdict.crashed
         return (failed and stderr_end(failed, self.plan.redactor).strip()) or None
 
 

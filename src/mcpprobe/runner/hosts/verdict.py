@@ -1,6 +1,5 @@
 """A host's record, from one trial of it."""
 
-from collections import Counter
 from dataclasses import replace
 from functools import cached_property
 
@@ -16,9 +15,9 @@ from mcpprobe.runner.judging import client_named
 from mcpprobe.spec.revisions import PROTOCOL
 from mcpprobe.spec.terms import Status
 from mcpprobe.wire.client_exchange import ClientExchange
-from mcpprobe.wire.exchange import Exchange, Failure
+from mcpprobe.wire.exchange import Exchange, Failure, Process
 from mcpprobe.wire.replies import describe
-from mcpprobe.wire.values import Object, as_object
+from mcpprobe.wire.values import Object
 
 _OPENINGS = ("initialize", "server/discover")
 _FAILED_IN_THE_HOST = ("not-sent", "misrouted", "not-shown", "invalid-result")
@@ -73,6 +72,12 @@ class HostVerdict:
             {"tool": ChosenName(call.tool), "outcome": left, "model_saw": []}
             for call in self.trial.calls[len(attempts) :]
         ]
+
+    @cached_property
+    def crashed(self) -> Process | None:
+        """The last process of a stdio server that failed by itself."""
+        processes = (e.process for e in reversed(self.exchanges) if e.process)
+        return next((each for each in processes if each.exit_code and not each.signalled), None)
 
     @property
     def quotes(self) -> tuple[str, ...]:
@@ -149,8 +154,7 @@ class HostVerdict:
             why = f"tools/list got {describe(refusal)}" if refusal else "the server lists no tools"
             return unknown(f"{who} connected, and {why}", *shown)
         total = offered + len(lost)
-        amount = "none of the" if not offered else f"{offered:,} of the" if lost else "all"
-        observed = f"{who} offered a stand-in model {amount} {total:,} tools"
+        observed = f"{who} offered a stand-in model {_share(offered, total)} tools"
         if total == 1:
             observed = (
                 f"{who} {'offered' if offered else 'did not offer'} a stand-in model the tool"
@@ -168,6 +172,9 @@ class HostVerdict:
         if not self._requests:
             return "it sent no MCP request"
         last = self._requests[-1]
+        if self.crashed and not last.response:
+            methods = " and then ".join(dict.fromkeys(str(e.method) for e in self._requests))
+            return f"the server exited after {methods}"
         if last.is_result:
             return f"{last.method} got a result with no revision that is tracked"
         return (
@@ -185,18 +192,17 @@ class HostVerdict:
 
     def _was_too_slow(self, exchange: ClientExchange) -> bool:
         """The host went on, or gave up, while a live server still owed it an answer."""
-        if any(
-            e.process and e.process.exit_code and not e.process.signalled for e in self.exchanges
-        ):
+        if self.crashed:
             return False
         if exchange.method == "tools/call":
             return _is_open(exchange) and not _asks_the_client(exchange)
-        turn = self.trial.model.first_turn
-        is_late = _is_open(exchange) or (turn is not None and exchange.replied > turn)
-        is_needed = (
-            exchange.method in ("initialize", "tools/list") or exchange is self._requests[-1]
-        )
-        return is_late and is_needed and not self.trial.model.offered
+        if self.trial.model.offered or exchange.method not in (*_OPENINGS, "tools/list"):
+            return False
+        if exchange.method == "server/discover" and exchange is not self._requests[-1]:
+            return False
+        turn, asked = self.trial.model.first_turn, (exchange.method, exchange.params.get("cursor"))
+        tries = (e for e in self._requests if (e.method, e.params.get("cursor")) == asked)
+        return all(_is_open(e) or (turn is not None and e.replied > turn) for e in tries)
 
 
 def _is_open(exchange: Exchange) -> bool:
@@ -214,8 +220,13 @@ def _lost(kind: str, cause: str, *exchanges: Exchange) -> Finding:
 
 
 def _calls_said(calls: list[Object]) -> str:
-    outcomes = Counter(as_object(call)["outcome"] for call in calls)
+    worked = sum(call["outcome"] == "ok" for call in calls)
     if len(calls) == 1:
-        return "; the named call " + ("worked" if outcomes["ok"] else "failed")
-    amount = "all" if outcomes["ok"] == len(calls) else f"{outcomes['ok'] or 'none'} of the"
-    return f"; {amount} {len(calls)} named calls worked" if calls else ""
+        return "; the named call " + ("worked" if worked else "failed")
+    return f"; {_share(worked, len(calls))} named calls worked" if calls else ""
+
+
+def _share(part: int, total: int) -> str:
+    if part == total:
+        return "both" if total == 2 else f"all {total:,}"
+    return f"{part:,} of the {total:,}" if part else f"none of the {total:,}"
