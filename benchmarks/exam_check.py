@@ -69,9 +69,8 @@ def report(path, sources, misses):
             print(f"{row['label']}: {row['stem']} [{row['key']}]\n    {wrong}")
     print(path.name)
     for figure, outcomes in figures.items():
-        print(
-            f"  {figure:<42}{sum(outcomes)} of {len(outcomes)} ({sum(outcomes) / len(outcomes):.0%})"
-        )
+        hits, total = sum(outcomes), len(outcomes)
+        print(f"  {figure:<42}{hits} of {total} ({hits / total:.0%})")
 
 
 if __name__ == "__main__":

@@ -38,7 +38,8 @@ _LEVEL = re.compile(r"\b(MUST|SHOULD|MAY|REQUIRED|RECOMMENDED|OPTIONAL)\b")
 _LEVELS = {"REQUIRED": "MUST", "RECOMMENDED": "SHOULD", "OPTIONAL": "MAY"}
 _ASKS_LEVEL = re.compile(
     r"(?i:requirement level|level of (?:requirement|obligation)|normative|how (?:strong|binding)"
-    r"|RFC 2119|keyword|strength|(?:mandatory|required|requirement) or)|MUST,? (?:or )?(?:a )?SHOULD"
+    r"|RFC 2119|keyword|strength|(?:mandatory|required|requirement) or)"
+    r"|MUST,? (?:or )?(?:a )?SHOULD"
 )
 _ASKS_WHO = re.compile(r"(?i)\bwho\b|\bwhich (?:side|party|participant|component|role|peer)\b")
 _ACTOR = re.compile(
@@ -146,9 +147,9 @@ class Rule:
                 return False
             return self.outcome in _RESULTS
         is_refusal = value.aspect is Aspect.CODE or value.name >= "400"
-        if is_refusal and value.aspect is Aspect.STATUS:
-            if any(answers.any_error_status for answers in self.declared):
-                return False
+        any_will_do = any(answers.any_error_status for answers in self.declared)
+        if is_refusal and value.aspect is Aspect.STATUS and any_will_do:
+            return False
         return any(v.aspect is value.aspect for v in self.values) or (is_served and is_refusal)
 
     def fit(self, option: Passage, stem: Passage) -> Fit:

@@ -54,7 +54,10 @@ _UNDECLARED = (
 
 
 def _invalid(thing: str) -> str:
-    return rf"\b(?:{_BAD})[ _](?:(?!{_THINGS})[\w-]+ ){{0,2}}(?:{thing})|(?:{thing}){_NEARBY}\b(?:{_BAD})"
+    return (
+        rf"\b(?:{_BAD})[ _](?:(?!{_THINGS})[\w-]+ ){{0,2}}(?:{thing})"
+        rf"|(?:{thing}){_NEARBY}\b(?:{_BAD})"
+    )
 
 
 def _missing(thing: str) -> str:

@@ -54,9 +54,10 @@ def suggestions_text(bank: Path, advice: list[Advice], root: Path | None) -> Ite
         yield from (styled(line, "dim") for line in wrapped(_excerpt(question.stem), "  "))
         for number, lead in enumerate(each.leads, 1):
             yield from _lead_text(number, lead)
-        if not each.leads:
-            marked = question.nothing_to_cite
-            yield f"  {'It is marked as having nothing to cite' if marked else 'No probe seems to bear on it'}."
+        if question.nothing_to_cite:
+            yield "  It is marked as having nothing to cite."
+        elif not each.leads:
+            yield "  No probe seems to bear on it."
         yield ""
     matched = [each for each in advice if each.leads]
     yield f"{count(len(advice), 'question')}, {len(matched):,} with suggestions."

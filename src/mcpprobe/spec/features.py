@@ -1,4 +1,4 @@
-"""Which methods, headers, fields, codes and behaviours each revision has, and what replaced them."""
+"""The methods, headers, fields, codes and behaviours of each revision, and what replaced them."""
 
 from dataclasses import dataclass
 from enum import StrEnum

@@ -1,4 +1,4 @@
-"""Keys against all that probes declare, citing the carried runs. The verdicts are model-labelled."""
+"""Keys against all that probes declare, citing bundled runs. The verdicts are model-labelled."""
 
 import json
 import runpy

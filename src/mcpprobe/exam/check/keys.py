@@ -93,7 +93,7 @@ class KeyCheck:
         pointed = [rule for rule in described if rule.is_pointed and rule not in shown]
         if not (shown or pointed) or not self._can_be_judged:
             return
-        found = []
+        found: list[Finding] = []
         for key in self._question.keys:
             for citation, rule in self._cited:
                 found += self._against_cited(key, citation, rule, [*described, *shown])
@@ -148,7 +148,7 @@ class KeyCheck:
             return False
         if fit.conflicts or self._fit(rule, rival).weight > 1:
             return described or is_open
-        # One word tells little, unless no other option has any, and the key has none of the probe's.
+        # One word tells little, unless no other option has any, and the key is foreign to the rule.
         matching = [other for other in self._distractors if self._fit(rule, other).matches]
         words = passage(self._question.options[key]).places.keys() - self._stem.places.keys()
         is_foreign = not any(words & vocabulary_of(probe) - NEUTRAL for probe in rule.probes)
@@ -161,10 +161,10 @@ class KeyCheck:
         matching = [other for other in self._distractors if self._fit(rule, other).matches]
         for other in self._distractors:  # the same words, with the rule's MUST or SHOULD
             is_twin = without_level(options[other]) == without_level(options[key])
-            levels = {word for probe in rule.probes for word in [probe.level.value]}
-            if is_twin and not fit.conflicts and len(levels) == 1:
-                if levels <= set(options[other].split()) - set(options[key].split()):
-                    return other
+            levels = {probe.level.value for probe in rule.probes}
+            own = set(options[other].split()) - set(options[key].split())
+            if is_twin and not fit.conflicts and len(levels) == 1 and levels <= own:
+                return other
         best = max(matching, key=lambda other: self._fit(rule, other).weight, default=None)
         if best is None or not fit.matches:
             return best

@@ -1,4 +1,4 @@
-"""Naming a span of revisions, and findings about claims that are marked as a release candidate's."""
+"""Naming a span of revisions, and findings about claims that are marked [RC]."""
 
 import re
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,4 @@
-"""Words that count for little, and words that tell what a question is about. No entry names a probe."""
+"""Words that count for little, and words that tell what a question is about."""
 
 STOP_WORDS = """
 a about according after again all also an and another any are as at be because been before being
