@@ -19,7 +19,7 @@ test: .venv/.installed-dev fixtures
 	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest -q -n auto --dist loadgroup -m "not hosts"
 
-# The hosts take 1.4 GB, so they have a target of their own. They use every core by themselves.
+# The hosts take 1.2 GB, so they have a target of their own. They use every core by themselves.
 test-hosts: .venv/.installed-dev fixtures/hosts/node_modules/.installed
 	$(BIN)/pytest -q -m hosts tests/hosts
 
