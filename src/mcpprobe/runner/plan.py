@@ -39,6 +39,8 @@ class Plan:
     redactor: Redactor
     traits: TargetTraits
     credentials: Credentials = field(default_factory=Credentials)
+    # Probes that run once in the whole run: after all others, at the newest spoken revision.
+    once: tuple[Probe, ...] = ()
 
     @property
     def name(self) -> str:

@@ -15,6 +15,7 @@ from mcpprobe.evidence.recorder import RunHeader
 from mcpprobe.runner.deadline import Deadline
 from mcpprobe.runner.diagnosis import diagnose, usual_endpoint
 from mcpprobe.runner.launch import Launch
+from mcpprobe.runner.once import run_once
 from mcpprobe.runner.pipeline import Findings, Gathered, Notify, Source
 from mcpprobe.runner.plan import Plan
 from mcpprobe.runner.repeat import repeat_command
@@ -22,6 +23,7 @@ from mcpprobe.runner.revision import RevisionRun
 from mcpprobe.session.connector import Connector, HttpEndpoint
 from mcpprobe.session.discovery import discover_authority
 from mcpprobe.session.policy import RetryPolicy
+from mcpprobe.spec.revisions import PROTOCOL
 from mcpprobe.spec.terms import Transport
 from mcpprobe.transports.http_client import HttpClient
 from mcpprobe.transports.network import proxy_for
@@ -62,6 +64,7 @@ class ServerSource(Source):
             discover = partial(discover_authority, connector, options.issuer)
             no_token = await deadline.run(tokens.begin(discover, options.scope))
             deadline.cut = deadline.cut or no_token
+            newest = None
             for revision in options.revisions:
                 run = RevisionRun(plan, connector, tokens, revision, notify)
                 await deadline.run(run.probe())
@@ -75,6 +78,7 @@ class ServerSource(Source):
                 self._conclude = partial(run.conclude, exchanges, deadline.cut)
                 yield Gathered(exchanges, [revision])
                 spoken = self._findings[0][1]
+                newest = revision if spoken.status.present and revision in PROTOCOL else newest
                 if spoken.status.is_verdict:
                     self._diagnosis = None
                 elif is_first:
@@ -85,6 +89,10 @@ class ServerSource(Source):
                 del run, exchanges, spoken, self._conclude, self._findings[:]
                 if is_heavy:
                     gc.collect()  # traffic is full of cycles, and would outlast the next revision
+            if plan.once and newest:
+                exchanges, found = await run_once(plan, connector, tokens, newest, deadline, notify)
+                self._conclude = partial(list, found)
+                yield Gathered(exchanges, [newest])
 
     def judge(self, revision: str) -> Findings:
         self._findings = self._conclude()
