@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 
 from mcpprobe.errors import UsageError
-from mcpprobe.evidence.baseline import baseline_of, differences, parse_baseline, write_baseline
+from mcpprobe.evidence.baseline import baseline_of, differences
+from mcpprobe.evidence.baseline_file import BaselineFile, parse_baseline, write_baseline
 from mcpprobe.evidence.models import Record
 from mcpprobe.spec.terms import Level, Status
 
@@ -13,7 +14,7 @@ def record(probe, outcome, revision="2026-07-28"):
     status, _, level = outcome.partition(" ")
     violation = Level(level) if level else None
     return Record.model_construct(
-        probe=probe, revision=revision, status=Status(status), violation=violation
+        probe=probe, revision=revision, status=Status(status), violation=violation, facts={}
     )
 
 
@@ -72,7 +73,7 @@ def test_the_file_is_sorted_and_holds_only_verdicts(tmp_path):
         record("revision.supported", "SUPPORTED"),
         record("revision.supported", "NOT_SUPPORTED", "2025-06-18"),
     ]
-    write_baseline(path := tmp_path / "new" / "notes.toml", baseline_of(records))
+    write_baseline(path := tmp_path / "new" / "notes.toml", BaselineFile(baseline_of(records)))
     assert path.read_text().splitlines()[1:] == [
         "format = 1",
         "",
@@ -84,13 +85,13 @@ def test_the_file_is_sorted_and_holds_only_verdicts(tmp_path):
         '"a.a" = "NOT_SUPPORTED, violates MUST"',
         '"z.z" = "SUPPORTED"',
     ]
-    assert parse_baseline(path.read_text(), path) == baseline_of(records)
+    assert parse_baseline(path.read_text(), path).verdicts == baseline_of(records)
 
 
 def test_an_id_typed_without_quotes_is_read():
     text = 'format = 1\n[2026-07-28]\ntasks.ext.get-result = "DEGRADED" # slow here'
     expected = baseline_of([record("tasks.ext.get-result", "SUPPORTED")])
-    assert parse_baseline(text, Path("b.toml")) == expected
+    assert parse_baseline(text, Path("b.toml")).verdicts == expected
 
 
 @pytest.mark.parametrize(

@@ -212,8 +212,9 @@ def test_the_command_that_it_suggests_updates_the_file_that_was_named(project):
     assert project("check", "--config", "other.toml").returncode == 0
 
 
-def test_among_several_targets_the_notice_of_calls_names_its_own(project):
+def test_several_targets_get_one_notice_of_calls(project):
     with Scripted() as server:
         target = f'url = "{server.url}"\nquick = true\n'
         project.configure(f"[targets.a]\n{target}[targets.b]\n{target}calls.echo = {{}}")
-        assert project("check", "--update").stderr.startswith("b:\nmcpprobe may call echo")
+        (notice,) = project("check", "--update").stderr.splitlines()
+    assert notice.startswith("mcpprobe may call echo at most")

@@ -1,5 +1,7 @@
 """`mcpprobe diff`."""
 
+import sys
+from enum import StrEnum
 from typing import Annotated
 
 import typer
@@ -15,15 +17,24 @@ from mcpprobe.cli.common import (
     print_lines,
 )
 from mcpprobe.cli.timeline import timeline_of
+from mcpprobe.errors import Exit
 from mcpprobe.evidence.comparison import difference
 from mcpprobe.evidence.root import Root
 from mcpprobe.report.comparison import difference_json, difference_report
+
+
+class FailOn(StrEnum):
+    BREAKS = "breaks"
+    NEVER = "never"
 
 
 def diff(
     a: Annotated[str, typer.Argument(metavar="A")],
     b: Annotated[str, typer.Argument(metavar="B")],
     revision: RevisionsOption = None,
+    fail_on: Annotated[
+        FailOn, typer.Option("--fail-on", help="breaks exits with 1 if B may break a caller of A.")
+    ] = FailOn.NEVER,
     format: FormatOption = Format.TEXT,
     root: RootOption = None,
     debug: DebugOption = False,
@@ -41,3 +52,10 @@ def diff(
         print_json(difference_json(found))
     else:
         print_lines(difference_report(found))
+    if fail_on is FailOn.NEVER:
+        return
+    if any(comparison.breaks for comparison in found.comparisons):
+        raise typer.Exit(Exit.FAILED)
+    if not all(comparison.compared_tools for comparison in found.comparisons):
+        print("mcpprobe: No verdict: a side lacks a whole list of tools.", file=sys.stderr)
+        raise typer.Exit(Exit.NO_VERDICT)

@@ -1,23 +1,12 @@
 """Baselines: the verdicts that a target is known to get, and how a run differs from them."""
 
-import json
-import re
-import tomllib
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Container, Iterable
+from dataclasses import dataclass, replace
 from enum import StrEnum
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from mcpprobe.errors import UsageError
-from mcpprobe.evidence.models import FORMAT, Record
-from mcpprobe.evidence.runs import check_format
-from mcpprobe.files import write_atomically
+from mcpprobe.evidence.models import Record
 from mcpprobe.spec.terms import OPENING_PROBES, Level, Status
-
-_VERDICT = re.compile(r"\s*([A-Z_]+)(?:, violates (MUST|SHOULD))?\s*")
-_REVISION = re.compile(r"\d{4}-\d\d-\d\d")
-_REWRITE = "Correct it, or rewrite the file with `mcpprobe check --update`."
 
 
 class Verdict(NamedTuple):
@@ -33,6 +22,8 @@ Baseline = dict[tuple[str, str], Verdict]  # by revision and probe
 
 class Kind(StrEnum):
     LOST_REVISION = "lost-revision"
+    BREAKING_TOOL_CHANGE = "breaking-tool-change"
+    CHANGED_OUTCOME = "changed-outcome"
     NEW_VIOLATION = "new-violation"
     CHANGED_VIOLATION = "changed-violation"
     LOST_VERDICT = "lost-verdict"
@@ -40,10 +31,12 @@ class Kind(StrEnum):
     FIXED_VIOLATION = "fixed-violation"
     NEW_REVISION = "new-revision"
     NEW_VERDICT = "new-verdict"
+    TOOL_CHANGE = "tool-change"
+    NEW_PROBE = "new-probe"
 
     @property
     def fails(self) -> bool:
-        return self not in (Kind.NEW_REVISION, Kind.NEW_VERDICT)
+        return self not in (Kind.NEW_REVISION, Kind.NEW_VERDICT, Kind.TOOL_CHANGE, Kind.NEW_PROBE)
 
     @property
     def label(self) -> str:
@@ -72,8 +65,13 @@ def baseline_of(records: Iterable[Record]) -> Baseline:
     return {(r.revision, r.probe): verdict_of(r) for r in records if r.status.is_verdict}
 
 
-def differences(baseline: Baseline, records: list[Record]) -> list[Difference]:
-    """The gravest first. A revision that came or went stands for the passes that it holds."""
+def differences(
+    baseline: Baseline, records: list[Record], new: Container[str] = ()
+) -> list[Difference]:
+    """The gravest first. A revision that came or went stands for the passes that it holds.
+
+    `new` are the probes and revisions that an upgrade of mcpprobe has added or corrected since.
+    """
     by_key = {(record.revision, record.probe): record for record in records}
     verdicts = baseline_of(records)
     found = [
@@ -84,8 +82,20 @@ def differences(baseline: Baseline, records: list[Record]) -> list[Difference]:
     lost = {d.revision for d in found if d.kind is Kind.LOST_REVISION}
     gained = {d.revision for d in found if d.kind is Kind.NEW_REVISION}
     implied = {Kind.LOST_VERDICT: lost, Kind.NEW_VERDICT: gained}
-    shown = (d for d in found if d.revision not in implied.get(d.kind, ()))
+    uncovered = {d.revision for d in found if d.kind is Kind.NEW_REVISION and d.probe in new}
+    shown = (
+        replace(d, kind=Kind.NEW_PROBE) if d.revision in uncovered or _is_upgrade(d, new) else d
+        for d in found
+        if d.revision not in implied.get(d.kind, ())
+    )
     return sorted(shown, key=lambda difference: list(Kind).index(difference.kind))
+
+
+def _is_upgrade(difference: Difference, new: Container[str]) -> bool:
+    """An old rule may be broken in the reply to a new probe. A lost revision is never excused."""
+    cause = difference.record.facts.get("provoked_by") if difference.record else None
+    causes = (difference.probe, difference.revision, cause)
+    return difference.kind is not Kind.LOST_REVISION and any(each in new for each in causes)
 
 
 def _kind(probe: str, was: Verdict | None, now: Verdict | None) -> Kind | None:
@@ -104,65 +114,3 @@ def _kind(probe: str, was: Verdict | None, now: Verdict | None) -> Kind | None:
         return Kind.NEW_REVISION
     gained = was is None or now.status.passed or not was.status.present
     return Kind.NEW_VERDICT if gained else Kind.LOST_VERDICT
-
-
-def parse_baseline(text: str, path: Path) -> Baseline:
-    try:
-        document = tomllib.loads(text)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        what = "has a merge conflict" if "<<<<<<<" in text else f"is not valid TOML: {error}"
-        raise UsageError(f"{path} {what}. {_REWRITE}") from None
-    check_format(path, document)
-    if document.pop("format", None) != FORMAT:
-        raise UsageError(f"{path} is not a baseline: it lacks format = {FORMAT}. {_REWRITE}")
-    baseline: Baseline = {}
-    for revision, table in document.items():
-        if not isinstance(table, dict) or not _REVISION.fullmatch(revision):
-            raise UsageError(f"{path}: {revision!r} is not a revision's table. {_REWRITE}")
-        for probe, value in _flattened(table):
-            match = _VERDICT.fullmatch(str(value))
-            status = Status.__members__.get(match[1]) if match else None
-            if not (match and status and status.is_verdict):
-                raise UsageError(f"{path}: {probe} at {revision} has no verdict. {_REWRITE}")
-            status = Status.SUPPORTED if status.passed else status
-            baseline[revision, probe] = Verdict(status, Level(match[2]) if match[2] else None)
-    return baseline
-
-
-def is_another_file(text: str) -> bool:
-    """Whether this is sound TOML of some other kind, and so not a damaged baseline."""
-    try:
-        keys = tomllib.loads(text).keys()
-    except (tomllib.TOMLDecodeError, RecursionError):
-        return False
-    return "format" not in keys and not all(map(_REVISION.fullmatch, keys))
-
-
-def _flattened(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """TOML reads an id without its quotes as nested tables."""
-    for key, value in table.items():
-        if isinstance(value, dict):
-            yield from _flattened(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value
-
-
-def _key(probe: str) -> str:
-    """It may hold a tool's name, and TOML has no escape for half of a surrogate pair."""
-    return json.dumps(probe, ensure_ascii=False).replace("\x7f", "\\u007f")
-
-
-def write_baseline(path: Path, baseline: Baseline) -> None:
-    lines = [
-        "# Known verdicts. `mcpprobe check --update` rewrites this file.",
-        f"format = {FORMAT}",
-    ]
-    last = None
-    for revision, probe in sorted(
-        baseline, key=lambda key: (key[0], key[1] not in OPENING_PROBES, key[1])
-    ):
-        if revision != last:
-            lines += ["", f"[{(last := revision)}]"]
-        lines.append(f'{_key(probe)} = "{baseline[revision, probe]}"')
-    path.parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(path, ["\n".join([*lines, ""]).encode()])

@@ -6,14 +6,17 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from mcpprobe.errors import UsageError
+from mcpprobe.evidence.contract import ContractChange, contract_changes, contract_of
 from mcpprobe.evidence.host_facts import changed_fates
 from mcpprobe.evidence.models import RUN_ID_PATTERN, ExchangeEntry, Record, TargetInfo
 from mcpprobe.evidence.runs import NoSuchRun
 from mcpprobe.evidence.series import Cell, Standing
 from mcpprobe.evidence.timeline import Timeline, selector
-from mcpprobe.evidence.tools import LIST_PROBE, NoToolList, ToolChanges, listed_tools, tool_changes
-from mcpprobe.spec.terms import Group
+from mcpprobe.evidence.tools import TOOLS, NoList, ToolChanges, listed, tool_changes
+from mcpprobe.spec.terms import REVISION_PROBE, Group, Status
 from mcpprobe.wire.values import Object
+
+_REFUSED = Status.NOT_SUPPORTED
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,21 @@ class Comparison:
     only_a: list[Record]
     only_b: list[Record]
     tools: dict[str, ToolChanges | str]  # by revision; a text says why they were not compared
+    contract: list[ContractChange]
+
+    @property
+    def lost_revisions(self) -> list[str]:
+        openings = (pair for pair in self.changes if pair[0].probe == REVISION_PROBE)
+        return [a.revision for a, b in openings if a.status.present and b.status is _REFUSED]
+
+    @property
+    def breaks(self) -> bool:
+        """A caller that works with A may fail with B."""
+        return bool(self.lost_revisions) or any(change.fails for change in self.contract)
+
+    @property
+    def compared_tools(self) -> bool:
+        return bool(self.tools) and not any(isinstance(each, str) for each in self.tools.values())
 
 
 @dataclass(frozen=True)
@@ -75,12 +93,12 @@ def _compare(*sides: Standing, revisions: Collection[str]) -> Comparison:
     alike -= {cell for cell in alike if changed_fates(a[cell], b[cell])}
     readers = _ToolReader("A", sides[0]), _ToolReader("B", sides[1])
     tools: dict[str, ToolChanges | str] = {}
-    for cell in sorted(cell for cell in a.keys() | b.keys() if cell.probe == LIST_PROBE):
+    for cell in sorted(cell for cell in a.keys() | b.keys() if cell.probe == TOOLS.probe):
         openings = [side[cell.opening].status for side in (a, b) if cell.opening in side]
         if (cell in a and cell in b) or len(openings) == 2:
             try:
                 tools[cell.revision] = tool_changes(*(reader.at(cell) for reader in readers))
-            except NoToolList as why:
+            except NoList as why:
                 if all(status.present for status in openings):
                     tools[cell.revision] = str(why)
     return Comparison(
@@ -91,6 +109,9 @@ def _compare(*sides: Standing, revisions: Collection[str]) -> Comparison:
         [record for cell, record in a.items() if cell not in b],
         [record for cell, record in b.items() if cell not in a],
         tools,
+        contract_changes(
+            contract_of(a.values(), readers[0].traffic), contract_of(b.values(), readers[1].traffic)
+        ),
     )
 
 
@@ -101,11 +122,15 @@ class _ToolReader:
 
     def at(self, cell: Cell) -> dict[str, Object]:
         if cell not in self._side.results:
-            raise NoToolList(f"in {self._label}, {LIST_PROBE} was not run")
-        run, record = self._side.results[cell]
+            raise NoList(f"in {self._label}, {TOOLS.probe} was not run")
+        record = self._side.results[cell].record
+        try:
+            return listed(record, self.traffic(record))
+        except NoList as why:
+            raise NoList(f"in {self._label}, {why}") from None
+
+    def traffic(self, record: Record) -> dict[int, ExchangeEntry]:
+        run = self._side.results[Cell(record.probe, record.revision)].run
         if run.header.run not in self._traffic:
             self._traffic[run.header.run] = run.exchanges()
-        try:
-            return listed_tools(record, self._traffic[run.header.run])
-        except NoToolList as why:
-            raise NoToolList(f"in {self._label}, {why}") from None
+        return self._traffic[run.header.run]

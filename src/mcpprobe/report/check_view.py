@@ -1,17 +1,19 @@
 """What `check` found."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
 from mcpprobe.errors import Exit
 from mcpprobe.evidence.baseline import Difference, Kind, Verdict
+from mcpprobe.evidence.contract import ContractChange
 from mcpprobe.findings.derive import Assessment, of_result
 from mcpprobe.findings.model import cause_of_record
+from mcpprobe.report.contract_view import change_block, change_details, change_json
 from mcpprobe.report.run_view import details_of, receipt, run_cases
 from mcpprobe.report.text import count
-from mcpprobe.report.view import Block, Case, Command, Element, Gap, Paragraph, View, folded
+from mcpprobe.report.view import Block, Case, Command, Element, Gap, Paragraph, View, folded, some
 from mcpprobe.runner.check import Checked
 from mcpprobe.spec.terms import Level, Scope
 
@@ -34,14 +36,43 @@ def _elements(checked: Checked, assessment: Assessment) -> Iterator[Element]:
     else:
         yield from filter(None, (host.result.output.trouble for host in checked.hosts))
     groups, others = _explained(checked, assessment)
+    changes = [] if checked.is_first else [c for c in checked.changes if c.name is not None]
+    for change in changes[:_MOST_EXPLAINED]:
+        block = change_block(change)
+        said = [("said", words) for words in _call_words(change, assessment)]
+        yield block._replace(details=[*block.details, *said])
+    if rest := [change.subject for change in changes[_MOST_EXPLAINED:]]:
+        others.append(f"Also changed: {', '.join(rest)}.")
     for group in groups:
         case, revisions = group[-1], [each.revision for each in group if each.revision]
         yield Block(case.headline, case.probe, revisions, case.details, Level.MUST)
-    yield from [Gap()] * bool(groups)
-    for note in (*others, *notes):
+    yield from [Gap()] * bool(groups or changes)
+    for note in (*others, *_upgrade_notes(checked, assessment), *notes):
         yield Command(note) if note == checked.update_command else Paragraph(note, indent=2)
     yield receipt(checked.result, timed=False)
     yield from [Gap()] * (not passed)
+
+
+def _call_words(change: ContractChange, assessment: Assessment) -> list[str]:
+    """The server's words about a call whose outcome has changed."""
+    tool = (change.name or "").partition(" (entry ")[0] if change.section == "calls" else None
+    own = (c for c in assessment.calls if c.tool == tool and c.revision == change.revisions[-1])
+    return list(dict.fromkeys(call.detail for call in own if call.detail))
+
+
+def _upgrade_notes(checked: Checked, assessment: Assessment) -> Iterator[str]:
+    """What only a newer mcpprobe sees. It fails nothing, and is not hidden either."""
+    if checked.is_first:
+        return
+    new = [d.record for d in checked.differences if d.kind is Kind.NEW_PROBE and d.record]
+    if faults := [record.probe for record in new if assessment.finding_of(record)]:
+        yield (
+            f"Probes that are new or corrected since the baseline find fault at {some(faults, 8)}. "
+            "`mcpprobe run` shows the findings."
+        )
+    unheld = [change.section for change in checked.changes if change.name is None]
+    if unheld and not checked.updated:
+        yield f"The baseline does not hold these yet, so they are not guarded: {some(unheld, 8)}."
 
 
 def _document(checked: Checked) -> dict[str, Any]:
@@ -65,6 +96,11 @@ def _document(checked: Checked) -> dict[str, Any]:
                 "record": difference.record and difference.record.id,
             }
             for difference in checked.differences
+        ]
+        + [
+            {"revision": change.revisions[-1], **dict.fromkeys(("probe", "was", "now", "record"))}
+            | change_json(change)
+            for change in checked.changes
         ],
     }
 
@@ -84,6 +120,11 @@ def _cases(checked: Checked, assessment: Assessment) -> Iterator[Case]:
     yield from (
         _difference_case(difference, checked, assessment) for difference in failures.values()
     )
+    for change in checked.breaks:
+        details = change_details(change)
+        yield Case(
+            change.revisions[-1], Scope.CORE, change.subject, "failure", change.kind.label, details
+        )
 
 
 def _host_cases(checked: Checked) -> Iterator[Case]:
@@ -125,31 +166,43 @@ def _conclusion(checked: Checked) -> Iterator[str]:
     known = len({record.probe for record in records if record.violation})
     verdicts = count(sum(record.status.is_verdict for record in records), "verdict")
     holds = f"{verdicts}, {count(known, 'known violation')}"
+    tools = {name for listed in checked.contract.get("tools", {}).values() for name in listed}
+    holds += f", {count(len(tools), 'tool')}" * bool(tools)
     holds += f", {count(len(checked.hosts), 'host')}" * bool(checked.hosts)
+    differences: list[Difference | ContractChange] = [*checked.changes, *checked.differences]
     if checked.interrupted:
         yield f"{key}: interrupted, so {path} was neither compared nor written."
     elif checked.updated:
         yield f"{key}: wrote {path} ({holds})."
-        if checked.differences and not checked.is_first:
-            yield f"Since the last baseline: {_tally([d.kind for d in checked.differences])}."
+        if differences and not checked.is_first:
+            yield f"Since the last baseline: {_tally(differences)}."
     elif checked.updating:
         yield f"{key}: the run is incomplete, so {path} was not written."
         if not any(result.output.trouble for result in checked.results):
             yield "Try again, raise the timeout, or list a probe that never ends under skip."
-    elif checked.failures:
-        yield f"{key}: differs from {path}: {_tally([d.kind for d in checked.failures])}."
+    elif checked.failures or checked.breaks:
+        yield f"{key}: differs from {path}: {_tally([*checked.breaks, *checked.failures])}."
         if checked.complete:
             yield "If that is meant, run:"
             yield checked.update_command
     else:
         yield f"{key}: as in {path}" + (f" ({holds})." if checked.complete else ", but incomplete.")
-        if checked.differences:
-            yield f"It also has {_tally([d.kind for d in checked.differences])}. To keep:"
+        if differences:
+            yield f"It also has {_tally(differences)}. To keep:"
             yield checked.update_command
 
 
-def _tally(kinds: list[Kind]) -> str:
-    return ", ".join(count(number, kind.label) for kind, number in Counter(kinds).items())
+def _tally(differences: Iterable[Difference | ContractChange]) -> str:
+    """A new probe counts once, at however many revisions it ran."""
+    kinds = Counter[Kind]()
+    new = set()
+    for each in differences:
+        if isinstance(each, Difference) and each.kind is Kind.NEW_PROBE:
+            new.add(each.probe)
+        else:
+            kinds[each.kind] += 1
+    kinds += Counter({Kind.NEW_PROBE: len(new)})
+    return ", ".join(count(number, kind.label) for kind, number in kinds.items())
 
 
 def _explained(checked: Checked, assessment: Assessment) -> tuple[list[list[Case]], list[str]]:

@@ -1,6 +1,5 @@
 """What `diff` found, as text and as JSON."""
 
-import json
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict
@@ -10,14 +9,15 @@ from mcpprobe.evidence.comparison import Comparison, Difference
 from mcpprobe.evidence.host_facts import changed_fates
 from mcpprobe.evidence.models import FORMAT, Record
 from mcpprobe.evidence.series import Cell, Standing
-from mcpprobe.evidence.tools import Edit, ToolChanges
+from mcpprobe.evidence.tools import ToolChanges
+from mcpprobe.report.contract_view import change_block, change_json, edit_words
 from mcpprobe.report.history import PROBE_CHANGED
 from mcpprobe.report.stored import server_title, target_title, time_span, verdict
+from mcpprobe.report.terminal import terminal_lines
 from mcpprobe.report.text import Line, count, field, styled, wrapped
 from mcpprobe.spec.terms import Group
 
 _MOST_EDITS = 8
-_LONGEST_VALUE = 60
 _SHOWN = {"id", "status", "violation", "observed", "reason", "observed_at", "probe_version"}
 
 _Pair = tuple[Record, Record]
@@ -31,6 +31,9 @@ def difference_report(difference: Difference) -> Iterator[Line]:
         for group in Group:
             yield from _changes(group, comparison)
         yield from _tools(comparison.tools)
+        # The tools' other changes are listed above.
+        changes = (c for c in comparison.contract if c.name and (c.fails or c.section != "tools"))
+        yield from terminal_lines(map(change_block, changes))
         yield ""
         yield from _summary(comparison)
     for label, targets in (("A", difference.unpaired_a), ("B", difference.unpaired_b)):
@@ -108,24 +111,11 @@ def _tools(tools: dict[str, ToolChanges | str]) -> Iterator[Line]:
         for name, edits in found.changed.items():
             yield from field("changed", name or '""')
             for edit in edits[:_MOST_EDITS]:
-                yield from wrapped(_edit(edit), " " * 14, " " * 16)
+                yield from wrapped(edit_words(edit), " " * 14, " " * 16)
             if len(edits) > _MOST_EDITS:
                 yield f"{'':14}and {len(edits) - _MOST_EDITS:,} more (--format json has them)"
         if not (found.added or found.removed or found.changed):
             yield "  the same"
-
-
-def _edit(edit: Edit) -> str:
-    path = ".".join(edit.path)
-    if edit.change != "changed":
-        return f"{path} {edit.change}"
-    a, b = (json.dumps(value, ensure_ascii=False) for value in (edit.a, edit.b))
-    # Long texts are shown from just before the place where they part.
-    common = next((i for i, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), 0)
-    start = max(0, common - _LONGEST_VALUE // 3) if max(len(a), len(b)) > _LONGEST_VALUE else 0
-    end = start + _LONGEST_VALUE
-    a, b = ("…" * bool(start) + text[start:end] + "…" * (len(text) > end) for text in (a, b))
-    return f"{path}: {a} → {b}"
 
 
 def _summary(comparison: Comparison) -> Iterator[Line]:
@@ -142,6 +132,10 @@ def _summary(comparison: Comparison) -> Iterator[Line]:
             yield f"{group}: {', '.join(parts)}"
     if not comparison.changes:
         yield "No status differs." if comparison.same else "The two have no result in common."
+    if breaking := sum(change.fails for change in comparison.contract):
+        yield f"{count(breaking, 'change')} may break a caller of A."
+    if lost := comparison.lost_revisions:
+        yield from wrapped(f"B does not speak {', '.join(lost)}, which A does.")
 
 
 def difference_json(difference: Difference) -> dict[str, Any]:
@@ -169,6 +163,8 @@ def _comparison_json(comparison: Comparison) -> dict[str, Any]:
         "only_a": [{**cell(r), "id": r.id, "status": r.status} for r in comparison.only_a],
         "only_b": [{**cell(r), "id": r.id, "status": r.status} for r in comparison.only_b],
         "tools": [_tools_json(*entry) for entry in comparison.tools.items()],
+        "contract": [change_json(c) for c in comparison.contract if c.name is not None],
+        "breaks": comparison.breaks,
     }
 
 

@@ -4,30 +4,32 @@ import asyncio
 import os
 import shlex
 import tempfile
+from collections.abc import Container
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mcpprobe.errors import Exit, ProbeError, UsageError
-from mcpprobe.evidence.baseline import (
-    Baseline,
-    Difference,
-    baseline_of,
-    differences,
+from mcpprobe.evidence.baseline import Difference, Kind, baseline_of, differences
+from mcpprobe.evidence.baseline_file import (
+    BaselineFile,
     is_another_file,
     parse_baseline,
     write_baseline,
 )
+from mcpprobe.evidence.contract import Contract, ContractChange, contract_changes, contract_of
 from mcpprobe.evidence.host_baseline import host_baseline, host_differences, without_hosts
 from mcpprobe.evidence.redaction import without_any_secret
 from mcpprobe.evidence.root import Root
 from mcpprobe.evidence.runs import NewerFormat, Run
 from mcpprobe.evidence.writer import adopt
 from mcpprobe.files import read_text
+from mcpprobe.probes.catalogue import client_probes, server_probes
 from mcpprobe.runner.jobs import Job, run_job
 from mcpprobe.runner.pipeline import Notify
 from mcpprobe.runner.result import Result, exit_code
-from mcpprobe.spec.terms import Status
+from mcpprobe.spec.revisions import TRACKED
+from mcpprobe.spec.terms import OPENING_PROBES, Status
 from mcpprobe.targets.config import Config, nearest_config
 from mcpprobe.targets.entries import plain_path, shown_path
 
@@ -46,6 +48,8 @@ class Checked:
     is_first: bool  # there was no baseline
     update_command: str
     hosts: list["HostResult"]
+    contract: Contract
+    changes: list[ContractChange]
 
     @property
     def results(self) -> list[Result]:
@@ -64,10 +68,14 @@ class Checked:
         return [] if self.updating else [d for d in self.differences if d.kind.fails]
 
     @property
+    def breaks(self) -> list[ContractChange]:
+        return [] if self.updating else [change for change in self.changes if change.fails]
+
+    @property
     def code(self) -> Exit:
         if self.interrupted:
             return Exit.INTERRUPTED
-        if self.failures:
+        if self.failures or self.breaks:
             return Exit.FAILED
         is_kept = not any(result.unrecorded for result in self.results)
         return Exit.OK if self.complete and is_kept else Exit.NO_VERDICT
@@ -115,25 +123,42 @@ class Checker:
 
             hosts = await run_hosts(job, self._hosts[_key(job)], root, stop, notify)
         key, path = _key(job), self._path(_key(job))
-        found, is_first = self._differences(job, result, hosts), not self._baselines[key]
+        baseline, contract = self._baselines[key], _contract(result, root)
+        new = set() if self._update else self._new_probes(job)
         judged = [host.record for host in hosts if host.record.status.is_verdict]
-        complete = _is_complete(job, result) and len(judged) == len(set(job.entry.hosts))
-        shown, command = shown_path(path), self._update_command(key)
+        complete = _is_complete(job, result, new) and len(judged) == len(set(job.entry.hosts))
         checked = Checked(
-            key, result, shown, found, complete, self._update, is_first, command, hosts
+            key=key,
+            result=result,
+            path=shown_path(path),
+            differences=self._differences(job, result, hosts),
+            complete=complete and not result.unrecorded,  # the contract is read from the run file
+            updating=self._update,
+            is_first=not baseline.verdicts,
+            update_command=self._update_command(key),
+            hosts=hosts,
+            contract=contract,
+            changes=contract_changes(baseline.contract, contract, new),
         )
         if checked.updated:
-            write_baseline(path, baseline_of(result.output.records) | host_baseline(judged))
+            verdicts = baseline_of(result.output.records) | host_baseline(judged)
+            write_baseline(path, BaselineFile(verdicts, contract, _versions(job), baseline.text))
         return checked
 
     def _differences(self, job: Job, result: Result, hosts: list["HostResult"]) -> list[Difference]:
         if result.output.interrupted or any(host.result.output.interrupted for host in hosts):
             return []
-        baseline = self._baselines[_key(job)]
+        verdicts, new = self._baselines[_key(job)].verdicts, self._new_probes(job)
+        of_hosts = host_differences(verdicts, [host.record for host in hosts])
         return [
-            *differences(without_hosts(baseline), result.output.records),
-            *host_differences(baseline, [host.record for host in hosts]),
+            *differences(without_hosts(verdicts), result.output.records, new),
+            *(replace(d, kind=Kind.NEW_PROBE) if d.was and d.probe in new else d for d in of_hosts),
         ]
+
+    def _new_probes(self, job: Job) -> set[str]:
+        """Those that this release has in another version than the one that made the baseline."""
+        then, now = self._baselines[_key(job)].probes, _versions(job)
+        return {id_ for id_, _ in then.items() ^ now.items()}
 
     def _path(self, key: str) -> Path:
         return self._config.baselines / f"{key}.toml"
@@ -143,12 +168,12 @@ class Checker:
         named = [] if path == nearest_config(Path.cwd()) else ["--config", shown_path(path)]
         return shlex.join(["mcpprobe", "check", *named, "--update", key])
 
-    def _read(self, key: str) -> Baseline:
+    def _read(self, key: str) -> BaselineFile:
         path = self._path(key)
         shown = shown_path(path)
         if not path.exists():
             if self._update:
-                return {}
+                return BaselineFile()
             raise UsageError(
                 f"{key} has no baseline yet. Write {shown} with "
                 f"`{self._update_command(key)}`, and commit it."
@@ -162,7 +187,7 @@ class Checker:
         except UsageError as error:
             if isinstance(error, NewerFormat) or not self._update:
                 raise
-            return {}
+            return BaselineFile()
 
 
 def _key(job: Job) -> str:
@@ -170,9 +195,31 @@ def _key(job: Job) -> str:
     return job.entry.key
 
 
-def _is_complete(job: Job, result: Result) -> bool:
-    """A gate is no gap where the target is declared anonymous, and so is meant to meet one."""
-    records = result.output.records
+def _versions(job: Job) -> dict[str, int]:
+    probes = client_probes() if job.entry.is_client else server_probes()
+    return dict.fromkeys(TRACKED, 1) | {id_: probe.version for id_, probe in probes.items()}
+
+
+def _contract(result: Result, root: Root) -> Contract:
+    """From the run file, as `diff` reads it, and so redacted."""
+    if result.output.path is None or result.output.interrupted:
+        return {}
+    run = Run.read(root.path / result.output.path)
+    exchanges = run.exchanges()
+    return contract_of(run.records, lambda _record: exchanges)
+
+
+def _is_complete(job: Job, result: Result, new: Container[str]) -> bool:
+    """A gate is no gap where the target is declared anonymous, and so is meant to meet one.
+
+    Nor is a `new` probe that gets no verdict, since the baseline has none to compare with.
+    """
+    records = [
+        record
+        for record in result.output.records
+        if record.revision not in new
+        and (record.probe in OPENING_PROBES or record.probe not in new)
+    ]
     met_gate = job.options.anonymous and any(r.status is Status.AUTH_REQUIRED for r in records)
     if met_gate:
         records = [record for record in records if record.status is not Status.AUTH_REQUIRED]

@@ -1,0 +1,209 @@
+"""A server's contract with its callers, and which changes to it break them.
+
+The contract is its tools, prompts and resource templates, and what came of calling the tools.
+"""
+
+import json
+from collections.abc import Callable, Container, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from mcpprobe.evidence.baseline import Kind
+from mcpprobe.evidence.models import ExchangeEntry, Record
+from mcpprobe.evidence.redaction import storable
+from mcpprobe.evidence.tools import (
+    PROMPTS,
+    TEMPLATES,
+    TOOLS,
+    Edit,
+    NoList,
+    edits_between,
+    listed,
+    numbered,
+)
+from mcpprobe.spec.schemas.compatibility import input_breaks, output_breaks
+from mcpprobe.spec.schemas.references import inlined
+from mcpprobe.wire.values import Object, as_list, as_object, dig
+
+# By section, revision and name. A revision is absent where that section was not read.
+Contract = dict[str, dict[str, dict[str, Object]]]
+
+# What each section calls an entry.
+SECTIONS = {
+    "tools": "tool",
+    "prompts": "prompt",
+    "templates": "template",
+    "calls": "call",
+    "explored": "explored tool",
+}
+TEXT_MEMBERS = ("name", "title", "description", "mimeType", "outcome")
+JSON_MEMBERS = ("annotations", "execution", "arguments", "inputSchema", "outputSchema")
+
+_LISTS = {"tools": TOOLS, "prompts": PROMPTS, "templates": TEMPLATES}
+_OUTCOMES = {"calls": "tools.call-result", "explored": "tools.explore-crashes"}  # by probe
+_SCHEMAS = ("inputSchema", "outputSchema")
+_SETS = ("required", "enum", "type", "anyOf", "oneOf", "allOf")  # their order means nothing
+# The outcomes in which the server does its part.
+_WORKING = ("ok", "tool-error")
+
+
+@dataclass(frozen=True)
+class ContractChange:
+    kind: Kind
+    section: str
+    name: str | None  # None: the baseline does not hold this section
+    summary: str = ""
+    breaks: list[str] = field(default_factory=list)
+    edits: list[Edit] = field(default_factory=list)
+    revisions: tuple[str, ...] = ()
+
+    @property
+    def fails(self) -> bool:
+        return bool(self.breaks)
+
+    @property
+    def subject(self) -> str:
+        return self.section if self.name is None else f"{SECTIONS[self.section]} {self.name}"
+
+
+def contract_of(
+    records: Iterable[Record], traffic: Callable[[Record], dict[int, ExchangeEntry]]
+) -> Contract:
+    contract: Contract = {}
+    for record in records:
+        for section, entries in _sections(record, traffic):
+            contract.setdefault(section, {})[record.revision] = entries
+    return contract
+
+
+def _sections(
+    record: Record, traffic: Callable[[Record], dict[int, ExchangeEntry]]
+) -> Iterator[tuple[str, dict[str, Object]]]:
+    for section, kind in _LISTS.items():
+        if record.probe == kind.probe:
+            with suppress(NoList):
+                found = listed(record, traffic(record), kind)
+                yield section, {storable(n): _kept(e, kind.key) for n, e in found.items()}
+    for section, probe in _OUTCOMES.items():
+        if record.probe == probe and section in record.facts:
+            outcomes: dict[str, Object] = {}
+            for call in record.facts[section]:
+                outcomes[numbered(call["tool"], outcomes)] = {"outcome": call["outcome"]}
+            yield section, outcomes
+
+
+def _kept(entry: Object, key: str) -> Object:
+    texts = (m for m in TEXT_MEMBERS if m not in (key, "outcome") and isinstance(entry.get(m), str))
+    values = {m: entry[m] for m in JSON_MEMBERS if entry.get(m) not in (None, [])}
+    return {member: storable(entry[member]) for member in texts} | values
+
+
+def contract_changes(
+    old: Contract, new: Contract, new_probes: Container[str] = ()
+) -> list[ContractChange]:
+    """Those that break a caller come first. One that several revisions share is given once."""
+    merged: dict[str, ContractChange] = {}
+    for section in (section for section in SECTIONS if section in new):
+        for revision, change in _of_section(section, old.get(section), new[section]):
+            if section in old and _OUTCOMES.get(section, "") in new_probes:
+                change = replace(change, kind=Kind.NEW_PROBE, breaks=[])
+            earlier = merged.get(repr(change), change).revisions
+            merged[repr(change)] = replace(change, revisions=(*earlier, revision))
+    return sorted(merged.values(), key=lambda change: not change.fails)
+
+
+def _of_section(
+    section: str, old: dict[str, dict[str, Object]] | None, new: dict[str, dict[str, Object]]
+) -> Iterator[tuple[str, ContractChange]]:
+    if not old:
+        unheld = ContractChange(Kind.TOOL_CHANGE, section, None, "not compared before")
+        yield from ((revision, unheld) for revision in sorted(new) if new[revision])
+        return
+    shared = [(revision, revision) for revision in sorted(old.keys() & new.keys())]
+    compare = _of_entry if section in _LISTS else _of_outcome
+    known: dict[str, ContractChange | None] = {}  # most revisions have the same entries
+    for before, revision in shared or [(max(old), max(new))]:
+        for name in sorted(old[before].keys() | new[revision].keys()):
+            pair = old[before].get(name), new[revision].get(name)
+            was, now = (json.dumps(side, sort_keys=True) for side in pair)
+            if (key := name + was + now) not in known:
+                known[key] = None if was == now else compare(section, name, *pair)
+            if change := known[key]:
+                yield revision, change
+
+
+def _of_outcome(section: str, name: str, a: Object | None, b: Object | None) -> ContractChange:
+    was, now = dig(a, "outcome"), dig(b, "outcome")
+    if was is None or now is None:
+        summary = f"is new: {now}" if now else "is no longer made"
+        # A new tool that fails is like a new violation. A new call is only the user's question.
+        is_worse = section == "explored" and now not in (None, *_WORKING)
+    else:
+        summary = f"was {was}, now {now}"
+        fewer = set(now.split(", ")) < set(was.split(", "))
+        is_worse = was == "ok" or not (now in _WORKING or fewer)
+    return ContractChange(Kind.CHANGED_OUTCOME, section, name, summary, [summary] * is_worse)
+
+
+def _of_entry(section: str, name: str, a: Object | None, b: Object | None) -> ContractChange | None:
+    if a is None:
+        return ContractChange(Kind.TOOL_CHANGE, section, name, "was added")
+    if b is None:
+        gone = "was removed or renamed"
+        return ContractChange(Kind.BREAKING_TOOL_CHANGE, section, name, gone, [gone])
+    breaks, edits = list(_breaks(a, b)), list(edits_between([], _comparable(a), _comparable(b)))
+    kind = Kind.BREAKING_TOOL_CHANGE if breaks else Kind.TOOL_CHANGE
+    return ContractChange(kind, section, name, "", breaks, edits) if breaks or edits else None
+
+
+def _breaks(a: Object, b: Object) -> Iterator[str]:
+    for path, what in input_breaks(_input_schema(a), _input_schema(b)):
+        yield f"argument {path[1:]} {what}" if path else f"the input {what}"
+    if "outputSchema" in a and "outputSchema" not in b:
+        yield "it no longer has an outputSchema"
+    elif "outputSchema" in a:
+        yield from (
+            f"result{p} {w}" for p, w in output_breaks(a["outputSchema"], b["outputSchema"])
+        )
+    if _harm(b) > _harm(a):
+        yield "it is now marked destructive" if _harm(b) > 1 else "it now counts as destructive"
+    if dig(b, "execution", "taskSupport") == "required" != dig(a, "execution", "taskSupport"):
+        yield "it now runs only as a task"
+    if "mimeType" in a and b.get("mimeType", a["mimeType"]) != a["mimeType"]:
+        yield f"its mimeType was {a['mimeType']}, now {b['mimeType']}"
+
+
+def _input_schema(entry: Object) -> Any:
+    """A tool's, or a prompt's arguments as one."""
+    arguments = _arguments(entry)
+    required = [name for name, argument in arguments.items() if argument.get("required") is True]
+    as_schema = {"properties": dict.fromkeys(arguments, True), "required": required}
+    return entry.get("inputSchema", as_schema)
+
+
+def _arguments(prompt: Object) -> dict[str, Object]:
+    return {str(dig(each, "name")): as_object(each) for each in as_list(prompt.get("arguments"))}
+
+
+def _harm(tool: Object) -> int:
+    """2 for a tool that is marked destructive, and 1 for one that is so by the defaults."""
+    hints = as_object(tool.get("annotations"))
+    if hints.get("readOnlyHint") is True or hints.get("destructiveHint") is False:
+        return 0
+    return 2 if hints.get("destructiveHint") is True else 1
+
+
+def _comparable(entry: Object) -> Object:
+    """The same however its schemas are ordered, or split into definitions."""
+
+    def ordered(node: Object) -> Object:
+        sets = (key for key in _SETS if isinstance(node.get(key), list))
+        return node | {key: sorted(node[key], key=_canonical) for key in sets}
+
+    schemas = {key: inlined(entry[key], "…", edit=ordered) for key in _SCHEMAS if key in entry}
+    return entry | schemas | {"arguments": _arguments(entry)}
+
+
+def _canonical(value: Any) -> str:
+    return json.dumps(value, sort_keys=True)
