@@ -9,7 +9,7 @@ PYTHON_FIXTURES := $(patsubst fixtures/python/requirements/%.txt,fixtures/python
 
 NPM_PLATFORM = $(shell node -p "process.platform + '-' + process.arch")
 
-.PHONY: demo test test-hosts hosts-evidence test-fast check fixtures evidence lint generated
+.PHONY: impact demo test test-hosts hosts-evidence test-fast check fixtures evidence lint generated
 
 demo: .venv/.installed
 	$(BIN)/mcpprobe run --root build/demo fixture:dual
@@ -39,6 +39,11 @@ evidence: .venv/.installed-dev fixtures
 	$(BIN)/python scripts/record_sdks.py
 	$(BIN)/python scripts/bundle_runs.py
 	$(BIN)/python scripts/list_violations.py
+
+# What real clients make of each fault, and what bare SDK servers show. It takes about an hour.
+impact: .venv/.installed-dev fixtures fixtures/hosts/node_modules/.installed
+	$(BIN)/python scripts/measure_sdks.py
+	$(BIN)/python scripts/measure_impact.py
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

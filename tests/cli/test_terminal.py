@@ -127,5 +127,5 @@ def test_a_gated_run_shows_what_was_judged_without_credentials(tmp_path):
     with listening([*MCPPROBE, "serve", "fixture:oauth+auth.invalid-token-challenge"]) as url:
         done = cli("run", "--revision", "2025-11-25", "--no-record", url, cwd=tmp_path)
     assert "No verdict: " in done.stdout
-    assert "MUST  auth.invalid-token-challenge" in done.stdout
-    assert re.search(r"Judged without credentials: \d+ auth probes passed and 1 did", done.stdout)
+    assert "auth.invalid-token-challenge · MUST" in done.stdout
+    assert re.search(r"Judged without credentials: \d+ auth probes passed, and 1 did", done.stdout)

@@ -98,7 +98,7 @@ def test_drafting_and_suggesting(tmp_path):
 def test_fixtures(tmp_path):
     conforming, faulty, serve = commands_of(blocks("docs/fixtures.md")[0])
     follow(conforming, tmp_path)
-    assert "MUST  session.terminated-404" in follow(faulty, tmp_path, code=1)
+    assert "session.terminated-404 · MUST" in follow(faulty, tmp_path, code=1)
     with listening([*MCPPROBE, *shlex.split(serve.replace("8000", "0"), comments=True)[1:]]) as url:
         assert "HTTP+SSE" in follow(f"mcpprobe run --quick {url.replace('/mcp', '/sse')}", tmp_path)
 

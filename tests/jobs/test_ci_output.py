@@ -67,14 +67,19 @@ def test_junit_passes_only_what_was_seen_and_keeps_scopes_apart(project):
     assert (done.returncode, document.get("failures")) == (3, "0")
     assert document.find(".//testcase[@name='revision.supported']/error") is not None
     assert all(len(case) for case in document.iter("testcase"))
-    assert {suite.get("name").split()[-1] for suite in document} == {"core", "extension", "host"}
+    assert {suite.get("name").split()[-1] for suite in document} == {
+        "core",
+        "extension",
+        "host",
+        "interop",
+    }
 
 
 def test_markdown_gives_a_finding_once_for_all_its_revisions(project):
     text = project(*FAULTY, "--format", "markdown").stdout
     html = MarkdownIt().enable("table").render(text)
     assert html.count("<tr>") == 7
-    assert html.count("<strong>MUST violation</strong>") == 1
+    assert html.count("session.terminated-404 · MUST") == 1
     assert "2025-03-26, 2025-06-18, 2025-11-25" in html
 
 
@@ -86,12 +91,8 @@ def test_every_format_tells_revisions_apart_where_their_replies_differ():
     view = run_view(replace(result, output=result.output.model_copy(update={"records": mixed})))
     write_plain(terminal_lines(view.elements), terminal := io.StringIO())
     for text in (terminal.getvalue(), "\n".join(markdown_lines(view.elements))):
-        older, newer = text.split("2025-03-26, 2025-06-18\n")[1].split("· 2025-11-25\n")
-        assert ("HTTP 200" in older, "HTTP 400" in older, "HTTP 400" in newer) == (
-            True,
-            False,
-            True,
-        )
+        assert "at 2025-03-26, 2025-06-18: HTTP 200" in text
+        assert "at 2025-11-25: HTTP 400" in text
     assert [len(group) for group in folded(view.cases, "failure")] == [2, 1]
 
 

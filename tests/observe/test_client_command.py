@@ -36,14 +36,14 @@ def test_a_finding_is_explained_recorded_and_can_be_repeated(tmp_path):
     assert done.returncode == 1
     assert done.stdout.startswith("sample 1.0 · ")
     assert re.search(rf"^{MODERN} +yes +\d+ +1 MUST", done.stdout, re.MULTILINE)
-    assert "MUST  client.mrtr-new-id" in done.stdout
+    assert "client.mrtr-new-id · MUST" in done.stdout
     assert "scenario  server-requests" in done.stdout
     assert verify(Root(tmp_path)).problems == []
 
     repeat = re.search(r"repeat +mcpprobe (.*)", done.stdout)[1]
     home = str(tmp_path.home())
     again = cli(*(re.sub("^~", home, word) for word in shlex.split(repeat)), cwd=tmp_path)
-    assert (again.returncode, again.stdout.count("MUST  client.")) == (1, 1)
+    assert (again.returncode, again.stdout.count(" · MUST")) == (1, 1)
     shown = cli("show", re.search(r"record +(\S+)", done.stdout)[1], cwd=tmp_path).stdout
     assert "requestState" in shown
 

@@ -25,7 +25,9 @@ def test_the_examples_of_a_probe_are_the_real_ones():
     source = "".join(path.read_text("utf-8") for path in SOURCE.rglob("*.py"))
     examples = re.findall(r"(?ms)^```python\n(.*?)^```$", page("adding-a-probe.md"))
     assert examples
-    assert [example for example in examples if example not in source] == []
+    for example in examples:  # it may leave out lines, such as a probe's longer declarations
+        lines = iter(source.splitlines())
+        assert [line for line in example.splitlines() if line not in lines] == []
 
 
 def test_the_architecture_lists_the_layers_in_their_enforced_order():

@@ -7,6 +7,8 @@ import sys
 import pytest
 import trustme
 
+from mcpprobe.probes.catalogue import server_probes
+
 from support.running import cli, probe
 from support.scripted import OldSse, Scripted, error
 
@@ -76,7 +78,12 @@ def test_tasks_get_where_it_does_not():
 def test_a_gated_server(status):
     with Gated(status=status) as server:
         run = probe(server.url)
-    others = [r for r in run.records if not r.probe.startswith(("host.", "auth."))]
+    at_gate = {id_ for id_, entry in server_probes().items() if entry.at_gate}
+    others = [
+        r
+        for r in run.records
+        if r.probe not in at_gate and not r.probe.startswith(("host.", "auth."))
+    ]
     assert {record.status for record in others} == {"AUTH_REQUIRED"}
     assert {r.status for r in run.records if r.probe in HOSTS} == {"NOT_TESTED"}
     assert run.exit == 3

@@ -34,8 +34,8 @@ class Batch:
     ) -> None:
         """The event is set by a signal. Evidence that refuses the very first job raises."""
         left = len(jobs)
-        if calling := [job for job in jobs if job.options.calls]:
-            tell([consent_notice(calling)])
+        if any(job.options.calls for job in jobs):
+            tell([consent_notice(jobs)])
 
         def failed(job: Job, message: str) -> None:
             self._fail(job.entry.key or job.name, message)

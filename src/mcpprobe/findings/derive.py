@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from mcpprobe.evidence.models import ExchangeEntry, Record
+from mcpprobe.evidence.redaction import without_ratings
 from mcpprobe.evidence.runs import Run
 from mcpprobe.findings.attribution import Sdk, newer_without, recognise
 from mcpprobe.findings.detail import Misshapen, few_lines, misshapen, server_said
@@ -181,7 +182,7 @@ def _details(run: RunEvidence, part: _Part) -> Iterator[str]:
         failed = (call for call in _calls_of(run, record) if call.outcome != "ok")
         yield from (f"{call.tool}: {call.detail or call.outcome}" for call in failed)
     elif quotes or part.shapes:
-        yield from quotes or (excerpt(shape.text) for shape in part.shapes)
+        yield from quotes or (without_ratings(excerpt(shape.text)) for shape in part.shapes)
     elif part.probe:
         yield from server_said(part.exchanges, part.probe.members)
 

@@ -7,7 +7,8 @@ from typing import Any
 
 from mcpprobe.evidence.models import FORMAT, RunOutput
 from mcpprobe.findings.derive import Assessment
-from mcpprobe.findings.model import Affected, CallOutcome, RunFinding
+from mcpprobe.findings.model import Affected, CallOutcome, RunFinding, cause_of_record
+from mcpprobe.probes.catalogue import lookup
 from mcpprobe.report.text import count, listed
 from mcpprobe.report.view import Block, Calls, Element, Paragraph, grouped, some
 from mcpprobe.spec.terms import Impact, Level
@@ -68,9 +69,10 @@ def headline(findings: Sequence[RunFinding]) -> str:
 
 def finding_blocks(findings: Iterable[RunFinding], verbose: bool) -> Iterator[Block]:
     for finding in (finding for finding in findings if verbose or not finding.is_folded):
-        record = finding.records[0]
+        record, probe = finding.records[0], lookup(finding.probe)
+        is_exact = probe and record.expected != probe.claim  # such as "HTTP 404"
         details = [
-            ("expected", verbose and record.expected),
+            ("expected", (verbose or is_exact) and record.expected),
             *finding_details(finding),
             ("spec", verbose and record.spec_url),
             ("repeat", finding.repeat),
@@ -90,7 +92,7 @@ def finding_details(finding: RunFinding) -> list[tuple[str, str]]:
     lines = [line for line in finding.detail.split("\n") if line != finding.observed]
     unnamed = [name for name in finding.subjects if name not in finding.detail]
     details = [
-        ("observed", finding.observed),
+        *(("observed", line) for line in _observations(finding)),
         *(("detail", line) for line in lines),
         ("in", some(unnamed, 5)),
         ("scenario", finding.records[0].facts.get("scenario")),
@@ -104,6 +106,17 @@ def finding_details(finding: RunFinding) -> list[tuple[str, str]]:
         ("fix", finding.fix),
     ]
     return [(label, value) for label, value in details if isinstance(value, str) and value]
+
+
+def _observations(finding: RunFinding) -> list[str]:
+    """One for each kind of reply, where revisions differ."""
+    own = (record for record in finding.records if record.probe == finding.probe)
+    kinds = grouped(own, cause_of_record)
+    if len(kinds) == 1:
+        return [finding.observed]
+    seen = [finding.observed, *(kind[0].observed or kind[0].reason for kind in kinds[1:])]
+    where = (", ".join(sorted(record.revision for record in kind)) for kind in kinds)
+    return [f"at {revisions}: {text}" for revisions, text in zip(where, seen, strict=True)]
 
 
 def effects(affects: Iterable[Affected]) -> Iterator[str]:

@@ -7,7 +7,6 @@ from mcpprobe.errors import Exit
 from mcpprobe.evidence.models import Record, RunOutput
 from mcpprobe.findings.derive import Assessment, of_result
 from mcpprobe.findings.model import RunFinding, cause_of_record
-from mcpprobe.probes.catalogue import server_probes
 from mcpprobe.probes.steps.calls import NEEDS_CALL
 from mcpprobe.report.findings_view import (
     calls_table,
@@ -64,7 +63,8 @@ def consent_notice(jobs: Sequence[Job]) -> str:
         for call in map(parse_call, dict.fromkeys(job.options.calls)):
             most[call.tool] += sum(map(most_calls, job.options.revisions))
     limits = listed([f"{tool} at most {times:,} times" for tool, times in most.items()])
-    where = f" over {len(jobs):,} targets" * (len(jobs) > 1)
+    calling = [job.entry.key or job.name for job in jobs if job.options.calls]
+    where = f" on {some(calling, 3)}" * (len(jobs) > 1)
     return f"mcpprobe may call {limits}{where}. An ordinary tool takes three calls a revision."
 
 
@@ -273,10 +273,6 @@ def _notes(output: RunOutput) -> Iterator[Paragraph]:
         yield Paragraph(
             f"{count(len(locked), 'probe')} {verb} a tool to call: add --call 'TOOL={{…}}'"
         )
-    unknown = {r.probe: r for r in reversed(output.records) if r.status is Status.UNKNOWN}
-    for record in (record for record in unknown.values() if "calls" not in record.facts):
-        if (probe := server_probes().get(record.probe)) and probe.advice:
-            yield Paragraph(f"{probe.advice}: {record.reason}.")
 
 
 def _details(**details: str | None) -> list[tuple[str, str]]:

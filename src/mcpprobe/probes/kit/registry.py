@@ -95,7 +95,6 @@ class Probe:
     tap: Tap | None = None
     quick: bool = False
     at_gate: bool = False
-    advice: str | None = None  # what to do when it reaches no verdict
     answers: Answers | None = None
     malformed: bool = False
     fixture: Fixture | None = None
@@ -172,15 +171,12 @@ def probe(
     *,
     spec: str,
     stage: Stage = Stage.ORDINARY,
-    advice: str | None = None,
     **where: Unpack[Declared],
 ) -> Callable[[Asks], Asks]:
     """A probe that sends requests. The first paragraph of its docstring is its claim."""
 
     def decorate(asks: Asks) -> Asks:
-        register(
-            replace(described(id, level, spec, asks, where), stage=stage, asks=asks, advice=advice)
-        )
+        register(replace(described(id, level, spec, asks, where), stage=stage, asks=asks))
         return asks
 
     return decorate
@@ -193,7 +189,6 @@ def rule(
     spec: str | None,
     of: str = "message",
     tap: Tap | None = None,
-    advice: str | None = None,
     **where: Unpack[Declared],
 ) -> Callable[[Checks], Checks]:
     """A probe that judges all traffic, yielding a check for each `of` that it finds.
@@ -207,11 +202,7 @@ def rule(
             found = checks(traffic)
             return found if isinstance(found, Finding) else tally(of, found)
 
-        register(
-            replace(
-                described(id, level, spec, checks, where), judges=judges, tap=tap, advice=advice
-            )
-        )
+        register(replace(described(id, level, spec, checks, where), judges=judges, tap=tap))
         return checks
 
     return decorate
