@@ -29,6 +29,7 @@ class Options(TypedDict, total=False):
     other_audience_env: str
     low_scope_env: str
     other_user_env: str
+    expired_token_env: str
     headers: Mapping[str, str]
     env: Mapping[str, str]
     cwd: str | PathLike[str]

@@ -45,6 +45,7 @@ class Protected(AnyVersion):
             **{
                 f"{e}_endpoint": "{origin}/" + e for e in ("authorization", "token", "registration")
             },
+            "response_types_supported": ["code"],
             "code_challenge_methods_supported": ["S256"],
             "client_id_metadata_document_supported": True,
         }

@@ -177,7 +177,10 @@ def read_extra_tokens(
                 raise UsageError(
                     f"{extra_token.flag} needs a token of its own, and {name} repeats one."
                 )
-            if has_expired(token):
+            if extra_token is ExtraToken.EXPIRED:
+                if (expiry := expiry_of(token)) is not None and expiry > time.time():
+                    raise UsageError(f"The token in {name} has not expired yet.")
+            elif has_expired(token):
                 raise UsageError(
                     f"The token in {name} has expired, and {extra_token.flag} needs it valid."
                 )
@@ -186,13 +189,17 @@ def read_extra_tokens(
 
 
 def has_expired(token: str) -> bool:
-    """Only a JWT can show that."""
+    return (expiry := expiry_of(token)) is not None and expiry <= time.time()
+
+
+def expiry_of(token: str) -> float | None:
+    """Only a JWT shows it."""
     try:
         _, claims, _ = token.split(".")
         expiry = dig(json.loads(base64.urlsafe_b64decode(claims + "==")), "exp")
     except (ValueError, RecursionError):
-        return False
-    return is_number(expiry) and bool(expiry <= time.time())
+        return None
+    return expiry if is_number(expiry) else None
 
 
 def identify(target: Target, options: Options, on_stdio: bool, is_protected: bool) -> Credentials:

@@ -46,8 +46,9 @@ def issuers_in(document: Object | None) -> list[str]:
 
 async def find_resource(fetch: Fetch, url: str, named: str | None) -> Lookup:
     """The metadata of the MCP endpoint at `url`. `named` is where its challenge says it is."""
-    base, path = f"{origin_of(url)}{RFC_9728}", urlsplit(url).path
-    places = [base + path * (path != "/"), base + path.rstrip("/"), base]
+    base, (_, _, path, query, _) = f"{origin_of(url)}{RFC_9728}", urlsplit(url)
+    own = base + path * (path != "/")
+    places = [query and f"{own}?{query}", own, base + path.rstrip("/"), base]
     return await _look_up(
         fetch, filter(None, [named, *places]), "resource", "authorization_servers"
     )

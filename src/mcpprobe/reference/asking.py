@@ -41,10 +41,19 @@ async def ask_to_visit(call: Call, as_error: bool) -> bool:
 
 async def ask_model(call: Call, prompt: str) -> Object:
     require(call, "sampling", call.declares("sampling"))
-    message = {"role": "user", "content": {"type": "text", "text": prompt}}
-    return await call.ask(
-        "sample", "sampling/createMessage", {"messages": [message], "maxTokens": 20}
-    )
+    params: Object = {
+        "messages": [{"role": "user", "content": {"type": "text", "text": prompt}}],
+        "maxTokens": 20,
+    }
+    if call.declares("sampling", "tools") and call.revision >= "2025-11-25":
+        use = {"type": "tool_use", "id": "use-1", "name": "clock", "input": {}}
+        outcome = {"type": "tool_result", "toolUseId": "use-1", "content": []}
+        params["tools"] = [{"name": "clock", "inputSchema": {"type": "object"}}]
+        params["messages"] += [
+            {"role": "assistant", "content": [use]},
+            {"role": "user", "content": [outcome]},
+        ]
+    return await call.ask("sample", "sampling/createMessage", params)
 
 
 async def ask_roots(call: Call) -> Object:

@@ -121,11 +121,12 @@ class Authority:
             "other_audience": self.mint(replace(usual, audience="https://elsewhere.invalid/mcp")),
             "low_scope": self.mint(replace(usual, scope="profile")),
             "other_user": self.mint(replace(usual, user="bob")),
+            "expired_token": self.mint(usual, lifetime=-_LIFETIME),
         }
 
-    def mint(self, grant: Grant) -> str:
+    def mint(self, grant: Grant, lifetime: float = _LIFETIME) -> str:
         token = secrets.token_urlsafe(24)
-        self.access[token] = replace(grant, expires=time.time() + _LIFETIME)
+        self.access[token] = replace(grant, expires=time.time() + lifetime)
         return token
 
     def look_up(self, token: str) -> Grant | None:

@@ -55,7 +55,8 @@ class Inputs:
         return {**given, **state["answers"]}
 
     def identify(self, call: Call) -> str:
-        salient = [call.method, *(call.params.get(key) for key in ("name", "uri", "arguments"))]
+        named = (call.params.get(key) for key in ("name", "uri", "arguments"))
+        salient = [call.user, call.method, *named]
         return hashlib.sha256(json.dumps(salient, sort_keys=True).encode()).hexdigest()[:24]
 
     def seal(self, state: Object) -> str:

@@ -53,7 +53,11 @@ class LegacyTasks(Tasks):
             self.move(task, "working")
             return answer
 
-        self.begin(task, call, ask)
+        def report(message: Object) -> None:
+            if message["method"] == "notifications/progress":
+                call.peer.send(message)
+
+        self.begin(task, call, ask, report)
         return {"task": self.describe(task)}
 
     def related(self, task: Task, value: Object) -> Object:

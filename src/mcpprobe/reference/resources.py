@@ -20,6 +20,7 @@ DIARY_URI = "fixture://notes/diary"
 APP_URI = "ui://fixture/clock"
 BYTES = "AAECAwQFBgc="
 
+_ICON = "data:image/gif;base64,R0lGODlhAQABAAAAACwAAAAAAQABAAACAkQBADs="
 _APP_TYPE = "text/html;profile=mcp-app"
 _APP_PAGE = "<!DOCTYPE html><html><head><title>Clock</title></head><body>12:00</body></html>"
 _FILES = {"/served/readme.txt": "A served file.", "/outside.txt": "A file that is not served."}
@@ -51,7 +52,9 @@ class Resources:
         return page(call, "resources", entries, 2)
 
     async def templates(self, call: Call) -> Object:
-        template = {"name": "note", "uriTemplate": "fixture://notes/{name}"}
+        template: Object = {"name": "note", "uriTemplate": "fixture://notes/{name}"}
+        if call.revision >= "2025-11-25":
+            template["icons"] = [{"src": _ICON}]
         return page(call, "resourceTemplates", [template], 2)
 
     async def read(self, call: Call) -> Object:

@@ -5,7 +5,7 @@ import secrets
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
-from mcpprobe.reference.protocol import INVALID_PARAMS, Ask, Call, Object, Peer, RpcError
+from mcpprobe.reference.protocol import INVALID_PARAMS, Ask, Call, Object, Peer, RpcError, Send
 from mcpprobe.reference.tools import Tools
 
 TERMINAL = ("completed", "failed", "cancelled")
@@ -43,12 +43,12 @@ class Tasks:
         self.tasks[task.id] = task
         return task
 
-    def begin(self, task: Task, call: Call, asker: Ask) -> None:
-        """Run the call in the background, where its progress and logs have nowhere to go."""
+    def begin(self, task: Task, call: Call, asker: Ask, send: Send = lambda _: None) -> None:
+        """Run the call in the background. Its progress and logs go to `send`."""
 
         async def run() -> None:
             try:
-                task.result = await self.tools.call(replace(call, send=lambda _: None, asker=asker))
+                task.result = await self.tools.call(replace(call, send=send, asker=asker))
             except RpcError as error:
                 task.error = error
             self.move(task, self.final_status(task))

@@ -182,6 +182,7 @@ class Options:
     other_audience_env: str | None = _variable("a token for another server")
     low_scope_env: str | None = _variable("a token with too little scope")
     other_user_env: str | None = _variable("a second user's token")
+    expired_token_env: str | None = _variable("a token that has expired")
     headers: tuple[str, ...] = _option(
         (),
         _HEADERS,
@@ -312,6 +313,7 @@ class ExtraToken(StrEnum):
     OTHER_AUDIENCE = "other_audience"
     LOW_SCOPE = "low_scope"
     OTHER_USER = "other_user"
+    EXPIRED = "expired_token"
 
     @property
     def flag(self) -> str:

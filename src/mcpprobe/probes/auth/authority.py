@@ -21,11 +21,13 @@ from mcpprobe.probes.auth.published import (
     describe_fetch,
     doubted,
     listed_authorities,
+    media_problem,
     origin_metadata,
     resource_metadata,
 )
 from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection
+from mcpprobe.probes.kit.expect import first_problem, member_problem
 from mcpprobe.probes.kit.finding import (
     Check,
     Finding,
@@ -45,12 +47,35 @@ _REGISTRATION = "basic/authorization/client-registration"
 _METADATA = f"{DISCOVERY}#authorization-server-metadata-discovery"
 _NOUN = "authorization server"
 _ONLY_FIRST = Where(until=FIRST)
+_CONTENTS = (
+    "Send it as application/json, with issuer, authorization_endpoint, token_endpoint and "
+    "response_types_supported."
+)
 _LATER_PROFILE = "the server leaves authorization to another origin, as later revisions have it"
+
+
+def _document_problem(lookup: Lookup) -> str | None:
+    """What RFC 8414 requires depends on the grants, which are by default those for users."""
+    document = lookup.document or {}
+    grants = as_list(document.get("grant_types_supported")) or ["authorization_code"]
+    for_users = "authorization_code" in grants or "implicit" in grants
+    urls = ["issuer", *["authorization_endpoint"] * for_users]
+    urls += ["token_endpoint"] * (grants != ["implicit"])
+    lacking = [name for name in urls if not origin_of(str(document.get(name)))]
+    return first_problem(
+        f"its metadata has no URL for {' or '.join(lacking)}" if lacking else None,
+        member_problem(document, "response_types_supported", list, optional=not for_users),
+        "response_types_supported is empty"
+        if for_users and not document.get("response_types_supported")
+        else None,
+        media_problem(lookup.tried[-1]),
+    )
 
 
 @oauth_probe(
     "auth.as-metadata-at-origin",
     SHOULD,
+    version=2,
     spec="basic/authorization#server-metadata-discovery",
     answers=Answers(
         "authorization server metadata|authorization server endpoints|"
@@ -62,7 +87,7 @@ _LATER_PROFILE = "the server leaves authorization to another origin, as later re
     cause="authority-metadata",
     fix=Fix(
         "Serve the authorization server's metadata at /.well-known/oauth-authorization-server "
-        "on the MCP server's own origin.",
+        "on the MCP server's own origin. " + _CONTENTS,
         why="A client of 2025-03-26 looks for it nowhere else.",
     ),
     **_ONLY_FIRST,
@@ -72,8 +97,8 @@ async def metadata_at_origin(server: Connection) -> Finding:
     own = await server.once(origin_metadata)
     if own.doubt:
         return doubted(own.doubt)
-    observed = "it is there" if own.document else describe_fetch(own.tried[0])
-    return verdict(own.document, observed, *own.tried)
+    problem = _document_problem(own) if own.document else describe_fetch(own.tried[0])
+    return verdict(not problem, problem or "it is there", *own.tried)
 
 
 @oauth_probe(
@@ -130,6 +155,7 @@ def _over(found: dict[str, Lookup], checks: list[Check]) -> Finding:
 @oauth_probe(
     "auth.as-metadata-rfc8414",
     MUST,
+    version=2,
     spec="basic/authorization#overview",
     since=WITH_METADATA,
     until=WITH_METADATA,
@@ -144,7 +170,7 @@ def _over(found: dict[str, Lookup], checks: list[Check]) -> Finding:
     fix=Fix(
         "Publish the authorization server's metadata at "
         "/.well-known/oauth-authorization-server, followed by the issuer's path if it has "
-        "one.",
+        "one. " + _CONTENTS,
         why="A client of 2025-06-18 finds the login and token endpoints there.",
     ),
 )
@@ -160,6 +186,7 @@ async def metadata_rfc8414(server: Connection) -> Finding:
 @oauth_probe(
     "auth.as-metadata-rfc8414-or-oidc",
     MUST,
+    version=2,
     spec=_METADATA,
     since="2025-11-25",
     binds_from=WITH_METADATA,
@@ -173,7 +200,8 @@ async def metadata_rfc8414(server: Connection) -> Finding:
     cause="authority-metadata",
     fix=Fix(
         "Check each URL in authorization_servers, and have that issuer publish "
-        "/.well-known/oauth-authorization-server or /.well-known/openid-configuration.",
+        "/.well-known/oauth-authorization-server or /.well-known/openid-configuration. "
+        + _CONTENTS,
         why="Without metadata a client cannot find the login and token endpoints.",
     ),
 )
@@ -185,7 +213,10 @@ async def metadata_anywhere(server: Connection) -> Finding:
 
 def _published(found: dict[str, Lookup], problem: str) -> Finding:
     sure = {issuer: lookup for issuer, lookup in found.items() if not lookup.doubt}
-    checks = [check(at.tried[-1], at.document, problem, issuer) for issuer, at in sure.items()]
+    checks = [
+        Check(at.tried[-1], _document_problem(at) if at.document else problem, issuer)
+        for issuer, at in sure.items()
+    ]
     return _over(found, checks)
 
 
@@ -305,12 +336,13 @@ async def pkce_advertised(server: Connection) -> Finding:
 
 async def _registers(server: Connection) -> Finding:
     member = "registration_endpoint"
-    return await _each(server, lambda found: isinstance(found.get(member), str), f"no {member}")
+    return await _each(server, lambda found: origin_of(str(found.get(member))), f"no {member}")
 
 
 @oauth_probe(
     "auth.dynamic-registration-should",
     SHOULD,
+    version=2,
     spec="basic/authorization#dynamic-client-registration",
     until=WITH_METADATA,
     answers=Answers(
@@ -338,6 +370,7 @@ async def registration_should(server: Connection) -> Finding:
 @oauth_probe(
     "auth.dynamic-registration-may",
     MAY,
+    version=2,
     spec=f"{_REGISTRATION}#dynamic-client-registration",
     since="2025-11-25",
     answers=Answers(

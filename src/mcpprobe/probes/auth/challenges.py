@@ -35,6 +35,7 @@ _MADE_UP_TOKEN = ".".join(
         bytes(range(256)),
     )
 )
+_MALFORMED_TOKEN = "mcpprobe-malformed.token"
 
 
 @probe(
@@ -87,7 +88,7 @@ def refuses_token(reply: Exchange, who: str) -> Finding:
     if reply.status == 401:
         finding = supported(observed, reply)
     elif reply.gated or (reply.http_error and challenge_error(reply) == "invalid_token"):
-        finding = partly(observed, reply)
+        finding = partly(observed, reply).noting(guarded=True)
     elif reply.http_error or reply.failure or reply.from_gateway:
         finding = unknown(f"{observed}, which may have another cause than the token", reply)
     else:
@@ -152,6 +153,38 @@ async def invalid_token_challenge(server: Connection) -> Finding:
     has_one = bearer_challenge(reply) is not None
     observed = f"HTTP {reply.status} with {'a' if has_one else 'no'} Bearer challenge"
     return verdict(has_one, observed, reply)
+
+
+@oauth_probe(
+    "auth.malformed-token-refused",
+    MUST,
+    spec=ERROR_HANDLING,
+    answers=Answers("malformed token|malformed authorization", statuses=(401, 400)),
+    exposes=True,
+    fix=Fix(
+        "Catch the failure to parse a token, and answer HTTP 401 as for any other invalid one.",
+        why="Only a 401 makes a client replace a damaged token, and an unread one must not let "
+        "anyone in.",
+        typescript="In 1.x, throw InvalidTokenError from verifyAccessToken(); "
+        "requireBearerAuth() answers a plain Error with HTTP 500.",
+    ),
+)
+async def malformed_token(server: Connection) -> Finding:
+    """A protected request whose bearer token is no JWT, nor any token that was issued, gets HTTP
+    401 or 400."""
+    if not (await server.once(with_made_up_token)).gated:
+        raise Untestable("a well-formed made-up token is not refused; see auth.invalid-token-401")
+    requests, who = (await gate_for_tokens(server)).requests, "with a malformed token"
+    reply = await attempt(server, _MALFORMED_TOKEN, requests)
+    if reply.status == 400:
+        return supported(sent_as(who, reply), reply)
+    if reply.status == 500:  # a passing failure would not spare the request in between
+        control = await attempt(server, _MADE_UP_TOKEN, requests)
+        again = await attempt(server, _MALFORMED_TOKEN, requests)
+        if control.gated and again.status == 500:
+            finding = violated(f"{sent_as(who, again)}, twice", again, control)
+            return finding.expecting("HTTP 401 or 400").noting(guarded=True)
+    return refuses_token(reply, who).expecting("HTTP 401 or 400")
 
 
 async def _challenge_has(server: Connection, parameter: str) -> Finding:

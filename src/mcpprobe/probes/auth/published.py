@@ -82,6 +82,11 @@ async def authorities(server: Connection) -> dict[str, Lookup]:
     return await server.once(listed_authorities)
 
 
+def media_problem(reply: Exchange) -> str | None:
+    """RFC 8414, RFC 9728 and OpenID Connect all demand this one type."""
+    return None if reply.media_type == "application/json" else "it is not sent as application/json"
+
+
 def describe_fetch(reply: Exchange) -> str:
     if reply.failure:
         return reply.cause

@@ -1,6 +1,6 @@
 """The protected resource metadata, by which a client learns where to get a token."""
 
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlsplit
 
 from mcpprobe.auth.discovery import document_in, is_doubtful, issuers_in
 from mcpprobe.auth.urls import covers, origin_of
@@ -9,6 +9,7 @@ from mcpprobe.probes.auth.published import (
     describe_fetch,
     doubted,
     final_url,
+    media_problem,
     named_metadata,
     resource_document,
     resource_metadata,
@@ -28,6 +29,7 @@ _LOCATION = f"{DISCOVERY}#authorization-server-location"
 @oauth_probe(
     "auth.resource-metadata-discovery",
     MUST,
+    version=2,
     spec=f"{DISCOVERY}#protected-resource-metadata-discovery-requirements",
     since="2025-11-25",
     answers=Answers(
@@ -64,6 +66,7 @@ async def discovery(server: Connection) -> Finding:
 @oauth_probe(
     "auth.resource-metadata",
     MUST,
+    version=2,
     spec=_LOCATION,
     since=WITH_METADATA,
     answers=Answers(
@@ -82,8 +85,8 @@ async def discovery(server: Connection) -> Finding:
     ),
 )
 async def metadata(server: Connection) -> Finding:
-    """The metadata URL gives, without credentials, a JSON object with resource and with at least
-    one issuer in authorization_servers."""
+    """The metadata URL gives, without credentials, an application/json object with resource and
+    with at least one issuer in authorization_servers."""
     named = await named_metadata(server)
     if named is None:
         reply = (await resource_document(server)).tried[-1]
@@ -95,7 +98,7 @@ async def metadata(server: Connection) -> Finding:
         return doubted(reply)
     if (document := document_in(reply)) is None:
         return violated(f"the URL in the challenge gave {describe_fetch(reply)}", reply)
-    if problem := _problem(document):
+    if problem := _problem(document) or media_problem(reply):
         return violated(problem, reply)
     return supported("it has resource and an authorization server", reply)
 
@@ -108,6 +111,7 @@ def _behind_gateway(server: Connection, reply: Exchange) -> Exchange | None:
 def _problem(document: Object) -> str | None:
     return first_problem(
         member_problem(document, "resource", str),
+        None if document.get("resource") else "resource is empty",
         member_problem(document, "authorization_servers", list),
         None if issuers_in(document) else "authorization_servers has no issuer's URL",
     )
@@ -116,6 +120,7 @@ def _problem(document: Object) -> str | None:
 @oauth_probe(
     "auth.resource-metadata-resource-match",
     MUST,
+    version=2,
     spec=_LOCATION,
     since=WITH_METADATA,
     answers=Answers(
@@ -138,12 +143,19 @@ async def resource_match(server: Connection) -> Finding:
         raise Untestable("the metadata has no resource")
     urls = (server.url, await final_url(server))
     if any(covers(resource, url) for url in urls):
+        if all(_contradicts_query(resource, url) for url in urls):
+            return violated("resource has another query", reply)
         return supported("resource identifies the endpoint", reply)
     if origin_of(resource) == origin_of(server.url):
         return violated("resource has another path", reply)
     if origin_of(resource) and _same_place(resource, server.url):
         return unknown("resource has another name for loopback; probe it by that name", reply)
     return violated("resource is not on the endpoint's origin", reply)
+
+
+def _contradicts_query(resource: str, url: str) -> bool:
+    theirs, ours = (parse_qs(urlsplit(each).query) for each in (resource, url))
+    return any(theirs[name] != ours[name] for name in theirs.keys() & ours.keys())
 
 
 def _same_place(*urls: str) -> bool:

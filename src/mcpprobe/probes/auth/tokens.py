@@ -1,6 +1,7 @@
 """What a server does with valid tokens: another audience's, a weak one, and its client's own."""
 
 import hashlib
+from contextlib import suppress
 from dataclasses import replace
 
 from mcpprobe.auth.discovery import document_in
@@ -22,11 +23,13 @@ from mcpprobe.probes.kit.finding import (
 )
 from mcpprobe.probes.kit.registry import HTTP, MUST, SHOULD, Fix
 from mcpprobe.probes.steps.fixture import call_fixture, require_fixture
+from mcpprobe.probes.transports.streamable_http import glance
 from mcpprobe.spec.names import SESSION_HEADER
 from mcpprobe.targets.options import ExtraToken
 from mcpprobe.wire.challenge import authorization_in, bearer_challenge, challenge_error
 from mcpprobe.wire.exchange import Exchange
-from mcpprobe.wire.request import OMIT
+from mcpprobe.wire.replies import NoResponse, describe
+from mcpprobe.wire.request import OMIT, Request
 from mcpprobe.wire.values import as_list, dig
 
 _UPSTREAM_LOG = "/upstream/seen"  # where the fixture's upstream API lists digests of its tokens
@@ -69,8 +72,33 @@ async def audience(server: Connection) -> Finding:
 
 
 @oauth_probe(
+    "auth.expired-token-401",
+    MUST,
+    spec=TOKEN_HANDLING,
+    needs="token",
+    answers=Answers(
+        "expired token|token expired|token has expired|expired access token",
+        unless="refresh token|progress|token endpoint|upstream",
+        statuses=(401,),
+    ),
+    exposes=True,
+    fix=Fix(
+        "Compare each token's expiry with the clock, and answer HTTP 401 once it has passed.",
+        why="Otherwise a token that leaked works for ever, and the client never renews its own.",
+        python="In 1.x and 2.x, have your verifier set AccessToken.expires_at.",
+    ),
+)
+async def expired_token(server: Connection) -> Finding:
+    """A token that the server once accepted, and that has expired, gets HTTP 401."""
+    token = spare_token(server, ExtraToken.EXPIRED, "a token for this server that has expired")
+    reply = await attempt(server, token, (await gate_for_tokens(server)).requests)
+    return refuses_token(reply, "with an expired token")
+
+
+@oauth_probe(
     "auth.token-on-every-request",
     MUST,
+    version=2,
     spec="basic/authorization#token-requirements",
     until="2025-11-25",
     on=HTTP,
@@ -88,13 +116,21 @@ async def audience(server: Connection) -> Finding:
     ),
 )
 async def token_on_every_request(server: Connection) -> Finding:
-    """In an authorized session, a protected request without the token gets HTTP 401."""
+    """In an authorized session, a protected request without the token gets HTTP 401, whatever its
+    verb."""
     gate = await gate_for_tokens(server)
     if server.opening.header(SESSION_HEADER) is None:
         raise Untestable("the server has no sessions")
     request = next(iter(gate.requests or await server.once(protectable)), server.noop_request)
     async with server.fresh() as own:
         reply = await outcome(own.send(replace(request, bearer=OMIT, provokes=True)))
+        # Where only some methods are protected, a session's stream and its end need not be.
+        for verb in ("GET", "DELETE") if denies(reply) and not gate.requests else ():
+            with suppress(NoResponse):
+                other = await glance(own, Request(verb=verb, bearer=OMIT, provokes=True))
+                succeeded = other.status in (200, 202, 204) and not other.redirects
+                if succeeded and (verb == "DELETE" or other.is_stream):
+                    return partly(f"a {verb} with only the session id got {describe(other)}", other)
     finding = refuses_token(reply, "with only the session id")
     if reply.status == gate.refusal.status and denies(reply):
         return replace(finding, violates=False)  # auth.unauthenticated-401 judges that status

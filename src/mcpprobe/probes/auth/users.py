@@ -1,4 +1,4 @@
-"""What one user must not get of another's: tasks, and results that are cached."""
+"""What one user must not get of another's: tasks, request state, and results that are cached."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -6,14 +6,15 @@ from dataclasses import replace
 
 from mcpprobe.probes.auth.attempts import denies, outcome, spare_token
 from mcpprobe.probes.auth.gate import gate_for_tokens
+from mcpprobe.probes.basic.mrtr import retried, state_is_refused, state_matters
 from mcpprobe.probes.extensions.tasks.ext_steps import first_task
 from mcpprobe.probes.extensions.tasks.legacy_steps import live_task
 from mcpprobe.probes.extensions.tasks.methods import task_params
 from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage
-from mcpprobe.probes.kit.finding import Check, Finding, Untestable, check, tally
+from mcpprobe.probes.kit.finding import Check, Finding, Untestable, check, tally, unknown
 from mcpprobe.probes.kit.registry import MUST, SHOULD, Fix, probe
-from mcpprobe.probes.steps.calls import capable
+from mcpprobe.probes.steps.calls import capable, needs_input
 from mcpprobe.probes.steps.listing import MEMBERS, Listing, declared_listings, walk
 from mcpprobe.probes.steps.polling import get_task
 from mcpprobe.spec.terms import Transport
@@ -199,3 +200,39 @@ async def extension_auth_checked(server: Connection) -> Finding:
             finding, reason=f"a second user was not tried: add {ExtraToken.OTHER_USER.flag}"
         )
     return finding
+
+
+@probe(
+    "mrtr.state-user-binding",
+    SHOULD,
+    spec="basic/patterns/mrtr#server-requirements-basic-workflow",
+    since="2026-07-28",
+    on=(Transport.HTTP,),
+    needs="token",
+    stage=Stage.SEPARATE,
+    answers=Answers(
+        ("requestState", "another user|second user|different user|other user"),
+        outcome="refused",
+        says="bind|principal",
+    ),
+    exposes=True,
+    fix=Fix(
+        "Put the authenticated user inside the signed requestState, and refuse a retry that "
+        "comes with another user's token.",
+        why="Otherwise whoever obtains a state can go on with another user's request.",
+    ),
+)
+async def state_user_binding(server: Connection) -> Finding:
+    """A requestState is refused from a user other than the one that it was issued to."""
+    token = _second_user(server)
+    try:
+        reply, interim = await retried(server, lambda retry: replace(retry, bearer=token), True)
+    except NoResponse as lost:
+        if not (lost.exchange and lost.gated and lost.exchange.bearer == token):
+            raise
+        raise Untestable(f"the second user's token got {lost.cause}") from lost
+    if not reply.is_complete or reply.is_tool_error:  # perhaps the tool is not for that user
+        own = await outcome(capable(server).send(replace(interim.request, bearer=token)))
+        if not needs_input(own):
+            return unknown(f"the second user's own call gets {describe(own)}", reply, own)
+    return await state_is_refused(server, reply, interim, await state_matters(server))

@@ -19,7 +19,7 @@ from mcpprobe.probes.kit.registry import MUST, SHOULD, Fix, Where, probe, rule
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.steps.content import SURVEY
 from mcpprobe.spec.terms import Transport
-from mcpprobe.wire.exchange import Exchange, Failure
+from mcpprobe.wire.exchange import Exchange, Failure, id_key
 from mcpprobe.wire.replies import describe
 from mcpprobe.wire.request import Request
 from mcpprobe.wire.values import Object, encode
@@ -27,13 +27,16 @@ from mcpprobe.wire.values import Object, encode
 _BATCHING = "basic/index#batching"
 _SENDING = "basic/transports#sending-messages-to-the-server"
 _ONLY = Where(since="2025-03-26", until="2025-03-26")
+# Integers, so that a server which mishandles string ids is not blamed for its batches too. They
+# lie beyond those that a connection counts to.
+_IDS = range(900_001, 900_007)
 
 
-def _ping(id_: str) -> Object:
+def _ping(id_: int) -> Object:
     return {"jsonrpc": "2.0", "id": id_, "method": "ping"}
 
 
-def _cancellation(id_: str) -> Object:
+def _cancellation(id_: int) -> Object:
     return {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": id_}}
 
 
@@ -42,17 +45,18 @@ async def _send(server: Connection, *members: Any) -> Exchange:
 
 
 def _was_processed(batch: Exchange) -> bool:
-    return any(response.id in batch.ids for response in batch.responses) and not batch.http_error
+    return any(map(batch.asked, batch.responses)) and not batch.http_error
 
 
 @step(Stage.DISRUPTIVE)
 async def two_pings(server: Connection) -> Exchange:
-    return await _send(server, _ping("batch-1"), _ping("batch-2"))
+    return await _send(server, _ping(_IDS[0]), _ping(_IDS[1]))
 
 
 @probe(
     "batch.receive",
     MUST,
+    version=2,
     spec=_BATCHING,
     stage=Stage.DISRUPTIVE,
     answers=Answers("batch|batching|array of requests", outcome="served", says="array|support"),
@@ -76,6 +80,7 @@ async def receive(server: Connection) -> Finding:
 @probe(
     "batch.response-per-request",
     SHOULD,
+    version=2,
     spec=_SENDING,
     stage=Stage.DISRUPTIVE,
     answers=Answers(
@@ -94,11 +99,11 @@ async def response_per_request(server: Connection) -> Finding:
     """A batch gets one response for each request in it: in one array, or as events on a stream."""
     if not _was_processed(await server.once(two_pings)):
         raise Untestable("the server does not process batches; see batch.receive")
-    batch = await _send(server, _ping("batch-3"), _cancellation("never-sent"), _ping("batch-4"))
+    batch = await _send(server, _ping(_IDS[2]), _cancellation(_IDS[4]), _ping(_IDS[3]))
     if doubt := expect.outage(batch):
         return doubt
     ids = [response.id for response in batch.responses]
-    if sorted(map(str, ids)) != batch.ids:
+    if sorted(map(id_key, ids)) != list(map(id_key, batch.ids)):
         return violated(f"two requests and a notification got {len(ids)} responses", batch)
     frames = {response.frame for response in batch.responses}
     together = len(frames) == 1 or all(frame.event is not None for frame in frames)
@@ -110,6 +115,7 @@ async def response_per_request(server: Connection) -> Finding:
 @probe(
     "batch.notifications-only",
     MUST,
+    version=2,
     spec=_SENDING,
     stage=Stage.DISRUPTIVE,
     answers=Answers(
@@ -128,16 +134,16 @@ async def response_per_request(server: Connection) -> Finding:
 )
 async def notifications_only(server: Connection) -> Finding:
     """A batch of notifications gets no response, not even an empty array. On Streamable HTTP it
-    gets 202 with no body, or an error status."""
-    batch = await _send(server, _cancellation("never-sent-1"), _cancellation("never-sent-2"))
+    gets 202 with no body, or an error status. The server goes on running."""
+    batch = await _send(server, _cancellation(_IDS[4]), _cancellation(_IDS[5]))
     if batch.http_error:
         return expect.inconclusive(batch) or supported(describe(batch), batch)
     if server.transport is Transport.HTTP:
         return verdict(batch.status == 202 and not batch.frames, describe(batch), batch)
-    if not _was_processed(await server.once(two_pings)) and (batch.failure or batch.responses):
-        raise Untestable("the server does not process batches; see batch.receive")
     if batch.failure is Failure.CLOSED:
-        raise Untestable(f"{batch.cause} before its silence could be shown")
+        return violated(f"{batch.cause} on a batch of notifications, and again on a retry", batch)
+    if batch.responses and not _was_processed(await server.once(two_pings)):
+        raise Untestable("the server does not process batches; see batch.receive")
     answered = bool(batch.responses) or any(frame.value == [] for frame in batch.frames)
     return verdict(not answered, "it was answered" if answered else describe(batch), batch)
 

@@ -1,6 +1,6 @@
 """JSON-RPC itself: envelopes, ids and the standard errors."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -31,7 +31,20 @@ _CODES = "basic/index#error-codes"
 async def varied_ids(server: Connection) -> None:
     """Ids that a careless server turns into something else."""
     for id_ in ("1", 7, 0):
-        await server.send(replace(server.noop_request, id=id_))
+        varied = replace(server.noop_request, id=id_)
+        if not await _is_served(server, varied):  # once more, between two with the usual ids
+            control = await server.send(server.noop_request)
+            await _is_served(server, replace(varied, patience=1 + 4 * (control.elapsed or 0)))
+            await server.send(server.noop_request)
+
+
+async def _is_served(server: Connection, request: Request) -> bool:
+    try:
+        return (await server.send(request)).is_result
+    except NoResponse as lost:
+        if lost.kind is not Failure.TIMEOUT:
+            raise
+        return False
 
 
 @step()
@@ -86,9 +99,33 @@ def version_field(traffic: Traffic) -> Iterator[Check]:
         yield check(exchange, message.body.get("jsonrpc") == "2.0", problem)
 
 
+def _turned_away(traffic: Traffic) -> Iterator[Check]:
+    """Each id that twice kept a request from being served, while the usual ids did not."""
+    plain = [
+        exchange
+        for exchange in traffic.exchanges
+        if exchange.request == Request(exchange.method, provokes=True) and exchange.is_result
+    ]
+    attempts = defaultdict(list)
+    for exchange in traffic.exchanges:
+        if exchange.ids and exchange.request.id is not AUTO and not exchange.request.params:
+            attempts[repr(exchange.request.id)].append(exchange)
+    for id_, tried in attempts.items():
+        last = tried[-1]
+        controlled = any(e.method == last.method and e.order > last.order for e in plain)
+        failed = all(
+            e.failure is Failure.TIMEOUT or not (e.failure or e.is_result or expect.outage(e))
+            for e in tried
+        )
+        if len(tried) > 1 and failed and controlled:
+            got = "no response" if last.failure else describe(last)
+            yield Check(last, f"the id {id_} twice got {got}, and other ids were served")
+
+
 @rule(
     "jsonrpc.response-id-echo",
     MUST,
+    version=2,
     spec=_RESPONSES,
     after=[varied_ids],
     tap="any-traffic",
@@ -108,9 +145,12 @@ def version_field(traffic: Traffic) -> Iterator[Check]:
 )
 def id_echo(traffic: Traffic) -> Finding:
     """A request gets one response, whose id has the value and the JSON type of the request's."""
-    checks, fractional, unanswered = [], [], []
+    checks, fractional, unanswered = list(_turned_away(traffic)), [], []
+    turned_away = {repr(item.exchange.request.id) for item in checks}
     for exchange in traffic.exchanges:
         if len(exchange.ids) != 1 or exchange.request.malformed:
+            continue
+        if repr(exchange.request.id) in turned_away:
             continue
         if exchange.response is None:
             if exchange.request.id is not AUTO and exchange.failure is Failure.TIMEOUT:
@@ -295,6 +335,7 @@ async def parse_error(server: Connection) -> Finding:
 @probe(
     "jsonrpc.invalid-request",
     SHOULD,
+    version=2,
     spec=_CODES,
     stage=Stage.DISRUPTIVE,
     malformed=True,
@@ -316,7 +357,11 @@ async def invalid_request(server: Connection) -> Finding:
     }
     parts = {}
     for label, members in cases.items():
-        reply = await server.send(replace(server.noop_request, members=members, malformed=True))
+        # The header keeps agreeing with the body, so that only one thing is wrong.
+        renames = server.modern and "method" in members
+        headers = {names.METHOD_HEADER: str(members["method"])} if renames else {}
+        request = replace(server.noop_request, members=members, headers=headers, malformed=True)
+        reply = await server.send(request)
         parts[label] = _refusal(reply, names.INVALID_REQUEST)
     return combine(parts)
 

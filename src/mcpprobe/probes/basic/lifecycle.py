@@ -97,6 +97,7 @@ async def version_echo(server: Connection) -> Finding:
 @probe(
     "lifecycle.version-counter-offer",
     MUST,
+    version=2,
     spec=_NEGOTIATION,
     until="2025-11-25",
     stage=Stage.SEPARATE,
@@ -122,7 +123,9 @@ async def counter_offer(server: Connection) -> Finding:
     if accepts(reply, _MADE_UP):
         return violated(f"the made-up version {_MADE_UP} was echoed", reply)
     offered = version_in(reply.result["protocolVersion"])
-    observed = f"asked for {_MADE_UP}, the server offered {offered or 'another version'}"
+    if offered is None:
+        return violated(f"asked for {_MADE_UP}, it offered something that is no version", reply)
+    observed = f"asked for {_MADE_UP}, the server offered {offered}"
     return supported(observed, reply).noting(protocol_version=offered)
 
 

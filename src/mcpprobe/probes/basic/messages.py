@@ -26,6 +26,7 @@ _RETIRED = (names.RESOURCE_NOT_FOUND, names.URL_ELICITATION_REQUIRED)
 @rule(
     "schema.message-valid",
     MUST,
+    version=2,
     spec="basic/index#schema",
     after=[*SURVEY, *CALLS],
     tap="any-traffic",
@@ -37,21 +38,21 @@ _RETIRED = (names.RESOURCE_NOT_FOUND, names.URL_ELICITATION_REQUIRED)
     ),
 )
 def message_valid(traffic: Traffic) -> Iterator[Check]:
-    """Every result and notification has the shape that the revision's schema gives it. An optional
-    member is left out rather than null, and extra members are allowed."""
+    """Every result, notification and request has the shape that the revision's schema gives it. An
+    optional member is left out rather than null, and extra members are allowed."""
     for exchange in traffic.results():
         assert exchange.response is not None and exchange.method is not None
         as_task = "task" in exchange.result and exchange.asks_for_task
         result = exchange.response.body["result"]
         problems = result_problems(traffic.revision, exchange.method, result, as_task=as_task)
         yield Check(exchange, f"{exchange.method}: {problems[0]}" if problems else None)
-    for message, exchange in traffic.notifications():
-        problems = message_problems(
-            traffic.revision, message.method or "", message.body.get("params")
+    for message, exchange in (*traffic.notifications(), *traffic.requests()):
+        params, kind = (
+            message.body.get("params"),
+            "request" if message.is_request else "notification",
         )
-        yield Check(
-            exchange, f"a notification: {problems[0]}" if problems else None, message.method
-        )
+        problems = message_problems(traffic.revision, message.method or "", params)
+        yield Check(exchange, f"a {kind}: {problems[0]}" if problems else None, message.method)
     for message, exchange in traffic.messages:
         if message.frame.has_nan:
             yield Check(exchange, "it has NaN or Infinity, which JSON does not allow")

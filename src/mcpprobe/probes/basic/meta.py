@@ -3,32 +3,51 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from mcpprobe.probes.kit import expect
 from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.expect import keeps_failing, member_problem, outage
-from mcpprobe.probes.kit.finding import Check, Finding, Untestable, check, tally
+from mcpprobe.probes.kit.finding import Check, Finding, Untestable, check, combine, tally
 from mcpprobe.probes.kit.formats import is_meta_key
 from mcpprobe.probes.kit.registry import MUST, SHOULD, Fix, probe, rule
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.steps.calls import CALLS, capable_calls, every_call, needs_input, plain_calls
 from mcpprobe.probes.steps.content import SURVEY
-from mcpprobe.probes.steps.listing import MEMBERS, listed_tools
-from mcpprobe.probes.steps.opening import old_handshake, require_discovery
+from mcpprobe.probes.steps.listing import MEMBERS, listed_tools, plain_requests
+from mcpprobe.probes.steps.opening import old_handshake
 from mcpprobe.spec import names
 from mcpprobe.spec.terms import Transport
 from mcpprobe.wire.exchange import Exchange
 from mcpprobe.wire.quoting import error_words
 from mcpprobe.wire.replies import NoResponse, describe
 from mcpprobe.wire.request import OMIT, made_up
-from mcpprobe.wire.values import Object, as_list, as_object, dig
+from mcpprobe.wire.values import Object, as_list, as_object, dig, same
 
 _META = "basic/index#meta"
 
 # Where protocol objects nest. Schemas and structured content are the user's data, not ours.
 _NESTED = (*MEMBERS.values(), "content", "contents", "messages", "resource", "result", "params")
+
+_OFFICIAL = "io.modelcontextprotocol"
+# How the keys begin that the specification, its extensions and its registry define.
+_DEFINED = (
+    names.PROTOCOL_VERSION,
+    names.CLIENT_CAPABILITIES,
+    names.CLIENT_INFO,
+    names.SERVER_INFO,
+    names.SUBSCRIPTION_ID,
+    names.LOG_LEVEL,
+    names.RELATED_TASK,
+    names.APPS_EXTENSION,
+    names.TASKS_EXTENSION,
+    *(
+        _OFFICIAL + rest
+        for rest in ("/model-immediate-response", "/skills", ".skills/", ".registry/")
+    ),
+)
 
 _TRACE = {"traceparent": "00-6d637070726f62650000000000000001-6d637070726f6265-00"}
 _TRACE_FORMATS = {
@@ -76,6 +95,36 @@ def key_format(traffic: Traffic) -> Iterator[Check]:
     return (check(e, is_meta_key(key), "it is not of that form", key) for key, e in keys.items())
 
 
+def _is_reserved(key: str, revision: str) -> bool:
+    labels = key.partition("/")[0].split(".") if "/" in key else []
+    deciding = labels[:-1] if revision < "2025-11-25" else labels[1:2]
+    return "mcp" in deciding or "modelcontextprotocol" in deciding
+
+
+@rule(
+    "meta.reserved-prefix",
+    SHOULD,
+    spec=_META,
+    since="2025-06-18",
+    of="_meta key",
+    after=[*SURVEY, *CALLS],
+    tap="any-traffic",
+    fixture="apps",
+    fix=Fix(
+        "Move the key under a prefix of your own, such as com.example/.",
+        why="A later revision or an official extension may give that key another meaning.",
+    ),
+)
+def reserved_prefix(traffic: Traffic) -> Iterator[Check]:
+    """The server invents no `_meta` key under a prefix that is reserved for MCP."""
+    advertised = as_object(traffic.capabilities.get("extensions")).keys()
+    may_define_more = any(name.startswith(_OFFICIAL) for name in advertised - set(_DEFINED))
+    for key, exchange in {key: exchange for key, _, exchange in _entries(traffic)}.items():
+        defined = key.startswith(_DEFINED) or (may_define_more and key.startswith(_OFFICIAL))
+        invented = _is_reserved(key, traffic.revision) and not defined
+        yield check(exchange, not invented, "MCP defines no such key under its prefix", key)
+
+
 @step()
 async def traced_request(server: Connection) -> None:
     await server.request("server/discover", meta=_TRACE, provokes=True)
@@ -112,21 +161,36 @@ def trace_context(traffic: Traffic) -> Iterator[Check]:
             yield check(exchange, valid, f"{key} is malformed")
 
 
+async def _without(
+    server: Connection, *keys: str, off_revision: bool = False
+) -> dict[str, Exchange]:
+    """By method, the reply to each plain request with these keys left out of its `_meta`."""
+    meta = dict.fromkeys(keys, OMIT)
+    return {
+        method: await server.send(replace(request, meta=meta, off_revision=off_revision))
+        for method, request in (await plain_requests(server)).items()
+    }
+
+
 @step(Stage.DISRUPTIVE)
-async def without_version(server: Connection) -> Exchange:
-    meta = {names.PROTOCOL_VERSION: OMIT}
-    return await server.request("server/discover", meta=meta, provokes=True, off_revision=True)
+async def without_version(server: Connection) -> dict[str, Exchange]:
+    every_key = (names.PROTOCOL_VERSION, names.CLIENT_CAPABILITIES, names.CLIENT_INFO)
+    replies = {}
+    for lacking, keys in (("the version", every_key[:1]), ("_meta", every_key)):
+        for method, reply in (await _without(server, *keys, off_revision=True)).items():
+            replies[f"{method} without {lacking}"] = reply
+    return replies
 
 
 @step()
-async def without_capabilities(server: Connection) -> Exchange:
-    meta = {names.CLIENT_CAPABILITIES: OMIT}
-    return await server.request("server/discover", meta=meta, provokes=True)
+async def without_capabilities(server: Connection) -> dict[str, Exchange]:
+    return await _without(server, names.CLIENT_CAPABILITIES)
 
 
 @probe(
     "meta.missing-protocol-version",
     MUST,
+    version=2,
     spec=_META,
     since="2026-07-28",
     stage=Stage.SEPARATE,
@@ -139,18 +203,21 @@ async def without_capabilities(server: Connection) -> Exchange:
         statuses=(400,),
     ),
     fix=Fix(
-        "Answer error -32602, with HTTP 400, when _meta has no "
+        "Answer error -32602, with HTTP 400, when _meta is missing or has no "
         "io.modelcontextprotocol/protocolVersion.",
         why="With no handshake, each request has to say which version it speaks.",
     ),
 )
 async def missing_version(server: Connection) -> Finding:
-    """A request whose `_meta` lacks the protocol version gets error -32602, with HTTP status
-    400."""
-    require_discovery(server)
-    reply = await server.once(without_version)
+    """A request that has no `_meta`, or no protocol version in it, gets error -32602, with HTTP
+    status 400."""
     also = [names.HEADER_MISMATCH] if server.transport is Transport.HTTP else []
-    finding = expect.error(reply, names.INVALID_PARAMS, status=400, also=also)
+    finding = combine(
+        {
+            label: expect.error(reply, names.INVALID_PARAMS, status=400, also=also)
+            for label, reply in (await server.once(without_version)).items()
+        }
+    )
     on_stdio = server.transport is Transport.STDIO
     if finding.violates and on_stdio and (await server.once(old_handshake)).is_result:
         raise Untestable("a stdio server of both eras may take such a request for an older one")
@@ -160,6 +227,7 @@ async def missing_version(server: Connection) -> Finding:
 @probe(
     "meta.missing-client-capabilities",
     MUST,
+    version=2,
     spec=_META,
     since="2026-07-28",
     answers=Answers(
@@ -174,13 +242,16 @@ async def missing_version(server: Connection) -> Finding:
 async def missing_capabilities(server: Connection) -> Finding:
     """A request whose `_meta` lacks the client's capabilities gets error -32602, with HTTP status
     400."""
-    require_discovery(server)
-    return expect.error(await server.once(without_capabilities), names.INVALID_PARAMS, status=400)
+    replies = await server.once(without_capabilities)
+    return combine(
+        {m: expect.error(reply, names.INVALID_PARAMS, status=400) for m, reply in replies.items()}
+    )
 
 
 @probe(
     "meta.client-info-optional",
     MUST,
+    version=2,
     spec=_META,
     since="2026-07-28",
     answers=Answers(missing="clientInfo", outcome="served", says="optional|recommended"),
@@ -191,18 +262,18 @@ async def missing_capabilities(server: Connection) -> Finding:
 )
 async def client_info_optional(server: Connection) -> Finding:
     """A request is served without clientInfo in its `_meta`."""
-    require_discovery(server)
-    meta = {names.CLIENT_INFO: OMIT}
-    return expect.result(await server.request("server/discover", meta=meta, provokes=True))
+    replies = await _without(server, names.CLIENT_INFO)
+    return combine({method: expect.result(reply) for method, reply in replies.items()})
 
 
 @rule(
     "meta.server-info",
     SHOULD,
+    version=2,
     spec=_META,
     since="2026-07-28",
     of="result",
-    after=SURVEY,
+    after=[*SURVEY, *CALLS],
     tap="any-traffic",
     answers=Answers(
         ("server identify|server name|serverInfo|server identity", "where|how"),
@@ -216,18 +287,18 @@ async def client_info_optional(server: Connection) -> Finding:
     ),
 )
 def server_info(traffic: Traffic) -> Iterator[Check]:
-    """Discovery and list results carry the server's name and version in `_meta`."""
-    for exchange in traffic.results("server/discover", *MEMBERS):
+    """Every result carries the server's name and version in `_meta`."""
+    for exchange in traffic.results():
         info = dig(exchange.result, "_meta", names.SERVER_INFO)
         problem = member_problem(info, "name", str) or member_problem(info, "version", str)
-        yield Check(
-            exchange, problem and (f"serverInfo.{problem}" if info else "serverInfo is missing")
-        )
+        problem = problem and (f"serverInfo.{problem}" if info else "serverInfo is missing")
+        yield Check(exchange, problem, exchange.method)
 
 
 @rule(
     "meta.missing-capability-error",
     MUST,
+    version=2,
     spec=_META,
     since="2026-07-28",
     needs="fixture",
@@ -255,12 +326,25 @@ def missing_capability_error(traffic: Traffic) -> Iterator[Check]:
     for exchange in traffic.sent():
         if exchange.code == names.MISSING_CAPABILITY:
             problem = member_problem(exchange.error_data, "requiredCapabilities", dict)
+            required = dig(exchange.error_data, "requiredCapabilities")
+            if not problem and not _goes_beyond(required, exchange.declared):
+                problem = "requiredCapabilities names nothing that the request lacked"
             wrong_status = exchange.status not in (None, 400)
             yield Check(
                 exchange, describe(exchange) if wrong_status else problem and f"data.{problem}"
             )
         elif exchange.is_error and exchange.request.params in asking and _is_plain(exchange):
             yield Check(exchange, f"a call that needs input got {describe(exchange)}")
+
+
+def _goes_beyond(required: Object, declared: Object) -> bool:
+    """Whether capabilities hold one, or a setting of one, that was not declared."""
+    return any(
+        _goes_beyond(value, declared[name])
+        if isinstance(value, dict) and isinstance(declared.get(name), dict)
+        else value is not None and not same(value, declared.get(name))
+        for name, value in required.items()
+    )
 
 
 def _is_plain(exchange: Exchange) -> bool:

@@ -36,6 +36,7 @@ from mcpprobe.session.answers import CAPABILITY, ELICIT, answers_to
 from mcpprobe.spec.names import MISSING_CAPABILITY
 from mcpprobe.spec.schemas.messages import message_problems, result_problems
 from mcpprobe.wire.exchange import Exchange
+from mcpprobe.wire.quoting import error_words
 from mcpprobe.wire.replies import describe
 from mcpprobe.wire.request import Request
 from mcpprobe.wire.values import Object, as_object, dig
@@ -78,6 +79,7 @@ def supported_methods_only(traffic: Traffic) -> Iterator[Check]:
 @rule(
     "mrtr.result-shape",
     MUST,
+    version=2,
     spec=_REQUIREMENTS,
     of="input_required result",
     tap="any-traffic",
@@ -98,15 +100,12 @@ def supported_methods_only(traffic: Traffic) -> Iterator[Check]:
     **_WHEN_ASKED,
 )
 def result_shape(traffic: Traffic) -> Iterator[Check]:
-    """An input_required result has inputRequests, a requestState string, or both."""
+    """An input_required result has a request in inputRequests, a requestState string, or both."""
     for exchange in filter(needs_input, traffic.results()):
         result = exchange.result
-        problem = expect.member_problem(
-            result, "requestState", str, optional="inputRequests" in result
-        )
-        yield Check(
-            exchange, "it has neither" if problem and "requestState" not in result else problem
-        )
+        is_hollow = "requestState" not in result and result.get("inputRequests", {}) == {}
+        problem = expect.member_problem(result, "requestState", str, optional=True)
+        yield Check(exchange, "it has neither a request nor a state" if is_hollow else problem)
 
 
 def _repeats_a_key(exchange: Exchange) -> bool:
@@ -205,7 +204,7 @@ async def asking_tool(server: Connection) -> Tool:
     raise Untestable("no named tool asks for input")
 
 
-async def _retried(
+async def retried(
     server: Connection, change: Callable[[Request], Request], alters_state: bool = False
 ) -> tuple[Exchange, Exchange]:
     """A new first round, since a state may be good for one use, and its altered retry.
@@ -237,11 +236,34 @@ def _with(**params: Callable[[Any], Any]) -> Callable[[Request], Request]:
     return change
 
 
-def _state_is_refused(server: Connection, reply: Exchange, interim: Exchange) -> Finding:
-    """Only on a fixture is it known that the state matters."""
-    if reply.is_error or reply.is_tool_error:
-        return supported(describe(reply), reply, interim)
-    if server.traits.fixture:
+@step(Stage.CAPABLE)
+async def declined(server: Connection) -> tuple[Exchange, Exchange]:
+    return await retried(server, lambda request: request)
+
+
+def _is_refusal(reply: Exchange) -> bool:
+    return reply.is_error or reply.is_tool_error
+
+
+async def _is_for_the_change(server: Connection, reply: Exchange) -> bool:
+    """A tool may answer a declined retry with an error too, and then only its words differ."""
+    control, _ = await server.once(declined)
+    return not expect.alike(reply, control) or error_words(reply) != error_words(control)
+
+
+async def state_is_refused(
+    server: Connection, reply: Exchange, interim: Exchange, matters: bool
+) -> Finding:
+    if doubt := expect.inconclusive(reply):
+        return doubt
+    if _is_refusal(reply):
+        if await _is_for_the_change(server, reply):
+            return supported(describe(reply), reply, interim)
+        if not matters:
+            return unknown(f"an unchanged retry gets {describe(reply)} as well", reply, interim)
+    elif needs_input(reply):
+        return unknown("it asked again, and may have set the state aside", reply, interim)
+    if matters:
         return violated(f"it was accepted: {describe(reply)}", reply, interim)
     return unknown("it was not refused, which is allowed if nothing depends on it", reply, interim)
 
@@ -251,9 +273,22 @@ def _tampered(state: Any) -> str:
     return text[:middle] + ("A" if text[middle] != "A" else "B") + text[middle + 1 :]
 
 
+@step(Stage.CAPABLE)
+async def tampered(server: Connection) -> Finding:
+    """Only on a fixture is it known that the state matters."""
+    reply, interim = await retried(server, _with(requestState=_tampered), True)
+    return await state_is_refused(server, reply, interim, server.traits.fixture)
+
+
+async def state_matters(server: Connection) -> bool:
+    """A server that protects its state has shown that something depends on it."""
+    return server.traits.fixture or (await server.once(tampered)).status.passed
+
+
 @probe(
     "mrtr.state-integrity",
     MUST,
+    version=2,
     spec=_REQUIREMENTS,
     stage=Stage.CAPABLE,
     answers=Answers(
@@ -276,18 +311,19 @@ def _tampered(state: Any) -> str:
 )
 async def state_integrity(server: Connection) -> Finding:
     """A requestState that was altered is refused."""
-    return _state_is_refused(server, *await _retried(server, _with(requestState=_tampered), True))
+    return await server.once(tampered)
 
 
 @probe(
     "mrtr.state-binding",
     SHOULD,
+    version=2,
     spec=_REQUIREMENTS,
     stage=Stage.CAPABLE,
     answers=Answers(
         (
             "requestState",
-            "replay|another request|different request|another user|different user|reuse",
+            "replay|another request|different request|reuse",
         ),
         outcome="refused",
         says="bind|principal|expiry",
@@ -302,7 +338,13 @@ async def state_integrity(server: Connection) -> Finding:
 async def state_binding(server: Connection) -> Finding:
     """A requestState is refused on a request other than the one that it was issued for."""
     other = _with(arguments=lambda arguments: {**arguments, "mcpprobe": "another request"})
-    return _state_is_refused(server, *await _retried(server, other, True))
+    reply, interim = await retried(server, other, True)
+    if _is_refusal(reply):  # perhaps for the added argument
+        control = await capable(server).send(other(interim.request))
+        if not needs_input(control):
+            reason = f"the other request gets {describe(control)} without any state"
+            return unknown(reason, reply, control)
+    return await state_is_refused(server, reply, interim, await state_matters(server))
 
 
 @probe(
@@ -324,17 +366,12 @@ async def state_binding(server: Connection) -> Finding:
 )
 async def missing_input(server: Connection) -> Finding:
     """A retry that lacks a needed answer is asked for it again, not refused."""
-    reply, interim = await _retried(server, _with(inputResponses=lambda _: {}))
+    reply, interim = await retried(server, _with(inputResponses=lambda _: {}))
     if needs_input(reply):
         return supported("it was asked again", reply, interim)
     if reply.is_result and not reply.is_tool_error:
         raise Untestable("the tool does without the answer")
     return expect.inconclusive(reply) or violated(describe(reply), reply, interim)
-
-
-@step(Stage.CAPABLE)
-async def declined(server: Connection) -> tuple[Exchange, Exchange]:
-    return await _retried(server, lambda request: request)
 
 
 @probe(
@@ -357,7 +394,7 @@ async def extra_input(server: Connection) -> Finding:
     """An answer that was not asked for makes no difference."""
     control, _ = await server.once(declined)
     extra = _with(inputResponses=lambda given: {**given, INVENTED_KEY: {"action": "decline"}})
-    reply, _ = await _retried(server, extra)
+    reply, _ = await retried(server, extra)
     alike = describe(reply) == describe(control) and needs_input(reply) == needs_input(control)
     observed = f"{describe(reply)}, {'as' if alike else 'unlike'} the retry without it"
     return (
@@ -370,6 +407,7 @@ async def extra_input(server: Connection) -> Finding:
 @probe(
     "mrtr.invalid-input-error",
     SHOULD,
+    version=2,
     spec=_ERRORS,
     stage=Stage.CAPABLE,
     answers=Answers(invalid="inputResponses", outcome="error"),
@@ -381,7 +419,9 @@ async def extra_input(server: Connection) -> Finding:
 )
 async def invalid_input(server: Connection) -> Finding:
     """inputResponses that is not an object gets a JSON-RPC error."""
-    reply, _ = await _retried(server, _with(inputResponses=lambda _: 7))
+    reply, _ = await retried(server, _with(inputResponses=lambda _: 7))
+    if reply.is_error and not await _is_for_the_change(server, reply):
+        return unknown(f"a well-formed retry gets {describe(reply)} as well", reply)
     return expect.error(reply)
 
 

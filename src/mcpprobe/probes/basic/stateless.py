@@ -83,7 +83,7 @@ async def no_prior_context(server: Connection) -> Finding:
     if not seen.stripped.is_result:
         observed = "a first request was served, and its capabilities did not carry over to the next"
         return expect.inconclusive(seen.stripped) or supported(observed, seen.first, seen.stripped)
-    control = await server.once(without_capabilities)
+    control = next(iter((await server.once(without_capabilities)).values()))
     if doubt := expect.inconclusive(control):
         return doubt
     if control.is_result:
@@ -108,6 +108,7 @@ def _connection_independent(id_: str) -> None:
         MUST,
         spec=f"server/{kind}#capabilities",
         since="2026-07-28",
+        version=2,
         capability=kind,
         stage=Stage.SOLO,
         fix=Fix(
@@ -133,6 +134,8 @@ def _connection_independent(id_: str) -> None:
         if before != new:
             observed = f"a used connection lists {len(before)} both times, a new one {len(new)}"
             return violated(f"{observed}; they differ in {len(before ^ new)}", *pages)
+        if not new:
+            raise Untestable(f"the server lists no {kind} to compare")
         return supported(f"both connections list the same {len(new)}", *pages)
 
 

@@ -1,6 +1,7 @@
 """Versions in the modern era, and what a client of the older era is told."""
 
 import json
+from dataclasses import replace
 
 from mcpprobe.probes.kit import expect
 from mcpprobe.probes.kit.answers import Answers
@@ -16,6 +17,7 @@ from mcpprobe.probes.kit.finding import (
     verdict,
 )
 from mcpprobe.probes.kit.registry import MAY, MUST, SHOULD, Fix, probe
+from mcpprobe.probes.steps.listing import plain_requests
 from mcpprobe.probes.steps.opening import old_handshake
 from mcpprobe.spec import names
 from mcpprobe.spec.revisions import HANDSHAKE, MADE_UP, Era
@@ -29,19 +31,19 @@ _MADE_UP = MADE_UP[Era.MODERN]
 
 
 @step()
-async def made_up_version(server: Connection) -> Exchange:
-    """The version goes in the header too, so that only one thing is wrong."""
-    return await server.request(
-        "server/discover",
-        meta={names.PROTOCOL_VERSION: _MADE_UP},
-        headers={names.VERSION_HEADER: _MADE_UP},
-        provokes=True,
-    )
+async def made_up_version(server: Connection) -> dict[str, Exchange]:
+    """By method. The version goes in the header too, so that only one thing is wrong."""
+    meta, headers = {names.PROTOCOL_VERSION: _MADE_UP}, {names.VERSION_HEADER: _MADE_UP}
+    return {
+        method: await server.send(replace(request, meta=meta, headers=headers))
+        for method, request in (await plain_requests(server)).items()
+    }
 
 
 @probe(
     "version.unsupported-error",
     MUST,
+    version=2,
     spec="basic/versioning#protocol-version-negotiation",
     since="2026-07-28",
     stage=Stage.SEPARATE,
@@ -59,7 +61,7 @@ async def made_up_version(server: Connection) -> Exchange:
 )
 async def unsupported_version(server: Connection) -> Finding:
     """A request in a version that the server lacks gets error -32022, with HTTP status 400."""
-    replies = {"after other requests": await server.once(made_up_version)}
+    replies = dict(await server.once(made_up_version))
     if server.transport is Transport.STDIO:  # some servers check only a process's first request
         first = await server.handshake(Era.MODERN, _MADE_UP)
         replies |= {"as the first request": first} if first.response else {}
@@ -70,6 +72,7 @@ async def unsupported_version(server: Connection) -> Finding:
 @probe(
     "version.unsupported-error-data",
     MUST,
+    version=2,
     spec="schema#unsupportedprotocolversionerror",
     since="2026-07-28",
     stage=Stage.SEPARATE,
@@ -83,7 +86,7 @@ async def unsupported_version(server: Connection) -> Finding:
 async def unsupported_version_data(server: Connection) -> Finding:
     """Error -32022 lists the server's versions in data.supported and repeats the one asked for in
     data.requested."""
-    reply = await server.once(made_up_version)
+    reply = next(iter((await server.once(made_up_version)).values()))
     if reply.code != names.UNSUPPORTED_VERSION:
         reply = await server.handshake(Era.MODERN, _MADE_UP)
     if reply.code != names.UNSUPPORTED_VERSION:
@@ -92,6 +95,8 @@ async def unsupported_version_data(server: Connection) -> Finding:
     problem = member_problem(data, "supported", list) or member_problem(data, "requested", str)
     if not problem and not is_strings(data["supported"]):
         problem = "supported has an entry that is not a string"
+    if not problem and server.revision not in data["supported"]:
+        problem = f"supported lacks {server.revision}, which the server speaks"
     if not problem and data["requested"] != _MADE_UP:
         problem = "requested is not the version that was asked for"
     return verdict(not problem, f"data.{problem}" if problem else "data has both", reply)

@@ -7,15 +7,14 @@ from mcpprobe.probes.kit.connection import Connection, Stage
 from mcpprobe.probes.kit.expect import keeps_failing
 from mcpprobe.probes.kit.finding import Check, Finding
 from mcpprobe.probes.kit.registry import Fix
-from mcpprobe.probes.steps.content import is_readable
-from mcpprobe.probes.steps.listing import listed_resources, listed_templates
+from mcpprobe.probes.steps.content import is_readable, templates_read
+from mcpprobe.probes.steps.listing import listed_resources
 from mcpprobe.spec import names
 from mcpprobe.wire.exchange import Exchange
 from mcpprobe.wire.quoting import error_words
 from mcpprobe.wire.replies import describe
 
 _MOST_READS = 10
-_VARIABLE = re.compile(r"\{[+]?\w+\*?\}")
 _NOT_FOUND = re.compile(r"not found|no such|unknown|not exist|invalid", re.IGNORECASE)
 # The read was refused for want of something that the client has to bring.
 _ASKS_FOR_MORE = (names.MISSING_CAPABILITY, names.URL_ELICITATION_REQUIRED)
@@ -63,15 +62,9 @@ async def resources_readable(server: Connection) -> Finding:
 )
 async def templates_readable(server: Connection) -> Finding:
     """Filled with a made-up value, a template gives a resource or says that there is none."""
-    listed = (template for template, _ in (await server.once(listed_templates)).objects())
-    patterns = [t["uriTemplate"] for t in listed if is_readable({"uri": t.get("uriTemplate")})]
+    declined = (names.RESOURCE_NOT_FOUND, names.INVALID_PARAMS, *_ASKS_FOR_MORE)
     checks = []
-    for pattern in patterns[:_MOST_READS]:
-        if "{" not in (uri := _VARIABLE.sub("1", pattern)):
-            read = await _read(server, uri)
-            declined = (names.RESOURCE_NOT_FOUND, names.INVALID_PARAMS, *_ASKS_FOR_MORE)
-            is_missing = read.code in declined or _NOT_FOUND.search(error_words(read))
-            checks.append(
-                _check(read, not is_missing and await keeps_failing(server, read), pattern)
-            )
+    for pattern, read in (await server.once(templates_read)).items():
+        is_missing = read.code in declined or _NOT_FOUND.search(error_words(read))
+        checks.append(_check(read, not is_missing and await keeps_failing(server, read), pattern))
     return hurts("template", checks)

@@ -90,6 +90,20 @@ def outage(*exchanges: Exchange) -> Finding | None:
     return None
 
 
+def alike(one: Exchange, other: Exchange) -> bool:
+    """The two replies are of the same kind, with the same status and error code."""
+    return describe(one) == describe(other)
+
+
+def unless_refused_anyway(finding: Finding, *controls: Exchange) -> Finding:
+    """A refusal does not pass when each valid request of the same kind gets the very same."""
+    refusal = finding.exchanges[0] if finding.status.passed else None
+    if refusal and controls and all(alike(refusal, control) for control in controls):
+        reason = f"a valid {refusal.method} gets {describe(refusal)} as well"
+        return unknown(reason, refusal, controls[0])
+    return finding
+
+
 async def keeps_failing(server: Connection, first: Exchange) -> bool:
     """A valid request got an error, and gets one again from a server that otherwise answers."""
     if not first.is_error:

@@ -7,11 +7,35 @@ from datetime import datetime
 from itertools import takewhile
 from typing import Any
 
+from mcpprobe.wire.values import as_list, as_object
+
 _LABEL = r"[A-Za-z](?:[A-Za-z0-9-]*[A-Za-z0-9])?"
 _META_KEY = re.compile(
     rf"(?:{_LABEL}(?:\.{_LABEL})*/)?(?:[A-Za-z0-9](?:[\w.-]*[A-Za-z0-9])?)?", re.ASCII
 )
 _TOKEN = r"[!#$%&'*+.^_`|~0-9A-Za-z-]+"
+# A name says what it holds in its last words: password_hint and token_limit are no secrets. Nor
+# need a bare key or token be one.
+_SECRET = re.compile(
+    r"(^| )(pass ?(word|phrase|code)|passwd|secret|credentials?|cvv|cvc|(credit )?card number|"
+    r"credit card|(api|access|secret|private) ?key|"
+    r"(api|access|auth|bearer|refresh|oauth|github|gitlab|slack) ?token)$"
+)
+
+
+def asks_for_a_secret(name: str, schema: Any) -> bool:
+    """Whether a property's name, title or format says that its value grants access."""
+    schema = as_object(schema)
+    types = as_list(schema.get("type")) or [schema.get("type", "string")]
+    if "string" not in types or schema.keys() & {"enum", "oneOf", "const"}:
+        return False
+    words = (
+        re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", str(text))
+        for text in (name, schema.get("title", ""))
+    )
+    return schema.get("format") == "password" or any(
+        _SECRET.search(w.strip().lower()) for w in words
+    )
 
 
 def is_meta_key(key: str) -> bool:

@@ -64,12 +64,12 @@ class Where(TypedDict, total=False):
     after: Collection[Step[Any]]  # steps that run first, each in its own stage
     formerly: dict[str, str]  # the section up to a revision, where `spec/` does not know it
     claim: str  # in place of the docstring, where one function serves several probes
-    version: int  # raise it when the probe's meaning changes
 
 
 class Declared(Where, total=False):
     """`Where` is what several probes may share. These are one probe's own."""
 
+    version: int  # raise it when the probe's meaning changes
     fix: Fix
     exposes: bool  # a violation lets in someone who does not belong
     cause: str  # probes with the same one are shown as one finding

@@ -15,7 +15,8 @@ from mcpprobe.probes.kit.finding import (
     violated,
 )
 from mcpprobe.probes.kit.registry import MUST, SHOULD, Fix, probe
-from mcpprobe.probes.steps.listing import entries_of, listed_prompts, listed_templates
+from mcpprobe.probes.steps.content import uri_templates
+from mcpprobe.probes.steps.listing import entries_of, listed_prompts
 from mcpprobe.probes.steps.opening import require_declaration
 from mcpprobe.spec import names
 from mcpprobe.spec.schemas.messages import result_problems
@@ -37,27 +38,41 @@ def _made_up_params() -> Object:
     return _params({"type": "ref/prompt", "name": made_up("prompt")}, "argument")
 
 
-async def _real_params(server: Connection) -> Object | None:
-    for prompt in await entries_of(server, listed_prompts):
-        for argument in as_list(prompt.get("arguments")):
-            if isinstance(prompt.get("name"), str) and isinstance(dig(argument, "name"), str):
-                return _params({"type": "ref/prompt", "name": prompt["name"]}, argument["name"])
-    for template in await entries_of(server, listed_templates):
-        if variable := re.search(r"\{\W?(\w+)", str(template.get("uriTemplate"))):
-            return _params({"type": "ref/resource", "uri": template["uriTemplate"]}, variable[1])
-    return None
+async def _real_params(server: Connection) -> list[Object]:
+    """For an argument of a prompt and for one of a template, where the server lists any."""
+    of_prompts = [
+        _params({"type": "ref/prompt", "name": prompt["name"]}, argument["name"])
+        for prompt in await entries_of(server, listed_prompts)
+        for argument in as_list(prompt.get("arguments"))
+        if isinstance(prompt.get("name"), str) and isinstance(dig(argument, "name"), str)
+    ]
+    of_templates = [
+        _params({"type": "ref/resource", "uri": template}, variable[1])
+        for template in await uri_templates(server)
+        if (variable := re.search(r"\{\W?(\w+)", template))
+    ]
+    return of_prompts[:1] + of_templates[:1]
 
 
 @step(Stage.DISRUPTIVE)
-async def completed(server: Connection) -> tuple[Exchange, bool]:
-    """The reply, and whether the argument was a real one."""
-    params = await _real_params(server)
-    return await server.request(_METHOD, params or _made_up_params(), provokes=True), bool(params)
+async def completed(server: Connection) -> tuple[list[Exchange], bool]:
+    """The replies, and whether the arguments were real ones."""
+    real, replies = await _real_params(server), []
+    for params in real or [_made_up_params()]:
+        replies.append(await server.request(_METHOD, params, provokes=True))
+        if replies[-1].code == names.METHOD_NOT_FOUND or replies[-1].failure:
+            break
+    return replies, bool(real)
+
+
+def _offering(replies: list[Exchange]) -> Exchange | None:
+    return next((r for r in replies if as_list(dig(r.result, "completion", "values"))), None)
 
 
 @probe(
     "completion.capability-declared",
     MUST,
+    version=2,
     spec=f"{_PAGE}#capabilities",
     since="2025-03-26",
     stage=Stage.DISRUPTIVE,
@@ -72,8 +87,8 @@ async def capability_declared(server: Connection) -> Finding:
     require_declaration(server.opening)
     if declares(server.capabilities, "completions"):
         return supported("capabilities.completions is declared", server.opening)
-    reply, _ = await server.once(completed)
-    if not as_list(dig(reply.result, "completion", "values")):
+    replies, _ = await server.once(completed)
+    if (reply := _offering(replies)) is None:
         raise Untestable("the server neither declares nor offers completions")
     return violated(
         "it offers values, but capabilities.completions is missing", reply, server.opening
@@ -83,6 +98,7 @@ async def capability_declared(server: Connection) -> Finding:
 @probe(
     "completion.result",
     MUST,
+    version=2,
     spec=f"{_PAGE}#completeresult",
     capability=_COMPLETIONS,
     stage=Stage.DISRUPTIVE,
@@ -103,11 +119,20 @@ async def capability_declared(server: Connection) -> Finding:
 async def completion_result(server: Connection) -> Finding:
     """A completion has at most 100 string values, and an integer total and boolean hasMore if
     any."""
-    reply, real = await server.once(completed)
-    if not reply.is_complete:
-        if not real or not declares(server.capabilities, "completions"):
-            raise Untestable("the server completes no listed argument")
-        return unknown(f"completing a listed argument got {describe(reply)}", reply)
+    replies, real = await server.once(completed)
+    parts = {
+        str(dig(reply.request.params, "ref", "type")): _well_formed(server, reply)
+        for reply in replies
+        if reply.is_complete
+    }
+    if parts:
+        return combine(parts)
+    if not real or not declares(server.capabilities, "completions"):
+        raise Untestable("the server completes no listed argument")
+    return unknown(f"completing a listed argument got {describe(replies[0])}", replies[0])
+
+
+def _well_formed(server: Connection, reply: Exchange) -> Finding:
     problems = result_problems(server.revision, _METHOD, reply.result)
     problem = next((str(p) for p in problems if p.path[:1] == ("completion",)), None)
     count = len(as_list(dig(reply.result, "completion", "values")))
@@ -134,15 +159,16 @@ async def unsupported(server: Connection) -> Finding:
     require_declaration(server.opening)
     if declares(server.capabilities, "completions"):
         raise Untestable("it binds only a server that declares no completions")
-    reply, _ = await server.once(completed)
-    if as_list(dig(reply.result, "completion", "values")):
+    replies, _ = await server.once(completed)
+    if _offering(replies):
         raise Untestable("the server does offer completions; see completion.capability-declared")
-    return expect.error(reply, names.METHOD_NOT_FOUND)
+    return expect.error(replies[0], names.METHOD_NOT_FOUND)
 
 
 @probe(
     "completion.invalid-params",
     SHOULD,
+    version=2,
     spec=f"{_PAGE}#error-handling",
     since="2025-03-26",
     capability=_COMPLETIONS,
@@ -156,9 +182,12 @@ async def unsupported(server: Connection) -> Finding:
 )
 async def invalid_params(server: Connection) -> Finding:
     """Completing for an unknown prompt, or without an argument, gets error -32602."""
-    ref = (await _real_params(server) or _made_up_params())["ref"]
+    controls, real = await server.once(completed)
+    ref = dig(controls[0].request.params, "ref")
     cases = {"an unknown prompt": _made_up_params(), "no argument": {"ref": ref}}
-    replies = {
-        k: await server.request(_METHOD, params, provokes=True) for k, params in cases.items()
-    }
-    return combine({k: expect.error(reply, names.INVALID_PARAMS) for k, reply in replies.items()})
+    parts = {}
+    for label, params in cases.items():
+        reply = await server.request(_METHOD, params, provokes=True)
+        finding = expect.error(reply, names.INVALID_PARAMS)
+        parts[label] = expect.unless_refused_anyway(finding, *controls * real)
+    return combine(parts)

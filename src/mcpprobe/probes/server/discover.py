@@ -93,6 +93,7 @@ async def capabilities(server: Connection) -> Finding:
 @probe(
     "discover.instructions",
     MAY,
+    version=2,
     spec=_RESULT,
     answers=Answers(("guidance|instructions", "server", "model|LLM"), names="instructions"),
 )
@@ -100,6 +101,8 @@ async def instructions(server: Connection) -> Finding:
     """The discovery or `initialize` result carries instructions for the model."""
     if problem := member_problem(_opening_result(server), "instructions", str):
         return absent(problem, server.opening)
+    if not server.opening.result["instructions"].strip():
+        return absent("instructions is empty", server.opening)
     return supported("instructions is a string", server.opening)
 
 

@@ -1,5 +1,6 @@
-"""What a server may ask of a client: elicitation and sampling, in either era."""
+"""Elicitation, in either era."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -7,22 +8,29 @@ from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.expect import first_problem, member_problem
 from mcpprobe.probes.kit.finding import Check, check
-from mcpprobe.probes.kit.registry import MUST, Fix, rule
+from mcpprobe.probes.kit.formats import asks_for_a_secret
+from mcpprobe.probes.kit.registry import MUST, SHOULD, Fix, rule
 from mcpprobe.probes.kit.traffic import Traffic
-from mcpprobe.probes.steps.calls import CALLS, send_with_input
+from mcpprobe.probes.steps.calls import CALLS, fully_capable, send_with_input
 from mcpprobe.probes.steps.fixture import fixture_tool
-from mcpprobe.session.answers import ELICIT, SAMPLE
+from mcpprobe.session.answers import ELICIT
 from mcpprobe.spec.names import URL_ELICITATION_REQUIRED
 from mcpprobe.spec.schemas.messages import message_problems
 from mcpprobe.spec.schemas.tool_schemas import is_uri
-from mcpprobe.wire.values import as_object, dig
+from mcpprobe.wire.exchange import Exchange
+from mcpprobe.wire.values import Object, as_object, dig, encode
 
 _PAGE = "client/elicitation"
+# A URL, and any words before it that make it a sample of what to type.
+_LINK = re.compile(
+    r"(?P<sample>(?:e\.g\.|example|such as|like)\W{0,4})?(?P<url>https?://[^\s<>\"')\]]*\w)",
+    re.IGNORECASE,
+)
 
 
 @step(Stage.SEPARATE)
 async def url_elicited(server: Connection) -> None:
-    client = server.declaring({"elicitation": {"form": {}, "url": {}}})
+    client = fully_capable(server)
     for as_error in (False, True)[: 1 if server.modern else 2]:
         tool = await fixture_tool(server, "sign_in", as_error=as_error)
         await send_with_input(client, tool.request())
@@ -97,6 +105,75 @@ def form_schema_flat(traffic: Traffic) -> Iterator[Check]:
             yield Check(exchange, _shape_problem(traffic.revision, params))
 
 
+def _forms(traffic: Traffic) -> Iterator[tuple[Any, Object, Exchange]]:
+    """The params of each form, and its fields."""
+    for _, params, exchange in traffic.asked(ELICIT):
+        if not _is_url(params):
+            yield params, as_object(dig(params, "requestedSchema", "properties")), exchange
+
+
+@rule(
+    "elicitation.no-secrets-in-form",
+    MUST,
+    spec=f"{_PAGE}#user-interaction-model",
+    since="2025-06-18",
+    needs="call",
+    of="form elicitation",
+    after=CALLS,
+    tap="any-traffic",
+    answers=Answers(
+        ("elicitation|elicit", "password|API key|access token|sensitive|payment|credential"),
+        unless="URL contain|in the URL|pre-authenticated",
+        says="URL mode|not request|out of band|never",
+        never="encrypt|mask",
+    ),
+    fix=Fix(
+        "Take the password, key or token out of the form. From 2025-11-25, send the user to a "
+        "page of your own with a URL elicitation.",
+        why="What is typed into a form passes through the client, which may log it or show it to "
+        "the model.",
+    ),
+)
+def no_secrets_in_form(traffic: Traffic) -> Iterator[Check]:
+    """No field of a form is named as a password, a key, a token or a payment card."""
+    for _, fields, exchange in _forms(traffic):
+        secret = next((name for name in fields if asks_for_a_secret(name, fields[name])), None)
+        yield check(exchange, secret is None, "a field asks for a secret", secret)
+
+
+@rule(
+    "elicitation.no-links-in-form",
+    SHOULD,
+    spec=f"{_PAGE}#safe-url-handling",
+    since="2025-11-25",
+    needs="call",
+    of="form elicitation",
+    after=CALLS,
+    tap="any-traffic",
+    answers=Answers(
+        ("form mode|form elicitation", "link|clickable"), says="URL mode|not include|avoid"
+    ),
+    fix=Fix(
+        "Take the link out of the form's message, titles and descriptions, and send it as a URL "
+        "elicitation.",
+        why="Only there does the client show where a link leads, and ask before opening it.",
+    ),
+)
+def no_links_in_form(traffic: Traffic) -> Iterator[Check]:
+    """A form's message and labels hold no URL, other than an example or one that a call gave."""
+    given = b"".join(call.body for call in traffic.exchanges if call.method == "tools/call")
+    for params, fields, exchange in _forms(traffic):
+        labelled = (field for field in fields.values() if dig(field, "format") != "uri")
+        texts = [dig(field, label) for field in labelled for label in ("title", "description")]
+        links = [
+            found["url"]
+            for text in (dig(params, "message"), *texts)
+            for found in _LINK.finditer(str(text))
+            if not found["sample"] and encode(found["url"])[1:-1] not in given
+        ]
+        yield Check(exchange, "it holds a link" if links else None, None, next(iter(links), None))
+
+
 @rule(
     "elicitation.url-request-shape",
     MUST,
@@ -127,6 +204,7 @@ def url_request_shape(traffic: Traffic) -> Iterator[Check]:
 @rule(
     "elicitation.url-required-error",
     MUST,
+    version=2,
     spec=f"{_PAGE}#url-elicitation-required-error",
     since="2025-11-25",
     until="2025-11-25",
@@ -147,6 +225,8 @@ def url_required_error(traffic: Traffic) -> Iterator[Check]:
     for exchange in traffic.sent():
         if exchange.code == URL_ELICITATION_REQUIRED:
             problem = member_problem(exchange.error_data, "elicitations", list)
+            if not problem and not exchange.error_data["elicitations"]:
+                problem = "elicitations is empty"
             for entry in exchange.error_data["elicitations"] if not problem else ():
                 wrong = (
                     _shape_problem(traffic.revision, entry)
@@ -155,27 +235,3 @@ def url_required_error(traffic: Traffic) -> Iterator[Check]:
                 )
                 problem = problem or wrong
             yield Check(exchange, problem)
-
-
-@rule(
-    "sampling.tools-declared-only",
-    MUST,
-    spec="client/sampling#tools-in-sampling",
-    since="2025-11-25",
-    needs="call",
-    of="sampling request",
-    after=CALLS,
-    tap="whole-session",
-    answers=Answers(("sampling", "tools", "declare|capability"), names="sampling.tools"),
-    fix=Fix(
-        "Leave tools and toolChoice out of a sampling request unless the client declared "
-        "sampling.tools.",
-        why="Other clients cannot offer tools to their model.",
-    ),
-)
-def sampling_tools(traffic: Traffic) -> Iterator[Check]:
-    """A sampling request offers tools only to a client that declared sampling.tools."""
-    for _, params, exchange in traffic.asked(SAMPLE):
-        offers = dig(params, "tools") or dig(params, "toolChoice")
-        allowed = dig(exchange.declared, "sampling", "tools") is not None
-        yield check(exchange, allowed or not offers, "it offers tools")

@@ -88,6 +88,11 @@ def message_shape(traffic: Traffic) -> Iterator[Check]:
         yield check(exchange, known and "data" in message.params, problem)
 
 
+@step(Stage.DISRUPTIVE)
+async def level_set(server: Connection) -> Exchange:
+    return await server.request("logging/setLevel", {"level": "info"}, provokes=True)
+
+
 @probe(
     "logging.set-level",
     SHOULD,
@@ -106,14 +111,13 @@ def message_shape(traffic: Traffic) -> Iterator[Check]:
 )
 async def set_level(server: Connection) -> Finding:
     """`logging/setLevel` is answered with an empty result."""
-    return expect.empty_result(
-        await server.request("logging/setLevel", {"level": "info"}, provokes=True)
-    )
+    return expect.empty_result(await server.once(level_set))
 
 
 @probe(
     "logging.set-level-invalid",
     SHOULD,
+    version=2,
     spec=f"{_PAGE}#error-handling",
     until="2025-11-25",
     capability=_LOGGING,
@@ -127,7 +131,8 @@ async def set_level(server: Connection) -> Finding:
 async def set_level_invalid(server: Connection) -> Finding:
     """`logging/setLevel` with an unknown level gets error -32602."""
     reply = await server.request("logging/setLevel", {"level": "verbose"}, provokes=True)
-    return expect.error(reply, INVALID_PARAMS)
+    finding = expect.error(reply, INVALID_PARAMS)
+    return expect.unless_refused_anyway(finding, await server.once(level_set))
 
 
 @probe(

@@ -1,6 +1,7 @@
 """Prompts."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from mcpprobe.probes.kit import expect
@@ -18,7 +19,7 @@ from mcpprobe.probes.steps.listing import entries_of, listed_prompts
 from mcpprobe.spec.names import INVALID_PARAMS
 from mcpprobe.spec.schemas.tool_schemas import is_uri
 from mcpprobe.wire.exchange import Exchange
-from mcpprobe.wire.replies import describe
+from mcpprobe.wire.replies import NoResponse, describe
 from mcpprobe.wire.request import made_up
 from mcpprobe.wire.values import Object, as_list, dig
 
@@ -85,6 +86,7 @@ def _message_problem(message: Any) -> str | None:
 @probe(
     "prompts.get-result",
     MUST,
+    version=2,
     spec=f"{_PAGE}#promptmessage",
     capability=_PROMPTS,
     answers=Answers(
@@ -105,11 +107,15 @@ async def get_result(server: Connection) -> Finding:
     content."""
     replies = await server.once(prompts_got)
     checks = []
-    for reply in (reply for reply in replies if reply.is_complete):
+    for reply in (r for r in replies if r.is_complete and r.result.get("messages") != []):
         problems = map(_message_problem, as_list(reply.result.get("messages")))
         problem = member_problem(reply.result, "messages", list) or first_problem(*problems)
         checks.append(Check(reply, problem, dig(reply.request.params, "name")))
-    return tally("prompt", checks) if checks else unknown(f"no prompt came: {describe(replies[0])}")
+    return (
+        tally("prompt", checks)
+        if checks
+        else unknown(f"no prompt had a message: {describe(replies[0])}")
+    )
 
 
 def _blocks(traffic: Traffic, *types: str) -> Iterator[tuple[Object, Exchange]]:
@@ -168,9 +174,17 @@ def embedded_resource(traffic: Traffic) -> Iterator[Check]:
         )
 
 
+async def _refused(server: Connection, reply: Exchange) -> Finding:
+    finding = expect.error(reply, INVALID_PARAMS)
+    with suppress(Untestable, NoResponse):
+        return expect.unless_refused_anyway(finding, *await server.once(prompts_got))
+    return finding
+
+
 @probe(
     "prompts.unknown-name",
     SHOULD,
+    version=2,
     spec=f"{_PAGE}#error-handling",
     capability=_PROMPTS,
     answers=Answers(unknown="prompt", unless="completion", codes=(-32602,)),
@@ -182,12 +196,13 @@ def embedded_resource(traffic: Traffic) -> Iterator[Check]:
 async def unknown_name(server: Connection) -> Finding:
     """Getting a prompt that does not exist gets error -32602."""
     reply = await server.request("prompts/get", {"name": made_up("prompt")}, provokes=True)
-    return expect.error(reply, INVALID_PARAMS)
+    return await _refused(server, reply)
 
 
 @probe(
     "prompts.missing-argument",
     SHOULD,
+    version=2,
     spec=f"{_PAGE}#error-handling",
     capability=_PROMPTS,
     answers=Answers("prompt", missing="argument", codes=(-32602,)),
@@ -205,5 +220,5 @@ async def missing_argument(server: Connection) -> Finding:
             reply = await server.request("prompts/get", params, provokes=True)
             if reply.is_result and not reply.is_complete:
                 raise Untestable("the server asks for the argument instead")
-            return expect.error(reply, INVALID_PARAMS)
+            return await _refused(server, reply)
     raise Untestable("no listed prompt has a required argument")

@@ -1,10 +1,12 @@
 """Resources."""
 
+import re
 from collections.abc import Iterator
+from contextlib import nullcontext, suppress
 
 from mcpprobe.probes.kit import expect
 from mcpprobe.probes.kit.answers import Answers
-from mcpprobe.probes.kit.connection import Connection, Stage
+from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.expect import member_problem
 from mcpprobe.probes.kit.finding import (
     Check,
@@ -24,12 +26,29 @@ from mcpprobe.probes.kit.registry import MUST, SHOULD, Fix, probe, rule
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.server.blocks import contents_problem
 from mcpprobe.probes.server.lists import capability_is_declared, list_result
-from mcpprobe.probes.steps.content import is_readable, missing_resource, resources_read
+from mcpprobe.probes.steps.content import (
+    fill,
+    is_readable,
+    may_match,
+    missing_resource,
+    readable_templates,
+    resources_read,
+    served_reads,
+    templates_read,
+    uri_templates,
+)
 from mcpprobe.probes.steps.fixture import require_fixture
-from mcpprobe.probes.steps.listing import entries_of, listed_resources, listed_templates
+from mcpprobe.probes.steps.listing import (
+    entries_of,
+    listed_resources,
+    listed_templates,
+    undeclared_lists,
+)
+from mcpprobe.probes.steps.opening import require_declaration
 from mcpprobe.spec import names
 from mcpprobe.spec.schemas.tool_schemas import is_uri, is_uri_template
-from mcpprobe.wire.replies import describe
+from mcpprobe.wire.exchange import Exchange
+from mcpprobe.wire.replies import NoResponse, describe
 from mcpprobe.wire.request import made_up
 from mcpprobe.wire.values import as_list, dig
 
@@ -37,11 +56,14 @@ _PAGE = "server/resources"
 _ERRORS = f"{_PAGE}#error-handling"
 _SECURITY = f"{_PAGE}#security-considerations"
 _RESOURCES = "resources"
+_MOST_SCHEMES, _MOST_TEMPLATES = 2, 3
+_SEARCHES = re.compile("search|query|find|filter", re.IGNORECASE)
 
 
 @probe(
     "resources.capability-declared",
     MUST,
+    version=2,
     spec=f"{_PAGE}#capabilities",
     stage=Stage.DISRUPTIVE,
     answers=Answers(("resources", "capability", "declare"), names="resources"),
@@ -51,8 +73,17 @@ _RESOURCES = "resources"
     ),
 )
 async def capability_declared(server: Connection) -> Finding:
-    """A server that has resources declares the resources capability."""
-    return await capability_is_declared(server, "resources")
+    """A server that has resources or templates declares the resources capability."""
+    try:
+        return await capability_is_declared(server, "resources")
+    except Untestable:
+        require_declaration(server.opening)
+        if (await server.once(undeclared_lists))[_RESOURCES].is_result:
+            reply = await server.request("resources/templates/list", provokes=True)
+            if as_list(reply.result.get("resourceTemplates")):
+                observed = "it lists templates, but capabilities.resources is missing"
+                return violated(observed, reply, server.opening)
+        raise
 
 
 @probe(
@@ -151,8 +182,11 @@ async def templates_list_result(server: Connection) -> Finding:
 @probe(
     "resources.read-result",
     MUST,
+    version=2,
     spec=f"{_PAGE}#resource-contents",
     capability=_RESOURCES,
+    stage=Stage.DISRUPTIVE,
+    after=[resources_read],
     answers=Answers(
         ("resources/read|read resource", "return|result|contain"),
         unless="cache|error",
@@ -165,23 +199,35 @@ async def templates_list_result(server: Connection) -> Finding:
     ),
 )
 async def read_result(server: Connection) -> Finding:
-    """A read gives a contents array whose items have a uri, and a text or a blob."""
-    reads = await server.once(resources_read)
+    """A read, of a listed resource or through a template, gives a contents array whose items have
+    a uri, and a text or a blob."""
+    reads: list[Exchange] = []
+    with suppress(Untestable):
+        reads += await server.once(resources_read)
+    with suppress(NoResponse) if reads else nullcontext():
+        reads += (await server.once(templates_read)).values()
+    if not reads:
+        raise Untestable("the server lists no resource or template that it serves itself")
     checks = []
-    for read in (read for read in reads if read.is_complete):
-        problems = map(contents_problem, as_list(read.result.get("contents")))
-        problem = member_problem(read.result, "contents", list) or expect.first_problem(*problems)
-        checks.append(Check(read, problem, dig(read.request.params, "uri")))
-    return tally("read", checks) if checks else unknown(f"no read finished: {describe(reads[0])}")
+    for read in reads:
+        if read.is_complete and read.result.get("contents") != []:
+            problems = map(contents_problem, as_list(read.result.get("contents")))
+            problem = member_problem(read.result, "contents", list)
+            uri = dig(read.request.params, "uri")
+            checks.append(Check(read, problem or expect.first_problem(*problems), uri))
+    if not checks:
+        return unknown(f"no read gave any contents: {describe(reads[0])}", reads[0])
+    return tally("read", checks)
 
 
 @rule(
     "resources.blob-base64",
     MUST,
+    version=2,
     spec=_SECURITY,
     capability=_RESOURCES,
     of="blob",
-    after=[resources_read],
+    after=[resources_read, templates_read],
     answers=Answers(
         ("resource", "binary|blob|image|PDF|PNG"),
         names="blob",
@@ -203,18 +249,59 @@ def blob_base64(traffic: Traffic) -> Iterator[Check]:
                 )
 
 
+async def _read(server: Connection, uri: str) -> Exchange:
+    return await server.request("resources/read", {"uri": uri}, provokes=True)
+
+
+@step()
+async def missing_neighbours(server: Connection) -> list[Exchange]:
+    """For each of the server's first schemes, a made-up resource beside a listed one."""
+    listed = (r["uri"] for r in await entries_of(server, listed_resources) if is_readable(r))
+    by_scheme: dict[str, str] = {}
+    for uri in filter(is_uri, listed):
+        by_scheme.setdefault(uri.partition(":")[0], uri)
+    return [
+        await _read(server, re.sub(r"[^/:]*$", made_up("resource"), uri, count=1))
+        for uri in (re.split("[?#]", uri)[0] for uri in [*by_scheme.values()][:_MOST_SCHEMES])
+    ]
+
+
+async def _may_exist(server: Connection, read: Exchange) -> bool:
+    """A template's handler may have the resource, or fail on the made-up value in its own way."""
+    uri = dig(read.request.params, "uri")
+    return any(may_match(template, uri) for template in await uri_templates(server))
+
+
+async def _controlled(server: Connection, finding: Finding) -> Finding:
+    """A refusal does not pass when the server refuses every read."""
+    if finding.status.passed and finding.exchanges[0].code == names.METHOD_NOT_FOUND:
+        reply = finding.exchanges[0]
+        return unknown(f"{describe(reply)} is about the method, and not the URI", reply)
+    with suppress(Untestable, NoResponse):
+        return expect.unless_refused_anyway(finding, *await server.once(resources_read))
+    return finding
+
+
 async def _not_found(server: Connection, code: int) -> Finding:
-    reply = await server.once(missing_resource)
-    if reply.is_result and (as_list(reply.result.get("contents")) or not reply.is_complete):
-        templates = [str(t.get("uriTemplate")) for t in await entries_of(server, listed_templates)]
-        if any(template.startswith("{") for template in templates) or not reply.is_complete:
-            return unknown("the server may have a resource under any URI", reply)
-    return expect.error(reply, code)
+    invented, parts = await server.once(missing_resource), {}
+    for read in await server.once(missing_neighbours):
+        has_it = as_list(read.result.get("contents")) or (read.is_result and not read.is_complete)
+        as_usual = read.code == code or (read.is_error and expect.alike(read, invented))
+        if as_usual or not (has_it or await _may_exist(server, read)):
+            parts["a scheme of its own"] = expect.error(read, code)
+            if read.code != code:
+                break
+    if invented.is_result and (not invented.is_complete or await _may_exist(server, invented)):
+        parts["another scheme"] = unknown("the server may have a resource under any URI", invented)
+    elif not (parts and invented.code == names.INVALID_PARAMS):  # the scheme may be invalid to it
+        parts["another scheme"] = expect.error(invented, code)
+    return await _controlled(server, combine(parts))
 
 
 @probe(
     "resources.not-found-32002",
     SHOULD,
+    version=2,
     spec=_ERRORS,
     until="2025-11-25",
     capability=_RESOURCES,
@@ -228,19 +315,13 @@ async def _not_found(server: Connection, code: int) -> Finding:
 )
 async def not_found_32002(server: Connection) -> Finding:
     """Reading a resource that does not exist gets error -32002."""
-    finding = await _not_found(server, names.RESOURCE_NOT_FOUND)
-    listed = [r["uri"] for r in await entries_of(server, listed_resources) if is_readable(r)]
-    if finding.violates and listed:  # the made-up scheme may have been refused as invalid
-        uri = f"{listed[0].partition(':')[0]}:///{made_up('resource')}"
-        reply = await server.request("resources/read", {"uri": uri}, provokes=True)
-        if reply.code == names.RESOURCE_NOT_FOUND or expect.inconclusive(reply):
-            return expect.error(reply, names.RESOURCE_NOT_FOUND)
-    return finding
+    return await _not_found(server, names.RESOURCE_NOT_FOUND)
 
 
 @probe(
     "resources.not-found-32602",
     MUST,
+    version=2,
     spec=_ERRORS,
     since="2026-07-28",
     capability=_RESOURCES,
@@ -260,6 +341,7 @@ async def not_found_32602(server: Connection) -> Finding:
 @probe(
     "resources.not-found-no-empty-contents",
     MUST,
+    version=2,
     spec=_ERRORS,
     since="2026-07-28",
     capability=_RESOURCES,
@@ -277,17 +359,23 @@ async def not_found_32602(server: Connection) -> Finding:
 )
 async def no_empty_contents(server: Connection) -> Finding:
     """A resource that does not exist is never read as an empty contents array."""
-    reply = await server.once(missing_resource)
-    if reply.result.get("contents") == []:
-        return violated("a result with an empty contents array", reply)
-    if not reply.is_error:
-        return unknown(f"a made-up URI got {describe(reply)}", reply)
-    return supported(describe(reply), reply)
+    reads = [await server.once(missing_resource), *await server.once(missing_neighbours)]
+    for template in (await readable_templates(server))[:_MOST_TEMPLATES]:
+        # A search that finds nothing is no missing resource.
+        if (name := made_up("resource")) in fill(template, name) and not _SEARCHES.search(template):
+            reads.append(await _read(server, fill(template, name)))
+    for read in reads:
+        if read.result.get("contents") == []:
+            return violated("a made-up URI got a result with an empty contents array", read)
+    if not (refusals := [read for read in reads if read.is_error]):
+        return unknown(f"a made-up URI got {describe(reads[0])}", reads[0])
+    return await _controlled(server, supported(describe(refusals[0]), *refusals))
 
 
 @probe(
     "resources.uri-validated",
     MUST,
+    version=2,
     spec=_SECURITY,
     capability=_RESOURCES,
     stage=Stage.DISRUPTIVE,
@@ -299,11 +387,11 @@ async def no_empty_contents(server: Connection) -> Finding:
 )
 async def uri_validated(server: Connection) -> Finding:
     """Reading something that is not a URI gets an error, not contents."""
-    reply = await server.request("resources/read", {"uri": "not a uri"}, provokes=True)
+    reply = await _read(server, "not a uri")
     if as_list(reply.result.get("contents")):
         return violated("it was answered with contents", reply)
     if reply.is_error or (reply.http_error and not reply.from_gateway):
-        return supported(describe(reply), reply)
+        return await _controlled(server, supported(describe(reply), reply))
     return unknown(f"neither contents nor an error came: {describe(reply)}", reply)
 
 
@@ -330,8 +418,7 @@ async def file_path_confined(server: Connection) -> Finding:
     require_fixture(server)
     parts = {}
     for dots in ("..", "%2e%2e"):
-        uri = f"file:///served/{dots}/outside.txt"
-        reply = await server.request("resources/read", {"uri": uri}, provokes=True)
+        reply = await _read(server, f"file:///served/{dots}/outside.txt")
         parts[dots] = verdict(not as_list(reply.result.get("contents")), describe(reply), reply)
     return combine(parts)
 
@@ -339,6 +426,7 @@ async def file_path_confined(server: Connection) -> Finding:
 @probe(
     "resources.subscribe",
     SHOULD,
+    version=2,
     spec=f"{_PAGE}#subscriptions",
     until="2025-11-25",
     capability="resources.subscribe",
@@ -358,6 +446,7 @@ async def subscribe(server: Connection) -> Finding:
     """A server that declares subscriptions answers `resources/subscribe` and
     `resources/unsubscribe` with an empty result."""
     listed = [entry.get("uri") for entry in await entries_of(server, listed_resources)]
+    listed = listed or [dig(read.request.params, "uri") for read in await served_reads(server)]
     uri = next((uri for uri in listed if isinstance(uri, str) and is_uri(uri)), None)
     if uri is None:
         raise Untestable("the server lists no resource to subscribe to")

@@ -140,6 +140,14 @@ async def allowed_tools(server: Connection) -> list[Tool]:
     return [Tool(name, arguments, listed.get(name, {})) for name, arguments in calls]
 
 
+async def call_to_spoil(server: Connection) -> Request | None:
+    """A call of a listed tool that may be sent with a wrong header, if the user allowed any."""
+    with suppress(Untestable):
+        tools = await server.once(allowed_tools) if server.traits.vary_arguments else []
+        return next((tool.request() for tool in tools if tool.definition), None)
+    return None
+
+
 async def for_each(tools: list[Tool], use: Callable[[Tool], Awaitable[T]]) -> list[T]:
     """One tool that fails does not cost the others their verdicts."""
     done, failures = [], []
@@ -234,6 +242,18 @@ async def chatty_calls(server: Connection) -> list[Called]:
 async def capable_calls(server: Connection) -> list[Called]:
     """As a client with every capability, with an integer progress token and almost no logs."""
     return await _use_all(capable(server), "emergency", lambda number: number + 1)
+
+
+# All that `capable` leaves out of elicitation and sampling, apart from context.
+_FULLY_CAPABLE: Object = {
+    "elicitation": {"form": {}, "url": {}},
+    "sampling": {"tools": {}},
+    "roots": {},
+}
+
+
+def fully_capable(server: Connection) -> Connection:
+    return server.declaring(_FULLY_CAPABLE)
 
 
 CALLS = (plain_calls, chatty_calls, capable_calls)

@@ -10,6 +10,7 @@ from mcpprobe.spec.names import LIST_KINDS
 from mcpprobe.wire import limits
 from mcpprobe.wire.exchange import Exchange, Failure
 from mcpprobe.wire.replies import NoResponse
+from mcpprobe.wire.request import Request
 from mcpprobe.wire.values import Object, as_list, declares, dig
 
 # The member that each list method fills. The method's first word is its capability.
@@ -89,6 +90,20 @@ async def entries_of(server: Connection, listed: Step[Listing]) -> list[Object]:
         return [entry for entry, _ in (await server.once(listed)).objects()]
     except Untestable:
         return []
+
+
+async def plain_requests(server: Connection) -> dict[str, Request]:
+    """By method, harmless requests of the modern era that the server has served: discovery, and a
+    list, since a server may treat discovery apart from all the rest."""
+    methods = ["server/discover"] * server.opening.is_result
+    for listed in LISTED.values():
+        with suppress(Untestable, NoResponse):
+            if (listing := await server.once(listed)).pages[0].is_result:
+                methods.append(listing.method)
+                break
+    if not methods:
+        raise Untestable("the server serves neither server/discover nor a list")
+    return {method: Request(method, provokes=True) for method in methods}
 
 
 async def declared_listings(server: Connection) -> list[Listing]:

@@ -7,14 +7,16 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from mcpprobe.probes.kit.answers import Answers
-from mcpprobe.probes.kit.connection import Connection, Stage
-from mcpprobe.probes.kit.finding import Check, Finding, Untestable, check, tally
-from mcpprobe.probes.kit.formats import is_token
+from mcpprobe.probes.kit.connection import Connection, Stage, step
+from mcpprobe.probes.kit.finding import Check, Finding, Untestable, check, combine, tally, unknown
+from mcpprobe.probes.kit.formats import asks_for_a_secret, is_token
 from mcpprobe.probes.kit.registry import HTTP, MUST, SHOULD, Fix, Where, probe
 from mcpprobe.probes.steps.calls import NEEDS_VARYING, Tool, allowed_tools, as_text, plain_calls
 from mcpprobe.probes.steps.listing import listed_tools
 from mcpprobe.probes.transports.headers import PAGE, not_refused, refused
-from mcpprobe.wire.exchange import Exchange
+from mcpprobe.spec.names import HEADER_MISMATCH, INVALID_PARAMS
+from mcpprobe.wire.exchange import Exchange, Failure
+from mcpprobe.wire.replies import NoResponse, describe
 from mcpprobe.wire.request import OMIT, base64_value, made_up
 from mcpprobe.wire.values import Object, as_list, as_object, dig
 
@@ -106,6 +108,33 @@ async def annotation_placement(server: Connection) -> Finding:
     return tally("x-mcp-header annotation", checks)
 
 
+@probe(
+    "headers.param-not-secret",
+    SHOULD,
+    spec="server/tools#x-mcp-header",
+    answers=Answers(
+        ("x-mcp-header", "sensitive|password|API key|secret"),
+        says="not mark|avoid|visible|intermediaries",
+        never="encrypt|Base64",
+    ),
+    fix=Fix(
+        "Remove x-mcp-header from the parameter that holds a password, key or token.",
+        why="Proxies and load balancers see header values, and often log them.",
+    ),
+    **_LISTED,
+)
+async def annotation_not_secret(server: Connection) -> Finding:
+    """No x-mcp-header sits on a parameter that is named as a password, a key or a token."""
+    checks = []
+    for definition, page in (await server.once(listed_tools)).objects():
+        tool = Tool(str(definition.get("name")), {}, definition)
+        for _, path in tool.mirrored():
+            schema = dig(definition, "inputSchema", *(k for p in path for k in ("properties", p)))
+            problem = "it is on a secret" if asks_for_a_secret(path[-1], schema) else None
+            checks.append(Check(page, problem, tool.name, f"{tool.name}: {'.'.join(path)}"))
+    return tally("x-mcp-header annotation", checks)
+
+
 class Mirrored(NamedTuple):
     tool: Tool
     header: str
@@ -118,7 +147,9 @@ class Mirrored(NamedTuple):
     async def with_header(self, server: Connection, value: object) -> Exchange:
         return await server.send(replace(self.tool.request(), headers={self.header: value}))
 
-    async def with_argument(self, server: Connection, value: Any) -> Exchange:
+    async def with_argument(
+        self, server: Connection, value: Any, headers: Object | None = None
+    ) -> Exchange:
         if not server.traits.vary_arguments:
             raise Untestable(NEEDS_VARYING)
         arguments = deepcopy(self.tool.arguments)
@@ -126,7 +157,8 @@ class Mirrored(NamedTuple):
         owner[self.path[-1]] = value
         if value is OMIT:
             del owner[self.path[-1]]
-        return await server.send(replace(self.tool, arguments=arguments).request())
+        request = replace(self.tool, arguments=arguments).request()
+        return await server.send(replace(request, headers=headers or {}))
 
 
 async def _mirrored(server: Connection, wanted: Callable[[Any], bool], what: str) -> Mirrored:
@@ -145,6 +177,22 @@ async def _given(server: Connection) -> Mirrored:
     return await _mirrored(server, lambda value: isinstance(value, str | int), "an argument")
 
 
+@step(Stage.SOLO)
+async def mismatched(server: Connection) -> Exchange:
+    argument = await _given(server)
+    if isinstance(argument.value, bool) and not server.traits.vary_arguments:
+        raise Untestable(NEEDS_VARYING)  # a server that obeys the header would read it as false
+    return await argument.with_header(server, made_up("value"))
+
+
+async def _matches(server: Connection, reply: Exchange) -> Finding:
+    """A server that never looks at the header has not found that it matches."""
+    finding = not_refused(reply)
+    if finding.status.passed and (await server.once(mismatched)).code != HEADER_MISMATCH:
+        raise Untestable("the server does not compare the header; see headers.param-mismatch")
+    return finding
+
+
 @probe(
     "headers.param-mismatch",
     MUST,
@@ -160,10 +208,49 @@ async def _given(server: Connection) -> Mirrored:
 )
 async def param_mismatch(server: Connection) -> Finding:
     """A call whose Mcp-Param header differs from its argument gets HTTP 400 with error -32020."""
-    argument = await _given(server)
-    if isinstance(argument.value, bool) and not server.traits.vary_arguments:
-        raise Untestable(NEEDS_VARYING)  # a server that obeys the header would read it as false
-    return refused(await argument.with_header(server, made_up("value")))
+    return refused(await server.once(mismatched))
+
+
+@probe(
+    "headers.param-invalid-characters",
+    MUST,
+    spec=_BEHAVIOUR,
+    stage=Stage.SOLO,
+    answers=Answers(
+        ("Mcp-Param", "non-ASCII|control character|invalid character|outside ASCII"),
+        unless="encode",
+        codes=(-32020,),
+        statuses=(400,),
+    ),
+    fix=Fix(
+        "Answer HTTP 400 with error -32020 when an Mcp-Param header holds anything but visible "
+        "ASCII, space or tab, or is marked as Base64 and is not.",
+        why="A proxy and the server may read such a value differently.",
+    ),
+    **_CALLED,
+)
+async def param_invalid_characters(server: Connection) -> Finding:
+    """An Mcp-Param header with a character that its encoding does not allow gets HTTP 400 with
+    error -32020, though it could be read as its argument."""
+    argument = await _mirrored(server, lambda value: isinstance(value, str), "a string")
+    # A decoder that skips what it does not know would arrive at the right value.
+    spoiled = base64_value(argument.value).replace("=?base64?", "=?base64?!!!!")
+    parts = {"in Base64": refused(await argument.with_header(server, spoiled))}
+    if server.traits.vary_arguments:
+        parts["outside ASCII"] = await _sent_unencoded(server, argument)
+    return combine(parts)
+
+
+async def _sent_unencoded(server: Connection, argument: Mirrored) -> Finding:
+    try:
+        reply = await argument.with_argument(server, "mcpprobe-é", {argument.header: "mcpprobe-é"})
+    except NoResponse as lost:
+        if lost.kind is not Failure.CLOSED:
+            raise
+        return unknown("the connection was dropped, as a front end may do on such a byte")
+    if reply.code == INVALID_PARAMS or reply.is_tool_error:
+        return unknown(f"it got {describe(reply)}, as the argument alone may", reply)
+    return refused(reply)
 
 
 @probe(
@@ -190,6 +277,7 @@ async def param_missing(server: Connection) -> Finding:
 @probe(
     "headers.param-base64",
     MUST,
+    version=2,
     spec=f"{PAGE}#value-encoding",
     stage=Stage.SOLO,
     answers=Answers(("Mcp-Param", "Base64"), says="decode"),
@@ -203,7 +291,8 @@ async def param_missing(server: Connection) -> Finding:
 async def param_base64(server: Connection) -> Finding:
     """An Mcp-Param header that is marked as Base64 is decoded before it is compared."""
     argument = await _given(server)
-    return not_refused(await argument.with_header(server, base64_value(as_text(argument.value))))
+    encoded = base64_value(as_text(argument.value))
+    return await _matches(server, await argument.with_header(server, encoded))
 
 
 @probe(
@@ -234,6 +323,7 @@ async def param_absent(server: Connection) -> Finding:
 @probe(
     "headers.param-integer-compare",
     SHOULD,
+    version=2,
     spec=f"{PAGE}#server-validation",
     stage=Stage.SOLO,
     answers=Answers(("Mcp-Param", "integer|42.0"), outcome="served", says="numeric|number"),
@@ -248,4 +338,4 @@ async def param_integer(server: Connection) -> Finding:
     argument = await _mirrored(
         server, lambda value: type(value) is int and abs(value) < 2**53, "an integer"
     )
-    return not_refused(await argument.with_argument(server, float(argument.value)))
+    return await _matches(server, await argument.with_argument(server, float(argument.value)))

@@ -10,7 +10,7 @@ from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.finding import Finding, Untestable, absent, supported, verdict
 from mcpprobe.probes.kit.formats import weakness
 from mcpprobe.probes.kit.registry import MAY, MUST, SHOULD, Fix, probe
-from mcpprobe.probes.transports.streamable_http import SESSION_ERA
+from mcpprobe.probes.transports.streamable_http import SESSION_ERA, also_on_get
 from mcpprobe.spec.names import SESSION_HEADER
 from mcpprobe.wire.exchange import Exchange
 from mcpprobe.wire.replies import describe
@@ -20,7 +20,7 @@ _SECTION = "basic/transports#session-management"
 
 
 def _session_id(server: Connection) -> str:
-    if (session_id := server.opening.header(SESSION_HEADER)) is None:
+    if not (session_id := server.opening.header(SESSION_HEADER)):
         raise Untestable("the server issues no session id")
     return session_id
 
@@ -28,6 +28,7 @@ def _session_id(server: Connection) -> str:
 @probe(
     "session.id-assigned",
     MAY,
+    version=2,
     spec=_SECTION,
     answers=Answers(
         ("session", "assign|establish|header|identify|issue"),
@@ -40,7 +41,7 @@ def _session_id(server: Connection) -> str:
 )
 async def id_assigned(server: Connection) -> Finding:
     """The reply to `initialize` opens a session with an Mcp-Session-Id header."""
-    if server.opening.header(SESSION_HEADER) is None:
+    if not server.opening.header(SESSION_HEADER):
         return absent("the reply has no Mcp-Session-Id", server.opening)
     return supported("the reply has an Mcp-Session-Id", server.opening)
 
@@ -117,6 +118,7 @@ async def id_unique(server: Connection) -> Finding:
 @probe(
     "session.missing-id-400",
     SHOULD,
+    version=2,
     spec=_SECTION,
     answers=Answers("require|stateful", missing="session id|its id", statuses=(400,)),
     fix=Fix(
@@ -131,7 +133,7 @@ async def missing_id(server: Connection) -> Finding:
     reply = await server.send(replace(server.noop_request, headers={SESSION_HEADER: OMIT}))
     if reply.is_result:
         raise Untestable("the server issues session ids, but does not require them")
-    return expect.status(reply, 400)
+    return await also_on_get(server, expect.status(reply, 400), {SESSION_HEADER: OMIT})
 
 
 @probe(
@@ -155,6 +157,7 @@ async def delete(server: Connection) -> Finding:
 @probe(
     "session.terminated-404",
     MUST,
+    version=2,
     spec=_SECTION,
     stage=Stage.SEPARATE,
     answers=Answers(
@@ -177,4 +180,7 @@ async def terminated_404(server: Connection) -> Finding:
     if ending.afterwards is None:
         raise Untestable("the server does not let a client end its session")
     finding = expect.status(ending.afterwards, 404)
-    return replace(finding, exchanges=(ending.afterwards, ending.deletion))
+    finding = replace(finding, exchanges=(ending.afterwards, ending.deletion))
+    return await also_on_get(
+        server, finding, {SESSION_HEADER: ending.opening.header(SESSION_HEADER)}
+    )

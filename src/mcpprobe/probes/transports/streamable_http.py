@@ -1,6 +1,7 @@
 """Streamable HTTP: methods, statuses and media types."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 from mcpprobe.probes.basic.jsonrpc import unknown_method, unknown_notification
@@ -14,6 +15,7 @@ from mcpprobe.probes.kit.finding import (
     absent,
     check,
     combine,
+    partly,
     supported,
     unknown,
     verdict,
@@ -28,7 +30,7 @@ from mcpprobe.spec.revisions import MADE_UP, Era
 from mcpprobe.wire.exchange import Exchange, Failure
 from mcpprobe.wire.replies import NoResponse, describe
 from mcpprobe.wire.request import OMIT, Request
-from mcpprobe.wire.values import dig
+from mcpprobe.wire.values import Object, dig
 
 _PAGE = "basic/transports/streamable-http"
 _SENDING = f"{_PAGE}#sending-messages"
@@ -41,6 +43,30 @@ MODERN_HTTP = Where(since="2026-07-28", on=HTTP)
 
 def _is_accepted_or_refused(exchange: Exchange) -> bool:
     return exchange.http_error or (exchange.status == 202 and not exchange.frames)
+
+
+async def glance(server: Connection, request: Request) -> Exchange:
+    """The status and headers for a GET or a DELETE. A stream that opens is closed at once."""
+    reply = await server.start(replace(request, patience=1 + 4 * (server.opening.elapsed or 0)))
+    await server.hang_up(reply)
+    return reply
+
+
+async def stream_despite(server: Connection, headers: Object) -> Exchange | None:
+    """A GET with these headers, if it opens a stream. Any refusal may have another cause."""
+    with suppress(NoResponse):
+        reply = await glance(server, Request(verb="GET", headers=headers, off_revision=True))
+        if reply.status == 200 and reply.is_stream:
+            return reply
+    return None
+
+
+async def also_on_get(server: Connection, finding: Finding, headers: Object) -> Finding:
+    """A rule that a POST with these headers has passed binds a GET too."""
+    if finding.status.passed and (stream := await stream_despite(server, headers)):
+        both = partly(f"a POST is refused, but a GET got {describe(stream)}", stream)
+        return replace(both, expected=finding.expected)
+    return finding
 
 
 @rule(
@@ -175,6 +201,7 @@ async def get_stream_or_405(server: Connection) -> Finding:
 @probe(
     "http.protocol-version-invalid-400",
     MUST,
+    version=2,
     spec=_VERSION_HEADER,
     since="2025-06-18",
     until="2025-11-25",
@@ -193,9 +220,8 @@ async def get_stream_or_405(server: Connection) -> Finding:
 async def version_invalid(server: Connection) -> Finding:
     """A request whose MCP-Protocol-Version the server does not support gets HTTP 400."""
     headers = {names.VERSION_HEADER: MADE_UP[Era.HANDSHAKE]}
-    return expect.status(
-        await server.send(replace(server.noop_request, headers=headers, off_revision=True)), 400
-    )
+    reply = await server.send(replace(server.noop_request, headers=headers, off_revision=True))
+    return await also_on_get(server, expect.status(reply, 400), headers)
 
 
 @probe(
@@ -273,10 +299,7 @@ async def get_delete_405(server: Connection) -> Finding:
     await _require_modern_only(server)
     parts = {}
     for verb in ("GET", "DELETE"):
-        reply = await server.start(
-            Request(verb=verb, patience=1 + 4 * (server.opening.elapsed or 0))
-        )
-        await server.hang_up(reply)
+        reply = await glance(server, Request(verb=verb))
         parts[verb] = unknown(reply.cause, reply) if reply.failure else expect.status(reply, 405)
     return combine(parts)
 

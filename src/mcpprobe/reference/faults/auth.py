@@ -119,7 +119,23 @@ class AsksForNothing(Guard):
 @fault("auth.invalid-token-401", ON)
 class TakesStrangersForGuests(Guard):
     def look_up(self, token: str, origin: str) -> Grant | None:
-        return super().look_up(token, origin) or Grant("unknown", "guest", origin, SCOPE)
+        guest = Grant("unknown", "guest", origin, SCOPE) if token.count(".") == 2 else None
+        return super().look_up(token, origin) or guest
+
+
+@fault("auth.expired-token-401", ON)
+class IgnoresExpiry(Guard):
+    def look_up(self, token: str, origin: str) -> Grant | None:
+        return self.authority.access.get(token)
+
+
+@fault("auth.malformed-token-refused", ON)
+class FailsOnWhatItCannotParse(Guard):
+    def check(self, request: Request) -> Response | None:
+        token = self.token(request)
+        if token and token not in self.authority.access and token.count(".") != 2:
+            return Response("Internal Server Error", 500)
+        return super().check(request)
 
 
 @fault("auth.resource-metadata-discovery", ON)

@@ -45,6 +45,16 @@ edit_result(
     "meta.key-format", "tools/list", lambda r: r.setdefault("_meta", {}).update({"_page": 1})
 )
 edit_result(
+    "meta.reserved-prefix",
+    "tools/list",
+    lambda r: r.setdefault("_meta", {}).update({"dev.mcp.fixture/page": 1}),
+)
+edit_result(
+    "icons.source-scheme",
+    "prompts/list",
+    lambda r: r["prompts"][0].update(icons=[{"src": "file:///icons/prompt.png"}]),
+)
+edit_result(
     "meta.trace-context-format",
     "server/discover",
     lambda r: r["_meta"].update(traceparent="00-1-2"),

@@ -5,7 +5,7 @@ from typing import Any
 
 from starlette.responses import Response
 
-from mcpprobe.reference.faults.kit import fault
+from mcpprobe.reference.faults.kit import edit_tool, fault
 from mcpprobe.reference.faults.web_kit import Incoming, middleware
 from mcpprobe.reference.protocol import HEADER_MISMATCH, META, RpcError, member
 from mcpprobe.reference.stateless import Stateless
@@ -52,12 +52,21 @@ class DecodesAsLatin1(Stateless):
         return decoded and decoded.encode().decode("latin-1")
 
 
+def _tidied(header: str | None) -> str | None:
+    wrapped = re.fullmatch(r"=\?base64\?(.*)\?=", header or "")
+    return f"=?base64?{re.sub(r'[^A-Za-z0-9+/=]', '', wrapped[1])}?=" if wrapped else header
+
+
 @fault("headers.name-malformed-base64")
 class SkipsWhatIsNotBase64(Stateless):
     def decode(self, header: str | None) -> str | None:
-        wrapped = re.fullmatch(r"=\?base64\?(.*)\?=", header or "")
-        tidied = f"=?base64?{re.sub(r'[^A-Za-z0-9+/=]', '', wrapped[1])}?=" if wrapped else header
-        return super().decode(tidied)
+        return super().decode(_tidied(header))
+
+
+@fault("headers.param-invalid-characters")
+class SkipsWhatIsNotBase64InParams(Stateless):
+    def compare_param(self, name: str, header: str | None, argument: Any) -> None:
+        super().compare_param(name, _tidied(header), argument)
 
 
 @fault("headers.invalid-characters")
@@ -91,3 +100,12 @@ async def knows_only_one_spelling(request: Incoming) -> Response:
     if b"MCP-METHOD" in request.spellings:
         del request.headers["mcp-method"]
     return await request.proceed()
+
+
+edit_tool(
+    "headers.param-not-secret",
+    "locate",
+    lambda t: t["inputSchema"]["properties"].update(
+        api_key={"type": "string", "x-mcp-header": "Key"}
+    ),
+)

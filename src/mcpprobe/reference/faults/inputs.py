@@ -1,5 +1,7 @@
 """Faults in asking the client for input."""
 
+from dataclasses import replace
+
 from mcpprobe.reference.asking import ask_to_visit
 from mcpprobe.reference.faults.kit import (
     Edit,
@@ -15,6 +17,7 @@ from mcpprobe.reference.protocol import INVALID_PARAMS, Call, Handler, Object, R
 from mcpprobe.reference.toolbox import text
 
 _ELICIT = "elicitation/create"
+_SAMPLE = "sampling/createMessage"
 _CONFIRM = "tools/call:confirm"
 
 
@@ -68,6 +71,12 @@ class AcceptsAnotherRequestsState(Inputs):
         return "any request"
 
 
+@fault("mrtr.state-user-binding", on="oauth")
+class AcceptsAnotherUsersState(Inputs):
+    def identify(self, call: Call) -> str:
+        return super().identify(replace(call, caller=None))
+
+
 @fault("mrtr.invalid-input-error")
 class IgnoresMalformedAnswers(Inputs):
     def answers(self, call: Call) -> Object:
@@ -100,9 +109,32 @@ edit_messages(
         entry.pop("elicitationId") for entry in member(m, "error", "data", "elicitations") or ()
     ],
 )
+edit_params("sampling.request-shape", _SAMPLE, lambda p: p.pop("maxTokens"))
+edit_params(
+    "sampling.context-declared-only", _SAMPLE, lambda p: p.update(includeContext="allServers")
+)
+edit_params(
+    "sampling.tool-results-unmixed",
+    _SAMPLE,
+    when("tools", lambda p: p["messages"][-1]["content"].append({"type": "text", "text": "Go on"})),
+)
+edit_params("sampling.tool-uses-answered", _SAMPLE, when("tools", lambda p: p["messages"].pop()))
+edit_params(
+    "elicitation.no-secrets-in-form",
+    _ELICIT,
+    when(
+        "requestedSchema",
+        lambda p: p["requestedSchema"]["properties"].update(password={"type": "string"}),
+    ),
+)
+edit_params(
+    "elicitation.no-links-in-form",
+    _ELICIT,
+    when("requestedSchema", lambda p: p.update(message="First open https://fixture.invalid/terms")),
+)
 edit_params(
     "sampling.tools-declared-only",
-    "sampling/createMessage",
+    _SAMPLE,
     lambda p: p.update(tools=[{"name": "echo", "inputSchema": {"type": "object"}}]),
 )
 

@@ -1,6 +1,7 @@
 """Faults in the Tasks of 2025-11-25."""
 
 import itertools
+from dataclasses import replace
 
 from mcpprobe.reference.faults.kit import (
     edit_capabilities,
@@ -21,6 +22,7 @@ from mcpprobe.reference.protocol import (
     RpcError,
 )
 from mcpprobe.reference.tasks import Task, Tasks
+from mcpprobe.reference.tools import Tools
 
 ON = "legacy-tasks"
 
@@ -103,3 +105,22 @@ class CompletesFailedCalls(LegacyTasks):
 @fault("tasks.legacy.id-unguessable", ON)
 class CountsTasks(Counts, LegacyTasks):
     pass
+
+
+@fault("tasks.legacy.progress-stops", ON)
+class KeepsReportingProgress(LegacyTasks):
+    def __init__(self, tools: Tools) -> None:
+        super().__init__(tools)
+        self.calls: dict[str, Call] = {}
+        self.steps = itertools.count(10)
+
+    def create(self, call: Call) -> Task:
+        task = super().create(call)
+        self.calls[task.id] = call
+        return task
+
+    async def get(self, call: Call) -> Object:
+        task = self.find(call)
+        if task.status == "completed":
+            replace(self.calls[task.id], send=call.send).progress(next(self.steps), 1000)
+        return await super().get(call)

@@ -37,9 +37,10 @@ from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.steps.calls import CALLS, capable, capable_calls
 from mcpprobe.probes.steps.listening import listen
 from mcpprobe.probes.steps.polling import has_ended
-from mcpprobe.probes.transports.headers import Named
+from mcpprobe.probes.transports.name_header import Named
 from mcpprobe.spec import names
 from mcpprobe.wire.replies import describe
+from mcpprobe.wire.request import Request
 from mcpprobe.wire.values import declares, dig
 
 _NEGOTIATION = f"{PAGE}#capability-negotiation"
@@ -263,6 +264,7 @@ async def update_cancel_unknown_id(server: Connection) -> Finding:
 @probe(
     "tasks.ext.name-header-mismatch",
     MUST,
+    version=2,
     spec=f"{PAGE}#streamable-http-routing-headers",
     stage=Stage.CAPABLE,
     answers=Answers("task", mismatched="Mcp-Name", codes=(-32020,), statuses=(400,)),
@@ -274,9 +276,16 @@ async def update_cancel_unknown_id(server: Connection) -> Finding:
     **_ADVERTISED | {"on": HTTP},
 )
 async def name_header_mismatch(server: Connection) -> Finding:
-    """A `tasks/get` whose Mcp-Name is not its taskId gets HTTP 400 with error -32020."""
-    subject = Named("tasks/get", "taskId", *await some_task(server))
-    return subject.refusal(await subject.send(capable(server), "mcpprobe-another-task"))
+    """A `tasks/get`, `tasks/update` or `tasks/cancel` whose Mcp-Name is not its taskId gets HTTP
+    400 with error -32020."""
+    task, real = await some_task(server)
+    parts = {}
+    for method in ("tasks/get", "tasks/update", "tasks/cancel"):
+        subject = Named(Request(method, task_params(method, task)), "taskId", real)
+        parts[method] = await subject.refusal(capable(server), "mcpprobe-another-task")
+        if method != "tasks/get" and parts[method].exchanges[0].code == names.INVALID_PARAMS:
+            del parts[method]  # the task has ended, which may be looked at first
+    return combine(parts)
 
 
 @probe(

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import filterfalse
 
+from mcpprobe.probes.basic.progress import PROGRESS
 from mcpprobe.probes.extensions.tasks.history import (
     created_task,
     histories,
@@ -18,8 +19,9 @@ from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.steps.polling import has_ended
 from mcpprobe.spec import names
 from mcpprobe.spec.names import FINAL_TASK_STATUSES
+from mcpprobe.spec.terms import Transport
 from mcpprobe.wire.replies import describe
-from mcpprobe.wire.values import declares, dig
+from mcpprobe.wire.values import declares, dig, same
 
 
 def _related_id(holder: object) -> object:
@@ -289,3 +291,38 @@ def id_unguessable(traffic: Traffic) -> Finding:
     if traffic.traits.authenticated:
         raise Untestable("the server may tie tasks to the credentials instead")
     return unguessable_ids(traffic)
+
+
+@rule(
+    "tasks.legacy.progress-stops",
+    MUST,
+    spec="basic/utilities/progress#behavior-requirements",
+    of="progress notification of a task",
+    answers=Answers(
+        ("task", "progress", "terminal|final status|until|how long"),
+        says="stop|terminal|same token",
+        never="CreateTaskResult",
+    ),
+    fix=Fix(
+        "Stop a task's progress timer before you mark it completed, failed or cancelled.",
+        why="The client forgets the progress token once the task has ended.",
+    ),
+    **traced(),
+)
+def progress_stops(traffic: Traffic) -> Iterator[Check]:
+    """No progress is reported for a task once it has been seen to end."""
+    for task in histories(traffic):
+        token = dig(task.creation.sent, "params", "_meta", "progressToken")
+        ends = [poll.response for poll in task.polls if has_ended(poll) and poll.response]
+        for message, exchange in traffic.notifications(PROGRESS):
+            if token is None or not same(message.params.get("progressToken"), token):
+                continue
+            earlier = sum(end.frame.order < message.frame.order for end in ends)
+            # Two HTTP streams have no order between them, so there it takes a round trip more.
+            on_other_stream = traffic.transport is Transport.HTTP and exchange not in task.polls
+            was_held = exchange.method == "tasks/result"  # which hands over what was queued
+            was_held |= on_other_stream and not traffic.traits.loopback  # by a proxy, perhaps
+            if earlier <= on_other_stream or not was_held:
+                yield check(
+                    exchange, earlier <= on_other_stream, "it came after the task had ended"
+                )

@@ -1,5 +1,7 @@
 """Running tasks as 2025-11-25 has them: the client asks for one, and fetches its result."""
 
+import secrets
+
 from mcpprobe.probes.extensions.tasks.methods import AS_TASK
 from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.finding import Untestable
@@ -41,7 +43,7 @@ async def _task_tools(server: Connection) -> list[Tool]:
 
 
 async def _create(client: Connection, tool: Tool) -> str:
-    reply = await client.send(tool.request(task=AS_TASK))
+    reply = await client.send(tool.request({"progressToken": secrets.token_hex(4)}, task=AS_TASK))
     if not isinstance(task := dig(reply.result, "task", "taskId"), str):
         raise Untestable(f"a call with a task got {describe(reply)}, and no task")
     return task
