@@ -63,6 +63,7 @@ def test_a_call_unlocks_the_rows_that_its_tool_leads_to(url):
     rows = [*matching("mrtr.*"), "meta.missing-capability-error", "elicitation.decline-handled"]
     rows += [f"tasks.ext.{row}" for row in ("create-result", "get-result", "only-when-declared")]
     rows.remove("mrtr.supported-methods-only")
+    rows.remove("mrtr.state-user-binding")  # it takes a second user
     assert {probe(url, MODERN, only=rows)[row].status for row in rows[:3]} == {"NOT_TESTED"}
 
     probed = probe(url, MODERN, calls=["confirm={}"], vary_arguments=True)

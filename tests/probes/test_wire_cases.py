@@ -183,7 +183,8 @@ class NeverWritesToItsStream(Scripted):
     """With `headers_too`, it holds back even those."""
 
     def handle(self, http):
-        if http.command != "GET":
+        in_its_version = http.headers.get("MCP-Protocol-Version") == self.revision
+        if http.command != "GET" or "Origin" in http.headers or not in_its_version:
             return super().handle(http)
         if not self.headers_too:
             http.stream([])

@@ -295,7 +295,8 @@ async def _not_found(server: Connection, code: int) -> Finding:
         parts["another scheme"] = unknown("the server may have a resource under any URI", invented)
     elif not (parts and invented.code == names.INVALID_PARAMS):  # the scheme may be invalid to it
         parts["another scheme"] = expect.error(invented, code)
-    return await _controlled(server, combine(parts))
+    finding = combine(parts)  # -32002 has no other meaning, unlike -32602
+    return finding if code == names.RESOURCE_NOT_FOUND else await _controlled(server, finding)
 
 
 @probe(
