@@ -45,7 +45,7 @@ def fixture_runs(carried: list[Run], root: Root) -> list[Run]:
     """New runs of the fixtures, of the probes that `carried` does not show at some revision."""
     shown = {(r.probe, r.revision) for run in carried for r in run.records if r.status.passed}
     wanted = defaultdict(set)
-    for probe in server_probes().values():
+    for probe in (probe for probe in server_probes().values() if not probe.runs_once):
         for revision in probe.revisions if probe.scope in (Scope.CORE, Scope.EXTENSION) else ():
             if (probe.id, revision) not in shown:
                 place = fixture_for(probe, revision), fixture_transport(probe).value

@@ -38,6 +38,7 @@ code. Each id links to the specification in the probe's newest revision; a recor
 | fixture | the target is a fixture, or the traffic shows it, as after a `--call`. |
 | auth | the server asks for credentials. |
 | token | you give the token that it takes, or the target is `fixture:oauth`. |
+| steps, explore | you give [steps or tools to explore](tools.md). Without them it has no record. |
 | scenario:X | `client` plays that [scenario](clients.md#scenarios), or a tap's traffic shows it. |
 
 [Verdicts](verdicts.md) says how replies are judged, and what is not covered."""

@@ -6,12 +6,12 @@ import json
 import os
 import signal
 import threading
-from collections.abc import Awaitable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Literal, Unpack
+from typing import Any, Literal, TypeVar, Unpack
 
 from mcpprobe import system
 from mcpprobe.errors import Exit, UsageError
@@ -19,15 +19,19 @@ from mcpprobe.evidence.root import Root
 from mcpprobe.findings.derive import of_result
 from mcpprobe.findings.exit_code import exit_code
 from mcpprobe.keywords import Options
+from mcpprobe.report.check_view import check_view
 from mcpprobe.report.findings_view import findings_document
 from mcpprobe.report.run_view import run_view
 from mcpprobe.report.terminal import terminal_lines
-from mcpprobe.report.text import write
-from mcpprobe.runner.jobs import Job, prepare, prepare_typed, run_job
+from mcpprobe.report.text import write, write_plain
+from mcpprobe.runner.check import Checker
+from mcpprobe.runner.jobs import Job, prepare, prepare_named, prepare_typed, run_job
 from mcpprobe.runner.result import Result
 from mcpprobe.spec.terms import FAIL_ON
-from mcpprobe.targets.config import settings_of
+from mcpprobe.targets.config import CONFIG_NAME, find_config, read_config, settings_of
 from mcpprobe.targets.entries import Entry
+
+T = TypeVar("T")
 
 StrPath = str | os.PathLike[str]
 FailOn = Literal["must", "should", "breaks", "never"]
@@ -87,7 +91,7 @@ class Report:
 
     @property
     def calls(self) -> tuple[Mapping[str, Any], ...]:
-        """What came of each named call, at each revision."""
+        """What came of each named call at each revision, and then of each step."""
         return tuple(self._findings_document["calls"])
 
     @cached_property
@@ -150,15 +154,25 @@ async def probe_async(
 
 
 def probe_from(folder: Path, target: Target, root: StrPath | None, options: Options) -> Report:
+    return _blocking("probe", lambda: probe_async_from(folder, target, root, options))
+
+
+def check_from(folder: Path, name: str) -> Report:
+    return _blocking("check", lambda: check_async_from(folder, name))
+
+
+def _blocking(function: str, work: Callable[[], Awaitable[Report]]) -> Report:
     try:
         asyncio.get_running_loop()
     except RuntimeError:
         pass
     else:
-        raise UsageError("probe() would block the running event loop. Use `await probe_async()`.")
+        raise UsageError(
+            f"{function}() would block the running event loop. Use `await {function}_async()`."
+        )
     # A runner with its own factory leaves the thread's current loop as the caller had it.
     with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
-        return runner.run(_before_dying(probe_async_from(folder, target, root, options)))
+        return runner.run(_before_dying(work()))
 
 
 async def _before_dying(work: Awaitable[Report]) -> Report:
@@ -188,10 +202,30 @@ async def probe_async_from(
     """mcpprobe.toml is looked for from `folder` upward."""
     evidence = None if root is None else Root.find(Path(root))
     job = _job(folder, target, settings_of(_plain(options), "the call", Path.cwd()))
-    stop = asyncio.Event()
-    running = asyncio.create_task(run_job(job, evidence, stop))
+    return Report(await _stoppable(partial(run_job, job, evidence)), evidence)
+
+
+async def check_async_from(folder: Path, name: str) -> Report:
+    """Raises AssertionError unless `mcpprobe check NAME` would pass."""
+    __tracebackhide__ = True
+    if (path := find_config(folder)) is None:
+        raise UsageError(
+            f"There is no {CONFIG_NAME} in {folder} or above. `mcpprobe init` writes one."
+        )
+    config, root = read_config(path), Root.find(path.parent)
+    job = prepare_named(config, name, {})
+    checker = Checker(config, [job], root, update=False, record=False)
+    checked = await _stoppable(lambda stop: checker.check(job, stop, lambda _progress: None))
+    if checked.code is not Exit.OK:
+        write_plain(terminal_lines(check_view(checked).elements), text := io.StringIO())
+        raise AssertionError(text.getvalue())
+    return Report(checked.result, None)
+
+
+async def _stoppable(work: Callable[[asyncio.Event], Coroutine[Any, Any, T]]) -> T:
+    running = asyncio.create_task(work(stop := asyncio.Event()))
     try:
-        return Report(await asyncio.shield(running), evidence)
+        return await asyncio.shield(running)
     except asyncio.CancelledError:
         # The run ends as it does on Ctrl-C. Cancelling again must not cut its clean-up.
         stop.set()

@@ -15,6 +15,11 @@ class Options(TypedDict, total=False):
     calls: Mapping[str, Mapping[str, Any]] | Sequence[str]
     vary_arguments: bool
     answer: Mapping[str, Any]
+    steps: Sequence[Mapping[str, Any]]
+    explore: str | Sequence[str]
+    explore_destructive: bool
+    max_calls: int
+    seed: int
     quick: bool
     name: str
     bearer_env: str

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 class Prober:
-    """`probe` and `probe_async` for one test.
+    """`probe` and `check` for one test, each with an async form.
 
     Names come from the mcpprobe.toml nearest to the test's file, wherever pytest was started, and
     each report is shown with the test's output.
@@ -34,6 +34,22 @@ class Prober:
         from mcpprobe.api import probe_async_from
 
         return self._shown(await probe_async_from(self._item.path.parent, target, root, options))
+
+    def check(self, name: str) -> Report:
+        """Fails the test unless the target is as in its baseline, as `mcpprobe check` would."""
+        __tracebackhide__ = True
+        from mcpprobe.api import check_from
+
+        try:
+            return check_from(self._item.path.parent, name)
+        except AssertionError as failure:  # without the frames of the event loop
+            raise AssertionError(*failure.args) from None
+
+    async def check_async(self, name: str) -> Report:
+        __tracebackhide__ = True
+        from mcpprobe.api import check_async_from
+
+        return await check_async_from(self._item.path.parent, name)
 
     def _shown(self, report: Report) -> Report:
         self._item.add_report_section("call", "mcpprobe", str(report))

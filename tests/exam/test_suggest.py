@@ -90,6 +90,7 @@ def test_each_probe_is_found_by_its_own_claim():
         probe.id
         for probe in catalogue().values()
         if probe.scope is not Scope.HOST
+        and not probe.runs_once
         and probe.claim
         not in [catalogue()[p].claim for p in probes(f"{probe.revisions[-1]}: {probe.claim}")]
     ]

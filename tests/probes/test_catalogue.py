@@ -17,7 +17,7 @@ from mcpprobe.spec.terms import Level, Scope, Status
 
 from support.running import SHARED, in_process, needs_shared, probe
 
-PROBES = [entry for entry in server_probes().values() if entry.scope is not Scope.HOST]
+PROBES = [p for p in server_probes().values() if p.scope is not Scope.HOST and not p.runs_once]
 
 # Other probes that a fault rightly trips as well, because the one change breaks both rules.
 ALSO_BROKEN = {

@@ -52,7 +52,7 @@ def assert_one_record_each(pairs, revisions):
         (revision, id_)
         for revision in revisions
         for id_, p in server_probes().items()
-        if revision in p.revisions and "http" in p.transports
+        if revision in p.revisions and "http" in p.transports and not p.runs_once
     ]
     assert sorted(pairs) == sorted(expected)
 

@@ -11,6 +11,7 @@ from mcpprobe.errors import Exit, ProbeError
 from mcpprobe.evidence.redaction import without_any_secret
 from mcpprobe.report.run_view import consent_notice
 from mcpprobe.report.text import count
+from mcpprobe.report.tool_tests import tool_test_notices
 from mcpprobe.runner.batch import run_all
 from mcpprobe.runner.jobs import Job
 from mcpprobe.runner.result import gravest
@@ -36,6 +37,7 @@ class Batch:
         left = len(jobs)
         if any(job.options.calls for job in jobs):
             tell([consent_notice(jobs)])
+        tell(tool_test_notices(jobs))
 
         def failed(job: Job, message: str) -> None:
             self._fail(job.entry.key or job.name, message)

@@ -60,8 +60,8 @@ def check(
     path = config or find_config(Path.cwd(), root)
     if path is None:
         raise UsageError(
-            "There is no mcpprobe.toml here or above. Write one with a table for each target: "
-            '[targets.notes], and below it command = ["node", "server.js"] or url = "…".'
+            "There is no mcpprobe.toml here or above. `mcpprobe init` writes one, or give each "
+            'target a table: [targets.notes], and below it command = ["node", "server.js"].'
         )
     read = read_config(path, read_text(path, encoding))
     chosen = [prepare_named(read, name, {}) for name in dict.fromkeys(names or read.entries)]

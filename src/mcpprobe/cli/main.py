@@ -22,6 +22,7 @@ from mcpprobe.version import __version__
 _COMMANDS = (
     "run",
     "hosts",
+    "init",
     "check",
     "explain",
     "probes",
@@ -39,7 +40,7 @@ _COMMANDS = (
     "logout",
     "serve",
 )
-_TAKE_A_COMMAND = ("run", "hosts", "client", "tap")
+_TAKE_A_COMMAND = ("run", "init", "hosts", "client", "tap")
 
 
 class _Commands(TyperGroup):

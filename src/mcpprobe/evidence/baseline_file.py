@@ -107,7 +107,7 @@ def _contract(document: Object) -> Contract:
                 revisions = _revisions(variant.pop("revisions", read), f"revisions in [{where}]")
                 for revision in set(revisions) & set(read):
                     lists[revision].setdefault(name, _entry(section, variant, where))
-    if stray := document.keys() & SECTIONS.keys():
+    if stray := document.keys() & set(SECTIONS):
         raise ValueError(f"[contract] does not say at which revisions the {min(stray)} were read")
     return contract
 

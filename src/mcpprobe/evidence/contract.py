@@ -29,14 +29,7 @@ from mcpprobe.wire.values import Object, as_list, as_object, dig
 # By section, revision and name. A revision is absent where that section was not read.
 Contract = dict[str, dict[str, dict[str, Object]]]
 
-# What each section calls an entry.
-SECTIONS = {
-    "tools": "tool",
-    "prompts": "prompt",
-    "templates": "template",
-    "calls": "call",
-    "explored": "explored tool",
-}
+SECTIONS = ("tools", "prompts", "templates", "calls", "explored")
 TEXT_MEMBERS = ("name", "title", "description", "mimeType", "outcome")
 JSON_MEMBERS = ("annotations", "execution", "arguments", "inputSchema", "outputSchema")
 
@@ -44,8 +37,8 @@ _LISTS = {"tools": TOOLS, "prompts": PROMPTS, "templates": TEMPLATES}
 _OUTCOMES = {"calls": "tools.call-result", "explored": "tools.explore-crashes"}  # by probe
 _SCHEMAS = ("inputSchema", "outputSchema")
 _SETS = ("required", "enum", "type", "anyOf", "oneOf", "allOf")  # their order means nothing
-# The outcomes in which the server does its part.
-_WORKING = ("ok", "tool-error")
+# The outcomes that show no bug in the server.
+WORKING = ("ok", "tool-error", "skipped")
 
 
 @dataclass(frozen=True)
@@ -64,7 +57,9 @@ class ContractChange:
 
     @property
     def subject(self) -> str:
-        return self.section if self.name is None else f"{SECTIONS[self.section]} {self.name}"
+        return (
+            self.section if self.name is None else f"{self.section.removesuffix('s')} {self.name}"
+        )
 
 
 def contract_of(
@@ -86,7 +81,8 @@ def _sections(
                 found = listed(record, traffic(record), kind)
                 yield section, {storable(n): _kept(e, kind.key) for n, e in found.items()}
     for section, probe in _OUTCOMES.items():
-        if record.probe == probe and section in record.facts:
+        is_partial = section == "explored" and "lost" in record.facts
+        if record.probe == probe and section in record.facts and not is_partial:
             outcomes: dict[str, Object] = {}
             for call in record.facts[section]:
                 outcomes[numbered(call["tool"], outcomes)] = {"outcome": call["outcome"]}
@@ -111,6 +107,17 @@ def contract_changes(
             earlier = merged.get(repr(change), change).revisions
             merged[repr(change)] = replace(change, revisions=(*earlier, revision))
     return sorted(merged.values(), key=lambda change: not change.fails)
+
+
+def failed_steps(records: Iterable[Record]) -> Iterator[ContractChange]:
+    """A step says itself what is expected of it, so no baseline holds or excuses one."""
+    for record in (record for record in records if record.facts.get("broken")):
+        for number, step in enumerate(record.facts.get("steps", ()), 1):
+            if problem := step["problem"]:
+                name, revisions = f"{number}, {step['tool']}", (record.revision,)
+                yield ContractChange(
+                    Kind.CHANGED_OUTCOME, "steps", name, problem, [problem], [], revisions
+                )
 
 
 def _of_section(
@@ -138,11 +145,11 @@ def _of_outcome(section: str, name: str, a: Object | None, b: Object | None) -> 
     if was is None or now is None:
         summary = f"is new: {now}" if now else "is no longer made"
         # A new tool that fails is like a new violation. A new call is only the user's question.
-        is_worse = section == "explored" and now not in (None, *_WORKING)
+        is_worse = section == "explored" and now not in (None, *WORKING)
     else:
         summary = f"was {was}, now {now}"
         fewer = set(now.split(", ")) < set(was.split(", "))
-        is_worse = was == "ok" or not (now in _WORKING or fewer)
+        is_worse = was == "ok" or not (now in WORKING or fewer)
     return ContractChange(Kind.CHANGED_OUTCOME, section, name, summary, [summary] * is_worse)
 
 

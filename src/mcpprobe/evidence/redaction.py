@@ -73,6 +73,10 @@ class ChosenName(str):
     """A name that a server chose, among the facts of a record. It keeps all its words."""
 
 
+class Verbatim(str):
+    """A fact that has to be sent again, and so is neither reworded nor cut."""
+
+
 class Redactor:
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         self.secrets: dict[str, str] = {}  # as they were told, each with its mark
@@ -137,6 +141,8 @@ class Redactor:
             return {self.facts(key): self.facts(member) for key, member in value.items()}
         if isinstance(value, list | tuple):
             return [self.facts(member) for member in value]
+        if isinstance(value, Verbatim):
+            return storable(self.text(value))
         if isinstance(value, ChosenName):
             return self.name(value)
         return self.statement(value) if isinstance(value, str) else value

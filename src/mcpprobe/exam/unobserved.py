@@ -93,6 +93,8 @@ def refusal(
             f"{why} Only the traffic of a real host could show it: {tap}, "
             "or `mcpprobe hosts` for a host that its --list shows."
         )
+    if entry.runs_once:
+        return NotObserved(f"{why} It tests one server's own tools, with steps or --explore.")
     if entry.of_client:
         return NotObserved(f"{why} To observe it: {run_command(root, probe, revision)}")
     if target is None or (entry.needs == "fixture" and not target.startswith("fixture:")):

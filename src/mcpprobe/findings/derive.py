@@ -10,7 +10,8 @@ from mcpprobe.evidence.runs import Run
 from mcpprobe.findings.attribution import Sdk, newer_without, recognise
 from mcpprobe.findings.detail import Misshapen, few_lines, misshapen, server_said
 from mcpprobe.findings.impact import impact_of, read_limits
-from mcpprobe.findings.model import Affected, CallOutcome, RunEvidence, RunFinding
+from mcpprobe.findings.model import Affected, CallOutcome, ExploredTool, RunEvidence, RunFinding
+from mcpprobe.findings.tool_tests import by_tool, explored_tools, step_calls
 from mcpprobe.probes.catalogue import lookup
 from mcpprobe.probes.kit.registry import Probe
 from mcpprobe.runner.result import Result
@@ -28,6 +29,8 @@ class Assessment:
     calls: list[CallOutcome]
     sdk: Sdk | None
     startup_seconds: float | None
+    steps: Sequence[CallOutcome] = ()
+    explored: Sequence[ExploredTool] = ()
 
     def finding_of(self, record: Record) -> RunFinding | None:
         return self._by_record.get((record.revision, record.probe))
@@ -71,7 +74,14 @@ def assess(run: RunEvidence) -> Assessment:
     for part in parts:
         causes.setdefault((part.owner or part).cause(parts), []).append(part)
     findings = sorted((_finding(run, group, sdk) for group in causes.values()), key=_order)
-    return Assessment(findings, list(_calls(run)), sdk, _startup_seconds(run, openings))
+    return Assessment(
+        [each for finding in findings for each in by_tool(run, finding)],
+        list(_calls(run)),
+        sdk,
+        _startup_seconds(run, openings),
+        [call for record in run.records for call in step_calls(run, record)],
+        list(explored_tools(run)),
+    )
 
 
 def _is_wrong(record: Record) -> bool:
@@ -217,7 +227,9 @@ def _calls_of(run: RunEvidence, record: Record) -> Iterator[CallOutcome]:
     calls, quotes = record.facts.get("calls"), run.quotes(record)
     for number, call in enumerate(calls if isinstance(calls, list) else ()):
         detail = excerpt(quotes[number]) if number < len(quotes) else call.get("detail")
-        yield CallOutcome(call["tool"], record.revision, call["outcome"], detail or None)
+        yield CallOutcome(
+            call["tool"], record.revision, call["outcome"], detail or None, call.get("seconds")
+        )
 
 
 def _startup_seconds(run: RunEvidence, openings: list[Record]) -> float | None:

@@ -51,6 +51,7 @@ class RunFinding:
     also: tuple[str, ...]  # other probes that the same cause fails
     # All that it stands for. The first is the one that `observed` and `repeat` are from.
     records: tuple[Record, ...] = field(repr=False, compare=False)
+    arguments: dict[str, Any] | None = None  # the smallest that fail, of an explored tool
 
     @property
     def is_folded(self) -> bool:
@@ -66,8 +67,22 @@ class RunFinding:
 class CallOutcome:
     tool: str
     revision: str
-    outcome: str
+    outcome: str | None  # None for a step that was not run
     detail: str | None
+    seconds: float | None = None
+    step: int | None = None
+    passed: bool | None = None  # of a step: it ended as expected
+
+
+@dataclass(frozen=True)
+class ExploredTool:
+    tool: str
+    revision: str
+    calls: int
+    outcomes: dict[str, int]
+    seconds: float
+    note: str | None  # why it was skipped, or got fewer calls
+    error: str | None  # valid arguments that failed without showing a bug, and the server's words
 
 
 def cause_of_record(record: Record) -> Hashable:

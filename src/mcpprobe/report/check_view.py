@@ -7,10 +7,11 @@ from typing import Any
 
 from mcpprobe.errors import Exit
 from mcpprobe.evidence.baseline import Difference, Kind, Verdict
-from mcpprobe.evidence.contract import ContractChange
+from mcpprobe.evidence.contract import WORKING, ContractChange
 from mcpprobe.findings.derive import Assessment, of_result
 from mcpprobe.findings.model import cause_of_record
 from mcpprobe.report.contract_view import change_block, change_details, change_json
+from mcpprobe.report.findings_view import finding_details
 from mcpprobe.report.run_view import details_of, receipt, run_cases
 from mcpprobe.report.text import count
 from mcpprobe.report.view import Block, Case, Command, Element, Gap, Paragraph, View, folded, some
@@ -36,11 +37,9 @@ def _elements(checked: Checked, assessment: Assessment) -> Iterator[Element]:
     else:
         yield from filter(None, (host.result.output.trouble for host in checked.hosts))
     groups, others = _explained(checked, assessment)
-    changes = [] if checked.is_first else [c for c in checked.changes if c.name is not None]
+    changes = [c for c in checked.changes if c.name is not None]
     for change in changes[:_MOST_EXPLAINED]:
-        block = change_block(change)
-        said = [("said", words) for words in _call_words(change, assessment)]
-        yield block._replace(details=[*block.details, *said])
+        yield change_block(change)._replace(details=_change_details(change, assessment))
     if rest := [change.subject for change in changes[_MOST_EXPLAINED:]]:
         others.append(f"Also changed: {', '.join(rest)}.")
     for group in groups:
@@ -53,11 +52,24 @@ def _elements(checked: Checked, assessment: Assessment) -> Iterator[Element]:
     yield from [Gap()] * (not passed)
 
 
-def _call_words(change: ContractChange, assessment: Assessment) -> list[str]:
-    """The server's words about a call whose outcome has changed."""
-    tool = (change.name or "").partition(" (entry ")[0] if change.section == "calls" else None
-    own = (c for c in assessment.calls if c.tool == tool and c.revision == change.revisions[-1])
-    return list(dict.fromkeys(call.detail for call in own if call.detail))
+def _change_details(change: ContractChange, assessment: Assessment) -> tuple[tuple[str, str], ...]:
+    """With the server's words about a call, a step or an explored tool."""
+    name, more = (change.name or "").partition(" (entry ")[0], list[tuple[str, str | None]]()
+    if change.section == "calls":
+        own = (c for c in assessment.calls if (c.tool, c.revision) == (name, change.revisions[-1]))
+        more += [("said", call.detail) for call in own]
+    elif change.section == "steps":
+        return tuple(
+            ("failed", call.detail or "")
+            for call in assessment.steps
+            if f"{call.step}, {call.tool}" == name
+        )
+    elif change.section == "explored":
+        found = [f for f in assessment.findings if f.arguments is not None and name in f.subjects]
+        for finding in found:
+            more += [*finding_details(finding), ("repeat", finding.repeat)]
+        more += [("said", e.error) for e in assessment.explored if e.tool == name and not found]
+    return (*change_details(change), *((label, text) for label, text in more if text))
 
 
 def _upgrade_notes(checked: Checked, assessment: Assessment) -> Iterator[str]:
@@ -121,7 +133,7 @@ def _cases(checked: Checked, assessment: Assessment) -> Iterator[Case]:
         _difference_case(difference, checked, assessment) for difference in failures.values()
     )
     for change in checked.breaks:
-        details = change_details(change)
+        details = _change_details(change, assessment)
         yield Case(
             change.revisions[-1], Scope.CORE, change.subject, "failure", change.kind.label, details
         )
@@ -168,13 +180,20 @@ def _conclusion(checked: Checked) -> Iterator[str]:
     holds = f"{verdicts}, {count(known, 'known violation')}"
     tools = {name for listed in checked.contract.get("tools", {}).values() for name in listed}
     holds += f", {count(len(tools), 'tool')}" * bool(tools)
+    explored = (
+        entry for each in checked.contract.get("explored", {}).values() for entry in each.values()
+    )
+    faulty = sum(entry["outcome"] not in WORKING for entry in explored)
+    holds += f", {faulty} with a known bug" * bool(faulty)
     holds += f", {count(len(checked.hosts), 'host')}" * bool(checked.hosts)
     differences: list[Difference | ContractChange] = [*checked.changes, *checked.differences]
     if checked.interrupted:
         yield f"{key}: interrupted, so {path} was neither compared nor written."
     elif checked.updated:
         yield f"{key}: wrote {path} ({holds})."
-        if differences and not checked.is_first:
+        if checked.breaks:
+            yield "A step that fails is never kept as known. Mend the tool, or the step."
+        elif differences and not checked.is_first:
             yield f"Since the last baseline: {_tally(differences)}."
     elif checked.updating:
         yield f"{key}: the run is incomplete, so {path} was not written."
@@ -182,7 +201,8 @@ def _conclusion(checked: Checked) -> Iterator[str]:
             yield "Try again, raise the timeout, or list a probe that never ends under skip."
     elif checked.failures or checked.breaks:
         yield f"{key}: differs from {path}: {_tally([*checked.breaks, *checked.failures])}."
-        if checked.complete:
+        is_steps = not checked.failures and all(c.section == "steps" for c in checked.breaks)
+        if checked.complete and not is_steps:
             yield "If that is meant, run:"
             yield checked.update_command
     else:

@@ -12,6 +12,7 @@ from mcpprobe.probes.catalogue import lookup
 from mcpprobe.report.text import count, listed
 from mcpprobe.report.view import Block, Calls, Element, Paragraph, grouped, some
 from mcpprobe.spec.terms import Impact, Level
+from mcpprobe.wire.quoting import quoted
 
 _CLIENTS = {
     "python-sdk": "Python SDK",
@@ -38,7 +39,8 @@ def findings_document(output: RunOutput, assessment: Assessment) -> dict[str, An
         "startup_seconds": assessment.startup_seconds,
         "behaves_like": assessment.sdk and str(assessment.sdk),
         "findings": [finding.as_json() for finding in assessment.findings],
-        "calls": [asdict(call) for call in assessment.calls],
+        "calls": [asdict(call) for call in (*assessment.calls, *assessment.steps) if call.outcome],
+        "explored": [asdict(tool) for tool in assessment.explored],
     }
 
 
@@ -94,6 +96,7 @@ def finding_details(finding: RunFinding) -> list[tuple[str, str]]:
     details = [
         *(("observed", line) for line in _observations(finding)),
         *(("detail", line) for line in lines),
+        ("arguments", finding.arguments is not None and _cut(quoted(finding.arguments))),
         ("in", some(unnamed, 5)),
         ("scenario", finding.records[0].facts.get("scenario")),
         *(("effect", effect) for effect in effects(finding.affects)),
@@ -119,6 +122,10 @@ def _observations(finding: RunFinding) -> list[str]:
     return [f"at {revisions}: {text}" for revisions, text in zip(where, seen, strict=True)]
 
 
+def _cut(text: str) -> str:
+    return text if len(text) <= 300 else f"{text[:300]}… ({len(text):,} characters)"
+
+
 def effects(affects: Iterable[Affected]) -> Iterator[str]:
     for group in grouped(affects, lambda affected: (affected.effect, affected.source)):
         first = group[0]
@@ -137,10 +144,19 @@ def calls_table(calls: Sequence[CallOutcome]) -> Iterator[Calls]:
         outcomes = grouped(of_tool, lambda call: call.outcome)
         for group in outcomes:
             call, revisions = group[-1], dict.fromkeys(each.revision for each in group)
-            words = call.outcome.replace("-", " ")
+            words = call_words(call)
             words += f" at {', '.join(revisions)}" * (len(outcomes) > 1)
             rows.append((call.tool, f"{words}: {call.detail}" if call.detail else words))
     yield from [Calls(rows)] * bool(rows)
+
+
+def call_words(call: CallOutcome) -> str:
+    took = "" if call.seconds is None else f" ({duration(call.seconds)})"
+    return (call.outcome or "not run").replace("-", " ") + took
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.1f} s"
 
 
 def folded_note(findings: Iterable[RunFinding]) -> Iterator[Element]:

@@ -71,8 +71,8 @@ def _block(element: Element) -> Iterator[str]:
             yield from (f"**{markdown_text(label)}** {where}", "")
             for name, value in details:
                 yield f"- {name}: {f'<{value}>' if name == 'spec' else markdown_text(value)}"
-        case Calls(calls):
-            yield from _block(Table(("Call", "Outcome"), calls))
+        case Calls(calls, title):
+            yield from _block(Table((title.removesuffix("s").capitalize(), "Outcome"), calls))
         case Diagnosis():
             yield f"**No verdict:** {markdown_text(f'{element.cause}. {element.next_step}')}"
             if element.stderr_end:

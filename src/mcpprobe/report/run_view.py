@@ -17,6 +17,7 @@ from mcpprobe.report.findings_view import (
 )
 from mcpprobe.report.migration import migration
 from mcpprobe.report.text import count, listed
+from mcpprobe.report.tool_tests import tool_test_tables
 from mcpprobe.report.view import (
     Block,
     Case,
@@ -184,6 +185,7 @@ def _elements(result: Result, assessment: Assessment, verbose: bool) -> Iterator
         yield Paragraph(_answer(result, assessment))
         yield from finding_blocks(findings, verbose)
         yield from calls_table(assessment.calls)
+        yield from tool_test_tables(assessment)
         yield from (Gap(), Revisions(list(_revision_rows(records))))
         yield from _hosts([record for record in records if not assessment.finding_of(record)])
         yield from _without_verdict(records)
@@ -203,6 +205,9 @@ def _answer(result: Result, assessment: Assessment) -> str:
     if openings and len(unspoken) == len(openings):
         return f"The server does not speak {listed(unspoken)}."
     failed = {call.tool for call in assessment.calls if call.outcome != "ok"}
+    failed |= {
+        tool.tool for tool in assessment.explored if tool.error and "ok" not in tool.outcomes
+    }
     sentences = (
         missed and f"The server does not speak {listed(missed)}.",
         headline(assessment.findings),

@@ -58,8 +58,8 @@ def _lines(element: Element) -> Iterator[Line]:
             yield from ("", styled(label, _COLOURS[level] if level else "bold", f"  {where}"))
             for (before, _), (name, value) in pairwise([("", ""), *details]):
                 yield from field(name * (name != before), value, wrap=name not in _COPIED)
-        case Calls(calls):
-            yield from ("", styled("calls", "dim"))
+        case Calls(calls, title):
+            yield from ("", styled(title, "dim"))
             width = min(max(len(tool) for tool, _ in calls), _WIDEST_TOOL)
             for tool, outcome in calls:
                 yield from wrapped(outcome, f"  {printable(tool):<{width}}   ", " " * (width + 5))

@@ -64,6 +64,7 @@ class Block(NamedTuple):
 
 class Calls(NamedTuple):
     rows: Sequence[tuple[str, str]]  # a tool, and what came of calling it
+    title: str = "calls"
 
 
 class Receipt(NamedTuple):

@@ -17,8 +17,15 @@ from mcpprobe.evidence.baseline_file import (
     parse_baseline,
     write_baseline,
 )
-from mcpprobe.evidence.contract import Contract, ContractChange, contract_changes, contract_of
+from mcpprobe.evidence.contract import (
+    Contract,
+    ContractChange,
+    contract_changes,
+    contract_of,
+    failed_steps,
+)
 from mcpprobe.evidence.host_baseline import host_baseline, host_differences, without_hosts
+from mcpprobe.evidence.models import Record
 from mcpprobe.evidence.redaction import without_any_secret
 from mcpprobe.evidence.root import Root
 from mcpprobe.evidence.runs import NewerFormat, Run
@@ -29,7 +36,7 @@ from mcpprobe.runner.jobs import Job, run_job
 from mcpprobe.runner.pipeline import Notify
 from mcpprobe.runner.result import Result, exit_code
 from mcpprobe.spec.revisions import TRACKED
-from mcpprobe.spec.terms import OPENING_PROBES, Status
+from mcpprobe.spec.terms import OF_CLIENTS, OPENING_PROBES, Status
 from mcpprobe.targets.config import Config, nearest_config
 from mcpprobe.targets.entries import plain_path, shown_path
 
@@ -69,7 +76,7 @@ class Checked:
 
     @property
     def breaks(self) -> list[ContractChange]:
-        return [] if self.updating else [change for change in self.changes if change.fails]
+        return [c for c in self.changes if c.fails and (c.section == "steps" or not self.updating)]
 
     @property
     def code(self) -> Exit:
@@ -138,10 +145,13 @@ class Checker:
             update_command=self._update_command(key),
             hosts=hosts,
             contract=contract,
-            changes=contract_changes(baseline.contract, contract, new),
+            changes=[
+                *failed_steps(result.output.records),
+                *contract_changes(baseline.contract, contract, new),
+            ],
         )
         if checked.updated:
-            verdicts = baseline_of(result.output.records) | host_baseline(judged)
+            verdicts = baseline_of(_of_verdicts(result)) | host_baseline(judged)
             write_baseline(path, BaselineFile(verdicts, contract, _versions(job), baseline.text))
         return checked
 
@@ -151,7 +161,7 @@ class Checker:
         verdicts, new = self._baselines[_key(job)].verdicts, self._new_probes(job)
         of_hosts = host_differences(verdicts, [host.record for host in hosts])
         return [
-            *differences(without_hosts(verdicts), result.output.records, new),
+            *differences(without_hosts(verdicts), _of_verdicts(result), new),
             *(replace(d, kind=Kind.NEW_PROBE) if d.was and d.probe in new else d for d in of_hosts),
         ]
 
@@ -200,6 +210,16 @@ def _versions(job: Job) -> dict[str, int]:
     return dict.fromkeys(TRACKED, 1) | {id_: probe.version for id_, probe in probes.items()}
 
 
+def _runs_once(record: Record) -> bool:
+    probe = None if record.probe.startswith(OF_CLIENTS) else server_probes().get(record.probe)
+    return probe is not None and probe.runs_once
+
+
+def _of_verdicts(result: Result) -> list[Record]:
+    """Steps and explored tools are compared one by one instead."""
+    return [record for record in result.output.records if not _runs_once(record)]
+
+
 def _contract(result: Result, root: Root) -> Contract:
     """From the run file, as `diff` reads it, and so redacted."""
     if result.output.path is None or result.output.interrupted:
@@ -218,7 +238,7 @@ def _is_complete(job: Job, result: Result, new: Container[str]) -> bool:
         record
         for record in result.output.records
         if record.revision not in new
-        and (record.probe in OPENING_PROBES or record.probe not in new)
+        if record.probe not in new or record.probe in OPENING_PROBES or _runs_once(record)
     ]
     met_gate = job.options.anonymous and any(r.status is Status.AUTH_REQUIRED for r in records)
     if met_gate:

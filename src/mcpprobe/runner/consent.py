@@ -1,9 +1,12 @@
 """The one gate that every tool call passes, whatever a probe asks for."""
 
 from collections import Counter
+from fnmatch import fnmatchcase
 
 from mcpprobe.probes.kit.connection import TargetTraits
 from mcpprobe.probes.kit.finding import Untestable
+from mcpprobe.probes.kit.tool_tests import ToolTests
+from mcpprobe.probes.steps.calls import MOST_ROUNDS
 from mcpprobe.spec.revisions import REVISIONS, Era
 from mcpprobe.targets.calls import Call
 from mcpprobe.wire.exchange import Exchange
@@ -27,9 +30,11 @@ class Consent:
         self._unanswered: dict[str, Exchange] = {}  # by tool
 
     def admit(self, request: Request) -> None:
-        if not request.runs_tool or self._setting.fixture:
-            return
         tool, arguments = dig(request.params, "name"), dig(request.params, "arguments")
+        if request.runs_tool and (tests := self._setting.tool_tests) and tests.phase != "waiting":
+            return _admit_test(tests, tool)
+        if not request.runs_tool or self._setting.fixture:
+            return None
         if earlier := self._unanswered.get(tool):
             cause = f"a call is never repeated, and an earlier one got {describe(earlier)}"
             raise NoResponse(earlier.failure or "refused", cause, earlier)
@@ -42,8 +47,22 @@ class Consent:
         if self._made[call] >= self._most:
             raise Untestable(f"the tool has had its {self._most} calls for this revision")
         self._made[call] += 1
+        return None
 
     def note(self, exchange: Exchange) -> None:
         """A call that went unanswered may still be running, or may have done its work."""
         if exchange.request.runs_tool and (exchange.failure or exchange.busy):
             self._unanswered[dig(exchange.request.params, "name")] = exchange
+
+
+def _admit_test(tests: ToolTests, tool: str) -> None:
+    """These are counted over the whole run. Each retry with input counts."""
+    if tests.phase == "steps":
+        most = MOST_ROUNDS * sum(step.tool == tool for step in tests.steps)
+    else:
+        most = tests.max_calls * any(fnmatchcase(tool, glob) for glob in tests.globs)
+    if not most:
+        raise PermissionError("a probe asked for a tool call that the user did not allow")
+    if tests.made[tests.phase, tool] >= most:
+        raise Untestable(f"the tool has had its {most} calls")
+    tests.made[tests.phase, tool] += 1

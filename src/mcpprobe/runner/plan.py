@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from mcpprobe.auth.credentials import Credentials, Tls, identify
 from mcpprobe.errors import UsageError
+from mcpprobe.evidence.addresses import secrets_of_variable
 from mcpprobe.evidence.models import TargetInfo
 from mcpprobe.evidence.recorder import RunHeader
 from mcpprobe.evidence.redaction import Redactor
@@ -14,12 +16,15 @@ from mcpprobe.probes.catalogue import client_probes, select
 from mcpprobe.probes.hosts import KNOWN_HOSTS, host_probe, is_host_name
 from mcpprobe.probes.kit.connection import TargetTraits
 from mcpprobe.probes.kit.registry import Probe
+from mcpprobe.probes.kit.tool_tests import ToolTests
+from mcpprobe.runner.drawing import draw
 from mcpprobe.spec.revisions import REVISIONS
 from mcpprobe.spec.terms import Transport
 from mcpprobe.targets.calls import parse_call, parse_object
 from mcpprobe.targets.options import CommandName, Options
+from mcpprobe.targets.steps import variables_of
 from mcpprobe.targets.target import Target, command_target, parse_target
-from mcpprobe.targets.variables import parse_env
+from mcpprobe.targets.variables import parse_env, variable
 from mcpprobe.transports.network import check_route, tls_context
 from mcpprobe.wire.values import as_list, as_object
 
@@ -94,7 +99,33 @@ def plan_run(what: str | Sequence[str], options: Options) -> Plan:
         plan.redactor.add_secret(secret)
     _add_secret_members([*(call.arguments for call in traits.calls), traits.answer], plan.redactor)
     probes = select(options.only, options.skip, options.quick)
-    return replace(plan, probes=probes, traits=traits, credentials=credentials)
+    plan = replace(plan, probes=probes, traits=traits, credentials=credentials)
+    return _with_tool_tests(plan)
+
+
+def _with_tool_tests(plan: Plan) -> Plan:
+    """The probes that run once are set apart, and left out unless the user asked for them."""
+    options, others = plan.options, [probe for probe in plan.probes if not probe.runs_once]
+    once = tuple(p for p in plan.probes if p.runs_once and getattr(options, str(p.needs)))
+    if not once:
+        if len(others) == 1 < len(plan.probes):
+            raise UsageError("The chosen probes need --explore, or steps in mcpprobe.toml.")
+        return replace(plan, probes=others)
+    needs = {probe.needs for probe in once}
+    steps = options.steps if "steps" in needs else ()
+    variables = variables_of(steps, variable)
+    for secret in (part for value in variables.values() for part in secrets_of_variable(value)):
+        plan.redactor.add_secret(secret)
+    _add_secret_members([step.arguments for step in steps], plan.redactor)
+    tests = ToolTests(
+        steps,
+        variables,
+        options.explore if "explore" in needs else (),
+        options.explore_destructive,
+        options.max_calls,
+        partial(draw, options.seed, options.max_calls),
+    )
+    return replace(plan, probes=others, once=once, traits=replace(plan.traits, tool_tests=tests))
 
 
 def plan_client(command: Sequence[str] | None, options: Options) -> Plan:

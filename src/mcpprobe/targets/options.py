@@ -15,9 +15,10 @@ from mcpprobe.errors import UsageError
 from mcpprobe.spec.revisions import TRACKED
 from mcpprobe.spec.terms import Transport
 from mcpprobe.targets import values
+from mcpprobe.targets.steps import ToolStep, read_steps
 from mcpprobe.wire.limits import HOST_SLOTS
 
-CommandName = Literal["run", "client", "tap", "login", "hosts"]
+CommandName = Literal["run", "client", "tap", "login", "hosts", "init"]
 
 
 class TransportChoice(StrEnum):
@@ -38,6 +39,7 @@ TEXT = ValueKind(values.read_text_value, str | None, "str")
 TEXTS = ValueKind(values.read_texts, list[str] | None, "str | Sequence[str]")
 SWITCH = ValueKind(values.read_flag, bool, "bool")
 SECONDS = ValueKind(values.read_seconds, float, "float")
+INTEGER = ValueKind(values.read_integer, int, "int")
 PATH = ValueKind(values.read_path, Path | None, "str | PathLike[str]")
 _REVISIONS = TEXTS._replace(read=values.read_revisions)
 _TRANSPORT = ValueKind(
@@ -47,6 +49,7 @@ _CALLS = ValueKind(
     values.read_calls, TEXTS.flag_type, "Mapping[str, Mapping[str, Any]] | Sequence[str]"
 )
 _JSON = ValueKind(values.read_json, TEXT.flag_type, "Mapping[str, Any]")
+_STEPS = ValueKind(read_steps, None, "Sequence[Mapping[str, Any]]")
 _HEADERS = ValueKind(values.read_pairs(": "), TEXTS.flag_type, "Mapping[str, str]", ":")
 _VARIABLES = ValueKind(values.read_pairs("="), TEXTS.flag_type, "Mapping[str, str]", "=")
 
@@ -113,6 +116,7 @@ def _clock(seconds: float, help: str, **more: Any) -> Any:
     return _option(seconds, SECONDS, Role.CLOCK, "S", help, **more)
 
 
+EXPLORING = ("explore", "explore_destructive", "max_calls", "seed")
 _JUDGING = ("run", "client")
 _RECORDING = ("run", "client", "tap")
 
@@ -156,6 +160,17 @@ class Options:
         "JSON",
         "The reply when a tool elicits input; by default decline.",
     )
+    steps: tuple[ToolStep, ...] = _option(
+        (), _STEPS, Role.CONSENT, "", "Calls that run once, in order.", flag=None
+    )
+    explore: tuple[str, ...] = _option(
+        (), TEXTS, Role.CONSENT, "GLOB", "Allow these tools to run with generated arguments."
+    )
+    explore_destructive: bool = _option(
+        False, SWITCH, Role.CONSENT, "", "Also those among them that are marked destructive."
+    )
+    max_calls: int = _option(25, INTEGER, Role.CONSENT, "N", "The most such calls of one tool.")
+    seed: int = _option(0, INTEGER, Role.CONSENT, "N", "Another one gives other random arguments.")
     quick: bool = _option(
         False, SWITCH, Role.SELECTION, "", "Run only the basic probes.", opposite="--full"
     )
@@ -237,9 +252,15 @@ class Options:
             check_revision(revision)
         for option in with_role(Role.CLOCK):
             check_seconds(str(option.flag), getattr(self, option.name))
-        for flag, given in (("--vary-arguments", self.vary_arguments), ("--answer", self.answer)):
+        answers = self.answer and not (self.steps or self.explore)
+        for flag, given in (("--vary-arguments", self.vary_arguments), ("--answer", answers)):
             if given and not self.calls:
                 raise UsageError(f"{flag} applies to tools named with --call, and none is.")
+        for name in (name for name in EXPLORING if name in self.given and not self.explore):
+            flag = name.replace("_", "-")
+            raise UsageError(f"--{flag} applies to tools named with --explore, and none is.")
+        if not 0 < self.max_calls <= 10_000:
+            raise UsageError(f"--max-calls takes a number from 1 to 10,000, not {self.max_calls}.")
         if self.name is not None and not (self.name.strip() and self.name.isprintable()):
             raise UsageError("--name takes a name of printable characters.")
 
@@ -259,7 +280,7 @@ class Options:
             option.key: getattr(self, option.name)
             for option in OPTIONS
             if command in option.commands
-            if option.kind in (TEXTS, SWITCH, SECONDS) and option.role is not Role.HTTP
+            if option.kind in (TEXTS, SWITCH, SECONDS, INTEGER) and option.role is not Role.HTTP
         }
 
 
@@ -269,6 +290,11 @@ _FOR_HOSTS = (
     *("anonymous", "client_id", "client_secret_env", "issuer", "scope", "client_cert"),
     *("client_key", "ca_cert", "timeout", "deadline", "start_timeout"),
 )
+# What `init` takes of them: how to reach the server, and how much of it to check.
+_FOR_INIT = (
+    *(name for name in _FOR_HOSTS if name not in ("calls", "keep_content")),
+    *("named_revisions", "quick", "only", "skip"),
+)
 
 
 def _declared() -> Iterator[Option]:
@@ -276,8 +302,9 @@ def _declared() -> Iterator[Option]:
         if each.metadata:
             usual: dict[str, Any] = {"key": each.name, "flag": f"--{each.name.replace('_', '-')}"}
             option = Option(each.name, each.default, **(usual | dict(each.metadata)))
-            is_shared = option.name in _FOR_HOSTS
-            yield replace(option, commands=(*option.commands, "hosts")) if is_shared else option
+            shared: dict[CommandName, Any] = {"hosts": _FOR_HOSTS, "init": _FOR_INIT}
+            more = (command for command, names in shared.items() if option.name in names)
+            yield replace(option, commands=(*option.commands, *more))
 
 
 OPTIONS = tuple(_declared())

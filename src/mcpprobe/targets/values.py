@@ -46,6 +46,12 @@ def read_seconds(value: Any) -> float:
     return float(value)
 
 
+def read_integer(value: Any) -> int:
+    if type(value) is not int:
+        raise TypeError("a whole number, without quotes")
+    return value
+
+
 def read_path(value: Any) -> Path:
     return Path(read_text_value(value)).expanduser()
 

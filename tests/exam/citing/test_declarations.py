@@ -134,6 +134,7 @@ def test_each_probe_that_a_fixture_can_show_has_a_conforming_record(sources):
         probe.id
         for probe in server_probes().values()
         if probe.scope in (Scope.CORE, Scope.EXTENSION)
+        and not probe.runs_once
         and not any(
             c.record.status.passed for r in probe.revisions for c in sources.all(probe.id, r)
         )

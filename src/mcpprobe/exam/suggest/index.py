@@ -81,7 +81,7 @@ def _insistence(probes: Iterable[Probe]) -> dict[str, float]:
 
 class Index:
     def __init__(self, probes: Iterable[Probe]) -> None:
-        self.probes = {probe.id: probe for probe in probes if probe.scope is not Scope.HOST}
+        self.probes = {p.id: p for p in probes if p.scope is not Scope.HOST and not p.runs_once}
         documents = {id_: _document(probe) for id_, probe in self.probes.items()}
         insistence = _insistence(self.probes.values())
         self._topics = {

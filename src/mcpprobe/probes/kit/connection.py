@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum, auto
 from typing import Any, Generic, Protocol, TypedDict, TypeVar, Unpack
 
+from mcpprobe.probes.kit.tool_tests import ToolTests
 from mcpprobe.spec.revisions import Era
 from mcpprobe.spec.terms import Transport
 from mcpprobe.targets.calls import Call
@@ -45,6 +46,7 @@ class TargetTraits:
     by_oauth: bool = False  # mcpprobe got the token from the server's authorization server
     can_withhold: bool = True  # a request can be sent without any of the credentials
     keys: tuple[str, ...] = field(default=(), repr=False)  # credentials in headers and variables
+    tool_tests: ToolTests | None = None
 
 
 @dataclass(frozen=True)
@@ -103,6 +105,10 @@ class Connection(Protocol):
     @property
     def shut_out(self) -> Exchange | None:
         """The challenge that kept mcpprobe from learning whether the revision is spoken."""
+
+    @property
+    def used(self) -> list[Exchange]:
+        """All that this probe and its steps have sent so far, answered or not."""
 
     def challenged(self) -> list[Exchange]:
         """The user's requests of this revision that have been asked for credentials so far."""

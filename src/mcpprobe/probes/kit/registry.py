@@ -29,8 +29,8 @@ Checks = Callable[[Traffic], Iterable[Check] | Finding]
 
 
 # What a probe cannot do without: a tool that may run, a server that cooperates, a server that
-# asks for credentials, or the user's credentials.
-Need = Literal["call", "fixture", "auth", "token"]
+# asks for credentials, the user's credentials, steps, or tools to explore.
+Need = Literal["call", "fixture", "auth", "token", "steps", "explore"]
 # What a tap must have seen to judge a rule: any traffic, or the session from its start.
 Tap = Literal["any-traffic", "whole-session"]
 # The reference server's fixtures.
@@ -138,6 +138,11 @@ class Probe:
 
     def applies(self, revision: str, transport: Transport) -> bool:
         return revision in self.revisions and transport in self.transports
+
+    @property
+    def runs_once(self) -> bool:
+        """In a whole run, and only when the user asks for it."""
+        return self.needs in ("steps", "explore")
 
     @property
     def of_client(self) -> bool:

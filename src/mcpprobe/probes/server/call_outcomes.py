@@ -29,6 +29,7 @@ class NamedCall(NamedTuple):
     outcome: str
     quote: str  # the server's words, or the place at fault
     exchange: Exchange
+    seconds: float | None = None
     is_servers_fault: bool = False  # its arguments were valid, and it only got protocol errors
     asks_client: bool = False
 
@@ -59,30 +60,48 @@ async def outcomes(server: Connection) -> list[NamedCall]:
         if own:
             named.append(_named(server.revision, tool, own, listed))
         else:
-            exchange = (lost and lost.exchange) or server.opening
-            named.append(NamedCall(tool.name, "no-answer", lost.cause if lost else "", exchange))
+            named.append(_unanswered(server, tool, lost))
     return named
 
 
+def _unanswered(server: Connection, tool: Tool, lost: NoResponse | None) -> NamedCall:
+    sent = (e for e in server.used if e.request.runs_tool and (e.failure or e.busy))
+    if own := next((e for e in sent if dig(e.request.params, "name") == tool.name), None):
+        return NamedCall(tool.name, "no-answer", describe(own), own, own.elapsed)
+    exchange = (lost and lost.exchange) or server.opening
+    return NamedCall(tool.name, "no-answer", lost.cause if lost else "", exchange)
+
+
 def _named(revision: str, tool: Tool, calls: list[Called], listed: list[str]) -> NamedCall:
-    judged = [(*_outcome(revision, called), called) for called in reversed(calls)]
+    judged = [(*outcome_of(revision, called), called) for called in reversed(calls)]
     outcome, quote, called = min(judged, key=lambda each: _OUTCOMES.index(each[0]))
     misfit = _misfit(tool.definition.get("inputSchema"), tool.arguments)
     if outcome != "ok" and listed and not tool.definition:
-        close = get_close_matches(tool.name, listed, n=1)
-        outcome, quote = "not-listed", f"{quote} (did you mean {close[0]}?)" if close else quote
+        outcome, quote = "not-listed", with_suggestion(quote, tool.name, listed)
     elif outcome != "ok" and misfit:
         quote += f" ({located(tool.arguments, misfit, 'the arguments do not fit its inputSchema')})"
-    only_as_task = dig(tool.definition, "execution", "taskSupport") == "required"
-    is_excused = misfit or only_as_task or called.last.code in _ASKS_FOR_MORE or called.polls
-    # Without --answer, mcpprobe declines what a tool asks for, and the tool may fail over that.
-    is_excused = is_excused or called.asks_client or len(called.rounds) > 1
+    is_excused = misfit or needs_more(called)
     is_servers_fault = outcome == "protocol-error" and bool(tool.definition) and not is_excused
     asks_client = any(called.asks_client for called in calls)
-    return NamedCall(tool.name, outcome, quote, called.last, is_servers_fault, asks_client)
+    return NamedCall(
+        tool.name, outcome, quote, called.last, called.seconds, is_servers_fault, asks_client
+    )
 
 
-def _outcome(revision: str, called: Called) -> tuple[str, str]:
+def with_suggestion(words: str, name: str, listed: list[str]) -> str:
+    close = get_close_matches(name, listed, n=1)
+    return f"{words} (did you mean {close[0]}?)" if close else words
+
+
+def needs_more(called: Called) -> bool:
+    """Whether the call may have failed for want of something that a client has to bring."""
+    only_as_task = dig(called.tool.definition, "execution", "taskSupport") == "required"
+    # Without --answer, mcpprobe declines what a tool asks for, and the tool may fail over that.
+    has_asked = called.asks_client or len(called.rounds) > 1
+    return only_as_task or has_asked or called.last.code in _ASKS_FOR_MORE or bool(called.polls)
+
+
+def outcome_of(revision: str, called: Called) -> tuple[str, str]:
     last, result = called.last, called.result
     if result is None:
         if error := dig(last.result, "error") if called.polls else None:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from mcpprobe.evidence.redaction import ChosenName
 from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage
 from mcpprobe.probes.kit.finding import Check, Finding, check, tally, unknown
@@ -63,7 +64,14 @@ async def call_result(server: Connection) -> Finding:
         return finding
     asks = any(call.asks_client for call in calls)
     return replace(finding, quotes=tuple(call.quote for call in calls)).noting(
-        calls=[{"tool": call.tool, "outcome": call.outcome} for call in calls],
+        calls=[
+            {
+                "tool": ChosenName(call.tool),
+                "outcome": call.outcome,
+                "seconds": call.seconds and round(call.seconds, 3),
+            }
+            for call in calls
+        ],
         asks_client=asks or None,
     )
 

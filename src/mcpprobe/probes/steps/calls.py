@@ -27,7 +27,7 @@ NEEDS_VARYING = "it alters a tool's arguments: add --vary-arguments"
 
 APP_MIME_TYPE = "text/html;profile=mcp-app"
 
-_MOST_ROUNDS = 4
+MOST_ROUNDS = 4
 
 # The reference server's tools that stand in for `--call`.
 _FIXTURE_CALLS: dict[str, Object] = {
@@ -94,6 +94,10 @@ class Called:
             return self.last.result.get("result")
         response = self.last.response
         return response.body["result"] if response and self.last.is_complete else None
+
+    @property
+    def seconds(self) -> float:
+        return self.last.started_at + (self.last.elapsed or 0) - self.first.started_at
 
     @property
     def asks_client(self) -> bool:
@@ -180,7 +184,7 @@ def task_id(exchange: Exchange) -> str | None:
 
 async def send_with_input(server: Connection, request: Request) -> list[Exchange]:
     rounds = [await server.send(request)]
-    while server.modern and needs_input(rounds[-1]) and len(rounds) < _MOST_ROUNDS:
+    while server.modern and needs_input(rounds[-1]) and len(rounds) < MOST_ROUNDS:
         asked = rounds[-1].input_requests
         responses = answers_to(asked, server.traits.answer)
         if len(responses) < len(asked) or not (asked or "requestState" in rounds[-1].result):

@@ -1,0 +1,102 @@
+"""One call of a tool, and whether it shows a bug."""
+
+import json
+import re
+
+from mcpprobe.probes.kit.connection import Connection
+from mcpprobe.probes.kit.tool_tests import Bug, Trial
+from mcpprobe.probes.server.call_outcomes import needs_more, outcome_of
+from mcpprobe.probes.steps.calls import Tool, use
+from mcpprobe.wire.exchange import Failure
+from mcpprobe.wire.replies import NoResponse
+from mcpprobe.wire.values import dig
+
+# SDKs turn an exception into a result with isError, just as they do a deliberate refusal. Only
+# the wording of a language's own runtime, or of an SDK that hides the message, tells them apart.
+_SDK_PREFIX = re.compile(r"(?:Error (?:executing|calling) tool \S+?(?:: |$)|\w*Error: )*")
+_HIDDEN = re.compile(
+    r"(?:Error (?:executing|calling) tool [^\s:]+(?:: )?)+|An error occurred invoking '\S+'\."
+)
+_MISSING_KEY = re.compile(r"Error (?:executing|calling) tool \S+: (?:'.*'|-?\d+|None)")
+_PYTHON = (
+    r"'\w+' object (?:has no attribute|is not \w+|cannot be interpreted|does not support)",
+    r"(?:\w+ )+index out of range|pop from (?:an )?empty|\w+ indices must be",
+    r"unsupported operand type|can only concatenate|'\S+' not supported between",
+    r"'[\w-]+' codec can't|invalid literal for int|could not convert string to float",
+    r"(?:float|integer) (?:floor )?(?:division|modulo)|math (?:domain|range) error",
+    r"maximum recursion depth|(?:not enough|too many) values to unpack|object of type '\w+' has no",
+    r"\w+\(\) (?:arg is an empty|iterable argument is empty|missing \d+ required|got an unexp)",
+    r"Object of type \w+ is not JSON|cannot access local variable|embedded null byte",
+    r"name '(?P<name>\w+)' is not defined",
+)
+_JAVASCRIPT = (
+    r"Cannot (?:read|set) propert(?:y|ies) |Cannot destructure|Cannot convert undefined",
+    r"(?P<word>\S+) is not (?:a function|defined|iterable)",
+    r"Maximum call stack size|Invalid (?:array|string|typed array) length|Invalid count value",
+    r"Invalid time value$|Invalid code point|Invalid character$|URI malformed$",
+    r"Reduce of empty array|Do not know how to serialize|Converting circular",
+    r"\w+\(\) \w+ argument must",
+    r"The number \S+ cannot be converted to a BigInt|Assignment to constant",
+)
+_OF_RUNTIME = re.compile("|".join((*_PYTHON, *_JAVASCRIPT)))
+_ANYWHERE = re.compile(
+    r"Traceback \(most recent call last\)|NullPointerException|NullReferenceException"
+    r"|runtime error: (?:index|slice|invalid memory|integer divide)"
+)
+_WITHHELD = re.compile(r"Output validation error|Invalid tools/call result")
+_OF_PYDANTIC = re.compile(r"\d+ validation errors? for (\S+)")
+_RATE_LIMIT = re.compile(r"rate.?limit|too many requests", re.IGNORECASE)
+
+
+async def attempt(server: Connection, tool: Tool, is_valid: bool = True) -> Trial:
+    """Raises NoResponse when the call could not be made, or the reply says nothing of the tool."""
+    try:
+        called = await use(server, tool)
+    except NoResponse as lost:
+        exchange = lost.exchange
+        is_ours = exchange and exchange.request.runs_tool and exchange.failure
+        if not (
+            exchange and is_ours and lost.kind in (Failure.TIMEOUT, Failure.CLOSED, Failure.LIMIT)
+        ):
+            raise
+        bug = {Failure.TIMEOUT: Bug.HANG, Failure.CLOSED: Bug.CRASH}.get(Failure(lost.kind))
+        return Trial(
+            tool.arguments, "no-answer", lost.cause, exchange, exchange.elapsed, None, bug, is_valid
+        )
+    outcome, words = outcome_of(server.revision, called)
+    bug = None
+    if not is_valid and called.succeeded:
+        bug = Bug.ACCEPTED
+    elif outcome == "invalid-result":
+        bug = Bug.INVALID_RESULT
+    elif outcome == "no-answer" and called.last.status == 500:
+        bug = Bug.CRASH
+    elif is_valid and outcome != "ok" and not needs_more(called):
+        bug = _bug_in_error(outcome, words, tool, server.modern)
+    seconds, result = called.seconds, called.result
+    return Trial(tool.arguments, outcome, words, called.last, seconds, result, bug, is_valid)
+
+
+def is_rate_limit(trial: Trial) -> bool:
+    return trial.outcome.endswith("-error") and bool(_RATE_LIMIT.search(trial.words))
+
+
+def _bug_in_error(outcome: str, words: str, tool: Tool, modern: bool) -> Bug | None:
+    message = _SDK_PREFIX.sub("", words := words.strip(), count=1)
+    model, output = _OF_PYDANTIC.match(message), dig(tool.definition, "outputSchema", "title")
+    if _WITHHELD.search(words) or (model and model[1] == output):
+        return Bug.WITHHELD_RESULT
+    if outcome != "tool-error":
+        return Bug.PROTOCOL_ERROR if outcome == "protocol-error" else None
+    if match := _OF_RUNTIME.match(message):
+        # A tool that looks a word up may say just this of it.
+        word = (match["name"] or match["word"] or "").strip("'\"")
+        return (
+            None
+            if word and word in json.dumps([*tool.arguments.values()], ensure_ascii=False)
+            else Bug.EXCEPTION
+        )
+    # The Python SDK 2.x, which speaks the modern revisions, passes on only deliberate messages.
+    if not modern and (_MISSING_KEY.fullmatch(words) or (message == "division by zero" != words)):
+        return Bug.EXCEPTION
+    return Bug.EXCEPTION if _HIDDEN.fullmatch(words) or _ANYWHERE.search(words) else None
