@@ -129,7 +129,7 @@ def test_each_finding_is_repeated_with_one_call(tmp_path):
     [
         (INTEGER, lambda x: x > 100, 101),
         ({"type": "number"}, lambda x: x < 0, -1),
-        ({**STRING, "maxLength": 64}, lambda x: len(x) > 20, "x" * 21),
+        ({**STRING, "maxLength": 64}, lambda x: len(x) > 30, "x" * 31),
         (STRING, lambda x: not x.isascii(), "é"),
         (STRING, lambda x: "%" in x, "%"),
         ({"enum": ["good", "best", "safe"]}, lambda x: x == "best", "best"),
