@@ -46,6 +46,17 @@ def split_command(line: str) -> list[str]:
     return shlex.split(line, posix=sys.platform != "win32")
 
 
+def write_launcher(path: Path, command: list[str]) -> Path:
+    """A file that runs `command` when it is started. On Windows its name gains a suffix."""
+    if sys.platform == "win32":
+        path = path.with_suffix(".cmd")
+        path.write_text(f"@{subprocess.list2cmdline(command)}\n", "utf-8")
+    else:
+        path.write_text(f"#!/bin/sh\nexec {shlex.join(command)}\n", "utf-8")
+        path.chmod(0o700)
+    return path
+
+
 def copy_owner(status: os.stat_result, path: Path) -> None:
     """Where the user may give a file away."""
     if sys.platform != "win32":

@@ -48,7 +48,6 @@ def recordings(root):
     for client in CLIENTS.values():
         options = [*common, "--name", client.name, "--timeout", "60", "--deadline", "900"]
         yield [*mcpprobe, "client", *options, "--", *client.command(relative=True), "{url}"]
-    # Only a tap shows a client on stdio.
     host, server = CLIENTS["python-sdk-2-client"], SDKS["typescript-sdk-2"]
     tap = [*mcpprobe, "tap", *common, "--host", host.name, "--name", TAPPED, "--"]
     yield [*host.command(relative=True), *tap, *server.command("stdio", relative=True)]
@@ -61,8 +60,8 @@ def judge(command, *revisions, root=None, scenarios=(), **options):
     return Probed(asyncio.run(run_source(ClientSource(plan, scenarios), root and Root(Path(root)))))
 
 
-def sample(*faults):
-    return [*SAMPLE, "{url}", *faults]
+def sample(*faults, transport="http"):
+    return [*SAMPLE, "{url}" if transport == "http" else "{command}", *faults]
 
 
 @contextmanager

@@ -1,7 +1,7 @@
-"""A conforming client on the standard library alone. Usage: sample_client.py URL [RULE ...]
+"""A conforming client on the standard library alone. Usage: sample_client.py SERVER [RULE ...]
 
-Given a rule's id, less `client.`, it has the one fault that the rule exists to catch. It shares no
-code with mcpprobe.
+SERVER is a URL or a program. Given a rule's id, less `client.`, it has the one fault that the rule
+exists to catch. Other names are further faults. It shares no code with mcpprobe.
 """
 
 import base64
@@ -9,7 +9,10 @@ import hashlib
 import itertools
 import json
 import os
+import re
+import subprocess
 import sys
+import threading
 import time
 from contextlib import suppress
 from http.client import HTTPConnection
@@ -20,8 +23,9 @@ MODERN = "2026-07-28"
 HANDSHAKE = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
 META = "io.modelcontextprotocol/"
 INFO = {"name": "sample", "version": "1.0"}
-CAPABILITIES = {"elicitation": {}, "roots": {}}
-BACK = "http://127.0.0.1/back"
+CAPABILITIES = {"elicitation": {}, "roots": {}, "extensions": {META + "tasks": {}}}
+DOCUMENT = "https://client.invalid/metadata.json"
+ORIGIN = URL.removesuffix("/mcp")
 
 
 def unless(fault, right, wrong=None):
@@ -62,52 +66,147 @@ def header_value(value):
     )
 
 
-def authorize(challenge):
-    origin = URL.removesuffix("/mcp")
-    issuer = origin
-    if "oauth-discovery" not in FAULTS:
-        described = json.load(fetch("GET", challenge.split('resource_metadata="')[1].split('"')[0]))
-        issuer = described["authorization_servers"][0]
-    server = json.load(fetch("GET", f"{issuer}/.well-known/oauth-authorization-server"))
-    if unless("oauth-pkce-support-checked", "code_challenge_methods_supported" not in server):
-        sys.exit("The authorization server has no PKCE")
-    wish = json.dumps({"redirect_uris": [BACK], "token_endpoint_auth_method": "none"})
-    registered = json.load(fetch("POST", server["registration_endpoint"], wish))
-    verifier = os.urandom(32).hex()
-    digest = base64.urlsafe_b64encode(hashlib.sha256(verifier.encode()).digest()).rstrip(b"=")
-    both = {"client_id": registered["client_id"], "redirect_uri": BACK}
-    query = given(
-        **both,
-        response_type="code",
-        resource=URL,
-        state=unless("oauth-state", "a-state"),
-        code_challenge=unless("oauth-pkce", digest, verifier),
-        code_challenge_method=unless("oauth-pkce", "S256", "plain"),
-    )
-    back = fetch("GET", f"{server['authorization_endpoint']}?{urlencode(query)}").headers[
-        "location"
-    ]
-    answer = dict(parse_qsl(urlsplit(back).query))
-    if "code" not in answer or unless("oauth-issuer-checked", answer["iss"] != issuer):
-        sys.exit("There is no code to use")
-    form = given(
-        **both,
-        grant_type="authorization_code",
-        code=answer["code"],
-        code_verifier=verifier,
-        resource=unless("oauth-resource", URL),
-    )
-    return json.load(fetch("POST", server["token_endpoint"], urlencode(form)))["access_token"]
+def first_found(*urls):
+    replies = (fetch("GET", url) for url in urls)
+    return next((json.load(reply) for reply in replies if reply.status == 200), None)
+
+
+class Login:
+    back = unless("oauth-redirect-uri", "http://127.0.0.1/back", "http://app.invalid/back")
+
+    def __init__(self):
+        self.clients, self.scopes = {}, set()
+
+    def token(self, header):
+        challenge = dict(re.findall(r'(\w+)="([^"]*)"', header))
+        resource = self.resource_metadata(challenge)
+        issuer = resource["authorization_servers"][0] if resource else ORIGIN
+        server = self.server_metadata(issuer, is_old=not resource)
+        listed = " ".join(resource.get("scopes_supported", ()))
+        wanted = challenge.get("scope", listed)
+        if challenge.get("error") != "insufficient_scope":
+            wanted = unless("oauth-scope-selection", wanted, listed)
+            wanted = unless("scope-hard-coded", wanted, "mcp")
+        self.scopes = unless("scope-forgotten", self.scopes, set()) | set(wanted.split())
+        named = unless("resource-ignored", resource.get("resource", URL), URL)
+        return self.authorize(server, self.register(issuer, server), named)
+
+    def resource_metadata(self, challenge):
+        known = f"{ORIGIN}/.well-known/oauth-protected-resource"
+        urls = unless("oauth-well-known-fallback", [f"{known}/mcp", known], [known])
+        if unless("oauth-challenge-followed", "resource_metadata" in challenge):
+            urls = [challenge["resource_metadata"]]
+        found = {} if "oauth-discovery" in FAULTS else first_found(*urls) or {}
+        is_checked = not {"oauth-resource-checked", "resource-ignored"} & set(FAULTS)
+        if is_checked and found.get("resource", URL) not in (URL, ORIGIN):
+            sys.exit("The metadata is another resource's")
+        return found
+
+    def server_metadata(self, issuer, is_old):
+        tenant, openid = urlsplit(issuer).path, "/.well-known/openid-configuration"
+        urls = [f"{ORIGIN}/.well-known/oauth-authorization-server{tenant}"]
+        urls += unless("no-openid", [ORIGIN + openid + tenant, issuer + openid], [])
+        if tenant and "oauth-discovery-order" in FAULTS:
+            urls[:2] = urls[1::-1]
+        server = None if is_old and "oauth-metadata-at-origin" in FAULTS else first_found(*urls)
+        if not server and unless("oauth-default-endpoints", is_old):
+            paths = {"authorization": "authorize", "token": "token", "registration": "register"}
+            return {"issuer": ORIGIN} | {f"{k}_endpoint": f"{ORIGIN}/{v}" for k, v in paths.items()}
+        if not server or unless("oauth-metadata-issuer-checked", server["issuer"] != issuer):
+            sys.exit("That issuer has no metadata")
+        if unless("oauth-pkce-support-checked", "code_challenge_methods_supported" not in server):
+            sys.exit("The authorization server has no PKCE")
+        return server
+
+    def register(self, issuer, server):
+        if issuer == os.environ.get("MCPPROBE_ISSUER"):
+            return {
+                "client_id": os.environ["MCPPROBE_CLIENT_ID"],
+                "client_secret": os.environ["MCPPROBE_CLIENT_SECRET"],
+                "token_endpoint_auth_method": unless("oauth-preregistered", "client_secret_post"),
+            }
+        announced = server.get("client_id_metadata_document_supported")
+        announced = unless("oauth-metadata-document-checked", announced, True)
+        if unless("oauth-metadata-document", announced):
+            return {"client_id": DOCUMENT}
+        key = unless("oauth-issuer-binding", issuer)
+        if key not in self.clients:
+            kind = unless("oauth-application-type", "native")
+            wish = json.dumps(given(redirect_uris=[self.back], application_type=kind))
+            self.clients[key] = json.load(fetch("POST", server["registration_endpoint"], wish))
+        return self.clients[key]
+
+    def authorize(self, server, client, resource):
+        verifier = os.urandom(unless("short-verifier", 32, 4)).hex()
+        digest = base64.urlsafe_b64encode(hashlib.sha256(verifier.encode()).digest()).rstrip(b"=")
+        query = given(
+            client_id=client["client_id"],
+            redirect_uri=self.back,
+            response_type="code",
+            resource=resource,
+            scope=" ".join(self.scopes) or None,
+            state=unless("oauth-state", os.urandom(8).hex()),
+            code_challenge=unless("oauth-pkce", digest, verifier),
+            code_challenge_method=unless("oauth-pkce", "S256", "plain"),
+        )
+        back = fetch("GET", f"{server['authorization_endpoint']}?{urlencode(query)}")
+        answer = dict(parse_qsl(urlsplit(back.headers["location"] or "").query))
+        self.check(answer, server, query.get("state"))
+        form = given(
+            grant_type="authorization_code",
+            code=answer["code"],
+            code_verifier=verifier,
+            redirect_uri=self.back,
+            client_id=client["client_id"],
+            resource=unless("oauth-resource", resource),
+        )
+        method, headers = client.get("token_endpoint_auth_method"), {}
+        if method == "client_secret_basic":
+            method = unless("oauth-token-endpoint-auth", method, "client_secret_post")
+        if method == "client_secret_basic":
+            pair = f"{client['client_id']}:{client['client_secret']}"
+            headers["Authorization"] = f"Basic {base64.b64encode(pair.encode()).decode()}"
+        if method == "client_secret_post" or (headers and "both-secrets" in FAULTS):
+            form["client_secret"] = client["client_secret"]
+        granted = fetch("POST", server["token_endpoint"], urlencode(form), headers)
+        return json.load(granted)["access_token"]
+
+    def check(self, answer, server, state):
+        if "code" not in answer or "never-redeems" in FAULTS:
+            sys.exit("There is no code to use")
+        echoed = answer.get("state", unless("state-optional", None, state))
+        if unless("oauth-state-checked", state and echoed != state):
+            sys.exit("The code is for another login")
+        announced = server.get("authorization_response_iss_parameter_supported")
+        needed = unless("iss-optional", unless("iss-required", announced, True))
+        iss = answer.get("iss", "" if needed else server["issuer"])
+        iss = unless("iss-normalized", iss, iss.rstrip("/"))
+        is_checked = unless("oauth-issuer-checked", unless("iss-if-announced", True, announced))
+        if is_checked and iss != server["issuer"]:
+            sys.exit("The code is another issuer's")
+
+
+def filled_in(form):
+    fields = form["properties"].items()
+    defaults = {name: field["default"] for name, field in fields if "default" in field}
+    answer = {"answer": unless("elicitation-content", "yes", 1)}
+    return answer | unless("elicitation-defaults", defaults, {})
 
 
 def answer_to(request):
     if request["method"] == "ping":
         return {"result": unless("ping-answered", {}, {"pong": True})}
     if request["method"] == "elicitation/create":
-        return {"result": {"action": unless("elicitation-result", "decline", "reject")}}
+        content = filled_in(request["params"]["requestedSchema"])
+        action = unless("elicitation-result", "accept", "reject")
+        return {"result": {"action": action, "content": content}}
     if request["method"] == "roots/list":
         return {"result": {"roots": [{"uri": unless("roots-result", "file:///work", "/work")}]}}
     return {"error": {"code": unless("unknown-method", -32601, -32603), "message": "No"}}
+
+
+def answers_to(requests):
+    return {key: answer_to(request)["result"] for key, request in requests.items()}
 
 
 class Refused(Exception):
@@ -118,9 +217,9 @@ class Refused(Exception):
 class Client:
     def __init__(self):
         self.version, self.modern, self.session, self.token = MODERN, True, None, None
-        self.ids = itertools.count(1)
+        self.ids, self.login, self.cache = itertools.count(1), Login(), {}
 
-    def http(self, verb, body=None, **more):
+    def http(self, verb, body=None, logins=0, **more):
         accepted = unless("accept-post", "application/json, text/event-stream", "*/*")
         version = unless("version-header-negotiated", self.version, self.version and HANDSHAKE[1])
         bearer = self.token and f"Bearer {self.token}"
@@ -141,9 +240,12 @@ class Client:
         reply = fetch(
             verb, URL + unless("oauth-token-not-in-url", "", leaked), body, headers | more
         )
-        if reply.status == 401 and not self.token:
-            self.token = authorize(reply.headers["www-authenticate"])
-            return self.http(verb, body, **more)
+        challenges = unless("oauth-step-up", (401, 403), (401,))
+        if reply.status in challenges and logins < unless("oauth-step-up-limit", 3, 99):
+            self.token = self.login.token(reply.headers["www-authenticate"])
+            return self.http(verb, body, logins + 1, **more)
+        if reply.status in (401, 403):
+            sys.exit("The server does not let us in")
         return reply
 
     def post(self, message, **headers):
@@ -152,13 +254,16 @@ class Client:
             message["jsonrpc"] = unless("jsonrpc-valid", "2.0", "1.0")
             message["id"] = unless("request-id", message["id"])
             message = unless("no-batch", message, [message])
-        return self.http(
-            "POST",
-            json.dumps(message)
-            .encode()
-            .replace(b"sample", unless("utf8", b"sample", b"s\xe4mple")),
-            **headers,
-        )
+        body = json.dumps(message).encode()
+        return self.send(body.replace(b"sample", unless("utf8", b"sample", b"s\xe4mple")), headers)
+
+    def send(self, body, headers):
+        return self.http("POST", body, **headers)
+
+    def answer(self, request):
+        self.post({"id": request["id"], **answer_to(request)})
+        if "response-id" in FAULTS:
+            self.post({"id": "never-asked", "result": {}})
 
     def request(self, method, params=None, id_=None, **headers):
         id_ = id_ or unless("request-id-unique", next(self.ids), 1)
@@ -178,7 +283,12 @@ class Client:
         self.last_id, response = id_, self.response(reply)
         if "error" in response:
             raise Refused(reply.status, response["error"])
-        return response["result"]
+        result = response["result"]
+        kind = result.get("resultType", unless("result-type-absent", "complete"))
+        known = kind in ("complete", "input_required", "task")
+        if self.modern and not known and not (kind and "result-type-unknown" in FAULTS):
+            sys.exit("The result is of an unknown type")
+        return result
 
     def response(self, reply):
         if unless("both-reply-types", "event-stream" not in reply.headers["content-type"], True):
@@ -188,9 +298,7 @@ class Client:
             seen |= event
             message = json.loads(event.get("data") or "{}")
             if "method" in message:
-                self.post({"id": message["id"], **answer_to(message)})
-                if "response-id" in FAULTS:
-                    self.post({"id": "never-asked", "result": {}})
+                self.answer(message)
             elif message:
                 return message
         time.sleep(unless("resume-retry-wait", int(seen["retry"]) / 1000, 0))
@@ -200,6 +308,9 @@ class Client:
         return self.response(resumed)
 
     def connect(self):
+        if "prefers-2025-03-26" in FAULTS:
+            self.initialize()
+            return
         try:
             if "revision-supported" in FAULTS:
                 self.version = "2099-01-01"
@@ -208,10 +319,13 @@ class Client:
             if refused.code == -32022 and "revision-supported" not in FAULTS:
                 self.version = unless("version-retry", refused.data["supported"][0], "2027-01-01")
                 self.request("server/discover")
-            elif {"legacy-fallback", "revision-supported"} & set(FAULTS) or refused.code == -32602:
+            elif {"legacy-fallback", "revision-supported"} & set(FAULTS) or self.is_final(refused):
                 raise
             else:
                 self.initialize()
+
+    def is_final(self, refused):
+        return refused.code == -32602
 
     def initialize(self):
         self.modern, self.version = False, None
@@ -220,7 +334,7 @@ class Client:
             self.post({"id": "early", "method": "tools/list"})
         info = unless("initialize-params", INFO, {"name": "sample"})
         params = {
-            "protocolVersion": HANDSHAKE[-1],
+            "protocolVersion": unless("prefers-2025-03-26", HANDSHAKE[-1], HANDSHAKE[1]),
             "capabilities": CAPABILITIES,
             "clientInfo": info,
         }
@@ -230,13 +344,27 @@ class Client:
         if "initialized-sent" not in FAULTS:
             self.post({"method": "notifications/initialized"})
 
+    def page(self, cursor=None):
+        key = unless("cache-key", cursor)
+        if self.cache.get(key, {}).get("ttlMs", 0) < 1000:
+            self.cache[key] = self.request("tools/list", given(cursor=cursor))
+        return self.cache[key]
+
+    def keep_fresh(self, seconds):
+        for _ in range(4):
+            time.sleep(seconds)
+            self.request("tools/list")
+
     def first_tool(self):
-        page = self.request("tools/list")
-        while not page["tools"] and unless("pagination-followed", "nextCursor" in page):
-            cursor = page["nextCursor"]
-            page = self.request(
-                "tools/list", {"cursor": unless("cursor-opaque", cursor, cursor.strip())}
-            )
+        page = self.page()
+        for _ in range(unless("pagination-followed", 5, 0)):
+            cursor = page.get("nextCursor")
+            if page["tools"] or unless("cursor-empty-followed", cursor is None, not cursor):
+                break
+            cursor = unless("empty-cursor-dropped", cursor, cursor or None)
+            page = self.page(unless("cursor-opaque", cursor, cursor and cursor.strip()))
+        if "cache-no-polling" in FAULTS and page.get("ttlMs"):
+            threading.Thread(target=self.keep_fresh, args=[page["ttlMs"] / 1000]).start()
         for tool in page["tools"]:
             properties = tool["inputSchema"].get("properties", {}).values()
             if unless(
@@ -249,6 +377,9 @@ class Client:
 
     def call(self, tool):
         properties = tool["inputSchema"].get("properties", {})
+        for inner in properties.values():
+            if "$ref" in inner and "no-network-ref" in FAULTS:
+                fetch("GET", inner["$ref"]).read()
         filled = {name: inner for name, inner in properties.items() if "default" in inner}
         arguments = {name: inner["default"] for name, inner in filled.items()}
         params = {"name": tool["name"], "arguments": unless("params-valid", arguments)}
@@ -259,8 +390,7 @@ class Client:
         headers = headers if self.modern else {}
         result = self.request("tools/call", params, **headers)
         while unless("mrtr-retry", result.get("resultType") == "input_required"):
-            answers = {k: answer_to(r)["result"] for k, r in result["inputRequests"].items()}
-            state = result.get("requestState")
+            answers, state = answers_to(result["inputRequests"]), result.get("requestState")
             more = given(
                 inputResponses=unless("mrtr-input-responses", answers, {}),
                 requestState=unless(
@@ -269,6 +399,23 @@ class Client:
             )
             id_ = unless("mrtr-new-id", None, self.last_id)
             result = self.request("tools/call", params | more, id_, **headers)
+        if unless("tasks-handled", result.get("resultType") == "task"):
+            self.follow(result)
+
+    def follow(self, task):
+        about = {"taskId": task["taskId"]}
+        headers = {"Mcp-Name": unless("tasks-name-header", task["taskId"])}
+        while task["status"] != "completed":
+            if task["status"] == "input_required":
+                if "tasks-input-answered" in FAULTS:
+                    return
+                answers = {"inputResponses": answers_to(task["inputRequests"])}
+                for _ in range(unless("answers-twice", 1, 2)):
+                    self.request("tasks/update", about | answers, **headers)
+            time.sleep(unless("tasks-poll-interval", task["pollIntervalMs"] / 1000, 0))
+            task = self.request("tasks/get", about, **headers)
+            if "tasks-polled-to-the-end" in FAULTS:
+                return
 
     def recover(self, tool):
         """Its session has ended. One rule has several faults to catch here."""
@@ -293,8 +440,31 @@ class Client:
             self.request("prompts/list")
 
 
+class StdioClient(Client):
+    def __init__(self):
+        super().__init__()
+        self.server = subprocess.Popen([URL], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        self.status, self.headers = None, {"mcp-session-id": None}  # it stands in for each reply
+
+    def send(self, body, headers):
+        self.server.stdin.write(unless("stdin-only-messages", b"", b"Sending\n") + body + b"\n")
+        self.server.stdin.flush()
+        return self
+
+    def response(self, reply):
+        for message in map(json.loads, self.server.stdout):
+            if "method" in message:
+                self.answer(message)
+            elif unless("stdin-only-messages", True, message["id"] is not None):
+                return message
+        sys.exit("The server has gone")
+
+    def is_final(self, refused):
+        return unless("legacy-fallback-any-error", False, refused.code != -32601)
+
+
 def main():
-    client = Client()
+    client = Client() if URL.startswith("http") else StdioClient()
     client.connect()
     tool = client.first_tool()
     try:

@@ -19,6 +19,7 @@ from mcpprobe.cli.common import (
     ResultFormat,
     ResultFormatOption,
     RootOption,
+    VerboseOption,
     announce,
     repeatable,
 )
@@ -48,6 +49,7 @@ def client(
     port: PortOption = None,
     fail_on: FailOnOption = FailOn.MUST,
     format: ResultFormatOption = ResultFormat.TEXT,
+    verbose: VerboseOption = False,
     output: OutputOption = None,
     force: ForceOption = False,
     no_record: NoRecordOption = False,
@@ -57,7 +59,8 @@ def client(
 ) -> None:
     """Judge what a client sends.
 
-    The command after -- has to connect to {url}, list the tools and call the first. With no
+    The command after -- has to connect to {url}, list the tools and call the first. For
+    stdio, write {command} in its place: the client is to start that program as its server. With no
     command, print a URL and wait for a host to use it.
     """
 
@@ -65,7 +68,9 @@ def client(
     if misplaced:
         raise UsageError("Put -- before the command, as in: mcpprobe client -- node app.js {url}")
     if command is not None and port is not None:
-        raise UsageError("--port is for waiting. A command is given a new URL for each scenario.")
+        raise UsageError(
+            "--port is for waiting. A command is given a new server for each scenario."
+        )
     plan, named = plan_client(command, Options(**typed_options(ctx, "client"))), scenario or ()
     if command is None:
         source: Source = WaitingClientSource(
@@ -77,7 +82,10 @@ def client(
     evidence = None if no_record else Root.find(root)
 
     async def judge() -> Result:
-        with stop_on_signal() as stop, Results(format, file, None, fail_on.levels) as shown:
+        with (
+            stop_on_signal() as stop,
+            Results(format, file, None, fail_on.levels, verbose) as shown,
+        ):
             with live_progress() if command else nullcontext(lambda _now: None) as notify:
                 result = await run_source(source, evidence, stop, notify)
             shown.add(result)

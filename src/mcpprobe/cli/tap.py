@@ -20,6 +20,7 @@ from mcpprobe.cli.common import (
     ResultFormat,
     ResultFormatOption,
     RootOption,
+    VerboseOption,
     announce,
     complete_fixture,
     repeatable,
@@ -54,6 +55,7 @@ def tap(
     ] = None,
     fail_on: FailOnOption = FailOn.MUST,
     format: ResultFormatOption = ResultFormat.TEXT,
+    verbose: VerboseOption = False,
     output: OutputOption = None,
     force: ForceOption = False,
     no_record: NoRecordOption = False,
@@ -83,7 +85,10 @@ def tap(
     async def relay() -> int:
         # On stdio, stdout is the server's.
         stream = sys.stderr if command else None
-        with stop_on_signal() as stop, Results(format, file, stream, fail_on.levels) as shown:
+        with (
+            stop_on_signal() as stop,
+            Results(format, file, stream, fail_on.levels, verbose) as shown,
+        ):
 
             def report(result: Result) -> None:
                 codes[exit_code([result], fail_on.levels)] += 1

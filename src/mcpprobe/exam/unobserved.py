@@ -66,10 +66,9 @@ def run_command(root: Root, probe_id: str, revision: str, target: str | None = N
     probe = catalogue()[probe_id]
     words = ["--revision", revision, "--only", probe.id]
     rooted = ["--root", str(root.path)] if root.path != Root.find(None).path else []
-    if probe.of_client and Transport.HTTP in probe.transports:
-        return f"mcpprobe client {shlex.join([*words, *rooted])} -- COMMAND {{url}}"
     if probe.of_client:
-        return f"mcpprobe tap {shlex.join(['--host', 'NAME', *rooted])} -- COMMAND"
+        mark = "{url}" if Transport.HTTP in probe.transports else "{command}"
+        return f"mcpprobe client {shlex.join([*words, *rooted])} -- COMMAND {mark}"
     where = shlex.quote(fixture_for(probe, revision)) if target is None else target
     if where.startswith("fixture:"):
         if (transport := fixture_transport(probe)) is not Transport.HTTP:

@@ -147,7 +147,7 @@ class Authority:
             raise Denied("invalid_redirect_uri", "redirect_uris must list a URI")
         if not all(uri.startswith("https://") or _LOOPBACK.match(uri) for uri in uris):
             raise Denied("invalid_redirect_uri", "A redirect URI is on loopback or uses https")
-        method = asked.get("token_endpoint_auth_method") or "client_secret_basic"
+        method = self.auth_method(asked)
         secret = None if method == "none" else secrets.token_urlsafe(24)
         client = Client(f"client-{secrets.token_hex(8)}", secret, tuple(uris))
         self.clients[client.id] = client
@@ -155,6 +155,9 @@ class Authority:
         return JSONResponse(
             {**asked, "client_id": client.id, "token_endpoint_auth_method": method, **issued}, 201
         )
+
+    def auth_method(self, asked: Object) -> str:
+        return asked.get("token_endpoint_auth_method") or "client_secret_basic"
 
     async def authorize(self, request: Request) -> Response:
         asked, origin = dict(request.query_params), origin_of(request)
@@ -165,10 +168,14 @@ class Authority:
             answer = {"code": self.approve(client, asked, origin)}
         except Denied as denied:
             answer = denied.fields
-        answer |= {"iss": self.issuer(origin)} | {k: asked[k] for k in asked.keys() & {"state"}}
+        answer |= self.echoed(asked, origin)
         return RedirectResponse(
             back + ("&" if urlsplit(back).query else "?") + urlencode(answer), 302
         )
+
+    def echoed(self, asked: Form, origin: str) -> Form:
+        """What lets the client tell that a redirect answers its own request."""
+        return {"iss": self.issuer(origin)} | {k: asked[k] for k in asked.keys() & {"state"}}
 
     def approve(self, client: Client, asked: Form, origin: str) -> str:
         if asked.get("response_type") != "code":

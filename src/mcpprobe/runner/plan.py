@@ -28,9 +28,10 @@ from mcpprobe.targets.variables import parse_env, variable
 from mcpprobe.transports.network import check_route, tls_context
 from mcpprobe.wire.values import as_list, as_object
 
-URL_MARK = "{url}"  # in a client's command
+# In a client's command: the server's URL, or the program that is the server on stdio.
+MARKS = {Transport.HTTP: "{url}", Transport.STDIO: "{command}"}
 
-_CLIENT_EXAMPLE = f"as in: mcpprobe client -- python client.py {URL_MARK}"
+_CLIENT_EXAMPLE = f"as in: mcpprobe client -- python client.py {MARKS[Transport.HTTP]}"
 _WAITING = Target("client", "client", "local")  # for a client that someone else starts
 
 
@@ -136,13 +137,19 @@ def plan_client(command: Sequence[str] | None, options: Options) -> Plan:
     if command is not None and not (command and command[0]):
         raise UsageError(f"Give the client's command after --, {_CLIENT_EXAMPLE}")
     plan = _plan("client", command, options)
-    if command and not any(URL_MARK in word for word in (*command[1:], *plan.env.values())):
+    if command and len(marked_transports(plan)) != 1:
         raise UsageError(
-            f"Put {URL_MARK} where the client takes the server's URL, {_CLIENT_EXAMPLE}"
+            "Put {url} where the client takes the server's URL, or else {command} where it takes "
+            f"a stdio server's command, {_CLIENT_EXAMPLE}"
         )
     if plan.env and not command:
         raise UsageError("--env sets variables for the client's command, and there is none.")
     return replace(plan, probes=select(options.only, options.skip, False, client_probes()))
+
+
+def marked_transports(plan: Plan) -> list[Transport]:
+    words = (*plan.target.command[1:], *plan.env.values())
+    return [transport for transport, mark in MARKS.items() if any(mark in word for word in words)]
 
 
 def plan_tap(host: str, what: str | Sequence[str], options: Options) -> Plan:

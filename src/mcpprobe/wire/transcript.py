@@ -236,8 +236,8 @@ class HttpTranscript(Transcript):
 class StdioTranscript(Transcript):
     transport = Transport.STDIO
 
-    def __init__(self, at: float) -> None:
-        super().__init__(SessionTracker(alone=True, served=None))
+    def __init__(self, at: float, served: str | None = None, scenario: str | None = None) -> None:
+        super().__init__(SessionTracker(alone=True, served=served), scenario)
         # It stands for the process, and holds whatever belongs to no request.
         self._stream = self._begin(at, Request(id=OMIT, verb="GET"), process=Process())
         self._stdin: LineParser | None = LineParser()

@@ -6,15 +6,16 @@ from typing import Any
 
 from mcpprobe.probes.client.mrtr import retries
 from mcpprobe.probes.client.registry import HANDSHAKE_ERA, rule
+from mcpprobe.probes.client.tasks import tasks
 from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.client_traffic import ClientTraffic, ScenarioRun
 from mcpprobe.probes.kit.expect import first_problem, member_problem
-from mcpprobe.probes.kit.finding import Check, check
-from mcpprobe.probes.kit.registry import MUST, SHOULD, Fix
+from mcpprobe.probes.kit.finding import Check, Finding, Untestable, absent, check, supported
+from mcpprobe.probes.kit.registry import MAY, MUST, SHOULD, Fix
 from mcpprobe.spec import names
 from mcpprobe.wire.client_exchange import ClientExchange
 from mcpprobe.wire.frames import Message
-from mcpprobe.wire.values import as_list, as_object, dig, is_integer
+from mcpprobe.wire.values import Object, as_list, as_object, dig, is_integer
 
 UNKNOWN_METHOD = "mcpprobe/unknown-method"
 
@@ -115,15 +116,19 @@ def unknown_method(traffic: ClientTraffic) -> Iterator[Check]:
             yield Check(question.exchange, "it got no response")
 
 
-def _results(traffic: ClientTraffic, method: str) -> Iterator[tuple[Any, ClientExchange]]:
-    """What the client answered to one kind of question, in either era."""
+def _results(traffic: ClientTraffic, method: str) -> Iterator[tuple[Object, Any, ClientExchange]]:
+    """The params of each question of one kind and the client's answer, however it was asked."""
     for question in _questions(traffic, method):
         if question.answer and question.answer.is_result:
-            yield question.answer.body["result"], question.exchange
-    for interim, retry in retries(traffic):
-        for key, result in as_object(retry.params.get("inputResponses")).items():
-            if dig(interim.result, "inputRequests", key, "method") == method:
-                yield result, retry
+            yield question.asked.params, question.answer.body["result"], question.exchange
+    rounds = [(as_object(asks.result.get("inputRequests")), to) for asks, to in retries(traffic)]
+    for _, _, later in tasks(traffic):
+        asked = {k: v for e in later for k, v in as_object(e.result.get("inputRequests")).items()}
+        rounds += [(asked, exchange) for exchange in later]
+    for asked, exchange in rounds:
+        for key, result in as_object(exchange.params.get("inputResponses")).items():
+            if dig(asked, key, "method") == method:
+                yield as_object(asked[key].get("params")), result, exchange
 
 
 @rule(
@@ -145,11 +150,77 @@ def _results(traffic: ClientTraffic, method: str) -> Iterator[tuple[Any, ClientE
 )
 def elicitation_result(traffic: ClientTraffic) -> Iterator[Check]:
     """A client's answer to an elicitation has the action accept, decline or cancel."""
-    for result, exchange in _results(traffic, "elicitation/create"):
+    for _, result, exchange in _results(traffic, "elicitation/create"):
         known = dig(result, "action") in ("accept", "decline", "cancel")
         yield check(
             exchange, known, member_problem(result, "action", str) or "it is another action"
         )
+
+
+def _forms(traffic: ClientTraffic) -> Iterator[tuple[Object, Object, ClientExchange]]:
+    """The schema and the content of each form that the client accepted."""
+    for params, result, exchange in _results(traffic, "elicitation/create"):
+        schema = as_object(params.get("requestedSchema"))
+        if schema and dig(result, "action") == "accept":
+            yield schema, as_object(result.get("content")), exchange
+
+
+def _fits(value: Any, field: Any) -> bool:
+    kinds = {
+        "string": isinstance(value, str),
+        "boolean": isinstance(value, bool),
+        "integer": is_integer(value),
+        "number": type(value) in (int, float),
+        "array": isinstance(value, list),
+    }
+    choices = as_list(dig(field, "enum")) or [value]
+    return kinds.get(str(dig(field, "type")), True) and value in choices
+
+
+@rule(
+    "client.elicitation-content",
+    SHOULD,
+    spec="client/elicitation#form-mode-security",
+    formerly={"2025-06-18": "client/elicitation#security-considerations"},
+    since="2025-06-18",
+    of="accepted form",
+    scenario="server-requests",
+    fix=Fix(
+        "Validate content against requestedSchema before you accept a form.",
+        why="The server may refuse an answer that does not fit what it asked.",
+    ),
+)
+def elicitation_content(traffic: ClientTraffic) -> Iterator[Check]:
+    """The content of a form that a client accepts has each required field, and values of the types
+    and choices that were asked for."""
+    for schema, content, exchange in _forms(traffic):
+        fields = as_object(schema.get("properties"))
+        if any(str(name) not in content for name in as_list(schema.get("required"))):
+            yield Check(exchange, "a required field is missing")
+        elif content:
+            wrong = [name for name, value in content.items() if not _fits(value, fields.get(name))]
+            yield check(exchange, not wrong, "a value does not fit its field", *wrong[:1])
+
+
+@rule(
+    "client.elicitation-defaults",
+    MAY,
+    spec="client/elicitation#requested-schema",
+    since="2025-11-25",
+    scenario="server-requests",
+    staged=True,
+)
+def elicitation_defaults(traffic: ClientTraffic) -> Finding:
+    """A client fills a form's fields with their defaults, so that an accepted form has them."""
+    for schema, content, exchange in _forms(traffic):
+        fields = as_object(schema.get("properties"))
+        preset = {name: field["default"] for name, field in fields.items() if "default" in field}
+        if left_out := len(preset.keys() - content.keys()):
+            return absent(f"it left out {left_out} of {len(preset)} defaults", exchange)
+        if any(content[name] != default for name, default in preset.items()):
+            raise Untestable("the form was filled in with other values than its defaults")
+        return supported("it sent every default", exchange)
+    raise Untestable("the client accepted no form")
 
 
 @rule(
@@ -168,7 +239,7 @@ def elicitation_result(traffic: ClientTraffic) -> Iterator[Check]:
 )
 def roots_result(traffic: ClientTraffic) -> Iterator[Check]:
     """A client answers `roots/list` with an array of roots, each with a file:// URI."""
-    for result, exchange in _results(traffic, "roots/list"):
+    for _, result, exchange in _results(traffic, "roots/list"):
         uris = (dig(root, "uri") for root in as_list(dig(result, "roots")))
         are_files = all(isinstance(uri, str) and uri.startswith("file://") for uri in uris)
         problem = None if are_files else "a root has no file:// URI"

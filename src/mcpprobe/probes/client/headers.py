@@ -102,7 +102,7 @@ def _needs_wrapping(value: Any) -> bool:
     return not plain or bool(_WRAPPED.fullmatch(value))
 
 
-def _mirror_problem(exchange: ClientExchange, name: str, value: Any, label: str) -> str | None:
+def mirror_problem(exchange: ClientExchange, name: str, value: Any, label: str) -> str | None:
     header = exchange.sent_header(name)
     if value is None or header is None:
         missing = None if value is None else f"{label} is missing"
@@ -166,7 +166,7 @@ def name_header(traffic: ClientTraffic) -> Iterator[Check]:
     """A client repeats the name of a tool or prompt, or a resource's URI, in the Mcp-Name
     header."""
     for exchange, header, name in _names(traffic):
-        yield Check(exchange, _mirror_problem(exchange, header, name, header), exchange.method)
+        yield Check(exchange, mirror_problem(exchange, header, name, header), exchange.method)
 
 
 def _annotated(schema: Any, arguments: Any) -> Iterator[tuple[Any, Any]]:
@@ -219,7 +219,7 @@ def param_headers(traffic: ClientTraffic) -> Finding | list[Check]:
     leaves the header out when the argument is null or absent."""
     found = list(_parameters(traffic))
     checks = [
-        Check(exchange, _mirror_problem(exchange, header, value, "an Mcp-Param header"), header)
+        Check(exchange, mirror_problem(exchange, header, value, "an Mcp-Param header"), header)
         for exchange, header, value in found
     ]
     if found and not any(c.problem for c in checks) and all(f[2] is None for f in found):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from mcpprobe.probes.client.registry import rule
+from mcpprobe.probes.client.registry import MODERN_ERA, rule
 from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.client_traffic import ClientTraffic
 from mcpprobe.probes.kit.finding import Check, check
@@ -47,6 +47,7 @@ def cursor_opaque(traffic: ClientTraffic) -> Iterator[Check]:
     spec=_GUIDELINES,
     of="nextCursor",
     scenario="pages",
+    version=2,
     answers=Answers(
         ("nextCursor", "client"),
         says="next page|pass|again|until",
@@ -62,7 +63,8 @@ def pagination_followed(traffic: ClientTraffic) -> Iterator[Check]:
     """A client that has yet to find what it looks for follows nextCursor to the next page."""
     for scenario_run, exchange in traffic.by_scenario_run():
         cursor = exchange.result.get("nextCursor")
-        if exchange.method in _LISTS and isinstance(cursor, str):
+        # From 2026-07-28, client.cursor-empty-followed judges the empty string.
+        if exchange.method in _LISTS and isinstance(cursor, str) and (cursor or not traffic.modern):
             later = (
                 other for other in scenario_run.after(exchange) if other.method == exchange.method
             )
@@ -71,3 +73,30 @@ def pagination_followed(traffic: ClientTraffic) -> Iterator[Check]:
             elif exchange.result.get("tools") == [] and scenario_run.gave_up():
                 at = "an empty page" if cursor else "a cursor that is the empty string"
                 yield Check(exchange, f"it stopped at {at}, before any tool was listed")
+
+
+@rule(
+    "client.cursor-empty-followed",
+    MUST,
+    spec=_GUIDELINES,
+    of="empty cursor",
+    scenario="pages",
+    fix=Fix(
+        "Test whether nextCursor is present and not null, rather than whether it is truthy, and "
+        "send the empty string back like any other cursor.",
+        why="The pages after it are otherwise lost.",
+    ),
+    **MODERN_ERA,
+)
+def cursor_empty_followed(traffic: ClientTraffic) -> Iterator[Check]:
+    """A client does not take a nextCursor that is the empty string for the end of the list."""
+    for scenario_run, page in traffic.by_scenario_run():
+        if page.method in _LISTS and page.result.get("nextCursor") == "":
+            later = [other for other in scenario_run.after(page) if other.method == page.method]
+            if any(other.params.get("cursor") == "" for other in later):
+                yield Check(page, None)
+            # It came to this page by a cursor, so it does follow others.
+            elif page.params.get("cursor") and later and scenario_run.scripted:
+                yield Check(page, "it left the cursor out of its next request")
+            elif page.params.get("cursor") and scenario_run.gave_up():
+                yield Check(page, "it stopped there, though it had followed another cursor")

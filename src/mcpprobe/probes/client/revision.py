@@ -16,7 +16,7 @@ from mcpprobe.probes.kit.finding import (
     tally,
     verdict,
 )
-from mcpprobe.probes.kit.registry import HTTP, MAY, SHOULD, Fix
+from mcpprobe.probes.kit.registry import HTTP, MAY, MUST, SHOULD, STDIO, Fix
 from mcpprobe.spec import names
 from mcpprobe.wire.client_exchange import ClientExchange
 from mcpprobe.wire.replies import NoResponse, describe
@@ -161,3 +161,33 @@ def legacy_fallback(traffic: ClientTraffic) -> Finding:
             if scenario_run.scenario == "legacy-server" and scenario_run.gave_up():
                 return absent(f"it gave up after HTTP {refusal.status}", refusal)
     raise Untestable("no server of the handshake era refused a request")
+
+
+@rule(
+    "client.legacy-fallback-any-error",
+    MUST,
+    spec="basic/transports/stdio#backward-compatibility",
+    of="refusal by a server of the handshake era",
+    scenario="legacy-server",
+    staged=True,
+    since="2026-07-28",
+    on=STDIO,
+    fix=Fix(
+        "Fall back to initialize after any error that is not one of the modern era's own.",
+        why="Older servers refuse an unknown first request with whatever code they like.",
+    ),
+)
+def legacy_fallback_any_error(traffic: ClientTraffic) -> Iterator[Check]:
+    """A client that falls back to `initialize` does so whatever the older server's error code."""
+    outcomes = [
+        (run, refusal, any(later.method == "initialize" for later in run.after(refusal)))
+        for run in traffic.scenario_runs
+        if "legacy-server" in (run.scenario, run.variant_of)
+        for refusal in run.exchanges[:1]
+        if refusal.is_error and refusal.method != "initialize"
+    ]
+    if outcomes and not any(fell_back for *_, fell_back in outcomes):
+        raise Untestable("the client fell back after no error, as one of a single era may")
+    for run, refusal, fell_back in outcomes:
+        if fell_back or run.gave_up():
+            yield check(refusal, fell_back, f"it gave up after error {refusal.code}")

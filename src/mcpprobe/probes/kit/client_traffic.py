@@ -8,6 +8,7 @@ from mcpprobe.probes.kit.finding import Untestable
 from mcpprobe.spec.revisions import MODERN
 from mcpprobe.spec.terms import Transport
 from mcpprobe.wire.client_exchange import ClientExchange, ClientSession
+from mcpprobe.wire.exchange import Failure
 from mcpprobe.wire.frames import Frame, Message
 from mcpprobe.wire.replies import NoResponse
 
@@ -22,6 +23,7 @@ class ScenarioRun:
     # The client's only errand was to list the tools and call the first, so it had cause to go on.
     scripted: bool = False
     unfinished: NoResponse | None = None  # why it ended before the client was done
+    variant_of: str | None = None  # the scenario whose rules it serves too
 
     def after(
         self, exchange: ClientExchange, frame: Frame | None = None
@@ -43,6 +45,11 @@ class ScenarioRun:
         if self.scripted and self.unfinished:
             raise self.unfinished
         return self.scripted
+
+    @property
+    def fell_silent(self) -> bool:
+        """It was stopped after sending nothing for the whole timeout."""
+        return self.unfinished is not None and self.unfinished.kind is Failure.TIMEOUT
 
     @property
     def ran_its_course(self) -> bool:

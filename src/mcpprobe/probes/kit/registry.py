@@ -156,7 +156,9 @@ class Probe:
 
     @property
     def scope(self) -> Scope:
-        family = self.id.partition(".")[0]
+        # A rule for clients names its extension next: client.tasks-handled.
+        family, _, name = self.id.partition(".")
+        family = name.partition("-")[0] if self.of_client else family
         return _SCOPES.get(family, Scope.CORE)
 
     def spec_url(self, revision: str | None = None) -> str | None:
