@@ -48,6 +48,24 @@ def test_a_finding_is_explained_recorded_and_can_be_repeated(tmp_path):
     assert "requestState" in shown
 
 
+def test_a_finding_on_stdio_is_recorded_and_verbose_adds_its_rule(tmp_path):
+    words = "--revision", LEGACY, "--only", "client.ping-answered", "--timeout", 120
+    command = sample("ping-answered", transport="stdio")
+    done = cli("client", *words, "--verbose", "--", *command, cwd=tmp_path)
+    assert done.returncode == 1
+    assert re.search(r"spec +https://\S+/basic/utilities/ping", done.stdout)
+    assert "{command}" in re.search(r"repeat +mcpprobe (.*)", done.stdout)[1]
+    assert verify(Root(tmp_path)).problems == []
+    shown = cli("show", re.search(r"record +(\S+)", done.stdout)[1], cwd=tmp_path).stdout
+    assert "pong" in shown
+
+
+def test_a_client_that_does_not_start_the_server_is_told_how():
+    judged = judge([sys.executable, "-I", "-S", "-c", "pass", "{command}"])
+    assert judged.output.trouble.cause == "the client exited with code 0 before it sent anything"
+    assert "path of a stdio server" in judged.output.trouble.next_step
+
+
 def test_the_manuals_first_command_works(tmp_path):
     (tmp_path / "client.py").write_bytes((PROJECT / "tests/support/sample_client.py").read_bytes())
     words = shlex.split(re.search(r"^mcpprobe (client .* -- .*)", PAGE, re.MULTILINE)[1])
@@ -75,6 +93,9 @@ def test_a_servers_run_neither_yields_nor_imports_the_rules_for_clients(tmp_path
     ("command", "options", "scenarios", "message"),
     [
         (["node", "client.js"], {}, (), r"Put \{url\} where"),
+        ([*sample(), "{command}"], {}, (), r"or else \{command\} where"),
+        (sample(transport="stdio"), {}, ("oauth",), "only over HTTP"),
+        (sample(), {}, ("legacy-invalid-params",), "only on stdio"),
         ([], {}, (), "Give the client's command"),
         (sample(), {"only": ("tools.*",)}, (), "only probes of servers"),
         (sample(), {"only": ("client.accept-pots",)}, (), "Did you mean 'client.accept-post'"),

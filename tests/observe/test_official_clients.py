@@ -1,4 +1,4 @@
-"""The official clients, through the tap on both transports. Their baselines cover the scenarios."""
+"""The official clients, on stdio and through the tap. Their baselines cover the rest."""
 
 import json
 import subprocess
@@ -9,7 +9,7 @@ from mcpprobe.evidence.root import Root
 from mcpprobe.evidence.runs import Run
 from mcpprobe.spec.terms import Status
 
-from support.clients import CLIENTS, interrupt, waiting
+from support.clients import CLIENTS, interrupt, judge, waiting
 from support.running import MCPPROBE
 from support.sdks import listening, require
 
@@ -32,6 +32,14 @@ def test_on_stdio(client, tmp_path):
     assert host.facts["operations"].keys() >= {"tools/list", "tools/call"}
     assert host.facts["client_info"]["name"].endswith("-sdk-client")
     assert [r.probe for r in records if r.violation or "lost" in r.facts] == []
+
+
+@pytest.mark.parametrize("client", CLIENTS.values(), ids=CLIENTS)
+def test_the_scenarios_on_stdio(client):
+    require(client.sdk)
+    rules = ["client.stdin-only-messages", "client.ping-answered", "client.elicitation-defaults"]
+    judged = judge([*client.command(), "{command}"], "2025-11-25", only=rules)
+    assert [judged[rule].status for rule in rules] == [Status.SUPPORTED] * 3
 
 
 def test_on_http_all_through_one_tap(tmp_path):

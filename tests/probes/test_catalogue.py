@@ -36,6 +36,7 @@ ALSO_BROKEN = {
     "resources.not-found-no-empty-contents": {"resources.not-found-32602"},
     "sampling.request-shape": {"mrtr.input-request-types"},
     "stateless.no-prior-context": {"meta.missing-client-capabilities"},
+    "skills.name": {"skills.frontmatter", "skills.resource-metadata"},
     "subscriptions.teardown-cancelled": {"subscriptions.graceful-close"},
     "tasks.ext.no-progress-or-logs": {"subscriptions.filter-honoured"},
     "tasks.ext.only-when-declared": {"extensions.fallback-or-error"},

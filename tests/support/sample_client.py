@@ -137,6 +137,8 @@ class Login:
         return self.clients[key]
 
     def authorize(self, server, client, resource):
+        if "never-authorizes" in FAULTS:
+            sys.exit("There is no browser")
         verifier = os.urandom(unless("short-verifier", 32, 4)).hex()
         digest = base64.urlsafe_b64encode(hashlib.sha256(verifier.encode()).digest()).rstrip(b"=")
         query = given(
@@ -467,6 +469,8 @@ def main():
     client = Client() if URL.startswith("http") else StdioClient()
     client.connect()
     tool = client.first_tool()
+    if "never-calls" in FAULTS:
+        return
     try:
         try:
             client.call(tool)

@@ -49,8 +49,8 @@ def fixture_for(probe: Probe, revision: str) -> str:
         name = "oauth"
     elif probe.scope is not Scope.EXTENSION:
         name = "dual"
-    elif "apps" in page:
-        name = "apps"
+    elif (family := probe.id.partition(".")[0]) in ("apps", "skills"):
+        name = family
     else:
         name = "modern-tasks" if revision in MODERN else "legacy-tasks"
     return f"fixture:{name}"

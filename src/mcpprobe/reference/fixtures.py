@@ -14,6 +14,7 @@ PROFILES = {
         Profile("legacy-tasks", ("2025-11-25",), modern=False, tasks=True),
         Profile("modern-tasks", (), modern=True, tasks=True),
         Profile("apps", HANDSHAKE_REVISIONS, modern=True, app=True),
+        Profile("skills", (), modern=True, skills=True),
         Profile("oauth", HANDSHAKE_REVISIONS, modern=True, tasks=True, protected=True),
     )
 }

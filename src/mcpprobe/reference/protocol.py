@@ -18,6 +18,7 @@ MODERN_REVISION = MODERN_REVISIONS[-1]
 META = "io.modelcontextprotocol/"
 TASKS = META + "tasks"
 APPS = META + "ui"
+SKILLS = META + "skills"
 
 LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
 
@@ -68,6 +69,7 @@ class Profile:
     modern: bool
     tasks: bool = False
     app: bool = False  # an MCP App, in place of the usual tools, prompts and completions
+    skills: bool = False
     always_stream: bool = False  # in the handshake era, stream even a lone response
     tools_per_page: int = 8
     protected: bool = False  # by OAuth, except on stdio

@@ -18,6 +18,7 @@ from mcpprobe.reference.protocol import (
     METHOD_NOT_FOUND,
     MODERN_REVISIONS,
     PARSE_ERROR,
+    SKILLS,
     TASKS,
     UNSUPPORTED_VERSION,
     Call,
@@ -31,6 +32,7 @@ from mcpprobe.reference.protocol import (
     member,
 )
 from mcpprobe.reference.resources import Resources
+from mcpprobe.reference.skills import Skills
 from mcpprobe.reference.tools import Tools
 from mcpprobe.reference.upstream import Upstream
 
@@ -62,6 +64,7 @@ class Server:
         self.tools = parts[Tools](profile, self.changes, self.upstream)
         self.resources = parts[Resources](profile, self.changes)
         self.prompts = parts[Prompts](self.changes)
+        self.skills = parts[Skills](self.resources)
         self.legacy_tasks = parts[LegacyTasks](self.tools)
         self.modern_tasks = parts[ModernTasks](self.tools, self.changes)
 
@@ -193,6 +196,7 @@ class Server:
             found |= self.prompts.handlers()
         if call.modern:
             found |= {"server/discover": self.discover, "subscriptions/listen": self.changes.listen}
+            found |= self.skills.handlers() if self.profile.skills else {}
             return found | (self.modern_tasks.handlers() if self.profile.tasks else {})
         found |= {
             "initialize": self.initialize,
@@ -215,6 +219,8 @@ class Server:
         offered["prompts"] = {"listChanged": True}
         if revision >= "2025-03-26":
             offered["completions"] = {}
+        if self.profile.skills:
+            offered["extensions"] = {SKILLS: {"directoryRead": True}}
         if self.profile.tasks and revision in MODERN_REVISIONS:
             offered["extensions"] = {TASKS: {}}
         elif self.profile.has_tasks(revision):

@@ -21,6 +21,7 @@ SUBSCRIPTION_ID = "io.modelcontextprotocol/subscriptionId"
 LOG_LEVEL = "io.modelcontextprotocol/logLevel"
 RELATED_TASK = "io.modelcontextprotocol/related-task"
 APPS_EXTENSION = "io.modelcontextprotocol/ui"
+SKILLS_EXTENSION = "io.modelcontextprotocol/skills"
 TASKS_EXTENSION = "io.modelcontextprotocol/tasks"
 
 VERSION_HEADER = "MCP-Protocol-Version"

@@ -105,6 +105,7 @@ _GITHUB = "https://github.com/modelcontextprotocol"
 _OTHER_SOURCES = {
     "ext-tasks": _GITHUB + "/ext-tasks/blob/main/{}.md",
     "ext-apps": _GITHUB + "/ext-apps/blob/main/{}.mdx",
+    "ext-skills": _GITHUB + "/ext-skills/blob/main/{}.mdx",
     "seps": _GITHUB + "/ext-tasks/blob/main/seps/{}.md",
 }
 

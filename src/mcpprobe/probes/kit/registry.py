@@ -19,6 +19,7 @@ STDIO, HTTP, SSE = (Transport.STDIO,), (Transport.HTTP,), (Transport.SSE,)
 _SCOPES = {
     "tasks": Scope.EXTENSION,
     "apps": Scope.EXTENSION,
+    "skills": Scope.EXTENSION,
     "host": Scope.HOST,
     "interop": Scope.INTEROP,
 }
@@ -34,7 +35,7 @@ Need = Literal["call", "fixture", "auth", "token", "steps", "explore"]
 # What a tap must have seen to judge a rule: any traffic, or the session from its start.
 Tap = Literal["any-traffic", "whole-session"]
 # The reference server's fixtures.
-Fixture = Literal["dual", "modern", "legacy-tasks", "modern-tasks", "apps", "oauth"]
+Fixture = Literal["dual", "modern", "legacy-tasks", "modern-tasks", "apps", "skills", "oauth"]
 
 
 @dataclass(frozen=True)

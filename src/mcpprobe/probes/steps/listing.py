@@ -44,8 +44,8 @@ class Listing(NamedTuple):
         return [str(dig(entry, key)) for entry, _ in self.entries()]
 
 
-async def walk(server: Connection, method: str) -> Listing:
-    pages = [await server.request(method, provokes="templates" in method)]
+async def walk(server: Connection, method: str, params: Object | None = None) -> Listing:
+    pages = [await server.request(method, params, provokes="templates" in method)]
     seen = set()
     while isinstance(cursor := pages[-1].result.get("nextCursor"), str):
         if cursor == "" and cursor in seen:
@@ -57,7 +57,7 @@ async def walk(server: Connection, method: str) -> Listing:
         if len(pages) == limits.LIST_PAGES:
             raise NoResponse(Failure.LIMIT, f"{method} passed {limits.TOO_MANY_PAGES}", pages[-1])
         seen.add(cursor)
-        pages.append(await server.request(method, {"cursor": cursor}))
+        pages.append(await server.request(method, {**(params or {}), "cursor": cursor}))
     gave_up_on_empty = len(pages) > 1 and pages[-2].result.get("nextCursor") == ""
     if gave_up_on_empty and (cursor == "" or pages[-1].is_error):
         pages.pop()
