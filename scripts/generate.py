@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
 
+from trace_spec import trace_page
+
 from mcpprobe.evidence.schemas import published
 from mcpprobe.probes.catalogue import catalogue
 from mcpprobe.report.catalogue import revision_span
@@ -41,7 +43,8 @@ code. Each id links to the specification in the probe's newest revision; a recor
 | steps, explore | you give [steps or tools to explore](tools.md). Without them it has no record. |
 | scenario:X | `client` plays that [scenario](clients.md#scenarios), or a tap's traffic shows it. |
 
-[Verdicts](verdicts.md) says how replies are judged, and what is not covered."""
+[Verdicts](verdicts.md) says how replies are judged.
+[Coverage](coverage.md) says what has no probe."""
 
 
 def generated() -> dict[Path, str]:
@@ -50,7 +53,10 @@ def generated() -> dict[Path, str]:
         for name, schema in published().items()
     }
     keywords = {DOCS.parent / "src/mcpprobe/keywords.py": api_keywords()}
-    return {**schemas, **keywords, DOCS / "catalogue.md": "\n".join(catalogue_page()) + "\n"}
+    pages = {"catalogue.md": catalogue_page(), "coverage.md": trace_page()}
+    return (
+        schemas | keywords | {DOCS / name: "\n".join(page) + "\n" for name, page in pages.items()}
+    )
 
 
 def api_keywords() -> str:

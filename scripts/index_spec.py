@@ -1,4 +1,4 @@
-"""Lists the pages and anchors of each revision, from a checkout of the specification."""
+"""Lists the pages, anchors and headings of each revision, from a checkout of the specification."""
 
 import argparse
 import json
@@ -9,11 +9,32 @@ from pathlib import Path
 from mcpprobe.spec.pages import INDEX, MOVED, anchor_key, files_in
 from mcpprobe.spec.revisions import PROTOCOL
 
+HEADINGS = Path(__file__).with_name("spec_headings.json")  # trace_spec.py reads it
+
+_KEYWORD = re.compile(r"(?<![A-Za-z])(?:MUST|SHALL|REQUIRED|SHOULD|RECOMMENDED)(?![A-Za-z])")
+
+
+def without_code(text: str) -> str:
+    return re.sub(r"(?ms)^\s*```.*?^\s*```", "", text)
+
+
+def sections(text: str) -> list[tuple[str, str]]:
+    """Each heading with its own text. What comes before the first has the empty heading."""
+    parts = ["", *re.split(r"(?m)^\s*#{1,6} +(.+)", re.sub(r"\]\([^)]*\)", "", without_code(text)))]
+    return list(zip(parts[::2], parts[1::2], strict=True))
+
+
+def headings(text: str) -> dict[str, int]:
+    """How many requirement keywords each has. Headings that are spelled alike count as one."""
+    counts = Counter[str]()
+    for heading, body in sections(text):
+        counts[re.sub(r"[\[\\`*]", "", heading).strip()] += len(_KEYWORD.findall(body))
+    return dict(counts)
+
 
 def anchors(text: str) -> str:
-    text = re.sub(r"(?ms)^\s*```.*?^\s*```", "", text)
-    headings = re.findall(r"(?m)^\s*#{1,6} +(.+)", re.sub(r"\]\([^)]*\)", "", text))
-    counts = Counter(map(anchor_key, headings))
+    counts = Counter(anchor_key(heading) for heading, _ in sections(text)[1:])
+    text = without_code(text)
     found = {*counts, *map(anchor_key, re.findall(r'\bid="([^"]+)"', text))}
     # A repeated heading is numbered: from 1 on GitHub, and from 2 on the site.
     found |= {
@@ -38,3 +59,12 @@ if __name__ == "__main__":
         if revision in index:
             index[revision].setdefault(page, MOVED)
     INDEX.write_text(json.dumps(index, indent=1) + "\n", "utf-8")
+    # The schema's page has a heading for each type, and is traced as a whole.
+    outline = {
+        revision: {
+            page: {"": 1} if page == "schema" else headings(path.read_text("utf-8"))
+            for page, path in pages.items()
+        }
+        for revision, pages in files.items()
+    }
+    HEADINGS.write_text(json.dumps(outline, indent=1, ensure_ascii=False) + "\n", "utf-8")

@@ -288,7 +288,11 @@ class Client:
         result = response["result"]
         kind = result.get("resultType", unless("result-type-absent", "complete"))
         known = kind in ("complete", "input_required", "task")
-        if self.modern and not known and not (kind and "result-type-unknown" in FAULTS):
+        if (
+            (self.modern or method == "tools/list")
+            and not known
+            and not (kind and "result-type-unknown" in FAULTS)
+        ):
             sys.exit("The result is of an unknown type")
         return result
 

@@ -4,7 +4,7 @@ from urllib.parse import urlsplit
 
 from mcpprobe.probes.client.registry import MODERN_ERA, MODERN_HTTP, rule
 from mcpprobe.probes.kit.client_traffic import ClientTraffic, ScenarioRun
-from mcpprobe.probes.kit.finding import Finding, Untestable, supported, violated
+from mcpprobe.probes.kit.finding import Finding, Untestable, absent, supported, violated
 from mcpprobe.probes.kit.registry import MUST, SHOULD, Fix
 from mcpprobe.wire.client_exchange import ClientExchange
 
@@ -41,12 +41,20 @@ def _stopped_by_the_change(traffic: ClientTraffic, run: ScenarioRun) -> None:
     **MODERN_ERA,
 )
 def result_type_absent(traffic: ClientTraffic) -> Finding:
-    """A client treats a result that has no resultType as complete."""
+    """A client treats a result that has no resultType as complete, at least from a server of an
+    earlier revision."""
     run, pages = _listed(traffic, "no-result-type")
     if run.called:
         return supported("it called a tool from such a list", run.called, pages[0])
     _stopped_by_the_change(traffic, run)
-    return violated("it called no tool from a list without resultType", pages[0])
+    older = traffic.scenario_run("legacy-server")
+    for page in (e for e in older.exchanges if e.method == "tools/list" and e.is_result):
+        if not older.called and older.gave_up():
+            return violated("it called no tool from an older server's list", page, pages[0])
+    # The schema asks this only for an earlier revision's server, since a later one is at fault.
+    return absent(
+        f"it refused such a list from a server of {traffic.revision}, as it may", pages[0]
+    )
 
 
 @rule(

@@ -131,7 +131,7 @@ SCENARIOS = {
         _legacy("invalid-params", messages.LegacyInvalidParams),
         Scenario("param-headers", (messages.MirroredTools,), MODERN, HTTP),
         Scenario("invalid-tool", (messages.InvalidTool,), MODERN, HTTP),
-        Scenario("no-result-type", (results.NoResultType,), MODERN),
+        Scenario("no-result-type", (results.NoResultType,), MODERN, control="legacy-server"),
         Scenario("unknown-result-type", (results.UnknownResultType,), MODERN),
         Scenario("cached-pages", (messages.Pages, results.LongLived), MODERN, control="pages"),
         Scenario("short-ttl", (results.ShortLived,), MODERN),
