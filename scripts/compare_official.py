@@ -8,6 +8,7 @@ Everything runs on Linux in a network namespace that has only loopback.
 import argparse
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -26,6 +27,7 @@ from mcpprobe.reference.protocol import MODERN_REVISIONS
 VERSION = "0.2.0-alpha.12"
 MCPPROBE = [sys.executable, "-m", "mcpprobe"]
 
+_PAGE = Path(__file__).parents[1] / "docs/official-suite.md"
 _ISOLATED = "MCPPROBE_ISOLATED"
 _LEVELS = ("MUST", "SHOULD")
 
@@ -65,6 +67,16 @@ def suite_failures(node: str, suite: Path, fixture: str, revision: str) -> dict[
                 if check["status"] == "FAILURE":
                     failed[f"{scenario}/{check['id']}"] = check.get("errorMessage", "")
         return failed
+
+
+def unmapped(node: str, suite: Path) -> list[str]:
+    with TemporaryDirectory() as home:
+        command = [node, str(suite / "dist/index.js"), "list"]
+        done = subprocess.run(command, env={"HOME": home}, capture_output=True, text=True)
+    if done.returncode:
+        raise SystemExit("The suite does not start. Give Node.js 22 or later with --node.")
+    page = _PAGE.read_text("utf-8")
+    return [name for name in re.findall(r"(?m)^  - (\S+)", done.stdout) if f"`{name}`" not in page]
 
 
 def our_verdict(fixture: str, revision: str) -> str:
@@ -108,6 +120,8 @@ def main() -> int:
             ["unshare", "-rn", *inside], env=os.environ | {_ISOLATED: "1"}
         ).returncode
 
+    if missing := unmapped(given.node, suite):
+        raise SystemExit(f"{_PAGE.name} lacks {', '.join(missing)}.")
     for base, revision in dict.fromkeys((base, revision) for base, _, revision in chosen):
         usual = suite_failures(given.node, suite, base, revision)
         print(f"{base}\t{revision}\tno fault\t{len(usual)} checks fail", flush=True)

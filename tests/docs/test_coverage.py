@@ -1,5 +1,6 @@
-"""Each heading of the specification has a probe or a reason, and each official scenario a row."""
+"""Each heading of the specification has a probe or a reason, and our pages name real probes."""
 
+import re
 from fnmatch import filter as matching
 
 from trace_spec import HEADINGS, NOTES, place, trace
@@ -7,6 +8,8 @@ from trace_spec import HEADINGS, NOTES, place, trace
 from mcpprobe.probes.catalogue import catalogue
 from mcpprobe.spec.pages import MOVED, anchor_key, pages
 from mcpprobe.spec.revisions import PROTOCOL
+
+from support.running import PROJECT
 
 
 def untraced(**changed):
@@ -47,4 +50,12 @@ def test_each_note_names_real_headings_and_probes():
     assert [name for name in named if place(name) not in real] == []
     assert len(set(map(place, named))) == len(named)
     globs = (glob for note in NOTES["note"] for glob in note.get("probes", ()))
+    assert [glob for glob in globs if not matching(catalogue(), glob)] == []
+
+
+def test_the_map_of_the_official_suite_names_real_probes():
+    page = (PROJECT / "docs/official-suite.md").read_text("utf-8")
+    cells = re.findall(r"(?m)^\| `[^|]+\| (`[^|]+`) \|", page)
+    globs = [glob for cell in cells for glob in re.findall(r"`([^`]+)`", cell)]
+    assert len(globs) > 100
     assert [glob for glob in globs if not matching(catalogue(), glob)] == []

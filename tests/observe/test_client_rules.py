@@ -95,6 +95,7 @@ def test_a_rule_passes_a_conforming_client_and_catches_its_fault(
     ("fault", "rule", "scenario", "observed"),
     [
         ("empty-cursor-dropped", "cursor-empty-followed", "pages", "left the cursor out"),
+        ("number-in-header", "invalid-tool-excluded", "invalid-tool", "header-on-number"),
         ("short-verifier", "oauth-pkce", "oauth", "not 43 to 128"),
         (
             "no-openid",

@@ -188,6 +188,17 @@ class Login:
             sys.exit("The code is another issuer's")
 
 
+def has_valid_headers(schema):
+    marked = [inner for inner in schema["properties"].values() if "x-mcp-header" in inner]
+    names = {inner["x-mcp-header"].lower() for inner in marked}
+    kinds = ("string", "integer", "boolean", *unless("number-in-header", [], ["number"]))
+    return (
+        len(names) == json.dumps(schema).count("x-mcp-header")
+        and all(re.fullmatch(r"[a-z0-9-]+", name) for name in names)
+        and all(inner["type"] in kinds for inner in marked)
+    )
+
+
 def filled_in(form):
     fields = form["properties"].items()
     defaults = {name: field["default"] for name, field in fields if "default" in field}
@@ -372,12 +383,7 @@ class Client:
         if "cache-no-polling" in FAULTS and page.get("ttlMs"):
             threading.Thread(target=self.keep_fresh, args=[page["ttlMs"] / 1000]).start()
         for tool in page["tools"]:
-            properties = tool["inputSchema"].get("properties", {}).values()
-            if unless(
-                "invalid-tool-excluded",
-                all(" " not in p.get("x-mcp-header", "") for p in properties),
-                True,
-            ):
+            if unless("invalid-tool-excluded", has_valid_headers(tool["inputSchema"]), True):
                 return tool
         sys.exit("There is no tool")
 

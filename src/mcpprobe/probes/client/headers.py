@@ -264,6 +264,7 @@ def header_encoding(traffic: ClientTraffic) -> Iterator[Check]:
     spec=f"{HTTP_PAGE}#schema-extension",
     scenario="invalid-tool",
     staged=True,
+    version=2,
     answers=Answers(
         ("x-mcp-header", "client"),
         invalid="x-mcp-header|annotation",
@@ -288,9 +289,9 @@ def invalid_tool_excluded(traffic: ClientTraffic) -> Finding:
         t for t in exchanges if t.method == "tools/call" and str(t.params.get("name")) in tools
     ]
     for call in calls:
-        tool, page = tools[call.params["name"]]
-        if not all(is_token(suffix) for suffix, _ in _annotated(tool.get("inputSchema"), None)):
-            return violated("it called the tool with the invalid annotation", call, page)
+        name, page = call.params["name"], tools[call.params["name"]][1]
+        if name != list(tools)[-1]:  # the scenario lists the valid tool last
+            return violated(f"it called {name}, whose annotation is invalid", call, page)
     if calls:
-        return supported("it passed over that tool and called the next", calls[0], page)
-    raise Untestable("the client called neither tool")
+        return supported("it passed over those tools and called the next", calls[0], page)
+    raise Untestable("the client called none of the tools")

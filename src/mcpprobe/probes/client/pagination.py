@@ -63,6 +63,8 @@ def pagination_followed(traffic: ClientTraffic) -> Iterator[Check]:
     """A client that has yet to find what it looks for follows nextCursor to the next page."""
     for scenario_run, exchange in traffic.by_scenario_run():
         cursor = exchange.result.get("nextCursor")
+        if scenario_run.scenario == "cached-pages":
+            continue  # client.cache-key judges a client that stops only there
         # From 2026-07-28, client.cursor-empty-followed judges the empty string.
         if exchange.method in _LISTS and isinstance(cursor, str) and (cursor or not traffic.modern):
             later = (

@@ -193,8 +193,21 @@ class MirroredTools(StagedTools):
     )
 
 
+def _annotating(header: str, kind: str = "string") -> Object:
+    return {"type": kind, "x-mcp-header": header}
+
+
 class InvalidTool(StagedTools):
+    """Each tool but the last breaks one constraint on x-mcp-header, and is named for it."""
+
     listed = (
-        tool("invalid", region={"type": "string", "x-mcp-header": "Two Words"}),
+        tool("space-in-header", region=_annotating("Two Words")),
+        tool("empty-header", region=_annotating("")),
+        tool("non-ascii-header", region=_annotating("Région")),
+        tool("newline-in-header", region=_annotating("Region\n")),
+        tool("repeated-header", region=_annotating("Region"), zone=_annotating("REGION")),
+        tool("header-on-number", ratio=_annotating("Ratio", "number")),
+        tool("header-on-object", place=_annotating("Place", "object")),
+        tool("header-in-array", regions={"type": "array", "items": _annotating("Region")}),
         tool("hello"),
     )
