@@ -37,7 +37,7 @@ fixtures: $(PYTHON_FIXTURES) $(NODE_FIXTURES)
 
 evidence: .venv/.installed-dev fixtures
 	$(BIN)/python scripts/record_sdks.py
-	$(BIN)/python scripts/bundle_runs.py
+	$(BIN)/python scripts/bundle_runs.py --fixtures
 	$(BIN)/python scripts/list_violations.py
 
 # What real clients make of each fault, and what bare SDK servers show. It takes about an hour.

@@ -1,6 +1,7 @@
 """Copies the latest runs against the official SDKs from evidence/ into the package, compressed.
 
-With --fixtures, it also runs the reference fixtures, for each probe that no SDK passes.
+With --fixtures, it also runs the reference fixtures, for each probe that no SDK passes. It ends
+by naming what no run shows. A probe that needs another fixture says so with `fixture=`.
 """
 
 import argparse
@@ -8,7 +9,7 @@ import gzip
 import subprocess
 import sys
 import tempfile
-from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 
 from mcpprobe.errors import ProbeError
@@ -18,6 +19,7 @@ from mcpprobe.evidence.runs import Run
 from mcpprobe.exam.bundled_runs import CLIENTS, FOLDER, GENERAL_SERVERS, TASK_SERVERS
 from mcpprobe.exam.unobserved import fixture_for, fixture_transport
 from mcpprobe.probes.catalogue import server_probes
+from mcpprobe.probes.kit.registry import Probe
 from mcpprobe.spec.terms import Scope
 
 PROJECT = Path(__file__).resolve().parents[1]
@@ -41,28 +43,51 @@ def latest_runs(root: Root) -> list[Run]:
     return [max(runs, key=lambda run: run.header.started_at) for runs in latest.values()]
 
 
-def fixture_runs(carried: list[Run], root: Root) -> list[Run]:
-    """New runs of the fixtures, of the probes that `carried` does not show at some revision."""
-    shown = {(r.probe, r.revision) for run in carried for r in run.records if r.status.passed}
-    wanted = defaultdict(set)
-    for probe in (probe for probe in server_probes().values() if not probe.runs_once):
-        for revision in probe.revisions if probe.scope in (Scope.CORE, Scope.EXTENSION) else ():
-            if (probe.id, revision) not in shown:
-                place = fixture_for(probe, revision), fixture_transport(probe).value
-                wanted[place] |= {("--only", probe.id), ("--revision", revision)}
-    for (fixture, transport), flags in sorted(wanted.items()):
-        command = [sys.executable, "-m", "mcpprobe", "run", fixture, "--transport", transport]
-        command += ["--root", str(root.path), *(word for flag in sorted(flags) for word in flag)]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-    archive = Archive(root)
-    return [archive.run(run_id) for run_id in archive.rows]
+def unshown(runs: Iterable[Run], probes: Iterable[Probe]) -> list[tuple[Probe, str]]:
+    """Each probe and revision that no run passes, with today's version of the probe."""
+    records = (record for run in runs for record in run.records if record.status.passed)
+    shown = {(record.probe, record.probe_version, record.revision) for record in records}
+    return [(p, r) for p in probes for r in p.revisions if (p.id, p.version, r) not in shown]
+
+
+def of_servers() -> list[Probe]:
+    return [
+        probe
+        for probe in server_probes().values()
+        if probe.scope is not Scope.HOST and not probe.runs_once
+    ]
+
+
+def fixture_runs(carried: list[Run], root: Root, probes: list[Probe]) -> list[Run]:
+    """New runs, narrowed to what `carried` does not show. One that adds nothing is left out."""
+    kept: list[Run] = []
+
+    def place(probe: Probe, revision: str) -> tuple[str, str]:
+        return fixture_for(probe, revision), fixture_transport(probe).value
+
+    for chosen in sorted({place(*subject) for subject in unshown(carried, probes)}):
+        wanted = [s for s in unshown([*carried, *kept], probes) if place(*s) == chosen]
+        if not wanted:
+            continue
+        command = [sys.executable, "-m", "mcpprobe", "run", chosen[0], "--transport", chosen[1]]
+        command += [f"--only={id_}" for id_ in sorted({probe.id for probe, _ in wanted})]
+        command += [f"--revision={revision}" for revision in sorted({r for _, r in wanted})]
+        folder = Root(root.path / "-".join(chosen).removeprefix("fixture:"))
+        done = subprocess.run([*command, f"--root={folder.path}"], capture_output=True, text=True)
+        archive = Archive(folder)
+        if not archive.rows:
+            raise ProbeError(f"{' over '.join(chosen)} recorded nothing: {done.stderr}")
+        runs = [archive.run(run_id) for run_id in archive.rows]
+        if len(unshown([*carried, *kept, *runs], probes)) < len(unshown([*carried, *kept], probes)):
+            kept += runs
+    return kept
 
 
 def bundle(root: Root, folder: Path, fixtures: Root | None = None) -> list[Path]:
     """Without a root for new runs of the `fixtures`, those in the folder stay."""
     runs = latest_runs(root)
     wanted = [] if fixtures else sorted(folder.glob("*/*-fixture-*.jsonl.gz"))
-    for run in [*runs, *(fixture_runs(runs, fixtures) if fixtures else ())]:
+    for run in [*runs, *(fixture_runs(runs, fixtures, of_servers()) if fixtures else ())]:
         path = folder / run.path.parent.name / f"{run.path.name}.gz"
         content = run.path.read_bytes().replace(b"\r\n", b"\n")
         if not path.exists() or gzip.decompress(path.read_bytes()) != content:
@@ -89,6 +114,8 @@ def main() -> int | str:
     except ProbeError as error:
         return str(error)
     print(f"{len(paths)} runs, {sum(path.stat().st_size for path in paths):,} bytes")
+    for probe, revision in unshown(map(Run.read, paths), of_servers()):
+        print(f"No run shows {probe.id} at {revision}.")
     return 0
 
 

@@ -73,3 +73,25 @@ def test_a_citation_takes_the_place_of_the_mark(bank):
     assert not read_bank(bank).question("1").nothing_to_cite
     assert "has a citation" in cli(*command, "--nothing", cwd=bank.parent).stderr
     assert cli(*command, cwd=bank.parent).returncode == 2
+
+
+def test_a_short_citation_is_for_learners_and_replaces_a_full_one(bank):
+    apply(bank, [{"id": 1, "probes": KEPT}])
+    both = [{"id": 1, "probes": KEPT}, {"id": 2, "probes": KEPT}]
+    assert "2 citations added" in apply(bank, both, "--style", "short").stdout
+    first, second, _ = read_bank(bank).questions
+    alone = cli("cite", UNKNOWN_METHOD, "--revision", MODERN, "--style", "short", cwd=bank.parent)
+    assert first.rationale == second.rationale == f"See the specification. {alone.stdout.strip()}"
+    assert len(alone.stdout.split()) < 25
+    assert "https://" in alone.stdout and "SUPPORTED" not in alone.stdout
+    assert "2 citations already there" in apply(bank, both).stdout
+    assert cli("exam", "check", bank.name, cwd=bank.parent).stdout.count("CORROBORATED  ") == 2
+
+
+def test_an_unrelated_probe_is_cited_with_a_warning(bank):
+    done = apply(bank, [{"id": 1, "probes": KEPT}, {"id": 3, "probes": KEPT}])
+    assert (done.returncode, done.stderr.count("seems unrelated")) == (0, 1)
+    assert "question 3" in done.stderr
+    command = "exam", "cite", bank.name, "2", "caching.hints-present", "--revision", MODERN
+    (warning,) = json.loads(cli(*command, "--format", "json", cwd=bank.parent).stdout)["warnings"]
+    assert warning["code"] == "unrelated-citation"

@@ -3,7 +3,6 @@
 import re
 import sys
 from enum import StrEnum
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -17,7 +16,6 @@ from mcpprobe.cli.common import (
 )
 from mcpprobe.errors import UsageError
 from mcpprobe.evidence.root import Root
-from mcpprobe.exam.banks import Bank, read_bank
 from mcpprobe.exam.citations import Citation, Sources
 from mcpprobe.exam.unobserved import known_probe
 from mcpprobe.report.exam_citing import citation_json, citation_markdown
@@ -31,6 +29,14 @@ class ProseFormat(StrEnum):
     JSON = "json"
 
 
+class Style(StrEnum):
+    FULL = "full"
+    SHORT = "short"
+
+
+StyleOption = Annotated[
+    Style, typer.Option(help="`short` is for learners: the rule, and the link to it.")
+]
 ProseFormatOption = Annotated[
     ProseFormat, typer.Option("--format", help="How to print the results.")
 ]
@@ -78,27 +84,17 @@ def choose(sources: Sources, what: str, revision: str | None, target: str | None
     return sources.best(what, revision, target)
 
 
-def read_banks(paths: list[Path]) -> list[Bank]:
-    """Each file once, however it was named. It may hold only study notes."""
-
-    distinct = {path.resolve(): path for path in paths}.values()
-    return [read_bank(path, allow_empty=True) for path in distinct]
-
-
 def adopt(citation: Citation) -> None:
     """Do this before a bank is saved, so that a crash leaves no token without its record."""
     if citation.sources.adopt(citation):
-        _tell(f"Copied run {citation.run.header.run} into {citation.sources.root.runs}.")
-
-
-def _tell(message: str) -> None:
-
-    write([message], sys.stderr)
+        write(
+            [f"Copied run {citation.run.header.run} into {citation.sources.root.runs}."], sys.stderr
+        )
 
 
 def tell_of_damage(sources: Sources) -> None:
     for run, problem in sources.damage.items():
-        _tell(f"mcpprobe: run {run} was passed over. {problem}")
+        write([f"mcpprobe: run {run} was passed over. {problem}"], sys.stderr)
 
 
 def print_text(text: str) -> None:
@@ -112,6 +108,7 @@ def cite(
     what: SubjectArgument,
     revision: RevisionOption = None,
     target: TargetOption = None,
+    style: StyleOption = Style.FULL,
     format: ProseFormatOption = ProseFormat.TEXT,
     root: RootOption = None,
     debug: DebugOption = False,
@@ -122,7 +119,7 @@ def cite(
     copied into the root, so that it can be verified there.
     """
 
-    sources = Sources(Root.find(root))
+    sources = Sources(Root.find(root), short=style is Style.SHORT)
     citation = choose(sources, what, revision, target)
     adopt(citation)
     if format is ProseFormat.JSON:

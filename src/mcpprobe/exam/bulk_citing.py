@@ -7,6 +7,9 @@ from mcpprobe.errors import UsageError
 from mcpprobe.exam import citing
 from mcpprobe.exam.banks import NOTHING_TO_CITE, Bank, Question, add_to_rationales, edit_rationale
 from mcpprobe.exam.banks.review import KeptProbe, ReviewedQuestion, read_review
+from mcpprobe.exam.check.checking import unrelated_citation
+from mcpprobe.exam.check.freshness import cites_violation
+from mcpprobe.exam.check.model import Finding
 from mcpprobe.exam.citations import Citation, Sources
 from mcpprobe.exam.mentions import mentions_in
 from mcpprobe.exam.unobserved import check_subject, known_probe
@@ -42,7 +45,8 @@ def apply_review(bank: Bank, path: Path, sources: Sources) -> Applied:
             citations = _citations(question, reviewed, sources, applied)
         except UsageError as error:
             raise UsageError(f"{path}, question {question.id}: {error}") from None
-        present = {mention.id for mention in mentions_in(question.rationale)}
+        mentions = mentions_in(question.rationale)
+        present = {m.id for m in mentions if m.short or not (m.ours and sources.short)}
         applied.already += [(question, c) for c in citations if c.id in present]
         present |= {c.id for q, c in applied.cited if q is question}
         new = [citation for citation in citations if citation.id not in present]
@@ -59,7 +63,7 @@ def apply_review(bank: Bank, path: Path, sources: Sources) -> Applied:
             additions[question.id] = [NOTHING_TO_CITE]
         for citation in new:
             applied.cited.append((question, citation))
-            if mentions_in(question.rationale) or question.nothing_to_cite:
+            if mentions or question.nothing_to_cite:
                 applied.bank = cite_one(applied.bank, question.id, citation, sources)[0]
             else:
                 additions.setdefault(question.id, []).append(citation.sentence)
@@ -106,6 +110,11 @@ def cite_one(
     if NOTHING_TO_CITE in bank.question(question_id).rationale:
         bank = edit_rationale(bank, question_id, "", NOTHING_TO_CITE)
     return bank, replaced
+
+
+def warnings(question: Question, citation: Citation) -> list[Finding]:
+    """What `exam check` would say of the choice of this record."""
+    return [*unrelated_citation(question, citation), *cites_violation(citation)]
 
 
 def check_uncited(bank: Bank, question: Question) -> None:

@@ -64,6 +64,11 @@ class Citation:
 
     @cached_property
     def sentence(self) -> str:
+        return self.worded(self.sources.short)
+
+    def worded(self, short: bool) -> str:
+        if short:
+            return sentence.compose_short(self.run, self.record)
         agreeing = [other.subject for other in self._compared if other not in self.dissenters]
         dissenters = [other.subject for other in self.dissenters]
         optional = self.record.status.passed and not any(
@@ -71,9 +76,6 @@ class Citation:
         )
         more = self.sources.has_too_many_at(self.record.revision)
         return sentence.compose(self.run, self.record, dissenters, agreeing, optional, more)
-
-    def worded(self, short: bool) -> str:
-        return sentence.compose_short(self.run, self.record) if short else self.sentence
 
     @cached_property
     def _compared(self) -> list["Citation"]:
@@ -111,8 +113,9 @@ _Series = tuple[str, ...]
 class Sources:
     """Each run is verified when it is first read. `damage` tells of those that were passed over."""
 
-    def __init__(self, root: Root) -> None:
+    def __init__(self, root: Root, short: bool = False) -> None:
         self.root = root
+        self.short = short  # its citations are worded for learners
         self.damage: dict[str, str] = {}
         self._archive = Archive(root)
         self._indexes: dict[str, dict[tuple[str, str], Record]] = {}

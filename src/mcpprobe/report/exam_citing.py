@@ -1,8 +1,10 @@
 """Citations, and what `exam cite --from` and `exam refresh` did."""
 
+import re
 from typing import Any
 
-from mcpprobe.exam.bulk_citing import Applied
+from mcpprobe.exam.banks import Bank, Question
+from mcpprobe.exam.bulk_citing import Applied, warnings
 from mcpprobe.exam.citations import Citation
 from mcpprobe.exam.citing import Action, Refreshed
 from mcpprobe.exam.sentence import server_of, token
@@ -36,14 +38,34 @@ def citation_markdown(citation: Citation) -> str:
     probe, url = citation.record.probe, citation.record.spec_url
     if not url or not url.startswith("https://") or set(url) & set(' <>()"\\'):
         return citation.sentence
+    if citation.sources.short:
+        return re.sub(r"see (https://\S+)\)\. ", r"see [the rule](\1)). ", citation.sentence)
     return citation.sentence.replace(f"; probe {probe} ", f"; probe [{probe}]({url}) ")
+
+
+def warnings_json(question: Question, citation: Citation) -> list[dict[str, str]]:
+    return [{"code": f.code, "message": f.message} for f in warnings(question, citation)]
+
+
+def warning_lines(bank: Bank, cited: list[tuple[Question, Citation]]) -> list[str]:
+    return [
+        f"mcpprobe: warning: {bank.path}:{question.line}: question {question.id}: {finding.message}"
+        for question, citation in cited
+        for finding in warnings(question, citation)
+    ]
 
 
 def applied_json(applied: Applied) -> dict[str, Any]:
     return {
         "bank": str(applied.bank.path),
         "cited": [
-            {"id": q.id, "line": q.line, "citation": citation_json(c)} for q, c in applied.cited
+            {
+                "id": q.id,
+                "line": q.line,
+                "citation": citation_json(c),
+                "warnings": warnings_json(q, c),
+            }
+            for q, c in applied.cited
         ],
         "already": [{"id": q.id, "line": q.line, "record": c.id} for q, c in applied.already],
         "nothing_to_cite": [{"id": q.id, "line": q.line} for q in applied.marked],

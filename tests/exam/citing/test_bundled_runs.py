@@ -3,6 +3,7 @@
 import gzip
 import json
 import runpy
+from dataclasses import replace
 
 import pytest
 
@@ -10,6 +11,7 @@ from mcpprobe.errors import ProbeError, UsageError
 from mcpprobe.evidence.root import Root
 from mcpprobe.exam import bundled_runs as bundled
 from mcpprobe.exam.citations import Sources
+from mcpprobe.probes.catalogue import catalogue
 
 from support.citing import LEGACY, MODERN, UNKNOWN_METHOD, filed
 from support.running import PROJECT, cli
@@ -24,6 +26,7 @@ def test_the_package_carries_the_latest_runs(with_carried):
         for run in SCRIPT["latest_runs"](Root(PROJECT))
     }
     packed = {p.stem: gzip.decompress(p.read_bytes()) for p in bundled.FOLDER.glob("*/*")}
+    packed = {name: content for name, content in packed.items() if "-fixture-" not in name}
     assert packed.keys() == latest.keys(), "run scripts/bundle_runs.py"
     assert all(packed[name] == latest[name] for name in latest)
 
@@ -63,6 +66,38 @@ def test_bundling_takes_whole_runs_and_drops_older_ones(root, tmp_path, whole_ru
     SCRIPT["bundle"](root, folder)
     assert {path.stem for path in folder.glob("*/*")} == {path.name for path in kept}
     assert len(list(folder.iterdir())) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.process
+def test_fixtures_are_run_for_just_what_no_other_run_shows(root, conforming):
+    wanted = ["tasks.ext.update-ack", "interop.array-items"]
+    probes = [catalogue()[id_] for id_ in [*wanted, "tools.unknown-tool-error"]]
+    probes = [replace(probe, revisions=(MODERN,)) for probe in probes]
+    runs = SCRIPT["fixture_runs"]([conforming], root, probes)
+    recorded = {record.probe for run in runs for record in run.records}
+    assert recorded - {"revision.supported"} == set(wanted)
+    assert SCRIPT["unshown"]([conforming, *runs], probes) == []
+    assert SCRIPT["unshown"](runs, [replace(probes[0], version=99)])
+
+
+def test_each_probe_that_a_fixture_can_show_has_a_conforming_record(with_carried, root):
+    sources = Sources(root)
+    lacking = [
+        probe.id
+        for probe in SCRIPT["of_servers"]()
+        for cited in [[sources.observed(probe.id, revision) for revision in probe.revisions]]
+        if not any(c and c.record.status.passed for c in cited)
+    ]
+    assert lacking == [], "run scripts/bundle_runs.py --fixtures"
+
+
+def test_a_conforming_fixture_is_cited_before_an_sdk_that_violates(with_carried, root):
+    sources = Sources(root)
+    every = [sources.all(probe, MODERN) for probe in catalogue()]
+    mixed = [c for c in every if len({bool(each.record.violation) for each in c}) == 2]
+    assert any(cited[0].target.kind == "reference" for cited in mixed)
+    assert not any(cited[0].record.violation for cited in mixed)
 
 
 def test_a_refusal_does_not_send_the_author_to_a_carried_server(with_carried, root):

@@ -12,8 +12,7 @@ from mcpprobe.exam.banks import read_bank
 from mcpprobe.exam.citations import Sources
 from mcpprobe.exam.mentions import mentions_in
 from mcpprobe.exam.sentence import compose_short
-from mcpprobe.probes.catalogue import catalogue, server_probes
-from mcpprobe.spec.terms import Scope
+from mcpprobe.probes.catalogue import catalogue
 
 from support.citing import MODERN, check, cite, codes, edit, write_bank
 from support.running import PROJECT
@@ -127,19 +126,6 @@ def test_a_probe_that_declares_nothing_leaves_the_key_unchecked(judged, recatalo
     recatalogued(answers=None)
     item = judged(NAMES, "headers.name-mismatch", "HTTP 403", "HTTP 400")
     assert (item.verdict, item.findings, item.key_checked) == ("CITED", [], False)
-
-
-def test_each_probe_that_a_fixture_can_show_has_a_conforming_record(sources):
-    lacking = [
-        probe.id
-        for probe in server_probes().values()
-        if probe.scope in (Scope.CORE, Scope.EXTENSION)
-        and not probe.runs_once
-        and not any(
-            c.record.status.passed for r in probe.revisions for c in sources.all(probe.id, r)
-        )
-    ]
-    assert lacking == [], "run scripts/bundle_runs.py --fixtures"
 
 
 def test_every_short_citation_is_found_again_and_holds_its_link(sources):

@@ -1,5 +1,6 @@
 """`mcpprobe exam cite`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +10,8 @@ from mcpprobe.cli.banks import EncodingOption, FieldOption, KeysFromOption, open
 from mcpprobe.cli.cite import (
     DryRunOption,
     RevisionOption,
+    Style,
+    StyleOption,
     TargetOption,
     adopt,
     choose,
@@ -31,7 +34,14 @@ from mcpprobe.exam import banks
 from mcpprobe.exam.banks import Bank, Question
 from mcpprobe.exam.bulk_citing import Applied, apply_review, check_uncited, cite_one
 from mcpprobe.exam.citations import Citation, Sources
-from mcpprobe.report.exam_citing import applied_json, applied_report, citation_json
+from mcpprobe.report.exam_citing import (
+    applied_json,
+    applied_report,
+    citation_json,
+    warning_lines,
+    warnings_json,
+)
+from mcpprobe.report.text import write
 
 
 def cite(
@@ -55,6 +65,7 @@ def cite(
     nothing: Annotated[
         bool, typer.Option("--nothing", help="Mark QUESTION as having nothing to cite.")
     ] = False,
+    style: StyleOption = Style.FULL,
     dry_run: DryRunOption = False,
     format: FormatOption = Format.TEXT,
     encoding: EncodingOption = None,
@@ -75,7 +86,7 @@ def cite(
     if not review and (question is None or nothing == (what is not None)):
         raise UsageError("Give QUESTION and PROBE, or QUESTION and --nothing, or --from FILE.")
     (before,) = open_banks([bank], read_options(encoding, field, keys_from), allow_empty=False)
-    sources = Sources(Root.find(root))
+    sources = Sources(Root.find(root), short=style is Style.SHORT)
     if review:
         _finish(before, apply_review(before, review, sources), dry_run, format)
     elif question and what:
@@ -112,6 +123,7 @@ def _finish(before: Bank, applied: Applied, dry_run: bool, format: Format) -> No
     else:
         print_text(diff if dry_run else "")
         print_lines(applied_report(applied, dry_run))
+    write(warning_lines(before, applied.cited), sys.stderr)
 
 
 def _cite(before: Bank, asked: Question, citation: Citation, dry_run: bool, format: Format) -> None:
@@ -130,6 +142,7 @@ def _cite(before: Bank, asked: Question, citation: Citation, dry_run: bool, form
                 "written": changed and not dry_run,
                 "diff": banks.diff(before, after),
                 "citation": citation_json(citation),
+                "warnings": warnings_json(asked, citation),
             }
         )
     elif not changed:
@@ -139,3 +152,4 @@ def _cite(before: Bank, asked: Question, citation: Citation, dry_run: bool, form
     else:
         instead = ", in place of its earlier citation" if replaced else ""
         print_text(f"{where} now has this{instead}:\n{citation.sentence}\n")
+    write(warning_lines(before, [(asked, citation)]), sys.stderr)

@@ -75,12 +75,11 @@ def _check_question(
         item.note(findings)
         verified += [citation] if citation else []
 
-    related = [c for c in verified if bears_on(c.record.probe, question.stem, question.options)]
-    item.note(
-        Finding("unrelated-citation", f"{c.record.probe} seems unrelated to this question.")
-        for c in verified
-        if c not in related
-    )
+    related = []
+    for citation in verified:
+        findings = list(unrelated_citation(question, citation))
+        item.note(findings)
+        related += [] if findings else [citation]
     meant = stems.revisions_meant(question.stem)
     if taught and not meant and not stems.looks_back(question.stem):
         meant = [taught]
@@ -96,6 +95,12 @@ def _check_question(
     if revisions.is_candidate(question):
         item.note(revisions.candidate_findings(question.stem, related))
     return item
+
+
+def unrelated_citation(question: Question, citation: Citation) -> Iterator[Finding]:
+    probe = citation.record.probe
+    if not bears_on(probe, question.stem, question.options):
+        yield Finding("unrelated-citation", f"{probe} seems unrelated to this question.")
 
 
 def _other_revisions(meant: list[str], citations: list[Citation]) -> Iterator[Finding]:

@@ -12,7 +12,8 @@ from mcpprobe.exam.citations import Citation, Sources
 from mcpprobe.exam.citing import change
 from mcpprobe.exam.mentions import Mention, mentions_in
 from mcpprobe.exam.rules import rules_of
-from mcpprobe.exam.sentence import compose, tapped_host
+from mcpprobe.exam.sentence import compose as compose_full
+from mcpprobe.exam.sentence import compose_short, tapped_host
 from mcpprobe.exam.values import Aspect, read_values
 from mcpprobe.probes.catalogue import lookup
 
@@ -64,14 +65,19 @@ def _renewal(cited: Citation) -> str:
     return f"Probe {cited.target.name} again"
 
 
-def _remarks(mention: Mention, cited: Citation) -> Iterator[Finding]:
-    record, probe = cited.record, lookup(cited.record.probe)
-    if record.violation:
+def cites_violation(cited: Citation) -> Iterator[Finding]:
+    if cited.record.violation:
         yield Finding(
             "cites-violation",
-            f"{cited.id} shows {cited.subject.name} violating {record.probe}, "
+            f"{cited.id} shows {cited.subject.name} violating {cited.record.probe}, "
             "which says nothing for or against the key.",
         )
+
+
+def _remarks(mention: Mention, cited: Citation) -> Iterator[Finding]:
+    record, probe = cited.record, lookup(cited.record.probe)
+    compose = compose_short if mention.short else compose_full
+    yield from cites_violation(cited)
     if probe is None or probe.version != record.probe_version:
         yield Finding(
             "probe-changed",
