@@ -3,8 +3,9 @@
     python benchmarks/exam_check.py [--misses] [SET.tsv ...]
 
 Each row is a question for 2026-07-28. Its label is the probe that it cites, or `outdated`, or
-`current`. A cited question is checked with its key, and with the key moved to each distractor: once
-with its rationale, and once with none. The questions and their labels were written by a model.
+`current`. A cited question is checked with its key, and with the key moved to each distractor: with
+its rationale, with none, and with one that repeats the wrong key. It is also checked citing each
+probe that is suggested for it. The questions and their labels were written by a model.
 """
 
 import argparse
@@ -18,6 +19,7 @@ from mcpprobe.exam.banks import Bank, Question
 from mcpprobe.exam.check import Verdict, check_banks
 from mcpprobe.exam.citations import Sources
 from mcpprobe.exam.stems import revisions_named
+from mcpprobe.exam.suggest import suggest
 
 SETS = Path(__file__).with_name("exam_questions")
 REVISION = "2026-07-28"
@@ -46,6 +48,16 @@ def trials(row, sources):
         return
     cited = sources.best(row["label"], (revisions_named(row["stem"]) or [REVISION])[-1])
     sources.adopt(cited)
+    for found in suggest(row["stem"], options[:1], row["rationale"], REVISION):
+        if other := sources.observed(found.probe, found.revision):
+            sources.adopt(other)
+            item = checked(0, f"{row['rationale']} {other.sentence}")
+            failed = item.verdict is Verdict.CONTRADICTED
+            yield "right keys failed, citing a suggestion", failed, False, item
+    for key in range(1, len(options)):
+        item = checked(key, f"{options[key]}. {cited.sentence}")
+        caught = item.verdict is Verdict.CONTRADICTED
+        yield "moved keys caught, rationale moved too", caught, None, item
     for how, rationale in (("", row["rationale"]), (", no rationale", "")):
         rationale = f"{rationale} {cited.sentence}"
         item = checked(0, rationale)

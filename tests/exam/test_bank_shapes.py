@@ -75,6 +75,11 @@ def test_published_shapes(read, path, newline):
         "<details>\n<summary>Answer: B</summary>\nOne. Two.\n</details>",
         ":::details Answer\nB \u2014 One. Two.\n:::",
         "> [!TIP]\n> B. One. Two.",
+        '??? note "Answer: B"\n    One. Two.',
+        "Ans: (B)\nSolution: One. Two.",
+        "Correct option: B\nReason: One. Two.",
+        "**Answer:** B\\\n**Why:** One. Two.",
+        "### Answer\n\nB\n\n### Explanation\n\nOne. Two.",
         "## Answer key\n\n1. **B** \u2014 One. Two.",
         "## Answers\n\n**Q1: B.** One.\nTwo.",
         "## Answers\n\n### Question 1\n\n**Answer:** B\n\n**Explanation:** One. Two.",
@@ -94,6 +99,7 @@ def test_a_key_and_all_of_its_rationale(read, below):
         "1-B 2-A",
         "1. B\n2. A",
         "Answers: 1) B, 2) A",
+        "<details><summary>Key</summary>\n\n1. B\n2. A\n\n</details>",
         "| Q | A | Q | A |\n|-|-|-|-|\n| 1 | B | 2 | A |",
     ],
 )
@@ -101,6 +107,42 @@ def test_bare_keys_at_the_end(read, key):
     bank = read(f"{ASKED}{ASKED.replace('1', '2')}## Key\n\n{key}\n")
     assert [q.keys for q in bank.questions] == [(1,), (0,)]
     check_editable(bank)
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        ("1. Q?\nA: x\nB: y\nAnswer: B", "b.md"),
+        ("1. Q?\nOption A: x\nOption B: y\nAnswer: B", "b.md"),
+        ("1. Q?\n\nA) x\\\nB) y\n\nAnswer: B", "b.md"),
+        ("## Question 1\n\nQ?\n\n1. x\n2. y\n\nAnswer: 2", "b.md"),
+        ("## Question 1\n\nQ?\n\n- x\n- y\n\nAnswer: y", "b.md"),
+        ("1. Q?\n   - A) x\n   - **B) y**", "b.md"),
+        ("1. Q?\n   - **A) x**\n   - B) y\n\nAnswer: B", "b.md"),
+        ("1. Q?\na) x\n*b) y", "b.txt"),
+        ("1. Q?\na. x\nb. y ← correct", "b.md"),
+        ("Q1. Q?\n\n- [ ] A. x\n- [x] B. y", "b.md"),
+        ([{**ITEM, "options": ["A. x", "B. y"], "answer": "B. y"}], ""),
+        ([{**ITEM, "options": {"A": "A) x", "B": "B) y"}}], ""),
+        ([{"it": {"q": "D?", "o": ["1", "2"]}, "en": {"q": "Q?", "o": ["x", "y"]}, "c": 1}], ""),
+        (
+            "// Mine\nexport const BANK = [\n{question: 'Q?', options: ['x', 'y'], answer: 'B'},\n];",
+            "b.js",
+        ),
+    ],
+)
+def test_options_and_their_marks(read, text, name):
+    bank = read(text, name)
+    assert [(q.stem, q.options, q.keys) for q in bank.questions] == [("Q?", ("x", "y"), (1,))]
+    assert (bank.unread, bank.unread_fields) == ((), ())
+    check_editable(bank)
+
+
+def test_a_folded_table_of_answers_is_not_the_last_questions_own(read):
+    table = "| Q | Correct | Why |\n|-|-|-|\n| **1** | **B** | One. |\n| 2 | A | Two. |"
+    folded = f"<details><summary>Answers</summary>\n\n{table}\n\n</details>\n"
+    bank = read(ASKED + ASKED.replace("1", "2") + folded)
+    assert [(q.keys, q.rationale) for q in bank.questions] == [((1,), "One."), ((0,), "Two.")]
 
 
 def test_remarks_on_each_option_and_code_belong_to_the_rationale(read):
@@ -126,6 +168,12 @@ def test_remarks_on_each_option_and_code_belong_to_the_rationale(read):
         ("1. Q?\n\n- x\n- y (correct)", "b.md", "Q?"),
         ("## Q1. Q?\n- x\n- ✅ y", "b.md", "Q?"),
         ("Question 1: Q?\n* x\n* y\n\nAnswer: y", "b.md", "Q?"),
+        (
+            "### 1. See\n\n```\nf()\n```\n\nQuestion: Q?\nA. x\nB. y ✅",
+            "b.md",
+            "See ``` f() ``` Question: Q?",
+        ),
+        ("```\nf()\n```\n\nQuestion: Q?\nA. x\nB. y ✅", "b.md", "``` f() ``` Question: Q?"),
         ("The {~x =y} is it.", "b.gift", "The _____ is it."),
     ],
 )

@@ -1,4 +1,4 @@
-"""Each question of the real banks that the wire bears on can cite the project's own evidence."""
+"""Each question of the real banks that the wire bears on can cite the package's evidence."""
 
 import re
 import shutil
@@ -12,7 +12,7 @@ from mcpprobe.exam.citations import Sources
 from mcpprobe.probes.catalogue import catalogue
 
 from support.citing import LEGACY, MODERN, check, cite
-from support.running import PROJECT, SHARED, needs_shared
+from support.running import SHARED, needs_shared
 
 EXAM, YAML, CAPSTONE = (
     "markdown/practice-exam.md",
@@ -48,21 +48,20 @@ PAIRS = [
 
 
 @pytest.fixture(scope="module")
-def sources():
-    return Sources(Root(PROJECT))
+def sources(tmp_path_factory):
+    return Sources(Root(tmp_path_factory.mktemp("empty")))
 
 
 @pytest.mark.parametrize(("probe", "revision"), sorted({pair[2:] for pair in PAIRS}))
-def test_the_behaviour_is_in_the_committed_evidence(sources, probe, revision):
-    citation = sources.best(probe, revision)
-    assert citation.record.status.passed
-    assert sources.root.run_file(citation.run.header.run)
+def test_the_behaviour_is_in_the_evidence(sources, probe, revision):
+    assert sources.best(probe, revision).record.status.passed
 
 
 @needs_shared
 @pytest.mark.parametrize(("bank", "question", "probe", "revision"), PAIRS)
-def test_the_question_can_cite_it(sources, tmp_path, bank, question, probe, revision):
+def test_the_question_can_cite_it(tmp_path, bank, question, probe, revision):
     path = Path(shutil.copyfile(SHARED / "banks" / bank, tmp_path / Path(bank).name))
+    sources = Sources(Root(tmp_path))
     citation = cite(path, question, probe, revision, sources)
     (item,) = [item for item in check(path, sources).questions if item.records]
     assert item.records == [citation.id]

@@ -6,9 +6,14 @@ import shlex
 
 import pytest
 
+from mcpprobe.evidence.root import Root
+from mcpprobe.exam import bundled_runs
+from mcpprobe.exam.banks import read_bank
+from mcpprobe.exam.citations import Sources
+from mcpprobe.exam.suggest.advice import advise
+
 from support.running import cli
 
-# No carried run observes the first question's probe.
 QUESTIONS = [
     {
         "question": "In 2026-07-28, which error does a completion for an unknown prompt get?",
@@ -54,23 +59,26 @@ def test_every_question_is_listed_and_nothing_is_written(folder):
     assert (folder / "my bank.json").read_bytes() == before
 
 
-def test_the_command_offered_for_an_unobserved_probe_observes_it(folder):
-    lead = suggested(folder, "--root", "kept")[0]["probes"][0]
-    assert lead["evidence"] is None
-    assert cli(*shlex.split(lead["observe"])[1:], cwd=folder).returncode == 0
-    lead = suggested(folder, "--root", "kept")[0]["probes"][0]
-    assert (lead["evidence"]["status"], lead["observe"]) == ("SUPPORTED", None)
-    assert lead["evidence"]["target"]["kind"] == "reference"
+def test_the_command_offered_for_an_unobserved_probe_observes_it(folder, monkeypatch):
+    monkeypatch.setattr(bundled_runs, "FOLDER", folder / "absent")
+
+    def lead():
+        return advise(read_bank(folder / "my bank.json"), Sources(Root(folder / "kept")))[0].leads[
+            0
+        ]
+
+    assert lead().evidence is None
+    assert cli(*shlex.split(lead().observe)[1:], cwd=folder).returncode == 0
+    assert (lead().evidence.record.status, lead().observe) == ("SUPPORTED", None)
 
 
 def test_the_example_command_cites_the_evidence_that_was_shown(folder):
-    cli("run", "fixture:dual", "--revision", "2025-06-18", "--only", "ping.*", cwd=folder)
-    shown = suggested(folder)[2]["probes"][0]
+    shown = suggested(folder)[0]["probes"][0]
     assert not shown["cited"]
     example = cli("exam", "suggest", "my bank.json", cwd=folder).stdout.splitlines()[-1]
     assert cli(*shlex.split(example)[1:], cwd=folder).returncode == 0
     assert shown["evidence"]["id"] in (folder / "my bank.json").read_text()
-    assert suggested(folder)[2]["probes"][0] == {**shown, "cited": True}
+    assert suggested(folder)[0]["probes"][0] == {**shown, "cited": True}
 
 
 def test_a_stem_is_shown_as_text(folder):

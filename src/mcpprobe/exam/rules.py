@@ -74,6 +74,7 @@ class Fit:
     at_odds: bool = False  # in its names or its conduct
     mixed: bool = False  # it has words of both sides, or denies a right one, and may mean either
     unchecked: bool = False  # it says something on which the rule is silent
+    other_level: bool = False  # it says MUST for the rule's SHOULD, or the like
 
     @property
     def weight(self) -> int:
@@ -186,12 +187,16 @@ class Rule:
         return fit
 
     def _fit_actor_and_level(self, fit: Fit, option: Passage, stem: Passage) -> None:
-        if (actor := _ACTOR.match(option.text)) and _ASKS_WHO.search(asking_sentence(stem.raw)):
+        actor = _ACTOR.match(option.text)
+        # Most rules have two parties, so the stem has to ask about this rule's own deed.
+        is_asked = actor and _ASKS_WHO.search(asking_sentence(stem.raw))
+        if actor and is_asked and situations.describes(stem, self.declared[0]):
             right = actor[1].lower() in {probe.actor for probe in self.probes}
             fit.names, fit.at_odds = [(actor[1],)] * right, not right
         if levels := {_LEVELS.get(word, word) for word in _LEVEL.findall(option.text)}:
             right = levels <= {probe.level.value for probe in self.probes}
             fit.unchecked |= not right
+            fit.other_level = not right
             if len(levels) == 1 and _ASKS_LEVEL.search(stem.text):
                 fit.names += [tuple(levels)] * right
                 fit.at_odds |= not right
@@ -257,8 +262,9 @@ def described_by(stem: str) -> list[dict[str, Rule]]:
 
 @cache
 def vocabulary_of(probe: Probe) -> frozenset[str]:
-    """The tokens of its id, its anchor and its declaration."""
-    texts = [re.sub(r"[.-]", " ", probe.id), (probe.section or "").partition("#")[2]]
+    """The tokens of its id, its section and its declaration."""
+    page, _, anchor = (probe.section or "").partition("#")
+    texts = [re.sub(r"[.-]", " ", probe.id), anchor, page.rpartition("/")[2].replace("index", "")]
     if answers := probe.answers:
         texts += [*answers.topics, *(things for _, things in answers.flaws)]
         texts += [answers.names, answers.says, *map(str, answers.codes + answers.statuses)]

@@ -33,7 +33,8 @@ def _unknown(thing: str) -> str:
 
 def _omitted(thing: str) -> str:
     return (
-        rf"(?:\b(?:without|omit\w*|missing|lack\w*|no|forg[eo]t\w*|leaves? out|left out|strip\w*)"
+        rf"(?:\b(?:without|omit\w*|missing|lack\w*|no|forg[eo]t\w*|leaves? out|left out|strip\w*"
+        rf"|stops? sending)"
         rf"|{_NOT} (?:send|sent|include|carry|set|give|supply|provide)) (?:[\w/.:'-]+ ){{0,3}}"
         rf"[\w/.-]*(?:{thing})|(?:{thing})\S* (?:\w+ ){{0,2}}(?:missing|absent|omitted|left out)"
     )
@@ -110,6 +111,12 @@ def cues(answers: Answers) -> set[str]:
 def touches(stem: Passage, answers: Answers) -> bool:
     """Whether it has the situation's subject, at least."""
     return any(map(stem.has, answers.topics[:1] or [things for _, things in answers.flaws]))
+
+
+def has_words_of(stem: Passage, answers: Answers) -> bool:
+    """Whether it has every word that the situation needs, though it may say otherwise of them."""
+    flawed = "|".join(things for _, things in answers.flaws)
+    return all(map(stem.has, filter(None, [*answers.topics, flawed])))
 
 
 def describes(stem: Passage, answers: Answers) -> bool:

@@ -43,20 +43,35 @@ _ODD_ONE = re.compile(
 _FAULTY_SERVER = re.compile(
     r"(?i)\b(?:buggy|faulty|broken|misbehaving|non-?(?:conform|complian)\w+) (?:\w+ )?server"
 )
+_DIAGNOSIS = re.compile(
+    r"(?i)\bwhat(?: is|'s| goes| went) wrong\b"
+    r"|\bwhat(?: is|'s) the (?:\w+ ){0,2}(?:mistake|flaw|bug|problem|defect|cause|weakness)\b"
+    r"|\bwhy\b.*\b(?:fail|break|forbid|prohibit|wrong|invalid|violat|reject)"
+)
 _HANDSHAKE_ERA = re.compile(r"(?i)\b(?:handshake|legacy)[ -]era\b")
 _OF_THE_PAST = re.compile(
     r"(?i)\b(?:legacy|dual-era|backwards?[ -]compat\w*|formerly|previously|used to|originally"
     r"|historical\w*|migrat\w+|upgrad\w+|port(?:ed|ing)|pre-20\d\d|no longer (?:exist|part|in)\w*"
     r"|(?:old|older|earlier|previous|prior|original) (?:[\w+-]+ )?"
     r"(?:revision|version|spec|client|server|protocol|era|transport|SDK|design)\w*"
-    r"|(?:what|which|how) (?:[\w-]+ ){0,3}did|removed|retired|deprecated|replace[ds]|superseded)\b"
+    r"|(?:what|which|how) (?:[\w-]+ ){0,3}did|what (?:happened to|became of)|removed|retired|deprecated|replace[ds]|superseded)\b"
 )
+
+
+def sentences(text: str) -> list[str]:
+    return _SENTENCE_END.split(plain(text))
 
 
 @lru_cache(maxsize=16)
 def asking_sentence(stem: str) -> str:
-    sentences = _SENTENCE_END.split(plain(stem))
-    return next((s for s in reversed(sentences) if "?" in s), sentences[-1])
+    every = sentences(stem)
+    return next((s for s in reversed(every) if "?" in s), every[-1])
+
+
+@lru_cache(maxsize=16)
+def asks_for_the_fault(stem: str) -> bool:
+    """As in "What is wrong here?", whose key may give either the rule or the breach of it."""
+    return bool(_DIAGNOSIS.search(asking_sentence(stem)))
 
 
 @lru_cache(maxsize=16)
@@ -76,7 +91,7 @@ def is_negated(stem: str) -> bool:
 
 def looks_back(stem: str) -> bool:
     """Whether it is about an earlier revision that it may not name, or about what changed."""
-    return bool(_OF_THE_PAST.search(plain(stem)))
+    return bool(_OF_THE_PAST.search(plain(stem)) or _CONTRASTED.search(plain(stem)))
 
 
 def revisions_named(text: str) -> list[str]:

@@ -6,6 +6,7 @@ from mcpprobe.exam.check import Checked, Finding, Item, Verdict
 from mcpprobe.report.markdown import markdown_text
 from mcpprobe.report.text import Line, breakdown, styled, wrapped
 
+_MOST_LISTED = 100
 _STYLES = {
     Verdict.BROKEN: "red",
     Verdict.CONTRADICTED: "red",
@@ -49,18 +50,25 @@ def _item_json(item: Item) -> dict[str, Any]:
 
 def check_text(checked: Checked) -> list[Line]:
     lines: list[Line] = []
+    is_long = len(checked.questions) > _MOST_LISTED
     for bank, items in _by_bank(checked).items():
-        for item in items:
+        for item in filter(_has_news, items) if is_long else items:
             place = f"{bank}:{item.line}  {item.id or '(note)'}"
             lines.append(styled(f"{item.verdict:<14}", _STYLES[item.verdict], place + _aside(item)))
             lines += _finding_lines([f for f in item.findings if not f.of_bank])
         if shared := _of_bank(items):
             lines += [f"{'':<14}{bank}, as a whole", *_finding_lines(shared)]
-        lines.append("")
-    return [
-        *lines,
-        *(line for text in [*_limits(checked), _summary(checked)] for line in wrapped(text)),
-    ]
+        lines += [""] * (lines[-1:] != [""])
+    closing = [*_limits(checked), _summary(checked)]
+    if is_long and not all(map(_has_news, checked.questions)):
+        closing.insert(
+            0, "UNCITED questions with no finding are left out. --format markdown has all."
+        )
+    return [*lines, *(line for text in closing for line in wrapped(text))]
+
+
+def _has_news(item: Item) -> bool:
+    return item.verdict is not Verdict.UNCITED or not all(f.of_bank for f in item.findings)
 
 
 def _aside(item: Item) -> str:

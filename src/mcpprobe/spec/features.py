@@ -80,8 +80,9 @@ _NO_HANDSHAKE = _modern(
 _NO_SESSIONS = _modern(
     "there are no sessions, and state travels in handles that tools take as arguments",
     _HTTP,
-    "handle",
-    "stateless",
+    "explicit handle",
+    "state handle",
+    "server-minted",
 )
 _NO_RESUMING = _modern(
     "a broken stream loses its request, which the client sends again with a new id", _HTTP
@@ -138,6 +139,13 @@ _STREAMABLE = Change(
     "basic/transports#streamable-http",
     ("Streamable",),
 )
+_RESOURCE_METADATA = Change(
+    _JUN_2025,
+    "the server's protected resource metadata names its authorization servers",
+    "basic/authorization#authorization-server-discovery",
+    ("9728", "protected resource metadata", "authorization_servers"),
+)
+_NOT_MCPS = "A2A|ACP|TLS|TCP|WebSocket|database|pool|cookie|login|browser|Redis"
 
 
 def _renumbered(old: int, new: int, context: str) -> Feature:
@@ -247,26 +255,29 @@ _ALL = [
         _FIRST,
         _NO_HANDSHAKE,
         "handshake|during initialization|at initialization|initialization phase|in initialization"
-        "|initialization request|initialization response|initialization operation shutdown"
+        "|initialization request|initialization response|initialization result"
+        "|response to initialize|initialize again|re-initialize|reinitialize"
         "|initialize exchange|initialized notification|negotiated once|once per connection"
         "|negotiate at connection|negotiated at startup|after initialization|initialize connection",
-        unless="TLS|OAuth|iframe|ui/initialize|postMessage|WebSocket|TCP|A2A|ACP",
+        unless=f"{_NOT_MCPS}|OAuth|iframe|ui/initialize|postMessage",
     ),
     _behaviour(
         "negotiating once for a connection",
         _FIRST,
         _NO_HANDSHAKE,
         "initialization|exchange once|declared once|connection set up|connection setup"
-        "|connection established|start of session|start of connection|session start",
-        "capabilities|negotiate|lifecycle|protocol version",
-        "iframe|ui/initialize|A2A|ACP|SDK|cache",
+        "|connection established|start of session|start of connection|session start|at startup"
+        "|connection time|first connect|whole session|entire session|lifetime of session"
+        "|duration of session|duration of connection|lifetime of connection|rest of session",
+        "capabilities|negotiate|lifecycle|protocol version|phases|what they support",
+        f"{_NOT_MCPS}|iframe|ui/initialize|SDK|cache|server/discover",
     ),
     _behaviour(
         "a stateful protocol",
         _FIRST,
         _NO_HANDSHAKE,
         "stateful",
-        "stateful or stateless|MCP connection|base protocol|MCP is stateful",
+        "stateless|MCP connection|base protocol|MCP is stateful|MCP protocol|MCP client",
         "handle|tool|application|A2A|ACP",
     ),
     _behaviour(
@@ -274,7 +285,7 @@ _ALL = [
         _MAR_2025,
         _CLIENT_METADATA,
         "dynamic client registration|DCR|7591",
-        "recommended|preferred|should support|SHOULD level",
+        "recommended|preferred|should support|SHOULD level|first choice|primary",
         "application_type|metadata document|CIMD|fallback",
     ),
     _behaviour(
@@ -283,9 +294,18 @@ _ALL = [
         _NO_SESSIONS,
         "session id|session identifier|session header|stateful session|stateful protocol"
         "|stateful connection|session expired|expired session|terminate session"
-        "|terminated session|ended session|end session",
-        "MCP|HTTP|protocol|server|404|DELETE",
-        "cookie|login|browser|A2A|ACP|database|Redis|hijack",
+        "|terminated session|ended session|end session|new session|long-lived session"
+        "|persistent session|one session per|1:1 session",
+        "MCP|HTTP|protocol|server|404|DELETE|client|unique",
+        f"{_NOT_MCPS}|hijack|chat|conversation",
+    ),
+    _behaviour(
+        "routing each session to one instance",
+        _MAR_2025,
+        _NO_SESSIONS,
+        "sticky routing|sticky session|session affinity|shared session store",
+        "MCP|Streamable|replica|instance|balancer",
+        "round-robin|any replica|any instance|A2A|ACP|WebSocket",
     ),
     _behaviour(
         "HTTP 404 for an ended session", _MAR_2025, _NO_SESSIONS, "404", "session", "-32601"
@@ -296,7 +316,7 @@ _ALL = [
         _MAR_2025,
         _NO_RESUMING,
         "resume stream|resumable|resumability|replay missed|replay events|replay messages"
-        "|redelivery|redeliver|event id|retry field",
+        "|replay reconnect|resume connection|redelivery|redeliver|event id|retry field",
         "SSE|stream",
         "task|cursor",
     ),
@@ -316,7 +336,10 @@ _ALL = [
         "|issue sampling/createMessage|issue elicitation/create|server calls roots/list"
         "|server calls sampling/createMessage|server calls elicitation/create"
         "|server-initiated request|both sides send requests|either side send requests"
-        "|either party send requests|both send requests|server sends request to client",
+        "|either party send requests|both send requests|server sends request to client"
+        "|both initiate requests|either side initiate requests|each initiate requests"
+        "|server initiate requests|requests in both directions|requests in either direction"
+        "|bidirectional requests|server sends sampling request|server sends elicitation request",
     ),
     _behaviour(
         "asking for a task in a request's params",
@@ -338,16 +361,25 @@ _ALL = [
         "structured output that must be an object",
         _JUN_2025,
         _ANY_VALUE,
-        "must be object|only object|always object",
+        "must be object|only object|always object|restricted to object|type object",
         "structuredContent|outputSchema",
         "inputSchema",
+    ),
+    _behaviour(
+        "authorization endpoints at the MCP server's own origin",
+        _MAR_2025,
+        _RESOURCE_METADATA,
+        "authorization base URL|default endpoints|MCP server own origin"
+        "|MCP server acts as authorization server|MCP server issues tokens",
+        "authorization|OAuth|oauth-authorization-server",
     ),
     _behaviour(
         "JSON-RPC batching",
         _MAR_2025,
         _NO_BATCHES,
-        "JSON-RPC batch|batch array|array of requests|batch requests|batched requests",
+        "JSON-RPC batch|batch array|array of requests|batch requests|batched requests|batching",
         "JSON-RPC|POST",
+        "in JSON-RPC|plain JSON-RPC",  # which still has batches
     ),
     _behaviour(
         "the HTTP+SSE transport",
@@ -357,6 +389,15 @@ _ALL = [
         "|endpoint event|stdio and Server-Sent Events",
         "transport|endpoint",
         "A2A|ACP",
+    ),
+    _behaviour(
+        "SSE as the transport of remote servers",
+        _FIRST,
+        _STREAMABLE,
+        "SSE|Server-Sent Events",
+        "which transport|what transport|two transports|standard transports|two endpoints"
+        "|how many endpoints",
+        "Streamable|optional|A2A|ACP",
     ),
     _renumbered(-32001, names.HEADER_MISMATCH, "header|HeaderMismatch"),
     _renumbered(-32003, names.MISSING_CAPABILITY, "capability|extension"),

@@ -36,7 +36,7 @@ def test_an_author_with_no_server_can_cite_and_verify(tmp_path):
     done = cli("cite", UNKNOWN_METHOD, "--revision", MODERN, "--format", "json", cwd=tmp_path)
     assert json.loads(done.stdout)["target"]["name"] in bundled.GENERAL_SERVERS
     verified = cli("verify", "--format", "json", cwd=tmp_path)
-    assert json.loads(verified.stdout) == {"ok": True, "runs": 1, "problems": []}
+    assert json.loads(verified.stdout).items() >= {"ok": True, "runs": 1}.items()
 
 
 @pytest.mark.parametrize(

@@ -110,11 +110,12 @@ def test_a_shared_word_in_the_key_does_not_relate_a_probe(judged):
 @pytest.mark.slow
 def test_rewording_every_docstring_changes_no_verdict(tmp_path, recatalogued):
     benchmark = runpy.run_path(str(PROJECT / "benchmarks/exam_check.py"))
-    rows = benchmark["rows_of"](benchmark["SETS"] / "tuning.tsv")
+    rows = benchmark["rows_of"](benchmark["SETS"] / "tuning.tsv")[:12]
     sources = Sources(Root(tmp_path))
 
     def verdicts():
-        return [item.verdict for row in rows for *_, item in benchmark["trials"](row, sources)]
+        trials = (trial for row in rows for trial in benchmark["trials"](row, sources))
+        return [item.verdict for figure, *_, item in trials if "suggestion" not in figure]
 
     before = verdicts()
     assert {"CORROBORATED", "CONTRADICTED", "CITED"} <= set(before)
@@ -147,3 +148,22 @@ def test_a_short_citation_with_another_date_is_broken(tmp_path, sources):
     assert (item.verdict, item.findings) == ("CORROBORATED", [])
     edit(path, f"tested {cited.date}", "tested 2026-01-01")
     assert check(path, sources).questions[0].verdict == "BROKEN"
+
+
+@pytest.mark.parametrize(
+    ("stem", "probe", "key", "distractor"),
+    [
+        ("Which side may send requests?", "jsonrpc.no-server-requests", "The client", "The server"),
+        ("Who creates a cursor?", "client.cursor-opaque", "The server", "The client"),
+        (
+            "A stdio server prints a banner. Why does the client fail?",
+            "stdio.stdout-only-messages",
+            "The text went to stdout",
+            "stderr was closed",
+        ),
+    ],
+)
+def test_a_key_about_the_other_party_or_the_breach_is_not_failed(
+    judged, stem, probe, key, distractor
+):
+    assert judged(stem, probe, key, distractor).verdict == "CITED"

@@ -23,6 +23,9 @@ OUTDATED = [
     ("Which code does a header mismatch get?", "-32001", "-32020"),
     ("A task's tool returns isError. What is the task's status?", "failed", "is completed"),
     ("A request has an unsupported version. What happens?", "The server offers another", "-32022"),
+    ("How long do negotiated capabilities last?", "For the whole session", "in _meta"),
+    ("Why does an MCP cluster need sticky routing?", "State is in memory", "no sessions"),
+    ("Which party may start a request?", "Both can initiate requests", "input_required"),
 ]
 CURRENT = [
     (ABSENT, "-32602"),
@@ -34,6 +37,9 @@ CURRENT = [
     ("How does a broken stream go on?", "With a new request, without Last-Event-ID"),
     ("Which code may a server use for a quota of its own?", "-32001"),
     ("What protects a token in transit?", "The TLS handshake"),
+    ("In plain JSON-RPC, what is a batch?", "An array of requests"),
+    ("A tool initializes a database connection. Where is it kept?", "In a pool"),
+    ("What became of Mcp-Session-Id?", "It went away"),
 ]
 
 
@@ -59,6 +65,14 @@ def test_a_key_that_was_true_only_earlier_is_outdated(checked, stem, key, now):
 @pytest.mark.parametrize("revision", [MODERN, None])
 def test_a_current_question_draws_nothing(checked, stem, key, revision):
     assert checked(stem, key, revision=revision).findings == []
+
+
+def test_an_earlier_revision_is_not_the_latest(checked):
+    stem = "What is the latest revision of the specification?"
+    assert codes(checked(stem, LEGACY, MODERN)) == ["outdated"]
+    assert (
+        codes(checked(stem, MODERN, LEGACY)) == codes(checked(stem, LEGACY, revision=LEGACY)) == []
+    )
 
 
 def test_a_stems_own_revision_needs_no_flag(checked):
@@ -93,6 +107,15 @@ def test_the_flag_overrules_the_banks_metadata(tmp_path):
     done = cli("exam", "check", path, "--revision", LEGACY, cwd=tmp_path)
     assert done.returncode == 0
     assert "the key was not checked" in done.stdout
+
+
+@pytest.mark.process
+def test_a_long_bank_shows_only_the_questions_that_went_wrong(tmp_path):
+    others = [(f"Who wrote book{n}?", f"*Author{n}", "Nobody") for n in range(120)]
+    path = write_bank(tmp_path / "bank.json", *others, (ABSENT, "*-32002", "-32602"))
+    text = cli("exam", "check", path, "--revision", MODERN, cwd=tmp_path).stdout
+    assert re.findall(r"(?m)^([A-Z]+)  +\S+  (\d+)", text) == [("CONTRADICTED", "121")]
+    assert "121 questions: 1 CONTRADICTED, 120 UNCITED." in text
 
 
 @needs_shared

@@ -12,13 +12,14 @@ _LABEL = re.compile(
 _LETTERS = re.compile(
     r"(?i:option )?\(?([A-Ja-j](?:[*_]*+(?:, ?(?:and )?| and | ?[&+/] ?)[*_]*+[A-Ja-j]\b)*"
     r"|[Tt]rue|[Ff]alse|TRUE|FALSE)"
-    r"(?:(?:[.):]|[*_`]++|</(?:b|strong)>)++(?=\s|$)"
+    r"(?:(?:[.):\"\\]|[*_`]++|</(?:b|strong)>)++(?=\s|$)"
     r"|(?=[ \t]*+(?:[\r\n]|$)| [-\u2013\u2014(✅]|\u2014|, | because )| is correct\b\.?)"
 )
 _GAP = re.compile(r"(?:[*_]++(?=[\s.:]|$)|[\s.:,✅\u2013\u2014]|-(?=\s)|(?<=[\r\n])>)*+")
 _CLAUSE_END = re.compile(r"[*_]{2}|[.:](?=\s)|\s[-\u2013\u2014]\s|[\r\n]|$")
 _REASON = re.compile(
-    r"(?i)[\s>*_]*+(?:why|reason(?:ing)?|explanation|rationale)[*_]*+\s?:[*_]*+\s*+"
+    r"(?i)[\s>*_]*+(?:(?:why|reason(?:ing)?|explanation|rationale|solution)[*_]*+\s?:"
+    r"|why\?(?=[*_]))[*_]*+\s*+"
 )
 
 

@@ -16,6 +16,7 @@ from mcpprobe.exam.banks.source import Source, Unreadable
 _NUMBER = re.compile(r"(\d{1,3})(?:\.0+)?")
 _LETTER = re.compile(r"(?:(?:option|choice)[ _]?)?\(?([a-z])[.):]?", re.I)
 _LETTER_AND_TEXT = re.compile(r"\(?([a-z])[.):] (.+)", re.I)
+_TWO_LETTERS = re.compile(r"\A([a-z])\) (?=\(?\1[.):] )", re.I)
 _SEPARATOR = re.compile(r" ?(?:[,;|&]|(?<!n)/|\band\b) ?", re.I)
 _LETTERS = re.compile("A?B?C?D?E?F?G?H?")
 _TRUTH = {"true": "A", "false": "B"}
@@ -100,10 +101,21 @@ def questions_of(source: Source, entries: list[Entry]) -> tuple[Question, ...]:
 
 def _completed(entry: Entry) -> Entry:
     """With the options that a true-or-false item leaves out, and each key by itself."""
+    entry = _unlettered(entry)
     truth = len(entry.keys) == 1 and _TRUTH.get(entry.keys[0].text.casefold().rstrip("."))
     if truth and not entry.options:
         return replace(entry, options=["True", "False"], keys=[Key(truth, entry.keys[0].at)])
     return replace(entry, keys=[part for key in entry.keys for part in _parts(key, entry.options)])
+
+
+def _unlettered(entry: Entry) -> Entry:
+    """Options that begin `A. `, `B. ` and so on lose those letters, which are no part of them."""
+    found = [_LETTER_AND_TEXT.fullmatch(option) for option in entry.options]
+    texts = [m[2] for n, m in enumerate(found) if m and m[1].lower() == chr(ord("a") + n)]
+    if len(texts) < max(len(found), 2):
+        return entry
+    keys = [replace(key, text=_TWO_LETTERS.sub("", key.text)) for key in entry.keys]
+    return replace(entry, options=texts, keys=keys)
 
 
 def keys_of(source: Source, entry: Entry, base: int | None = None) -> tuple[int, ...]:

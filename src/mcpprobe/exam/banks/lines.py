@@ -51,9 +51,13 @@ _NOTES = r"(?:\s*+(?:\([^()]{1,40}\)|`?\[[^\[\]]{1,20}\]`?))*+"
 _HEADING_END = rf"{_NOTES}{_EM}(?:[.:)]|\s[-\u2013\u2014]|(?<=\*\*)|$){_EM}(?:\s+|$)"
 _TITLE = rf"\s*+(?:#{{1,6}}\s++)?{_EM}"
 _BULLET = r"\s*+(?:[-*+•◦▪]\s*+)?"
+_ANSWER = "(?:correct |right )?answers?|ans|correct(?: options?| choices?)?|answer key"
 _PATTERNS = (
     (Kind.RATIONALE, rf"(?i){_LEAD}(?:rationale|explanation|feedback)(){_COLON}"),
-    (Kind.ANSWER, rf"(?i){_LEAD}(?:(?:correct )?answers?|correct|answer key)(){_COLON}"),
+    (Kind.RATIONALE, rf"(?i){_TITLE}(?:rationale|explanation)(){_EM}$"),
+    (Kind.ANSWER, rf"(?i){_LEAD}(?:{_ANSWER})(){_COLON}"),
+    (Kind.ANSWER, rf"(?i){_TITLE}(?:correct )?answer(){_EM}$"),
+    (Kind.OPTION, rf"{_BULLET}{_EM}(?:Option )?([A-J]){_EM}:{_EM}\s+"),
     (Kind.OPTION, rf"{_BULLET}(?:[✅✓✔❌✗✘]\ufe0f?\s*)?{_EM}\(?([A-Ja-j])[.)]{_EM}\s+"),
     (Kind.OPTION, r"\s*+(?:[-*+]|\d\.)\s+(\[[ xX]\])\s+"),
     (Kind.OPTION, rf"{_BULLET}([✅✓✔❌✗✘])\ufe0f?\s*"),
@@ -68,7 +72,7 @@ _COMPILED = [(kind, re.compile(pattern)) for kind, pattern in _PATTERNS]
 _OPENING = re.compile(
     r"(?i)(?:\s*+(?:</?(?:details|p|br)\b[^>]*>|<summary[^>]*>(?![^:]*answer: ?\w).*?</summary>"
     r"|</?summary[^>]*>))++\s*+"
-    r"""|\s*+(?:\?\?\?\+?|!!!) [\w -]+(?:"(?=Q(?:uestion )?\d)|(?:".*")?$)"""
+    r"""|\s*+(?:\?\?\?\+?|!!!) [\w -]+(?:"(?=Q(?:uestion )?\d|Answer: )|(?:".*")?$)"""
     r"""|\s*+:::.*|\s*+> ?\[!\w+\].*"""
 )
 _CLOSING = re.compile(r"(?i)(?:</(?:details|summary|p)>\s*){1,4}$")

@@ -6,6 +6,7 @@ or further down in a list or table of answers.
 
 import re
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 
 from mcpprobe.exam.banks import names
 from mcpprobe.exam.banks.answers import reason_start, split_answer
@@ -18,7 +19,9 @@ from mcpprobe.exam.banks.tables import Header, Row, table_entries
 from mcpprobe.exam.banks.trees import literal_at
 
 _WORD_MARK = r"[*_]{0,2}[(\[]correct(?: answer)?[)\]][*_]{0,2}"
-_MARK = re.compile(rf"{_WORD_MARK}|[✅✓✔☑]\ufe0f?", re.I)
+_MARK = re.compile(rf"{_WORD_MARK}|[✅✓✔☑]\ufe0f?|(?:←|<-+) ?correct(?: answer)?$", re.I)
+# `*b) text`, or a whole option in bold. Either is the key where nothing else gives one.
+_STRESSED = re.compile(r"\s*+\*[A-Ja-j][.)] |[\s+-]*+(?:\(?[A-Ja-j][.)] )?\*\*[^*]+\*\*$")
 _LISTED_MARK = re.compile(rf"{_WORD_MARK}$", re.I)
 _QUOTE = re.compile(r"(?<![^\r\n])[ \t]*>")
 _BULLET = re.compile(r"^\s*+[-*+•]\s+")
@@ -70,7 +73,7 @@ class _Reader:
     def __init__(self, source: Source) -> None:
         self.source, self.lines = source, classify(source)
         self.lines.append(Line(Kind.BREAK, len(source.text), len(source.text), ""))
-        self._promote_bullets()
+        self._promote_lists()
         self.rationale_label = next(
             (
                 x.text[: x.body].strip()
@@ -83,19 +86,26 @@ class _Reader:
         self.passed_over: set[str] = set()
         self.found: list[Entry] = []
         self.keyless: dict[str, list[int]] = {}  # positions in `found`, by id
+        self.stressed: dict[int, tuple[int, ...]] = {}  # options, by their question's offset
         self.scenario = ""  # of the section being read
 
-    def _promote_bullets(self) -> None:
-        """Plain bullets right under a numbered question are its options, if it has a key."""
+    def _promote_lists(self) -> None:
+        """A plain list that ends a numbered question is its options, if it has a key."""
         lines = self.lines
         for at, line in enumerate(lines):
             if line.kind is not Kind.HEADING and not (
                 line.kind is Kind.NUMBERED and "?" in line.text
             ):
                 continue
-            first = stop = self._skip_blank(at + 1)
-            while _BULLET.match(lines[stop].text) and (
-                lines[stop].kind is Kind.TEXT or lines[stop].label in _TICKS
+            first = self._skip_blank(at + 1)
+            while lines[first].kind is Kind.TEXT and not _BULLET.match(lines[first].text):
+                first = self._skip_blank(first + 1)
+            stop, numbered = first, lines[first].label == "1"
+            while (
+                lines[stop].label == str(stop - first + 1) and "?" not in lines[stop].text
+                if numbered
+                else _BULLET.match(lines[stop].text)
+                and (lines[stop].kind is Kind.TEXT or lines[stop].label in _TICKS)
             ):
                 stop += 1
             marks = {bool(_MARK.search(x.text)) for x in lines[first:stop]}
@@ -106,8 +116,9 @@ class _Reader:
                 and (len(marks) == 2 or following is Kind.ANSWER)
             ):
                 for n in range(first, stop):
-                    body = len(lines[n].text) - len(_BULLET.sub("", lines[n].text))
-                    lines[n] = replace(lines[n], kind=Kind.OPTION, label="[ ]", body=body)
+                    own = lines[n]
+                    body = own.body if numbered else len(own.text) - len(_BULLET.sub("", own.text))
+                    lines[n] = replace(own, kind=Kind.OPTION, label="[ ]", body=body)
 
     def entries(self) -> list[Entry]:
         loose = self._read()
@@ -116,6 +127,8 @@ class _Reader:
         entries = [
             e
             if e.keys or e.marked or e.problem
+            else replace(e, marked=self.stressed[e.start])
+            if 0 < len(self.stressed.get(e.start, ())) < len(e.options)
             else replace(
                 e, problem=self.source.error(e.start, f"this question has no key. {_HOW_TO_KEY}")
             )
@@ -204,7 +217,7 @@ class _Reader:
                     and not self._leads_to_options(at)
                     and _id(line.label) not in self.keyless
                 )
-                or line.kind is Kind.TEXT
+                or (line.kind is Kind.TEXT and not reason_start(line.text))
                 or line.label in _TICKS | _CROSSES
                 or (line.kind is Kind.OPTION and len(self._options(at)) < 2)
             ):
@@ -277,8 +290,12 @@ class _Reader:
             if line.kind in (Kind.BREAK, Kind.RATIONALE, Kind.ANSWER):
                 break
             top = at
-        if (first := numbered if unlabelled is None else unlabelled) is not None:
-            return _Span(first, stop)
+        if numbered is not None and (unlabelled is None or numbered < unlabelled):
+            return _Span(numbered, stop)
+        if unlabelled is not None:  # the code that it asks about may stand above it
+            above = range(unlabelled - 1, top - 1, -1)
+            shown = takewhile(lambda n: lines[n].kind in (Kind.CODE, Kind.BLANK), above)
+            return _Span(self._skip_blank(min(shown, default=unlabelled)), stop)
         if floor < top < stop and re.match(r"###|[-*_]{3}", lines[top - 1].text):
             return _Span(self._skip_blank(top), stop)
         first = max(floor, stop - 1)
@@ -319,7 +336,8 @@ class _Reader:
         others = (
             _QUOTE.sub("", x.text) if quoted else x.text for x in rest if x.kind is not Kind.WRAPPER
         )
-        return one_line(" ".join([first.content, *others]))
+        # A backslash at the end of a line is Markdown's line break.
+        return one_line(" ".join(text.removesuffix("\\") for text in [first.content, *others]))
 
     def _block_end(self, at: int) -> int:
         """The line after a `<details>`, an admonition or a callout that opens here, else 0."""
@@ -349,6 +367,8 @@ class _Reader:
             at = self._skip_blank(at)
             line = lines[at]
             if at >= inside and (end := self._block_end(at)):
+                if self._answers_earlier_questions(at, end):
+                    return below
                 inside = end
             if line.kind is Kind.WRAPPER or (at < inside and line.kind is Kind.BREAK):
                 if at >= inside and not line.text.lstrip().startswith("<"):
@@ -401,6 +421,12 @@ class _Reader:
             else:
                 return below
             at = below.stop = stop
+
+    def _answers_earlier_questions(self, first: int, stop: int) -> bool:
+        """Whether this block is the key to the whole page, folded away below its last question."""
+        line = next((x for x in self.lines[first:stop] if x.content.strip()), self.lines[first])
+        is_listed = line.kind in (Kind.HEADING, Kind.NUMBERED) and _id(line.label) in self.keyless
+        return bool(self.keyless) and (is_listed or bool(line.table))
 
     def _goes_on(self, at: int, stop: int, numbered: bool, below: _Below) -> bool:
         """Whether this paragraph is more of the rationale, and not the start of something else."""
@@ -465,7 +491,11 @@ class _Reader:
             self.passed_over.add(look)
             return None
         self.looks.add(look)
-        entry = Entry("", 0, 0, options=texts, marked=marked)
+        self.stressed[heading.start] = tuple(
+            index for index, span in enumerate(options) if _STRESSED.match(lines[span.first].text)
+        )
+        base = 1 if lines[options[0].first].text.lstrip().startswith("1") else None
+        entry = Entry("", 0, 0, options=texts, marked=marked, base=base)
         for index, label in enumerate(labels if family == "a" else ()):
             if label.upper() != (expected := chr(ord("A") + index)) and not entry.problem:
                 problem = (

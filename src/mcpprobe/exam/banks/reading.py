@@ -13,19 +13,21 @@ from mcpprobe.exam.banks.prose import is_aiken, prose_entries
 from mcpprobe.exam.banks.source import Source, Unreadable
 from mcpprobe.exam.banks.structured import tree_entries
 from mcpprobe.exam.banks.tables import csv_entries, find_header
-from mcpprobe.exam.banks.trees import json_documents, yaml_documents
+from mcpprobe.exam.banks.trees import json_documents, script_literals, yaml_documents
 
 _BY_SUFFIX = {
     **dict.fromkeys((".json", ".jsonl", ".ndjson", ".jsonc", ".json5"), "json"),
     **dict.fromkeys((".yaml", ".yml"), "yaml"),
     **dict.fromkeys((".csv", ".tsv"), "csv"),
     **dict.fromkeys((".md", ".mdx", ".markdown", ".aiken"), "markdown"),
+    **dict.fromkeys((".js", ".mjs", ".ts"), "javascript"),
     ".gift": "gift",
     ".xml": "moodle",
 }
+_TREES = {"json": json_documents, "yaml": yaml_documents, "javascript": script_literals}
 _XML = re.compile(r"\s*+<(?:\?xml|quiz)\b")
 _GIFT = re.compile(r"(?:^|\r)::[^\r\n]*::|\{\s*+[=~][^{}~]*+~[^{}]*+\}", re.M)
-_JSON = re.compile(r'\s*+(?:\{\s*+["}]|\[\s*+(?:[\[{"]|\]\s*\Z))')
+_JSON = re.compile(r'\s*+(?:\{\s*+["}]|\[\s*+(?:[{"]|\[(?!\w+\]\])|\]\s*\Z))')
 _YAML_FIELD = re.compile(
     r"""(?:^|\r)[ \t-]*+["']?(?:questions|options|choices|answers)["']?:"""
     r"[ \t]*+(?:[\[{&*#\r\n]|\Z)"
@@ -106,10 +108,8 @@ def _formats(path: Path, text: str) -> list[str]:
 
 
 def _entries(source: Source, format: str) -> tuple[str, list[Entry]]:
-    if format in ("json", "yaml"):
-        return format, tree_entries(
-            source, (json_documents if format == "json" else yaml_documents)(source)
-        )
+    if format in _TREES:
+        return format, tree_entries(source, _TREES[format](source))
     if format in ("gift", "moodle"):
         return format, (gift_entries if format == "gift" else xml_entries)(source)
     if format == "markdown":

@@ -68,6 +68,8 @@ def _fields(node: Node) -> Fields:
                 merged = _fields(parent) | merged
         else:
             own[names.plain(key.text)] = value
+            if key.text == "en":  # a translation of several fields at once
+                merged |= _fields(value)
             if english := _IN_ENGLISH.fullmatch(key.text):
                 merged[names.plain(english[1])] = value
     return merged | own
@@ -235,7 +237,8 @@ def _entry(source: Source, node: Node, scenario: str, rationale_name: str) -> En
     rationale, slot = joined(found)
     for key, value in node.pairs():
         name = names.plain(key.text)
-        if name in rest and key.text != "<<" and names.may_be_missed(name, _text(value)):
+        is_merged = key.text == "<<" or ("en" in fields and _LANGUAGE.fullmatch(key.text))
+        if name in rest and not is_merged and names.may_be_missed(name, _text(value)):
             source.unread_fields[key.text] = None
     return replace(entry, rationale=rationale, slot=slot)
 

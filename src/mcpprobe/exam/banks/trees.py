@@ -19,6 +19,7 @@ _TOKEN = re.compile(
     r"""|//[^\r\n]*|/\*.*?\*/|[\[\]{}]|[^\s,:\[\]{}"'`/]+""",
     re.S,
 )
+_ASSIGNMENT = re.compile(r"^(?:export default|\w[^\r\n=(]{0,200}=)\s*+(?=[\[{])", re.M)
 _ESCAPE = re.compile(r"(?:\\u[\da-fA-F]{4})+|\\.", re.S)
 _VISIBLE = re.compile(r"\S")
 _YAML_PROPERTIES = re.compile(r"(?:[&!]\S*\s*)*")
@@ -69,6 +70,11 @@ def json_documents(source: Source) -> list[Node]:
     except RecursionError:
         raise source.error(0, _TOO_DEEP) from None
     return [literal_at(source, start) for start in starts]
+
+
+def script_literals(source: Source) -> list[Node]:
+    """Each list or object that a JavaScript module assigns or exports at its top level."""
+    return [literal_at(source, match.end()) for match in _ASSIGNMENT.finditer(source.text)]
 
 
 def _is_json5(text: str) -> bool:

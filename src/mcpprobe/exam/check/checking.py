@@ -99,7 +99,7 @@ def _check_question(
 
 def unrelated_citation(question: Question, citation: Citation) -> Iterator[Finding]:
     probe = citation.record.probe
-    if not bears_on(probe, question.stem, question.options):
+    if not bears_on(probe, question.stem, question.options, question.rationale):
         yield Finding("unrelated-citation", f"{probe} seems unrelated to this question.")
 
 

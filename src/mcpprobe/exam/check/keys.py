@@ -17,13 +17,16 @@ from mcpprobe.exam.rules import (
     Fit,
     Rule,
     described_by,
+    rules_at,
     rules_of,
     vocabulary_of,
     without_level,
 )
 from mcpprobe.exam.values import ERROR, Aspect, code, read_values, status
 from mcpprobe.probes.catalogue import catalogue
+from mcpprobe.spec.names import MODERN_CODES
 
+_OWN_CODES = frozenset(map(code, MODERN_CODES))
 _SHORT = 10  # words, in an option that gives a value and little else
 
 
@@ -76,7 +79,7 @@ class KeyCheck:
         rivals = [self._fit(rule, other) for other in self._distractors]
         if not fit.matches or fit.unchecked:
             return False
-        if any(rival.matches and rival.weight >= fit.weight for rival in rivals):
+        if any(r.matches and r.weight >= fit.weight and not r.other_level for r in rivals):
             return False
         # Where several values conform, the record bears out only the one that it saw.
         for name, make in (("error_code", code), ("http_status", status)):
@@ -91,6 +94,9 @@ class KeyCheck:
         described = [rule for rules in described_by(self._stem.raw) for rule in self._meant(rules)]
         shown = [rule for _, rule in self._cited]
         pointed = [rule for rule in described if rule.is_pointed and rule not in shown]
+        if stems.asks_for_the_fault(self._stem.raw):
+            yield from list(self._misdiagnoses())[:1]
+            return
         if not (shown or pointed) or not self._can_be_judged:
             return
         found: list[Finding] = []
@@ -100,6 +106,17 @@ class KeyCheck:
             for rule in pointed:
                 found += self._against_catalogue(key, rule, [*described, *shown])
         yield from sorted(found, key=lambda finding: finding.verdict is None)[:1]
+
+    def _misdiagnoses(self) -> Iterator[Finding]:
+        """A right key may name the breach, so only one that is foreign to the rule can be wrong."""
+        for key in self._question.keys if len(self._question.keys) == 1 else ():
+            fits = [self._fit(rule, key) for _, rule in self._cited]
+            if any(fit.weight or fit.conflicts or fit.mixed for fit in fits):
+                continue
+            for citation, rule in self._cited:
+                rival = self._rival(key, rule)
+                if rival is not None and self._rationale_favours(rival, key) > 0:
+                    yield self._finding(key, rule, rival, True, citation)
 
     def _meant(self, rules: dict[str, Rule]) -> list[Rule]:
         """One for each set of probes, at its newest revision."""
@@ -131,29 +148,52 @@ class KeyCheck:
 
     def _is_certain(self, key: int, rule: Rule, rival: int | None) -> bool:
         fit, described = self._fit(rule, key), self._is_described(rule)
-        # The author cited it for this question, so it is the subject unless another case is.
-        is_open = not situations.has_a_failure(self._stem) and not any(
-            other.declared[0].flaws and other.values and not other.values & rule.values - {ERROR}
-            for rules in described_by(self._stem.raw)
-            for other in self._meant(rules)
-        )
+        if not (described or self._may_be_about(rule, key)):
+            return False
         leaning = 0 if rival is None else self._rationale_favours(rival, key)
-        if leaning > 0 and (described or is_open):
+        weight = 0 if rival is None else self._fit(rule, rival).weight
+        is_on_topic = described or situations.touches(self._stem, rule.declared[0])
+        if leaning > 0 and (is_on_topic or fit.conflicts or weight > 1):
             return True
+        # A wrong key often has a rationale to match, so that excuses no plain conflict.
+        if leaning < 0 and not (described or (is_on_topic and fit.conflicts)):
+            return False
         if fit.wrong_values and not self._is_hedged(key) and not self._has_doubt(rule):
-            return described or (is_open and not rule.of_authorization and leaning == 0)
-        if rival is None or leaning < 0 or fit.mixed or (rule.is_pointed and self._has_doubt(rule)):
+            return described or (not rule.of_authorization and (is_on_topic or bool(rule.values)))
+        if rival is None or fit.mixed or (rule.is_pointed and self._has_doubt(rule)):
             return False
         if len(self._question.keys) > 1 and not fit.conflicts:  # this key may be about another rule
             return False
-        if fit.conflicts or self._fit(rule, rival).weight > 1:
-            return described or is_open
+        option = passage(self._question.options[key])
+        if not fit.conflicts and option.has(rule.names):  # it took a right name from the stem
+            return False
+        if weight > 1 or (fit.conflicts and is_on_topic):
+            return True
         # One word tells little, unless no other option has any, and the key is foreign to the rule.
         matching = [other for other in self._distractors if self._fit(rule, other).matches]
-        words = passage(self._question.options[key]).places.keys() - self._stem.places.keys()
-        is_foreign = not any(words & vocabulary_of(probe) - NEUTRAL for probe in rule.probes)
+        words = option.places.keys() - self._stem.places.keys()
+        is_foreign = not option.has(rule.says) and not any(
+            words & vocabulary_of(probe) - NEUTRAL for probe in rule.probes
+        )
         is_bare = not words - NEUTRAL - {"yes"}
-        return (described or is_open) and is_foreign and not is_bare and len(matching) == 1
+        return is_on_topic and is_foreign and not is_bare and len(matching) == 1
+
+    def _may_be_about(self, rule: Rule, key: int) -> bool:
+        """The author cited it for this question, so it is the subject unless another case is."""
+        if situations.has_a_failure(self._stem):
+            return False
+        described = [r for rules in described_by(self._stem.raw) for r in self._meant(rules)]
+        if any(
+            other.declared[0].flaws and other.values and not other.values & rule.values - {ERROR}
+            for other in described
+        ):
+            return False
+        # A code that MCP made for one situation points at it, where the stem has its subject.
+        own = read_values(self._question.options[key]).asserted & _OWN_CODES
+        others = (other for other in rules_at(rule.revision) if own & other.values - rule.values)
+        return not own or not any(
+            situations.has_words_of(self._stem, o.declared[0]) for o in others
+        )
 
     def _rival(self, key: int, rule: Rule) -> int | None:
         """The distractor that matches best, if the key does not match."""

@@ -11,11 +11,11 @@ from mcpprobe.exam.check.model import Finding, Verdict
 from mcpprobe.exam.check.revisions import span
 from mcpprobe.exam.citations import Sources
 from mcpprobe.exam.mentions import without_citations
-from mcpprobe.exam.phrases import Passage, passage, phrases_of
-from mcpprobe.exam.rules import Rule, described_by, rules_at, rules_of
+from mcpprobe.exam.phrases import Passage, passage, phrases_of, stems_of
+from mcpprobe.exam.rules import NEUTRAL, Rule, described_by, rules_at, rules_of
 from mcpprobe.exam.values import code
 from mcpprobe.spec.features import FEATURES, Change, Feature, Kind
-from mcpprobe.spec.revisions import PROTOCOL
+from mcpprobe.spec.revisions import PROTOCOL, spec_url
 
 # A key may rightly name what a revision lacks, in order to say so.
 _ABOUT_ABSENCE = re.compile(
@@ -23,6 +23,19 @@ _ABOUT_ABSENCE = re.compile(
     r"|\b(?:no longer|gone|dropped|legacy|older|earlier|former\w*|previous\w*|stateless\w*"
     r"|(?:does|do) not exist|there (?:is|are) no|has no|not (?:part|defined|supported|a valid))\b"
     r"|\bfall(?:s|ing)?[ -]?back\b"
+)
+# A sentence of a rationale that says so of a feature shows that its author knows of the change.
+_TELLS_OF_CHANGE = re.compile(
+    r"(?i)\b(?:remov|retire|deprecat|eliminat|supersed|obsolet|abolish)\w*|\b(?:replaced|legacy"
+    r"|no longer|any ?more|(?:does|do) not exist|there (?:is|are) no|has no|needs no|not part)\b"
+)
+_IS_BARE = re.compile(r"(?:It|They|Th(?:at|is|ose|ese)|Both|There)\b")  # of what the stem named
+_IS_STATELESS = re.compile(r"(?i)\b(?:MCP|protocol) is (?:now )?(?:a )?stateless|stateless core")
+# Whoever writes so has the revisions in mind, as one who gives a date does.
+_NAMES_AN_ERA = re.compile(r"(?i)\bmodern\b|\b(?:current|newest|latest|new) revision")
+_ASKS_NEWEST = re.compile(
+    r"(?i)\b(?:what|which)\b[^.?]{0,30}\b(?:latest|newest|most recent|current)\b"
+    r" (?:\w+ ){0,3}(?:revision|version)(?: of (?:\w+ ?){1,5})?\?"
 )
 _DISSENTS = re.compile(r"(?i)\A(?:no|never|neither)\b|\A(?:nothing|none)\b(?!:)|-32601|\b405\b")
 _BEHAVIOURS = [feature for feature in FEATURES.values() if feature.kind is Kind.BEHAVIOUR]
@@ -43,11 +56,11 @@ def dating_findings(question: Question, taught: str | None, sources: Sources) ->
     """`taught` is the bank's revision. A stem that names its own overrules it."""
     named = stems.revisions_meant(question.stem)
     meant = sorted({*named, *filter(None, [taught])})
-    if stems.is_negated(question.stem) or all(map(stems.revisions_named, question.options)):
+    now = meant or PROTOCOL[-1:]
+    past, asks_when = _superseded(question, now), all(map(stems.revisions_named, question.options))
+    if stems.is_negated(question.stem) or (asks_when and not past):
         return
-    past = None
-    if not stems.looks_back(question.stem):
-        now = meant or PROTOCOL[-1:]
+    if not (past or stems.looks_back(question.stem)):
         past = _retired(question, now) or _changed(question, now)
     if past and not meant:
         yield Finding(
@@ -113,13 +126,13 @@ def _retired(question: Question, meant: Sequence[str]) -> _Past | None:
         premises = [f for f, asserted in stem.features.items() if asserted] + _behaviours(
             stem, stem
         )
-        is_dated = stems.revisions_named(stem.raw)
+        is_dated = stems.revisions_named(stem.raw) or _NAMES_AN_ERA.search(stem.text)
         if not (is_dated or _ABOUT_ABSENCE.search(stem.text)) and not _is_modern(stem, keys, meant):
             likely += filter(is_gone, premises)
     for feature in (*certain, *likely):
         change = feature.change
         assert change is not None
-        if feature in certain or not _knows_of(change, question):
+        if feature in certain or not _knows_of(feature, change, question):
             rules = _showing(feature, meant[-1])
             return _Past(str(feature), feature.revisions, change.now, change.url, rules)
     return None
@@ -141,13 +154,19 @@ def _is_modern(stem: Passage, keys: list[Passage], meant: Sequence[str]) -> bool
     return any(feature.revisions[0] >= meant[0] for feature in features)
 
 
-def _knows_of(change: Change, question: Question) -> bool:
+def _knows_of(feature: Feature, change: Change, question: Question) -> bool:
     """An author who tells of the change named the old thing on purpose."""
     rationale = without_citations(question.rationale)
     texts = [rationale, *(question.options[index] for index in question.keys)]
     if any(passage(text).has("|".join(change.successors)) for text in texts):
         return True
-    return change.revision in rationale or bool(_ABOUT_ABSENCE.search(rationale))
+    own = stems_of([feature.words or feature.name]) - NEUTRAL or stems_of([feature.name])
+    told = (s for s in stems.sentences(rationale) if _TELLS_OF_CHANGE.search(s))
+    return (
+        change.revision in rationale
+        or bool(_IS_STATELESS.search(rationale))
+        or any(own & passage(s).places.keys() or _IS_BARE.match(s) for s in told)
+    )
 
 
 @cache
@@ -168,6 +187,15 @@ def _showing(feature: Feature, revision: str) -> list[Rule]:
         return names_successor * (1 + bool(own & set(phrases_of(rule.never))))
 
     return sorted(filter(rank, rules_at(revision)), key=rank, reverse=True)
+
+
+def _superseded(question: Question, meant: Sequence[str]) -> _Past | None:
+    """The key gives an earlier revision as the newest."""
+    named = [r for key in question.keys for r in stems.revisions_named(question.options[key])]
+    if len(named) != 1 or named[0] >= meant[0] or not _ASKS_NEWEST.search(question.stem):
+        return None
+    url = spec_url("changelog", meant[-1], meant[-1])
+    return _Past("which revision is the newest", named, "that revision is the newest", url, [])
 
 
 def _changed(question: Question, meant: Sequence[str]) -> _Past | None:

@@ -81,7 +81,10 @@ def _insistence(probes: Iterable[Probe]) -> dict[str, float]:
 
 class Index:
     def __init__(self, probes: Iterable[Probe]) -> None:
-        self.probes = {p.id: p for p in probes if p.scope is not Scope.HOST and not p.runs_once}
+        # An exam asks about the specification, and other scopes are about products.
+        self.probes = {
+            p.id: p for p in probes if p.scope in (Scope.CORE, Scope.EXTENSION) and not p.runs_once
+        }
         documents = {id_: _document(probe) for id_, probe in self.probes.items()}
         insistence = _insistence(self.probes.values())
         self._topics = {

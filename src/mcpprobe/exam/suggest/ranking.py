@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 
 from mcpprobe.exam.phrases import passage
-from mcpprobe.exam.rules import EMPTY, described_by, rules_of, vocabulary_of
-from mcpprobe.exam.situations import touches
+from mcpprobe.exam.rules import EMPTY, Fit, described_by, rules_of, vocabulary_of
+from mcpprobe.exam.situations import has_words_of, touches
 from mcpprobe.exam.suggest.index import index
 from mcpprobe.exam.suggest.question import Reading, read
+from mcpprobe.exam.values import ERROR, Aspect, read_values
 from mcpprobe.probes.kit.registry import Probe
 
 _MOST, _WEIGHED = 3, 20
@@ -19,7 +20,6 @@ _OTHER_REVISION, _IMPOSSIBLE_REVISION = 0.55, 0.7
 _SIDES = {True: (1.1, 0.9), None: (0.75, 1), False: (0.55, 1)}
 _AGE = 0.95  # for each revision since the probe's last
 _NEAR = 0.85  # of a twin's score
-_RUNNER_UP, _CLOSE = 0.4, 0.6  # of the leading score
 
 
 class Bearing(IntEnum):
@@ -27,12 +27,16 @@ class Bearing(IntEnum):
 
     NONE = 0
     WORDS = 1  # the stem and the key both share words with it
-    KEY = 2  # the key says what it declares
-    CASE = 3  # the stem describes its situation too
+    TOPIC = 2  # the stem has its subject too
+    KEY = 3  # the key says what it declares
+    CASE = 4  # the stem describes its situation too
 
 
-_FACTORS = {Bearing.WORDS: 1, Bearing.KEY: 1.25, Bearing.CASE: 1.7}
-_ENOUGH = {Bearing.WORDS: 11, Bearing.KEY: 8, Bearing.CASE: 6}  # of `_confidence`
+_FACTORS = {Bearing.WORDS: 0.95, Bearing.TOPIC: 1, Bearing.KEY: 1.25, Bearing.CASE: 1.7}
+# Of the leading score, before its factor.
+_RUNNER_UP = {Bearing.WORDS: 0.7, Bearing.TOPIC: 0.6, Bearing.KEY: 0.6, Bearing.CASE: 0.6}
+# Of `_confidence`.
+_ENOUGH = {Bearing.WORDS: 12, Bearing.TOPIC: 11, Bearing.KEY: 9, Bearing.CASE: 6}
 
 
 @dataclass(frozen=True)
@@ -53,12 +57,8 @@ def suggest(
     ranked = _ranked(reading, stem, keys)
     if not ranked or _confidence(reading, ranked[0].score) < _ENOUGH[ranked[0].bearing]:
         return []
-    first = ranked[0]
-    return [
-        found
-        for found in ranked
-        if found.score >= (_RUNNER_UP if found.bearing is Bearing.CASE else _CLOSE) * first.score
-    ][:_MOST]
+    lead = ranked[0].score / _FACTORS[ranked[0].bearing]
+    return [found for found in ranked if found.score >= _RUNNER_UP[found.bearing] * lead][:_MOST]
 
 
 def _ranked(reading: Reading, stem: str, keys: Sequence[str]) -> list[Suggestion]:
@@ -84,15 +84,31 @@ def _bearing(probe: Probe, revision: str, stem: str, keys: Sequence[str]) -> Bea
     speaks = any(fit.weight or fit.conflicts or fit.mixed for fit in fits)
     if is_described and (speaks or not keys or rules[revision].is_pointed):
         return Bearing.CASE
-    own = (vocabulary_of(probe) | passage(probe.claim).places.keys()) - EMPTY
-    is_near = bool(probe.answers and touches(asked, probe.answers))
-    if any(fit.weight + is_near > 1 for fit in fits):
+    whole = passage(" ".join([stem, *keys]))
+    is_near = probe.answers and (
+        touches(asked, probe.answers) or has_words_of(whole, probe.answers)
+    )
+    # A field called "state" or "tools" is a word of English too, and shows nothing by itself.
+    spelt = {name for key in keys for name in passage(key).names}
+    if any(
+        (is_near and fit.weight) or _gives_value(fit) or spelt & {n[0] for n in fit.names}
+        for fit in fits
+    ):
         return Bearing.KEY
+    if rules and rules[revision].values & read_values(stem, stem).asserted - {ERROR}:
+        return Bearing.KEY  # the key is about what follows from this rule's answer
+    own = (vocabulary_of(probe) | passage(probe.claim).places.keys()) - EMPTY
     # A bare "Yes" or "No" takes its words from the stem.
     said = [passage(key).places.keys() - EMPTY - {"yes"} for key in keys]
-    if not keys or any(not words or len(words & own) >= max(len(words) / 4, 1) for words in said):
-        return Bearing.WORDS
-    return Bearing.NONE
+    if keys and not (is_near and speaks) and all(len(w & own) < len(w) / 4 for w in said):
+        return Bearing.NONE
+    return Bearing.TOPIC if is_near or not probe.answers else Bearing.WORDS
+
+
+def _gives_value(fit: Fit) -> bool:
+    """Another rule's code is a JSON-RPC error too, and that is no tie."""
+    other_code = any(value.aspect is Aspect.CODE for value in fit.wrong_values)
+    return bool(fit.values - {ERROR} or (fit.values and not other_code))
 
 
 def _one_for_each_rule(ranked: list[Suggestion]) -> list[Suggestion]:

@@ -77,5 +77,6 @@ config file, configuration file, install, docker, container, kubernetes, deploy,
 unit test, documentation, design, practice, guideline, boundary, granularity, organisation,
 organization, enterprise, company, purpose of mcp, primary purpose, main purpose, role of, problem,
 workflow, metric, scaling, sdk, acp, who picks, who chooses, who controls, primitive, differ from,
+to the model, model see, abuse, rest api, restful, in rest, rest principle, jwt, tls,
 evaluation, attack, threat, risk, typically, commonly, most important, most effective
 """
