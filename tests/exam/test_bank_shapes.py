@@ -126,7 +126,7 @@ def test_bare_keys_at_the_end(read, key):
         ([{**ITEM, "options": {"A": "A) x", "B": "B) y"}}], ""),
         ([{"it": {"q": "D?", "o": ["1", "2"]}, "en": {"q": "Q?", "o": ["x", "y"]}, "c": 1}], ""),
         (
-            "// Mine\nexport const BANK = [\n{question: 'Q?', options: ['x', 'y'], answer: 'B'},\n];",
+            "// Mine\nconst BANK = [\n{question: 'Q?', options: ['x', 'y'], answer: 'B'},\n];",
             "b.js",
         ),
     ],

@@ -30,7 +30,8 @@ def bears_on(probe_id: str, stem: str, options: Sequence[str], rationale: str = 
     fits = [rule.fit(text, texts[0]) for rule in list(rules.values())[-1:] for text in texts[1:]]
     score = sum(map(_telling, shared)) + max((fit.weight for fit in fits), default=0)
     family = stems_of([probe.id.partition(".")[0]]) - NEUTRAL
-    if probe.answers is None or touches(texts[0], probe.answers) or family & in_stem:
+    answers = probe.answers
+    if not answers or family & in_stem or touches(texts[0], answers) or touches(explained, answers):
         score += _ON_TOPIC
     return score >= (1 if in_stem else 2) or any(fit.wrong_values for fit in fits)
 

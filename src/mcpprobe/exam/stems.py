@@ -54,7 +54,8 @@ _OF_THE_PAST = re.compile(
     r"|historical\w*|migrat\w+|upgrad\w+|port(?:ed|ing)|pre-20\d\d|no longer (?:exist|part|in)\w*"
     r"|(?:old|older|earlier|previous|prior|original) (?:[\w+-]+ )?"
     r"(?:revision|version|spec|client|server|protocol|era|transport|SDK|design)\w*"
-    r"|(?:what|which|how) (?:[\w-]+ ){0,3}did|what (?:happened to|became of)|removed|retired|deprecated|replace[ds]|superseded)\b"
+    r"|(?:what|which|how) (?:[\w-]+ ){0,3}did|what (?:happened to|became of)"
+    r"|removed|retired|deprecated|replace[ds]|superseded)\b"
 )
 
 

@@ -150,6 +150,8 @@ class KeyCheck:
         fit, described = self._fit(rule, key), self._is_described(rule)
         if not (described or self._may_be_about(rule, key)):
             return False
+        if described and fit.matches and self._twin(key, rule) is not None:
+            return True
         leaning = 0 if rival is None else self._rationale_favours(rival, key)
         weight = 0 if rival is None else self._fit(rule, rival).weight
         is_on_topic = described or situations.touches(self._stem, rule.declared[0])
@@ -190,6 +192,10 @@ class KeyCheck:
             return False
         # A code that MCP made for one situation points at it, where the stem has its subject.
         own = read_values(self._question.options[key]).asserted & _OWN_CODES
+        if own and not (
+            rule.values & _OWN_CODES or situations.touches(self._stem, rule.declared[0])
+        ):
+            return False
         others = (other for other in rules_at(rule.revision) if own & other.values - rule.values)
         return not own or not any(
             situations.has_words_of(self._stem, o.declared[0]) for o in others
@@ -197,19 +203,33 @@ class KeyCheck:
 
     def _rival(self, key: int, rule: Rule) -> int | None:
         """The distractor that matches best, if the key does not match."""
-        fit, options = self._fit(rule, key), self._question.options
+        fit = self._fit(rule, key)
         matching = [other for other in self._distractors if self._fit(rule, other).matches]
-        for other in self._distractors:  # the same words, with the rule's MUST or SHOULD
-            is_twin = without_level(options[other]) == without_level(options[key])
-            levels = {probe.level.value for probe in rule.probes}
-            own = set(options[other].split()) - set(options[key].split())
-            if is_twin and not fit.conflicts and len(levels) == 1 and levels <= own:
-                return other
+        if (twin := self._twin(key, rule)) is not None:
+            return twin
         best = max(matching, key=lambda other: self._fit(rule, other).weight, default=None)
         if best is None or not fit.matches:
             return best
         is_better = self._fit(rule, best).weight > fit.weight and not fit.values - {ERROR}
         return best if is_better and self._rationale_favours(best, key) > 0 else None
+
+    def _twin(self, key: int, rule: Rule) -> int | None:
+        """The distractor that has the key's words, with the rule's MUST or SHOULD."""
+        fit, options = self._fit(rule, key), self._question.options
+        others = "|".join({"client", "server"} - {probe.actor for probe in rule.probes})
+        if not fit.other_level or fit.conflicts or passage(options[key]).has(others):
+            return None
+        twins = (
+            i for i in self._distractors if without_level(options[i]) == without_level(options[key])
+        )
+        return next(
+            (
+                i
+                for i in twins
+                if options[i] != without_level(options[i]) and not self._fit(rule, i).other_level
+            ),
+            None,
+        )
 
     def _is_borne_out(self, key: int, rule: Rule, others: list[Rule]) -> bool:
         """The stem may describe two situations, and the key may be right for the other."""
