@@ -70,9 +70,9 @@ def a_record(root):
     return [r.id for r in Run.read(root.run_files()[0]).records if r.probe == PROBE][-1]
 
 
-def compare(targets, label, commands):
+def compare(targets, label, commands, repeats=REPEATS):
     """The command in the small root and in the large one, by turns."""
-    rounds = [[command(*arguments) for arguments in commands] for _ in range(REPEATS)]
+    rounds = [[command(*arguments) for arguments in commands] for _ in range(repeats)]
     for word, field in (("wall", "seconds"), ("CPU", "cpu_seconds")):
         small, large = (median(side, field) for side in zip(*rounds, strict=True))
         detail = f"{large:.2f} s against {small:.2f} s"

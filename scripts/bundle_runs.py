@@ -14,6 +14,7 @@ from pathlib import Path
 
 from mcpprobe.errors import ProbeError
 from mcpprobe.evidence.archive import Archive
+from mcpprobe.evidence.chain import content_of, uncompressed_name
 from mcpprobe.evidence.root import Root
 from mcpprobe.evidence.runs import Run
 from mcpprobe.exam.bundled_runs import CLIENTS, FOLDER, GENERAL_SERVERS, TASK_SERVERS
@@ -88,8 +89,8 @@ def bundle(root: Root, folder: Path, fixtures: Root | None = None) -> list[Path]
     runs = latest_runs(root)
     wanted = [] if fixtures else sorted(folder.glob("*/*-fixture-*.jsonl.gz"))
     for run in [*runs, *(fixture_runs(runs, fixtures, of_servers()) if fixtures else ())]:
-        path = folder / run.path.parent.name / f"{run.path.name}.gz"
-        content = run.path.read_bytes().replace(b"\r\n", b"\n")
+        path = folder / run.path.parent.name / f"{uncompressed_name(run.path)}.gz"
+        content = content_of(run.path)
         if not path.exists() or gzip.decompress(path.read_bytes()) != content:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(gzip.compress(content, mtime=0))

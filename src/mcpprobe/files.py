@@ -88,6 +88,16 @@ def write_atomically(path: Path, chunks: Iterable[bytes], mode: int = 0o666) -> 
         draft.unlink(missing_ok=True)
 
 
+def sync_folder(folder: Path) -> None:
+    """Makes a rename in it outlast a power cut, where the system has a way to ask for that."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
 def draft_of(path: Path) -> Path:
     """Where the new content lies until it is whole. A crash may leave it behind."""
     return path.with_name(f".{path.name[:200]}.new")

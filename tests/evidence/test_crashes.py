@@ -1,7 +1,6 @@
 """Whatever happens to one run, earlier evidence is unharmed and the next run tidies up."""
 
 import errno
-import itertools
 import json
 import os
 import shutil
@@ -9,15 +8,14 @@ import signal
 import subprocess
 import sys
 import threading
-import warnings
 from contextlib import closing, contextmanager
 
 import pytest
+from evidence.kills import after_each_kill
 from evidence.stored import edited, lines_of, problems, record_run, rows, snapshot
 
 from mcpprobe.errors import UnwritableEvidence
 from mcpprobe.evidence import matrix, writer
-from mcpprobe.evidence import root as root_module
 from mcpprobe.evidence.models import Observation
 from mcpprobe.evidence.root import Root
 from mcpprobe.evidence.runs import Run
@@ -65,46 +63,6 @@ def assert_whole(root, recorded):
     assert problems(root) == []
     assert list(root.pending.iterdir()) == []
     assert list(root.matrix.parent.iterdir()) == [root.matrix]
-
-
-def killed_at(point, work):
-    """Does `work` in a child that is killed before the point-th call into the system."""
-    files = {module.__file__ for module in (writer, matrix, root_module)}
-    effects = {"write", "writelines", "truncate", "open", "mkdir", "rename", "replace", "unlink"}
-    effects |= {"flush", "acquire", "release", "close"}
-    calls = itertools.count()
-
-    def watch(frame, event, function):
-        if event == "call":
-            name, caller = frame.f_code.co_name, frame.f_back
-        elif event == "c_call":
-            name, caller = function.__name__, frame
-        else:
-            return
-        if name in effects and caller.f_code.co_filename in files and next(calls) == point:
-            os.kill(os.getpid(), signal.SIGKILL)
-
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        child = os.fork()
-    if child == 0:
-        try:
-            sys.setprofile(watch)
-            work()
-            os._exit(0)
-        finally:
-            os._exit(1)
-    code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    assert code in (0, -signal.SIGKILL)
-    return code != 0
-
-
-def after_each_kill(start, folder, work):
-    for point in itertools.count():
-        root = Root(shutil.copytree(start.path, folder / str(point)))
-        if not killed_at(point, lambda root=root: work(root)):
-            assert point > 5
-            return
-        yield root
 
 
 def leave_pending(root, content=None):

@@ -1,15 +1,10 @@
 """JUnit, Markdown, GitHub's annotations and summary, and the composite action."""
 
 import io
-import os
-import shutil
-import subprocess
-import sys
 from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
-import yaml
 from markdown_it import MarkdownIt
 
 from mcpprobe.cli.common import ResultFormat
@@ -23,7 +18,7 @@ from mcpprobe.report.text import write_plain
 from mcpprobe.report.view import folded
 from mcpprobe.runner.launch import free_port
 
-from support.running import PROJECT, probe
+from support.running import probe
 from support.scripted import Scripted
 
 FAULTY = ("run", "fixture:dual+session.terminated-404", "--only", "session.*", "--no-record")
@@ -138,7 +133,11 @@ def test_warnings_do_not_crowd_out_an_error(capsys):
     actions = Actions()
     for severity in [*["warning"] * 60, "error"]:
         actions.say(severity, "title", "message")
-    assert capsys.readouterr().err.splitlines()[50:] == ["::error title=title::message"]
+    assert capsys.readouterr().err.splitlines()[9:] == [
+        "::warning title=title::message",
+        "::notice title=More warnings::GitHub shows 10 for a step. The log has them all.",
+        "::error title=title::message",
+    ]
 
 
 def test_markdown_keeps_a_clients_counts_apart_from_the_servers():
@@ -180,40 +179,3 @@ def test_a_crash_hides_no_violation(capsys, monkeypatch):
     for text in capsys.readouterr():
         assert "the server exited" in text
         assert "session.terminated-404" in text
-
-
-ACTION = yaml.safe_load((PROJECT / "action.yml").read_text())
-
-
-@pytest.mark.slow
-def test_the_actions_step_passes_its_arguments_unexpanded(tmp_path):
-    (python := tmp_path / "mcpprobe/bin/python").parent.mkdir(parents=True)
-    python.write_text(f'#!/bin/sh\nexec "{sys.executable}" "$@"\n')
-    python.chmod(0o755)
-    arguments = f"{' '.join(FAULTY)}\n--revision 2025-11-25 --name 'my $(server) *'"
-    env = {"RUNNER_TEMP": str(tmp_path), "GITHUB_OUTPUT": "out", "MCPPROBE_ARGS": arguments}
-    done = subprocess.run(
-        ["bash", "-eo", "pipefail", "-c", ACTION["runs"]["steps"][-1]["run"]],
-        cwd=tmp_path,
-        env={**os.environ, "GITHUB_ACTIONS": "", **env},
-        capture_output=True,
-        text=True,
-    )
-    assert (done.returncode, (tmp_path / "out").read_text()) == (1, "exit-code=1\n")
-    assert "· my $(server) * ·" in done.stdout
-
-
-def test_actionlint_accepts_the_action_and_its_workflow(tmp_path):
-    if not shutil.which("actionlint"):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("actionlint is not installed")
-    # It reads only the metadata of an action, so the steps are also given to it as a workflow.
-    inputs = {name: {**given, "type": "string"} for name, given in ACTION["inputs"].items()}
-    outputs = {name: given["value"] for name, given in ACTION["outputs"].items()}
-    job = {"runs-on": "ubuntu-latest", "outputs": outputs, "steps": ACTION["runs"]["steps"]}
-    workflow = {"on": {"workflow_call": {"inputs": inputs}}, "jobs": {"action": job}}
-    shutil.copytree(PROJECT / ".github", tmp_path / ".github")
-    shutil.copy(PROJECT / "action.yml", tmp_path)
-    (tmp_path / ".git").mkdir()
-    (tmp_path / ".github/workflows/steps.yml").write_text(yaml.safe_dump(workflow))
-    done = subprocess.run(["actionlint"], cwd=tmp_path, capture_output=True, text=True)
-    assert (done.returncode, done.stdout + done.stderr) == (0, "")

@@ -17,10 +17,12 @@ SPOKEN = {OPENING: "SUPPORTED"}
 _SCOPES = {"tasks": "extension", "host": "host", "interop": "interop"}
 
 
-def add_run(root, name, day, results, revision=NEW, server="1.0", record=None, **target):
+def add_run(
+    root, name, day, results, revision=NEW, server="1.0", record=None, header=None, **target
+):
     """On that day of December. A result is a status, or one and a violation: "NOT_SUPPORTED MUST".
 
-    `record` goes into each record. Returns the run.
+    `record` goes into each record, and `header` into the first line. Returns the run.
     """
     date, nonce = f"2026-12-{day:02}", secrets.token_hex(5)
     moment = f"{date}T12:00:00.000Z"
@@ -34,6 +36,7 @@ def add_run(root, name, day, results, revision=NEW, server="1.0", record=None, *
         mcpprobe="0.1.0",
         python="3.11",
         os="Linux",
+        **header or {},
     )
     entries = [("run", header)]
     for probe, result in results.items():

@@ -18,7 +18,7 @@ from mcpprobe.report.overview.headings import headings
 
 from support.running import MCPPROBE, PROJECT, cli
 
-FORMATS = ["html", "markdown", "csv", "json"]
+FORMATS = ["html", "markdown", "csv", "json", "badge"]
 
 
 @pytest.fixture
@@ -50,7 +50,13 @@ def test_only_a_remote_server_verifies_a_revision_live(mixed):
 def test_the_receipt_keeps_the_kinds_of_result_apart(mixed):
     text = printed(mixed, "report")
     sections = dict(re.findall(r"(?ms)^## (.*?)\n(.*?)(?=^## |\Z)", text))
-    assert list(sections)[:5] == ["Findings", "Scope", "Method", "Limitations", "Tracked revisions"]
+    assert list(sections)[:5] == [
+        "Findings",
+        "Scope",
+        "Method",
+        "Limitations",
+        "Checking this report",
+    ]
     assert "Observed 2026-12-01 12:00 to 2026-12-04 12:00 UTC." in text
     assert "4 targets: 1 remote, 3 local." in text
     assert "Results: 5 core, 1 extension, 1 host, 1 client." in text

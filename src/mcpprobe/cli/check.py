@@ -40,6 +40,9 @@ def check(
         bool, typer.Option("--update", help="Rewrite the baselines from this run.")
     ] = False,
     record: Annotated[bool, typer.Option("--record", help="Keep passing runs too.")] = False,
+    label: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="The release that is probed.")
+    ] = None,
     config: Annotated[
         Path | None,
         typer.Option("--config", metavar="FILE", help="By default the nearest mcpprobe.toml."),
@@ -64,7 +67,8 @@ def check(
             'target a table: [targets.notes], and below it command = ["node", "server.js"].'
         )
     read = read_config(path, read_text(path, encoding))
-    chosen = [prepare_named(read, name, {}) for name in dict.fromkeys(names or read.entries)]
+    flags = {} if label is None else {"label": label}
+    chosen = [prepare_named(read, name, flags) for name in dict.fromkeys(names or read.entries)]
     checker = Checker(read, chosen, evidence, update, record)
     shown = Results(format, OutputFile.of(output, force, [path]))
     shown.check_inputs(chosen)

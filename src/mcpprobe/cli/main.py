@@ -28,6 +28,8 @@ _COMMANDS = (
     "probes",
     "show",
     "verify",
+    "sign",
+    "compact",
     "matrix",
     "history",
     "diff",

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mcpprobe.errors import UsageError
-from mcpprobe.evidence.root import MATRIX_PATH, RUNS_PATH
+from mcpprobe.evidence.root import COMPACTED_ROWS_PATH, MATRIX_PATH, RUNS_PATH
 
 _SOURCE_NAME = re.compile(
     r".*\.(pyi?|ipynb|[cm]?[jt]sx?|go|rs|java|kts?|scala|cs|fs|rb|php|swift|[ch](pp)?|cc|lua|exs?"
@@ -74,7 +74,8 @@ class OutputFile:
 
     def _check_place(self) -> None:
         path, place = self.path, self.path.resolve().as_posix()
-        if place.endswith(f"/{MATRIX_PATH}") or f"/{RUNS_PATH}/" in place:
+        folders = (f"/{folder}/" for folder in (RUNS_PATH, COMPACTED_ROWS_PATH))
+        if place.endswith(f"/{MATRIX_PATH}") or any(folder in place for folder in folders):
             raise UsageError(f"--output: {path} is part of the evidence. Choose another place.")
         if str(path) == "-":
             raise UsageError("--output takes a file. Leave it out, and the results go to stdout.")

@@ -20,7 +20,7 @@ from mcpprobe.cli.common import (
 from mcpprobe.cli.output import OutputFile
 from mcpprobe.cli.timeline import timeline_of
 from mcpprobe.evidence.root import Root
-from mcpprobe.report.overview import cells, markdown
+from mcpprobe.report.overview import badge, cells, markdown
 from mcpprobe.report.overview.source import Source
 from mcpprobe.report.text import reader_may_leave
 
@@ -30,9 +30,11 @@ class ReportFormat(StrEnum):
     MARKDOWN = "markdown"
     CSV = "csv"
     JSON = "json"
+    BADGE = "badge"
 
 
-_BY_SUFFIX = {".htm": ReportFormat.HTML, **{f".{format}": format for format in ReportFormat}}
+_BY_SUFFIX = {f".{format}": format for format in ReportFormat}
+_BY_SUFFIX |= {".htm": ReportFormat.HTML, ".svg": ReportFormat.BADGE}
 
 
 def report(
@@ -47,7 +49,7 @@ def report(
     root: RootOption = None,
     debug: DebugOption = False,
 ) -> None:
-    """Publish the latest results as HTML, Markdown, CSV or JSON.
+    """Publish the latest results as HTML, Markdown, CSV, JSON or an SVG badge.
 
     By default it covers every target. In a TARGET, * stands for anything.
     """
@@ -79,4 +81,6 @@ def _writer(format: ReportFormat) -> Callable[[Source], Iterator[str]]:
         return html
     if format is ReportFormat.MARKDOWN:
         return markdown.markdown
+    if format is ReportFormat.BADGE:
+        return badge.badge
     return cells.as_csv if format is ReportFormat.CSV else cells.as_json

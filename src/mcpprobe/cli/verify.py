@@ -1,6 +1,7 @@
 """`mcpprobe verify`."""
 
 from dataclasses import asdict
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -14,6 +15,7 @@ from mcpprobe.cli.common import (
     print_lines,
 )
 from mcpprobe.errors import Exit
+from mcpprobe.evidence.openssh import AllowedSigners
 from mcpprobe.evidence.root import Root
 from mcpprobe.evidence.verify import verify as check
 from mcpprobe.report.stored import verification_report
@@ -24,6 +26,13 @@ def verify(
         str | None,
         typer.Option(metavar="GIT-REF", help="Also prove that no run in this commit has changed."),
     ] = None,
+    signers: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="An OpenSSH allowed_signers file. Every run must be signed by one of them.",
+        ),
+    ] = None,
     format: FormatOption = Format.TEXT,
     root: RootOption = None,
     debug: DebugOption = False,
@@ -31,7 +40,8 @@ def verify(
     """Check that the runs are intact and the matrix agrees with them."""
 
     evidence = Root.find(root)
-    found = check(evidence if against else evidence.require_evidence(), against)
+    allowed = None if signers is None else AllowedSigners(signers)
+    found = check(evidence if against else evidence.require_evidence(), against, allowed)
     if format is Format.JSON:
         print_json({"ok": not found.problems, **asdict(found)})
     else:

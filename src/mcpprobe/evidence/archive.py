@@ -4,17 +4,18 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 from mcpprobe.errors import DamagedEvidence
 from mcpprobe.evidence import matrix
+from mcpprobe.evidence.compacted_rows import Month, ShortRow, month_files, month_name
 from mcpprobe.evidence.models import Row
-from mcpprobe.evidence.root import Root, names_in
+from mcpprobe.evidence.root import Root, run_names_in
 from mcpprobe.evidence.runs import Run
 
 _ROW_START = b'{"run":"'
 _RUN_ID = slice(len(_ROW_START), len(_ROW_START) + len("20261225-7c1e9a40d2"))
-_FILE_ENDING = len("-7c1e9a40d2.jsonl")
 
 
 class Archive:
@@ -24,29 +25,38 @@ class Archive:
         self.root = root
         self._runs: dict[str, Run | DamagedEvidence] = {}
         self._days: dict[Path, dict[str, str]] = {}
+        self._months: dict[str, Month | None] = {}
 
     @cached_property
     def rows(self) -> dict[str, list[Row]]:
         """All of them, by run id."""
-        return {run_id: self.rows_of(run_id) for run_id in self._texts}
+        return {row.run: self.rows_of(row.run) for row in self.first_rows()}
 
     def rows_of(self, run_id: str) -> list[Row]:
-        return [matrix.row_of(text) for text in self._texts.get(run_id, ())]
+        if run_id in self._texts:
+            return list(map(matrix.row_of, self._texts[run_id]))
+        month = self._month(month_name(run_id))
+        return list(map(month.row, month.runs.get(run_id, ()))) if month else []
 
     def rows_at(self, revision: str) -> list[Row]:
         mark = f'"{revision}"'.encode()
         likely = (text for texts in self._texts.values() for text in texts if mark in text)
         with _in_bulk():
-            return [row for row in map(matrix.row_of, likely) if row.revision == revision]
+            old = (
+                m.row(r) for m, rows in self._compacted() for r in rows if r.revision == revision
+            )
+            return [*old, *(row for row in map(matrix.row_of, likely) if row.revision == revision)]
 
     def first_rows(self) -> Iterator[Row]:
         """One for each run."""
-        return (matrix.row_of(texts[0]) for texts in self._texts.values())
+        old = (month.row(rows[0]) for month, rows in self._compacted())
+        return chain(old, (matrix.row_of(texts[0]) for texts in self._texts.values()))
 
     def forget_rows(self) -> None:
         """For when a run has been added."""
         self.__dict__.pop("rows", None)
         self.__dict__.pop("_texts", None)
+        self._months.clear()
 
     def holds(self, run_id: str) -> bool:
         return self._file(run_id) is not None
@@ -71,9 +81,9 @@ class Archive:
                 f"The matrix lists run {run_id}, but its file is gone. "
                 "Restore it from version control."
             )
-        if run_id not in self._texts:  # another process may have added it since they were read
+        if not (listed := self.rows_of(run_id)):  # another process may have added it since
             self.forget_rows()
-        listed = self.rows_of(run_id)
+            listed = self.rows_of(run_id)
         try:
             run = Run.read(path, listed[0].seal if listed else None)
         except OSError as error:
@@ -82,6 +92,13 @@ class Archive:
             raise DamagedEvidence(f"{path.name} holds another run. Run `mcpprobe verify`.")
         if _by_revision(run.rows) != _by_revision(listed):
             raise DamagedEvidence(f"The matrix disagrees with run {run_id}. Run `mcpprobe verify`.")
+        return run
+
+    def at(self, path: Path) -> Run:
+        """As `read`, for a file under the root's runs."""
+        run_id = self.root.run_id(path)
+        if run_id is None or (run := self.read(run_id)).path != path:
+            raise DamagedEvidence(f"{path.name} is misplaced. Run `mcpprobe verify`.")
         return run
 
     @cached_property
@@ -94,13 +111,26 @@ class Archive:
                 texts.setdefault(run_id, []).append(text)
         return texts
 
+    def _compacted(self) -> Iterator[tuple[Month, list[ShortRow]]]:
+        """Each run that is not in the main file. That is read first, since rows move out of it."""
+        recent = self._texts
+        for month in filter(None, (self._month(path.name) for path in month_files(self.root))):
+            yield from ((month, rows) for run, rows in month.runs.items() if run not in recent)
+
+    def _month(self, name: str) -> Month | None:
+        if name not in self._months:
+            path = self.root.compacted_rows / name
+            with _in_bulk():
+                self._months[name] = Month(path) if path.is_file() else None
+        return self._months[name]
+
     def _file(self, run_id: str) -> Path | None:
         """A day's folder is listed again only when the run is not where it was."""
-        folder, ending = self.root.day_of(run_id), f"-{run_id.partition('-')[2]}.jsonl"
-        name = self._days.get(folder, {}).get(ending)
+        folder, nonce = self.root.day_of(run_id), run_id.partition("-")[2]
+        name = self._days.get(folder, {}).get(nonce)
         if name is None or not (folder / name).exists():
-            self._days[folder] = {name[-_FILE_ENDING:]: name for name in names_in(folder)}
-            name = self._days[folder].get(ending)
+            self._days[folder] = run_names_in(folder)
+            name = self._days[folder].get(nonce)
         return None if name is None else folder / name
 
 

@@ -3,15 +3,24 @@
 import gzip
 import hashlib
 import json
+import lzma
 import re
 from collections.abc import Iterator
+from io import BufferedIOBase
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from mcpprobe.errors import DamagedEvidence
 from mcpprobe.evidence.models import Model
+
+COMPACTED = ".xz"  # is added to the name of a run file
 
 _HASH_MEMBER = b',"hash":'
 _HASH_VALUE = re.compile(rb'"([0-9a-f]{64})"}')
+
+
+class BadCompression(DamagedEvidence):
+    pass
 
 
 class ChainLine(NamedTuple):
@@ -35,10 +44,41 @@ def chained(index: int, kind: str, prev: str | None, model: Model) -> tuple[byte
     return hashed + _HASH_MEMBER + f'"{digest}"}}\n'.encode(), digest
 
 
+def is_compacted(path: Path) -> bool:
+    return path.suffix == COMPACTED
+
+
+def compacted_path(path: Path) -> Path:
+    return path.with_name(uncompressed_name(path) + COMPACTED)
+
+
+def uncompressed_name(path: Path) -> str:
+    return path.name.removesuffix(COMPACTED).removesuffix(".gz")
+
+
 def raw_lines(path: Path) -> Iterator[bytes]:
-    """Of a run file, or of a compressed one such as the package carries."""
-    with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
-        yield from file
+    """Of a run file, a compacted one, or one that the package carries."""
+    try:
+        with _opened(path) as file:
+            yield from file
+    except (lzma.LZMAError, EOFError) as error:
+        raise BadCompression(f"{path.name} cannot be decompressed.") from error
+
+
+def content_of(path: Path) -> bytes:
+    """A run file as it was written, also after a Windows checkout has changed its line ends."""
+    return b"".join(raw_lines(path)).replace(b"\r\n", b"\n")
+
+
+def _opened(path: Path) -> BufferedIOBase:
+    if is_compacted(path):
+        return lzma.LZMAFile(path)
+    try:
+        return gzip.GzipFile(path) if path.suffix == ".gz" else path.open("rb")
+    except FileNotFoundError:
+        if not compacted_path(path).exists():
+            raise
+        return lzma.LZMAFile(compacted_path(path))  # it was compacted since it was found
 
 
 def read_lines(path: Path) -> Iterator[ChainLine]:

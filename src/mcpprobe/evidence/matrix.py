@@ -1,11 +1,13 @@
 """The matrix: an index of the runs, one row a line.
 
 Rows after the first begin with their comma, so that adding one changes no earlier line.
+The rows of compacted runs lie apart, in `compacted_rows`.
 Functions that write expect the caller to hold the root's lock.
 """
 
 import json
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, islice
@@ -15,8 +17,16 @@ from typing import BinaryIO
 from pydantic import ValidationError
 
 from mcpprobe.errors import DamagedEvidence
+from mcpprobe.evidence.chain import is_compacted
+from mcpprobe.evidence.compacted_rows import (
+    Month,
+    MonthWriter,
+    month_files,
+    month_name,
+    readable_rows,
+)
 from mcpprobe.evidence.models import FORMAT, Matrix, Row
-from mcpprobe.evidence.root import MATRIX_PATH, Root
+from mcpprobe.evidence.root import COMPACTED_ROWS_PATH, MATRIX_PATH, Root
 from mcpprobe.evidence.runs import DamagedRun, Run, check_format
 from mcpprobe.files import write_atomically
 from mcpprobe.spec.revisions import TRACKED
@@ -38,11 +48,14 @@ def document(rows: list[Row]) -> Matrix:
 
 
 def read_rows(root: Root) -> Iterator[Row]:
-    return map(row_of, read_texts(root))
+    """Those of compacted runs, and then the rest. After a killed compaction, some come twice."""
+    recent = read_texts(root)  # first, so that a row which is being moved is seen in one of them
+    compacted = (row for path in month_files(root) for row in Month(path).rows())
+    return chain(compacted, map(row_of, recent))
 
 
 def read_texts(root: Root) -> Iterator[bytes]:
-    """The rows as they stand now, unparsed. No writer waits while they are read."""
+    """The main file's rows as they stand now, unparsed. No writer waits while they are read."""
     with root.held_still():
         return texts(root.matrix) if root.matrix.exists() or root.has_runs() else iter(())
 
@@ -78,7 +91,7 @@ def texts(path: Path) -> Iterator[bytes]:
     if _is_header(path, first):
         return _row_texts(lines)
     if (reformatted := _read_whole(path)) is not None:
-        return (row.model_dump_json().encode() for row in reformatted.rows)
+        return map(_text, reformatted.rows)
     return chain([b""], _row_texts(lines))
 
 
@@ -126,7 +139,7 @@ def append(root: Root, rows: list[Row]) -> None:
         kept, bracket, rest = file.read().rpartition(b"]")
         position = file.seek(start + len(kept))
         try:
-            data = b"".join(_lines(rows, first=kept.rstrip().endswith(b"["))) + _END
+            data = b"".join(_lines(map(_text, rows), first=kept.rstrip().endswith(b"["))) + _END
             while data:
                 data = data[file.write(data) :]
             file.truncate()
@@ -142,7 +155,8 @@ def append(root: Root, rows: list[Row]) -> None:
 def mend(root: Root) -> None:
     """Keep every row that can be read, and add those that the runs have and the matrix lacks."""
     rows = {(row.run, row.revision): row for row in scan(root.matrix) if row}
-    for path in root.run_files():
+    moved = {row.run for row in readable_rows(root)}
+    for path in (path for path in root.run_files() if root.run_id(path) not in moved):
         with suppress(DamagedRun):  # `verify` reports it
             for row in Run.read(path).rows:
                 rows.setdefault((row.run, row.revision), row)
@@ -151,28 +165,70 @@ def mend(root: Root) -> None:
 
 def rebuild(root: Root) -> int:
     """Derive the rows from the runs alone, keeping their order. Returns how many there are."""
-    derived = {(r.run, r.revision): r for path in root.run_files() for r in Run.read(path).rows}
-    seals = {(row.run, row.seal) for row in derived.values()}
-    old = [(row.run, row.revision, row.seal) for row in scan(root.matrix) if row]
+    derived: dict[tuple[str, str], Row] = {}
+    months: defaultdict[str, MonthWriter] = defaultdict(MonthWriter)
+    seals: dict[tuple[str, str], int] = {}
+    for path in root.run_files():
+        run = Run.read(path)
+        rows = run.rows
+        seals[run.header.run, run.seal_hash] = len(rows)
+        for row in rows:
+            if is_compacted(path):
+                months[month_name(row.run)].add(row)
+            else:
+                derived[row.run, row.revision] = row
+    listed = chain(readable_rows(root), scan(root.matrix))
+    old = [(row.run, row.revision, row.seal) for row in listed if row]
     orphans = sorted({run for run, _, seal in old if (run, seal) not in seals})
     if orphans:
         raise DamagedEvidence(
             f"The matrix has rows for runs that are missing or were rewritten: "
             f"{', '.join(orphans)}. Restore those files from version control. "
-            f"To give a run up, delete its lines from {MATRIX_PATH} and rebuild again."
+            f"To give a run up, delete its lines from {MATRIX_PATH}, or its month's file in "
+            f"{COMPACTED_ROWS_PATH}/ if it was compacted, and rebuild again."
         )
     order = dict.fromkeys([*((run, revision) for run, revision, _ in old), *derived])
+    for name, month in months.items():
+        month.write(root.compacted_rows / name)
     _write(root, (derived[key] for key in order if key in derived))
-    return len(derived)
+    for path in (path for path in month_files(root) if path.name not in months):
+        path.unlink()
+    return sum(seals.values())
+
+
+def move_compacted_rows(root: Root) -> int:
+    """Out of the main file, once their months are written. Returns how many there were."""
+    compacted = {root.run_id(path) for path in root.run_files() if is_compacted(path)}
+    months: dict[Path, MonthWriter] = {}
+    kept, moved = [], 0
+    for text in texts(root.matrix):
+        row = row_of(text)
+        if row.run not in compacted:
+            kept.append(text)
+            continue
+        path = root.compacted_rows / month_name(row.run)
+        if path not in months:
+            months[path] = MonthWriter(Month(path).rows() if path.exists() else ())
+        months[path].add(row)
+        moved += 1
+    for path, month in months.items():
+        month.write(path)
+    if moved:
+        write_atomically(root.matrix, chain([_HEADER], _lines(kept, first=True), [_END]))
+    return moved
 
 
 def _write(root: Root, rows: Iterable[Row]) -> None:
-    write_atomically(root.matrix, [_HEADER, *_lines(rows, first=True), _END])
+    write_atomically(root.matrix, [_HEADER, *_lines(map(_text, rows), first=True), _END])
 
 
-def _lines(rows: Iterable[Row], first: bool) -> Iterator[bytes]:
-    for row in rows:
-        yield (b"" if first else b",") + row.model_dump_json().encode() + b"\n"
+def _text(row: Row) -> bytes:
+    return row.model_dump_json().encode()
+
+
+def _lines(texts: Iterable[bytes], first: bool) -> Iterator[bytes]:
+    for text in texts:
+        yield (b"" if first else b",") + text + b"\n"
         first = False
 
 

@@ -113,6 +113,14 @@ class ProcessInfo(Model):
     exit_code: int | None
 
 
+class Checkout(Model):
+    """The git checkout of the script that was started, or else of the working directory."""
+
+    commit: str
+    modified: bool = Field(description="It had uncommitted changes.")
+    found_by: Literal["script", "working-directory"]
+
+
 class RunEntry(Model):
     format: Literal[1]
     run: RunId
@@ -123,6 +131,9 @@ class RunEntry(Model):
     mcpprobe: str
     python: str
     os: str
+    label: str | None = Field(None, description="The user's name for the release.")
+    git: Checkout | None = None
+    ci_run: str | None = Field(None, description="The address of the CI run.")
 
 
 class ExchangeEntry(Model):

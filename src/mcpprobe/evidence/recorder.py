@@ -11,6 +11,7 @@ from mcpprobe.errors import UnwritableEvidence
 from mcpprobe.evidence.exchanges import ExchangeCodec
 from mcpprobe.evidence.models import (
     FORMAT,
+    Checkout,
     Diagnosis,
     Observation,
     Record,
@@ -18,6 +19,7 @@ from mcpprobe.evidence.models import (
     RunOutput,
     TargetInfo,
 )
+from mcpprobe.evidence.provenance import ci_run
 from mcpprobe.evidence.root import Root
 from mcpprobe.evidence.writer import RunWriter
 from mcpprobe.version import __version__
@@ -33,6 +35,8 @@ class RunHeader:
     target: TargetInfo
     address: str
     options: dict[str, Any]
+    label: str | None = None
+    checkout: Callable[[], Checkout | None] = lambda: None  # asked only if the run is kept
 
 
 class RunRecorder:
@@ -111,6 +115,9 @@ class RunRecorder:
                     mcpprobe=__version__,
                     python=platform.python_version(),
                     os=f"{platform.system()} {platform.machine()}",
+                    label=header.label,
+                    git=header.checkout(),
+                    ci_run=ci_run(),
                 )
             )
         )

@@ -11,12 +11,14 @@ from filelock import BaseFileLock, FileLock
 
 from mcpprobe import system
 from mcpprobe.errors import UsageError
+from mcpprobe.evidence.chain import COMPACTED
 
 MATRIX_PATH = "matrix/conformance-matrix.json"
+COMPACTED_ROWS_PATH = "matrix/compacted"
 RUNS_PATH = "evidence/runs"
 
 _IGNORED = (b"/.pending/", b"/.lock")
-_RUN_FILE = re.compile(r"(\d{4})-(\d\d)-(\d\d)/.*-([0-9a-f]{10})\.jsonl")
+_RUN_FILE = re.compile(r"(\d{4})-(\d\d)-(\d\d)/.*-([0-9a-f]{10})\.jsonl(?:\.xz)?")
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,10 @@ class Root:
         return self.path / MATRIX_PATH
 
     @property
+    def compacted_rows(self) -> Path:
+        return self.path / COMPACTED_ROWS_PATH
+
+    @property
     def runs(self) -> Path:
         return self.path / RUNS_PATH
 
@@ -59,12 +65,7 @@ class Root:
     def prepare(self) -> None:
         for folder in (self.pending, self.runs, self.matrix.parent):
             folder.mkdir(parents=True, exist_ok=True)
-        ignore = self.pending.parent / ".gitignore"
-        present = ignore.read_bytes() if ignore.exists() else b""
-        if missing := [line for line in _IGNORED if line not in present.split()]:
-            gap = b"\n" if present and not present.endswith(b"\n") else b""
-            with ignore.open("ab") as file:
-                file.write(gap + b"\n".join(missing) + b"\n")
+        _add_lines(self.pending.parent / ".gitignore", *_IGNORED)
 
     def lock(self) -> BaseFileLock:
         """Held while the matrix changes or a run moves into `runs/`."""
@@ -91,8 +92,9 @@ class Root:
         return any(self.run_paths())
 
     def run_file(self, run_id: str) -> Path | None:
-        folder, ending = self.day_of(run_id), f"-{run_id.partition('-')[2]}.jsonl"
-        return next((folder / name for name in names_in(folder) if name.endswith(ending)), None)
+        folder = self.day_of(run_id)
+        name = run_names_in(folder).get(run_id.partition("-")[2])
+        return None if name is None else folder / name
 
     def day_of(self, run_id: str) -> Path:
         """The folder that holds the run."""
@@ -114,10 +116,39 @@ def names_in(folder: Path) -> list[str]:
         return []
 
 
+def run_names_in(folder: Path) -> dict[str, str]:
+    """By the nonce of each run. One that is there in both forms is read uncompressed."""
+    names = names_in(folder)
+    return {
+        name.removesuffix(ending).rpartition("-")[2]: name
+        for ending in (f".jsonl{COMPACTED}", ".jsonl")
+        for name in names
+        if name.endswith(ending)
+    }
+
+
+def keep_binary_in_git(folder: Path) -> None:
+    """A repository may ignore archives, or convert the line ends of every file."""
+    folder.mkdir(exist_ok=True)
+    _add_lines(folder / ".gitignore", b"!*.xz")
+    _add_lines(folder / ".gitattributes", b"*.xz binary")
+
+
+def _add_lines(path: Path, *lines: bytes) -> None:
+    present = path.read_bytes() if path.exists() else b""
+    if missing := [line for line in lines if line not in map(bytes.strip, present.splitlines())]:
+        gap = b"\n" if present and not present.endswith(b"\n") else b""
+        with path.open("ab") as file:
+            file.write(gap + b"\n".join(missing) + b"\n")
+
+
 def _files_under(folder: Path | str) -> Iterator[str]:
     with suppress(FileNotFoundError, NotADirectoryError, PermissionError), os.scandir(folder) as it:
         for entry in it:
             if entry.name.endswith(".jsonl"):
                 yield entry.path
+            elif entry.name.endswith(f".jsonl{COMPACTED}"):
+                if not Path(entry.path.removesuffix(COMPACTED)).exists():
+                    yield entry.path
             elif entry.is_dir(follow_symlinks=False):
                 yield from _files_under(entry.path)

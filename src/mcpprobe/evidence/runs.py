@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from mcpprobe.errors import DamagedEvidence, UsageError
-from mcpprobe.evidence.chain import read_lines
+from mcpprobe.evidence.chain import BadCompression, read_lines
 from mcpprobe.evidence.models import (
     FORMAT,
     RECORD_ID_PATTERN,
@@ -104,11 +104,14 @@ class Run:
     def read(cls, path: Path, listed_seal: str | None = None) -> "Run":
         links: list[ChainLink | None] = []
         entries, torn = [], False
-        for line in read_lines(path):
-            links.append(link_of(line))
-            torn = not line.terminated
-            if line.kind != "exchange" or len(links) == 1:
-                entries.append(line.entry)
+        try:
+            for line in read_lines(path):
+                links.append(link_of(line))
+                torn = not line.terminated
+                if line.kind != "exchange" or len(links) == 1:
+                    entries.append(line.entry)
+        except BadCompression:
+            raise DamagedRun(path, [Break("unreadable", len(links))]) from None
         if entries:
             check_format(path, entries[0])
         if breaks := find_breaks(links, torn, listed_seal):

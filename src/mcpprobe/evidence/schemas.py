@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic.json_schema import models_json_schema
 
+from mcpprobe.evidence.compacted_rows import CompactedMonth
 from mcpprobe.evidence.models import ENTRY_MODELS, Matrix, RunOutput
 
 _DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
@@ -16,6 +17,7 @@ def published() -> dict[str, dict[str, Any]]:
         "run-output": _DIALECT | _output(),
         "run-entry": _DIALECT | _entry(),
         "matrix": _DIALECT | Matrix.model_json_schema(),
+        "compacted-month": _DIALECT | CompactedMonth.model_json_schema(),
     }
 
 

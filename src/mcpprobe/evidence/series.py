@@ -1,7 +1,7 @@
 """One target's results over time: what stands now, and what it was before."""
 
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -41,6 +41,8 @@ class Standing:
 
     target: TargetInfo
     results: dict[Cell, Result]
+    # The newest row of each revision whose verdicts stand though its last attempt reached none.
+    unanswered: list[Row] = field(default_factory=list)
 
     @classmethod
     def of_run(cls, run: Run) -> "Standing":
@@ -56,6 +58,13 @@ class Standing:
         """Those that the results come from, oldest first."""
         runs = {run.header.run: run for run, _ in self.results.values()}
         return sorted(runs.values(), key=lambda run: run.header.started_at)
+
+    @property
+    def spoken(self) -> list[Record]:
+        """For each revision that was spoken, the record that says so."""
+        openings = (result.record for cell, result in self.results.items() if cell == cell.opening)
+        found = {record.revision: record for record in openings if record.status.present}
+        return [found[revision] for revision in sorted(found)]
 
     @property
     def server(self) -> ServerInfo | None:
@@ -89,7 +98,8 @@ class Series:
     @cached_property
     def periods(self) -> dict[Cell, list[Period]]:
         periods: dict[Cell, list[Period]] = {}
-        for row in (row for rows in self.runs for row in rows):
+        for alike in _unchanged(row for rows in self.runs for row in rows):
+            row = alike[0]
             is_tap = tapped_host(row) is not None
             for scope, probe, status in _statuses(row):
                 if is_tap and probe.startswith(OF_CLIENTS) != self.of_host:
@@ -98,29 +108,49 @@ class Series:
                 silent = status is Status.NOT_TESTED and (is_tap or scope is Scope.HOST)
                 earlier = periods.setdefault(Cell(probe, row.revision), [])
                 if earlier and earlier[-1].status is status:
-                    earlier[-1].rows.append(row)
+                    earlier[-1].rows.extend(alike)
                 elif not (earlier and silent):
-                    earlier.append(Period(status, [row]))
+                    earlier.append(Period(status, alike.copy()))
         return periods
 
-    def standing(self, revisions: Collection[str] = ()) -> Standing:
-        """Each cell's newest record. Raises DamagedEvidence for a run that does not verify."""
+    def standing(self, revisions: Collection[str] = (), verdicts_stand: bool = False) -> Standing:
+        """Each cell's newest record. Raises DamagedEvidence for a run that does not verify.
+
+        With `verdicts_stand`, only another verdict replaces a verdict.
+        """
         order = {rows[0].run: number for number, rows in enumerate(self.runs)}
-        newest = {
-            cell: periods[-1].rows[-1].run
-            for cell, periods in self.periods.items()
-            if not revisions or cell.revision in revisions
-        }
-        runs = {id_: Standing.of_run(self.archive.read(id_)) for id_ in set(newest.values())}
+        chosen: dict[Cell, str] = {}
+        unanswered = []
+        for cell, periods in self.periods.items():
+            if revisions and cell.revision not in revisions:
+                continue
+            # What dates from before the revision was last found not to be spoken is void.
+            openings = self.periods.get(cell.opening, ())
+            refused = [order[p.rows[-1].run] for p in openings if p.status is Status.NOT_SUPPORTED]
+            valid = [p for p in periods if order[p.rows[-1].run] >= max(refused, default=0)]
+            verdicts = [p for p in valid if verdicts_stand and p.status.is_verdict]
+            if valid:
+                period = (verdicts or valid)[-1]
+                chosen[cell] = period.rows[-1].run
+                attempts = [p for p in valid if p.status is not Status.NOT_TESTED]
+                if cell == cell.opening and period.status.present and period is not attempts[-1]:
+                    unanswered.append(attempts[-1].rows[-1])
+        runs = {id_: Standing.of_run(self.archive.read(id_)) for id_ in set(chosen.values())}
+        results = {cell: runs[id_].results[cell] for cell, id_ in chosen.items()}
+        return Standing(self.target, results, unanswered)
 
-        def is_void(cell: Cell) -> bool:
-            """It dates from before the revision was last found not to be spoken."""
-            refusals = self.periods.get(cell.opening, ())
-            last = [p.rows[-1].run for p in refusals if p.status is Status.NOT_SUPPORTED]
-            return bool(last) and order[newest[cell]] < order[last[-1]]
 
-        results = {cell: runs[id_].results[cell] for cell, id_ in newest.items()}
-        return Standing(self.target, {c: result for c, result in results.items() if not is_void(c)})
+def _unchanged(rows: Iterable[Row]) -> list[list[Row]]:
+    """Groups each revision's consecutive rows that have the same statuses, as most nights do."""
+    groups: list[list[Row]] = []
+    newest: dict[str, tuple[object, list[Row]]] = {}
+    for row in rows:
+        statuses = row.core, row.extension, row.host, row.interop
+        if row.revision not in newest or newest[row.revision][0] != statuses:
+            groups.append([])
+            newest[row.revision] = statuses, groups[-1]
+        newest[row.revision][1].append(row)
+    return groups
 
 
 def _statuses(row: Row) -> Iterator[tuple[Scope, str, Status]]:

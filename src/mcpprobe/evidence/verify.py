@@ -1,21 +1,24 @@
-"""Checks the runs, the matrix, and both against a commit."""
+"""Checks the runs, the matrix and the signatures, and the runs against a commit."""
 
 import hashlib
 import json
 import os
 import sqlite3
-import subprocess
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from mcpprobe.errors import UsageError
 from mcpprobe.evidence import matrix
 from mcpprobe.evidence.addresses import holds_a_secret
+from mcpprobe.evidence.commits import Commit
+from mcpprobe.evidence.compacted_rows import DamagedMonth, Month, month_files
 from mcpprobe.evidence.models import Row
-from mcpprobe.evidence.root import MATRIX_PATH, RUNS_PATH, Root
+from mcpprobe.evidence.openssh import AllowedSigners
+from mcpprobe.evidence.root import MATRIX_PATH, Root
 from mcpprobe.evidence.runs import DamagedRun, Run
+from mcpprobe.evidence.signatures import Signatures
 
 _LEAK = "secret-in-address"
 MEANINGS = {
@@ -34,6 +37,10 @@ MEANINGS = {
     "matrix-mismatch": "the matrix disagrees with this run; see `mcpprobe matrix rebuild`",
     "changed": "the file differs from the one in that commit",
     "deleted": "that commit has this file, and it is gone",
+    "unsigned": "the run has no signature",
+    "unknown-signer": "the run is signed, but by no key that the list of signers allows",
+    "bad-signature": "the signature does not match the run: one of them was changed",
+    "signed-run-missing": "this is the signature of a run that is gone",
     _LEAK: "the run's address may hold a credential that is now redacted; if it does, "
     "rotate that credential first, then see the page on redaction",
 }
@@ -52,6 +59,7 @@ class Verification:
     runs: int
     problems: list[Problem]
     warnings: list[Problem] = field(default_factory=list)  # the run is intact all the same
+    signers: dict[str, int] = field(default_factory=dict)  # how many runs each has signed
 
 
 @dataclass(frozen=True)
@@ -101,19 +109,23 @@ class _Ledger:
         self._db.close()
 
 
-def verify(root: Root, against: str | None = None) -> Verification:
+def verify(
+    root: Root, against: str | None = None, allowed: AllowedSigners | None = None
+) -> Verification:
     committed = [
         Problem(name, None, kind, root.run_id(root.path / name))
-        for name, kind in (() if against is None else commit_differences(root, against))
+        for name, kind in (
+            () if against is None else Commit(root, against, "--against").differences()
+        )
     ]
+    signatures, signers = Signatures(), Counter[str]()
     with closing(_Ledger()) as ledger:
         with root.held_still():
             runs = ledger.add_files(root.run_paths())
             pending = [path.name for path in root.pending.glob("*.jsonl")]
             rows = matrix.scan(root.matrix) if runs or root.matrix.exists() else ()
-        malformed = sum(row is None or not ledger.add_row(row) for row in rows) > 0
-
-        problems = [Problem(MATRIX_PATH, None, "matrix-damaged")] if malformed else []
+        problems = [Problem(name, None, "matrix-damaged") for name in _enter(root, rows, ledger)]
+        malformed = bool(problems)
         for path in ledger.files():
             run_id = root.run_id(path)
             taken = ledger.take(run_id) if run_id else None
@@ -121,13 +133,32 @@ def verify(root: Root, against: str | None = None) -> Verification:
             found = _check_run(root, path, run_id if taken else None, listing)
             # Rows that a damaged matrix has lost are no further problem.
             problems += [p for p in found if p.path != MATRIX_PATH or listing.rows or not malformed]
+            if allowed and all(p.path == MATRIX_PATH or p.kind == _LEAK for p in found):
+                names, kind = signatures.check(path, allowed)
+                signers.update(names)
+                problems += [Problem(root.relative(path), None, kind, run_id)] if kind else []
         for run_id in ledger.not_taken():
             unfinished = any(run_id.partition("-")[2] in name for name in pending)
             problems.append(
                 Problem(MATRIX_PATH, None, "unfinished" if unfinished else "missing-run", run_id)
             )
+    for path in signatures.without_a_run(root) if allowed else ():
+        problems.append(Problem(root.relative(path), None, "signed-run-missing"))
     warnings = [problem for problem in problems if problem.kind == _LEAK]
-    return Verification(runs, [p for p in problems if p.kind != _LEAK] + committed, warnings)
+    problems = [problem for problem in problems if problem.kind != _LEAK] + committed
+    return Verification(runs, problems, warnings, dict(signers))
+
+
+def _enter(root: Root, rows: Iterable[Row | None], ledger: _Ledger) -> Iterator[str]:
+    """Adds the main file's rows and the compacted ones. Yields the files that are damaged."""
+    if sum(row is None or not ledger.add_row(row) for row in rows):
+        yield MATRIX_PATH
+    for path in month_files(root):
+        try:
+            for row in Month(path).rows():
+                ledger.add_row(row)  # a killed compaction leaves it in the main file too
+        except DamagedMonth:
+            yield root.relative(path)
 
 
 def _check_run(root: Root, path: Path, run_id: str | None, listing: _Listing) -> list[Problem]:
@@ -154,48 +185,3 @@ def _check_run(root: Root, path: Path, run_id: str | None, listing: _Listing) ->
 def _digest(row: Row) -> bytes:
     members = json.dumps(row.model_dump(exclude={"seal"}), sort_keys=True)
     return hashlib.sha256(members.encode()).digest()[:16]
-
-
-def commit_differences(root: Root, ref: str) -> Iterator[tuple[str, str]]:
-    """Each run file of the commit that is now `changed` or `deleted`, by its path in the root."""
-    _git(root, "rev-parse", "--git-dir")
-    try:
-        commit = _git(
-            root, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}"
-        ).strip()
-    except UsageError:
-        raise UsageError(
-            f"--against: {ref!r} is no commit of the repository at {root.path}. "
-            "In a shallow clone, fetch it first."
-        ) from None
-    listing = _git(root, "ls-tree", "-r", "-z", commit.decode(), "--", RUNS_PATH)
-    for item in filter(None, listing.split(b"\0")):
-        details, _, name = item.decode(errors="surrogateescape").partition("\t")
-        blob, path = details.split()[2], root.path / name
-        if not name.endswith(".jsonl"):
-            continue
-        if not path.is_file():
-            yield name, "deleted"
-            continue
-        content = path.read_bytes().replace(b"\r\n", b"\n")
-        if _blob_id(content, len(blob)) == blob:
-            continue
-        if content != _git(root, "cat-file", "blob", blob).replace(b"\r\n", b"\n"):
-            yield name, "changed"
-
-
-def _blob_id(content: bytes, digits: int) -> str:
-    """Git's name for `content`, which spares asking git for every file."""
-    algorithm = "sha1" if digits == 40 else "sha256"
-    return hashlib.new(algorithm, b"blob %d\0%b" % (len(content), content)).hexdigest()
-
-
-def _git(root: Root, *arguments: str) -> bytes:
-    try:
-        done = subprocess.run(["git", "-C", root.path, *arguments], capture_output=True)
-    except OSError as error:
-        raise UsageError(f"--against needs git: {error.strerror}.") from error
-    if done.returncode:
-        said = done.stderr.decode(errors="replace").strip()
-        raise UsageError(f"--against needs a git repository at {root.path}. git: {said}")
-    return done.stdout

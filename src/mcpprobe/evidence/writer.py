@@ -18,7 +18,13 @@ from filelock import FileLock, Timeout
 
 from mcpprobe.errors import UnwritableEvidence
 from mcpprobe.evidence import matrix
-from mcpprobe.evidence.chain import chained, raw_lines, read_lines
+from mcpprobe.evidence.chain import (
+    chained,
+    compacted_path,
+    raw_lines,
+    read_lines,
+    uncompressed_name,
+)
 from mcpprobe.evidence.models import (
     ExchangeEntry,
     Model,
@@ -125,7 +131,7 @@ class _Appender:
 
 def adopt(root: Root, run: Run) -> None:
     """Copy in a sealed run that lies elsewhere as `<date>/<name>`, unless the root has it."""
-    pending = root.pending / f"{run.path.parent.name}_{run.path.name.removesuffix('.gz')}"
+    pending = root.pending / f"{run.path.parent.name}_{uncompressed_name(run.path)}"
     with writing(root, "Fix that, or choose another folder with --root."):
         root.prepare()
         with root.lock():
@@ -162,7 +168,8 @@ def recover_pending(root: Root) -> None:
 def _recover(root: Root, path: Path) -> None:
     if not path.exists():
         return
-    if _destination(root, path).exists():
+    final = _destination(root, path)
+    if final.exists() or compacted_path(final).exists():
         path.unlink()  # a copy of the root caught the run half way, and it has landed since
         return
     count, size, last = 0, 0, None

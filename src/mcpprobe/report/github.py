@@ -11,7 +11,7 @@ from pathlib import Path
 from mcpprobe.report.text import emit, printable
 from mcpprobe.report.view import View, folded
 
-_MOST_ANNOTATIONS = 50  # GitHub shows no more for a job. Warnings must not crowd out the errors.
+_MOST_ANNOTATIONS = 10  # GitHub keeps no more of each severity for a step
 _SUMMARY_BYTES = 900_000  # it drops a summary of over 1 MiB whole
 _CUT = "\nThe summary is cut here. The log has every result.\n"
 
@@ -44,6 +44,9 @@ class Actions:
     def say(self, severity: str, title: str, message: str, file: str | None = None) -> None:
         """On stderr, which the runner reads too, so that stdout holds only the results."""
         self._annotations[severity] += 1
+        if self._annotations[severity] == _MOST_ANNOTATIONS + 1:
+            rest = f"GitHub shows {_MOST_ANNOTATIONS} for a step. The log has them all."
+            self.say("notice", f"More {severity}s", rest)
         if self._annotations[severity] > _MOST_ANNOTATIONS:
             return
         properties = {"title": title, **({"file": _in_workspace(file)} if file else {})}

@@ -5,7 +5,15 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from mcpprobe.evidence.models import ExchangeEntry, Part, Record, Row, ServerInfo, TargetInfo
+from mcpprobe.evidence.models import (
+    Checkout,
+    ExchangeEntry,
+    Part,
+    Record,
+    Row,
+    ServerInfo,
+    TargetInfo,
+)
 from mcpprobe.evidence.root import MATRIX_PATH
 from mcpprobe.evidence.runs import Run
 from mcpprobe.evidence.verify import MEANINGS, Verification
@@ -23,6 +31,12 @@ def target_title(target: TargetInfo) -> str:
 
 def server_title(server: ServerInfo | None) -> str:
     return " ".join(filter(None, (server.name, server.version))) if server else ""
+
+
+def checkout_title(checkout: Checkout) -> str:
+    """The working directory need not hold the server's code, so that much is said."""
+    where = "" if checkout.found_by == "script" else " (of the working directory)"
+    return checkout.commit + where + ", with uncommitted changes" * checkout.modified
 
 
 def verdict(record: Record) -> str:
@@ -46,6 +60,9 @@ def record_report(run: Run, record: Record, exchanges: dict[int, ExchangeEntry])
     yield from (styled(line, "bold") for line in wrapped(title))
     yield from field("target", target_title(run.header.target))
     yield from field("date", record.observed_at)
+    yield from field("label", run.header.label)
+    yield from field("commit", run.header.git and checkout_title(run.header.git))
+    yield from field("CI run", run.header.ci_run, wrap=False)
     yield from field("expected", record.expected)
     yield from field("observed", record.observed)
     yield from field("reason", record.reason)
@@ -139,3 +156,11 @@ def verification_report(verification: Verification, against: str | None) -> Iter
     else:
         since = f", and no run of {against} has changed" if against else ""
         yield styled(f"{runs} and the matrix are intact{since}", "green")
+    for name, signed in verification.signers.items():
+        yield f"{name} signed {count(signed, 'run')}"
+
+
+def skipped_runs(reasons: dict[str, str], label: str) -> Iterator[Line]:
+    for path, reason in reasons.items():
+        yield styled(label, "bold red", f"  {path}")
+        yield from wrapped(reason, "  ")

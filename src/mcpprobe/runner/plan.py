@@ -8,7 +8,8 @@ from typing import Any
 from mcpprobe.auth.credentials import Credentials, Tls, identify
 from mcpprobe.errors import UsageError
 from mcpprobe.evidence.addresses import secrets_of_variable
-from mcpprobe.evidence.models import TargetInfo
+from mcpprobe.evidence.models import Checkout, TargetInfo
+from mcpprobe.evidence.provenance import checkout_of
 from mcpprobe.evidence.recorder import RunHeader
 from mcpprobe.evidence.redaction import Redactor
 from mcpprobe.evidence.secrets import looks_like_a_token, names_a_secret
@@ -63,7 +64,14 @@ class Plan:
         """`stored` is what the run file says of the command beyond the usual options."""
         target = TargetInfo(name=self.name, kind=self.target.kind, transport=transport, auth=auth)
         options = {**stored, **self.options.stored(self.command), "env": list(self.env)}
-        return RunHeader(target, self.redactor.text(self.target.address, home="~"), options)
+        address = self.redactor.text(self.target.address, home="~")
+        label = self.options.label and self.redactor.text(self.options.label, home="~")
+        return RunHeader(target, address, options, label, self._checkout)
+
+    def _checkout(self) -> Checkout | None:
+        """Nothing on this machine shows which commit a remote server runs."""
+        is_local = self.target.kind == "local"
+        return checkout_of(self.target.command, self.options.cwd) if is_local else None
 
 
 def plan_run(what: str | Sequence[str], options: Options) -> Plan:

@@ -24,6 +24,8 @@ def repeat_command(plan: Plan, record: Record, given: Mapping[str, Any], ending:
         given = {name: value for name, value in given.items() if name not in EXPLORING}
     for option in (option for option in OPTIONS if option.name in given):
         value = plan.name if option.name == "name" else given[option.name]
+        if option.name == "label":  # the repeat may be of a later release
+            continue
         if option.role is Role.SELECTION:
             words += option.words(value) if value is False else ()
         elif calls_tools or option.role is not Role.CONSENT:

@@ -177,6 +177,9 @@ class Options:
     name: str | None = _option(
         None, TEXT, Role.OTHER, "NAME", "The target's name in the matrix.", commands=_RECORDING
     )
+    label: str | None = _option(
+        None, TEXT, Role.OTHER, "TEXT", "The release that is probed.", commands=_RECORDING
+    )
     bearer_env: str | None = _variable("a bearer token")
     anonymous: bool = _option(
         False, SWITCH, Role.HTTP, "", "Do not use the token that `login` stored."
@@ -263,6 +266,8 @@ class Options:
             raise UsageError(f"--max-calls takes a number from 1 to 10,000, not {self.max_calls}.")
         if self.name is not None and not (self.name.strip() and self.name.isprintable()):
             raise UsageError("--name takes a name of printable characters.")
+        if self.label is not None and not (self.label.strip() and self.label.isprintable()):
+            raise UsageError("--label takes a text of printable characters, such as v1.4.0.")
 
     @property
     def revisions(self) -> tuple[str, ...]:
@@ -288,7 +293,7 @@ class Options:
 _FOR_HOSTS = (
     *("transport", "calls", "name", "env", "cwd", "keep_content", "headers", "bearer_env"),
     *("anonymous", "client_id", "client_secret_env", "issuer", "scope", "client_cert"),
-    *("client_key", "ca_cert", "timeout", "deadline", "start_timeout"),
+    *("client_key", "ca_cert", "timeout", "deadline", "start_timeout", "label"),
 )
 # What `init` takes of them: how to reach the server, and how much of it to check.
 _FOR_INIT = (

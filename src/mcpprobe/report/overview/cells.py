@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 
 from mcpprobe.evidence.models import FORMAT, Record
+from mcpprobe.evidence.runs import Run
 from mcpprobe.evidence.series import Standing
 from mcpprobe.report.overview.source import Source
 from mcpprobe.report.text import printable
@@ -47,11 +48,16 @@ def as_json(source: Source) -> Iterator[str]:
         entry = {
             "target": standing.target.model_dump(),
             "server": standing.server and standing.server.model_dump(),
-            "runs": [{"run": run.header.run, "seal": run.seal_hash} for run in standing.runs],
+            "runs": list(map(_run_json, standing.runs)),
             "records": [record.model_dump() for record in _in_order(standing)],
         }
         yield f"{',' * bool(number)}\n{json.dumps(entry)}"
     yield f"\n], {json.dumps(source.survey.as_json())[1:]}\n"
+
+
+def _run_json(run: Run) -> dict[str, object]:
+    origin = run.header.model_dump(include={"label", "git", "ci_run"})
+    return {"run": run.header.run, "seal": run.seal_hash, **origin}
 
 
 def _in_order(standing: Standing) -> list[Record]:

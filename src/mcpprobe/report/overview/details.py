@@ -53,13 +53,13 @@ class _Past:
         ends: set[Level | None] = {None}
         if period.status in _MAY_VIOLATE:
             ends = {self._level(period.rows[end].run, cell) for end in (0, -1)}
-        steady = len(ends) == 1
-        levels = (
-            (min(ends, key=str) if steady else self._level(r.run, cell), r) for r in period.rows
-        )
-        for level, group in groupby(levels, lambda pair: pair[0]):
-            times = [row.observed_at for _, row in group]
-            yield [period.status, level, time_span(times), len(times)]
+        parts = [(ends.pop(), period.rows)]
+        if ends:
+            levels = groupby(period.rows, lambda row: self._level(row.run, cell))
+            parts = [(level, list(rows)) for level, rows in levels]
+        for level, rows in parts:
+            times = [rows[0].observed_at, rows[-1].observed_at]
+            yield [period.status, level, time_span(times), len(rows)]
 
     def _level(self, run_id: str, cell: Cell) -> Level | None:
         if run_id not in self._levels:

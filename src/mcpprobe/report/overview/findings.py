@@ -24,6 +24,11 @@ class TargetFinding(NamedTuple):
         return target_title(self.target)
 
     @property
+    def date(self) -> str:
+        """It may be older than the report's newest run, which could not test it."""
+        return max(record.observed_at for record in self.finding.records)[:10]
+
+    @property
     def details(self) -> list[tuple[str, str]]:
         return finding_details(self.finding)
 

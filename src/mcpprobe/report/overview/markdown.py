@@ -1,11 +1,11 @@
-"""The report as a receipt: the findings, then the method and a summary."""
+"""The report as a receipt: what was seen and the findings, then the method and a summary."""
 
 from collections.abc import Iterator, Sequence
 
 from mcpprobe.report.markdown import markdown_table, markdown_text
 from mcpprobe.report.overview.findings import Findings
 from mcpprobe.report.overview.source import Source
-from mcpprobe.report.overview.survey import LIMITATIONS, METHOD, TITLE, Survey, Table
+from mcpprobe.report.overview.survey import CHECKING, LIMITATIONS, METHOD, TITLE, Survey, Table
 
 
 def markdown(source: Source) -> Iterator[str]:
@@ -13,10 +13,13 @@ def markdown(source: Source) -> Iterator[str]:
     for _, standing in source:
         if not survey.is_summary:
             findings.add(standing)
-    lines = [f"# {TITLE}", "", f"Observed {survey.observed}."]
+    lines = [f"# {TITLE}", "", markdown_text(survey.opening)]
+    for seen in survey.introduced:
+        lines += ["", f"**{markdown_text(seen.title)}**", ""]
+        lines += [f"- {label}: {markdown_text(text)}" for label, text in seen.facts]
     lines += _violations(survey) if survey.is_summary else _findings(findings)
     lines += _list("Scope", survey.scope) + _list("Method", METHOD)
-    lines += _list("Limitations", LIMITATIONS)
+    lines += _list("Limitations", LIMITATIONS) + _list("Checking this report", CHECKING)
     for table in (survey.revision_table, *survey.tables()):
         lines += _table(table)
     return (f"{line}\n" for line in lines)
@@ -28,7 +31,11 @@ def _findings(findings: Findings) -> Iterator[str]:
         finding = found.finding
         title = " · ".join(filter(None, (finding.probe, finding.violation)))
         yield from ("", f"### {finding.impact.upper()} {markdown_text(title)}", "")
-        place = [("target", found.title), ("at", ", ".join(finding.revisions))]
+        place = [
+            ("target", found.title),
+            ("at", ", ".join(finding.revisions)),
+            ("date", found.date),
+        ]
         for label, text in (*place, *found.details, ("record", finding.record or "")):
             yield f"- {label}: {markdown_text(text)}"
     if folded := findings.folded:

@@ -26,7 +26,7 @@ from mcpprobe.report.overview.headings import headings
 from mcpprobe.report.overview.hosts import host_facts
 from mcpprobe.report.overview.sections import section_of
 from mcpprobe.report.overview.source import Source
-from mcpprobe.report.overview.survey import LIMITATIONS, METHOD, TITLE, Violated
+from mcpprobe.report.overview.survey import CHECKING, LIMITATIONS, METHOD, TITLE, Violated
 from mcpprobe.report.stored import server_title, target_title, time_span
 from mcpprobe.report.text import count, printable
 from mcpprobe.spec.terms import Group, Level, Status
@@ -136,6 +136,7 @@ def html(source: Source) -> Iterator[str]:
         count=count,
         method=METHOD,
         limitations=LIMITATIONS,
+        checking=CHECKING,
         data=grid.data(),
         details=details,
         style=Markup(style),

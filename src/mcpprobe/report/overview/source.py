@@ -1,12 +1,12 @@
 """The results that go into a report."""
 
-import sys
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from mcpprobe.errors import UsageError
 from mcpprobe.evidence.series import Series, Standing
-from mcpprobe.evidence.timeline import Chosen, Timeline
+from mcpprobe.evidence.timeline import Timeline
 from mcpprobe.report.overview.survey import Survey
+from mcpprobe.report.progress_bar import tracked
 
 
 class Source:
@@ -21,8 +21,8 @@ class Source:
 
     def __iter__(self) -> Iterator[tuple[Series, Standing]]:
         found = False
-        for series in _with_progress(self._chosen):
-            standing = series.standing(self._revisions)
+        for series in tracked(self._chosen.series, "Reading runs", self._chosen.count):
+            standing = series.standing(self._revisions, verdicts_stand=True)
             if standing.results:
                 found = True
                 self.survey.add(standing)
@@ -30,13 +30,3 @@ class Source:
         if not found:
             at = f" at {' or '.join(sorted(self._revisions))}" if self._revisions else ""
             raise UsageError(f"There are no results{at} to report. See `mcpprobe matrix`.")
-
-
-def _with_progress(chosen: Chosen) -> Iterable[Series]:
-    if not sys.stderr.isatty():
-        return chosen.series
-    from rich.console import Console
-    from rich.progress import track
-
-    console = Console(stderr=True)
-    return track(chosen.series, "Reading runs", chosen.count, console=console, transient=True)

@@ -6,22 +6,27 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from mcpprobe.evidence.models import Record
+from mcpprobe.evidence.openssh import NoOpenSsh
 from mcpprobe.evidence.runs import Run
 from mcpprobe.evidence.series import Cell, Standing
-from mcpprobe.report.stored import server_title, target_title, time_span
+from mcpprobe.evidence.signatures import Signatures
+from mcpprobe.report.overview.seen import Seen
+from mcpprobe.report.stored import checkout_title, target_title, time_span
 from mcpprobe.report.text import count
 from mcpprobe.spec.revisions import REVISIONS
 from mcpprobe.spec.terms import REVISION_PROBE, Group, Status
 
 MOST_TARGETS = 200  # beyond this, a report counts targets and no longer describes each
+_MOST_INTRODUCED = 4  # more would push the findings off the first screen
 
 TITLE = "MCP conformance matrix"
 METHOD = (
     "mcpprobe sent each server real JSON-RPC requests, one revision at a time, and judged the "
     "replies against that revision of the specification. Client and host results come from traffic "
     "that it watched. Where it ran a host itself, a scripted stand-in took the model's place.",
-    "A cell is the newest record of one probe for one target, transport, authentication and "
-    "revision. Its run passed the check of its hash chain as this report was made.",
+    "A cell is the newest verdict of one probe for one target, transport, authentication and "
+    "revision, or its newest record if none has a verdict. Its run's hash chain and signatures "
+    "were checked as this report was made.",
     "A finding is one cause, over all revisions, derived from those records. Its impact is from "
     "dated measurements of real clients against the same fault.",
 )
@@ -32,8 +37,15 @@ LIMITATIONS = (
     "an extension.",
     "NOT_TESTED, UNKNOWN and AUTH_REQUIRED are neither passes nor failures. An absent optional "
     "feature is NOT_SUPPORTED without being a violation.",
-    "Servers name themselves, a host's name is its user's claim, and a hash chain does not show "
-    "who recorded a run.",
+    "Servers name themselves, and a host's name, a release and a commit are the claims of whoever "
+    "recorded the run. A signature shows who that was, and not that they were honest.",
+)
+CHECKING = (
+    "This report is not signed itself. With the evidence and the publisher's public key, "
+    "mcpprobe verify --signers FILE checks the runs, and mcpprobe report makes it again.",
+    "mcpprobe show RECORD prints the requests and replies behind a result.",
+    "To see for yourself, give the server's URL or command to mcpprobe run. "
+    "--revision R --only PROBE repeats one result.",
 )
 
 
@@ -75,7 +87,9 @@ class Survey:
         self._counts: defaultdict[tuple[Group, str, str], Counter[str]] = defaultdict(Counter)
         self._violators: Counter[tuple[Group, str, str]] = Counter()
         self._violated_at: defaultdict[tuple[Group, str, str], set[str]] = defaultdict(set)
-        self._targets: list[list[str]] = []
+        self._seen: list[Seen] = []
+        self._spoken: set[str] = set()
+        self._signatures = Signatures()
         self._receipts: list[list[str]] = []
 
     def add(self, standing: Standing) -> None:
@@ -87,7 +101,8 @@ class Survey:
                 self._counted.add(run.header.run)
                 self._runs.update(_traits(run))
             self._versions.add(run.header.mcpprobe)
-        violations, spoken = set(), set()
+        violations = set()
+        self._spoken.update(record.revision for record in standing.spoken)
         for cell, (_, record) in sorted(
             standing.results.items(), key=lambda item: item[0].revision
         ):
@@ -95,8 +110,6 @@ class Survey:
             self._records[group] += 1
             if cell.probe == REVISION_PROBE:
                 self._openings[cell.revision][standing.target.kind, record.status] += 1
-            if cell == cell.opening and record.status.present:
-                spoken.add(cell.revision)
             if record.violation:
                 violations.add(key := (group, record.violation, record.probe))
                 self._violated_at[key].add(cell.revision)
@@ -105,9 +118,31 @@ class Survey:
                 self._counts[group, whose, cell.revision].update(_counted_as(record))
         self._violators.update(violations)
         if not self.is_summary:
-            seen = [title, server_title(standing.server), time_span(standing.times)]
-            self._targets.append([*seen, ", ".join(sorted(spoken)) or "none"])
-            self._receipts += [[r.header.run, title, r.seal_hash] for r in standing.runs]
+            signers = {run.header.run: self._keys_of(run) for run in standing.runs}
+            self._seen.append(Seen.of(standing, signers))
+            self._receipts += [_receipt(r, title, signers[r.header.run]) for r in standing.runs]
+
+    def _keys_of(self, run: Run) -> list[str]:
+        try:
+            return self._signatures.keys_of(run.path)
+        except NoOpenSsh:
+            return ["a key that was not checked, for lack of ssh-keygen"]
+
+    @property
+    def introduced(self) -> list[Seen]:
+        """The targets that the report opens with: all of a few, and none of many."""
+        return self._seen if len(self._seen) <= _MOST_INTRODUCED else []
+
+    @property
+    def opening(self) -> str:
+        """When, and what was seen of the targets that are not introduced one by one."""
+        if self.introduced:
+            return f"Observed {self.observed}."
+        targets, spoken = count(self._kinds.total(), "target"), ", ".join(sorted(self._spoken))
+        text = f"Observed {self.observed}. Among {targets}, revisions spoken: {spoken or 'none'}."
+        if down := [seen.title for seen in self._seen if seen.no_answer]:
+            text += f" The newest attempt reached no verdict on {'; '.join(down)}."
+        return text
 
     @property
     def observed(self) -> str:
@@ -192,16 +227,28 @@ class Survey:
         )
 
     def tables(self) -> Iterator[Table]:
-        if self._targets:
-            header = ["target", "calls itself", "observed", "seen to speak"]
-            yield Table("Targets", "", header, self._targets)
+        if self._seen and not self.introduced:
+            header = ["target", "calls itself", "release", "observed", "seen to speak", "hosts"]
+            rows = [
+                [
+                    s.title,
+                    s.server,
+                    s.label,
+                    s.observed,
+                    ", ".join(s.spoken) or "none",
+                    "; ".join(s.hosts),
+                ]
+                for s in self._seen
+            ]
+            yield Table("Targets", "", header, rows)
         for group in Group:
             if self._records[group]:
                 yield self._count_table(group)
                 yield from self._violation_table(group)
         if self._receipts:
             note = "A seal is the hash of a run's last line, and vouches for all the lines above."
-            yield Table("Runs", note, ["run", "target", "seal"], self._receipts)
+            header = ["run", "target", "release", "commit", "signed by", "seal"]
+            yield Table("Runs", note, header, self._receipts)
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -241,6 +288,12 @@ class Survey:
             yield Table(
                 f"{group.heading}: violations", "", ["level", "probe", "at", "targets"], rows
             )
+
+
+def _receipt(run: Run, title: str, keys: list[str]) -> list[str]:
+    header = run.header
+    commit = checkout_title(header.git) if header.git else ""
+    return [header.run, title, header.label or "", commit, "; ".join(keys), run.seal_hash]
 
 
 def _is_unspoken(standing: Standing, cell: Cell) -> bool:
