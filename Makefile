@@ -9,7 +9,7 @@ PYTHON_FIXTURES := $(patsubst fixtures/python/requirements/%.txt,fixtures/python
 
 NPM_PLATFORM = $(shell node -p "process.platform + '-' + process.arch")
 
-.PHONY: impact demo test test-hosts hosts-evidence test-fast check fixtures evidence lint generated
+.PHONY: impact demo test test-lowest test-hosts hosts-evidence test-fast check fixtures evidence lint generated
 
 demo: .venv/.installed
 	$(BIN)/mcpprobe run --root build/demo fixture:dual
@@ -28,6 +28,16 @@ hosts-evidence: .venv/.installed-dev
 
 test-fast: .venv/.installed-dev
 	$(BIN)/pytest -q -n auto --dist loadgroup --fast
+
+# With the oldest version of each dependency that pyproject.toml allows. These tests use them all.
+LOWEST_TESTS := tests/compatibility/test_format_1.py tests/evidence/test_verify.py \
+	tests/jobs/test_lists.py tests/jobs/test_host_configs.py tests/report/test_receipt.py \
+	tests/exam/test_bank_shapes.py tests/exam/test_export.py tests/exam/test_suggest_command.py \
+	tests/auth/test_credentials.py tests/cli/test_usage.py
+
+test-lowest: build/lowest/.installed
+	build/lowest/bin/mcpprobe run --no-record --revision 2025-11-25 --revision 2026-07-28 fixture:oauth
+	build/lowest/bin/pytest -q -n auto --fast $(LOWEST_TESTS)
 
 check: .venv/.installed-dev fixtures
 	$(BIN)/mcpprobe verify
@@ -63,6 +73,12 @@ generated: .venv/.installed-dev
 
 .venv/.installed-dev: .venv/.installed
 	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+build/lowest/.installed: pyproject.toml scripts/lowest_versions.py
+	$(PYTHON) -m venv --clear $(@D)
+	$(PYTHON) scripts/lowest_versions.py > $(@D)/requirements.txt
+	$(@D)/bin/pip install --quiet --requirement $(@D)/requirements.txt --editable .
 	touch $@
 
 # The pins of an old SDK may have no wheels for a new Python. Its tests then skip, except in CI.

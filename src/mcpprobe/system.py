@@ -1,12 +1,13 @@
 """The calls that differ between POSIX and Windows."""
 
 import os
+import re
 import shlex
-import shutil
 import signal
 import stat
 import subprocess
 import sys
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -27,9 +28,22 @@ def own_group() -> dict[str, Any]:
     return {"start_new_session": True}
 
 
-def executable(program: str) -> str:
-    # Windows does not find `npx` by itself, because the file is `npx.cmd`.
-    return (shutil.which(program) or program) if sys.platform == "win32" else program
+def executable(program: str, cwd: Path | None, env: Mapping[str, str]) -> str:
+    """`env` is the whole environment of the child."""
+    return windows_executable(program, cwd, env) if sys.platform == "win32" else program
+
+
+def windows_executable(program: str, cwd: Path | None, env: Mapping[str, str]) -> str:
+    """Windows itself would search our folder and PATH, and not find `npx`, which is `npx.cmd`."""
+    variables = {name.upper(): value for name, value in env.items()}
+    extensions = variables.get("PATHEXT", ".COM;.EXE;.BAT;.CMD").lower().split(";")
+    names = [program + extension for extension in extensions if extension]
+    if Path(program).suffix.lower() in filter(None, extensions):
+        names = [program]
+    on_path = [] if re.search(r"[\\/]", program) else variables.get("PATH", "").split(";")
+    start = (cwd or Path()).absolute()
+    paths = (start / folder.strip('"') / name for folder in ("", *on_path) for name in names)
+    return next((str(path) for path in paths if os.path.isfile(path)), program)  # noqa: PTH113
 
 
 def end_group(pid: int, force: bool) -> None:
@@ -42,8 +56,18 @@ def end_group(pid: int, force: bool) -> None:
 
 
 def split_command(line: str) -> list[str]:
-    """On Windows a backslash is part of a path, not an escape."""
-    return shlex.split(line, posix=sys.platform != "win32")
+    """Raises ValueError for a quote that is not closed."""
+    return split_windows_command(line) if sys.platform == "win32" else shlex.split(line)
+
+
+def split_windows_command(line: str) -> list[str]:
+    """A backslash is part of a path, and so is an apostrophe unless two enclose a word."""
+    words = []
+    for quoted, word in re.findall(r"""('[^']*')(?!\S)|((?:"[^"]*"|\S)+)""", line):
+        if word.count('"') % 2:
+            raise ValueError("No closing quotation")
+        words.append(quoted[1:-1] if quoted else word.replace('"', ""))
+    return words
 
 
 def write_launcher(path: Path, command: list[str]) -> Path:

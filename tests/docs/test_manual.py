@@ -76,7 +76,7 @@ def test_ci(tmp_path):
 
 def test_sweeps(tmp_path, url):
     (tmp_path / "servers.txt").write_text(f"{url}\nfixture:modern\nfixture:dual\n")
-    single, sharded = blocks("docs/sweeps.md")
+    single, _registry, sharded = blocks("docs/sweeps.md")
     assert "3 targets probed" in follow(single, tmp_path)
     assert "6 runs and the matrix are intact" in follow(f"{sharded}mcpprobe verify", tmp_path)
 

@@ -18,19 +18,13 @@ from mcpprobe.errors import UsageError
 from mcpprobe.evidence.secrets import echoes_of, looks_like_a_token, names_a_secret
 from mcpprobe.targets.options import PATH, TEXT, ExtraToken, Options, Role, with_role
 from mcpprobe.targets.target import Target, is_loopback
+from mcpprobe.targets.values import RESERVED_HEADER
 from mcpprobe.targets.variables import expand, variable
 from mcpprobe.wire.challenge import authorization_in
 from mcpprobe.wire.values import dig, is_number
 
 _HEADER = re.compile(r"\s*([!#$%&'*+.^_`|~0-9A-Za-z-]+)\s*:(.*)", re.DOTALL)
 _BARE_VARIABLE = re.compile(r"\s*(?:\w+ +)?\$(\w+)\s*")
-
-# Probes set, vary and leave out these headers; a fixed value would falsify their verdicts.
-_RESERVED = re.compile(
-    r"accept|content-type|content-length|transfer-encoding|last-event-id"
-    r"|mcp-(protocol-version|session-id|method|name|param-.*)",
-    re.IGNORECASE,
-)
 
 
 @dataclass(frozen=True)
@@ -128,7 +122,7 @@ def credentials_for(target: Target, headers: Iterable[str], bearer_env: str | No
         match = _HEADER.fullmatch(header)
         if not match:
             raise UsageError("--header takes 'Name: value', as in --header 'X-Api-Key: ${KEY}'.")
-        if _RESERVED.fullmatch(match[1]):
+        if RESERVED_HEADER.fullmatch(match[1]):
             raise UsageError(f"mcpprobe sets the {match[1]} header itself. Remove that --header.")
         if (bare := _BARE_VARIABLE.fullmatch(match[2])) and bare[1] in os.environ:
             raise UsageError(

@@ -26,6 +26,7 @@ _COMMANDS = (
     "check",
     "explain",
     "probes",
+    "registry",
     "show",
     "verify",
     "sign",

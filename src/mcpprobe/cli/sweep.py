@@ -25,6 +25,11 @@ from mcpprobe.spec.terms import Failing
 from mcpprobe.targets.entries import Entry
 from mcpprobe.targets.lists import read_listing, variables_sent
 
+_PARTIAL = (
+    "The listing is incomplete: its last page has a cursor, so the registry has more servers. "
+    "`mcpprobe registry` fetches every page."
+)
+
 
 @dataclass(frozen=True)
 class Sweep:
@@ -45,6 +50,7 @@ class Sweep:
         jobs, skipped = jobs_of(listing, flags, self.shard)
         self.shown.check_inputs(jobs)
         tell([*skipped_report(skipped), *variables_sent(job.entry for job in jobs)])
+        tell([*listing.notes, *(partial := [_PARTIAL] * listing.is_partial)])
         # A shard may be empty, so long as the others have something.
         elsewhere = (i for i in listing.items if isinstance(i, Entry) and not self.shard.holds(i))
         if not jobs and not any(elsewhere):
@@ -82,7 +88,7 @@ class Sweep:
                 batch.codes.add(Exit.NO_VERDICT)
                 self.shown.add_failure(item.label, item.reason)
             summary = tally, time.monotonic() - began, self.root is not None
-            self.shown.conclude("Sweep", sweep_summary(*summary))
+            self.shown.conclude("Sweep", [*partial, *sweep_summary(*summary)])
         return batch.code
 
 

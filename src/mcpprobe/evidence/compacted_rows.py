@@ -66,7 +66,7 @@ class Month:
             for statuses in stored.statuses
         ]
         self.runs: dict[str, list[ShortRow]] = {}
-        targets, servers, sets = map(len, (stored.targets, stored.servers, stored.statuses))
+        targets, servers, sets = len(stored.targets), len(stored.servers), len(stored.statuses)
         for row in stored.rows:
             known = 0 <= row.target < targets and 0 <= row.server < servers
             if not (known and 0 <= row.statuses < sets):

@@ -67,7 +67,7 @@ def _modern(now: str, section: str, *successors: object) -> Change:
 
 
 _HTTP = "basic/transports/streamable-http"
-_TASKS = "ext-tasks:specification/draft/tasks"
+_TASKS = "ext-tasks:specification/2026-07-28/tasks"
 
 _NO_HANDSHAKE = _modern(
     "each request states its version and capabilities in _meta, and server/discover gives the "

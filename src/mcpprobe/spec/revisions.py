@@ -83,7 +83,7 @@ _TRACKED = (
                 "basic/transports#security-warning"
             ),
             "basic/versioning#protocol-version-negotiation": "basic/lifecycle#version-negotiation",
-            "ext-tasks:specification/draft/tasks": "basic/utilities/tasks",
+            "ext-tasks:specification/2026-07-28/tasks": "basic/utilities/tasks",
             "server/discover#discoverresult": "basic/lifecycle#initialization",
             "server/utilities/logging#per-request-log-level": (
                 "server/utilities/logging#setting-log-level"

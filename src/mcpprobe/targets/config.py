@@ -78,16 +78,20 @@ def find_config(start: Path, root: Path | None = None) -> Path | None:
 
 def read_config(path: Path, text: str | None = None) -> Config:
     """`text` is the file's, where that has been read already."""
-    import tomllib
-
-    try:
-        document = tomllib.loads(read_text(path) if text is None else text)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise UsageError(f"{path} is not valid TOML: {error}.") from None
+    document = parsed_toml(path, read_text(path) if text is None else text)
     try:
         return _config(path, document)
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from None
+
+
+def parsed_toml(path: Path, text: str) -> dict[str, Any]:
+    import tomllib
+
+    try:
+        return tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise UsageError(f"{path} is not valid TOML: {error}.") from None
 
 
 def settings_of(options: dict[str, Any], where: str, folder: Path) -> dict[str, Any]:
@@ -188,7 +192,7 @@ def _entry(name: str, own: dict[str, Any], defaults: dict[str, Any], file: Path)
 
 def _command(value: Any) -> Command:
     try:
-        words = shlex.split(value) if isinstance(value, str) else value
+        words = system.split_command(value) if isinstance(value, str) else value
     except ValueError:
         raise TypeError("a command whose quotes are closed") from None
     if not words or not isinstance(words, list) or not all(type(w) in (str, int) for w in words):

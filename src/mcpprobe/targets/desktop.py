@@ -1,8 +1,7 @@
-"""The servers in the configuration that a desktop client or an editor keeps."""
+"""The servers in the configuration that a host or an editor keeps."""
 
 import os
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,24 +10,86 @@ from mcpprobe import system
 from mcpprobe.errors import UsageError
 from mcpprobe.files import read_text
 from mcpprobe.spec.terms import Transport
-from mcpprobe.targets.entries import Entry, Skipped, plain_path
-from mcpprobe.targets.values import pairs_of
-from mcpprobe.wire.values import Object, as_object, dig
+from mcpprobe.targets.entries import Entry, Skipped, name_of, plain_path
+from mcpprobe.targets.options import Options
+from mcpprobe.targets.placeholders import Placeholders, Syntax, reference, value
+from mcpprobe.targets.values import RESERVED_HEADER, pairs_of
+from mcpprobe.targets.variables import Verbatim
+from mcpprobe.wire.values import Object, as_list, as_object, dig
 
-_PLACES = (("mcpServers",), ("servers",), ("mcp", "servers"), ("context_servers",))
-_URL_KEYS = ("url", "serverUrl", "httpUrl")
-_PLACEHOLDER = re.compile(r"\$\{([^{}]+)\}")
+_PLACES = (
+    ("mcpServers",),
+    ("servers",),
+    ("mcp", "servers"),
+    ("settings", "mcp", "servers"),  # a VS Code workspace
+    ("customizations", "vscode", "mcp", "servers"),  # a dev container
+    ("context_servers",),  # Zed
+)
+_URL_KEYS = ("httpUrl", "url", "serverUrl")
+_GEMINI_KEYS = {"httpUrl", "trust", "includeTools", "excludeTools"}
+_NOT_GEMINI = ("mcp.json", "claude_desktop_config.json", ".claude.json", "plugin.json")
 
 
 def entries(document: Any, path: Path) -> list[Entry | Skipped] | None:
     """None when the document is no such configuration."""
-    tables = [table for place in _PLACES if isinstance(table := dig(document, *place), dict)]
-    folder = plain_path(path).parent
-    # An editor keeps the file in a hidden folder of the workspace.
-    workspace = folder.parent if folder.name.startswith(".") else folder
-    items = [_item(name, server, workspace) for table in tables for name, server in table.items()]
+    path = plain_path(path)
+    tables = list(_tables(as_object(document), path))
+    items = [
+        _excluded(name, document) or _item(name, server, placeholders)
+        for table, placeholders in tables
+        for name, server in table.items()
+    ]
     items += _of_other_projects(document)
     return items if tables or items else None
+
+
+def codex_entries(document: Object, path: Path) -> list[Entry | Skipped]:
+    placeholders = Placeholders(Syntax.CODEX, plain_path(path).parent)
+    return [_item(*server, placeholders) for server in as_object(document["mcp_servers"]).items()]
+
+
+def _tables(document: Object, path: Path) -> Iterator[tuple[Object, Placeholders]]:
+    found = {place: t for place in _PLACES if isinstance(t := dig(document, *place), dict)}
+    for place, table in found.items():
+        if place == ("mcpServers",) and _is_geminis(table, path):
+            yield table, Placeholders(Syntax.GEMINI, path.parent)
+        elif place == ("mcp", "servers") and _is_opencodes(table):
+            yield table, Placeholders(Syntax.OPENCODE, path.parent)
+        else:
+            unknown = place == ("mcpServers",) and not path.name.endswith(_NOT_GEMINI)
+            yield table, Placeholders(Syntax.BRACES, path.parent, may_be_gemini=unknown)
+    if found:
+        return
+    if _is_opencodes(table := as_object(document.get("mcp"))):
+        yield table, Placeholders(Syntax.OPENCODE, path.parent)
+        return
+    # A plugin's .mcp.json may have its servers at the top.
+    table = {name: server for name, server in document.items() if not name.startswith("$")}
+    if all(isinstance(server, dict) for server in table.values()) and any(
+        isinstance(server.get(key), str)
+        for server in table.values()
+        for key in ("command", *_URL_KEYS)
+    ):
+        yield table, Placeholders(Syntax.BRACES, path.parent)
+
+
+def _is_geminis(table: Object, path: Path) -> bool:
+    is_named = path.name == "gemini-extension.json" or path.parent.name == ".gemini"
+    has_keys = any(_GEMINI_KEYS & as_object(server).keys() for server in table.values())
+    return is_named or (has_keys and not path.name.endswith(_NOT_GEMINI))
+
+
+def _is_opencodes(table: Object) -> bool:
+    return any(dig(server, "type") in ("local", "remote") for server in table.values())
+
+
+def _excluded(name: str, document: Any) -> Skipped | None:
+    """By Gemini CLI's settings."""
+    allowed = dig(document, "mcp", "allowed")
+    is_left_out = isinstance(allowed, list) and allowed and name not in allowed
+    if is_left_out or name in as_list(dig(document, "mcp", "excluded")):
+        return Skipped(name, "the file's mcp.allowed or mcp.excluded leaves it out")
+    return None
 
 
 def _of_other_projects(document: Any) -> Iterator[Skipped]:
@@ -37,51 +98,81 @@ def _of_other_projects(document: Any) -> Iterator[Skipped]:
             yield Skipped(name, "it belongs to one of the file's projects")
 
 
-def _item(name: str, server: Any, workspace: Path) -> Entry | Skipped:
+def _item(name: str, server: Any, placeholders: Placeholders) -> Entry | Skipped:
     if not isinstance(server, dict):
         return Skipped(name, "it is not an object", faulty=True)
     if server.get("disabled") is True or server.get("enabled") is False:
         return Skipped(name, "it is disabled")
+    if isinstance(nested := server.get("command"), dict):  # Zed's earlier form
+        server = {**server, **nested, "command": nested.get("path")}
+    if not any(map(server.get, ("command", *_URL_KEYS))):
+        if server.get("source") == "extension" or "settings" in server:
+            return Skipped(
+                name, "an extension of the editor starts it, and the file does not say how"
+            )
+        if server.keys() == {"enabled"}:
+            return Skipped(name, "it is only switched on here, and defined elsewhere")
     try:
-        return _Server(name, server, workspace).entry()
+        return _Server(name, server, placeholders).entry()
     except UsageError as error:
         return Skipped(name, str(error), faulty=True)
 
 
-def _reference(_written: str, name: str) -> str:
-    """To be read when the target runs, and kept out of the evidence."""
-    return f"${{{name}}}"
-
-
-def _value(written: str, name: str) -> str:
-    return os.environ.get(name, written)
-
-
 class _Server:
-    def __init__(self, name: str, fields: Object, workspace: Path) -> None:
-        self._name, self._fields, self._workspace = name, fields, workspace
+    def __init__(self, name: str, fields: Object, placeholders: Placeholders) -> None:
+        self._name, self._fields, self._placeholders = name, fields, placeholders
+        self._settings: dict[str, Any] = {"name": name}
+        patience = fields.get("startup_timeout_sec")
+        if isinstance(patience, int | float) and patience > Options.start_timeout:
+            self._settings["start_timeout"] = patience
 
     def entry(self) -> Entry:
         url = next((self._fields[key] for key in _URL_KEYS if self._fields.get(key)), None)
         kind = self._fields.get("type") or self._fields.get("transport")
-        if self._fields.get("command") and (url is None or kind == "stdio"):
+        if self._fields.get("command") and (url is None or kind in ("stdio", "local")):
             return self._on_stdio()
         if not isinstance(url, str):
             raise UsageError("it has neither a command nor a URL")
-        settings: dict[str, Any] = {"name": self._name, "headers": self._pairs("headers", ": ")}
+        settings = {**self._settings, "headers": tuple(self._headers())}
+        if any(
+            isinstance(h, Verbatim) for h in settings["headers"]
+        ) or self._placeholders.is_verbatim(url):
+            raise UsageError("its host does not fill in ${…}, and would send that as it is written")
         if kind == "sse":
             settings["transport"] = Transport.SSE
-        return Entry(self._filled(url), settings, self._name)
+        return Entry(self._placeholders.filled(url), settings, self._name)
+
+    def _headers(self) -> Iterator[str]:
+        """Codex names variables apart, and leaves out a header whose variable is not set."""
+        is_codex = self._placeholders.syntax is Syntax.CODEX
+        headers = list(self._pairs("http_headers" if is_codex else "headers", ": "))
+        for header, name in as_object(self._fields.get("env_http_headers")).items():
+            if os.environ.get(str(name), "").strip():
+                headers.append(f"{header}: {reference('', name)}")
+        if (name := self._fields.get("bearer_token_env_var")) is not None:
+            if not (isinstance(name, str) and name.isidentifier() and name in os.environ):
+                # Only what looks like a name is shown: it may be the token itself.
+                which = f" {name}," if str(name).isidentifier() and str(name).isupper() else ""
+                raise UsageError(
+                    f"its bearer_token_env_var names a variable,{which} which is not set"
+                )
+            headers.append(f"Authorization: Bearer {reference('', name)}")
+        last = {name_of(header).lower(): header for header in headers}
+        return (header for name, header in last.items() if not RESERVED_HEADER.fullmatch(name))
 
     def _on_stdio(self) -> Entry:
         program, arguments = self._fields["command"], self._fields.get("args") or []
+        is_split = isinstance(program, list)
+        if isinstance(program, list) and isinstance(arguments, list):
+            program, *arguments = (*program, *arguments)
         if not isinstance(program, str) or not isinstance(arguments, list):
             raise UsageError("its command must be text, and its args a list")
         if not all(type(word) in (str, int, float) for word in arguments):
             raise UsageError("its args must be texts")
-        cwd = self._path("cwd") or self._workspace
-        env = (*self._from_env_file(), *self._pairs("env", "="))
-        if not arguments and not (cwd / self._filled(program, _value)).exists():
+        filled = self._placeholders.filled
+        cwd = self._path("cwd") or self._placeholders.workspace
+        env = (*self._from_env_file(), *self._pairs("env", "="), *self._pairs("environment", "="))
+        if not (is_split or arguments or (cwd / filled(program, value)).exists()):
             with suppress(ValueError):  # some clients take the whole command line as `command`
                 program, *arguments = system.split_command(program)
         own = {pair.partition("=")[0] for pair in env}
@@ -89,15 +180,15 @@ class _Server:
 
         def of_command(written: str, name: str) -> str:
             """One that is unset or the server's own is the server's to expand."""
-            if written[2:-1] in own:
+            if written.strip("${}") in own:
                 return written
             if not os.environ.get(name, "").strip():
                 return os.environ.get(name, written)
             variables.add(name)
-            return _reference(written, name)
+            return reference(written, name)
 
-        words = tuple(self._filled(str(word), of_command) for word in (program, *arguments))
-        settings = {"name": self._name, "cwd": cwd, "env": env}
+        words = tuple(filled(str(word), of_command) for word in (program, *arguments))
+        settings = {**self._settings, "cwd": cwd, "env": env}
         return Entry(words, settings, self._name, variables=frozenset(variables))
 
     def _from_env_file(self) -> tuple[str, ...]:
@@ -109,43 +200,28 @@ class _Server:
         from dotenv import dotenv_values
 
         values = dotenv_values(stream=StringIO(read_text(path)))
-        return pairs_of({name: value for name, value in values.items() if value is not None}, "=")
+        return pairs_of({name: text for name, text in values.items() if text is not None}, "=")
 
     def _path(self, key: str) -> Path | None:
-        value = self._fields.get(key)
-        if value is not None and not isinstance(value, str):
+        given = self._fields.get(key)
+        if given is not None and not isinstance(given, str):
             raise UsageError(f"its {key} must be text")
-        return self._workspace / Path(self._filled(value, _value)).expanduser() if value else None
+        if not given:
+            return None
+        return (
+            self._placeholders.workspace
+            / Path(self._placeholders.filled(given, value)).expanduser()
+        )
 
-    def _pairs(self, key: str, separator: str) -> tuple[str, ...]:
+    def _pairs(self, key: str, separator: str) -> Iterator[str]:
         table = self._fields.get(key) or {}
         try:
-            given = {name: value for name, value in table.items() if value is not None}
-            return tuple(map(self._filled, pairs_of(given, separator)))
+            pairs = pairs_of({n: text for n, text in table.items() if text is not None}, separator)
         except (TypeError, AttributeError):
             raise UsageError(f"its {key} must be an object of names and texts") from None
-
-    def _filled(self, text: str, variable: Callable[[str, str], str] = _reference) -> str:
-        """The clients' placeholders. `variable` is given one as it is written, and its name."""
-
-        def value(match: re.Match[str]) -> str:
-            inner = match[1]
-            if inner.startswith("input:"):
-                raise UsageError(f"the client would prompt for {match[0]}; use ${{env:VAR}} there")
-            name, has_default, default = inner.removeprefix("env:").partition(":-")
-            if has_default and not os.environ.get(name):
-                return default
-            if (known := self._known().get(inner)) is not None:
-                return known
-            return variable(match[0], name)
-
-        return _PLACEHOLDER.sub(value, text)
-
-    def _known(self) -> dict[str, str]:
-        return {
-            "workspaceFolder": str(self._workspace),
-            "workspaceFolderBasename": self._workspace.name,
-            "userHome": str(Path.home()),
-            "pathSeparator": os.sep,
-            "/": os.sep,
-        }
+        for pair in pairs:
+            name, _, text = pair.partition(separator)
+            if self._placeholders.is_verbatim(text):
+                yield Verbatim(pair)
+            else:
+                yield name + separator + self._placeholders.setting(text)

@@ -35,6 +35,8 @@ class Skipped(NamedTuple):
 class Listing(NamedTuple):
     items: list[Entry | Skipped]
     untrusted: bool = False  # the servers are not the user's own
+    notes: tuple[str, ...] = ()  # for the user, before the sweep
+    is_partial: bool = False  # the registry had more pages
 
 
 def applicable(shared: Mapping[str, Any], entry: Entry) -> dict[str, Any]:

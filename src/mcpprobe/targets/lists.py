@@ -13,13 +13,13 @@ from mcpprobe.errors import UsageError
 from mcpprobe.evidence.secrets import url_parts
 from mcpprobe.files import read_text
 from mcpprobe.targets import desktop, registry
-from mcpprobe.targets.config import read_config
+from mcpprobe.targets.config import parsed_toml, read_config
 from mcpprobe.targets.entries import Entry, Listing, Skipped
 from mcpprobe.targets.variables import REFERENCE
 
 _LENIENT_CHARACTERS = 2 * 2**20  # the reader that allows comments is slow
-_KINDS = "a list of URLs, mcpprobe.toml, a client's mcpServers or servers, or a registry listing"
-_TOML_TABLE = re.compile(r"^\s*\[+\s*(targets|defaults)\b", re.MULTILINE)
+_KINDS = "a list of URLs, mcpprobe.toml, a host's configuration, or a registry listing"
+_TOML_TABLE = re.compile(r"^\s*\[+\s*(targets|defaults|mcp_servers)\b", re.MULTILINE)
 _URL_COLUMNS = ("url", "urls", "endpoint", "endpoints", "address", "target", "targets")
 _ADDRESS = re.compile(r"\s*([\w+.-]+://|fixture:|\$\{|(localhost|[\w-]+(\.[\w-]+)+)(:\d|/))")
 _SPACE = re.compile(r"\s*")
@@ -29,6 +29,9 @@ def read_listing(path: Path, allow_loopback: bool = False, encoding: str | None 
     text = re.sub(r"(?m)^```\w*$", "", read_text(path, encoding))  # as copied from a README
     suffix = path.suffix.lower()
     if suffix == ".toml" or (not suffix.startswith(".json") and _TOML_TABLE.search(text)):
+        document = parsed_toml(path, text)
+        if "mcp_servers" in document and "targets" not in document:
+            return Listing(desktop.codex_entries(document, path))
         return Listing(list(read_config(path, text).entries.values()))
     if not re.match(r"\s*([\[{]|/[/*])", text):
         return Listing(_lines(text, path))
@@ -45,8 +48,8 @@ def read_listing(path: Path, allow_loopback: bool = False, encoding: str | None 
                 "to run those servers, copy their member into a file of its own."
             )
         return Listing(servers)
-    if (remotes := registry.entries(documents, allow_loopback)) is not None:
-        return Listing(remotes, untrusted=True)
+    if (listing := registry.listing(documents, allow_loopback)) is not None:
+        return listing
     raise UsageError(f"{path} is JSON, but not a kind that names targets. It can be {_KINDS}.")
 
 

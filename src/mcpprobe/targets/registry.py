@@ -9,14 +9,18 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
 
-from mcpprobe.targets.entries import Entry, Skipped
+from mcpprobe.targets.entries import Entry, Listing, Skipped
 from mcpprobe.targets.target import is_loopback
+from mcpprobe.targets.values import RESERVED_HEADER
 from mcpprobe.wire.values import Object, as_list, as_object, dig
 
 _OFFICIAL = "io.modelcontextprotocol.registry/official"
 _SCHEMA = "server.schema.json"
 _TRANSPORTS = ("streamable-http", "streamable", "http", "sse")
 _VARIABLE = re.compile(r"\$?\{([^{}]*)\}")
+_HEADER_NAME = re.compile(r"[A-Za-z0-9_-]{1,100}")
+# With these, a listing could steer a request or speak to the user's proxy.
+_ROUTING = re.compile(r"host|origin|connection|upgrade|te|expect|proxy-.*", re.IGNORECASE)
 
 
 def slimmed(value: Object) -> Object:
@@ -43,7 +47,12 @@ def is_from_registry(document: Object) -> bool:
     )
 
 
-def entries(documents: list[Any], allow_loopback: bool) -> list[Entry | Skipped] | None:
+def next_cursor(page: Any) -> str | None:
+    cursor = dig(page, "metadata", "nextCursor") or dig(page, "metadata", "next_cursor")
+    return str(cursor) if cursor else None
+
+
+def listing(documents: list[Any], allow_loopback: bool) -> Listing | None:
     """From pages, a page's items or server.json files. None when the documents are none of them."""
     items: list[Any] = []
     for document in documents:
@@ -55,10 +64,13 @@ def entries(documents: list[Any], allow_loopback: bool) -> list[Entry | Skipped]
             items.append(document)
         else:
             return None
-    found = [each for number, item in enumerate(items, 1) for each in _of_server(item, number)]
-    if allow_loopback or all(_is_on_loopback(each) for each in found if isinstance(each, Entry)):
-        return found
-    return [_kept_off_loopback(each) if isinstance(each, Entry) else each for each in found]
+    notes: list[str] = []
+    found = [each for n, item in enumerate(items, 1) for each in _of_server(item, n, notes)]
+    if not (allow_loopback or all(_is_on_loopback(e) for e in found if isinstance(e, Entry))):
+        found = [_kept_off_loopback(each) if isinstance(each, Entry) else each for each in found]
+    # Pages may have been joined in any order, and only the last has no cursor.
+    is_partial = all(map(next_cursor, documents))
+    return Listing(found, untrusted=True, notes=tuple(notes), is_partial=is_partial)
 
 
 def _is_on_loopback(entry: Entry) -> bool:
@@ -75,7 +87,7 @@ def _kept_off_loopback(entry: Entry) -> Entry | Skipped:
     return replace(entry, settings={**entry.settings, "off_loopback": True})
 
 
-def _of_server(item: Any, number: int) -> Iterator[Entry | Skipped]:
+def _of_server(item: Any, number: int, notes: list[str]) -> Iterator[Entry | Skipped]:
     server = as_object(dig(item, "server")) or as_object(item)
     name = server.get("name")
     if not isinstance(name, str) or not name.strip():
@@ -91,7 +103,10 @@ def _of_server(item: Any, number: int) -> Iterator[Entry | Skipped]:
         has = "only a package, and none is installed" if server.get("packages") else "no remote URL"
         yield Skipped(name, f"it has {has}")
     else:
-        yield from (_of_remote(name, as_object(remote), len(remotes) > 1) for remote in remotes)
+        for remote in map(as_object, remotes):
+            yield (found := _of_remote(name, remote, len(remotes) > 1))
+            if isinstance(found, Entry) and (lacking := _lacking_headers(remote)):
+                notes.append(f"{found.label} is probed without its required {', '.join(lacking)}.")
 
 
 def _of_remote(name: str, remote: Object, has_siblings: bool) -> Entry | Skipped:
@@ -103,17 +118,52 @@ def _of_remote(name: str, remote: Object, has_siblings: bool) -> Entry | Skipped
     kind = remote.get("type") or remote.get("transport_type") or "http"
     if str(kind).strip().lower() not in _TRANSPORTS:
         return Skipped(name, "its remote is of an unknown type")
-
-    def default(variable: re.Match[str]) -> str:
-        value = dig(remote, "variables", variable[1], "default")
-        return value if isinstance(value, str) else variable[0]
-
-    url = _VARIABLE.sub(default, url)
+    url = _filled(url, remote)
     if unfilled := _VARIABLE.search(url):
         return Skipped(name, f"its URL needs a value for {unfilled[0]}")
     if _is_private(url):
         return Skipped(name, "its URL is a private address")
-    return Entry(url, {"name": name, "literal": True, "anonymous": True}, name)
+    settings: dict[str, Any] = {"name": name, "literal": True, "anonymous": True}
+    if fixed := [f"{header}: {text}" for header, text in _headers(remote).items() if text]:
+        settings["headers"] = tuple(fixed)
+    return Entry(url, settings, name)
+
+
+def _given(described: Any) -> str | None:
+    """The fixed value of a variable or a header, or else its default, unless that is a sample."""
+    fixed, default = dig(described, "value"), dig(described, "default")
+    text = default if fixed is None and not _is(described, "Secret") else fixed
+    return text if isinstance(text, str) else None
+
+
+def _is(described: Any, trait: str) -> bool:
+    return bool(dig(described, f"is{trait}") or dig(described, f"is_{trait.lower()}"))
+
+
+def _filled(text: str, owner: Any) -> str:
+    def replacement(variable: re.Match[str]) -> str:
+        given = _given(dig(owner, "variables", variable[1]))
+        return variable[0] if given is None else given
+
+    return _VARIABLE.sub(replacement, text)
+
+
+def _headers(remote: Object) -> dict[str, str | None]:
+    """By name. None where the listing has no value that can be sent."""
+    headers: dict[str, str | None] = {}
+    for header in as_list(remote.get("headers")):
+        name = str(dig(header, "name"))
+        if _HEADER_NAME.fullmatch(name) and not RESERVED_HEADER.fullmatch(name):
+            text = _filled(_filled(_given(header) or "", header), remote).strip()
+            # Without $ and braces, it can draw on no variable of the user's.
+            is_plain = text.isascii() and text.isprintable() and not re.search(r"[${}]", text)
+            headers[name] = text if is_plain and text and not _ROUTING.fullmatch(name) else None
+    return headers
+
+
+def _lacking_headers(remote: Object) -> list[str]:
+    required = [dig(h, "name") for h in as_list(remote.get("headers")) if _is(h, "Required")]
+    return [f"{n} header" for n, text in _headers(remote).items() if n in required and not text]
 
 
 def _is_private(url: str) -> bool:

@@ -1,6 +1,7 @@
 """Reading the value of an option as TOML or Python gives it. A TypeError says what it takes."""
 
 import json
+import re
 from collections.abc import Callable, Mapping
 from datetime import date, time
 from pathlib import Path
@@ -8,6 +9,13 @@ from typing import Any
 
 from mcpprobe.spec.revisions import TRACKED
 from mcpprobe.spec.terms import Transport
+
+# Probes set, vary and leave out these headers; a fixed value would falsify their verdicts.
+RESERVED_HEADER = re.compile(
+    r"accept|content-type|content-length|transfer-encoding|last-event-id"
+    r"|mcp-(protocol-version|session-id|method|name|param-.*)",
+    re.IGNORECASE,
+)
 
 
 def read_text_value(value: Any) -> str:

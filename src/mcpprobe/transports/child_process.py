@@ -56,16 +56,17 @@ class ChildProcess(asyncio.SubprocessProtocol):
     ) -> None:
         """`env` is added to ours if it `inherits`. Raises CannotStart."""
         program, *arguments = command
+        env = {**os.environ, **env} if inherits else env
         self._open_outputs = {number for number in (1, 2) if streams[number] == PIPE}
         try:
             await asyncio.get_running_loop().subprocess_exec(
                 lambda: self,
-                system.executable(program),
+                system.executable(program, cwd, env),
                 *arguments,
                 stdin=streams[0],
                 stdout=streams[1],
                 stderr=streams[2],
-                env={**os.environ, **env} if inherits else env,
+                env=env,
                 cwd=cwd,
                 **system.own_group(),
             )

@@ -163,7 +163,7 @@ async def legacy_auth_binding(server: Connection) -> Finding:
 @probe(
     "tasks.ext.auth-checked",
     MUST,
-    spec="ext-tasks:specification/draft/tasks#security-considerations",
+    spec="ext-tasks:specification/2026-07-28/tasks#security-considerations",
     since="2026-07-28",
     on=(Transport.HTTP,),
     needs="token",

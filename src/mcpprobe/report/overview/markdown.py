@@ -15,7 +15,7 @@ def markdown(source: Source) -> Iterator[str]:
             findings.add(standing)
     lines = [f"# {TITLE}", "", markdown_text(survey.opening)]
     for seen in survey.introduced:
-        lines += ["", f"**{markdown_text(seen.title)}**", ""]
+        lines += ["", f"## {markdown_text(seen.title)}", ""]
         lines += [f"- {label}: {markdown_text(text)}" for label, text in seen.facts]
     lines += _violations(survey) if survey.is_summary else _findings(findings)
     lines += _list("Scope", survey.scope) + _list("Method", METHOD)

@@ -24,7 +24,7 @@ from mcpprobe.wire.exchange import Exchange
 from mcpprobe.wire.replies import NoResponse
 from mcpprobe.wire.values import Object
 
-PAGE = "ext-tasks:specification/draft/tasks"
+PAGE = "ext-tasks:specification/2026-07-28/tasks"
 
 
 @step(Stage.CAPABLE)

@@ -18,7 +18,7 @@ AS_TASK = {"ttl": 60_000}  # the task parameter of 2025-11-25
 @probe(
     "tasks.get-method",
     MAY,
-    spec="ext-tasks:specification/draft/tasks#protocol-errors",
+    spec="ext-tasks:specification/2026-07-28/tasks#protocol-errors",
     since="2025-11-25",
     stage=Stage.DISRUPTIVE,
     answers=Answers(unknown="task|taskId", codes=(-32602,)),
