@@ -22,6 +22,7 @@ class Options(TypedDict, total=False):
     seed: int
     quick: bool
     name: str
+    label: str
     bearer_env: str
     anonymous: bool
     client_id: str

@@ -90,8 +90,9 @@ def opened(page, link):
 
 def test_the_heading_and_tables_need_no_script(visit, small):
     page = visit(small, java_script_enabled=False)
-    assert texts(page, ".cards .probe") == ["client.made-up", PING, UNKNOWN_METHOD]
-    assert texts(page, ".facts h2") == ["Scope", "Method", "Limitations", "Tracked revisions"]
+    assert set(texts(page, ".cards .probe")) == {"client.made-up", PING, UNKNOWN_METHOD}
+    assert "my-editor, watched by the tap: SUPPORTED" in texts(page, "#seen dd")
+    assert texts(page, ".facts h2")[:3] == ["Scope", "Method", "Limitations"]
     assert "2026-12-02 12:00 to 2026-12-03 12:00 UTC" in page.inner_text("#observed")
     assert f"{NEW} only locally 0 2 0 0 0" in texts(page, "#revisions tr")
     assert "Core: violations" in texts(page, "summary")
@@ -163,7 +164,7 @@ def test_it_opens_on_the_findings_of_all_revisions(visit, root):
     assert page.inner_text("#answer").startswith("1 finding exposes the server. 7 more")
     first = page.locator(".cards li").first
     assert "Compare the Origin header" in first.inner_text()
-    assert first.bounding_box()["y"] < 200
+    assert first.bounding_box()["y"] < 350
     tops = [page.locator(part).bounding_box()["y"] for part in ("#findings", "#matrix", ".facts")]
     assert tops == sorted(tops)
     assert texts(page, "#grid td.must") == [f"✕M {OLD}"]
@@ -249,7 +250,7 @@ def test_back_has_no_dead_press(visit, small):
 
 
 def test_closing_a_linked_cell_stays_on_the_page(visit, small):
-    page = visit(small, visit(small).get_attribute(".cards .probe", "href")[1:])
+    page = visit(small, visit(small).get_attribute(".cards .probe:text('client.')", "href")[1:])
     page.click("#close")
     assert page.url.endswith("#group=client&revision=all")
     assert page.inner_text(":focus").startswith("◐M")

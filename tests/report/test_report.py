@@ -50,13 +50,7 @@ def test_only_a_remote_server_verifies_a_revision_live(mixed):
 def test_the_receipt_keeps_the_kinds_of_result_apart(mixed):
     text = printed(mixed, "report")
     sections = dict(re.findall(r"(?ms)^## (.*?)\n(.*?)(?=^## |\Z)", text))
-    assert list(sections)[:5] == [
-        "Findings",
-        "Scope",
-        "Method",
-        "Limitations",
-        "Checking this report",
-    ]
+    assert list(sections)[4:8] == ["Findings", "Scope", "Method", "Limitations"]
     assert "Observed 2026-12-01 12:00 to 2026-12-04 12:00 UTC." in text
     assert "4 targets: 1 remote, 3 local." in text
     assert "Results: 5 core, 1 extension, 1 host, 1 client." in text
@@ -163,7 +157,7 @@ def test_names_stay_text_in_markdown(root):
     inline = [child for token in tokens for child in token.children or ()]
     assert {child.type for child in inline} == {"text"}
     assert {f"{name} · local · Streamable HTTP", "made-up 1\\n# 2\\x1b[0m", "<i>.x"} <= {
-        child.content for child in inline
+        child.content.removeprefix("calls itself: ") for child in inline
     }
 
 

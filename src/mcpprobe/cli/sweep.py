@@ -17,6 +17,7 @@ from mcpprobe.report.progress import sweep_progress
 from mcpprobe.report.run_view import run_view
 from mcpprobe.report.sweep_view import skipped_report, sweep_summary, target_report
 from mcpprobe.report.text import count
+from mcpprobe.report.view import Paragraph
 from mcpprobe.runner.jobs import Job, run_job
 from mcpprobe.runner.journal import Journal
 from mcpprobe.runner.result import Result
@@ -88,7 +89,7 @@ class Sweep:
                 batch.codes.add(Exit.NO_VERDICT)
                 self.shown.add_failure(item.label, item.reason)
             summary = tally, time.monotonic() - began, self.root is not None
-            self.shown.conclude("Sweep", [*partial, *sweep_summary(*summary)])
+            self.shown.conclude("Sweep", [*map(Paragraph, partial), *sweep_summary(*summary)])
         return batch.code
 
 

@@ -43,7 +43,10 @@ def verify(
     allowed = None if signers is None else AllowedSigners(signers)
     found = check(evidence if against else evidence.require_evidence(), against, allowed)
     if format is Format.JSON:
-        print_json({"ok": not found.problems, **asdict(found)})
+        members = {
+            key: value for key, value in asdict(found).items() if allowed or key != "signers"
+        }
+        print_json({"ok": not found.problems, **members})
     else:
         print_lines(verification_report(found, against))
     raise typer.Exit(Exit.FAILED if found.problems else Exit.OK)

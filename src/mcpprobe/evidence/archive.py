@@ -1,7 +1,7 @@
 """A root's runs, found through the matrix and verified as they are read."""
 
 import gc
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import chain
@@ -10,9 +10,9 @@ from pathlib import Path
 from mcpprobe.errors import DamagedEvidence
 from mcpprobe.evidence import matrix
 from mcpprobe.evidence.compacted_rows import Month, ShortRow, month_files, month_name
-from mcpprobe.evidence.models import Row
+from mcpprobe.evidence.models import Record, Row
 from mcpprobe.evidence.root import Root, run_names_in
-from mcpprobe.evidence.runs import Run
+from mcpprobe.evidence.runs import Run, records_of_probes
 
 _ROW_START = b'{"run":"'
 _RUN_ID = slice(len(_ROW_START), len(_ROW_START) + len("20261225-7c1e9a40d2"))
@@ -42,9 +42,7 @@ class Archive:
         mark = f'"{revision}"'.encode()
         likely = (text for texts in self._texts.values() for text in texts if mark in text)
         with _in_bulk():
-            old = (
-                m.row(r) for m, rows in self._compacted() for r in rows if r.revision == revision
-            )
+            old = (m.row(r) for m, rows in self._compacted() for r in rows if revision in r)
             return [*old, *(row for row in map(matrix.row_of, likely) if row.revision == revision)]
 
     def first_rows(self) -> Iterator[Row]:
@@ -93,6 +91,23 @@ class Archive:
         if _by_revision(run.rows) != _by_revision(listed):
             raise DamagedEvidence(f"The matrix disagrees with run {run_id}. Run `mcpprobe verify`.")
         return run
+
+    def records(self, run_id: str, cells: Collection[tuple[str, str]]) -> list[Record]:
+        """At least those of the probes at the revisions. It is quicker than `read` for a few."""
+        path, rows = self._file(run_id), {row.revision: row for row in self.rows_of(run_id)}
+        if path and rows:
+            found = records_of_probes(
+                path, next(iter(rows.values())), {probe for probe, _ in cells}
+            )
+            listed = {
+                (r.probe, r.revision)
+                for r in found or ()
+                if r.revision in rows
+                and rows[r.revision].statuses(r.scope).get(r.probe) is r.status
+            }
+            if found and listed.issuperset(cells):
+                return found
+        return self.read(run_id).records  # which says what is wrong
 
     def at(self, path: Path) -> Run:
         """As `read`, for a file under the root's runs."""

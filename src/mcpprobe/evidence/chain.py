@@ -6,6 +6,7 @@ import json
 import lzma
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from io import BufferedIOBase
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from mcpprobe.evidence.models import Model
 COMPACTED = ".xz"  # is added to the name of a run file
 
 _HASH_MEMBER = b',"hash":'
+_START = re.compile(rb'{"index":(\d+),"kind":"\w+","prev":([^,]+),')
 _HASH_VALUE = re.compile(rb'"([0-9a-f]{64})"}')
 
 
@@ -58,16 +60,23 @@ def uncompressed_name(path: Path) -> str:
 
 def raw_lines(path: Path) -> Iterator[bytes]:
     """Of a run file, a compacted one, or one that the package carries."""
-    try:
-        with _opened(path) as file:
-            yield from file
-    except (lzma.LZMAError, EOFError) as error:
-        raise BadCompression(f"{path.name} cannot be decompressed.") from error
+    with _reading(path) as file:
+        yield from file
 
 
 def content_of(path: Path) -> bytes:
     """A run file as it was written, also after a Windows checkout has changed its line ends."""
-    return b"".join(raw_lines(path)).replace(b"\r\n", b"\n")
+    with _reading(path) as file:
+        return file.read().replace(b"\r\n", b"\n")
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[BufferedIOBase]:
+    try:
+        with _opened(path) as file:
+            yield file
+    except (lzma.LZMAError, EOFError) as error:
+        raise BadCompression(f"{path.name} cannot be decompressed.") from error
 
 
 def _opened(path: Path) -> BufferedIOBase:
@@ -85,6 +94,19 @@ def read_lines(path: Path) -> Iterator[ChainLine]:
     for raw in raw_lines(path):
         entry = _intact_entry(raw.removesuffix(b"\n").removesuffix(b"\r"))
         yield ChainLine(entry, len(raw), raw.endswith(b"\n"))
+
+
+def lines_sealed_by(path: Path, seal: str) -> list[bytes] | None:
+    """None unless each follows from the one above and the last has that hash. None is parsed."""
+    lines, prev = content_of(path).splitlines(), b"null"
+    for index, line in enumerate(lines):
+        hashed, _, stated = line.rpartition(_HASH_MEMBER)
+        digest = b'"%b"' % hashlib.sha256(hashed).hexdigest().encode()
+        start = _START.match(line)
+        if not start or start.groups() != (b"%d" % index, prev) or stated != digest + b"}":
+            return None
+        prev = digest
+    return lines if prev == f'"{seal}"'.encode() else None
 
 
 def _intact_entry(line: bytes) -> dict[str, Any]:

@@ -9,9 +9,9 @@ import lzma
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, TypeVar
 
-from pydantic import Field
+from pydantic import Field, NonNegativeInt
 
 from mcpprobe.errors import DamagedEvidence
 from mcpprobe.evidence.models import (
@@ -31,15 +31,10 @@ from mcpprobe.spec.terms import Scope, Status
 
 T = TypeVar("T")
 
+_NO_MEMBERS = dict.fromkeys(Row.model_fields)  # in their order, which JSON keeps
 
-class ShortRow(NamedTuple):
-    run: RunId
-    seal: Digest
-    observed_at: Timestamp
-    revision: str
-    target: int
-    server: int
-    statuses: int
+# The run, its seal, the time and the revision, then the places of the target, server and statuses.
+ShortRow = tuple[RunId, Digest, Timestamp, str, NonNegativeInt, NonNegativeInt, NonNegativeInt]
 
 
 class CompactedMonth(Model):
@@ -47,7 +42,9 @@ class CompactedMonth(Model):
     targets: list[TargetInfo]
     servers: list[ServerInfo | None]
     statuses: list[dict[Scope, dict[str, Status]]]
-    rows: list[ShortRow] = Field(description="The last three members index the lists above.")
+    rows: list[ShortRow] = Field(
+        description="run, seal, observed_at, revision, and a place in each of the three lists."
+    )
 
 
 class DamagedMonth(DamagedEvidence):
@@ -61,31 +58,32 @@ class Month:
 
     def __init__(self, path: Path) -> None:
         self._stored = stored = _read(path)
-        self._scopes = [
-            {scope.value: statuses.get(scope, {}) for scope in Scope}
+        # Copying a row takes a third of the time of making one.
+        self._patterns = [
+            Row.model_construct(None, **_NO_MEMBERS | {s.value: statuses.get(s, {}) for s in Scope})
             for statuses in stored.statuses
         ]
         self.runs: dict[str, list[ShortRow]] = {}
-        targets, servers, sets = len(stored.targets), len(stored.servers), len(stored.statuses)
         for row in stored.rows:
-            known = 0 <= row.target < targets and 0 <= row.server < servers
-            if not (known and 0 <= row.statuses < sets):
-                raise DamagedMonth(path)
-            self.runs.setdefault(row.run, []).append(row)
+            self.runs.setdefault(row[0], []).append(row)
+        sizes = len(stored.targets), len(stored.servers), len(stored.statuses)
+        places = list(zip(*stored.rows, strict=True))[-len(sizes) :]
+        if any(max(column) >= size for column, size in zip(places, sizes, strict=False)):
+            raise DamagedMonth(path)
         if any(month_name(run_id) != path.name for run_id in self.runs):
             raise DamagedMonth(path)
 
     def row(self, short: ShortRow) -> Row:
-        return Row.model_construct(
-            None,
-            run=short.run,
-            seal=short.seal,
-            observed_at=short.observed_at,
-            target=self._stored.targets[short.target],
-            server=self._stored.servers[short.server],
-            revision=short.revision,
-            **self._scopes[short.statuses],
-        )
+        run, seal, observed_at, revision, target, server, statuses = short
+        members = {
+            "run": run,
+            "seal": seal,
+            "observed_at": observed_at,
+            "target": self._stored.targets[target],
+            "server": self._stored.servers[server],
+            "revision": revision,
+        }
+        return self._patterns[statuses].model_copy(update=members)
 
     def rows(self) -> Iterator[Row]:
         return map(self.row, self._stored.rows)
@@ -109,7 +107,7 @@ class MonthWriter:
             _index(self._servers, row.server),
             _index(self._statuses, statuses),
         )
-        self._rows[ShortRow(row.run, row.seal, row.observed_at, row.revision, *indexes)] = None
+        self._rows[(row.run, row.seal, row.observed_at, row.revision, *indexes)] = None
 
     def write(self, path: Path) -> None:
         month = CompactedMonth(

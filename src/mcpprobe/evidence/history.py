@@ -62,10 +62,11 @@ def _changes(series: Series, glob: str, revisions: Collection[str]) -> list[Chan
     last: dict[Cell, Record] = {}
     for run_id in (rows[0].run for rows in series.runs):
         if run_id in starts or run_id in ends:
-            results = Standing.of_run(series.archive.read(run_id)).results
+            cells = [*(cell for cell, _ in starts.get(run_id, ())), *ends.get(run_id, ())]
+            records = {(r.probe, r.revision): r for r in series.archive.records(run_id, cells)}
             for cell, period in starts.get(run_id, ()):
-                changes.append(Change(run_id, last.get(cell), results[cell].record, period))
-            last |= {cell: results[cell].record for cell in ends.get(run_id, ())}
+                changes.append(Change(run_id, last.get(cell), records[cell], period))
+            last |= {cell: records[cell] for cell in ends.get(run_id, ())}
     return changes
 
 

@@ -1,7 +1,8 @@
 """Reading run files."""
 
+import json
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from mcpprobe.errors import DamagedEvidence, UsageError
-from mcpprobe.evidence.chain import BadCompression, read_lines
+from mcpprobe.evidence.chain import BadCompression, lines_sealed_by, read_lines
 from mcpprobe.evidence.models import (
     FORMAT,
     RECORD_ID_PATTERN,
@@ -23,6 +24,8 @@ from mcpprobe.evidence.repeats import restored
 from mcpprobe.evidence.root import Root
 from mcpprobe.evidence.tamper import Break, ChainLink, find_breaks, link_of
 from mcpprobe.spec.terms import Scope
+
+_RECORD_START = re.compile(rb'{"index":\d+,"kind":"record","prev":"\w+","probe":"([^"]+)"')
 
 
 class DamagedRun(DamagedEvidence):
@@ -172,6 +175,21 @@ class Run:
 
         wanted = stored if indexes is None else indexes
         return {index: restored(entry_at(index), entry_at) for index in wanted}
+
+
+def records_of_probes(path: Path, row: Row, probes: Collection[str]) -> list[Record] | None:
+    """Parses only those. None where the run is not plainly the one that the row lists."""
+    try:
+        lines = lines_sealed_by(path, row.seal)
+        if lines is None or RunEntry.model_validate_json(lines[0]).run != row.run:
+            return None
+        starts = ((_RECORD_START.match(line), line) for line in lines)
+        entries = (
+            json.loads(line) for start, line in starts if start and start[1].decode() in probes
+        )
+        return [Record.model_validate({**e, "id": record_id(row.run, e["hash"])}) for e in entries]
+    except (OSError, ValueError, RecursionError, BadCompression):
+        return None
 
 
 def find_record(root: Root, wanted: str) -> tuple[Run, Record]:

@@ -33,8 +33,10 @@ def server_title(server: ServerInfo | None) -> str:
     return " ".join(filter(None, (server.name, server.version))) if server else ""
 
 
-def checkout_title(checkout: Checkout) -> str:
+def checkout_title(checkout: Checkout | None) -> str:
     """The working directory need not hold the server's code, so that much is said."""
+    if checkout is None:
+        return ""
     where = "" if checkout.found_by == "script" else " (of the working directory)"
     return checkout.commit + where + ", with uncommitted changes" * checkout.modified
 
@@ -61,7 +63,7 @@ def record_report(run: Run, record: Record, exchanges: dict[int, ExchangeEntry])
     yield from field("target", target_title(run.header.target))
     yield from field("date", record.observed_at)
     yield from field("label", run.header.label)
-    yield from field("commit", run.header.git and checkout_title(run.header.git))
+    yield from field("commit", checkout_title(run.header.git))
     yield from field("CI run", run.header.ci_run, wrap=False)
     yield from field("expected", record.expected)
     yield from field("observed", record.observed)

@@ -38,7 +38,7 @@ class Seen:
             time_span(standing.times),
             [record.revision for record in standing.spoken],
             _hosts(standing),
-            checkout_title(newest.git) if newest.git else "",
+            checkout_title(newest.git),
             newest.ci_run or "",
             _signed([signers[run.header.run] for run in standing.runs]),
             _unanswered(standing),

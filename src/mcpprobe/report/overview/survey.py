@@ -292,7 +292,7 @@ class Survey:
 
 def _receipt(run: Run, title: str, keys: list[str]) -> list[str]:
     header = run.header
-    commit = checkout_title(header.git) if header.git else ""
+    commit = checkout_title(header.git)
     return [header.run, title, header.label or "", commit, "; ".join(keys), run.seal_hash]
 
 
