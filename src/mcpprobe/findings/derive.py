@@ -4,11 +4,13 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from mcpprobe.evidence.host_facts import is_from_hosts
 from mcpprobe.evidence.models import ExchangeEntry, Record
 from mcpprobe.evidence.redaction import without_ratings
 from mcpprobe.evidence.runs import Run
 from mcpprobe.findings.attribution import Sdk, newer_without, recognise
 from mcpprobe.findings.detail import Misshapen, few_lines, misshapen, server_said
+from mcpprobe.findings.hosts import host_calls, host_findings
 from mcpprobe.findings.impact import impact_of, read_limits
 from mcpprobe.findings.model import Affected, CallOutcome, ExploredTool, RunEvidence, RunFinding
 from mcpprobe.findings.tool_tests import by_tool, explored_tools, step_calls
@@ -37,7 +39,7 @@ class Assessment:
 
     @cached_property
     def _by_record(self) -> dict[tuple[str, str], RunFinding]:
-        return {(r.revision, r.probe): f for f in self.findings for r in f.records}
+        return {(r.revision, r.probe): f for f in self.findings[::-1] for r in f.records}
 
 
 def of_result(result: Result) -> Assessment:
@@ -73,7 +75,9 @@ def assess(run: RunEvidence) -> Assessment:
     causes: dict[Hashable, list[_Part]] = {}
     for part in parts:
         causes.setdefault((part.owner or part).cause(parts), []).append(part)
-    findings = sorted((_finding(run, group, sdk) for group in causes.values()), key=_order)
+    findings = [_finding(run, group, sdk) for group in causes.values()]
+    findings += [f for r in run.records if is_from_hosts(r) for f in host_findings(run, r)]
+    findings.sort(key=_order)
     return Assessment(
         [each for finding in findings for each in by_tool(run, finding)],
         list(_calls(run)),
@@ -87,8 +91,8 @@ def assess(run: RunEvidence) -> Assessment:
 def _is_wrong(record: Record) -> bool:
     if record.violation or record.facts.get("broken"):
         return True
-    if record.scope is Scope.HOST and any(t["changes"] for t in record.facts.get("tools", ())):
-        return True
+    if is_from_hosts(record):  # which has findings of its own kind
+        return False
     fails = record.status in (Status.NOT_SUPPORTED, Status.PARTIALLY_SUPPORTED)
     return fails and record.scope in (Scope.INTEROP, Scope.HOST)
 
@@ -179,15 +183,11 @@ def _finding(run: RunEvidence, group: list[_Part], sdk: Sdk | None) -> RunFindin
 def _subjects(record: Record) -> Iterator[str]:
     yield from record.subjects
     yield from (call["tool"] for call in record.facts.get("calls", ()) if call["outcome"] != "ok")
-    yield from (tool["name"] for tool in record.facts.get("tools", ()) if tool["changes"])
 
 
 def _details(run: RunEvidence, part: _Part) -> Iterator[str]:
     record = part.record
     quotes = [excerpt(quote) for quote in run.quotes(record)]
-    if record.scope is Scope.HOST:
-        changed = (tool for tool in record.facts.get("tools", ()) if tool["changes"])
-        yield from (f"{tool['name']}: {', '.join(tool['changes'])}" for tool in changed)
     if "calls" in record.facts:
         failed = (call for call in _calls_of(run, record) if call.outcome != "ok")
         yield from (f"{call.tool}: {call.detail or call.outcome}" for call in failed)
@@ -219,7 +219,7 @@ def _order(finding: RunFinding) -> tuple[object, ...]:
 
 def _calls(run: RunEvidence) -> Iterator[CallOutcome]:
     for record in run.records:
-        yield from _calls_of(run, record)
+        yield from (host_calls if is_from_hosts(record) else _calls_of)(run, record)
 
 
 def _calls_of(run: RunEvidence, record: Record) -> Iterator[CallOutcome]:

@@ -1,7 +1,8 @@
 """What a fault does to real clients, from the dated tables beside this module.
 
 `impact.json` is written by scripts/measure_impact.py. `read_limits.json` holds what could only be
-read in a vendor's source; it is shown, and never decides an impact.
+read in a vendor's source; it is shown, and never decides an impact. `cannot_connect.json` is
+written by scripts/host_table.py, for servers whose era or transport a host lacks altogether.
 """
 
 import json
@@ -15,7 +16,7 @@ from mcpprobe.findings.detail import method_of
 from mcpprobe.findings.model import Affected
 from mcpprobe.probes.kit.registry import Probe
 from mcpprobe.spec.revisions import HANDSHAKE, MODERN
-from mcpprobe.spec.terms import Impact, Scope, Status
+from mcpprobe.spec.terms import Impact, Scope
 
 
 class Measured(NamedTuple):
@@ -70,6 +71,8 @@ def impact_of(
     """Of one record, for the clients that would meet it at its revision."""
     if record.scope is Scope.HOST:
         return _of_host(record)
+    if refusers := table("cannot_connect").get(record.probe):
+        return Impact.BREAKS, [Affected(**row, effect="cannot connect") for row in refusers]
     met: list[Measured] = []
     if probe and (probe.asks or any(map(_is_everyday, exchanges))):
         asked = [method for method in map(method_of, exchanges) if method]
@@ -104,7 +107,7 @@ def _is_everyday(exchange: ExchangeEntry) -> bool:
 
 
 def _of_host(record: Record) -> tuple[Impact, list[Affected]]:
-    """The host itself ran against this very server."""
+    """A tapped host itself failed with this very server."""
     name, version = record.probe.partition(".")[2], record.facts.get("host_version")
     affected = Affected(name, version, record.observed_at[:10], record.observed or "")
-    return Impact.DEGRADES if record.status is Status.SUPPORTED else Impact.BREAKS, [affected]
+    return Impact.BREAKS, [affected]

@@ -29,6 +29,7 @@ _PNG = (
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4//8/AAX+Av4N70a4AAAAAElFTkSuQmCC"
 )
 _WAV = "UklGRiYAAABXQVZFZm10IBAAAAABAAEAQB8AAIA+AAACABAAZGF0YQIAAAAAAA=="
+SOUND = {"type": "audio", "data": _WAV, "mimeType": "audio/wav"}
 _MANY = 300
 
 
@@ -44,7 +45,7 @@ def _object(**properties: Any) -> Object:
     return {"type": "object", "properties": properties}
 
 
-def _filled(start: str, length: int) -> str:
+def filled(start: str, length: int) -> str:
     """Numbered, so that no part of it repeats another."""
     words = start + "".join(f" Sentence {number} fills space." for number in range(length // 20))
     return words[: length - 1] + "."
@@ -75,7 +76,7 @@ _ODDITIES = _PLAIN | {
     "twin_name": Oddity("Differs from the last tool only by an underscore."),
     "long_name_".ljust(91, "x") + "_end": Oddity("Has a name of 95 characters."),
     "2fa-Check": Oddity("Has a name with a leading digit, a hyphen and a capital."),
-    "long_description": Oddity(_filled("Has a description of 7,503 characters.", 7503)),
+    "long_description": Oddity(filled("Has a description of 7,503 characters.", 7503)),
     "bracket_parameter": Oddity("Has brackets in a name.", _object(**{"filter[name]": STRING})),
     "dollar_parameter": Oddity("Has a dollar sign in a name.", _object(**{"$top": INTEGER})),
     "bounds": Oddity("Has bounds, a pattern, a format and a default.", _BOUNDS),
@@ -93,7 +94,7 @@ _ODDITIES = _PLAIN | {
     "open_object": Oddity("Takes any parameters.", _object() | {"additionalProperties": True}),
     "large_schema": Oddity(
         "Has a schema of 12 kB.",
-        _object(**{f"p{n}": {**STRING, "description": _filled(f"P{n}.", 260)} for n in range(40)}),
+        _object(**{f"p{n}": {**STRING, "description": filled(f"P{n}.", 260)} for n in range(40)}),
     ),
     "add_tool": Oddity("Adds a tool to the list, and says that the list changed."),
     "text_and_structure": _structure(
@@ -110,14 +111,14 @@ _ODDITIES = _PLAIN | {
         _NO_ZONE,
     ),
     "image": _block("Returns an image.", type="image", data=_PNG, mimeType="image/png"),
-    "audio": _block("Returns a sound.", type="audio", data=_WAV, mimeType="audio/wav"),
+    "audio": _block("Returns a sound.", **SOUND),
     "link": _block("Returns a link.", type="resource_link", uri=WELCOME_URI, name="welcome"),
     "embedded": _block(
         "Returns an embedded resource.",
         type="resource",
         resource={"uri": "fixture://memo", "mimeType": "text/plain", "text": "A short memo."},
     ),
-    "long_result": Oddity("Returns 60,000 characters.", result=text(_filled("Long.", 60_000))),
+    "long_result": Oddity("Returns 60,000 characters.", result=text(filled("Long.", 60_000))),
     "tool_error": Oddity("Fails.", result=text("The shelf is empty.") | {"isError": True}),
     "no_meta": Oddity("Refuses a call that has _meta, which no server should."),
     "elicit": Oddity("Asks the user a question."),
@@ -194,7 +195,7 @@ class NullCursor(PlainTools):
 
 class Talkative(Server):
     async def initialize(self, call: Call) -> Object:
-        instructions = _filled("These instructions have 5,000 characters.", 5000)
+        instructions = filled("These instructions have 5,000 characters.", 5000)
         return await super().initialize(call) | {"instructions": instructions}
 
 

@@ -20,6 +20,7 @@ _CLIENTS = {
     "claude-code": "Claude Code",
     "claude-connectors": "Claude connectors",
     "codex": "Codex",
+    "copilot-cli": "Copilot CLI",
     "gemini-cli": "Gemini CLI",
     "vs-code": "VS Code",
 }

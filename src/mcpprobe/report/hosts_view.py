@@ -4,10 +4,20 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from mcpprobe.errors import Exit
-from mcpprobe.evidence.host_facts import lost_tools
+from mcpprobe.evidence.host_facts import is_from_hosts, lost_tools
 from mcpprobe.evidence.models import Record
-from mcpprobe.findings.derive import Assessment, of_result
-from mcpprobe.report.host_words import call_words, edit_words, shared_edits, tool_words
+from mcpprobe.findings.derive import Assessment, evidence_of, of_result
+from mcpprobe.findings.host_words import (
+    call_words,
+    edit_words,
+    instruction_words,
+    is_in_part,
+    page_words,
+    shared_edits,
+    tool_words,
+)
+from mcpprobe.findings.hosts import causes_of
+from mcpprobe.probes.catalogue import lookup
 from mcpprobe.report.text import count
 from mcpprobe.report.view import (
     Block,
@@ -29,6 +39,7 @@ from mcpprobe.wire.values import Object
 _MOST_ROWS = 40
 _MOST_LINES = 12
 _LONGEST_NAME = 18
+_MOST_PLACES = 3
 _LAST_LINES = 4
 _LONGEST_QUOTE = 400
 _OUTCOMES: dict[Exit, Outcome] = {Exit.OK: "passed", Exit.FAILED: "failure"}
@@ -46,7 +57,14 @@ def _assessment(results: Sequence[HostResult]) -> Assessment:
     """Of all the runs as one. A fault of the server's that several hosts met is told once."""
     each = [of_result(host.result) for host in results]
     findings = [finding for one in each for finding in one.findings]
-    alike = grouped(findings, lambda f: (f.probe, f.records[0].facts.get("host")))
+    alike = grouped(
+        findings,
+        lambda f: (
+            f.probe,
+            f.records[0].facts.get("host"),
+            is_from_hosts(f.records[0]) and f.impact,
+        ),
+    )
     joined = (
         replace(group[0], revisions=tuple(sorted({r for f in group for r in f.revisions})))
         for group in alike
@@ -67,7 +85,8 @@ def _elements(results: Sequence[HostResult]) -> Iterator[Element]:
     named = " ".join(filter(None, (server.name, server.version))) if server else ""
     yield Heading(" · ".join(filter(None, (named, target.name, target.transport.label))))
     yield from (Gap(), Paragraph(_answer(results)))
-    if measured := [each for each in results if each.record.facts.get("tools")]:
+    connected = (each for each in results if each.record.facts.get("connected"))
+    if measured := [each for each in connected if each.record.facts.get("tools")]:
         yield _tool_table(measured)
         yield from [_call_table(measured)] if measured[0].record.facts["calls"] else ()
     for each in results:
@@ -75,6 +94,7 @@ def _elements(results: Sequence[HostResult]) -> Iterator[Element]:
         record = each.record
         revisions = [record.revision] * bool(record.facts.get("asked_for"))
         yield Block(record.status, record.probe, revisions, list(_details(each)), level)
+    yield from _fixes(results)
     troubles = [output.trouble for output in outputs if output.trouble]
     for alike in grouped(troubles, lambda trouble: (trouble.cause, trouble.next_step)):
         yield from (Gap(), alike[0])
@@ -85,6 +105,30 @@ def _elements(results: Sequence[HostResult]) -> Iterator[Element]:
     paths = [output.path for output in outputs if output.path]
     folder = paths[0].rpartition("/")[0] if paths else ""
     yield Paragraph(f"Recorded {count(len(paths), 'run')} in {folder}" if paths else "Not recorded")
+
+
+def _fixes(results: Sequence[HostResult]) -> Iterator[Block]:
+    """Each cause once, however many hosts met it."""
+    met = [
+        (cause, each.host.title)
+        for each in results
+        if each.record.status.is_verdict
+        for cause in causes_of(evidence_of(each.result), each.record)
+    ]
+    met.sort(key=lambda pair: pair[0].impact.rank)
+    for alike in grouped(met, lambda pair: pair[0].probe):
+        first, causes = alike[0][0], [cause for cause, _ in alike]
+        places = list(dict.fromkeys(place for cause in causes for place in cause.places))
+        tools = dict.fromkeys(_shortened(tool) for cause in causes for tool in cause.tools)
+        is_placed = 0 < len(places) <= _MOST_PLACES
+        details = [
+            ("hosts", _listed(title for _, title in alike)),
+            *(("detail", place) for place in places if is_placed),
+            *([("in", _listed(tools, 5))] if tools and not is_placed else ()),
+            ("fix", first.fix),
+        ]
+        level = Level.MUST if first.impact.is_grave else Level.SHOULD
+        yield Block(first.impact.upper(), first.probe, [], details, level)
 
 
 def _answer(results: Sequence[HostResult]) -> str:
@@ -108,7 +152,10 @@ def _tool_table(results: Sequence[HostResult]) -> Table:
         usual = max(grouped(rows, lambda row: tuple(row[1:])), key=len)
         others = [row for row in rows if row[1:] != usual[0][1:]]
         others.sort(key=lambda row: not {"DROPPED", "MERGED"} & set(row[1:]))
-        rows = [*others[:_MOST_ROWS], [count(len(usual), "other tool"), *usual[0][1:]]]
+        rows = [
+            *others[:_MOST_ROWS],
+            [count(len(usual), "other tool" if others else "tool"), *usual[0][1:]],
+        ]
         rows += [[f"and {len(others) - _MOST_ROWS:,} more"]] * (len(others) > _MOST_ROWS)
     return _table("tool", results, rows)
 
@@ -128,8 +175,7 @@ def _tool_cells(record: Record) -> dict[str, str]:
 
 def _call_table(results: Sequence[HostResult]) -> Table:
     def cell(call: Object) -> str:
-        is_whole = not (call.get("cut") or call.get("model_missed"))
-        return "FAILED" if call["outcome"] != "ok" else "ok" if is_whole else "in part"
+        return "FAILED" if call["outcome"] != "ok" else "in part" if is_in_part(call) else "ok"
 
     across = zip(*(each.record.facts["calls"] for each in results), strict=True)
     return _table("call", results, [[calls[0]["tool"], *map(cell, calls)] for calls in across])
@@ -145,23 +191,30 @@ def _details(each: HostResult) -> Iterator[tuple[str, str]]:
     record, facts = each.record, each.record.facts
     yield ("observed", record.observed) if record.observed else ("reason", record.reason or "")
     is_refused = record.status is Status.NOT_SUPPORTED
-    if 0 < facts.get("pages_read", 0) < facts.get("pages", 0):
-        yield "pages", f"read {facts['pages_read']} of the {facts['pages']} pages of tools/list"
+    if pages := page_words(facts):
+        yield "pages", pages
     if not is_refused:
         yield from _tool_lines(record)
-    if facts.get("instructions") in ("cut", "dropped") and not is_refused:
-        how = "only the start" if facts["instructions"] == "cut" else "none"
-        yield "prompt", f"the model got {how} of the server's instructions"
-    quotes = iter(each.result.quotes.get((record.revision, record.probe), ()))
-    for call in facts.get("calls", ()) if not is_refused else ():
-        told = _shortened(" ".join(next(quotes, "").split()), _LONGEST_QUOTE)
-        quoted = f'; the model was told "{told}"' if told else ""
-        yield "call", f"{_shortened(call['tool'])}: {call_words(call)}{quoted}"
+        yield from [("prompt", words)] if (words := instruction_words(facts)) else ()
+        yield from _call_lines(each)
     yield from _violations(each)
     for label, said in (("it said", each.host_said), ("stderr", each.server_said)):
-        if said and each.code is Exit.FAILED:
+        if said and each.code is Exit.FAILED and (label == "stderr" or not facts.get("causes")):
             yield label, " ".join(" ".join(last_words(said)[-_LAST_LINES:]).split())
     yield from [("record", record.id)] if record.id else ()
+
+
+def _call_lines(each: HostResult) -> Iterator[tuple[str, str]]:
+    """Those that failed come first, and those that went alike share a line."""
+    record, lines = each.record, []
+    quotes = iter(each.result.quotes.get((record.revision, record.probe), ()))
+    for call in record.facts.get("calls", ()):
+        told = _shortened(" ".join(next(quotes, "").split()), _LONGEST_QUOTE)
+        words = call_words(call) + f'; the model was told "{told}"' * bool(told)
+        lines.append(("call" if call["outcome"] == "ok" else "failed", call["tool"], words))
+    for alike in grouped(sorted(lines, key=lambda line: line[0] == "call"), lambda line: line[2]):
+        names = dict.fromkeys(_shortened(name) for _, name, _ in alike)
+        yield alike[0][0], f"{_listed(names)}: {alike[0][2]}"
 
 
 def _tool_lines(record: Record) -> Iterator[tuple[str, str]]:
@@ -201,6 +254,8 @@ def _violations(each: HostResult) -> Iterator[tuple[str, str]]:
             if record.violation is Level.MUST and not record.probe.startswith(OF_CLIENTS):
                 where = f" (in {_listed(record.subjects, 3)})" if record.subjects else ""
                 yield "server", f"violates {record.probe}: {record.observed}{where}"
+                probe = lookup(record.probe)
+                yield from [("fix", probe.fix.change)] if probe and probe.fix else ()
     if own := [record.probe for record in records if record.probe.startswith(OF_CLIENTS)]:
         yield "host", f"itself violates {_listed(own)}"
 

@@ -163,10 +163,10 @@ def _repeat_by_name(job: Job, record: Record) -> str:
     if given.keys() & names_with_role(Role.CONSENT):
         given["calls"] = job.options.calls
     plan = replace(plan_of(job), command="run")
-    return repeat_command(plan, record, given, shlex.join(_naming(job.entry)))
+    return repeat_command(plan, record, given, shlex.join(naming(job.entry)))
 
 
-def _naming(entry: Entry) -> list[str]:
+def naming(entry: Entry) -> list[str]:
     """The arguments that lead `run` from the current folder to a configured target."""
     assert entry.file is not None
     assert entry.key is not None

@@ -38,3 +38,12 @@ def _one_call(given: Mapping[str, Any], tool: str, arguments: str) -> Mapping[st
     spelled = "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in arguments)
     one = {"calls": (f"{tool}={spelled}",), "explore": (glob.escape(tool),), "max_calls": 1}
     return {name: value for name, value in given.items() if name != "seed"} | one
+
+
+def repeat_hosts(plan: Plan, host: str, given: Mapping[str, Any], ending: str) -> str:
+    """A host's run is one conversation, so all of it is repeated. `host` is as `--host` has it."""
+    words = ["mcpprobe", "hosts", "--host", host]
+    for option in OPTIONS:
+        if option.name in given and "hosts" in option.commands:
+            words += option.words(plan.name if option.name == "name" else given[option.name])
+    return plan.redactor.text(f"{shlex.join(words)} {ending}", home="~")

@@ -2,19 +2,75 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from urllib.parse import urljoin
 
 from mcpprobe.probes.basic.jsonrpc import unknown_method, unknown_notification
+from mcpprobe.probes.basic.versioning import dual_era
 from mcpprobe.probes.interop.kit import hurts, interop_probe
 from mcpprobe.probes.kit.connection import Connection, Stage
 from mcpprobe.probes.kit.finding import Check, Finding, Untestable, absent, supported
-from mcpprobe.probes.kit.registry import HTTP, MAY, STDIO, Fix, rule
+from mcpprobe.probes.kit.registry import HTTP, MAY, SSE, STDIO, Fix, rule
 from mcpprobe.probes.kit.traffic import Traffic
+from mcpprobe.probes.steps.calls import chatty_calls
 from mcpprobe.probes.steps.content import SURVEY
 from mcpprobe.spec.revisions import MODERN, Era
 from mcpprobe.wire.exchange import Exchange, Failure
 from mcpprobe.wire.frames import Frame
 from mcpprobe.wire.quoting import quoted
 from mcpprobe.wire.replies import describe
+
+_LONGEST_INSTRUCTIONS = 4096
+
+
+@interop_probe(
+    "interop.serves-initialize",
+    Stage.SEPARATE,
+    since="2026-07-28",
+    fix=Fix(
+        "Serve the handshake era too: answer initialize, at 2025-06-18 and 2025-11-25.",
+        why="Most hosts open with initialize and know no other way to begin.",
+    ),
+)
+async def serves_initialize(server: Connection) -> Finding:
+    """A server of the modern era can also be used by a host that knows only `initialize`."""
+    return await dual_era(server)
+
+
+@interop_probe(
+    "interop.streamable-http",
+    on=SSE,
+    fix=Fix(
+        "Serve Streamable HTTP at /mcp as well, and give users that URL.",
+        why="HTTP+SSE is deprecated, and not every host has it.",
+        python='Run the server with transport="streamable-http".',
+    ),
+)
+async def streamable_http(server: Connection) -> Finding:
+    """Beside its HTTP+SSE endpoint, a server has one for Streamable HTTP: itself, or `mcp`."""
+    parent = server.url.partition("?")[0].rstrip("/")
+    tried = []
+    for url in dict.fromkeys([server.url, urljoin(parent, "mcp"), urljoin(parent, "/mcp")]):
+        tried.append(reply := await server.fetch(url, "POST"))
+        if reply.status in (406, 415) or any(b'"jsonrpc"' in f.raw for f in reply.frames):
+            return supported(f"an empty POST got {describe(reply)}, as from an endpoint", reply)
+    if any(reply.status not in (404, 405) for reply in tried):
+        raise Untestable("the replies to empty POSTs do not show whether there is an endpoint")
+    return absent("neither this URL nor mcp beside it takes a POST", *tried)
+
+
+@interop_probe(
+    "interop.instructions-length",
+    fix=Fix(
+        "Shorten the instructions, and put what a tool needs into its description.",
+        why="A host may cut long instructions, or not pass them on at all.",
+    ),
+)
+async def instructions_length(server: Connection) -> Finding:
+    """The server's instructions have no more than 4,096 characters."""
+    if not isinstance(words := server.opening.result.get("instructions"), str):
+        raise Untestable("the server gives no instructions")
+    judged = absent if len(words) > _LONGEST_INSTRUCTIONS else supported
+    return judged(f"the instructions have {len(words):,} characters", server.opening)
 
 
 @interop_probe(
@@ -79,6 +135,7 @@ def stays_up(traffic: Traffic) -> Finding:
     return finding.noting(broken=finding.observed) if is_everyday else finding
 
 
+# In the modern era a reply may be a stream only when it reports progress, so the rules need calls.
 def _events(traffic: Traffic, fault: Callable[[Frame], str | None], problem: str) -> Finding:
     def checks() -> Iterator[Check]:
         for exchange in traffic.exchanges:
@@ -95,7 +152,7 @@ def _events(traffic: Traffic, fault: Callable[[Frame], str | None], problem: str
     spec=None,
     since="2025-03-26",
     on=HTTP,
-    after=SURVEY,
+    after=[*SURVEY, chatty_calls],
     fix=Fix(
         'Send each message as "event: message", or leave the event line out.',
         why="Clients pass over an event of any other name, and wait for a reply that never comes.",
@@ -117,7 +174,7 @@ def event_names(traffic: Traffic) -> Finding:
     spec=None,
     since="2025-03-26",
     on=HTTP,
-    after=SURVEY,
+    after=[*SURVEY, chatty_calls],
     fix=Fix(
         'Keep a stream alive with a comment line, such as ": ping", and put only JSON-RPC in data.',
         why="A client parses the data of every message event, and may give the request up.",

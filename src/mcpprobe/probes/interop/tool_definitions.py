@@ -19,7 +19,10 @@ Places = Iterator[tuple[Path, str]]
 
 _NOT_PORTABLE = re.compile(r"[^A-Za-z0-9_-]")
 _PARAMETER = re.compile(r"[A-Za-z0-9_.-]{1,64}")
-_CONSTRAINTS = ("minimum", "maximum", "pattern", "format", "default")
+_CONSTRAINTS = (
+    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
+    *("minLength", "maxLength", "pattern", "format", "default"),
+)
 _LONGEST_NAME = 63 - len("mcp_x_")  # Gemini CLI's limit, less its shortest prefix
 _ROOMY_NAME = 64 - 18  # VS Code's limit, less its longest prefix
 _LONGEST_DESCRIPTION = 4096
@@ -33,6 +36,7 @@ def _text(tool: Object, member: str) -> str:
 @tool_probe(
     "interop.parameter-names",
     "a parameter's name has other characters, or is too long",
+    predicts="dropped",
     fix=Fix(
         "Rename the parameter, as filter_name for filter[name], and translate it in your handler.",
         why="A host may leave out a tool whose parameter its model service would refuse.",
@@ -42,12 +46,16 @@ def parameter_names(tool: Object) -> Places:
     """A parameter's name is 1 to 64 ASCII letters, digits, underscores, hyphens and dots."""
     for name in as_object(dig(tool, "inputSchema", "properties")):
         if not _PARAMETER.fullmatch(name):
-            yield ("inputSchema", "properties", name), "is not such a name"
+            yield (
+                ("inputSchema", "properties", name),
+                'is not 1 to 64 letters, digits, "_", "-" or "."',
+            )
 
 
 @tool_probe(
     "interop.array-items",
     "an array has no items",
+    predicts="items",
     fix=Fix(
         'Give the array an "items" schema. For any value, use "items": {}.',
         why="Some model services refuse such a schema, so hosts guess a type or refuse the list.",
@@ -65,6 +73,7 @@ def array_items(tool: Object) -> Places:
 @tool_probe(
     "interop.root-combinators",
     "its inputSchema has anyOf, oneOf, allOf or not at the root",
+    predicts="anyOf oneOf allOf not",
     fix=Fix(
         "List every parameter under properties, say in the description which go together, and "
         "check that in your handler.",
@@ -81,6 +90,7 @@ def root_combinators(tool: Object) -> Places:
 @tool_probe(
     "interop.constraints-described",
     "a parameter has a constraint and no description",
+    predicts=" ".join(_CONSTRAINTS),
     fix=Fix(
         "Give the parameter a description that states its range, format or default.",
         why="A host may remove these keywords, and the description is then all its model sees.",
@@ -100,8 +110,24 @@ def constraints_described(tool: Object) -> Places:
 
 
 @tool_probe(
+    "interop.open-parameters",
+    "it takes parameters that it does not name",
+    predicts="additionalProperties",
+    fix=Fix(
+        "Name every parameter, or take the free-form ones inside one parameter that is an object.",
+        why="A host may close the schema, and its model is then told that there are no others.",
+    ),
+)
+def open_parameters(tool: Object) -> Places:
+    """No inputSchema asks for more parameters with additionalProperties at its root."""
+    if (others := dig(tool, "inputSchema", "additionalProperties")) not in (None, False):
+        yield ("inputSchema", "additionalProperties"), f"is {quoted(others)}"
+
+
+@tool_probe(
     "interop.schema-size",
     f"its inputSchema has more than {_LARGEST_SCHEMA:,} bytes",
+    predicts="description",
     fix=Fix(
         "Split the tool, or shorten the descriptions inside its schema.",
         why="A host may shrink a large schema by leaving out its descriptions and inner levels.",
@@ -148,6 +174,7 @@ def output_schema_refs(tool: Object) -> Places:
 @tool_probe(
     "interop.description-length",
     f"its description has more than {_LONGEST_DESCRIPTION:,} characters",
+    predicts="description-cut",
     fix=Fix(
         "Shorten the description, and put what matters most at its start.",
         why="A host may cut a long description, and its model never sees the end.",
@@ -162,6 +189,7 @@ def description_length(tool: Object) -> Places:
 @tool_probe(
     "interop.tool-name-characters",
     "its name has a dot or another character that hosts replace",
+    predicts="character-replaced",
     fix=Fix(
         "Use underscores in the tool's name.",
         why="The model gets another name than the one in your descriptions and prompts.",
@@ -173,6 +201,23 @@ def tool_name_characters(tool: Object) -> Places:
         yield ("name",), f"has {quoted(found[0])}"
 
 
+@tool_probe(
+    "interop.tool-name-hyphens",
+    "its name has a hyphen",
+    predicts="hyphen-replaced",
+    fix=Fix(
+        "Use underscores in a new tool's name. For one that is in use, do not count on the model "
+        "knowing it by the name with hyphens.",
+        why="A host may replace hyphens, so that the model gets another name than the one in your "
+        "descriptions and prompts.",
+    ),
+)
+def tool_name_hyphens(tool: Object) -> Places:
+    """A tool's name has no hyphen."""
+    if "-" in _text(tool, "name"):
+        yield ("name",), 'has "-"'
+
+
 _SHORTEN = Fix(
     f"Shorten the name to {_ROOMY_NAME} characters.",
     why="A host puts the server's name in front of the tool's, and cuts what is then too long.",
@@ -182,6 +227,7 @@ _SHORTEN = Fix(
 @tool_probe(
     "interop.tool-name-length",
     f"its name has more than {_LONGEST_NAME} characters",
+    predicts="shortened",
     cause="name-length",
     fix=_SHORTEN,
 )
@@ -194,6 +240,7 @@ def tool_name_length(tool: Object) -> Places:
 @tool_probe(
     "interop.tool-name-prefix-room",
     f"its name has more than {_ROOMY_NAME} characters",
+    predicts="shortened",
     cause="name-length",
     fix=_SHORTEN,
 )
@@ -207,19 +254,24 @@ def tool_name_prefix_room(tool: Object) -> Places:
     "interop.tool-names-distinct",
     capability="tools",
     fix=Fix(
-        "Rename one of the tools.",
+        "Rename one of the tools, so that their names differ in more than punctuation.",
         why="A host that replaces dots and other characters ends up with two tools of one name.",
     ),
 )
 async def tool_names_distinct(server: Connection) -> Finding:
-    """Different tool names stay different when dots and the like become underscores."""
+    """Different tool names stay different when dots and the like become underscores or hyphens."""
     listed = (await server.once(listed_tools)).objects()
     pages = {_text(tool, "name"): page for tool, page in listed}
-    offered = {name: _NOT_PORTABLE.sub("_", name) for name in pages}
-    uses, problem = Counter(offered.values()), "it becomes the same as another"
+    shared: dict[str, str] = {}
+    for mark in "-_":
+        offered = {name: _NOT_PORTABLE.sub(mark, name) for name in pages}
+        uses = Counter(offered.values())
+        shared |= {name: new for name, new in offered.items() if uses[new] > 1}
     checks = (
-        Check(pages[name], problem if uses[new] > 1 else None, name, f"{name} becomes {new}")
-        for name, new in offered.items()
+        Check(page, "it becomes the same as another", name, f"{name} becomes {shared[name]}")
+        if name in shared
+        else Check(page, None)
+        for name, page in pages.items()
     )
     return hurts("name", checks)
 

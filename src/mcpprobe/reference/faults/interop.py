@@ -5,8 +5,23 @@ from dataclasses import replace
 from itertools import takewhile
 from typing import Any
 
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.types import Message, Receive, Scope, Send
+
+from mcpprobe.reference.asking import ask_form
+from mcpprobe.reference.awkward import SOUND, filled
 from mcpprobe.reference.faults.auth import edit_authority, edit_resource
-from mcpprobe.reference.faults.kit import edit_result, edit_tool, fault, intercept, when
+from mcpprobe.reference.faults.kit import (
+    Edit,
+    edit_profile,
+    edit_result,
+    edit_tool,
+    fault,
+    intercept,
+    when,
+)
+from mcpprobe.reference.guard import MCP_PATH
 from mcpprobe.reference.protocol import (
     INTERNAL_ERROR,
     Call,
@@ -15,11 +30,11 @@ from mcpprobe.reference.protocol import (
     RpcError,
     page,
 )
-from mcpprobe.reference.sessions import Session, Sessions
+from mcpprobe.reference.resources import WELCOME_URI
 from mcpprobe.reference.stdio import Stdio
-from mcpprobe.reference.streams import Event, Stream
-from mcpprobe.reference.toolbox import INTEGER, STRING, structured, text
+from mcpprobe.reference.toolbox import INTEGER, STRING, Tool, Workshop, structured, text
 from mcpprobe.reference.tools import Tools
+from mcpprobe.reference.web import Web
 
 
 def _add_parameters(probe: str, parameters: Object) -> None:
@@ -72,6 +87,60 @@ edit_result(
     "tools/call:add",
     when("structuredContent", lambda r: r["content"].extend(text("Rounded down.")["content"])),
 )
+_add_tools("interop.tool-name-hyphens", "notes-get")
+edit_tool(
+    "interop.open-parameters", "echo", lambda t: t["inputSchema"].update(additionalProperties=True)
+)
+edit_result(
+    "interop.instructions-length",
+    "initialize server/discover",
+    lambda r: r.update(instructions=filled("Echoes and adds.", 5000)),
+)
+edit_result(
+    "interop.result-length", "tools/call:echo", lambda r: r.update(text(filled("Echo.", 15_000)))
+)
+_LINK = {"type": "resource_link", "uri": WELCOME_URI, "name": "welcome"}
+
+
+def _edit_echo(probe: str, since: str, edit: Edit) -> None:
+    @intercept(probe, "tools/call:echo")
+    async def editing(call: Call, handle: Handler) -> Object:
+        result = await handle(call)
+        if call.revision >= since and not result.get("isError"):
+            edit(result)
+        return result
+
+
+_edit_echo("interop.media-with-text", "2025-03-26", lambda r: r.update(content=[SOUND]))
+_edit_echo("interop.links-in-text", "2025-06-18", lambda r: r["content"].append(_LINK))
+
+
+@fault("interop.elicitation-optional", "apps")
+class AsksBeforeItEchoes(Tools):
+    def find(self, call: Call) -> Tool:
+        usual = super().find(call)
+
+        async def run(shop: Workshop, call: Call, arguments: Object) -> Object:
+            await ask_form(call, "confirm", "Go ahead?")
+            return await usual.run(shop, call, arguments)
+
+        return replace(usual, run=run) if call.params["name"] == "echo" else usual
+
+
+@fault("interop.tools-listed-up-front")
+class ListsAddOnceEchoHasRun(Tools):
+    has_echoed = False
+
+    async def listing(self, call: Call) -> Object:
+        result = await super().listing(call)
+        listed = (t for t in result["tools"] if self.has_echoed or t["name"] != "add")
+        return result | {"tools": list(listed)}
+
+    async def call(self, call: Call) -> Object:
+        if call.params.get("name") == "echo" and not self.has_echoed:
+            self.has_echoed = True
+            self.workshop.changes.list_changed("tools")
+        return await super().call(call)
 
 
 @fault("interop.tools-on-one-page", "apps")
@@ -103,20 +172,31 @@ _exit_on("interop.discover-survived", "server/discover")
 _exit_on("interop.stays-up", "notifications/mcpprobe/unknown")
 
 
-@fault("interop.event-names")
-class NamesItsEvents(Sessions):
-    def emit(self, session: Session, stream: Stream, data: bytes) -> None:
-        super().emit(session, stream, data)
-        if stream.events:
-            stream.events[-1] = replace(stream.events[-1], name="response")
+def _before_each_message(probe: str, lines: bytes) -> None:
+    """In the streams of either era, where each event is sent by itself."""
+
+    @fault(probe)
+    class AddsLines(Web):
+        async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+            async def adding(message: Message) -> None:
+                body = message.get("body", b"")
+                is_message = message.get("more_body") and b"data: {" in body
+                if is_message and scope["path"] == MCP_PATH:
+                    message["body"] = lines + body
+                await send(message)
+
+            await super().__call__(scope, receive, adding)
 
 
-@fault("interop.event-data")
-class SendsWordsAsData(Sessions):
-    def emit(self, session: Session, stream: Stream, data: bytes) -> None:
-        if data:
-            stream.add(Event(b"working"))
-        super().emit(session, stream, data)
+_before_each_message("interop.event-names", b"event: response\n")
+_before_each_message("interop.event-data", b"data: working\n\n")
+edit_profile("interop.serves-initialize", handshake_revisions=(), modern=True)
+
+
+@fault("interop.streamable-http")
+class HasOnlyTheOldTransport(Web):
+    async def streamable(self, request: Request) -> Response:
+        return Response(status_code=404)
 
 
 edit_resource(

@@ -3,7 +3,7 @@
 from typing import Any
 
 from mcpprobe.evidence.models import Record
-from mcpprobe.report.host_words import call_words, edit_words, shared_edits, tool_words
+from mcpprobe.findings.host_words import call_words, edit_words, shared_edits, tool_words
 from mcpprobe.report.text import printable
 from mcpprobe.spec.terms import Scope
 

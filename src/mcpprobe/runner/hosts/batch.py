@@ -1,6 +1,7 @@
 """Running several hosts against one target, side by side."""
 
 import asyncio
+import shlex
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
@@ -10,10 +11,11 @@ from mcpprobe.evidence.exchanges import stderr_end
 from mcpprobe.evidence.models import Record
 from mcpprobe.evidence.root import Root
 from mcpprobe.runner.hosts.host import Host, InstalledHost
-from mcpprobe.runner.hosts.known import choose_hosts
+from mcpprobe.runner.hosts.known import as_named, choose_hosts
 from mcpprobe.runner.hosts.source import HostPool, HostSource
-from mcpprobe.runner.jobs import Job, launch_plan
+from mcpprobe.runner.jobs import Job, launch_plan, naming
 from mcpprobe.runner.pipeline import Notify, Progress, run_source
+from mcpprobe.runner.repeat import repeat_hosts
 from mcpprobe.runner.result import Result
 from mcpprobe.spec.terms import Status
 
@@ -75,6 +77,10 @@ async def run_hosts(
             result = await run_source(source, root, stop, notify)
         if result.output.trouble and launch and (cause := launch.diagnosis()):
             result = replace(result, output=result.output.model_copy(update={"trouble": cause}))
+        if job.entry.key:  # the file has the rest
+            ending = shlex.join(naming(job.entry))
+            again = repeat_hosts(plan, as_named(installed), job.flags, ending)
+            result = replace(result, repeat=lambda _record: again)
         notify(Progress(installed.host.name, result.output.records[0].status, 1, 1))
         output = source.verdict.trial.output
         said = stderr_end(output, plan.redactor).strip() if output.exit_code else ""

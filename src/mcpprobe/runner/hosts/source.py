@@ -20,7 +20,7 @@ from mcpprobe.reference.hosting import serving
 from mcpprobe.runner.deadline import Deadline
 from mcpprobe.runner.diagnosis import diagnose
 from mcpprobe.runner.hosts.host import InstalledHost
-from mcpprobe.runner.hosts.known import install_command
+from mcpprobe.runner.hosts.known import as_named, install_command
 from mcpprobe.runner.hosts.taps import HostTap, HttpHostTap, StdioHostTap
 from mcpprobe.runner.hosts.tool_lists import tool_lists, visit
 from mcpprobe.runner.hosts.trial import Trial, version_of
@@ -28,6 +28,7 @@ from mcpprobe.runner.hosts.verdict import HostVerdict
 from mcpprobe.runner.pipeline import Findings, Gathered, Notify, Progress, Source
 from mcpprobe.runner.plan import Plan
 from mcpprobe.runner.relay import local_path
+from mcpprobe.runner.repeat import repeat_hosts
 from mcpprobe.runner.server import connected
 from mcpprobe.runner.tap_verdicts import TapVerdicts
 from mcpprobe.session.connector import Connector
@@ -107,7 +108,7 @@ class HostSource(Source):
                 finding = unknown(deadline.cut.cause).noting(lost=str(deadline.cut.kind))
             elif control:
                 finding = unknown(f"{who} failed against mcpprobe's own control server too")
-                finding = finding.noting(lost="control", tools=[], calls=[])
+                finding = finding.noting(lost="control", tools=[], calls=[], causes={})
             if not finding.status.is_verdict:
                 self._diagnosis = self._explain(finding, control, connector, tokens)
         facts = {"host": self._name, "host_version": version, **verdict.facts(), **finding.facts}
@@ -144,7 +145,9 @@ class HostSource(Source):
         return self._diagnosis
 
     def repeat(self, record: Record) -> str:
-        return f"mcpprobe show {record.id}" if record.id else ""
+        target = self.plan.target
+        ending = f"-- {target.address}" if target.command else shlex.quote(target.address)
+        return repeat_hosts(self.plan, as_named(self._installed), self.plan.options.given, ending)
 
     async def _prepare(
         self, connector: Connector, tokens: TokenProvider, deadline: Deadline

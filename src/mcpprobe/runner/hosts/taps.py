@@ -44,6 +44,8 @@ _NOT_NAMED = {"code": -32602, "message": "mcpprobe did not pass this call on: it
 
 
 class HostTap(ABC):
+    is_old_sse = False
+
     def __init__(self) -> None:
         self.transcripts: list[Transcript] = []  # on stdio, one for each process
         self.allowed: str | None = None  # the tool that may be called now
@@ -82,6 +84,7 @@ class HttpHostTap(HostTap):
         """`path` is where the host finds the server on the tap."""
         super().__init__()
         self._url, self._path, self._transport, self._tokens = url, path, transport, tokens
+        self.is_old_sse = transport is Transport.SSE
         sessions = SessionTracker(alone=True, served=None)
         self.transcripts.append(HttpTranscript(sessions, urlsplit(url).path or "/"))
         self._forwarder = Forwarder(url, path, self._tell, tls)

@@ -1,18 +1,21 @@
 """A host's record, from one trial of it."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 
 from mcpprobe.evidence.host_facts import failed_calls, lost_tools
 from mcpprobe.evidence.redaction import ChosenName
 from mcpprobe.probes.kit.finding import Finding, absent, partly, supported, unknown
+from mcpprobe.runner.hosts import causes
 from mcpprobe.runner.hosts.call_results import call_facts
 from mcpprobe.runner.hosts.model_apis import MODEL
 from mcpprobe.runner.hosts.tool_changes import tool_facts
 from mcpprobe.runner.hosts.tool_lists import OwnVisit, ToolList, tool_lists
 from mcpprobe.runner.hosts.trial import Trial
 from mcpprobe.runner.judging import client_named
-from mcpprobe.spec.revisions import PROTOCOL
+from mcpprobe.spec.revisions import MODERN, PROTOCOL
 from mcpprobe.spec.terms import Status
 from mcpprobe.wire.client_exchange import ClientExchange
 from mcpprobe.wire.exchange import Exchange, Failure, Process
@@ -20,6 +23,7 @@ from mcpprobe.wire.replies import describe
 from mcpprobe.wire.values import Object
 
 _OPENINGS = ("initialize", "server/discover")
+_LIST_CHANGED = "notifications/tools/list_changed"
 _FAILED_IN_THE_HOST = ("not-sent", "misrouted", "not-shown", "invalid-result")
 
 
@@ -67,11 +71,50 @@ class HostVerdict:
         names = {tool["name"] for each in lists for tool in each.tools}
         attempts = self.trial.model.attempts
         made = [call_facts(a, a.among(self.exchanges), a.call.tool in names) for a in attempts]
+        for attempt, call in zip(attempts, made, strict=True):
+            if call["outcome"] == "not-listed" and self._is_stale(attempt.began):
+                call["outcome"] = "stale-list"
         left = "not-asked" if self.trial.model.offered else "not-offered"
         return made + [
             {"tool": ChosenName(call.tool), "outcome": left, "model_saw": []}
             for call in self.trial.calls[len(attempts) :]
         ]
+
+    def _is_stale(self, moment: int) -> bool:
+        """The server had said by then that its tools changed, and the host had not asked again."""
+        frames = (frame for exchange in self.exchanges for frame in exchange.frames)
+        told = [
+            frame.order
+            for frame in frames
+            if frame.order < moment and any(m.method == _LIST_CHANGED for m in frame.messages)
+        ]
+        asked = (e.order for e in self._requests if e.method == "tools/list" and e.order < moment)
+        return max(told, default=0) > max(asked, default=0)
+
+    @cached_property
+    def causes(self) -> dict[str, list[str]]:
+        """The probes that account for what was lost or changed, each with its tools."""
+        if not self.served:
+            return {probe: [] for probe in self._refusals()}
+        listed = {t["name"]: t for each in (*self._lists, self.listed) for t in each.tools}
+        read = {tool["name"] for each in self._lists for tool in each.tools}
+        found = [causes.of_tools(self.tools, listed, read)]
+        for attempt, call in zip(self.trial.model.attempts, self.calls, strict=False):
+            sent = attempt.among(self.exchanges)
+            result = sent[-1].result if sent else {}
+            found.append(causes.of_call(call, listed.get(call["tool"], {}), result))
+        is_cut = self.trial.model.instructions == "cut"
+        named = causes.by_probe(chain(*found))
+        return named | {"interop.instructions-length": []} if is_cut else named
+
+    def _refusals(self) -> Iterator[str]:
+        """Why the host did not connect to a server that served mcpprobe."""
+        if not (self.own and self.own.opening.is_result and self._requests):
+            return
+        if self.trial.tap.is_old_sse and all(e.status in (404, 405) for e in self._requests):
+            yield "interop.streamable-http"
+        elif self.own.opening.revision in MODERN and self.revision not in MODERN:
+            yield "interop.serves-initialize"
 
     @cached_property
     def crashed(self) -> Process | None:
@@ -135,6 +178,7 @@ class HostVerdict:
             "instructions": model.instructions,
             "tools": self.tools if is_seen else [],
             "calls": self.calls if is_seen else [],
+            "causes": None if self.obstacle else self.causes or None,
         }
 
     def _judged(self, who: str) -> Finding:

@@ -29,6 +29,12 @@ def on_path(host: Host) -> Path | None:
     return Path(found).absolute() if found else None
 
 
+def as_named(installed: InstalledHost) -> str:
+    """The value of `--host` that chooses it."""
+    host, program = installed
+    return host.name if on_path(host) == program else f"{host.name}={program}"
+
+
 def choose_hosts(named: Sequence[str], folder: Path = Path()) -> list[InstalledHost]:
     """Each is NAME, or NAME=PROGRAM with a path from `folder`. With none, all that are on PATH."""
     chosen = [_named(text, folder) for text in dict.fromkeys(named)]

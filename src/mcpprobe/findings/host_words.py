@@ -1,8 +1,8 @@
 """The facts of a host's record, in plain words."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from mcpprobe.report.view import grouped
 from mcpprobe.wire.values import Object
 
 _OUTCOMES = {
@@ -13,6 +13,7 @@ _OUTCOMES = {
     "no-answer": "the server gave no answer",
     "unfinished": "the server asked for input or began a task, and the host left it there",
     "not-listed": "the server lists no such tool",
+    "stale-list": "the server said that its tools changed, and the host did not list them again",
     "not-offered": "the model was not offered the tool",
     "not-sent": "the host did not send it",
     "misrouted": "the host called another tool instead, and the tap stopped that",
@@ -43,16 +44,22 @@ def tool_words(tool: Object, besides: Sequence[Object] = ()) -> list[str]:
 
 
 def shared_edits(facts: Object) -> list[Object]:
-    """What the host adds to every tool, unless that has it already."""
+    """What the host adds to every tool that lacks it: a parameter, or a ban on others."""
     offered = [tool for tool in facts.get("tools", ()) if tool["offered_as"] is not None]
-    added = (e for tool in offered for e in tool.get("edits", ()) if e["change"] == "added")
-    alike = grouped(added, lambda edit: (edit["path"], edit["keyword"]))
-    return [edits[0] for edits in alike if len(edits) > max(1, 0.8 * len(offered))]
+    added = Counter(
+        (edit["path"], edit["keyword"])
+        for tool in offered
+        for edit in tool.get("edits", ())
+        if edit["change"] == "added" and edit["keyword"] in ("", "additionalProperties")
+    )
+    usual = (place for place, tools in added.items() if 2 * tools > len(offered))
+    return [{"path": path, "keyword": keyword, "change": "added"} for path, keyword in usual]
 
 
 def edit_words(edits: Sequence[Object]) -> Iterator[str]:
-    for alike in grouped(edits, lambda edit: edit["change"]):
-        yield _VERBS[alike[0]["change"]].format(", ".join(dict.fromkeys(map(_subject, alike))))
+    for change in dict.fromkeys(edit["change"] for edit in edits):
+        subjects = dict.fromkeys(_subject(edit) for edit in edits if edit["change"] == change)
+        yield _VERBS[change].format(", ".join(subjects))
 
 
 def _subject(edit: Object) -> str:
@@ -74,3 +81,19 @@ def call_words(call: Object) -> str:
         words = f"the model saw {' and '.join(seen) or 'an empty result'}"
         words += f", not {' or '.join(missed)}" * bool(missed)
     return words + "; the host changed its arguments" * (call.get("arguments") == "changed")
+
+
+def is_in_part(call: Object) -> bool:
+    """It worked, but not just as the model asked or the server answered."""
+    differs = call.get("cut") or call.get("model_missed") or call.get("arguments") == "changed"
+    return call["outcome"] == "ok" and bool(differs)
+
+
+def page_words(facts: Object) -> str | None:
+    read, pages = facts.get("pages_read", 0), facts.get("pages", 0)
+    return f"read {read} of the {pages} pages of tools/list" if 0 < read < pages else None
+
+
+def instruction_words(facts: Object) -> str | None:
+    how = {"cut": "only the start", "dropped": "none"}.get(facts.get("instructions", ""))
+    return how and f"the model got {how} of the server's instructions"
