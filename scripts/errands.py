@@ -103,9 +103,13 @@ class SdkClient:
         assert self._process.stdout
         return json.loads(await self._process.stdout.readline())
 
-    async def errand(self, target: str | list[str]) -> Outcomes | None:
+    async def errand(self, target: str | list[str], steps: Any = None) -> Outcomes | None:
+        """`steps` replaces the usual ones, each as a method and its params."""
         assert self._process.stdin
-        job = {"url" if isinstance(target, str) else "command": target, "steps": self._steps}
+        job = {
+            "url" if isinstance(target, str) else "command": target,
+            "steps": steps or self._steps,
+        }
         self._process.stdin.write(json.dumps(job).encode() + b"\n")
         outcomes: Outcomes = await self.reply()
         return outcomes
@@ -182,12 +186,17 @@ class HostClient:
                     "degrades",
                     f"keeps the {part.replace('structured', 'structure')} from the model",
                 )
+            if after.get("cut") and not before.get("cut"):
+                yield Effect("degrades", "cuts the result")
+        if healthy.get("instructions") == "whole" != faulty.get("instructions"):
+            yield Effect("degrades", "cuts the instructions")
         usual = {tool["name"]: tool for tool in healthy["tools"]}
         for tool in faulty["tools"]:
             before = usual.get(tool["name"])
             new = set(tool["changes"]) - set(before["changes"] if before else ["schema-changed"])
             if before and any(
-                edit not in before.get("edits", ()) and edit["keyword"] != "additionalProperties"
+                edit not in before.get("edits", ())
+                and (edit["keyword"], edit["change"]) != ("additionalProperties", "added")
                 for edit in tool.get("edits", ())
             ):
                 new.add("schema-changed")

@@ -1,22 +1,21 @@
-"""Writes the table of hosts from the newest runs in their evidence."""
+"""Writes what is derived from the newest runs of the hosts: their table, and who cannot connect."""
 
+import json
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from mcpprobe.evidence.matrix import read_rows
+from record_sdks import PROJECT
+
 from mcpprobe.evidence.models import Record
-from mcpprobe.evidence.root import Root
 from mcpprobe.evidence.runs import Run
-from mcpprobe.report.host_words import call_words, edit_words, shared_edits, tool_words
+from mcpprobe.findings.host_words import call_words, edit_words, shared_edits, tool_words
 from mcpprobe.report.markdown import markdown_table, markdown_text
 from mcpprobe.runner.hosts.known import known_hosts
 from mcpprobe.spec.terms import OF_CLIENTS, Status
 
-PROJECT = Path(__file__).resolve().parents[1]
-PAGE = PROJECT / "docs/host-table.md"
-ROOT = Root(PROJECT / "fixtures/hosts")
+from support.hosts import committed
 
-Runs = dict[str, Run]  # one host's, by the target's name
+Runs = dict[str, Run]  # one host's, by measurement
 Cell = Callable[[Runs], str]
 
 _INTRODUCTION = """\
@@ -26,19 +25,9 @@ _INTRODUCTION = """\
 over Streamable HTTP unless a row says otherwise. The model was a stand-in, so a vendor's model
 service may refuse more, and a host may pass on more to a model that it knows to take images or
 sound. [`make hosts-evidence`](hosts.md#renewing-the-table) writes this page from the runs in
-`fixtures/hosts/evidence/`.
+`evidence/`.
 
 ✓ comes through as it is · ~ is changed · ✗ is lost"""
-
-
-def newest_runs() -> dict[str, Runs]:
-    """By host."""
-    found: dict[str, Runs] = {name: {} for name in known_hosts()}
-    for run_id in {row.run for row in read_rows(ROOT)}:
-        run = Run.find(ROOT, run_id)
-        runs, name = found[run.header.options["host"]], run.header.target.name
-        runs[name] = max(runs.get(name, run), run, key=lambda each: each.header.started_at)
-    return found
 
 
 def _record(runs: Runs, target: str = "awkward") -> Record:
@@ -137,7 +126,7 @@ SECTIONS: dict[str, dict[str, Cell]] = {
     "Names and descriptions": {
         "Has a dot in a tool's name": tool("notes.get"),
         "Has both `twin.name` and `twin_name`": twins,
-        "Has a tool named `2fa-Check`": tool("2fa-Check"),
+        "Has a hyphen in a tool's name": tool("2fa-Check"),
         "Has a name of 95 characters": tool("long_name"),
         "Has a description of 7,503 characters": tool("long_description"),
         "Has a parameter named `filter[name]`": tool("bracket_parameter"),
@@ -172,7 +161,7 @@ SECTIONS: dict[str, dict[str, Cell]] = {
 
 
 def _lines() -> Iterator[str]:
-    by_host = newest_runs()
+    by_host = committed()
     titles = [
         f"{known_hosts()[name].title} {_record(runs).facts['host_version']}"
         for name, runs in by_host.items()
@@ -186,11 +175,11 @@ def _lines() -> Iterator[str]:
         )
         yield from markdown_table(["The server", *titles], cells)
     yield "\n## Records\n"
-    yield "`mcpprobe show --root fixtures/hosts RECORD-ID` prints one with its traffic.\n"
+    yield "`mcpprobe show RECORD-ID` prints one with its traffic.\n"
     targets = sorted({target for runs in by_host.values() for target in runs})
     ids = ([t, *(f"`{_record(runs, t).id}`" for runs in by_host.values())] for t in targets)
     dates = ["Measured on", *(_record(runs).observed_at[:10] for runs in by_host.values())]
-    yield from markdown_table(["Target", *titles], [dates, *ids])
+    yield from markdown_table(["Run", *titles], [dates, *ids])
 
 
 def _marked(cell: str) -> str:
@@ -198,9 +187,30 @@ def _marked(cell: str) -> str:
     return f"**{text}**" if cell.startswith("✗") else text
 
 
-def host_table() -> str:
-    return "\n".join(_lines()) + "\n"
+def _cannot_connect() -> dict[str, list[dict[str, str]]]:
+    """By the probe that says why."""
+    found: dict[str, list[dict[str, str]]] = {}
+    for name, runs in committed().items():
+        for record in (run.records[0] for run in runs.values()):
+            version, day = record.facts["host_version"], record.observed_at[:10]
+            for probe in () if record.facts["connected"] else record.facts["causes"]:
+                row = {"client": name, "version": version, "measured": day}
+                found.setdefault(probe, []).append(row)
+    return found
+
+
+def generated() -> dict[Path, str]:
+    refusals = json.dumps(_cannot_connect(), indent=1, sort_keys=True)
+    return {
+        PROJECT / "docs/host-table.md": "\n".join(_lines()) + "\n",
+        PROJECT / "src/mcpprobe/findings/cannot_connect.json": refusals + "\n",
+    }
+
+
+def write() -> None:
+    for path, text in generated().items():
+        path.write_text(text, encoding="utf-8")
 
 
 if __name__ == "__main__":
-    PAGE.write_text(host_table(), encoding="utf-8")
+    write()

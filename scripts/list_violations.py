@@ -23,7 +23,7 @@ def tables(root: Root) -> dict[str, str]:
     found: dict[str, dict[tuple[str, str], list[Record]]] = defaultdict(lambda: defaultdict(list))
     for run in (Run.find(root, id_) for id_ in sorted({row.run for row in newest_rows(root)})):
         target = run.header.target
-        for record in run.records:
+        for record in run.records if run.header.options.get("command") != "hosts" else ():
             if record.violation == "MUST":
                 found[record.probe][target.name, target.transport].append(record)
     header = ["Target", "Transport", "Revisions", "Record"]

@@ -1,16 +1,15 @@
 """Measures every pinned host, keeps the runs as evidence, and writes the table of hosts."""
 
 import argparse
+import json
 import shutil
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from host_table import PAGE, host_table
+import host_table
 from record_sdks import PROJECT, RUNS, local_paths
-
-from mcpprobe.runner.hosts.known import known_hosts
 
 from support import hosts
 from support.running import MCPPROBE
@@ -21,8 +20,11 @@ def main() -> int | str:
     parser.add_argument(
         "--latest", action="store_true", help="pin each host's newest version first"
     )
-    if parser.parse_args().latest:
-        packages = [f"{host.package}@latest" for host in known_hosts().values()]
+    parser.add_argument("--only", action="append", choices=hosts.MEASUREMENTS, help="or every one")
+    given = parser.parse_args()
+    if given.latest:
+        pinned = json.loads((hosts.FOLDER / "package.json").read_bytes())
+        packages = [f"{p}@latest" for p in pinned["dependencies"] | pinned["optionalDependencies"]]
         pin = ["npm", "install", "--package-lock-only", "--no-audit", "--no-fund", *packages]
         subprocess.run(pin, cwd=hosts.FOLDER, check=True)
     subprocess.run(["make", "fixtures/hosts/node_modules/.installed"], cwd=PROJECT, check=True)
@@ -31,18 +33,18 @@ def main() -> int | str:
 
     # Evidence is never edited, so runs are checked in a scratch root before they join it.
     with tempfile.TemporaryDirectory() as folder:
-        for name, arguments in hosts.MEASUREMENTS.items():
-            for host, run in hosts.run_pinned("--name", name, *arguments, root=folder).items():
+        for name in given.only or hosts.MEASUREMENTS:
+            for host, run in hosts.run_pinned(*hosts.MEASUREMENTS[name], root=folder).items():
                 print(f"{name:14}{host:14}{run['records'][0]['status']}", flush=True)
                 if run["trouble"]:
                     return f"Nothing was kept: {run['trouble']}"
         for path in Path(folder).glob(f"{RUNS}/*/*.jsonl"):
             if paths := local_paths(path):
                 return f"Nothing was kept: {path.name} names {', '.join(paths)}."
-        shutil.copytree(Path(folder) / RUNS, hosts.FOLDER / RUNS, dirs_exist_ok=True)
+        shutil.copytree(Path(folder) / RUNS, PROJECT / RUNS, dirs_exist_ok=True)
     for command in (["matrix", "rebuild"], ["verify"]):
-        subprocess.run([*MCPPROBE, *command, "--root", hosts.FOLDER], check=True)
-    PAGE.write_text(host_table(), encoding="utf-8")
+        subprocess.run([*MCPPROBE, *command, "--root", PROJECT], check=True)
+    host_table.write()
     return 0
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import signal
 import socket
 import subprocess
@@ -336,8 +337,15 @@ def test_each_format(sample):
     assert "the model saw the text, not the structure" in text
     assert "| tool | opencode |" in shown("markdown")
     assert ElementTree.fromstring(shown("junit")).get("failures") == "1"
-    (finding,) = json.loads(shown("findings"))["findings"]
-    assert (finding["probe"], finding["impact"]) == ("host.opencode", "breaks")
+    assert "BREAKS  interop.tool-names-distinct" in text
+    document = json.loads(shown("findings"))
+    assert [(f["probe"], f["impact"], f["subjects"]) for f in document["findings"]] == [
+        ("host.opencode", "breaks", ["twin_name"]),
+        ("host.opencode", "degrades", ["notes.get", "twin.name", "text_and_structure"]),
+    ]
+    assert [(call["host"], call["outcome"]) for call in document["calls"]] == [("opencode", "ok")]
+    again = sample.command(*shlex.split(document["findings"][0]["repeat"])[1:], "--no-record")
+    assert again.stdout.splitlines()[:20] == text.splitlines()[:20]
 
 
 def test_the_default_is_each_host_on_path(sample, tmp_path):

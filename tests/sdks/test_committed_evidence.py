@@ -42,6 +42,7 @@ def test_the_page_lists_exactly_the_must_violations_of_the_newest_runs():
         return run.header.target.name, run.header.target.transport, record.probe, record.violation
 
     runs = [Run.find(ROOT, run_id) for run_id in {row.run for row in newest_rows(ROOT)}]
+    runs = [run for run in runs if run.header.options.get("command") != "hosts"]
     drawn = {key(run, r) for run in runs for r in run.records if r.violation == "MUST"}
     cited = re.findall(RECORD_ID_PATTERN, (PROJECT / "docs/sdks.md").read_text(encoding="utf-8"))
     assert {key(*find_record(ROOT, record_id)) for record_id in cited} == drawn

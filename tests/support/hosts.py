@@ -8,11 +8,14 @@ from functools import cache
 
 import pytest
 
+from mcpprobe.evidence.matrix import read_rows
+from mcpprobe.evidence.root import Root
+from mcpprobe.evidence.runs import Run
 from mcpprobe.runner.hosts.known import known_hosts
 
 from support.running import MCPPROBE, PROJECT
 
-FOLDER = PROJECT / "fixtures/hosts"  # which is also the root of their evidence
+FOLDER = PROJECT / "fixtures/hosts"
 PROGRAMS = {
     name: FOLDER / "node_modules/.bin" / host.program for name, host in known_hosts().items()
 }
@@ -25,7 +28,6 @@ _AWKWARD = [
 ]
 _PLAIN = ["--call", 'plain={"word": "naïve \\"quoted\\""}']
 _ADD = ["--call", 'add={"a": 2, "b": 3}']
-# By the name that each has in the evidence.
 MEASUREMENTS = {
     "awkward": ["fixture:awkward", *_PLAIN, *(f"--call={tool}={{}}" for tool in _AWKWARD)],
     "many-tools": ["fixture:awkward+many-tools"],
@@ -35,6 +37,22 @@ MEASUREMENTS = {
     "old-sse": ["fixture:plain", "--transport", "sse", *_PLAIN],
     "modern-only": ["fixture:modern", *_ADD],
 }
+
+
+@cache
+def committed():
+    """The newest run in the project's evidence, by host and then by measurement."""
+    names = {}
+    for name, (target, *flags) in MEASUREMENTS.items():
+        names[target, flags[1] if flags[:1] == ["--transport"] else "http"] = name
+    root, found = Root(PROJECT), {name: {} for name in PROGRAMS}
+    rows = (row for row in read_rows(root) if (row.target.name, row.target.transport) in names)
+    runs = [Run.find(root, run_id) for run_id in {row.run for row in rows}]
+    for run in sorted(runs, key=lambda run: run.header.started_at):
+        target, options = run.header.target, run.header.options
+        if options.get("command") == "hosts":
+            found[options["host"]][names[target.name, target.transport]] = run
+    return found
 
 
 @cache
@@ -75,13 +93,13 @@ def isolated(command, capture_output=True, **options):
         )
 
 
-def run_pinned(*arguments, root=None):
+def run_pinned(*arguments, root=None, only=tuple(PROGRAMS)):
     """Each host's run, as JSON has it."""
-    hosts = [f"--host={name}={program}" for name, program in PROGRAMS.items()]
+    hosts = [f"--host={name}={PROGRAMS[name]}" for name in only]
     where = ["--root", root] if root else ["--no-record"]
     patience = ["--start-timeout", "180", "--timeout", "60", "--deadline", "600"]
     done = isolated([*MCPPROBE, "hosts", "--format=json", *hosts, *where, *patience, *arguments])
-    runs = dict(zip(PROGRAMS, map(json.loads, done.stdout.splitlines()), strict=False))
+    runs = dict(zip(only, map(json.loads, done.stdout.splitlines()), strict=False))
     assert done.returncode in (0, 1), (done.stderr, [run["trouble"] for run in runs.values()])
-    assert runs.keys() == PROGRAMS.keys(), done.stderr
+    assert len(runs) == len(only), done.stderr
     return runs

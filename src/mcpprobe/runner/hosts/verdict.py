@@ -113,7 +113,7 @@ class HostVerdict:
             return
         if self.trial.tap.is_old_sse and all(e.status in (404, 405) for e in self._requests):
             yield "interop.streamable-http"
-        elif self.own.opening.revision in MODERN and self.revision not in MODERN:
+        elif self.own.opening.method == "server/discover" and self.revision not in MODERN:
             yield "interop.serves-initialize"
 
     @cached_property
