@@ -103,7 +103,8 @@ def test_a_stored_run_of_a_host_says_what_breaks_and_what_degrades_and_how_to_fi
 @pytest.mark.parametrize(
     ("host", "measurement", "effect", "fix"),
     [
-        ("gemini-cli", "untyped-root", "offers none of the tools", "tools.input-schema-object: "),
+        ("gemini-cli", "untyped-root", "offers none of the tools", "untyped: Add "),
+        ("opencode", "null-cursor", "offers none of the tools", "Leave nextCursor out"),
         ("codex", "old-sse", "cannot connect", "Serve Streamable HTTP"),
         ("opencode", "modern-only", "cannot connect", "Serve the handshake era"),
     ],

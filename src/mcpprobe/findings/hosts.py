@@ -108,7 +108,7 @@ def causes_of(run: RunEvidence, record: Record) -> Iterator[Cause]:
             for path, what in (limit.finds(listed[name]) if limit else ())
         ]
         is_of_calls = limit is None and not failed.isdisjoint(tools)
-        breaks = id_ in _LOSES_TOOLS or is_of_calls or not record.facts["connected"]
+        breaks = id_ in _LOSES_TOOLS or is_of_calls or record.status is Status.NOT_SUPPORTED
         impact = Impact.BREAKS if breaks else Impact.DEGRADES
         yield Cause(id_, impact, tools, places, probe.fix.change)
 

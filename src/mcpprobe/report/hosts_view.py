@@ -255,7 +255,8 @@ def _violations(each: HostResult) -> Iterator[tuple[str, str]]:
                 where = f" (in {_listed(record.subjects, 3)})" if record.subjects else ""
                 yield "server", f"violates {record.probe}: {record.observed}{where}"
                 probe = lookup(record.probe)
-                yield from [("fix", probe.fix.change)] if probe and probe.fix else ()
+                if probe and probe.fix and not each.record.facts.get("causes"):
+                    yield "fix", probe.fix.change
     if own := [record.probe for record in records if record.probe.startswith(OF_CLIENTS)]:
         yield "host", f"itself violates {_listed(own)}"
 

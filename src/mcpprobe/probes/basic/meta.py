@@ -389,5 +389,7 @@ async def meta_accepted(server: Connection) -> Finding:
     for call in (call for call in calls if call.request.meta):
         failed = call.is_error or call.http_error or call.is_tool_error
         refused = failed and bool(_NAMES_META.search(error_words(call)))
-        checks.append(check(call, not refused, f"with _meta, tools/call got {describe(call)}"))
+        tool = dig(call.sent, "params", "name") if call.request.runs_tool else None
+        problem = f"with _meta, tools/call got {describe(call)}"
+        checks.append(check(call, not refused, problem, tool))
     return tally("request with _meta", checks)

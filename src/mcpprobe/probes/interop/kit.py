@@ -8,7 +8,7 @@ from typing import Generic, NamedTuple, TypeVar, Unpack
 from mcpprobe.probes.kit.connection import Connection, Stage
 from mcpprobe.probes.kit.finding import Check, Finding, tally
 from mcpprobe.probes.kit.registry import MAY, Asks, Declared, described, register
-from mcpprobe.probes.steps.calls import CALLED, every_call
+from mcpprobe.probes.steps.calls import CALLS, every_call
 from mcpprobe.probes.steps.listing import listed_tools
 from mcpprobe.spec.schemas.problem import Path, Unjudgeable
 from mcpprobe.spec.terms import Status
@@ -93,7 +93,7 @@ def result_probe(
             return hurts("result with structuredContent" if structured else "result", checks)
 
         asks.__doc__ = reads.__doc__
-        where.update(CALLED)
+        where["needs"], where["after"] = "call", CALLS
         interop_probe(id, Stage.CAPABLE, **where)(asks)
         RESULT_LIMITS[id] = Limit(reads, frozenset(predicts.split()))
         return reads

@@ -10,8 +10,9 @@ from contextlib import suppress
 from mcpprobe.evidence.host_facts import lost_tools
 from mcpprobe.evidence.redaction import ChosenName
 from mcpprobe.probes.interop.limits import RESULT_LIMITS, TOOL_LIMITS
+from mcpprobe.runner.hosts.tool_lists import ToolList
 from mcpprobe.spec.schemas.problem import Unjudgeable
-from mcpprobe.wire.values import Object, as_list
+from mcpprobe.wire.values import Object, as_list, dig
 
 Causes = Iterator[tuple[str, str]]  # a probe's id, and a tool's name
 
@@ -45,6 +46,14 @@ def of_tools(tools: Sequence[Object], listed: Mapping[str, Object], read: set[st
     lost = set(lost_tools({"tools": tools}))
     if any(tool["offered_as"] for tool in tools) or lost <= {name for _, name in found}:
         yield from found
+
+
+def of_refused_list(listed: ToolList) -> dict[str, list[str]]:
+    """The two violations for which hosts are known to offer no tool at all."""
+    untyped = (t["name"] for t in listed.tools if dig(t, "inputSchema", "type") != "object")
+    found = by_probe(("tools.input-schema-object", name) for name in untyped)
+    has_null = any(page.result.get("nextCursor", "") is None for page in listed.pages)
+    return found | {"pagination.next-cursor": []} if has_null else found
 
 
 def _symptoms(tool: Object) -> Iterator[str]:

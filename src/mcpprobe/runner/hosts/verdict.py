@@ -96,6 +96,8 @@ class HostVerdict:
         """The probes that account for what was lost or changed, each with its tools."""
         if not self.served:
             return {probe: [] for probe in self._refusals()}
+        if not self.trial.model.offered and (refused := causes.of_refused_list(self.listed)):
+            return refused
         listed = {t["name"]: t for each in (*self._lists, self.listed) for t in each.tools}
         read = {tool["name"] for each in self._lists for tool in each.tools}
         found = [causes.of_tools(self.tools, listed, read)]
