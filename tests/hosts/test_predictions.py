@@ -3,6 +3,7 @@
 import pytest
 
 from mcpprobe.findings.derive import of_result, of_run
+from mcpprobe.findings.impact import table
 
 from support import hosts
 from support.predictions import LIMITS, expected_of, harmed, predicted
@@ -71,6 +72,8 @@ def test_the_causes_in_a_hosts_record_are_what_run_finds(predictions, host):
     ],
 )
 def test_run_names_the_hosts_that_get_no_tool(measurement, target, transport):
+    if target.startswith("fixture:awkward") and "codex" not in table("impact"):
+        pytest.skip("impact.json has no host yet. Run scripts/measure_impact.py.")
     shut_out = {
         host
         for host, runs in hosts.committed().items()
