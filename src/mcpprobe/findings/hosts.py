@@ -39,7 +39,7 @@ _NO_KNOWN_CAUSE = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class HostCall(CallOutcome):
     host: str
 
