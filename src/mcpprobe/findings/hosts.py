@@ -90,7 +90,9 @@ def host_calls(run: RunEvidence, record: Record) -> Iterator[HostCall]:
     for call in record.facts.get("calls", ()):
         told = excerpt(next(quotes, ""))
         detail = call_words(call) + f'; the model was told "{told}"' * bool(told)
-        yield HostCall(call["tool"], record.revision, call["outcome"], detail, record.facts["host"])
+        yield HostCall(
+            call["tool"], record.revision, call["outcome"], detail, host=record.facts["host"]
+        )
 
 
 def causes_of(run: RunEvidence, record: Record) -> Iterator[Cause]:
@@ -123,7 +125,7 @@ def _losses(run: RunEvidence, record: Record) -> Iterator[tuple[str, str]]:
     yield from ((t["name"], tool_words(t)[0]) for t in facts["tools"] if t["name"] in lost)
     for call in host_calls(run, record):
         if call.outcome != "ok" and call.tool not in lost:
-            yield call.tool, call.detail or call.outcome
+            yield call.tool, call.detail or call.outcome or ""
 
 
 def _changes(record: Record) -> Iterator[tuple[str, str]]:

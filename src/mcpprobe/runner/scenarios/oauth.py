@@ -255,4 +255,4 @@ class IssuerChanged(Guard):
             self._former, self.authority = self.authority, PublicClients()
             self.authority.path = "/second"
         reply = await super().handle(request)
-        return reply or (self._former and await self._former.handle(request))
+        return reply or (await self._former.handle(request) if self._former else None)
