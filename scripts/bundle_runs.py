@@ -1,7 +1,8 @@
 """Copies the latest runs against the official SDKs from evidence/ into the package, compressed.
 
-With --fixtures, it also runs the reference fixtures, for each probe that no SDK passes. It ends
-by naming what no run shows. A probe that needs another fixture says so with `fixture=`.
+With --fixtures, it also runs the reference fixtures and the tests' conforming client, for each
+probe that no SDK passes. It ends by naming what no run shows. A probe that needs another fixture
+says so with `fixture=`.
 """
 
 import argparse
@@ -19,12 +20,13 @@ from mcpprobe.evidence.root import Root
 from mcpprobe.evidence.runs import Run
 from mcpprobe.exam.bundled_runs import CLIENTS, FOLDER, GENERAL_SERVERS, TASK_SERVERS
 from mcpprobe.exam.unobserved import fixture_for, fixture_transport
-from mcpprobe.probes.catalogue import server_probes
+from mcpprobe.probes.catalogue import catalogue
 from mcpprobe.probes.kit.registry import Probe
-from mcpprobe.spec.terms import Scope
+from mcpprobe.spec.terms import Scope, Transport
 
 PROJECT = Path(__file__).resolve().parents[1]
 SERVERS = (*GENERAL_SERVERS, *TASK_SERVERS, *CLIENTS, "python-sdk-2-oauth")
+CLIENT, CLIENT_PROGRAM = "fixture-client", "tests/support/sample_client.py"
 
 
 def latest_runs(root: Root) -> list[Run]:
@@ -51,12 +53,15 @@ def unshown(runs: Iterable[Run], probes: Iterable[Probe]) -> list[tuple[Probe, s
     return [(p, r) for p in probes for r in p.revisions if (p.id, p.version, r) not in shown]
 
 
-def of_servers() -> list[Probe]:
-    return [
-        probe
-        for probe in server_probes().values()
-        if probe.scope is not Scope.HOST and not probe.runs_once
-    ]
+def showable() -> list[Probe]:
+    return [p for p in catalogue().values() if p.scope is not Scope.HOST and not p.runs_once]
+
+
+def words_for(fixture: str, transport: str, options: list[str]) -> list[str]:
+    if fixture != CLIENT:
+        return ["run", fixture, "--transport", transport, *options]
+    server = "{url}" if transport == Transport.HTTP else "{command}"
+    return ["client", "--name", CLIENT, *options, "--", "python3", CLIENT_PROGRAM, server]
 
 
 def fixture_runs(carried: list[Run], root: Root, probes: list[Probe]) -> list[Run]:
@@ -64,17 +69,19 @@ def fixture_runs(carried: list[Run], root: Root, probes: list[Probe]) -> list[Ru
     kept: list[Run] = []
 
     def place(probe: Probe, revision: str) -> tuple[str, str]:
-        return fixture_for(probe, revision), fixture_transport(probe).value
+        fixture = CLIENT if probe.of_client else fixture_for(probe, revision)
+        return fixture, fixture_transport(probe).value
 
     for chosen in sorted({place(*subject) for subject in unshown(carried, probes)}):
         wanted = [s for s in unshown([*carried, *kept], probes) if place(*s) == chosen]
         if not wanted:
             continue
-        command = [sys.executable, "-m", "mcpprobe", "run", chosen[0], "--transport", chosen[1]]
-        command += [f"--only={id_}" for id_ in sorted({probe.id for probe, _ in wanted})]
-        command += [f"--revision={revision}" for revision in sorted({r for _, r in wanted})]
+        options = [f"--only={id_}" for id_ in sorted({probe.id for probe, _ in wanted})]
+        options += [f"--revision={revision}" for revision in sorted({r for _, r in wanted})]
         folder = Root(root.path / "-".join(chosen).removeprefix("fixture:"))
-        done = subprocess.run([*command, f"--root={folder.path}"], capture_output=True, text=True)
+        words = words_for(*chosen, [*options, f"--root={folder.path}"])
+        command = [sys.executable, "-m", "mcpprobe", *words]
+        done = subprocess.run(command, capture_output=True, text=True, cwd=PROJECT)
         archive = Archive(folder)
         if not archive.rows:
             raise ProbeError(f"{' over '.join(chosen)} recorded nothing: {done.stderr}")
@@ -88,7 +95,7 @@ def bundle(root: Root, folder: Path, fixtures: Root | None = None) -> list[Path]
     """Without a root for new runs of the `fixtures`, those in the folder stay."""
     runs = latest_runs(root)
     wanted = [] if fixtures else sorted(folder.glob("*/*-fixture-*.jsonl.gz"))
-    for run in [*runs, *(fixture_runs(runs, fixtures, of_servers()) if fixtures else ())]:
+    for run in [*runs, *(fixture_runs(runs, fixtures, showable()) if fixtures else ())]:
         path = folder / run.path.parent.name / f"{uncompressed_name(run.path)}.gz"
         content = content_of(run.path)
         if not path.exists() or gzip.decompress(path.read_bytes()) != content:
@@ -115,7 +122,7 @@ def main() -> int | str:
     except ProbeError as error:
         return str(error)
     print(f"{len(paths)} runs, {sum(path.stat().st_size for path in paths):,} bytes")
-    for probe, revision in unshown(map(Run.read, paths), of_servers()):
+    for probe, revision in unshown(map(Run.read, paths), showable()):
         print(f"No run shows {probe.id} at {revision}.")
     return 0
 

@@ -48,7 +48,8 @@ def test_the_methods_are_those_of_the_official_schema(revision):
     official = {
         d.get("properties", {}).get("method", {}).get("const") for d in definitions.values()
     }
-    if revision in MODERN:  # the Tasks extension has a schema of its own
+    if revision in MODERN:  # extensions have schemas of their own
+        official |= {"skills/list", "skills/get", "resources/directory/read"}
         official |= {"tasks/get", "tasks/update", "tasks/cancel", "notifications/tasks"}
     ours = {t.name for t in FEATURES.values() if t.kind is Kind.METHOD and revision in t.revisions}
     assert ours == official - {None}

@@ -14,7 +14,7 @@ from mcpprobe.evidence.models import Record, Row, TargetInfo
 from mcpprobe.evidence.root import Root
 from mcpprobe.evidence.runs import MissingRecord, Run, run_id_of
 from mcpprobe.exam import sentence
-from mcpprobe.exam.bundled_runs import GENERAL_SERVERS, bundled_runs, not_copied
+from mcpprobe.exam.bundled_runs import GENERAL_SERVERS, bundled_runs, carried_run, not_copied
 from mcpprobe.exam.unobserved import again, check_subject, excuse, known_probe, refusal
 from mcpprobe.probes.catalogue import lookup
 from mcpprobe.spec.revisions import TRACKED
@@ -173,7 +173,7 @@ class Sources:
         """Any record, with a verdict or not. Raises MissingRecord or DamagedEvidence."""
         run_id = run_id_of(record_id)
         if not self._archive.holds(run_id):
-            if run_id not in bundled_runs():
+            if not carried_run(run_id):
                 raise MissingRecord(
                     f"There is no run {run_id} in {self.root.runs}. "
                     "Restore it from version control, or name its folder with --root."
@@ -230,9 +230,8 @@ class Sources:
         return sorted(filter(None, found), key=_rank, reverse=True)
 
     def _run(self, run_id: str) -> Run:
-        if self._archive.holds(run_id) or run_id not in bundled_runs():
-            return self._archive.run(run_id)
-        return bundled_runs()[run_id]
+        carried = None if self._archive.holds(run_id) else carried_run(run_id)
+        return carried or self._archive.run(run_id)
 
     def _verdicts(self, rows: list[Row], probe: str) -> Iterator[Citation]:
         for row in rows:

@@ -20,7 +20,7 @@ _TOKEN = re.compile(
     r"|(?i:\b(?:x-)?mcp-(?:session-id|protocol-version|method|name|param|header)\b"
     r"|last-event-id|www-authenticate|x-accel-buffering|http ?\+ ?sse)"
     r"|\b(?:notifications|tools|prompts|resources|tasks|roots|sampling|elicitation|completion"
-    r"|logging|server|subscriptions|session|ui|text|application)(?:/[\w-]+)+"
+    r"|logging|server|skills|subscriptions|session|ui|text|application)(?:/[\w-]+)+"
     r"|\b[a-z]*(?:_[a-z]+)+\b|\b[A-Za-z][a-z]+(?:[A-Z][a-z]+)+\b|\b(?:GET|DELETE)\b"
     r"|\b(?:params|capabilities|data)\.[a-z]\w*)"
     r"|(?P<word>\d+\.\d+|[^\W_]+)|(?P<stop>[;,:.?!](?=\s|$)|[()]| - )"

@@ -71,12 +71,18 @@ def test_bundling_takes_whole_runs_and_drops_older_ones(root, tmp_path, whole_ru
 @pytest.mark.slow
 @pytest.mark.process
 def test_fixtures_are_run_for_just_what_no_other_run_shows(root, conforming):
-    wanted = ["tasks.ext.update-ack", "interop.array-items"]
+    wanted = [
+        "tasks.ext.update-ack",
+        "interop.array-items",
+        "skills.get-unknown",
+        "client.stdin-only-messages",
+        "client.cursor-opaque",
+    ]
     probes = [catalogue()[id_] for id_ in [*wanted, "tools.unknown-tool-error"]]
     probes = [replace(probe, revisions=(MODERN,)) for probe in probes]
     runs = SCRIPT["fixture_runs"]([conforming], root, probes)
     recorded = {record.probe for run in runs for record in run.records}
-    assert recorded - {"revision.supported"} == set(wanted)
+    assert recorded - {"revision.supported", "client.revision-supported"} == set(wanted)
     assert SCRIPT["unshown"]([conforming, *runs], probes) == []
     assert SCRIPT["unshown"](runs, [replace(probes[0], version=99)])
 
@@ -85,7 +91,7 @@ def test_each_probe_that_a_fixture_can_show_has_a_conforming_record(with_carried
     sources = Sources(root)
     lacking = [
         probe.id
-        for probe in SCRIPT["of_servers"]()
+        for probe in SCRIPT["showable"]()
         for cited in [[sources.observed(probe.id, revision) for revision in probe.revisions]]
         if not any(c and c.record.status.passed for c in cited)
     ]

@@ -94,7 +94,7 @@ def test_a_tap_is_cited_after_a_run_of_the_same_day(observed):
     ("probe", "command"),
     [
         (NEW_ID, f"mcpprobe client --revision {MODERN} --only {NEW_ID} --root "),
-        ("client.stdin-only-messages", "mcpprobe tap --host NAME --root "),
+        ("client.stdin-only-messages", "-- COMMAND {command}"),
         ("host.cursor", "mcpprobe tap --host cursor URL"),
         ("auth.audience", "mcpprobe run fixture:oauth "),
     ],

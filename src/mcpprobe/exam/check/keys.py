@@ -31,12 +31,15 @@ _SHORT = 10  # words, in an option that gives a value and little else
 
 
 def rule_shown_by(citation: Citation) -> Rule | None:
-    """None unless the behaviour was seen, by the probe as the catalogue now has it."""
+    """None unless the behaviour was seen."""
     record = citation.record
     probe = catalogue().get(record.probe)
-    if probe and probe.version == record.probe_version and record.status.passed:
-        return rules_of(probe).get(record.revision)
-    return None
+    return rules_of(probe).get(record.revision) if probe and record.status.passed else None
+
+
+def _is_current(citation: Citation) -> bool:
+    """An earlier version of a probe names the same rule, but may have passed it wrongly."""
+    return catalogue()[citation.record.probe].version == citation.record.probe_version
 
 
 def letter(index: int) -> str:
@@ -65,7 +68,9 @@ class KeyCheck:
         telling = [
             (citation, rule)
             for citation, rule in self._cited
-            if self._is_described(rule) and (not asked or rule.revision in asked)
+            if _is_current(citation)
+            and self._is_described(rule)
+            and (not asked or rule.revision in asked)
         ]
         keys = self._question.keys
         return (

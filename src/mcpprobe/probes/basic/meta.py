@@ -110,6 +110,10 @@ def _is_reserved(key: str, revision: str) -> bool:
     after=[*SURVEY, *CALLS],
     tap="any-traffic",
     fixture="apps",
+    answers=Answers(
+        ("_meta", "prefix", "own key|custom key|third-party|vendor|reserved"),
+        says="modelcontextprotocol|reserved|own domain|reverse",
+    ),
     fix=Fix(
         "Move the key under a prefix of your own, such as com.example/.",
         why="A later revision or an official extension may give that key another meaning.",

@@ -217,6 +217,11 @@ def no_batch(traffic: ClientTraffic) -> Iterator[Check]:
     "client.no-responses",
     MUST,
     spec=f"{HTTP_PAGE}#sending-messages",
+    answers=Answers(
+        ("client", "JSON-RPC response|JSON-RPC responses|message types|kinds of message"),
+        unless="server responds|result|error",
+        says="only requests|requests notifications|never response",
+    ),
     fix=Fix(
         "In 2026-07-28, send no JSON-RPC responses. Give input by retrying the request with "
         "inputResponses.",

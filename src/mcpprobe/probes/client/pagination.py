@@ -83,6 +83,11 @@ def pagination_followed(traffic: ClientTraffic) -> Iterator[Check]:
     spec=_GUIDELINES,
     of="empty cursor",
     scenario="pages",
+    answers=Answers(
+        ("cursor|nextCursor", "empty|blank"),
+        says="next page|pass|follow|continue|valid cursor",
+        never="end of|last page|stop|no more|error",
+    ),
     fix=Fix(
         "Test whether nextCursor is present and not null, rather than whether it is truthy, and "
         "send the empty string back like any other cursor.",

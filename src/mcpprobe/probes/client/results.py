@@ -3,6 +3,7 @@
 from urllib.parse import urlsplit
 
 from mcpprobe.probes.client.registry import MODERN_ERA, MODERN_HTTP, rule
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.client_traffic import ClientTraffic, ScenarioRun
 from mcpprobe.probes.kit.finding import Finding, Untestable, absent, supported, violated
 from mcpprobe.probes.kit.registry import MUST, SHOULD, Fix
@@ -34,6 +35,12 @@ def _stopped_by_the_change(traffic: ClientTraffic, run: ScenarioRun) -> None:
     spec=_RESULT_TYPE,
     scenario="no-result-type",
     staged=True,
+    answers=Answers(
+        "result|response",
+        missing="resultType",
+        says="complete",
+        never="input_required|invalid|reject|error",
+    ),
     fix=Fix(
         'Treat a result without resultType as if it were "complete".',
         why="Servers written for earlier revisions send none.",
@@ -63,6 +70,7 @@ def result_type_absent(traffic: ClientTraffic) -> Finding:
     spec=_RESULT_TYPE,
     scenario="unknown-result-type",
     staged=True,
+    answers=Answers("client", unknown="resultType", says="invalid", never="complete|ignore|retry"),
     fix=Fix(
         "Fail a request whose resultType is none that you know, and use nothing in its result.",
         why="Such a result may be unfinished, or mean something else.",
@@ -90,6 +98,14 @@ def _cursors(pages: list[ClientExchange]) -> set[str]:
     spec=f"{_CACHING}#cache-key",
     scenario="cached-pages",
     staged=True,
+    answers=Answers(
+        (
+            "cache|cached",
+            "different params|different parameters|different cursor|different URI|cache key",
+        ),
+        says="method params|method parameters|separate|fetch again",
+        never="method alone|method only|same entry",
+    ),
     fix=Fix(
         "Key a cached result by the method and all of its params, the cursor included.",
         why="One page, or one resource, is otherwise taken for another.",
@@ -114,6 +130,12 @@ def cache_key(traffic: ClientTraffic) -> Finding:
     spec=f"{_CACHING}#freshness-calculation",
     scenario="short-ttl",
     staged=True,
+    answers=Answers(
+        ("ttlMs|TTL", "poll|polling|expire|elapse|run out"),
+        unless="task",
+        says="freshness|stale|next access|when needed|next needs",
+        never="poll every|polling interval|timer|background",
+    ),
     fix=Fix(
         "Check ttlMs when you need a result, and do not refetch on a timer.",
         why="A short ttlMs would otherwise have every idle client load the server.",
@@ -139,6 +161,11 @@ def cache_no_polling(traffic: ClientTraffic) -> Finding:
     spec="basic/index#ref-resolution",
     scenario="network-ref",
     staged=True,
+    answers=Answers(
+        ("$ref|ref", "network|URL|remote|external|https://"),
+        says="not fetch|not resolve|not dereference|opt-in|disabled",
+        never="download|fetch|follow|dereference",
+    ),
     fix=Fix(
         "Give your JSON Schema validator no way to fetch a $ref, unless the user has asked for it.",
         why="A server could otherwise have you send requests into the user's network.",

@@ -172,6 +172,11 @@ def legacy_fallback(traffic: ClientTraffic) -> Finding:
     staged=True,
     since="2026-07-28",
     on=STDIO,
+    answers=Answers(
+        ("server/discover|probe", "legacy|older|fall back|fallback", "error"),
+        says="any error|any other error|whatever|regardless",
+        never="only -32601|give up",
+    ),
     fix=Fix(
         "Fall back to initialize after any error that is not one of the modern era's own.",
         why="Older servers refuse an unknown first request with whatever code they like.",

@@ -5,6 +5,7 @@ from itertools import pairwise
 
 from mcpprobe.probes.client.headers import mirror_problem
 from mcpprobe.probes.client.registry import MODERN_ERA, MODERN_HTTP, rule
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.client_traffic import ClientTraffic, ScenarioRun
 from mcpprobe.probes.kit.finding import Check, check
 from mcpprobe.probes.kit.registry import MUST, SHOULD, Fix
@@ -91,6 +92,11 @@ def polled_to_the_end(traffic: ClientTraffic) -> Iterator[Check]:
     spec=f"{_PAGE}#task-polling",
     of="poll after another",
     scenario="tasks",
+    answers=Answers(
+        ("task|tasks/get", "how often|interval|frequency|how long wait|between polls"),
+        names="pollIntervalMs",
+        never="ttlMs|Retry-After|fast",
+    ),
     fix=Fix(
         "Wait for the latest pollIntervalMs between two tasks/get requests.",
         why="A server may rate-limit a client that polls faster.",
@@ -114,6 +120,11 @@ def poll_interval(traffic: ClientTraffic) -> Iterator[Check]:
     spec=f"{_PAGE}#task-update-requests",
     of="task that asked for input",
     scenario="tasks",
+    answers=Answers(
+        ("task", "input_required|needs input|inputRequests"),
+        names="tasks/update|inputResponses",
+        never="tasks/result|retry original",
+    ),
     fix=Fix(
         "Answer each of a task's inputRequests once, under its key, with tasks/update.",
         why="The task waits until then.",
@@ -142,6 +153,13 @@ def input_answered(traffic: ClientTraffic) -> Iterator[Check]:
     spec=f"{_PAGE}#streamable-http-routing-headers",
     of="request about a task",
     scenario="tasks",
+    answers=Answers(
+        ("tasks/get|tasks/update|tasks/cancel", "Mcp-Name|header"),
+        unless="mismatch|differ",
+        names="Mcp-Name|taskId",
+        says="task id",
+        never="tool name",
+    ),
     fix=Fix(
         "Send params.taskId in an Mcp-Name header with tasks/get, tasks/update and tasks/cancel.",
         why="A load balancer finds the instance that holds the task by it.",

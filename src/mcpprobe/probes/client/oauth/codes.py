@@ -153,6 +153,12 @@ def _discarded(traffic: ClientTraffic, flow: Flow, flaw: str) -> Iterator[Check]
     f"{SECURITY}#open-redirection",
     of="redirect",
     scenario="oauth-wrong-state",
+    answers=Answers(
+        ("state parameter|state value", "authorization|OAuth|callback|redirect"),
+        mismatched="state",
+        says="discard|reject|abort|not redeem",
+        never="proceed|ignore|anyway",
+    ),
     fix=Fix(
         "Drop the code unless the redirect brings back exactly the state that you sent.",
         why="Someone else could otherwise finish your login with a code of their own.",

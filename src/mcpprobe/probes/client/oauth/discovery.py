@@ -80,6 +80,11 @@ def _looked_up(flow: Flow, *wanted: str) -> Check:
         "2025-06-18": "basic/authorization#authorization-server-location",
         "2025-11-25": "basic/authorization#protected-resource-metadata-discovery-requirements",
     },
+    answers=Answers(
+        ("resource_metadata", "client"),
+        says="fetch|follow|protected resource metadata",
+        never="ignore|token endpoint|guess",
+    ),
     fix=Fix(
         "Read resource_metadata from the WWW-Authenticate header of a 401, and fetch that URL.",
         why="A server behind a gateway often cannot use the well-known path.",
@@ -100,6 +105,13 @@ def challenge_followed(traffic: ClientTraffic) -> Iterator[Check]:
     of="search for the metadata",
     scenario="oauth-well-known",
     since="2025-11-25",
+    answers=Answers(
+        ("401|challenge|WWW-Authenticate", "client"),
+        missing="resource_metadata",
+        names="oauth-protected-resource",
+        says="well-known",
+        never="give up|abort|ask user",
+    ),
     fix=Fix(
         f"When a 401 has no resource_metadata, try {_RESOURCE} followed by the endpoint's path, "
         "and then without it.",
@@ -120,6 +132,11 @@ def well_known_fallback(traffic: ClientTraffic) -> Iterator[Check]:
     of="search for the metadata",
     scenario="oauth-issuer-path",
     since="2025-11-25",
+    answers=Answers(
+        ("well-known|discovery", "authorization server|issuer", "order|first"),
+        names="oauth-authorization-server",
+        says="8414|OAuth first",
+    ),
     fix=Fix(
         f"Try {_AUTHORITY} and then {_OPENID}, each followed by the issuer's path. For an issuer "
         f"with a path, try ISSUER{_OPENID} last.",
@@ -167,6 +184,12 @@ def resource_checked(traffic: ClientTraffic) -> Finding:
     f"{DISCOVERY}#authorization-server-metadata-discovery",
     scenario="oauth-metadata-issuer",
     since="2026-07-28",
+    answers=Answers(
+        ("issuer", "metadata", "client"),
+        mismatched="issuer",
+        says="reject|not use|abort|discard",
+        never="normalize|accept|proceed",
+    ),
     fix=Fix(
         "Stop the login when issuer in the authorization server's metadata is not exactly the "
         "issuer whose metadata you asked for.",

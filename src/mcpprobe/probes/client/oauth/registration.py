@@ -19,6 +19,7 @@ from mcpprobe.probes.client.oauth.flow import (
     redirect,
     served,
 )
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.client_traffic import ClientTraffic
 from mcpprobe.probes.kit.finding import Check, Finding, Untestable, check, supported, violated
 from mcpprobe.probes.kit.registry import MUST, SHOULD, Fix
@@ -38,6 +39,11 @@ def _is_document(id_: str) -> bool:
     f"{REGISTRATION}#client-id-metadata-documents",
     scenario="oauth-metadata-document",
     since="2025-11-25",
+    answers=Answers(
+        ("client ID metadata|CIMD", "client_id|client id"),
+        says="URL",
+        never="UUID|random|secret|issued by",
+    ),
     fix=Fix(
         "Publish a client metadata document at an https URL with a path, and send that URL as "
         "client_id when the metadata has client_id_metadata_document_supported.",
@@ -156,6 +162,14 @@ def token_endpoint_auth(traffic: ClientTraffic) -> Iterator[Check]:
     of="registration",
     scenario="oauth-public",
     since="2026-07-28",
+    answers=Answers(
+        (
+            "dynamic client registration|DCR|register dynamically",
+            "native|desktop|CLI|OpenID|OIDC|redirect",
+        ),
+        names="application_type",
+        says="native",
+    ),
     fix=Fix(
         'Register with application_type: "native" for a program on the user\'s machine, or "web" '
         "for one on a remote host.",
@@ -185,6 +199,12 @@ def _is_protected(uri: object) -> bool:
     f"{SECURITY}#communication-security",
     of="redirect URI",
     since="2025-03-26",
+    answers=Answers(
+        ("redirect URI|redirect_uri", "allowed|may|must|valid|scheme|acceptable"),
+        unless="exact|attacker|consent",
+        says="localhost|HTTPS|loopback",
+        never="wildcard|plain HTTP|any URL",
+    ),
     fix=Fix(
         "Use a redirect URI on localhost, or one with https.",
         why="The code could otherwise be read on its way, or by another application.",
@@ -207,6 +227,15 @@ def redirect_uri(traffic: ClientTraffic) -> Iterator[Check]:
     f"{REGISTRATION}#authorization-server-binding",
     scenario="oauth-issuer-changed",
     since="2026-07-28",
+    answers=Answers(
+        (
+            "credentials|client_id|client id|registration",
+            "another authorization server|different authorization server"
+            "|new authorization server|authorization server changes|issuer changes",
+        ),
+        says="re-register|register again|register anew|new registration|issuer",
+        never="reuse|same credentials|same client_id",
+    ),
     fix=Fix(
         "Store client credentials and tokens under their issuer, and register again when the "
         "protected resource metadata names another.",

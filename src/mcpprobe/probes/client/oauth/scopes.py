@@ -11,6 +11,7 @@ from mcpprobe.probes.client.oauth.flow import (
     query,
     served,
 )
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.client_traffic import ClientTraffic
 from mcpprobe.probes.kit.finding import Check, Finding, Untestable, check, supported, violated
 from mcpprobe.probes.kit.registry import SHOULD, Fix
@@ -37,6 +38,13 @@ def _challenged(reply: ClientExchange) -> set[str]:
     of="first authorization request",
     scenario="oauth-scope-challenge",
     since="2025-11-25",
+    answers=Answers(
+        ("scope", "which|choose|select|request", "initial|first|401|challenge"),
+        unless="403|insufficient_scope",
+        names="scopes_supported|WWW-Authenticate",
+        says="challenge",
+        never="wildcard|admin",
+    ),
     fix=Fix(
         "Ask for the scope in the 401's challenge. If it has none, ask for scopes_supported from "
         "the protected resource metadata. If that is missing too, leave scope out.",
@@ -72,6 +80,12 @@ def _refusals(flow: Flow) -> list[ClientExchange]:
     _STEP_UP,
     scenario="oauth-step-up",
     since="2025-11-25",
+    answers=Answers(
+        ("insufficient_scope|insufficient scope|step-up", "client"),
+        says="step-up|authorize again|re-authorize|reauthorize|new token"
+        "|new authorization|union|additional scope",
+        never="refresh|same token|register|give up",
+    ),
     fix=Fix(
         "On a 403 with insufficient_scope, authorize again for the challenge's scope and those "
         "that you asked for before, and repeat the request.",
@@ -104,6 +118,11 @@ def step_up(traffic: ClientTraffic) -> Finding:
     _STEP_UP,
     scenario="oauth-scope-refused",
     since="2025-11-25",
+    answers=Answers(
+        ("insufficient_scope|step-up", "keeps|repeated|repeatedly|loop"),
+        says="limit|give up|permanent|few",
+        never="indefinitely|forever",
+    ),
     fix=Fix(
         "Count the attempts to raise the scope for a request, and give up after a few.",
         why="A server that keeps refusing would otherwise send the user to the browser for ever.",

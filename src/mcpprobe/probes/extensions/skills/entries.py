@@ -18,6 +18,7 @@ from mcpprobe.probes.extensions.skills.steps import (
     reads,
     sample,
 )
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection
 from mcpprobe.probes.kit.expect import first_problem, member_problem, tally_conclusive
 from mcpprobe.probes.kit.finding import Check, Finding, Untestable, check, tally
@@ -182,6 +183,9 @@ async def manifest_complete(server: Connection) -> Finding:
     "skills.limits",
     SHOULD,
     spec=f"{PAGE}#limits",
+    answers=Answers(
+        ("skill", "how many|at most|maximum|limit"), says="512|16 MiB", never="unlimited"
+    ),
     fix=Fix(
         "Keep a skill within 512 files and 16 MiB, or split it.",
         why="A host need not load a larger one.",
@@ -226,6 +230,12 @@ def _mismatch(file: Any, read: Exchange) -> str | None:
     "skills.digests",
     MUST,
     spec=f"{PAGE}#integrity-and-verification",
+    answers=Answers(
+        ("skill", "digest|integrity|verify|hash"),
+        names="digest",
+        says="SHA-256|sha256|size",
+        never="MD5|signature",
+    ),
     fix=Fix(
         "Compute digest and size from the very bytes that resources/read gives, with text as "
         'UTF-8. If those change from one read to the next, set resources to "dynamic".',
@@ -248,6 +258,11 @@ async def digests(server: Connection) -> Finding:
     "skills.frontmatter",
     MUST,
     spec=f"{PAGE}#frontmatter",
+    answers=Answers(
+        ("skill|SKILL.md", "frontmatter|begin|start"),
+        says="YAML|verbatim|exact|identical",
+        never="TOML|summary",
+    ),
     fix=Fix(
         "Begin SKILL.md with YAML frontmatter, and copy every field of it into the entry.",
         why="A host compares the two, and does not load a skill where they differ.",
@@ -269,6 +284,9 @@ async def frontmatter(server: Connection) -> Finding:
     "skills.resource-metadata",
     SHOULD,
     spec=f"{PAGE}#resource-metadata",
+    answers=Answers(
+        ("SKILL.md", "MIME|media type"), names="text/markdown", never="text/plain|application/json"
+    ),
     fix=Fix(
         "Serve SKILL.md as text/markdown, and list it under the skill's name and description.",
         why="A host without the extension shows the skill as that resource.",

@@ -13,6 +13,7 @@ from mcpprobe.probes.extensions.skills.steps import (
     sample,
 )
 from mcpprobe.probes.kit import expect
+from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection
 from mcpprobe.probes.kit.expect import first_problem, member_problem, tally_conclusive
 from mcpprobe.probes.kit.finding import Check, Finding, Untestable, combine, supported, violated
@@ -30,6 +31,11 @@ _DIRECTORY_TYPE = "inode/directory"
     "skills.declaration",
     MUST,
     spec=f"{PAGE}#capability-negotiation",
+    answers=Answers(
+        ("skills", "capability|declare|advertise"),
+        names="io.modelcontextprotocol/skills|directoryRead",
+        says="resources",
+    ),
     fix=Fix(
         "Declare resources beside the extension, and give the extension an object in which "
         "directoryRead, if present, is true or false.",
@@ -64,6 +70,7 @@ def _result_problem(reply: Exchange, member: str, kind: type) -> str | None:
     "skills.list-result",
     MUST,
     spec=f"{PAGE}#listing-skills",
+    answers=Answers(("skills", "discover|list|enumerate"), names="skills/list"),
     fix=Fix(
         "Answer skills/list with a skills array, ttlMs and cacheScope on every page.",
         why="A host builds its list of skills from it.",
@@ -97,6 +104,7 @@ def _differs(listed: Skill, got: Skill) -> str | None:
     "skills.get-result",
     MUST,
     spec=f"{PAGE}#getting-a-skill",
+    answers=Answers(("skill", "one skill|single skill|by URI|its entry"), names="skills/get"),
     fix=Fix(
         "Answer skills/get with the skill's entry under skill, as skills/list has it, and with "
         "ttlMs and cacheScope.",
@@ -122,6 +130,7 @@ async def get_result(server: Connection) -> Finding:
     "skills.get-unknown",
     MUST,
     spec=f"{PAGE}#error-handling",
+    answers=Answers(unknown="skill", codes=(INVALID_PARAMS,)),
     fix=Fix(
         "Answer skills/get with error -32602 when the URI is not that of a skill's SKILL.md.",
         why="That is how a host learns that a URI is no skill.",
@@ -167,6 +176,12 @@ def _directory_problem(skill: Skill, uri: str, replies: list[Exchange]) -> str |
     "skills.directory-read",
     MUST,
     spec=f"{PAGE}#reading-directories",
+    answers=Answers(
+        ("skill|resources/directory/read", "directory|folder", "list|children|contents"),
+        names="resources/directory/read|directoryRead",
+        says="direct children",
+        never="recursive",
+    ),
     fix=Fix(
         "Answer resources/directory/read for every directory of a skill with its direct children, "
         "and give subdirectories the mimeType inode/directory. Or do not declare directoryRead.",
@@ -189,6 +204,12 @@ async def directory_read(server: Connection) -> Finding:
     "skills.directory-invalid",
     MUST,
     spec=f"{PAGE}#error-handling",
+    answers=Answers(
+        "resources/directory/read",
+        unknown="directory",
+        invalid="directory",
+        codes=(INVALID_PARAMS,),
+    ),
     fix=Fix(
         "Answer resources/directory/read with error -32602 for a file or an unknown URI.",
         why="An empty list would mean an empty directory.",

@@ -348,6 +348,10 @@ async def status_notifications(server: Connection) -> Finding:
     MUST,
     spec=_NOTIFICATIONS,
     stage=Stage.CAPABLE,
+    answers=Answers(
+        ("task", "notifications/progress|notifications/message|progress notification"),
+        says="not supported|not send|statusMessage|none",
+    ),
     fix=Fix(
         "Report a task's progress in its statusMessage, and send only notifications/tasks on "
         "its subscription.",
