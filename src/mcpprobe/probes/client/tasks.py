@@ -13,7 +13,7 @@ from mcpprobe.spec import names
 from mcpprobe.wire.client_exchange import ClientExchange
 from mcpprobe.wire.values import as_list, as_object, dig, is_integer
 
-_PAGE = "ext-tasks:specification/draft/tasks"
+_PAGE = "ext-tasks:specification/2026-07-28/tasks"
 _METHODS = ("tasks/get", "tasks/update", "tasks/cancel")
 _CLOCK_TOLERANCE = 0.9
 
