@@ -9,7 +9,7 @@ PYTHON_FIXTURES := $(patsubst fixtures/python/requirements/%.txt,fixtures/python
 
 NPM_PLATFORM = $(shell node -p "process.platform + '-' + process.arch")
 
-.PHONY: impact demo test test-lowest test-hosts hosts-evidence test-fast check fixtures evidence lint generated
+.PHONY: impact demo test test-lowest test-package test-hosts hosts-evidence test-fast check fixtures evidence compact lint generated
 
 demo: .venv/.installed
 	$(BIN)/mcpprobe run --root build/demo fixture:dual
@@ -39,6 +39,18 @@ test-lowest: build/lowest/.installed
 	build/lowest/bin/mcpprobe run --no-record --revision 2025-11-25 --revision 2026-07-28 fixture:oauth
 	build/lowest/bin/pytest -q -n auto --fast $(LOWEST_TESTS)
 
+# As a user gets it: a wheel built from the source package, run away from the checkout.
+test-package:
+	$(PYTHON) -m venv --clear build/package
+	build/package/bin/pip install --quiet build
+	build/package/bin/python -m build --outdir build/package/dist . > build/package/log
+	! tar -tzf build/package/dist/*.tar.gz | grep -E '^[^/]+/(evidence|matrix)/'
+	build/package/bin/pip install --quiet --no-compile build/package/dist/*.whl
+	export PATH="$$PWD/build/package/bin:$$PATH" && cd build/package && \
+		mcpprobe init --revision 2025-11-25 fixture:dual && mcpprobe check --record && \
+		mcpprobe report --output report.html && \
+		mcpprobe cite ping.empty-result --revision 2025-11-25 --root dist
+
 check: .venv/.installed-dev fixtures
 	$(BIN)/mcpprobe verify
 	$(BIN)/mcpprobe check --jobs 2 --config mcpprobe.toml --root build/check
@@ -49,6 +61,11 @@ evidence: .venv/.installed-dev fixtures
 	$(BIN)/python scripts/record_sdks.py
 	$(BIN)/python scripts/bundle_runs.py --fixtures
 	$(BIN)/python scripts/list_violations.py
+
+compact: .venv/.installed
+	$(BIN)/mcpprobe compact --before $$($(BIN)/python -c \
+		"from datetime import *; print(datetime.now(UTC).date() + timedelta(1))")
+	$(BIN)/mcpprobe verify --against HEAD
 
 # What real clients make of each fault, and what bare SDK servers show. It takes about an hour.
 impact: .venv/.installed-dev fixtures fixtures/hosts/node_modules/.installed
@@ -65,6 +82,7 @@ lint: .venv/.installed-dev
 generated: .venv/.installed-dev
 	$(BIN)/python scripts/generate.py
 	$(BIN)/python scripts/pin_surface.py
+	$(BIN)/python scripts/renew_transcripts.py
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -28,9 +28,12 @@ def stored(root):
     return {path: path.read_bytes() for path in sorted(root.rglob("*")) if path.is_file()}
 
 
+def digest_of(sample):
+    return hashlib.sha256(b"".join(stored(sample).values()).replace(b"\r\n", b"\n")).hexdigest()
+
+
 def test_the_sample_is_the_one_that_was_frozen():
-    content = b"".join(stored(SAMPLE).values()).replace(b"\r\n", b"\n")
-    assert hashlib.sha256(content).hexdigest() == FROZEN
+    assert digest_of(SAMPLE) == FROZEN
 
 
 def test_it_verifies_and_its_matrix_follows_from_its_runs(root):

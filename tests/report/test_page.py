@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 
 import pytest
 from playwright.sync_api import expect
@@ -11,6 +12,7 @@ from mcpprobe.evidence.root import Root
 from mcpprobe.spec.terms import Status
 
 from support.browser import chromium
+from support.keys import needs_ssh_keygen
 from support.running import PROJECT, cli
 from support.scripted import Scripted
 
@@ -183,6 +185,28 @@ def test_it_opens_on_the_findings_of_all_revisions(visit, root):
     assert "tasks.x-6" in opened(page, page.locator("#more .probe").last)
     assert texts(page, "#groups [aria-current=true]") == ["Extensions 7"]
     assert page.locator("#grid .open").count() == 1
+
+
+@needs_ssh_keygen
+def test_a_receipt_opens_with_what_was_seen_and_its_badge_fits(browser, visit, tmp_path):
+    sample = Root(
+        shutil.copytree(PROJECT / "tests/compatibility/format-1-additions", tmp_path / "s")
+    )
+    for name in ("receipt.html", "badge.svg"):
+        printed(sample, "report", "notes", "--output", tmp_path / name)
+    for options in ({}, PHONE):
+        page = visit(tmp_path / "receipt.html", **options)
+        for fact in ("v1.4.0", "2025-11-25", "c3dff14f83", "SHA256:p1Ck"):
+            expect(page.locator("dd", has_text=fact).first).to_be_in_viewport()
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+    with browser.new_page() as page:
+        page.goto((tmp_path / "badge.svg").as_uri())
+        whole = page.locator("svg").bounding_box()
+        texts = [text.bounding_box() for text in page.locator("text").all()]
+    edges = [edge for box in texts for edge in (box["x"], box["x"] + box["width"])]
+    assert len(texts) == 3
+    assert [0, *edges, whole["width"]] == sorted([0, *edges, whole["width"]])
 
 
 def test_what_an_sdk_does_is_folded(visit, tmp_path):
