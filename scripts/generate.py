@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
 
+from command_reference import command_page
 from trace_spec import trace_page
 
 from mcpprobe.evidence.schemas import published
@@ -53,7 +54,11 @@ def generated() -> dict[Path, str]:
         for name, schema in published().items()
     }
     keywords = {DOCS.parent / "src/mcpprobe/keywords.py": api_keywords()}
-    pages = {"catalogue.md": catalogue_page(), "coverage.md": trace_page()}
+    pages = {
+        "catalogue.md": catalogue_page(),
+        "commands.md": command_page(),
+        "coverage.md": trace_page(),
+    }
     return (
         schemas | keywords | {DOCS / name: "\n".join(page) + "\n" for name, page in pages.items()}
     )

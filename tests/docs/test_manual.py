@@ -4,20 +4,25 @@ The guides to exams, logins, clients, the tap, history and reports are followed 
 those features.
 """
 
+import fnmatch
 import re
 import shlex
 import sys
+from importlib.metadata import version
 
 import pytest
 import typer
 import yaml
 
 from mcpprobe.cli.main import app
+from mcpprobe.evidence.baseline import Kind
+from mcpprobe.probes.catalogue import catalogue
 from mcpprobe.targets.config import read_config
 
 from support.manual import PAGES, PROGRAMS, blocks, follow, text_of
 from support.running import MCPPROBE, PROJECT
 from support.sdks import listening, require
+from support.transcripts import replay, without_ids_and_times
 
 pytestmark = pytest.mark.docs
 
@@ -41,13 +46,54 @@ def test_the_readmes_commands(tmp_path, url):
     assert said.count("Recorded in") == sum(" run " in command for command in commands) >= 2
 
 
-def test_the_readmes_output_is_real(tmp_path):
-    def without_ids(text):
-        return re.sub(r"\d{8}-[0-9a-f-]{10,}|evidence/runs/.*", "…", text)
+def replayed(page, folder):
+    """The exit codes of its commands, once the output that it shows is found to be today's."""
+    text, exit_codes = replay(page, folder)
+    advice = "`make generated` renews the output"
+    assert without_ids_and_times(text_of(page)) == without_ids_and_times(text), advice
+    return exit_codes
 
-    (shown,) = blocks("README.md", "console")
-    command, _, output = shown.removeprefix("$ ").partition("\n")
-    assert without_ids(follow(command, tmp_path, code=1)) == without_ids(output)
+
+def test_the_readmes_output_is_real(tmp_path):
+    assert replayed("README.md", tmp_path) == [1]
+    assert "\nBREAKS  tools.input-schema-object" in blocks("README.md", "console")[0]
+
+
+@pytest.mark.sdk
+def test_the_tutorial_finds_each_bug_and_ends_with_a_working_server(tmp_path):
+    assert replayed("docs/tutorial.md", tmp_path)[3:] == [0, 0, 1]
+    shown = blocks("docs/tutorial.md", "console")
+    assert [re.findall(r"(?m)^BREAKS  (\S+)", output) for output in shown[:4]] == [
+        ["interop.resources-readable"],
+        ["interop.output-formats"],
+        ["tools.explore-crashes"],
+        [],
+    ]
+    assert "breaking tool change" in shown[-1].lower()
+    assert f"pip install mcp=={version('mcp')}\n" in text_of("docs/tutorial.md")
+
+
+def test_migrating(tmp_path):
+    first, both = blocks("docs/migrating.md")
+    legacy = {**PROGRAMS, "node": PROGRAMS["node"].replace("dual", "legacy-tasks")}
+    assert "First steps" in follow(first, tmp_path, code=1, programs=legacy)
+    assert re.search(r"add +ok", follow(both, tmp_path))
+
+
+def test_troubleshooting(tmp_path, url):
+    (tmp_path / ".mcp.json").write_text('{"mcpServers": {"a": {"command": "nodee"}}}')
+    plain, configured = blocks("docs/troubleshooting.md")
+    plain = plain.replace('TOOL={"its": "arguments"}', 'add={"a": 2, "b": 3}')
+    assert re.search(r"add +ok", follow(plain.replace("URL", f"--quick {url}"), tmp_path))
+    assert "nodee" in follow(configured, tmp_path, code=3)
+
+
+@pytest.mark.parametrize("page", ["docs/troubleshooting.md", "docs/migrating.md"])
+def test_the_probes_that_a_guide_names_exist(page):
+    last_cells = re.findall(r"(?m)\| ((?:`[^`]+`(?:, )?)+) \|$", text_of(page))
+    globs = re.findall(r"`([^`]+)`", " ".join(last_cells))
+    assert globs
+    assert [glob for glob in globs if not fnmatch.filter(catalogue(), glob)] == []
 
 
 def test_running(tmp_path, url):
@@ -63,9 +109,9 @@ def test_the_sample_configuration(tmp_path):
 
 
 def test_ci(tmp_path):
-    config, baseline = blocks("docs/ci.md", "toml")
-    (tmp_path / "mcpprobe.toml").write_text(config)
-    assert "notes: as in baselines/notes.toml" in follow(blocks("docs/ci.md")[0], tmp_path)
+    (baseline,) = blocks("docs/ci.md", "toml")
+    commands = blocks("docs/ci.md")[0].replace(" -- node", " --revision 2025-11-25 -- node")
+    assert "notes: as in baselines/notes.toml" in follow(commands, tmp_path)
 
     (tmp_path / "baselines/notes.toml").write_text(baseline)
     steps = yaml.safe_load(blocks("docs/ci.md", "yaml")[0])["steps"]
@@ -139,6 +185,10 @@ def test_links_lead_to_a_file_and_a_heading(page):
             assert anchor in slugs, link
 
 
-def test_the_readme_lists_every_page():
-    readme = text_of("README.md")
-    assert [p for p in PAGES if p.startswith("docs/") and f"({p})" not in readme] == []
+def test_the_index_lists_every_page():
+    pages = {page.removeprefix("docs/") for page in PAGES if page.startswith("docs/")}
+    assert pages - set(re.findall(r"\]\((.*?)\)", text_of("docs/README.md"))) == {"README.md"}
+
+
+def test_every_kind_of_difference_is_described():
+    assert [kind for kind in Kind if f"`{kind}`" not in text_of("docs/ci.md")] == []

@@ -32,12 +32,19 @@ def blocks(page, language="sh"):
 
 
 def follow(commands, folder, code=0, env=None, programs=PROGRAMS):
-    """Runs them in a shell that stops at the first failure, and returns what they printed."""
+    """Returns what they printed."""
+    done = shell(commands, folder, env, programs)
+    assert done.returncode == code, done.stdout + done.stderr
+    return done.stdout
+
+
+def shell(commands, folder, env=None, programs=PROGRAMS):
+    """Runs them in a shell that stops at the first failure."""
     with tempfile.TemporaryDirectory() as shims:
         for name, line in programs.items():
             Path(shims, name).write_text(f"#!/bin/sh\n{line}\n")
             Path(shims, name).chmod(0o755)
-        done = subprocess.run(
+        return subprocess.run(
             ["sh", "-ec", commands],
             cwd=folder,
             env={**os.environ, "PATH": f"{shims}:{os.environ['PATH']}", **(env or {})},
@@ -46,5 +53,3 @@ def follow(commands, folder, code=0, env=None, programs=PROGRAMS):
             encoding="utf-8",
             timeout=600,
         )
-    assert done.returncode == code, done.stdout + done.stderr
-    return done.stdout
