@@ -14,6 +14,10 @@ def holding(required=(), **properties):
     return {"type": "object", "properties": properties, "required": list(required)}
 
 
+CAT = holding(["kind", "name"], kind={"const": "cat"}, name=STRING)
+DOG = holding(["kind", "age"], kind={"const": "dog"}, age=INTEGER)
+
+
 def said(breaks):
     return [f"{path} {what}".strip() for path, what in breaks]
 
@@ -42,6 +46,33 @@ def said(breaks):
         (STRING, {**STRING, "minLength": 1}, ".x now has minLength 1"),
         (STRING, {**STRING, "pattern": "^a"}, '.x now has pattern "^a"'),
         (STRING, {**STRING, "format": "date"}, '.x now has format "date"'),
+        (STRING, {**STRING, "contentEncoding": "base64"}, '.x now has contentEncoding "base64"'),
+        (
+            {**INTEGER, "format": "int64"},
+            {**INTEGER, "format": "uint32"},
+            '.x format was "int64", now "uint32"',
+        ),
+        (
+            {**STRING, "pattern": "b$"},
+            {**STRING, "allOf": [{"pattern": "^a"}, {"pattern": "b$"}]},
+            '.x pattern was "b$", now ["^a", "b$"]',
+        ),
+        (
+            {"type": "array", "allOf": [{"items": NUMBER}, {"items": {"minimum": 0}}]},
+            {"type": "array", "allOf": [{"items": INTEGER}, {"items": {"minimum": 0}}]},
+            ".x[] no longer takes a fraction",
+        ),
+        (
+            {"type": "array", "unevaluatedItems": NUMBER},
+            {"type": "array", "unevaluatedItems": INTEGER},
+            ".x[] no longer takes a fraction",
+        ),
+        ({"oneOf": [CAT, DOG]}, CAT, '.x.kind no longer takes "dog"'),
+        (
+            {"oneOf": [CAT, DOG]},
+            {"oneOf": [CAT, {"allOf": [DOG, holding(age={"minimum": 0})]}]},
+            ".x.age now has minimum 0",
+        ),
         ({"type": "array"}, {"type": "array", "uniqueItems": True}, ".x now has uniqueItems true"),
         (
             {"type": "array", "items": NUMBER},
@@ -84,6 +115,9 @@ def test_narrowing_breaks_input_and_loosening_breaks_output(wide, narrow, words)
     [
         ({"anyOf": [STRING, NULL]}, {"type": ["null", "string"]}),
         ({"const": "a"}, {**STRING, "enum": ["a"]}),
+        ({"anyOf": [{"not": {}}, STRING]}, STRING),
+        (STRING, {**STRING, "format": "password"}),
+        ({"oneOf": [CAT, DOG]}, {"anyOf": [DOG, CAT]}),
         ({"anyOf": [{"const": "a"}, {"const": "b"}]}, {"enum": ["b", "a"]}),
         ({**INTEGER, "exclusiveMinimum": 0}, {**INTEGER, "minimum": 1}),
         ({**INTEGER, "minimum": 1, "maximum": 3}, {"enum": [1, 2, 3]}),
@@ -105,6 +139,24 @@ def test_members_that_come_and_go():
     closed = {"additionalProperties": False}
     assert output_breaks(holding(a=STRING) | closed, holding(a=STRING, b=STRING) | closed) == []
     assert said(input_breaks(old, old | closed)) == ["no longer takes other members"]
+
+
+def test_a_map_that_gets_named_members_and_back():
+    texts, anything = ({"type": "object", "additionalProperties": each} for each in (STRING, True))
+    assert said(input_breaks(holding(x=texts), holding(x=holding(a=INTEGER) | texts))) == [
+        ".x.a no longer takes a string"
+    ]
+    assert input_breaks(holding(x=anything), holding(x=holding(a=STRING)))
+    assert input_breaks(holding(x=holding(a=STRING)), holding(x=anything)) == []
+    assert said(output_breaks(texts, holding(a=INTEGER) | texts)) == [".a may now be an integer"]
+    # A tool's first argument, and its last.
+    assert input_breaks(anything, holding(a=STRING)) == []
+    assert said(input_breaks(holding(a=STRING), anything)) == [".a was removed"]
+
+
+def test_choices_that_a_new_format_refuses():
+    old, new = holding(x={"enum": ["today", "2024-01-01"]}), holding(x={"format": "date"})
+    assert said(input_breaks(old, new)) == ['.x no longer takes "today"']
 
 
 def tree(name, value):

@@ -13,6 +13,7 @@ BOUNDS = {-1: ("minimum", "exclusiveMinimum"), 1: ("maximum", "exclusiveMaximum"
 _TYPES = ("string", "number", "boolean", "array", "object", "null")
 # Zod writes this bound on every integer, and JSON has no exact ones beyond it. It counts as none.
 _LARGEST_INTEGER = 2**53 - 1
+_PATTERNS = "all patterns"  # no keyword: an alternative may have to match several
 _MOST_CHOICES = 200
 _DEEPEST = 40
 
@@ -29,6 +30,8 @@ def alternatives(node: Any, root: Any) -> list[Schema]:
 def _choices(node: Any, root: Any, trail: tuple[int, ...]) -> list[Schema]:
     if not isinstance(node, dict) or id(node) in trail or len(trail) > _DEEPEST:
         return [] if node is False else [{}]
+    if node.get("not") in ({}, True):  # Zod 3 writes this for `undefined`
+        return []
     trail, own = (*trail, id(node)), dict(node)
     if "const" in own:
         own["enum"] = [own.pop("const")]
@@ -63,6 +66,10 @@ def _merged(a: Schema, b: Schema) -> Schema:
             ours, theirs = properties_of(a), properties_of(b)
             shared = {name: {"allOf": [ours[name], theirs[name]]} for name in {*ours} & {*theirs}}
             both[key] = ours | theirs | shared
+        elif key in ("items", "additionalProperties") and {type(a[key]), type(b[key])} == {dict}:
+            both[key] = {"allOf": [a[key], b[key]]}
+        elif key == "pattern":
+            both[_PATTERNS] = sorted(patterns_of(a) | patterns_of(b))
         elif key.removeprefix("exclusive").lower().startswith(("min", "max")):
             tighter = max if "min" in key.lower() else min
             both[key] = tighter(number_at(a, key, 0), number_at(b, key, 0))
@@ -87,7 +94,13 @@ def bound_of(choice: Schema, side: int, kind: str) -> tuple[float, bool, str]:
 def items_of(choice: Schema) -> tuple[list[Any], Any]:
     if isinstance(items := choice.get("items", True), list):
         return items, choice.get("additionalItems", True)
-    return _listed(choice.get("prefixItems")), items
+    rest = items if "items" in choice else choice.get("unevaluatedItems", True)
+    return _listed(choice.get("prefixItems")), rest
+
+
+def patterns_of(choice: Schema) -> set[str]:
+    patterns = (choice.get("pattern"), *_listed(choice.get(_PATTERNS)))
+    return {pattern for pattern in patterns if isinstance(pattern, str)}
 
 
 def others_of(choice: Schema) -> Any:

@@ -6,6 +6,7 @@ allowed, and take what the old output schema promised.
 
 import json
 import math
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from fractions import Fraction
@@ -20,6 +21,7 @@ from mcpprobe.spec.schemas.alternatives import (
     items_of,
     number_at,
     others_of,
+    patterns_of,
     properties_of,
     required_of,
 )
@@ -31,15 +33,21 @@ _SIZES = {"string": "Length", "array": "Items", "object": "Properties"}
 # No order is known among the values of these, so any new one may refuse something.
 _OPAQUE = {
     "": ("$ref", "not", "if", "then", "else"),
-    "string": ("pattern", "format"),
+    "string": ("contentEncoding",),
     "array": ("uniqueItems", "contains", "minContains", "maxContains"),
     "object": (
         *("patternProperties", "propertyNames"),
         *("dependentRequired", "dependentSchemas", "dependencies"),
     ),
 }
+# These tell a form how to show a text, and refuse none.
+_OF_DISPLAY = ("password", "textarea", "multiline", "text", "markdown")
+_SIZED_INTEGER = re.compile(r"(u?)int(8|16|32|64)")  # formats of Rust, Go and OpenAPI generators
 _WORDS = ("title", "description", "default", "examples", "$comment")
-_OF_SCALARS = ("enum", "pattern", "multipleOf", "minLength", "maxLength", *BOUNDS[-1], *BOUNDS[1])
+_OF_SCALARS = (
+    *("enum", "pattern", "format", "multipleOf", "minLength", "maxLength"),
+    *(*BOUNDS[-1], *BOUNDS[1]),
+)
 _MOST_COUNTED = 200
 _MOST_BREAKS = 20
 _DEEPEST = 40
@@ -83,13 +91,15 @@ class _Comparison:
 
     def _breaks(self, sent: Any, taken: Any) -> Iterator[Break]:
         takers, refused = alternatives(taken, self._taken_root), []
-        for choice in alternatives(sent, self._sent_root):
+        choices = alternatives(sent, self._sent_root)
+        is_union = sum(choice["type"] == "object" for choice in choices) > 1
+        for choice in choices:
             kind = choice["type"]
             fitting = [taker for taker in takers if common_type(kind, taker["type"]) == kind]
             if (values := _values(choice, any("enum" in taker for taker in fitting))) is not None:
                 refused += [_shown(v) for v in values if not any(_takes(t, v) for t in takers)]
             elif fitting:
-                yield from min((list(self._of_type(choice, taker)) for taker in fitting), key=len)
+                yield from self._of_nearest(choice, fitting, is_union)
             elif kind == "number" and any(taker["type"] == "integer" for taker in takers):
                 refused.append("a fraction")
             else:
@@ -98,10 +108,30 @@ class _Comparison:
             named = either([*refused[:6], *[f"{len(refused) - 6} more"] * (len(refused) > 6)])
             yield Break("", f"{'may now be' if self._is_output else 'no longer takes'} {named}")
 
+    def _of_nearest(self, sent: Schema, takers: list[Schema], is_union: bool) -> list[Break]:
+        """A union's variant is compared with the one of its tag. Without one, that is the break."""
+        tags = [self._other_tag(sent, taker) for taker in takers]
+        alike = [taker for taker, tag in zip(takers, tags, strict=True) if not tag]
+        if is_union and not alike:
+            return tags[0]
+        return min((list(self._of_type(sent, taker)) for taker in alike or takers), key=len)
+
+    def _other_tag(self, sent: Schema, taken: Schema) -> list[Break]:
+        """The refusal of a member that has only one value."""
+        ours, theirs = properties_of(sent), properties_of(taken)
+        for name in sorted(ours.keys() & theirs.keys()):
+            own = alternatives(ours[name], self._sent_root)
+            is_tag = bool(own) and all(len(choice.get("enum", ())) == 1 for choice in own)
+            if is_tag and (found := self.between(ours[name], theirs[name])):
+                return [each.under(f".{name}") for each in found]
+        return []
+
     def _of_type(self, sent: Schema, taken: Schema) -> Iterator[Break]:
         kind = sent["type"]
         for keyword in self._stricter(sent, taken):
             was, now = (taken, sent) if self._is_output else (sent, taken)
+            if keyword == "pattern":
+                was, now = _with_patterns(was), _with_patterns(now)
             if keyword not in was:
                 yield Break("", f"now has {keyword} {_shown(now[keyword])}")
             elif keyword not in now:
@@ -137,6 +167,10 @@ class _Comparison:
             own = number_at(sent, "multipleOf", int(kind == "integer"))
             if step > 0 and (not own or Fraction(str(own)) % Fraction(str(step))):
                 yield "multipleOf"
+        if kind == "string" and patterns_of(taken) - patterns_of(sent):
+            yield "pattern"
+        if _is_stricter_format(sent, taken):
+            yield "format"
         for keyword in (*_OPAQUE[""], *_OPAQUE.get(kind, ())):
             theirs = _meaning(taken, keyword, self._taken_root)
             if theirs and theirs != _meaning(sent, keyword, self._sent_root):
@@ -145,17 +179,45 @@ class _Comparison:
     def _of_objects(self, sent: Schema, taken: Schema) -> Iterator[Break]:
         ours, theirs = properties_of(sent), properties_of(taken)
         old, new = (theirs, ours) if self._is_output else (ours, theirs)
-        removed = old.keys() - new.keys()
+        others, taken_others = others_of(sent), others_of(taken)
+        # An argument with no `properties` is a map, whose members mean something. At the top,
+        # such a schema is that of a tool with no arguments.
+        is_map, takes_map = (
+            each is not False
+            and (each not in (True, {}) or ("properties" not in node and self._depth > 1))
+            for node, each in ((sent, others), (taken, taken_others))
+        )
+        removed = set() if takes_map and not self._is_output else old.keys() - new.keys()
         yield from (Break(f".{name}", "was removed") for name in sorted(removed))
         for name in sorted(required_of(taken) - required_of(sent) - removed):
             yield Break(f".{name}", "may now be absent" if self._is_output else "is now required")
-        for name in sorted(ours.keys() & theirs.keys()):
-            yield from (each.under(f".{name}") for each in self.between(ours[name], theirs[name]))
-        others, taken_others = others_of(sent), others_of(taken)
+        for name in sorted((ours.keys() | theirs.keys()) - removed):
+            if (name in ours or is_map) and (name in theirs or takes_map):
+                found = self.between(ours.get(name, others), theirs.get(name, taken_others))
+                yield from (each.under(f".{name}") for each in found)
         if taken_others is not False:
             yield from (each.under(".*") for each in self.between(others, taken_others))
         elif others is not False and not self._is_output:
             yield Break("", "no longer takes other members")
+
+
+def _with_patterns(choice: Schema) -> Schema:
+    patterns = sorted(patterns_of(choice))
+    return choice | {"pattern": patterns} if len(patterns) > 1 else choice
+
+
+def _is_stricter_format(sent: Schema, taken: Schema) -> bool:
+    own, theirs = sent.get("format"), taken.get("format")
+    if sent["type"] == "string":
+        return theirs not in (own, None, *_OF_DISPLAY)
+    if not (all(sizes := [_SIZED_INTEGER.fullmatch(str(each)) for each in (own, theirs)])):
+        return False
+    (is_unsigned, bits), (takes_unsigned, taken_bits) = (
+        (bool(size[1]), int(size[2]) - (not size[1])) for size in sizes if size
+    )
+    is_negative = not is_unsigned and bound_of(sent, -1, "integer")[0] > 0
+    is_large = bits > taken_bits and bound_of(sent, 1, "integer")[0] >= 2**taken_bits
+    return is_large or (is_negative and takes_unsigned)
 
 
 def _values(choice: Schema, counts: bool) -> list[Any] | None:
@@ -174,7 +236,7 @@ def _takes(choice: Schema, value: Any) -> bool:
         return False
     with suppress(Unjudgeable):
         plain = {key: choice[key] for key in ("type", *_OF_SCALARS) if key in choice}
-        return not instance_problems(plain, value)
+        return not instance_problems(plain, value, formats=True)
     return value in choice.get("enum", [value])
 
 
