@@ -13,6 +13,7 @@ from mcpprobe.evidence.baseline_file import BaselineFile, parse_baseline, write_
 from mcpprobe.evidence.contract import contract_changes
 from mcpprobe.probes.catalogue import server_probes
 
+from support.scripted import error
 from support.tool_server import ToolServer, refusal, text, tool
 
 STRING = {"type": "string"}
@@ -100,6 +101,37 @@ def test_diff_fails_on_a_break_only_when_asked(project, server):
     (comparison,) = json.loads(diff("--format", "json").stdout)["comparisons"]
     assert comparison["breaks"]
     assert [change["name"] for change in comparison["contract"]] == ["new", "search"]
+
+
+def test_diff_fails_on_a_list_that_now_only_gets_errors(project, server):
+    answer = server.answer
+    server.answer = lambda method, *rest: (
+        error(-32603) if method == "prompts/list" else answer(method, *rest)
+    )
+    project.in_process("run", "notes")
+    done = project.in_process("diff", "notes~1", "notes", "--fail-on", "breaks")
+    assert done.returncode == 1
+    assert "list prompts/list · 2025-06-18, 2025-11-25" in done.stdout
+    assert project.in_process("diff", "notes", "notes~1", "--fail-on", "breaks").returncode == 0
+
+
+def test_a_quick_check_makes_the_named_calls(project, server):
+    project.configure(f"""
+        [targets.notes]
+        url = "{server.url}"
+        revisions = ["2025-11-25"]
+        quick = true
+        calls.stats = {{}}
+    """)
+    project.in_process("check", "--update")
+    server.run = lambda *_: refusal("it is locked")
+    code, found = checked(project)
+    assert code == 1
+    assert ("changed-outcome", "stats", True) in found
+    assert (
+        "leaves out tools.call-result"
+        in project.in_process("run", "notes", "--skip", "tools.call-result").stderr
+    )
 
 
 def test_diff_does_not_pass_what_it_could_not_compare(project, server):
@@ -232,7 +264,9 @@ def test_a_probe_that_the_release_lacked_fails_only_after_an_update(project):
         0,
         [("new-probe", "meta.accepted", False), ("tool-change", None, False)],
     )
-    assert "find fault at meta.accepted" in " ".join(project.in_process("check").stdout.split())
+    said = " ".join(project.in_process("check").stdout.split())
+    assert "find fault at meta.accepted" in said
+    assert "It also has 1 new probe. To keep" in said
 
     configure(project, "dual")
     project.in_process("check", "--update")

@@ -174,6 +174,16 @@ def test_a_failed_step_fails_check_and_is_never_known(project, server):
         assert "the database is locked" in done.stdout
 
 
+def test_diff_fails_on_a_step_that_passed_before(project, server):
+    configure(project, server)
+    project.in_process("run", "notes")
+    server.run = lambda *_: refusal("the database is locked")
+    project.in_process("run", "notes")
+    done = project.in_process("diff", "notes~1", "notes", "--fail-on", "breaks")
+    assert (done.returncode, "changed outcome  step 1, create" in done.stdout) == (1, True)
+    assert project.in_process("diff", "notes", "notes", "--fail-on", "breaks").returncode == 0
+
+
 def test_choosing_other_probes_runs_no_step_and_says_so(project, server):
     configure(project, server)
     done = project.in_process("run", "notes", "--only", "tools.list-result")

@@ -1,6 +1,7 @@
 """--explore: what it may call, what it finds, and what it leaves alone."""
 
 import json
+import os
 import shlex
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from mcpprobe.runner import drawing, plan
 
 from support.running import PROJECT, in_process
 from support.scripted import error
+from support.scripted_stdio import OnStdio
 from support.sdks import require
 from support.tool_server import ToolServer, refusal, structured, text, tool
 
@@ -59,7 +61,7 @@ class Validating(ToolServer):
 
 def explore(server, **options):
     usual = {"explore": "*", "only": "tools.explore-*", "revisions": "2025-11-25"}
-    return mcpprobe.probe(server.url, **usual | options)
+    return mcpprobe.probe(server.target, **usual | options)
 
 
 def found(definition, work, **options):
@@ -173,6 +175,11 @@ def test_a_named_call_is_where_the_others_start():
         ("Error calling tool 't': 'NoneType' object has no attribute 'lower'", "exception"),
         ("TypeError: Cannot read properties of undefined (reading 'a')", "exception"),
         ("rows.map is not a function", "exception"),
+        ("Error executing tool t: ", "exception"),
+        ("Error executing tool t: range() arg 3 must not be zero", "exception"),
+        ("Error executing tool t: can't compare offset-naive and offset-aware", "exception"),
+        ('The value of "size" is out of range. It must be >= 0', "exception"),
+        ("Invalid regular expression: /(/: Unterminated group", None),
         ("Output validation error: None is not of type 'string'", "SDK"),
         ("Error executing tool t: 1 validation error for Note\ntitle", "SDK"),
         ("Error executing tool t: 1 validation error for tArguments\nx", None),
@@ -198,11 +205,63 @@ def test_a_tool_that_always_refuses_is_not_hidden():
     assert report.record("tools.explore-validation", "2025-11-25").status == "NOT_TESTED"
 
 
+def test_a_short_refusal_hides_no_other_error():
+    def work(x):
+        return refusal("the disk is full" if len(x) > 100 else f"There is no note {x!r}.")
+
+    with Validating(tools=[tool("t", ["x"], x=STRING)], work=work) as server:
+        said = " ".join(str(explore(server)).split())
+    assert (said.count("There is no note"), said.count("the disk is full")) == (1, 1)
+
+
+class Careless(ToolServer):
+    """With x = 2 its tool does what `slip` names, and answers as usual."""
+
+    tools = (
+        {"name": "t", "inputSchema": {"type": "object", "properties": {"x": {"enum": [1, 2, 3]}}}},
+    )
+    slip, seen = "", ()
+
+    def answer(self, method, params):
+        if (self.slip, self.seen[-1:]) == ("exit", (2,)) or (self.slip == "wear" and self.seen[2:]):
+            os._exit(7)
+        return super().answer(method, params)
+
+    def run(self, name, arguments):
+        self.seen += (arguments.get("x"),)
+        if (self.slip, self.seen[-1]) == ("print", 2):
+            print("looking for 2", flush=True)
+        return {"result": {"content": [], "isError": self.seen[-1] not in (None, 1, 2, 3)}}
+
+
+@pytest.mark.parametrize(
+    ("slip", "detail", "violation"),
+    [
+        ("print", "t: stdout: looking for 2", "MUST"),
+        ("exit", "t: it answered, and then the server process", None),
+    ],
+)
+def test_what_a_tool_does_beside_its_answer(slip, detail, violation):
+    with OnStdio(Careless, slip=slip) as server:
+        report = explore(server)
+    (finding,) = report.findings
+    assert (finding["arguments"], finding["violation"]) == ({"x": 2}, violation)
+    assert finding["detail"].startswith(detail)
+    assert report.exit_code() == 1
+
+
+def test_a_crash_that_its_arguments_do_not_explain():
+    with OnStdio(Careless, slip="wear") as server:
+        (finding,) = explore(server, max_calls=4).findings
+    assert "an earlier call may be the cause" in finding["detail"]
+
+
 def test_invalid_arguments_that_are_accepted():
     with ToolServer(tools=[tool("t", ["x"], x=ID)]) as server:
         server.run = lambda _, given: text("done") if given.get("x") in (1, 2, 3, 4) else error(-1)
         report = explore(server)
     assert [(f["arguments"], f["violation"]) for f in report.findings] == [({"x": 4}, "MUST")]
+    assert "$.x" in report.findings[0]["detail"]
     assert report.exit_code() == 1
 
 

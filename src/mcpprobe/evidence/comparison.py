@@ -6,7 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from mcpprobe.errors import UsageError
-from mcpprobe.evidence.contract import ContractChange, contract_changes, contract_of
+from mcpprobe.evidence.contract import ContractChange, contract_changes, contract_of, new_failures
 from mcpprobe.evidence.host_facts import changed_fates
 from mcpprobe.evidence.models import RUN_ID_PATTERN, ExchangeEntry, Record, TargetInfo
 from mcpprobe.evidence.runs import NoSuchRun
@@ -101,6 +101,8 @@ def _compare(*sides: Standing, revisions: Collection[str]) -> Comparison:
             except NoList as why:
                 if all(status.present for status in openings):
                     tools[cell.revision] = str(why)
+    old = contract_of(a.values(), readers[0].traffic)
+    new = contract_of(b.values(), readers[1].traffic)
     return Comparison(
         sides[0],
         sides[1],
@@ -109,9 +111,7 @@ def _compare(*sides: Standing, revisions: Collection[str]) -> Comparison:
         [record for cell, record in a.items() if cell not in b],
         [record for cell, record in b.items() if cell not in a],
         tools,
-        contract_changes(
-            contract_of(a.values(), readers[0].traffic), contract_of(b.values(), readers[1].traffic)
-        ),
+        [*new_failures(a.values(), b.values()), *contract_changes(old, new)],
     )
 
 

@@ -4,7 +4,7 @@ The contract is its tools, prompts and resource templates, and what came of call
 """
 
 import json
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Collection, Container, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -24,6 +24,7 @@ from mcpprobe.evidence.tools import (
 )
 from mcpprobe.spec.schemas.compatibility import input_breaks, output_breaks
 from mcpprobe.spec.schemas.references import inlined
+from mcpprobe.spec.terms import CALLS_PROBE
 from mcpprobe.wire.values import Object, as_list, as_object, dig
 
 # By section, revision and name. A revision is absent where that section was not read.
@@ -34,7 +35,7 @@ TEXT_MEMBERS = ("name", "title", "description", "mimeType", "outcome")
 JSON_MEMBERS = ("annotations", "execution", "arguments", "inputSchema", "outputSchema")
 
 _LISTS = {"tools": TOOLS, "prompts": PROMPTS, "templates": TEMPLATES}
-_OUTCOMES = {"calls": "tools.call-result", "explored": "tools.explore-crashes"}  # by probe
+_OUTCOMES = {"calls": CALLS_PROBE, "explored": "tools.explore-crashes"}  # by probe
 _SCHEMAS = ("inputSchema", "outputSchema")
 _SETS = ("required", "enum", "type", "anyOf", "oneOf", "allOf")  # their order means nothing
 # The outcomes that show no bug in the server.
@@ -118,6 +119,20 @@ def failed_steps(records: Iterable[Record]) -> Iterator[ContractChange]:
                 yield ContractChange(
                     Kind.CHANGED_OUTCOME, "steps", name, problem, [problem], [], revisions
                 )
+
+
+def new_failures(old: Collection[Record], new: Collection[Record]) -> Iterator[ContractChange]:
+    """Of two runs: the steps and the lists that worked, and now fail."""
+    if any(record.status.passed and "steps" in record.facts for record in old):
+        yield from failed_steps(new)
+    worked = {(record.probe, record.revision) for record in old if record.status.present}
+    for kind in _LISTS.values():
+        own = (r for r in new if r.probe == kind.probe and (r.probe, r.revision) in worked)
+        if revisions := tuple(sorted(r.revision for r in own if r.facts.get("broken"))):
+            words = "now only gets errors"
+            yield ContractChange(
+                Kind.BREAKING_TOOL_CHANGE, "lists", kind.method, words, [words], [], revisions
+            )
 
 
 def _of_section(

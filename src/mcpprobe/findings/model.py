@@ -82,7 +82,9 @@ class ExploredTool:
     outcomes: dict[str, int]
     seconds: float
     note: str | None  # why it was skipped, or got fewer calls
-    error: str | None  # valid arguments that failed without showing a bug, and the server's words
+    errors: tuple[
+        str, ...
+    ]  # valid arguments that failed and showed no bug, with the server's words
 
 
 def cause_of_record(record: Record) -> Hashable:

@@ -11,6 +11,8 @@ from mcpprobe.findings.model import CallOutcome, ExploredTool, RunEvidence, RunF
 from mcpprobe.probes.kit.tool_tests import Bug
 from mcpprobe.wire.quoting import excerpt
 
+_LONGEST_ARGUMENTS = 100
+
 
 def by_tool(run: RunEvidence, finding: RunFinding) -> Iterator[RunFinding]:
     """Any finding of another probe is given back as it is."""
@@ -22,7 +24,7 @@ def by_tool(run: RunEvidence, finding: RunFinding) -> Iterator[RunFinding]:
     elif "failures" not in record.facts:
         yield finding
     for failure in record.facts.get("failures", ()):
-        tool, violates = failure["tool"], failure["bug"] in (Bug.INVALID_RESULT, Bug.ACCEPTED)
+        tool, violates = failure["tool"], Bug(failure["bug"]).violates
         said = [f"{tool}: {line}" for line in _quoted(run, record, failure)[:1]]
         yield replace(
             finding,
@@ -50,6 +52,8 @@ def explored_tools(run: RunEvidence) -> Iterator[ExploredTool]:
     """Each of the exploring probes has the whole summary."""
     for record in [record for record in run.records if "explored" in record.facts][:1]:
         for each in record.facts["explored"]:
+            said = _quoted(run, record, each)
+            errors = zip(said[::2], said[1::2], strict=False)
             yield ExploredTool(
                 each["tool"],
                 record.revision,
@@ -57,7 +61,7 @@ def explored_tools(run: RunEvidence) -> Iterator[ExploredTool]:
                 each["outcomes"],
                 each["seconds"],
                 each["note"],
-                next(iter(_quoted(run, record, each)), None),
+                tuple(f"{excerpt(given, _LONGEST_ARGUMENTS)}: {words}" for given, words in errors),
             )
 
 

@@ -10,7 +10,7 @@ from functools import cache
 from mcpprobe.errors import UsageError
 from mcpprobe.probes.hosts import host_probe, is_host_name
 from mcpprobe.probes.kit.registry import REGISTERED, Probe
-from mcpprobe.spec.terms import OPENING_PROBES
+from mcpprobe.spec.terms import CALLS_PROBE, OPENING_PROBES
 
 _CLIENT_PACKAGE = "mcpprobe.probes.client"
 
@@ -66,14 +66,21 @@ def matching(glob: str, among: Collection[str] | None = None) -> list[str]:
 
 
 def select(
-    only: Sequence[str], skip: Sequence[str], quick: bool, among: dict[str, Probe] | None = None
+    only: Sequence[str],
+    skip: Sequence[str],
+    quick: bool,
+    among: dict[str, Probe] | None = None,
+    calling: bool = False,
 ) -> list[Probe]:
-    """The chosen probes, by default of servers. The one that all depend on is always among them."""
+    """The chosen probes, by default of servers. The one that all depend on is always among them.
+
+    When the user is `calling` tools, even a quick run makes those calls.
+    """
     among = among or server_probes()
     chosen = {id_ for glob in only for id_ in matching(glob, among)} if only else set(among)
     chosen -= {id_ for glob in skip for id_ in matching(glob, among)}
     if quick:
-        chosen = {id_ for id_ in chosen if among[id_].quick}
+        chosen = {id_ for id_ in chosen if among[id_].quick or (calling and id_ == CALLS_PROBE)}
     if not chosen:
         raise UsageError("No probe is left once --only, --skip and --quick are all applied.")
     return [probe for id_, probe in among.items() if id_ in chosen or id_ in OPENING_PROBES]

@@ -68,7 +68,8 @@ def _change_details(change: ContractChange, assessment: Assessment) -> tuple[tup
         found = [f for f in assessment.findings if f.arguments is not None and name in f.subjects]
         for finding in found:
             more += [*finding_details(finding), ("repeat", finding.repeat)]
-        more += [("said", e.error) for e in assessment.explored if e.tool == name and not found]
+        errors = (error for e in assessment.explored if e.tool == name for error in e.errors)
+        more += [("said", error) for error in errors if not found]
     return (*change_details(change), *((label, text) for label, text in more if text))
 
 
@@ -186,7 +187,8 @@ def _conclusion(checked: Checked) -> Iterator[str]:
     faulty = sum(entry["outcome"] not in WORKING for entry in explored)
     holds += f", {faulty} with a known bug" * bool(faulty)
     holds += f", {count(len(checked.hosts), 'host')}" * bool(checked.hosts)
-    differences: list[Difference | ContractChange] = [*checked.changes, *checked.differences]
+    changes = [change for change in checked.changes if change.name is not None]
+    differences: list[Difference | ContractChange] = [*changes, *checked.differences]
     if checked.interrupted:
         yield f"{key}: interrupted, so {path} was neither compared nor written."
     elif checked.updated:
@@ -209,6 +211,7 @@ def _conclusion(checked: Checked) -> Iterator[str]:
         yield f"{key}: as in {path}" + (f" ({holds})." if checked.complete else ", but incomplete.")
         if differences:
             yield f"It also has {_tally(differences)}. To keep:"
+        if differences or checked.changes:
             yield checked.update_command
 
 

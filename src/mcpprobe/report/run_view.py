@@ -206,7 +206,7 @@ def _answer(result: Result, assessment: Assessment) -> str:
         return f"The server does not speak {listed(unspoken)}."
     failed = {call.tool for call in assessment.calls if call.outcome != "ok"}
     failed |= {
-        tool.tool for tool in assessment.explored if tool.error and "ok" not in tool.outcomes
+        tool.tool for tool in assessment.explored if tool.errors and "ok" not in tool.outcomes
     }
     sentences = (
         missed and f"The server does not speak {listed(missed)}.",

@@ -8,6 +8,7 @@ from mcpprobe.report.findings_view import call_words, duration
 from mcpprobe.report.text import count, listed
 from mcpprobe.report.view import Calls
 from mcpprobe.runner.jobs import Job, plan_of
+from mcpprobe.spec.terms import CALLS_PROBE
 
 _OUTCOMES = {
     "ok": "ok",
@@ -17,6 +18,7 @@ _OUTCOMES = {
     "invalid-result": "invalid result",
     "withheld-result": "invalid result",
     "no-answer": "unanswered",
+    "crash": "answered before a crash",
     "refused-invalid": "invalid and refused",
     "accepted-invalid": "invalid and accepted",
 }
@@ -25,6 +27,9 @@ _OUTCOMES = {
 def tool_test_notices(jobs: Sequence[Job]) -> list[str]:
     """Printed before anything is sent."""
     notices = []
+    for job in (job for job in jobs if job.options.calls and not job.options.explore):
+        if all(probe.id != CALLS_PROBE for probe in plan_of(job).probes):
+            notices.append(f"--only or --skip leaves out {CALLS_PROBE}, which shows how calls end.")
     for job in (job for job in jobs if job.options.steps or job.options.explore):
         tests = plan_of(job).traits.tool_tests
         if tests and tests.steps:
@@ -44,7 +49,12 @@ def tool_test_tables(assessment: Assessment) -> Iterator[Calls]:
     if steps := assessment.steps:
         yield Calls([(f"{call.step}. {call.tool}", _step_words(call)) for call in steps], "steps")
     if explored := assessment.explored:
-        yield Calls([(tool.tool, _explored_words(tool)) for tool in explored], "explored")
+        yield Calls([row for tool in explored for row in _explored_rows(tool)], "explored")
+
+
+def _explored_rows(tool: ExploredTool) -> Iterator[tuple[str, str]]:
+    yield tool.tool, _explored_words(tool)
+    yield from (("", f"error for {error}") for error in tool.errors)
 
 
 def _step_words(call: CallOutcome) -> str:
@@ -62,6 +72,5 @@ def _explored_words(tool: ExploredTool) -> str:
     sentences = (
         f"{count(tool.calls, 'call')} ({duration(tool.seconds)}): {tally}",
         tool.note and tool.note[0].upper() + tool.note[1:],
-        tool.error and f"Error for {tool.error}",
     )
     return ". ".join(filter(None, sentences))

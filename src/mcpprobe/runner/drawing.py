@@ -6,6 +6,7 @@ global state with the user's own tests.
 
 import asyncio
 import json
+import math
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,8 +14,10 @@ from typing import Any
 
 import platformdirs
 
-from mcpprobe.probes.tool_tests.arguments import FORMATS, LARGE
+from mcpprobe.probes.tool_tests.arguments import FORMATS, farthest
+from mcpprobe.spec.schemas.alternatives import BOUNDS, bound_of
 from mcpprobe.spec.schemas.dialects import walk
+from mcpprobe.wire.values import as_list
 
 _SECONDS_A_SCHEMA = 90
 _LONGEST_LINE = 64 * 2**20
@@ -53,10 +56,11 @@ def _tamed(schema: Any) -> Any:
     """With no huge numbers, and no members that the schema does not name."""
     schema = json.loads(json.dumps(schema))
     for _, node in walk(schema):
-        if node.get("type") in ("integer", "number"):
-            for keyword, limit in (("minimum", -LARGE), ("maximum", LARGE)):
-                if not isinstance(own := node.get(keyword), int | float) or abs(own) >= 2**53 - 1:
-                    node[keyword] = limit
+        kinds = as_list(node.get("type")) or [node.get("type")]
+        if "integer" in kinds or "number" in kinds:
+            for side, (keyword, _) in BOUNDS.items():
+                if bound_of(node, side, "number")[0] == math.inf:
+                    node[keyword] = side * farthest(node, side)
         is_whole = not node.keys() & {"allOf", "anyOf", "oneOf", "patternProperties"}
         if is_whole and (node is schema or node.get("properties")):
             node.setdefault("additionalProperties", False)

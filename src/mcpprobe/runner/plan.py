@@ -107,7 +107,7 @@ def plan_run(what: str | Sequence[str], options: Options) -> Plan:
     for secret in credentials.secrets:
         plan.redactor.add_secret(secret)
     _add_secret_members([*(call.arguments for call in traits.calls), traits.answer], plan.redactor)
-    probes = select(options.only, options.skip, options.quick)
+    probes = select(options.only, options.skip, options.quick, calling=bool(options.calls))
     plan = replace(plan, probes=probes, traits=traits, credentials=credentials)
     return _with_tool_tests(plan)
 

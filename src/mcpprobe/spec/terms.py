@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable
 from enum import StrEnum
 
 REVISION_PROBE = "revision.supported"
+CALLS_PROBE = "tools.call-result"  # its facts say how each named call ended
 CLIENT_REVISION_PROBE = "client.revision-supported"
 # Each says whether one side speaks a revision, and that side's other probes depend on it.
 OPENING_PROBES = (REVISION_PROBE, CLIENT_REVISION_PROBE)

@@ -24,7 +24,13 @@ class Bug(StrEnum):
     PROTOCOL_ERROR = "protocol-error"
     INVALID_RESULT = "invalid-result"
     WITHHELD_RESULT = "withheld-result"  # the SDK found it invalid, and sent an error in its place
+    STRAY_OUTPUT = "stray-output"  # on stdout, while the call ran
     ACCEPTED = "accepted-invalid"
+
+    @property
+    def violates(self) -> bool:
+        """Whether the specification forbids it. With the others, the tool just fails."""
+        return self in (Bug.INVALID_RESULT, Bug.STRAY_OUTPUT, Bug.ACCEPTED)
 
 
 class Trial(NamedTuple):

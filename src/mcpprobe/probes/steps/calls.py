@@ -77,6 +77,7 @@ class Called:
     rounds: list[Exchange]
     polls: list[Exchange]
     heard: list[Message]
+    lost_after: NoResponse | None = None  # the request that followed it got no answer
     set_level: Exchange | None = None  # the `logging/setLevel` that came before it
 
     @property
@@ -202,8 +203,10 @@ async def use(server: Connection, tool: Tool, meta: Object | None = None) -> Cal
     rounds = await send_with_input(server, tool.request(meta))
     id_ = task_id(rounds[-1]) if server.modern else None
     polls = await follow_task(capable(server), id_) if id_ else []
-    with suppress(NoResponse):
+    try:
         await server.settle()
+    except NoResponse as lost:
+        return Called(tool, rounds, polls, server.heard(rounds[0]), lost_after=lost)
     return Called(tool, rounds, polls, server.heard(rounds[0]))
 
 

@@ -22,12 +22,13 @@ from mcpprobe.spec.schemas.dialects import walk
 from mcpprobe.spec.schemas.problem import Unjudgeable
 from mcpprobe.spec.schemas.references import inlined
 from mcpprobe.spec.schemas.tool_schemas import instance_problems
+from mcpprobe.wire.quoting import located
 from mcpprobe.wire.values import Object, as_list
 
 T = TypeVar("T")
 
 # Where a schema sets no bound. A tool may spend time or memory in proportion to a number.
-LARGE = 1_000_000
+_LARGE = 1_000_000
 _LONG_TEXT, _LONGEST_TEXT, _LONGEST_ARRAY = 1_000, 10_000, 100
 _COUNTED = 12  # a range of up to so many integers is tried whole
 _MOST_VALUES = 60
@@ -87,11 +88,12 @@ class Arguments:
             )
         return False
 
-    def misfits(self, arguments: Any) -> bool:
-        """A format is only an annotation, which a server need not check."""
+    def misfit(self, arguments: Any) -> str:
+        """What is invalid, if anything. A format is an annotation that a server need not check."""
         with suppress(Unjudgeable):
-            return bool(instance_problems(self._checked, arguments))
-        return False
+            for problem in instance_problems(self._checked, arguments):
+                return located(arguments, problem, "the arguments")
+        return ""
 
     def example(self) -> Object:
         """For a person to edit. It has each required argument, whether or not that fits."""
@@ -114,7 +116,7 @@ class Arguments:
     def invalid(self, valid: Object) -> list[Object]:
         """Arguments that differ from `valid` in one thing, which no server can convert."""
         found = (self._spoiled_object(root, valid) for root in alternatives(self.schema, None))
-        return distinct(filter(self.misfits, interleaved(*found)))
+        return distinct(filter(self.misfit, interleaved(*found)))
 
     def _values(self, node: Any) -> list[Any]:
         """The first is the most usual."""
@@ -252,6 +254,11 @@ def _strings(choice: Schema, matches: list[Any]) -> Iterable[Any]:
     return [*(text[:most].ljust(least, text[:1] or "a") for text in texts), *matches]
 
 
+def farthest(choice: Schema, side: int) -> float:
+    """How far numbers go towards a side that has no bound."""
+    return max(_LARGE, _LARGE - bound_of(choice, -side, "number")[0])
+
+
 def _numbers(choice: Schema) -> Iterator[Any]:
     kind = choice["type"]
     step = number_at(choice, "multipleOf", 0) or (1 if kind == "integer" else 0)
@@ -259,7 +266,7 @@ def _numbers(choice: Schema) -> Iterator[Any]:
     for side in (-1, 1):
         reach, included, _ = bound_of(choice, side, kind)
         if reach == math.inf:
-            reach = max(LARGE, LARGE - bound_of(choice, -side, kind)[0])
+            reach = farthest(choice, side)
         elif not included:
             reach -= (step / 2) or 0.001
         is_countable = step and math.isfinite(reach / step)

@@ -137,16 +137,24 @@ class _Explorer:
         if (bug := trial.bug) is None:
             return trial
         known = self._found.bugs.setdefault(bug, trial)
-        on_network = self._server.transport is not Transport.STDIO
-        if known is trial and (bug is Bug.HANG or (bug is Bug.CRASH and on_network)):
-            # A busy machine or a dropped connection looks the same, but only once.
-            again = await self._call(arguments)
-            if again.outcome != "no-answer":
-                del self._found.bugs[bug]
-                trial = self._tried[key(arguments)] = again
+        if known is trial and bug in (Bug.HANG, Bug.CRASH):
+            trial = self._tried[key(arguments)] = await self._confirmed(trial, bug)
         elif self._size(trial) < self._size(known):
             self._found.bugs[bug] = trial
         return trial
+
+    async def _confirmed(self, trial: Trial, bug: Bug) -> Trial:
+        """A busy machine or a dropped connection looks like a bug, but only once."""
+        again = await self._call(trial.arguments)
+        if again.outcome == "no-answer" or again.bug is bug:
+            return trial
+        if bug is Bug.CRASH and self._server.transport is Transport.STDIO:  # a process did end
+            doubt = "a new process survived these arguments, so an earlier call may be the cause"
+            self._found.bugs[bug] = trial._replace(words=f"{trial.words}; {doubt}")
+            self._shrunk.add(bug)
+        else:
+            del self._found.bugs[bug]
+        return again
 
     def _size(self, trial: Trial) -> tuple[bool, int, float]:
         """Valid arguments come first, and then those that have the fewest unusual values."""
@@ -155,7 +163,7 @@ class _Explorer:
         return not trial.is_valid, len(odd), _weight(odd)
 
     async def _call(self, arguments: Object) -> Trial:
-        found, is_valid = self._found, not self._arguments.misfits(arguments)
+        found, is_valid = self._found, not self._arguments.misfit(arguments)
         if self._left <= 0:
             raise _Stop
         if sum(trial.bug is Bug.HANG for trial in found.trials) >= _MOST_HANGS:
@@ -168,6 +176,8 @@ class _Explorer:
             raise _Stop from None
         except NoResponse as lost:
             raise _Stop(lost.cause) from None
+        if trial.bug is Bug.ACCEPTED:
+            trial = trial._replace(words=self._arguments.misfit(arguments))
         found.trials.append(trial)
         if is_rate_limit(trial):
             raise _Stop("the server said that it limits the rate of calls")

@@ -1,9 +1,11 @@
 """The probes that run once in a whole run, and only when there are steps or tools to explore."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from difflib import get_close_matches
 from typing import Any
 
 from mcpprobe.evidence.redaction import ChosenName, Verbatim
@@ -18,6 +20,7 @@ from mcpprobe.probes.tool_tests.exploring import explore
 from mcpprobe.probes.tool_tests.steps import run_steps
 from mcpprobe.spec.terms import Status
 from mcpprobe.wire.quoting import quoted
+from mcpprobe.wire.values import Object
 
 _OBSERVED = {
     Bug.CRASH: "the server crashed or hung up",
@@ -26,9 +29,11 @@ _OBSERVED = {
     Bug.PROTOCOL_ERROR: "valid arguments got a JSON-RPC error",
     Bug.INVALID_RESULT: "the result is invalid",
     Bug.WITHHELD_RESULT: "the SDK found the tool's result invalid, and sent an error instead",
+    Bug.STRAY_OUTPUT: "during the call, the server wrote to stdout what is no MCP message",
     Bug.ACCEPTED: "arguments that break the inputSchema were accepted",
 }
-_STDERR_LINES = 3
+_STDERR_LINES = _MOST_ERRORS = 3
+_VALUES = re.compile(r"""'.*'|".*"|/.*/|-?\d[\d.]*""", re.DOTALL)  # that an error repeats
 _NOISE = re.compile(r"\W*|\s+at .*|Node\.js v.*")  # what follows the message in a stack trace
 
 
@@ -127,14 +132,15 @@ def no_crashes(traffic: Traffic) -> Finding:
     after=[tools_tested],
     fix=Fix(
         "Return well-formed content, and structuredContent that matches outputSchema, for these "
-        "arguments too. Or change the schema to match what the tool returns.",
+        "arguments too. Or change the schema to match what the tool returns. On stdio, print "
+        "only to stderr.",
         why="The call fails, in the server's SDK or in a client that validates the result.",
     ),
 )
 def valid_results(traffic: Traffic) -> Finding:
     """Whatever its generated arguments, an explored tool's result is well formed and fits its
-    outputSchema."""
-    return _judged(traffic, Bug.INVALID_RESULT, Bug.WITHHELD_RESULT)
+    outputSchema, and the tool writes nothing else to stdout."""
+    return _judged(traffic, Bug.INVALID_RESULT, Bug.WITHHELD_RESULT, Bug.STRAY_OUTPUT)
 
 
 @rule(
@@ -157,7 +163,7 @@ def invalid_refused(traffic: Traffic) -> Finding:
 
 def _judged(traffic: Traffic, *bugs: Bug) -> Finding:
     """Its facts name the quotes by their place, since the server's words go into no record."""
-    explored = _tests(traffic).explored
+    explored = [_with_stray_output(each, traffic) for each in _tests(traffic).explored]
     if not explored:
         raise Untestable("no tool was explored")
     failures = [(e.tool, e.bugs[bug]) for e in explored for bug in bugs if bug in e.bugs]
@@ -183,17 +189,38 @@ def _judged(traffic: Traffic, *bugs: Bug) -> Finding:
     return replace(finding, quotes=tuple(quotes)).noting(failures=facts or None, explored=summary)
 
 
+def _with_stray_output(explored: Explored, traffic: Traffic) -> Explored:
+    """Such a line belongs to no request, so it is put down to the call that was running."""
+    outputs = (exchange for exchange in traffic.exchanges if exchange.process)
+    stray = [(e.connection, f) for e in outputs for f in e.frames if not (f.messages or f.limit)]
+    for trial in sorted(explored.trials, key=_length) if stray else ():
+        if (call := trial.exchange) is None:
+            continue
+        later = (e.order for e in traffic.exchanges if e.order > call.order and e.ids)
+        end = call.response.frame.order if call.response else min(later, default=math.inf)
+        for connection, frame in stray:
+            if connection == call.connection and call.order < frame.order < end:
+                words = f"stdout: {frame.raw.decode(errors='replace')}"
+                found = {Bug.STRAY_OUTPUT: trial._replace(bug=Bug.STRAY_OUTPUT, words=words)}
+                return replace(explored, bugs=explored.bugs | found)
+    return explored
+
+
+def _length(trial: Trial) -> tuple[bool, int]:
+    return not trial.is_valid, len(quoted(trial.arguments))
+
+
 def _failing(failures: list[tuple[str, Trial]]) -> Finding:
-    """The specification forbids only invalid results and unchecked input. The rest just fails."""
     bugs = dict.fromkeys(trial.bug for _, trial in failures if trial.bug)
     observed = "; ".join(_OBSERVED[bug] for bug in bugs)
     exchanges = tuple(trial.exchange for _, trial in failures if trial.exchange)
-    violates = Bug.INVALID_RESULT in bugs or Bug.ACCEPTED in bugs
+    violates = any(bug.violates for bug in bugs)
     finding = Finding(Status.NOT_SUPPORTED, observed, violates, exchanges=exchanges)
     if bugs.keys() == {Bug.HANG}:
         finding = unknown(observed, *exchanges)
     finding = replace(finding, subjects=tuple(dict.fromkeys(tool for tool, _ in failures)))
-    return finding if Bug.ACCEPTED in bugs else finding.noting(broken=observed)
+    works = bugs.keys() <= {Bug.ACCEPTED, Bug.STRAY_OUTPUT}  # the call itself still succeeded
+    return finding if works else finding.noting(broken=observed)
 
 
 def _passing(explored: list[Explored], bugs: tuple[Bug, ...]) -> Finding:
@@ -234,10 +261,24 @@ def _label(trial: Trial) -> str:
 
 
 def _errors(explored: Explored) -> Iterator[str]:
-    """What looks like a deliberate refusal may be a bug too, so the smallest one is shown."""
+    """What looks like a deliberate refusal may be a bug too, so each wording is shown once.
+
+    Gives the arguments and the words in turn.
+    """
     failed = [t for t in explored.trials if t.is_valid and t.outcome != "ok" and not t.bug]
-    for trial in sorted(failed, key=lambda trial: len(quoted(trial.arguments)))[:1]:
-        yield f"{quoted(trial.arguments)}: {trial.words}"
+    shown: list[str] = []
+    for trial in sorted(failed, key=_length):
+        wording = _VALUES.sub("", _without(trial.arguments, trial.words))[:200]
+        if len(shown) < _MOST_ERRORS and not get_close_matches(wording, shown, cutoff=0.8):
+            shown.append(wording)
+            yield from (quoted(trial.arguments), trial.words or "it has no text")
+
+
+def _without(arguments: Object, words: str) -> str:
+    """A short value may be part of any word."""
+    for value in (value for value in arguments.values() if isinstance(value, str)):
+        words = words.replace(value, "") if len(value) > 2 else words
+    return words
 
 
 def _words(trial: Trial, traffic: Traffic) -> Iterator[str]:

@@ -2,11 +2,13 @@
 
 import json
 import re
+from contextlib import suppress
 
 from mcpprobe.probes.kit.connection import Connection
 from mcpprobe.probes.kit.tool_tests import Bug, Trial
 from mcpprobe.probes.server.call_outcomes import needs_more, outcome_of
-from mcpprobe.probes.steps.calls import Tool, use
+from mcpprobe.probes.steps.calls import Called, Tool, use
+from mcpprobe.spec.terms import Transport
 from mcpprobe.wire.exchange import Failure
 from mcpprobe.wire.replies import NoResponse
 from mcpprobe.wire.values import dig
@@ -15,7 +17,7 @@ from mcpprobe.wire.values import dig
 # the wording of a language's own runtime, or of an SDK that hides the message, tells them apart.
 _SDK_PREFIX = re.compile(r"(?:Error (?:executing|calling) tool \S+?(?:: |$)|\w*Error: )*")
 _HIDDEN = re.compile(
-    r"(?:Error (?:executing|calling) tool [^\s:]+(?:: )?)+|An error occurred invoking '\S+'\."
+    r"(?:Error (?:executing|calling) tool [^\s:]+(?:: ?)?)+|An error occurred invoking '\S+'\."
 )
 _MISSING_KEY = re.compile(r"Error (?:executing|calling) tool \S+: (?:'.*'|-?\d+|None)")
 _PYTHON = (
@@ -27,6 +29,14 @@ _PYTHON = (
     r"maximum recursion depth|(?:not enough|too many) values to unpack|object of type '\w+' has no",
     r"\w+\(\) (?:arg is an empty|iterable argument is empty|missing \d+ required|got an unexp)",
     r"Object of type \w+ is not JSON|cannot access local variable|embedded null byte",
+    r"range\(\) arg 3|slice step cannot|negative (?:count|shift count)$|Sample larger than pop",
+    r"date value out of range|can't (?:subtract|compare) offset-naive|signed integer is (?:gr|le)",
+    r"(?:month|hour|minute|second) must be in \d+\.\.\d+|day is out of range for month",
+    r"cannot convert float (?:NaN|infinity)|(?:Python )?int too (?:large|big) to convert",
+    r"unhashable type|sequence item \d+: expected|dictionary changed size|list\.remove\(x\)",
+    r"substring not found$|empty separator$|Cannot choose from an empty|empty range (?:for|in) r",
+    r"Single '[{}]' encountered|Replacement index \d+ out of range|not all arguments converted",
+    r"unrecognized token: |near \".*\": syntax error|\[<class 'decimal\.",
     r"name '(?P<name>\w+)' is not defined",
 )
 _JAVASCRIPT = (
@@ -35,7 +45,9 @@ _JAVASCRIPT = (
     r"Maximum call stack size|Invalid (?:array|string|typed array) length|Invalid count value",
     r"Invalid time value$|Invalid code point|Invalid character$|URI malformed$",
     r"Reduce of empty array|Do not know how to serialize|Converting circular",
-    r"\w+\(\) \w+ argument must",
+    r"\w+\(\) \w+ argument must|Cannot access '\w+' before initialization|Cannot mix BigInt",
+    r'The value of "\w+" is out of range\.|The "\w+" argument must be (?:of type|an instance)',
+    r"Cannot use 'in' operator|Cannot create property",
     r"The number \S+ cannot be converted to a BigInt|Assignment to constant",
 )
 _OF_RUNTIME = re.compile("|".join((*_PYTHON, *_JAVASCRIPT)))
@@ -65,7 +77,9 @@ async def attempt(server: Connection, tool: Tool, is_valid: bool = True) -> Tria
         )
     outcome, words = outcome_of(server.revision, called)
     bug = None
-    if not is_valid and called.succeeded:
+    if ending := await _ending(server, called):
+        bug, words = Bug.CRASH, f"it answered, and then {ending}"
+    elif not is_valid and called.succeeded:
         bug = Bug.ACCEPTED
     elif outcome == "invalid-result":
         bug = Bug.INVALID_RESULT
@@ -75,6 +89,18 @@ async def attempt(server: Connection, tool: Tool, is_valid: bool = True) -> Tria
         bug = _bug_in_error(outcome, words, tool, server.modern)
     seconds, result = called.seconds, called.result
     return Trial(tool.arguments, outcome, words, called.last, seconds, result, bug, is_valid)
+
+
+async def _ending(server: Connection, called: Called) -> str | None:
+    """How a stdio server went, if it did so straight after the call."""
+    if server.transport is not Transport.STDIO:
+        return None
+    if lost := called.lost_after:
+        return lost.cause if lost.kind == Failure.CLOSED else None
+    with suppress(NoResponse):  # a process that was gone already has been replaced
+        if (await server.send(server.noop_request)).connection != called.last.connection:
+            return "the server process ended"
+    return None
 
 
 def is_rate_limit(trial: Trial) -> bool:
