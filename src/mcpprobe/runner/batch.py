@@ -50,12 +50,12 @@ async def run_all(
         while ready and len(running) < most and not stop.is_set():
             _, host = heapq.heappop(ready)
             queue = queues[host]
-            if used[host] + _share(queue[0][1]) > HOST_SLOTS:
+            if used[host] + _share(queue[0][1]) > _capacity(queue[0][1]):
                 waiting.add(host)
                 continue
             _, job = queue.popleft()
             used[host] += _share(job)
-            slots = _share(job) if job.url and most > 1 else HOST_SLOTS
+            slots = _share(job) if job.url and most > 1 else job.options.concurrency
             slotted = replace(job, options=replace(job.options, slots=slots))
             running[asyncio.create_task(_attempt(slotted, work, failed))] = job
             if queue:
@@ -96,8 +96,12 @@ def _host(job: Job) -> str:
     return f"loopback:{url.port}" if is_loopback(host) else host
 
 
+def _capacity(job: Job) -> int:
+    return job.options.concurrency if job.url else HOST_SLOTS
+
+
 def _share(job: Job) -> int:
     """How many of its host's slots a job takes. A quick run's few requests can go in turn."""
     if job.url is None:
         return -(-HOST_SLOTS // (os.cpu_count() or 1))
-    return 1 if job.options.quick and not job.entry.start else HOST_SLOTS
+    return 1 if job.options.quick and not job.entry.start else _capacity(job)

@@ -1,8 +1,11 @@
 """Opens sessions with one target, finds its transport, and closes whatever is left."""
 
+import asyncio
+import copy
 import itertools
+from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from mcpprobe.auth.token_provider import TokenProvider
@@ -37,6 +40,18 @@ class HttpEndpoint:
     transport: Transport | None  # None: find out
 
 
+@dataclass
+class _Known:
+    """What is found out once for all revisions."""
+
+    transport: Transport | None
+    handshakes: dict[tuple[Era, str], Exchange] = field(default_factory=dict)
+    fetched: dict[tuple[str, str], Exchange] = field(default_factory=dict)
+    asking: defaultdict[tuple[object, str], asyncio.Lock] = field(
+        default_factory=lambda: defaultdict(asyncio.Lock)
+    )
+
+
 class Connector:
     def __init__(
         self,
@@ -46,14 +61,25 @@ class Connector:
         answer: Object | None = None,
     ) -> None:
         self._log = TrafficLog()
-        self._endpoint, self._policy = endpoint, policy
+        self._endpoint, self.policy = endpoint, policy
         self._services = Services(self._log, policy, tokens, answer, self._remember)
-        self._kind = endpoint.transport if isinstance(endpoint, HttpEndpoint) else Transport.STDIO
+        is_http = isinstance(endpoint, HttpEndpoint)
+        self._known = _Known(self._http.transport if is_http else Transport.STDIO)
         self._sessions: list[Session] = []
         self._extra_clients: list[HttpClient] = []
         self._numbers = itertools.count(1)
-        self._handshakes: dict[tuple[Era, str], Exchange] = {}
-        self._fetched: dict[tuple[str, str], Exchange] = {}
+
+    def branch(self) -> "Connector":
+        """For one revision: the same target, with sessions and traffic of its own."""
+        branch = copy.copy(self)
+        branch._log, branch._sessions, branch._extra_clients = TrafficLog(), [], []
+        branch._services = replace(self._services, log=branch._log, open_circuits={})
+        return branch
+
+    @property
+    def weight(self) -> int:
+        """About how many bytes of memory its traffic takes."""
+        return self._log.weight
 
     @property
     def proxy(self) -> str | None:
@@ -65,12 +91,21 @@ class Connector:
 
     @property
     def transport(self) -> Transport:
-        return self._kind or Transport.HTTP
+        return self._known.transport or Transport.HTTP
 
     @property
     def exchanges(self) -> list[Exchange]:
         """Of this revision so far."""
         return self._log.exchanges
+
+    def replaces_sessions(self, era: Era) -> bool:
+        """Whether a new session or process ends the others."""
+        is_single = self.policy.conditions.one_at_a_time and era is Era.HANDSHAKE
+        return is_single or self.transport is Transport.STDIO
+
+    async def use_one_connection(self) -> None:
+        self.policy.conditions.one_connection = True
+        await self._http.client.use_one_connection()
 
     def session(
         self,
@@ -80,10 +115,10 @@ class Connector:
         alongside: bool = False,
         make: _Make | None = None,
     ) -> Session:
-        """It connects on first use. On stdio that ends other processes, unless `alongside`."""
+        """It connects on first use, which may end the others, unless it is `alongside`."""
 
         async def new_transport(protocol: ProtocolContext) -> BaseTransport:
-            if self.transport is Transport.STDIO and not alongside:
+            if self.replaces_sessions(protocol.era) and not alongside:
                 await close_all(session.disconnect() for session in self._sessions)
             return (make or self._maker(alongside))(self._log, next(self._numbers), protocol)
 
@@ -93,23 +128,30 @@ class Connector:
     async def open(self, session: Session, probe: str | None) -> Exchange:
         """Connect a session now. The first to be opened settles which HTTP transport it is."""
         opening = await session.open(probe)
-        if self._kind is None and session.protocol.bearer is AUTO:
-            self._kind = Transport.HTTP
+        if self._known.transport is None and session.protocol.bearer is AUTO:
+            self._known.transport = Transport.HTTP
             if _rejects_posts(opening) and await self._is_http_sse(session, probe):
                 opening.mark(revision=None)
-                self._kind = Transport.SSE
-                self._handshakes.clear()
+                self._known.transport = Transport.SSE
+                self._known.handshakes.clear()
                 return await session.open(probe)
         return opening
 
-    async def handshake(self, era: Era, version: str, probe: str | None) -> Exchange:
-        """How the server answers an opening request for `version`. It is asked only once."""
-        if (era, version) not in self._handshakes:
-            session = self.session(ProtocolContext(era, version, {}), None, Handshake.INITIALIZE)
-            opening = await self.open(session, probe)
-            await session.disconnect()
-            self._handshakes[era, version] = opening
-        return self._handshakes[era, version]
+    async def handshake(
+        self, era: Era, version: str, probe: str | None, alongside: bool = False
+    ) -> Exchange:
+        """How the server answers an opening request for `version`. An answer is asked for once."""
+        async with self._known.asking[era, version]:
+            opening = self._known.handshakes.get((era, version))
+            if opening is None or opening.overloaded:
+                protocol = ProtocolContext(era, version, {})
+                session = self.session(protocol, None, Handshake.INITIALIZE, alongside)
+                opening = await self.open(session, probe)
+                await session.disconnect()
+                is_doubtful = opening.failure is Failure.CLOSED and opening.url is not None
+                if not (opening.response is None and (alongside or opening.busy or is_doubtful)):
+                    self._known.handshakes[era, version] = opening
+            return opening
 
     async def peek(
         self, url: str, protocol: ProtocolContext, request: Request, probe: str | None
@@ -123,22 +165,25 @@ class Connector:
 
     async def fetch(self, url: str, probe: str | None = None, verb: str = "GET") -> Exchange:
         """A request without credentials or body, once a run, to a URL that a server named."""
-        if (verb, url) not in self._fetched:
-            elsewhere = None if origin_of(url) == origin_of(self.url) else origin_of(url)
-            await self._policy.wait_for_turn(elsewhere)
-            form = {"Content-Type": "application/x-www-form-urlencoded"} if verb == "POST" else {}
-            reply = await self._http.guarded.request(verb, url, form, log=self._log, probe=probe)
-            self._fetched[verb, url] = reply
-            self._policy.note_headers(reply, elsewhere)
-        return self._fetched[verb, url]
+        async with self._known.asking[verb, url]:
+            if (verb, url) not in self._known.fetched:
+                is_own = origin_of(url) == origin_of(self.url)
+                pace = self.policy.pace_at(None if is_own else origin_of(url))
+                await pace.wait_for_turn()
+                form = {"Content-Type": "application/x-www-form-urlencoded"} if verb == "POST" else {}
+                reply = await self._http.guarded.request(verb, url, form, log=self._log, probe=probe)
+                self._known.fetched[verb, url] = reply
+                if reply.busy:
+                    pace.honour_retry_after(reply)
+        return self._known.fetched[verb, url]
 
     async def end_revision(self) -> list[Exchange]:
         """Close every session, and hand over the revision's traffic."""
         await self.close()
-        self._policy.next_revision()
-        self._handshakes = {
+        self._services.open_circuits.clear()
+        self._known.handshakes = {
             key: opening
-            for key, opening in self._handshakes.items()
+            for key, opening in self._known.handshakes.items()
             if sum(frame.weight for frame in opening.frames) < _HANDSHAKE_BYTES
         }
         return self._log.drain()
@@ -162,16 +207,17 @@ class Connector:
         client = self._endpoint.client
         if apart:
             self._extra_clients.append(client := client.apart())
-        if self._kind is Transport.SSE:
+        if self._known.transport is Transport.SSE:
             return partial(HttpSseTransport, client=client)
         return partial(StreamableHttpTransport, client=client)
 
     def _remember(self, protocol: ProtocolContext, opening: Exchange) -> None:
         if opening.response is None:
             # The server may have gone since it answered in the other era, so that proves nothing.
-            self._handshakes = {k: v for k, v in self._handshakes.items() if k[0] is protocol.era}
-        if not protocol.capabilities:
-            self._handshakes.setdefault((protocol.era, protocol.version), opening)
+            self._known.handshakes = {k: v for k, v in self._known.handshakes.items() if k[0] is protocol.era}
+        is_passing = opening.busy or (opening.failure is Failure.CLOSED and opening.url)
+        if not (protocol.capabilities or is_passing):
+            self._known.handshakes.setdefault((protocol.era, protocol.version), opening)
 
     async def _is_http_sse(self, session: Session, probe: str | None) -> bool:
         """The specification's fallback: when POSTing `initialize` fails, try GET."""

@@ -1,21 +1,24 @@
 """What a run has learnt of its server: how long to wait, when to retry, and when to stop trying."""
 
-import asyncio
 import math
+import os
 import time
 from collections import defaultdict
-from datetime import UTC
-from email.utils import parsedate_to_datetime
 
+from mcpprobe.session.conditions import Conditions
+from mcpprobe.session.overload import Overload
+from mcpprobe.session.pace import Pace
 from mcpprobe.spec.revisions import HANDSHAKE, MODERN, PROTOCOL, Era
 from mcpprobe.targets.options import Options
 from mcpprobe.wire.exchange import Exchange, Failure
-from mcpprobe.wire.replies import NoResponse
 from mcpprobe.wire.request import ProtocolContext, Request
 
 # After this many requests have used up the timeout, the others no longer get all of it.
 _FULL_TIMEOUTS = 2
 _BACKOFF_SECONDS = (0.2, 0.6)
+_PACED_RETRIES = 8  # under a rate limit, other requests compete for each turn
+_COLD_RETRY_SECONDS = 1.0
+_NOOPS = ("ping", "server/discover")
 
 
 class RetryPolicy:
@@ -23,14 +26,29 @@ class RetryPolicy:
 
     def __init__(self, options: Options) -> None:
         self.startup: float | None = None  # the longest that a process took to first answer
+        self.conditions = Conditions(one_at_a_time=options.single_instance)
+        self.overload = Overload()
         self._options = options
-        self._deadline = time.monotonic() + options.deadline
-        self._has_answered = False
+        deadline = time.monotonic() + options.deadline
+        # A little more than the wait for a cold start, which by default outlasts a minute's window.
+        self.pace = Pace(options.rate, deadline, 1.25 * options.cold_start, self.conditions)
+        self._elsewhere = defaultdict[str, Pace](lambda: Pace(None, deadline, 0, Conditions()))
+        self._first_sent: float | None = None
+        self._is_warm = False  # something other than a gateway has replied, or never will
+        self._served_noops: set[str | None] = set()
         self._slowest = 0.0
         self._timeouts = 0
-        self._quiet_until: defaultdict[str | None, float] = defaultdict(float)  # by origin
-        # The failure after which an era is not tried again, and whether that outlasts the revision.
-        self._open_circuits: dict[Era, tuple[Exchange, bool]] = {}
+        self._gone: dict[Era, Exchange] = {}  # the failure after which an era is not tried again
+
+    @property
+    def has_answered(self) -> bool:
+        return self.conditions.first_answer is not None
+
+    @property
+    def cold_seconds(self) -> float:
+        """How much longer a URL that has yet to answer is waited for."""
+        waited = time.monotonic() - self._first_sent if self._first_sent else 0
+        return 0 if self._is_warm else max(self._options.cold_start - waited, 0)
 
     def timeout(self, request: Request, opens: bool = True) -> float:
         """A shorter wait risks only an UNKNOWN, so a tool or a whole revision never gets one."""
@@ -39,76 +57,96 @@ class RetryPolicy:
         return min(self._options.timeout, math.ceil(4 * self._slowest + 0.5))
 
     def start_timeout(self) -> float:
-        """For the first request to a new process."""
+        """For the first request to a new process, which may share a core with others."""
         options = self._options
-        if self.startup is None and not any(lasts for _, lasts in self._open_circuits.values()):
+        if self.startup is None and not self._gone:
             return options.start_timeout
-        return min(options.start_timeout, options.timeout + 3 * (self.startup or 0))
+        crowding = math.ceil(options.in_flight / (os.cpu_count() or 1))
+        return min(options.start_timeout, options.timeout + 3 * crowding * (self.startup or 0))
 
     def delay_before_retry(self, exchange: Exchange, retries: int) -> float | None:
         """In seconds. None when the request, which has had so many `retries`, gets no more."""
-        if exchange.request.runs_tool or self._quiet_until[None] > self._deadline:
+        # What a no-op is refused with too was refused before any tool could run.
+        never_ran = exchange.is_error and self.overload.is_learnt(exchange)
+        if (exchange.request.runs_tool and not never_ran) or self.pace.is_hopeless:
             return None
-        if exchange.busy:
-            return _BACKOFF_SECONDS[retries] if retries < len(_BACKOFF_SECONDS) else None
-        if retries:
+        if exchange.busy and retries < len(_BACKOFF_SECONDS):
+            return _BACKOFF_SECONDS[retries]
+        if exchange.busy and self.cold_seconds:
+            return min(_COLD_RETRY_SECONDS, self.cold_seconds)
+        if exchange.is_limited and exchange.request.patience is None:
+            is_paced = self.pace.is_known and self.conditions.rate and retries < _PACED_RETRIES
+            return 0 if self.pace.is_waiting or is_paced else None
+        if retries or exchange.busy:
             return None
         if exchange.failure is Failure.UNREACHABLE:
-            return _BACKOFF_SECONDS[0] if self._has_answered else None
+            return _BACKOFF_SECONDS[0] if self.has_answered else None
         if exchange.failure is Failure.CLOSED:
-            return 0 if self._has_answered or exchange.url is not None else None
+            return 0 if self.has_answered or exchange.url is not None else None
         return 0 if exchange.session_expired else None
 
-    async def wait_for_turn(self, origin: str | None = None) -> None:
-        """Honour `Retry-After`. `origin` is None for the target's."""
-        while (wait := self._quiet_until[origin] - time.monotonic()) > 0:
-            if self._quiet_until[origin] > self._deadline:
-                raise NoResponse("busy", "the server's Retry-After runs past the deadline")
-            await asyncio.sleep(wait)
+    def pace_at(self, origin: str | None) -> Pace:
+        """`origin` is None for the target's."""
+        return self.pace if origin is None else self._elsewhere[origin]
 
-    def note_headers(self, exchange: Exchange, origin: str | None = None) -> None:
+    async def wait_for_turn(self) -> None:
+        await self.pace.wait_for_turn()
+        self._first_sent = self._first_sent or time.monotonic()
+
+    def note_headers(self, exchange: Exchange) -> None:
         if exchange.busy:
-            until = time.monotonic() + _retry_after(exchange.header("retry-after") or "")
-            self._quiet_until[origin] = max(self._quiet_until[origin], until)
+            self.pace.honour_retry_after(exchange)
+        self._is_warm |= exchange.url is None or not exchange.busy
 
-    def note_outcome(self, exchange: Exchange, opens: bool) -> None:
+    def note_control(self, control: Exchange) -> None:
+        """A no-op, which had been served before."""
+        is_refused = (control.is_error and not control.http_error) or control.status == 403
+        if is_refused and control.method in self._served_noops:
+            self.overload.learn(control)
+
+    def note_outcome(self, exchange: Exchange, opens: bool, age: float) -> None:
+        if self.overload.recognise(exchange):
+            self.pace.honour_retry_after(exchange)
+        sent_at = time.monotonic() - age
+        if exchange.busy and not self.has_answered:
+            self.conditions.cold_refusals += not exchange.is_limited or exchange.status == 503
+            self._is_warm &= not exchange.overloaded
+        elif exchange.is_limited:
+            self.pace.note_refusal(exchange, sent_at, opens)
+        elif (exchange.status or exchange.response) and not exchange.busy:
+            self.pace.note_served(sent_at)
         if exchange.response and not exchange.busy:
-            self._has_answered = True
-            if exchange.includes_startup:
-                self.startup = max(self.startup or 0, exchange.elapsed or 0)
-            else:
-                self._slowest = max(self._slowest, exchange.elapsed or 0)
-        excused = opens or exchange.request.runs_tool or exchange.request.patience is not None
-        self._timeouts += exchange.failure is Failure.TIMEOUT and not excused
+            self._note_answer(exchange)
+        if exchange.failure is Failure.TIMEOUT:
+            is_held = exchange.is_stream and exchange.header("content-encoding") is not None
+            self.conditions.holds_compressed |= is_held
+            excused = opens or exchange.request.runs_tool or exchange.request.patience is not None
+            self._timeouts += not excused
 
     def note_handshake(self, protocol: ProtocolContext, opening: Exchange) -> None:
         """A server that is not there, or hangs, is not waited for again at each revision."""
         if opening.failure is Failure.TIMEOUT:
-            is_gone = protocol.version in PROTOCOL or not self._has_answered
+            is_gone = protocol.version in PROTOCOL or not self.has_answered
         elif opening.failure is Failure.CLOSED:  # it may hang up only on versions that it lacks
-            is_gone = protocol.version in (HANDSHAKE[-1], MODERN[-1]) and not self._has_answered
+            is_gone = protocol.version in (HANDSHAKE[-1], MODERN[-1]) and not self.has_answered
         else:
-            is_gone = bool(opening.failure or opening.busy) and not self._has_answered
+            is_gone = bool(opening.failure or opening.busy) and not self.has_answered
         if is_gone:
-            self._open_circuits[protocol.era] = opening, True
+            self.give_up(protocol.era, opening)
 
-    def open_circuit(self, era: Era, proof: Exchange) -> None:
-        """Even a new connection failed. Unless that took a timeout, the next revision tries."""
-        if not self._open_circuits.get(era, (proof, False))[1]:
-            self._open_circuits[era] = proof, proof.failure is Failure.TIMEOUT
+    def give_up(self, era: Era, proof: Exchange) -> None:
+        self._gone.setdefault(era, proof)
 
-    def circuit_open(self, era: Era) -> Exchange | None:
-        return self._open_circuits[era][0] if era in self._open_circuits else None
+    def gone(self, era: Era) -> Exchange | None:
+        return self._gone.get(era)
 
-    def next_revision(self) -> None:
-        self._open_circuits = {era: why for era, why in self._open_circuits.items() if why[1]}
-
-
-def _retry_after(value: str) -> float:
-    try:
-        if value.strip().isdecimal():
-            return float(value)
-        date = parsedate_to_datetime(value)
-        return date.replace(tzinfo=date.tzinfo or UTC).timestamp() - time.time()
-    except (ValueError, OverflowError):
-        return 0
+    def _note_answer(self, exchange: Exchange) -> None:
+        if not self.has_answered:
+            self.conditions.first_answer = exchange
+            self.conditions.first_answer_seconds = time.monotonic() - (self._first_sent or 0)
+        if exchange.is_result and exchange.method in _NOOPS:
+            self._served_noops.add(exchange.method)
+        if exchange.includes_startup:
+            self.startup = max(self.startup or 0, exchange.elapsed or 0)
+        else:
+            self._slowest = max(self._slowest, exchange.elapsed or 0)

@@ -1,11 +1,13 @@
 """A session with a server: it connects, sends, retries, reconnects, and gives up on a dead one."""
 
+from mcpprobe.session.overload import signature
+from mcpprobe.transports.child_process import EXIT_GRACE
 import asyncio
 import itertools
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import partial
 
@@ -32,6 +34,8 @@ _MOST_STALLS = 10
 # that it has broken only show that when they next read their input.
 _NUDGE_SECONDS = 0.5
 _CLEANUP_SECONDS = 2.0
+_EXIT_SECONDS = 5.0  # for a process to end by itself, and tidy up, once its input is closed
+_OPEN_ENDED = (None, "subscriptions/listen")  # the methods of streams that stay open
 
 
 class State(Enum):
@@ -75,13 +79,15 @@ class Handshake(Enum):
 
 @dataclass(frozen=True)
 class Services:
-    """What all sessions with one target share."""
+    """What the sessions of one revision share."""
 
     log: TrafficLog
     policy: RetryPolicy
     tokens: TokenProvider
     answer: Object | None  # the user's reply to an elicitation
     on_handshake: Callable[[ProtocolContext, Exchange], None]
+    # Even a new connection failed, so this revision opens no more in that era.
+    open_circuits: dict[Era, Exchange] = field(default_factory=dict)
 
 
 class Session:
@@ -98,6 +104,7 @@ class Session:
         self.opening = _UNOPENED  # how the first connection went
         self._log, self._policy, self._tokens = services.log, services.policy, services.tokens
         self._answer, self._on_handshake = services.answer, services.on_handshake
+        self._open_circuits, self._conditions = services.open_circuits, services.policy.conditions
         self._new_transport, self._revision, self._handshake = new_transport, revision, handshake
         # The last is in use. On HTTP, other probes may still be using an earlier one.
         self._transports: list[BaseTransport] = []
@@ -151,6 +158,17 @@ class Session:
     ) -> Exchange:
         """With no retry, and whatever comes of it, nothing is held against the server."""
         return await self._perform(await self._ready(probe), request, probe, within)
+
+    async def control(self, probe: str) -> Exchange:
+        """A no-op, to learn whether the server is serving ordinary requests."""
+        noop = replace(self.noop_request, off_revision=True)
+        self._policy.note_control(reply := await self.send_once(noop, probe))
+        return reply
+
+    async def complete_handshake(self, probe: str) -> None:
+        """For a session that was opened without `initialized`."""
+        self._handshake = Handshake.FULL
+        await self._send_initialized(self._transports[-1], probe)
 
     async def ready(self, probe: str | None) -> None:
         await self._ready(probe)
@@ -271,8 +289,13 @@ class Session:
             self._give_up(NoResponse("dead", how + describe(failed), failed))
             # A server may fail only for a client that has capabilities, or for another user.
             if not self.protocol.capabilities and self.protocol.bearer is AUTO:
-                self._policy.open_circuit(self.protocol.era, failed)
+                self._open_circuits.setdefault(self.protocol.era, failed)
+                if failed.failure is Failure.TIMEOUT:
+                    self._policy.give_up(self.protocol.era, failed)
         return None
+
+    def _circuit_open(self) -> Exchange | None:
+        return self._policy.gone(self.protocol.era) or self._open_circuits.get(self.protocol.era)
 
     async def _try_connection(self, probe: str | None, prove: bool) -> Exchange | None:
         """The exchange that shows that a new connection does not work, if any."""
@@ -283,7 +306,7 @@ class Session:
         initialized = self.protocol.era is Era.HANDSHAKE and self._handshake is not Handshake.NONE
         if (initialized and not opening.is_result) or _is_unserved(opening):
             return opening
-        if self._policy.circuit_open(self.protocol.era) is opening:
+        if self._circuit_open() is opening:
             return opening
         if not (prove and initialized and self._handshake is Handshake.FULL) or self._failure:
             return None
@@ -292,7 +315,7 @@ class Session:
         return proof if _is_unserved(proof) else None
 
     async def _connect(self, probe: str | None, within: float | None = None) -> Exchange:
-        if failure := self._policy.circuit_open(self.protocol.era):
+        if failure := self._circuit_open():
             self._fire(Trigger.DISCONNECT)
             return failure
         await self._tokens.renew()
@@ -305,10 +328,11 @@ class Session:
             transport.on_request = partial(self._answer_request, transport)
             self._transports.append(transport)
             self._fire(Trigger.CONNECT)
-            await self._policy.wait_for_turn()
             stream = self._prepare(transport, Request(verb="GET"), probe, within, opens=True)
-            await transport.open(stream)
-            self._policy.note_headers(stream)
+            if transport.shared:
+                await self._policy.wait_for_turn()
+                await transport.open(stream)
+                self._policy.note_headers(stream)
             if transport.end or self._handshake is Handshake.NONE:
                 return stream
             return await self._initialize(transport, probe)
@@ -325,10 +349,12 @@ class Session:
 
     async def _initialize(self, transport: BaseTransport, probe: str | None) -> Exchange:
         opening = await self._start(transport, self.protocol.handshake(), probe, opens=True)
-        is_first_start = opening.includes_startup and self._policy.startup is None
+        is_first_start = opening.includes_startup and not opening.url and self._policy.startup is None
         if is_first_start and self.protocol.era is Era.MODERN:
             await self._wait_for_start(transport, opening)
         await self._finish(transport, opening, opens=True)
+        if (refusal := self._conditions.second_refusal) and signature(refusal) == signature(opening):
+            opening.fail(Failure.LIMIT, f"the server takes no further session: {describe(opening)}")
         if self.protocol.era is Era.HANDSHAKE and opening.is_result:
             offered = version_in(opening.result.get("protocolVersion"))
             transport.protocol = replace(
@@ -381,11 +407,13 @@ class Session:
     ) -> Exchange:
         starts, policy = transport.is_starting, self._policy
         timeout = policy.start_timeout() if starts else policy.timeout(request, opens)
+        if opens and not starts:
+            timeout = max(timeout, round(policy.cold_seconds))
         timeout = min(timeout, within or timeout)
         bearer = self.protocol.bearer if request.bearer is AUTO else request.bearer
         return transport.prepare(
             request,
-            self._tokens.headers_for(bearer),
+            {**self._tokens.headers_for(bearer), **self._compression(request)},
             bearer=bearer,
             probe=probe,
             revision=None if request.off_revision or bearer is not AUTO else self._revision,
@@ -394,6 +422,11 @@ class Session:
             and timeout < policy.timeout(request),
             includes_startup=starts and request.verb == "POST",
         )
+
+    def _compression(self, request: Request) -> dict[str, str]:
+        """As real clients offer it, except where a proxy's holding back would spoil a verdict."""
+        is_plain = request.method in _OPEN_ENDED or self._conditions.holds_compressed
+        return {} if is_plain else {"Accept-Encoding": names.CLIENTS_ENCODINGS}
 
     async def _start(
         self,
@@ -406,6 +439,10 @@ class Session:
         await self._policy.wait_for_turn()
         await transport.send(exchange := self._prepare(transport, request, probe, within, opens))
         self._policy.note_headers(exchange)
+        if exchange.url and exchange.timeout > (usual := self._policy.timeout(request)):
+            # A cold start ends with the headers.
+            waited = self._log.age(exchange)
+            exchange.mark(timeout=usual + round(waited), includes_startup=True)
         return exchange
 
     async def _perform(
@@ -436,7 +473,7 @@ class Session:
             await self._nudge(transport, exchange)
             await self._await_response(transport, exchange)
         exchange.stop_clock(self._log.now())
-        self._policy.note_outcome(exchange, opens)
+        self._policy.note_outcome(exchange, opens, self._log.age(exchange))
         if exchange.failure is Failure.TIMEOUT and exchange.request.runs_tool:
             await self.cancel(exchange)
         return exchange
@@ -496,21 +533,22 @@ class Session:
 
     async def _clean_up(self, transport: BaseTransport) -> None:
         async def send(request: Request) -> None:
-            """Whatever `Retry-After` said: there will be no later chance."""
-            await transport.send(
-                exchange := self._prepare(transport, request, None, _CLEANUP_SECONDS)
-            )
+            await self._policy.pace.wait_to_clean_up()
+            exchange = self._prepare(transport, request, None, _CLEANUP_SECONDS)
+            await transport.send(exchange)
             await self._await_response(transport, exchange)
             exchange.stop_clock(self._log.now())
 
         try:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_CLEANUP_SECONDS):
-                    history = transport.exchanges
-                    tasks = [] if transport.end else cleanup.cancellations(history)
-                    sessions = [] if transport.shared else cleanup.session_deletes(history)
-                    for requests in (tasks, sessions):
-                        await asyncio.gather(*map(send, requests))
+            history = transport.exchanges
+            tasks = [] if transport.end else cleanup.cancellations(history)
+            sessions = [] if transport.shared else cleanup.session_deletes(history)
+            for requests in (tasks, sessions):
+                await asyncio.gather(*map(send, requests))
+            if isinstance(transport, StdioTransport):
+                is_futile = self._conditions.ignores_end_of_input or not self._policy.has_answered
+                within = EXIT_GRACE if is_futile else _EXIT_SECONDS
+                self._conditions.ignores_end_of_input |= not await transport.close_input(within)
         finally:
             await transport.close()
 

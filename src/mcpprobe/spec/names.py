@@ -36,3 +36,5 @@ LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert"
 
 LIST_KINDS = ("tools", "prompts", "resources")  # each has a capability and a list method
 FINAL_TASK_STATUSES = ("completed", "failed", "cancelled")
+
+CLIENTS_ENCODINGS = "gzip, deflate"  # the Accept-Encoding of httpx and of Node's fetch

@@ -41,6 +41,7 @@ SWITCH = ValueKind(values.read_flag, bool, "bool")
 SECONDS = ValueKind(values.read_seconds, float, "float")
 INTEGER = ValueKind(values.read_integer, int, "int")
 PATH = ValueKind(values.read_path, Path | None, "str | PathLike[str]")
+_RATE = ValueKind(values.read_rate, float | None, "float")
 _REVISIONS = TEXTS._replace(read=values.read_revisions)
 _TRANSPORT = ValueKind(
     values.read_transport, TransportChoice, 'Literal["auto", "http", "sse", "stdio"]'
@@ -95,7 +96,7 @@ class Option:
             )
         if self.kind is _JSON:
             return "[redacted]"
-        return f"{value:g}" if self.kind is SECONDS else str(value)
+        return f"{value:g}" if isinstance(value, float) else str(value)
 
 
 def _option(default: Any, kind: ValueKind, role: Role, metavar: str, help: str, **more: Any) -> Any:
@@ -232,9 +233,21 @@ class Options:
     slow: float = _clock(5, "A later reply is DEGRADED.")
     start_timeout: float = _clock(
         60,
-        "Seconds for a process to first answer.",
+        "Seconds for a server to first answer.",
         commands=_JUDGING,
         client_help="Seconds for it to send its first request.",
+    )
+    rate: float | None = _option(
+        None, _RATE, Role.OTHER, "N", "Requests a second; by default as many as the server allows."
+    )
+    concurrency: int = _option(
+        HOST_SLOTS, COUNT, Role.OTHER, "N", "Requests awaiting one host, or processes at once."
+    )
+    single_instance: bool = _option(
+        False, SWITCH, Role.OTHER, "", "Never have two processes or sessions open at once."
+    )
+    idle: float | None = _option(
+        None, _RATE, Role.OTHER, "S", "Leave a stdio server idle this long, to see if it quits."
     )
     keep_content: bool = _option(
         False,
@@ -248,7 +261,7 @@ class Options:
     # These are mcpprobe's own to set.
     literal: bool = False  # the URL is untrusted, so no ${VAR} in it is filled in
     off_loopback: bool = False  # nor may its host name lead to this machine
-    slots: int = HOST_SLOTS  # this run's share of them
+    slots: int | None = None  # this run's share of the concurrency, when it has company
 
     def __post_init__(self) -> None:
         for revision in self.named_revisions:
@@ -264,6 +277,9 @@ class Options:
             raise UsageError(f"--{flag} applies to tools named with --explore, and none is.")
         if not 0 < self.max_calls <= 10_000:
             raise UsageError(f"--max-calls takes a number from 1 to 10,000, not {self.max_calls}.")
+        for flag, number in (("--rate", self.rate), ("--idle", self.idle), ("--concurrency", self.concurrency)):
+            if number is not None and not 0 < number < 1e7:
+                raise UsageError(f"{flag} takes a number above 0, not {number:g}.")
         if self.name is not None and not (self.name.strip() and self.name.isprintable()):
             raise UsageError("--name takes a name of printable characters.")
         if self.label is not None and not (self.label.strip() and self.label.isprintable()):
@@ -272,6 +288,16 @@ class Options:
     @property
     def revisions(self) -> tuple[str, ...]:
         return tuple(r for r in TRACKED if r in (self.named_revisions or TRACKED))
+
+    @property
+    def in_flight(self) -> int:
+        return self.slots or self.concurrency
+
+    @property
+    def cold_start(self) -> float:
+        """Seconds for a URL to first answer. Unless it is given, it follows a shorter --timeout."""
+        is_given = self.start_timeout != Options.start_timeout
+        return self.start_timeout if is_given else min(self.start_timeout, 6 * self.timeout)
 
     @property
     def given(self) -> dict[str, Any]:

@@ -60,6 +60,12 @@ def read_integer(value: Any) -> int:
     return value
 
 
+def read_rate(value: Any) -> float:
+    if type(value) not in (int, float) or not 0 < value < 1e7:
+        raise TypeError("a number above 0, without quotes")
+    return float(value)
+
+
 def read_path(value: Any) -> Path:
     return Path(read_text_value(value)).expanduser()
 

@@ -63,7 +63,8 @@ class BaseTransport(ABC):
         self.end: Failed | None = None  # why nothing more can be sent
         self.on_request: Callable[[Message], None] = lambda _request: None
         self._log = log
-        self._ids = itertools.count(100)  # clear of the small ids that probes choose themselves
+        # Clear of the small ids that probes choose, and of those of other connections.
+        self._ids = itertools.count(100 + 1000 * (number - 1))
         self._tasks: set[asyncio.Task[None]] = set()
         self._crashes: list[BaseException] = []
 

@@ -59,7 +59,7 @@ class HttpClient:
             httpx.AsyncHTTPTransport,
             verify=tls_context(self._origin[0], tls),
             proxy=proxy,
-            limits=httpx.Limits(max_connections=None, max_keepalive_connections=8),
+            limits=httpx.Limits(max_connections=None, max_keepalive_connections=2 * slots + 4),
         )
         self._pool = self._new_pool()
 
@@ -68,6 +68,13 @@ class HttpClient:
         other = copy.copy(self)
         other._pool = self._new_pool()
         return other
+
+    async def use_one_connection(self) -> None:
+        """From now on one request at a time, each over a connection that is then closed."""
+        self._slots = asyncio.Semaphore(1)
+        self._new_pool = partial(self._new_pool, limits=httpx.Limits(max_keepalive_connections=0))
+        earlier, self._pool = self._pool, self._new_pool()
+        await earlier.aclose()
 
     def resolve(self, base: str, reference: str) -> str | None:
         """The URL that a server named, or None when it lies outside the origin."""

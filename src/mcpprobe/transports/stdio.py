@@ -54,7 +54,7 @@ class StdioTransport(SharedStreamTransport):
 
     async def close(self) -> None:
         try:
-            await self.close_input(EXIT_GRACE)
+            self._child.close_input()
         finally:
             await self._child.stop()
         await super().close()

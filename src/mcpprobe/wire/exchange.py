@@ -13,6 +13,8 @@ from mcpprobe.wire.frames import Frame, Message, decode, next_in_order
 from mcpprobe.wire.request import AUTO, Bearer, Request
 from mcpprobe.wire.values import Object, as_object, dig, is_integer
 
+_PROXIES = ("nginx", "openresty", "envoy", "caddy", "apache", "traefik", "cloudflare", "haproxy")
+
 
 class Failure(StrEnum):
     """Why an exchange has no usable reply."""
@@ -48,6 +50,8 @@ class Marks(TypedDict, total=False):
     abandoned: bool
     left_open: bool
     session_expired: bool
+    overloaded: bool
+    includes_startup: bool
 
 
 @dataclass(eq=False, frozen=True)
@@ -85,6 +89,7 @@ class Exchange:
     retried: bool = False  # an earlier attempt at the same request failed
     includes_startup: bool = False
     session_expired: bool = False  # it got 404 in a session that mcpprobe had not ended
+    overloaded: bool = False  # a refusal for load, though its status does not say so
 
     @cached_property
     def sent(self) -> Any:
@@ -187,7 +192,18 @@ class Exchange:
     def busy(self) -> bool:
         """Refused for load or by a gateway, which says nothing about the request."""
         status = self.status or 0
-        return status in (408, 429, 502, 503, 504) or 520 <= status <= 530
+        return self.is_limited or status in (408, 502, 504) or 520 <= status <= 530
+
+    @property
+    def is_limited(self) -> bool:
+        """Refused for load."""
+        return self.overloaded or self.status in (429, 503)
+
+    @property
+    def is_proxied(self) -> bool:
+        """The reply's headers show a proxy, which may have changed them."""
+        server = (self.header("server") or "").lower()
+        return self.header("via") is not None or any(name in server for name in _PROXIES)
 
     @property
     def from_gateway(self) -> bool:

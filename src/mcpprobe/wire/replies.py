@@ -52,7 +52,8 @@ class NoResponse(Exception):
 
     @classmethod
     def of(cls, exchange: Exchange) -> "NoResponse":
-        return cls(exchange.failure or "refused", describe(exchange), exchange)
+        cause = describe(exchange) + ", a refusal for load" * exchange.overloaded
+        return cls(exchange.failure or "refused", cause, exchange)
 
     @classmethod
     def unless_answered(cls, exchange: Exchange) -> Exchange:

@@ -1,0 +1,73 @@
+"""Recognises a rate limit or an overload that comes as an ordinary error."""
+
+import re
+from weakref import WeakSet
+
+from mcpprobe.spec import names
+from mcpprobe.wire.exchange import Exchange
+from mcpprobe.wire.quoting import error_words
+
+_WORDS = re.compile(
+    r"rate[ _-]?limit(ed\b|[ _-]?(exceeded|reached|error|hit))|too[ _-]many[ _-](requests|calls)"
+    r"|\bthrottled\b|\bslow down\b|\boverloaded\b|\bquota (exceeded|exhausted)|server (is )?busy",
+    re.IGNORECASE,
+)
+# Each of these says what was wrong with the request.
+_SPECIFIC_CODES = (
+    *(names.PARSE_ERROR, names.INVALID_REQUEST, names.METHOD_NOT_FOUND, names.INVALID_PARAMS),
+    *(names.RESOURCE_NOT_FOUND, *names.MODERN_CODES),
+)
+_COMPARED_CHARACTERS = 200
+
+Signature = tuple[int | None, int | None, str]
+
+
+def signature(exchange: Exchange) -> Signature | None:
+    """What is the same in two refusals with one cause. None for a reply that is no refusal."""
+    if not (exchange.is_error or exchange.http_error or exchange.is_tool_error):
+        return None
+    words = error_words(exchange)[:_COMPARED_CHARACTERS].replace(exchange.method or "\0", "")
+    return exchange.status, exchange.code, re.sub(r"[\w.-]*\d[\w.-]*", "", words)
+
+
+class Overload:
+    """A refusal is one for load when it says so, or when a request that was served gets it too."""
+
+    def __init__(self) -> None:
+        # Refusals that were only recognised after a probe had judged them.
+        self.late: WeakSet[Exchange] = WeakSet()
+        self._learnt: set[Signature] = set()
+        self._cleared: set[Signature] = set()
+
+    def recognise(self, exchange: Exchange) -> bool:
+        """Marks it. True only when this is news."""
+        if exchange.busy or exchange.gated or (known := signature(exchange)) is None:
+            return False
+        says_so = exchange.code not in (names.METHOD_NOT_FOUND, names.INVALID_PARAMS) and (
+            _WORDS.search(known[2]) or (exchange.http_error and exchange.header("retry-after"))
+        )
+        if says_so or known in self._learnt:
+            exchange.mark(overloaded=True)
+        return exchange.overloaded
+
+    def spoils(self, exchanges: list[Exchange]) -> bool:
+        """Whether any of these, which have been judged, turns out to be a refusal for load."""
+        self.late.update(filter(self.recognise, exchanges))
+        return any(exchange in self.late for exchange in exchanges)
+
+    def is_learnt(self, exchange: Exchange) -> bool:
+        return signature(exchange) in self._learnt
+
+    def is_suspect(self, exchange: Exchange) -> bool:
+        """An error that names no fault in the request, of a kind that has not been looked into."""
+        return self.is_vague(exchange) and signature(exchange) not in self._cleared
+
+    def is_vague(self, exchange: Exchange) -> bool:
+        is_error = exchange.is_error and not (exchange.http_error or exchange.busy)
+        return is_error and exchange.code not in _SPECIFIC_CODES
+
+    def learn(self, exchange: Exchange) -> None:
+        self._learnt.update(filter(None, [signature(exchange)]))
+
+    def clear(self, exchanges: list[Exchange]) -> None:
+        self._cleared.update(filter(None, map(signature, exchanges)))
