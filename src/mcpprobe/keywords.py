@@ -43,4 +43,8 @@ class Options(TypedDict, total=False):
     deadline: float
     slow: float
     start_timeout: float
+    rate: float
+    concurrency: int
+    single_instance: bool
+    idle: float
     keep_content: bool

@@ -79,6 +79,21 @@ NEEDS_OTHERS = {
     "tools.list-connection-independent",
 }
 
+# Faults that do not show at the probe's newest revision.
+SHOWN_AT = {
+    "lifecycle.version-echo": "2025-06-18",
+    "deployment.concurrent-sessions": "2025-11-25",
+    "deployment.session-affinity": "2025-11-25",
+}
+
+# Faults that come and go, and those that leave other probes without a verdict.
+PASSING = {"deployment.rate-limit", "deployment.start-up"}
+SPOILING = {"deployment.session-affinity"}
+
+
+def status_for(entry):
+    return Status.DEGRADED if entry.id in PASSING else Status.NOT_SUPPORTED
+
 
 @cache
 def healthy(fixture, revision, transport):
@@ -91,7 +106,7 @@ def stage_for(entry):
     fault = all_faults()[entry.id]
     profile = PROFILES[fault.fixture]
     spoken = [*profile.handshake_revisions, *MODERN_REVISIONS * profile.modern]
-    revision = [r for r in entry.revisions if r in spoken][-1]
+    revision = SHOWN_AT.get(entry.id) or [r for r in entry.revisions if r in spoken][-1]
     transport = "http" if "http" in entry.transports else entry.transports[0]
     return fault.fixture, revision, transport
 
@@ -99,32 +114,28 @@ def stage_for(entry):
 @pytest.mark.parametrize("entry", PROBES, ids=lambda entry: entry.id)
 def test_probe_catches_its_fault_when_run_alone(entry):
     fixture, revision, transport = stage_for(entry)
-    if entry.id == "lifecycle.version-echo":
-        revision = "2025-06-18"
     only = [] if entry.id in NEEDS_OTHERS else [entry.id]
     record = probe(f"fixture:{fixture}+{entry.id}", revision, transport=transport, only=only)[
         entry.id
     ]
-    assert record.violation or (entry.level, record.status) == (Level.MAY, Status.NOT_SUPPORTED)
+    assert record.violation or (entry.level, record.status) == (Level.MAY, status_for(entry))
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("entry", PROBES, ids=lambda entry: entry.id)
 def test_probe_passes_a_conforming_server_and_catches_its_fault(entry, tmp_path):
     fixture, revision, transport = stage_for(entry)
-    if entry.id == "lifecycle.version-echo":
-        revision = "2025-06-18"  # the fault takes away the newest
     assert healthy(fixture, revision, transport)[entry.id].status is Status.SUPPORTED
 
     faulty = probe(f"fixture:{fixture}+{entry.id}", revision, transport=transport)
     record = faulty[entry.id]
     if entry.level is Level.MAY:
-        assert (record.status, record.violation) == (Status.NOT_SUPPORTED, None)
+        assert (record.status, record.violation) == (status_for(entry), None)
     else:
         assert record.violation == entry.level
     schema = {"schema.message-valid"} if entry.id in MISSHAPEN else set()
     assert faulty.violations() - {entry.id} == ALSO_BROKEN.get(entry.id, set()) | schema
-    assert not [r.probe for r in faulty.records if r.facts.get("lost")]
+    assert any(r.facts.get("lost") for r in faulty.records) == (entry.id in SPOILING)
 
     if finding := of_result(faulty.result).finding_of(record):
         assert finding.fix

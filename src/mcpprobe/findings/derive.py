@@ -89,7 +89,7 @@ def assess(run: RunEvidence) -> Assessment:
 
 
 def _is_wrong(record: Record) -> bool:
-    if record.violation or record.facts.get("broken"):
+    if record.violation or any(map(record.facts.get, ("broken", "hinders", "intermittent"))):
         return True
     if is_from_hosts(record):  # which has findings of its own kind
         return False

@@ -16,7 +16,7 @@ from mcpprobe.findings.detail import method_of
 from mcpprobe.findings.model import Affected
 from mcpprobe.probes.kit.registry import Probe
 from mcpprobe.spec.revisions import HANDSHAKE, MODERN
-from mcpprobe.spec.terms import Impact, Scope
+from mcpprobe.spec.terms import Impact, Scope, Status
 
 
 class Measured(NamedTuple):
@@ -73,6 +73,8 @@ def impact_of(
         return _of_host(record)
     if refusers := table("cannot_connect").get(record.probe):
         return Impact.BREAKS, [Affected(**row, effect="cannot connect") for row in refusers]
+    if record.status is Status.DEGRADED and not record.facts.get("broken"):
+        return Impact.UNMEASURED, []  # clients were measured against faults that never let up
     met: list[Measured] = []
     if probe and (probe.asks or any(map(_is_everyday, exchanges))):
         asked = [method for method in map(method_of, exchanges) if method]
@@ -86,7 +88,7 @@ def impact_of(
     impacts = [measured.impact for measured in met]
     if record.facts.get("broken"):
         impacts.append(Impact.BREAKS)
-    if probe and probe.exposes and record.violation and not record.facts.get("guarded"):
+    if probe and probe.exposes and not record.status.passed and not record.facts.get("guarded"):
         impacts.append(Impact.EXPOSES)
     hurt = [measured.affected for measured in met if measured.impact is not Impact.TOLERATED]
     return Impact.gravest(impacts), hurt

@@ -24,6 +24,8 @@ _LOCAL_ORIGIN = re.compile(r"https?://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?")
 class Web:
     """An ASGI application."""
 
+    cors_headers = "*"  # those that a page of an allowed origin may send and read
+
     def __init__(self, parts: Parts) -> None:
         self.server = parts.server()
         self.profile = self.server.profile
@@ -33,10 +35,19 @@ class Web:
         self.guard = parts[Guard](parts[Authority]())
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope, receive)
+        origin = request.headers.get("origin")
+        is_page = origin is not None and self.allows(origin)
         try:
-            response = await self.handle(Request(scope, receive))
+            is_preflight = is_page and request.method == "OPTIONS"
+            response = Response(status_code=204) if is_preflight else await self.handle(request)
         except ClientDisconnect:
             return
+        if origin and is_page:
+            response.headers["Access-Control-Allow-Origin"] = origin
+            response.headers["Access-Control-Allow-Methods"] = "GET, POST, DELETE"
+            response.headers["Access-Control-Allow-Headers"] = self.cors_headers
+            response.headers["Access-Control-Expose-Headers"] = self.cors_headers
         await response(scope, receive, send)
 
     async def handle(self, request: Request) -> Response:

@@ -4,13 +4,13 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from mcpprobe.runner.pipeline import Notify
+from mcpprobe.runner.pipeline import Notify, Progress
 
 
 @contextmanager
 def live_progress() -> Iterator[Notify]:
     if not sys.stderr.isatty():
-        yield lambda _progress: None
+        yield lambda now: None if now.probe or not now.news else print(now.news, file=sys.stderr)
         return
     from rich import progress
     from rich.console import Console
@@ -26,10 +26,23 @@ def live_progress() -> Iterator[Notify]:
         redirect_stdout=False,
     )
     task = display.add_task("connecting", revision="", total=None)
+    shown: set[str] = set()
+
+    def notify(now: Progress) -> None:
+        if now.news and (now.probe or now.news) not in shown:
+            shown.add(now.probe or now.news)
+            display.console.print(now.news, markup=False, highlight=False, style="dim")
+        if now.probe:
+            display.update(
+                task,
+                description=now.probe,
+                revision=now.revision,
+                completed=now.done,
+                total=now.total,
+            )
+
     with display:
-        yield lambda now: display.update(
-            task, description=now.probe, revision=now.revision, completed=now.done, total=now.total
-        )
+        yield notify
 
 
 @contextmanager

@@ -51,7 +51,8 @@ class Consent:
 
     def note(self, exchange: Exchange) -> None:
         """A call that went unanswered may still be running, or may have done its work."""
-        if exchange.request.runs_tool and (exchange.failure or exchange.busy):
+        is_lost = exchange.failure or (exchange.busy and not exchange.overloaded)
+        if exchange.request.runs_tool and is_lost:
             self._unanswered[dig(exchange.request.params, "name")] = exchange
 
 

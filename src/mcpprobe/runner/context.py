@@ -8,6 +8,7 @@ from typing import Any, TypeVar, Unpack
 
 from mcpprobe.probes.kit.connection import Changes, Step, TargetTraits
 from mcpprobe.runner.consent import Consent
+from mcpprobe.session.conditions import Conditions
 from mcpprobe.session.connector import Connector
 from mcpprobe.session.session import Handshake, Session
 from mcpprobe.spec.names import CLIENT_CAPABILITIES
@@ -92,6 +93,14 @@ class ProbeContext:
     def noop_request(self) -> Request:
         return self.session.noop_request
 
+    @property
+    def conditions(self) -> Conditions:
+        return self.connector.policy.conditions
+
+    @property
+    def is_connected(self) -> bool:
+        return self.session.is_connected
+
     def challenged(self) -> list[Exchange]:
         return [e for e in self.connector.exchanges if e.gated and e.revision]
 
@@ -108,6 +117,9 @@ class ProbeContext:
         self, method: str, params: Object | None = None, **changes: Unpack[Changes]
     ) -> Exchange:
         return await self.send(Request(method, params, **changes))
+
+    async def noops(self, count: int) -> list[Exchange]:
+        return list(map(self._use, await self.session.noops(count, self.probe)))
 
     async def start(self, request: Request) -> Exchange:
         exchange = await self._send(request, wait=False)
@@ -129,7 +141,7 @@ class ProbeContext:
         await self.session.cancel(exchange, tell=False)
 
     async def listener(self) -> Exchange | None:
-        if self.modern or self.transport is not Transport.HTTP:
+        if self.modern or self.transport is not Transport.HTTP or self.conditions.one_connection:
             return None
         return await self.session.listener(self.probe)
 
@@ -150,8 +162,8 @@ class ProbeContext:
         if follow_up := await self.session.settle(self.probe):
             self._usable(follow_up)
 
-    async def handshake(self, era: Era, version: str) -> Exchange:
-        return self._use(await self.connector.handshake(era, version, self.probe))
+    async def handshake(self, era: Era, version: str, alongside: bool = False) -> Exchange:
+        return self._use(await self.connector.handshake(era, version, self.probe, alongside))
 
     def declaring(self, capabilities: Object) -> "ProbeContext":
         if self.modern:
@@ -180,6 +192,15 @@ class ProbeContext:
             opening = await session.open(self.probe)
             if initialize or not session.is_connected:
                 self._use(self._usable(opening))
+            yield replace(self, session=session)
+        finally:
+            await session.disconnect()
+
+    @asynccontextmanager
+    async def beside(self) -> AsyncIterator["ProbeContext"]:
+        session = self.connector.session(self.session.protocol, None, alongside=True)
+        try:
+            self._use(await session.open(self.probe))
             yield replace(self, session=session)
         finally:
             await session.disconnect()

@@ -23,6 +23,7 @@ async def run_once(
     """On a new connection, at a revision that is recorded as spoken already."""
     own = replace(plan, probes=[plan.probes[0], *plan.once])
     run = RevisionRun(own, connector, tokens, revision, notify)
+    await deadline.run(run.open())
     await deadline.run(run.probe())
     exchanges = await connector.end_revision()
     if deadline.cut:

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Callable, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, aclosing, closing, nullcontext
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -47,6 +47,7 @@ class Progress(NamedTuple):
     probe: str
     done: int
     total: int
+    news: str | None = None  # for the user to see now: a finding, or why the run is slow
 
 
 Notify = Callable[[Progress], None]
@@ -103,10 +104,13 @@ async def run_source(
         cited = _Cited(source.codec, plan.redactor, cite_all)
         began, deadline = time.monotonic(), Deadline(stop, plan.options.deadline)
         with closing(RunRecorder(plan.name, source.header, source.codec, root)) as recorder:
+            observations: list[Observation] = []
             async with aclosing(source.gather(deadline, notify)) as batches:
                 async for gathered in batches:
-                    _record(source, gathered, recorder, cited)
+                    observations += _observe(source, gathered, recorder, cited)
                     del gathered  # or it would outlast the next revision
+            for observation in sorted(observations, key=lambda each: each.revision):
+                recorder.add_record(observation)
             diagnosis = None if deadline.interrupted else source.diagnosis()
             output = recorder.finish(deadline.interrupted, diagnosis)
     unrecorded = plan.redactor.text(str(recorder.failure), home="~") if recorder.failure else None
@@ -147,7 +151,9 @@ class _Cited:
         ]
 
 
-def _record(source: Source, gathered: Gathered, recorder: RunRecorder, cited: _Cited) -> None:
+def _observe(
+    source: Source, gathered: Gathered, recorder: RunRecorder, cited: _Cited
+) -> Iterator[Observation]:
     recorder.add_exchanges(gathered.exchanges)
     processes = {e.connection: e for e in gathered.exchanges if e.process}
     for revision in gathered.revisions:
@@ -157,9 +163,7 @@ def _record(source: Source, gathered: Gathered, recorder: RunRecorder, cited: _C
             context = [processes[number] for number in failed if number in processes]
             finding = replace(finding, exchanges=(*finding.exchanges, *context))
             cited.add(revision, probe, finding)
-            recorder.add_record(
-                _observation(probe, finding, revision, source.plan.redactor, recorder)
-            )
+            yield _observation(probe, finding, revision, source.plan.redactor, recorder)
 
 
 def _observation(

@@ -102,6 +102,7 @@ def plan_run(what: str | Sequence[str], options: Options) -> Plan:
         answer=None if options.answer is None else parse_object(options.answer, "--answer"),
         by_oauth=bool(credentials.client or credentials.login),
         can_withhold=credentials.can_withhold,
+        idle=options.idle,
         keys=(*credentials.keys, *(value for name, value in env.items() if names_a_secret(name))),
     )
     for secret in credentials.secrets:

@@ -1,7 +1,7 @@
 """Runs the probes of one revision: gating, order, and a finding for each whatever happens."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -14,24 +14,32 @@ from mcpprobe.probes.kit.finding import Finding, Untestable, untested
 from mcpprobe.probes.kit.registry import Probe
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.steps.calls import NEEDS_CALL
+from mcpprobe.probes.steps.checkup import checkup
+from mcpprobe.probes.steps.listing import listed_tools
 from mcpprobe.probes.steps.opening import offered_capabilities
+from mcpprobe.runner.confirmation import confirmed, is_in_doubt
 from mcpprobe.runner.consent import Consent
 from mcpprobe.runner.context import ProbeContext, RevisionState
 from mcpprobe.runner.pipeline import Findings, Notify, Progress, own_failure
 from mcpprobe.runner.plan import Plan
+from mcpprobe.session.conditions import Conditions
 from mcpprobe.session.connector import Connector
 from mcpprobe.spec.revisions import REVISIONS, Era
-from mcpprobe.spec.terms import REVISION_PROBE, Scope, Status, Transport
+from mcpprobe.spec.terms import REVISION_PROBE, Level, Scope, Status, Transport
 from mcpprobe.wire.exchange import Exchange, Failure
 from mcpprobe.wire.replies import NoResponse
 from mcpprobe.wire.request import ProtocolContext
 from mcpprobe.wire.values import Object, declares
 
 _Task = tuple[Probe, Step[Any] | None]  # a probe, or a step on a rule's behalf
-
+TakeTurn = Callable[[bool], Awaitable[None]]  # waits until a task, disruptive or not, may run
 
 _COOPERATION = "; it takes a fixture, or a --call that brings one about"
 _NEEDS_TOKEN = "it needs credentials, and the run has none"
+
+
+async def _at_once(_disrupts: bool) -> None:
+    pass
 
 
 class RevisionRun:
@@ -39,14 +47,17 @@ class RevisionRun:
         self, plan: Plan, connector: Connector, tokens: TokenProvider, revision: str, notify: Notify
     ) -> None:
         self.revision = revision
-        self._plan, self._connector, self._notify = plan, connector, notify
-        self._era = REVISIONS[revision].era
-        main = connector.session(
-            ProtocolContext(self._era or Era.HANDSHAKE, revision, {}), revision
-        )
+        self._plan, self.connector, self._notify = plan, connector, notify
+        self.era = REVISIONS[revision].era
+        main = connector.session(ProtocolContext(self.era or Era.HANDSHAKE, revision, {}), revision)
         consent = Consent(plan.traits, revision)
         self._state = RevisionState(revision, plan.traits, tokens.extra_tokens, main, consent)
         self._main = main
+        self.lead = revision  # the newest spoken revision of its era
+        self.only_disrupts = self.is_done = False  # how far it has come
+        self._conditions = connector.policy.conditions
+        self._repeats = replace(self._state, steps={})
+        self._halted: NoResponse | None = None
         self._total = len(self.probes)
         self._findings: dict[str, Finding] = {}
         self._contexts: dict[str, ProbeContext] = {}
@@ -63,39 +74,55 @@ class RevisionRun:
         return [
             probe
             for probe in self._plan.probes
-            if probe.id == REVISION_PROBE or probe.applies(self.revision, self._connector.transport)
+            if probe.id == REVISION_PROBE or probe.applies(self.revision, self.connector.transport)
         ]
 
-    async def probe(self) -> None:
-        """Send everything. It may be cancelled at any point; `conclude` still works."""
+    async def open(self) -> None:
+        """Settle whether the revision is spoken."""
         await self._run((self._plan.probes[0], None))
         if (spoken := self._findings[REVISION_PROBE]).status is Status.AUTH_REQUIRED:
             self._state.shut_out = spoken.exchanges[0]
-            await self._work(((p, None) for p in self.probes if p.at_gate), Stage.SEPARATE)
-        if not self._is_spoken():
-            return
-        server = replace(self._context(self._plan.probes[0]), used=[])
-        self._state.capabilities.update(await offered_capabilities(server))
-        tasks = list(self._tasks())
+            await self._work(((p, None) for p in self.probes if p.at_gate), _at_once)
+        if self.is_spoken:
+            server = replace(self._context(self._plan.probes[0]), used=[])
+            self._state.capabilities.update(await offered_capabilities(server))
+
+    async def check_up(self, needed: bool) -> None:
+        """`needed`: for the sake of other revisions, even if no probe asks for it."""
+        asking = next((p for p in self.probes if checkup in p.after), None)
+        if self.lead == self.revision and (asking or needed):
+            await self._run((asking or self._plan.probes[0], checkup))
+            if self._conditions.one_connection:
+                await self.connector.use_one_connection()
+            if asking and needed and declares(self._state.capabilities, "tools"):
+                await self._run((asking, listed_tools))  # its size limits what is held at once
+        if self._conditions.loses_sessions and self.era is Era.HANDSHAKE:
+            cause = "only some requests find their session; see deployment.session-affinity"
+            self._halted = NoResponse("affinity", cause, self._main.opening)
+
+    async def probe(self, take_turn: TakeTurn = _at_once) -> None:
+        """Send the rest. It may be cancelled at any point; `conclude` still works."""
+        tasks = list(self._tasks()) if self.is_spoken else []
         self._total = len(self.probes)
-        stages = [Stage.ORDINARY, Stage.SOLO, Stage.CAPABLE, Stage.SEPARATE, Stage.DISRUPTIVE]
-        if self._connector.transport is Transport.STDIO:
-            stages.sort()  # there, a new connection ends the main process
-        for stage in stages:
-            queue = (task for task in tasks if (task[1] or task[0]).stage is stage)
-            side_by_side = stage is Stage.ORDINARY and self._connector.transport is Transport.HTTP
+        if self._halted:
+            tasks = [task for task in tasks if checkup in task[0].after and not task[1]]
+        for lanes in self._rounds(tasks):
             async with asyncio.TaskGroup() as workers:
-                for _ in range(self._plan.options.slots if side_by_side else 1):
-                    workers.create_task(self._work(queue, stage))
+                for lane in lanes:
+                    workers.create_task(self._work(lane, take_turn))
+        self.only_disrupts = self.is_done = True
 
     def conclude(self, exchanges: list[Exchange], cut: NoResponse | None) -> Findings:
         """Judge the traffic, and account for each probe that did not finish because of `cut`."""
-        traffic = self._traffic(exchanges) if self._is_spoken() else None
+        traffic = self._traffic(exchanges) if self.is_spoken else None
         results = []
         for probe in self.probes:
             finding = self._findings.get(probe.id)
             if probe.scope is Scope.HOST:
                 finding = untested(UNOBSERVED)
+            elif finding is None and self._halted:
+                finding = self._failed(probe, self._halted)
+                finding = replace(finding, status=Status.UNKNOWN, exchanges=(self._main.opening,))
             elif finding is None and traffic is None:
                 finding = self._blocked(probe, cut)
             elif finding is None and traffic and probe.judges:
@@ -111,13 +138,16 @@ class RevisionRun:
                 if server := self._contexts.get(exchange.probe or ""):
                     server.used.append(exchange)
 
-    def _is_spoken(self) -> bool:
+    @property
+    def is_spoken(self) -> bool:
         spoken = self._findings.get(REVISION_PROBE)
-        return self._era is not None and spoken is not None and spoken.status.present
+        return self.era is not None and spoken is not None and spoken.status.present
 
     def _tasks(self) -> Iterator[_Task]:
         for probe in self.probes[1:]:
-            if reason := _skip_reason(
+            if probe.per_era and self.lead != self.revision:
+                self._findings[probe.id] = untested(f"it is probed at {self.lead} alone")
+            elif reason := _skip_reason(
                 probe, self._plan.traits, self.revision, self._state.capabilities
             ):
                 self._findings[probe.id] = untested(reason)
@@ -126,33 +156,71 @@ class RevisionRun:
         steps = {s: p for p in reversed(self.probes) if p.id not in self._findings for s in p.after}
         yield from ((probe, step) for step, probe in reversed(steps.items()))
 
-    async def _work(self, queue: Iterator[_Task], stage: Stage) -> None:
+    def _rounds(self, tasks: list[_Task]) -> Iterator[list[Iterator[_Task]]]:
+        """One after another. The lanes of a round run side by side, and may share a queue."""
+
+        def of(*stages: Stage) -> list[_Task]:
+            return [task for stage in stages for task in tasks if _stage(task) is stage]
+
+        traits, width = self._plan.traits, self._plan.options.in_flight
+        ordinary = of(Stage.CHECKUP, Stage.ORDINARY)
+        is_http = self.connector.transport is Transport.HTTP
+        if self.era and self.connector.replaces_sessions(self.era):
+            yield [iter(of(*Stage))]  # new connections come last, as they end the main one
+            return
+        if is_http and width > 1 and not (traits.calls or traits.fixture):
+            separate = of(Stage.SEPARATE)
+            in_turn = of(Stage.SOLO, Stage.CAPABLE) + [t for t in separate if t[0].needs]
+            pool = [t for t in separate if not t[0].needs] + ordinary
+            if self._conditions.is_rate_limited or self._plan.options.rate:
+                pool.sort(key=lambda task: _weight(task[0]))
+            # A worker that waits for a shared step sends nothing, so there are more than slots.
+            yield [iter(in_turn), *[iter(pool)] * 3 * width]
+        else:
+            yield [iter(ordinary)] * (width if is_http else 1)
+            yield [iter(of(Stage.SOLO, Stage.CAPABLE, Stage.SEPARATE))]
+        self.only_disrupts = True
+        yield [iter(of(Stage.DISRUPTIVE))]
+
+    async def _work(self, queue: Iterator[_Task], take_turn: TakeTurn) -> None:
         for task in queue:
-            sent = len(self._connector.exchanges)
+            await take_turn(disrupts := _stage(task) is Stage.DISRUPTIVE)
+            sent = len(self.connector.exchanges)
             await self._run(task)
-            if stage is Stage.DISRUPTIVE and len(self._connector.exchanges) > sent:
+            if disrupts and len(self.connector.exchanges) > sent:
                 with suppress(NoResponse):
                     await self._main.check(task[0].id)
 
     async def _run(self, task: _Task) -> None:
         probe, step = task
         server = self._context(probe)
-        server = replace(server, used=[]) if step else server
-        self._notify(Progress(self.revision, probe.id, len(self._findings), self._total))
+        progress = Progress(self.revision, probe.id, len(self._findings), self._total)
+        self._notify(progress)
+        if step:
+            with suppress(Exception):  # a rule learns of its steps' errors when it is judged
+                await replace(server, used=[]).once(step)
+            return
+        finding = await self._ask(probe, server)
+        if is_in_doubt(probe, finding, server.used) and not self._plan.traits.fixture:
+            again = await self._ask(probe, replace(server, state=self._repeats, used=[]))
+            finding = confirmed(finding, again)
+        self._findings[probe.id] = finding
+        if finding.violates or finding.facts.get("broken"):
+            news = f"{self.revision} {probe.id}: {finding.observed}"
+            self._notify(progress._replace(news=self._plan.redactor.statement(news)))
+
+    async def _ask(self, probe: Probe, server: ProbeContext) -> Finding:
+        assert probe.asks is not None
         try:
             if probe.stage is Stage.OPENING:
-                await self._connector.open(self._main, probe.id)
-            if step:
-                await server.once(step)
-            elif probe.asks:
-                finding, slow = await probe.asks(server), self._plan.options.slow
-                self._findings[probe.id] = _completed(finding, server.used, slow)
+                await self.connector.open(self._main, probe.id)
+            finding = await probe.asks(server)
         except Exception as error:
-            if not step:  # a rule learns of its steps' errors when it is judged
-                self._findings[probe.id] = self._failed(probe, error)
+            return _unfinished(probe, error, tuple(server.used), self._plan.traits, self.revision)
+        return _completed(finding, server.used, self._plan.options.slow, self._conditions)
 
     def _context(self, probe: Probe) -> ProbeContext:
-        fresh = ProbeContext(self._state, self._connector, self._main, probe.id)
+        fresh = ProbeContext(self._state, self.connector, self._main, probe.id)
         return self._contexts.setdefault(probe.id, fresh)
 
     def _traffic(self, exchanges: list[Exchange]) -> Traffic:
@@ -163,8 +231,8 @@ class RevisionRun:
         ]
         return Traffic(
             self.revision,
-            self._era is Era.MODERN,
-            self._connector.transport,
+            self.era is Era.MODERN,
+            self.connector.transport,
             self._plan.traits,
             self._main.opening,
             self._state.capabilities,
@@ -202,6 +270,15 @@ class RevisionRun:
         return _unfinished(probe, error, used, self._plan.traits, self.revision)
 
 
+def _stage(task: _Task) -> Stage:
+    return (task[1] or task[0]).stage
+
+
+def _weight(probe: Probe) -> tuple[bool, bool, int]:
+    """The weightiest sorts first."""
+    return not probe.quick, not probe.exposes, list(Level).index(probe.level)
+
+
 def _skip_reason(
     probe: Probe, traits: TargetTraits, revision: str, capabilities: Object
 ) -> str | None:
@@ -218,12 +295,14 @@ def _skip_reason(
     return None
 
 
-def _completed(finding: Finding, used: list[Exchange], slow: float) -> Finding:
+def _completed(
+    finding: Finding, used: list[Exchange], slow: float, conditions: Conditions
+) -> Finding:
     finding = replace(finding, exchanges=finding.exchanges or tuple(used))
     if finding.status is not Status.SUPPORTED:
         return finding
     for exchange in finding.exchanges:
-        if exchange.retried:
+        if exchange.retried and not conditions.is_rate_limited:
             return replace(finding, status=Status.DEGRADED, reason="it took a retry")
         if (exchange.elapsed or 0) > slow and not exchange.includes_startup:
             reason = f"the reply took {exchange.elapsed:.2f} s, more than --slow {slow:g}"

@@ -1,4 +1,4 @@
-"""A server as the source of a run: it is probed, one revision after another."""
+"""A server as the source of a run: it is probed at each revision."""
 
 import asyncio
 import gc
@@ -16,21 +16,22 @@ from mcpprobe.runner.deadline import Deadline
 from mcpprobe.runner.diagnosis import diagnose, usual_endpoint
 from mcpprobe.runner.launch import Launch
 from mcpprobe.runner.once import run_once
-from mcpprobe.runner.pipeline import Findings, Gathered, Notify, Source
+from mcpprobe.runner.pipeline import Findings, Gathered, Notify, Progress, Source
 from mcpprobe.runner.plan import Plan
 from mcpprobe.runner.repeat import repeat_command
 from mcpprobe.runner.revision import RevisionRun
+from mcpprobe.runner.schedule import HEAVY_BYTES, Schedule
 from mcpprobe.session.connector import Connector, HttpEndpoint
 from mcpprobe.session.discovery import discover_authority
 from mcpprobe.session.policy import RetryPolicy
+from mcpprobe.session.session import close_all
 from mcpprobe.spec.revisions import PROTOCOL
-from mcpprobe.spec.terms import Transport
+from mcpprobe.spec.terms import Status, Transport
 from mcpprobe.transports.http_client import HttpClient
 from mcpprobe.transports.network import proxy_for
 from mcpprobe.transports.ssrf import GuardedClient, addresses_off_loopback
 from mcpprobe.transports.stdio import StdioCommand
-
-_HEAVY_BYTES = 4 * 2**20
+from mcpprobe.wire.exchange import Exchange
 
 
 class ServerSource(Source):
@@ -41,7 +42,8 @@ class ServerSource(Source):
         self._launch = launch
         self._address: str | Sequence[str] = plan.target.url or plan.target.command
         self._transport = Transport.HTTP
-        self._findings: Findings = []
+        self._findings: dict[str, Findings] = {}  # by revision, until they are recorded
+        self._opened: dict[str, Status] = {}  # whether each revision is spoken
         self._diagnosis: Diagnosis | None = None
 
     @asynccontextmanager
@@ -64,39 +66,52 @@ class ServerSource(Source):
             discover = partial(discover_authority, connector, options.issuer)
             no_token = await deadline.run(tokens.begin(discover, options.scope))
             deadline.cut = deadline.cut or no_token
-            newest = None
-            for revision in options.revisions:
-                run = RevisionRun(plan, connector, tokens, revision, notify)
-                await deadline.run(run.probe())
-                is_first, hint = revision == options.revisions[0], None
-                if is_first and run.found_no_server:
-                    hint = await deadline.run(usual_endpoint(connector))
-                exchanges = await connector.end_revision()
-                if deadline.cut:
-                    run.break_off(exchanges, deadline.cut)
-                self._transport = connector.transport
-                self._conclude = partial(run.conclude, exchanges, deadline.cut)
-                yield Gathered(exchanges, [revision])
-                spoken = self._findings[0][1]
-                newest = revision if spoken.status.present and revision in PROTOCOL else newest
-                if spoken.status.is_verdict:
+            connector.policy.pace.on_news = lambda news: notify(Progress("", "", 0, 0, news))
+            schedule = Schedule(
+                plan, connector, lambda r: RevisionRun(plan, connector.branch(), tokens, r, notify)
+            )
+            exchanges = await connector.end_revision()
+            while schedule.waiting:
+                schedule.next_wave()
+                first, hint = schedule.wave[0], None
+                try:
+                    await deadline.run(schedule.probe())
+                    if first.found_no_server and not self._opened:
+                        hint = await deadline.run(usual_endpoint(first.connector))
+                finally:
+                    await close_all(run.connector.close() for run in schedule.wave)
+                for run in schedule.wave:
+                    exchanges += await self._conclude(run, deadline)
+                self._transport, spoken = connector.transport, self._findings[first.revision][0][1]
+                if any(status.is_verdict for status in self._opened.values()):
                     self._diagnosis = None
-                elif is_first:
+                elif len(self._opened) == 1:
                     self._diagnosis = diagnose(
                         plan, connector, spoken, exchanges, hint, tokens.failure
                     )
-                is_heavy = sum(f.weight for e in exchanges for f in e.frames) > _HEAVY_BYTES
-                del run, exchanges, spoken, self._conclude, self._findings[:]
+                yield Gathered(exchanges, list(self._findings))
+                is_heavy = sum(f.weight for e in exchanges for f in e.frames) > HEAVY_BYTES
+                schedule.wave, exchanges = [], []
+                del first, run, spoken
                 if is_heavy:
                     gc.collect()  # traffic is full of cycles, and would outlast the next revision
-            if plan.once and newest:
+            usable = [r for r, status in self._opened.items() if status.present and r in PROTOCOL]
+            if plan.once and usable:
+                newest = max(usable)
                 exchanges, found = await run_once(plan, connector, tokens, newest, deadline, notify)
-                self._conclude = partial(list, found)
+                self._findings[newest] = found
                 yield Gathered(exchanges, [newest])
 
     def judge(self, revision: str) -> Findings:
-        self._findings = self._conclude()
-        return self._findings
+        return self._findings.pop(revision)
+
+    async def _conclude(self, run: RevisionRun, deadline: Deadline) -> list[Exchange]:
+        exchanges = await run.connector.end_revision()
+        if deadline.cut:
+            run.break_off(exchanges, deadline.cut)
+        self._findings[run.revision] = findings = run.conclude(exchanges, deadline.cut)
+        self._opened[run.revision] = findings[0][1].status
+        return exchanges
 
     def header(self) -> RunHeader:
         """Of tools and headers, only the names."""
@@ -135,7 +150,7 @@ async def connected(
                 if options.off_loopback and not proxy
                 else None
             )
-            client = HttpClient(address, proxy, options.slots, credentials.tls, look_up)
+            client = HttpClient(address, proxy, options.in_flight, credentials.tls, look_up)
             login = credentials.login
             issuer = login.issuer if login and login.issuer_named else options.issuer
             guarded = GuardedClient(client, credentials.tls, options.timeout, issuer)

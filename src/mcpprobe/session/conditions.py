@@ -13,7 +13,7 @@ class Conditions:
     """All sessions and probes of one target share it."""
 
     requests: int = 0  # how many have been sent
-    refusals: list[Exchange] = field(default_factory=list)  # the first few that were refused for load
+    refusals: list[Exchange] = field(default_factory=list)  # the first few refusals for load
     rate: float | None = None  # the requests a second that the server was seen to serve
 
     first_answer: Exchange | None = None
@@ -24,7 +24,7 @@ class Conditions:
     second_refusal: Exchange | None = None  # how it turned down a second session
     one_connection: bool = False  # it serves one TCP connection until that is closed
     loses_sessions: bool = False  # only some of a session's requests reach the replica that has it
-    holds_compressed: bool = False  # events that are to be compressed do not arrive
+    held_stream: Exchange | None = None  # a compressed one, whose events did not arrive
     ignores_end_of_input: bool = False
 
     @property

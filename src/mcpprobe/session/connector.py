@@ -21,7 +21,7 @@ from mcpprobe.transports.http_sse import HttpSseTransport
 from mcpprobe.transports.ssrf import GuardedClient
 from mcpprobe.transports.stdio import StdioCommand, StdioTransport
 from mcpprobe.transports.streamable_http import StreamableHttpTransport
-from mcpprobe.wire.exchange import Exchange
+from mcpprobe.wire.exchange import Exchange, Failure
 from mcpprobe.wire.request import AUTO, ProtocolContext, Request
 from mcpprobe.wire.values import Object
 
@@ -104,7 +104,6 @@ class Connector:
         return is_single or self.transport is Transport.STDIO
 
     async def use_one_connection(self) -> None:
-        self.policy.conditions.one_connection = True
         await self._http.client.use_one_connection()
 
     def session(
@@ -170,8 +169,12 @@ class Connector:
                 is_own = origin_of(url) == origin_of(self.url)
                 pace = self.policy.pace_at(None if is_own else origin_of(url))
                 await pace.wait_for_turn()
-                form = {"Content-Type": "application/x-www-form-urlencoded"} if verb == "POST" else {}
-                reply = await self._http.guarded.request(verb, url, form, log=self._log, probe=probe)
+                form = (
+                    {"Content-Type": "application/x-www-form-urlencoded"} if verb == "POST" else {}
+                )
+                reply = await self._http.guarded.request(
+                    verb, url, form, log=self._log, probe=probe
+                )
                 self._known.fetched[verb, url] = reply
                 if reply.busy:
                     pace.honour_retry_after(reply)
@@ -214,7 +217,9 @@ class Connector:
     def _remember(self, protocol: ProtocolContext, opening: Exchange) -> None:
         if opening.response is None:
             # The server may have gone since it answered in the other era, so that proves nothing.
-            self._known.handshakes = {k: v for k, v in self._known.handshakes.items() if k[0] is protocol.era}
+            self._known.handshakes = {
+                k: v for k, v in self._known.handshakes.items() if k[0] is protocol.era
+            }
         is_passing = opening.busy or (opening.failure is Failure.CLOSED and opening.url)
         if not (protocol.capabilities or is_passing):
             self._known.handshakes.setdefault((protocol.era, protocol.version), opening)

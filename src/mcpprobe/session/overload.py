@@ -1,7 +1,6 @@
 """Recognises a rate limit or an overload that comes as an ordinary error."""
 
 import re
-from weakref import WeakSet
 
 from mcpprobe.spec import names
 from mcpprobe.wire.exchange import Exchange
@@ -34,10 +33,8 @@ class Overload:
     """A refusal is one for load when it says so, or when a request that was served gets it too."""
 
     def __init__(self) -> None:
-        # Refusals that were only recognised after a probe had judged them.
-        self.late: WeakSet[Exchange] = WeakSet()
         self._learnt: set[Signature] = set()
-        self._cleared: set[Signature] = set()
+        self._cleared: set[tuple[str | None, Signature | None]] = set()
 
     def recognise(self, exchange: Exchange) -> bool:
         """Marks it. True only when this is news."""
@@ -50,24 +47,23 @@ class Overload:
             exchange.mark(overloaded=True)
         return exchange.overloaded
 
-    def spoils(self, exchanges: list[Exchange]) -> bool:
-        """Whether any of these, which have been judged, turns out to be a refusal for load."""
-        self.late.update(filter(self.recognise, exchanges))
-        return any(exchange in self.late for exchange in exchanges)
-
     def is_learnt(self, exchange: Exchange) -> bool:
         return signature(exchange) in self._learnt
 
     def is_suspect(self, exchange: Exchange) -> bool:
         """An error that names no fault in the request, of a kind that has not been looked into."""
-        return self.is_vague(exchange) and signature(exchange) not in self._cleared
-
-    def is_vague(self, exchange: Exchange) -> bool:
-        is_error = exchange.is_error and not (exchange.http_error or exchange.busy)
-        return is_error and exchange.code not in _SPECIFIC_CODES
+        is_vague = exchange.is_error and not (
+            exchange.http_error or exchange.code in _SPECIFIC_CODES
+        )
+        is_new = (exchange.method, signature(exchange)) not in self._cleared
+        return (
+            (is_vague or exchange.status == 403)
+            and is_new
+            and not (exchange.busy or exchange.gated)
+        )
 
     def learn(self, exchange: Exchange) -> None:
         self._learnt.update(filter(None, [signature(exchange)]))
 
-    def clear(self, exchanges: list[Exchange]) -> None:
-        self._cleared.update(filter(None, map(signature, exchanges)))
+    def clear(self, exchange: Exchange) -> None:
+        self._cleared.add((exchange.method, signature(exchange)))

@@ -72,18 +72,21 @@ class RetryPolicy:
             return None
         if exchange.busy and retries < len(_BACKOFF_SECONDS):
             return _BACKOFF_SECONDS[retries]
+        if exchange.busy and not exchange.is_limited and self.has_answered:
+            return _BACKOFF_SECONDS[-1] if retries == len(_BACKOFF_SECONDS) else None
         if exchange.busy and self.cold_seconds:
             return min(_COLD_RETRY_SECONDS, self.cold_seconds)
         if exchange.is_limited and exchange.request.patience is None:
             is_paced = self.pace.is_known and self.conditions.rate and retries < _PACED_RETRIES
             return 0 if self.pace.is_waiting or is_paced else None
-        if retries or exchange.busy:
+        may_be_network = exchange.url is not None and self.has_answered
+        if retries > (len(_BACKOFF_SECONDS) if may_be_network else 0) or exchange.busy:
             return None
         if exchange.failure is Failure.UNREACHABLE:
             return _BACKOFF_SECONDS[0] if self.has_answered else None
         if exchange.failure is Failure.CLOSED:
             return 0 if self.has_answered or exchange.url is not None else None
-        return 0 if exchange.session_expired else None
+        return 0 if exchange.session_expired and not retries else None
 
     def pace_at(self, origin: str | None) -> Pace:
         """`origin` is None for the target's."""
@@ -98,11 +101,15 @@ class RetryPolicy:
             self.pace.honour_retry_after(exchange)
         self._is_warm |= exchange.url is None or not exchange.busy
 
+    def can_control(self, noop: Request) -> bool:
+        return noop.method in self._served_noops
+
     def note_control(self, control: Exchange) -> None:
-        """A no-op, which had been served before."""
+        """A no-op. One that was served before, and now is not, was refused for load."""
         is_refused = (control.is_error and not control.http_error) or control.status == 403
-        if is_refused and control.method in self._served_noops:
+        if is_refused and self.can_control(control.request) and not control.busy:
             self.overload.learn(control)
+            self.note_outcome(control, False, control.elapsed or 0)
 
     def note_outcome(self, exchange: Exchange, opens: bool, age: float) -> None:
         if self.overload.recognise(exchange):
@@ -118,8 +125,8 @@ class RetryPolicy:
         if exchange.response and not exchange.busy:
             self._note_answer(exchange)
         if exchange.failure is Failure.TIMEOUT:
-            is_held = exchange.is_stream and exchange.header("content-encoding") is not None
-            self.conditions.holds_compressed |= is_held
+            if exchange.is_stream and exchange.header("content-encoding") and not exchange.frames:
+                self.conditions.held_stream = exchange
             excused = opens or exchange.request.runs_tool or exchange.request.patience is not None
             self._timeouts += not excused
 

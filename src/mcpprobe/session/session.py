@@ -1,7 +1,5 @@
 """A session with a server: it connects, sends, retries, reconnects, and gives up on a dead one."""
 
-from mcpprobe.session.overload import signature
-from mcpprobe.transports.child_process import EXIT_GRACE
 import asyncio
 import itertools
 from collections import Counter
@@ -14,11 +12,13 @@ from functools import partial
 from mcpprobe.auth.token_provider import TokenProvider
 from mcpprobe.session import cleanup
 from mcpprobe.session.answers import outcome_for
+from mcpprobe.session.overload import signature
 from mcpprobe.session.policy import RetryPolicy
 from mcpprobe.session.resumption import resume
 from mcpprobe.spec import names
 from mcpprobe.spec.revisions import HANDSHAKE, Era
 from mcpprobe.transports.base import BaseTransport, TrafficLog
+from mcpprobe.transports.child_process import EXIT_GRACE
 from mcpprobe.transports.stdio import StdioTransport
 from mcpprobe.transports.streamable_http import LINGER_SECONDS
 from mcpprobe.wire import limits
@@ -33,6 +33,7 @@ _MOST_STALLS = 10
 # A provoking request that is still unanswered after this long is followed by a no-op. Some servers
 # that it has broken only show that when they next read their input.
 _NUDGE_SECONDS = 0.5
+_NOOP_SECONDS = 2.0  # besides a few round trips, for a no-op that only shows how the server is run
 _CLEANUP_SECONDS = 2.0
 _EXIT_SECONDS = 5.0  # for a process to end by itself, and tidy up, once its input is closed
 _OPEN_ENDED = (None, "subscriptions/listen")  # the methods of streams that stay open
@@ -148,7 +149,9 @@ class Session:
             await self._tokens.renew()
             on_start(exchange := await self._start(transport, request, probe))
             if wait:
-                self._note(transport, await self._finish(transport, exchange))
+                await self._finish(transport, exchange)
+                await self._rule_out_overload(transport, exchange)
+                self._note(transport, exchange)
             return exchange
 
         return await self._with_retries(attempt)
@@ -159,11 +162,9 @@ class Session:
         """With no retry, and whatever comes of it, nothing is held against the server."""
         return await self._perform(await self._ready(probe), request, probe, within)
 
-    async def control(self, probe: str) -> Exchange:
-        """A no-op, to learn whether the server is serving ordinary requests."""
-        noop = replace(self.noop_request, off_revision=True)
-        self._policy.note_control(reply := await self.send_once(noop, probe))
-        return reply
+    async def noops(self, count: int, probe: str | None) -> list[Exchange]:
+        """Whatever comes of them, nothing is held against the server."""
+        return await self._noops(await self._ready(probe), count, probe)
 
     async def complete_handshake(self, probe: str) -> None:
         """For a session that was opened without `initialized`."""
@@ -242,6 +243,7 @@ class Session:
     def _note(self, transport: BaseTransport, exchange: Exchange) -> None:
         """Learn from how a probe's request went."""
         stalled = exchange.failure in (Failure.TIMEOUT, Failure.UNREACHABLE) or exchange.busy
+        stalled &= not (exchange.is_limited and self._policy.pace.is_waiting)
         stalled &= exchange.request.patience is None
         cut_off = exchange.failure is Failure.CLOSED and transport.shared
         if transport is self._transports[-1] and (stalled or cut_off or exchange.session_expired):
@@ -250,6 +252,27 @@ class Session:
             self._stalls += 1
         elif exchange.response:
             self._stalls = 0
+
+    async def _noops(
+        self, transport: BaseTransport, count: int, probe: str | None
+    ) -> list[Exchange]:
+        noop = replace(self.noop_request, off_revision=True)
+        within = _NOOP_SECONDS + 2 * count * (self.opening.elapsed or 0)
+        sending = (self._perform(transport, noop, probe, within) for _ in range(count))
+        for reply in (replies := await asyncio.gather(*sending)):
+            self._policy.note_control(reply)
+        return replies
+
+    async def _rule_out_overload(self, transport: BaseTransport, exchange: Exchange) -> None:
+        """A vague error is a refusal for load, whatever its words, if no-ops now get it too."""
+        policy, overload = self._policy, self._policy.overload
+        if overload.is_suspect(exchange) and policy.can_control(self.noop_request):
+            if self._is_open(transport):
+                await self._noops(transport, 2, exchange.probe)
+            if overload.is_learnt(exchange):
+                policy.note_outcome(exchange, False, self._log.age(exchange))
+            else:
+                overload.clear(exchange)
 
     async def _with_retries(self, attempt: Callable[[], Awaitable[Exchange]]) -> Exchange:
         for retries in itertools.count():
@@ -349,11 +372,15 @@ class Session:
 
     async def _initialize(self, transport: BaseTransport, probe: str | None) -> Exchange:
         opening = await self._start(transport, self.protocol.handshake(), probe, opens=True)
-        is_first_start = opening.includes_startup and not opening.url and self._policy.startup is None
+        is_first_start = (
+            opening.includes_startup and not opening.url and self._policy.startup is None
+        )
         if is_first_start and self.protocol.era is Era.MODERN:
             await self._wait_for_start(transport, opening)
         await self._finish(transport, opening, opens=True)
-        if (refusal := self._conditions.second_refusal) and signature(refusal) == signature(opening):
+        if (refusal := self._conditions.second_refusal) and signature(refusal) == signature(
+            opening
+        ):
             opening.fail(Failure.LIMIT, f"the server takes no further session: {describe(opening)}")
         if self.protocol.era is Era.HANDSHAKE and opening.is_result:
             offered = version_in(opening.result.get("protocolVersion"))
@@ -425,7 +452,7 @@ class Session:
 
     def _compression(self, request: Request) -> dict[str, str]:
         """As real clients offer it, except where a proxy's holding back would spoil a verdict."""
-        is_plain = request.method in _OPEN_ENDED or self._conditions.holds_compressed
+        is_plain = request.method in _OPEN_ENDED or self._conditions.held_stream
         return {} if is_plain else {"Accept-Encoding": names.CLIENTS_ENCODINGS}
 
     async def _start(

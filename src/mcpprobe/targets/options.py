@@ -241,7 +241,7 @@ class Options:
         None, _RATE, Role.OTHER, "N", "Requests a second; by default as many as the server allows."
     )
     concurrency: int = _option(
-        HOST_SLOTS, COUNT, Role.OTHER, "N", "Requests awaiting one host, or processes at once."
+        HOST_SLOTS, INTEGER, Role.OTHER, "N", "Requests awaiting one host, or processes at once."
     )
     single_instance: bool = _option(
         False, SWITCH, Role.OTHER, "", "Never have two processes or sessions open at once."
@@ -277,7 +277,11 @@ class Options:
             raise UsageError(f"--{flag} applies to tools named with --explore, and none is.")
         if not 0 < self.max_calls <= 10_000:
             raise UsageError(f"--max-calls takes a number from 1 to 10,000, not {self.max_calls}.")
-        for flag, number in (("--rate", self.rate), ("--idle", self.idle), ("--concurrency", self.concurrency)):
+        for flag, number in (
+            ("--rate", self.rate),
+            ("--idle", self.idle),
+            ("--concurrency", self.concurrency),
+        ):
             if number is not None and not 0 < number < 1e7:
                 raise UsageError(f"{flag} takes a number above 0, not {number:g}.")
         if self.name is not None and not (self.name.strip() and self.name.isprintable()):

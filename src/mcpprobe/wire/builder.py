@@ -98,7 +98,7 @@ class ExchangeBuilder:
 
     def add(self, exchange: Exchange, frame: Frame, at: float) -> bool:
         """False, with the exchange failed, once a limit is reached."""
-        limit = frame.limit
+        limit, frame.at = frame.limit, at
         if self._bounded and len(exchange.frames) >= limits.FRAMES_PER_EXCHANGE:
             limit = limits.TOO_MANY_FRAMES
         elif self._bounded and self.weight + frame.weight > limits.REVISION_BYTES:

@@ -35,6 +35,7 @@ class Frame:
     retry: int | None = None
     order: int = field(default_factory=next_in_order)
     messages: list["Message"] = field(default_factory=list)
+    at: float = 0  # when it came
     values: int = 0  # about how many JSON values it holds
 
     @property

@@ -7,6 +7,7 @@ from enum import IntEnum, auto
 from typing import Any, Generic, Protocol, TypedDict, TypeVar, Unpack
 
 from mcpprobe.probes.kit.tool_tests import ToolTests
+from mcpprobe.session.conditions import Conditions
 from mcpprobe.spec.revisions import Era
 from mcpprobe.spec.terms import Transport
 from mcpprobe.targets.calls import Call
@@ -21,9 +22,10 @@ T_co = TypeVar("T_co", covariant=True)
 
 
 class Stage(IntEnum):
-    """When a probe runs. Only ORDINARY probes ever run side by side."""
+    """When a probe runs, and what may run beside it."""
 
     OPENING = auto()
+    CHECKUP = auto()  # finds out whether anything may run side by side
     ORDINARY = auto()
     SOLO = auto()  # watches or changes the state of the connection
     DISRUPTIVE = auto()  # sends what is known to break old servers
@@ -45,6 +47,7 @@ class TargetTraits:
     answer: Object | None
     by_oauth: bool = False  # mcpprobe got the token from the server's authorization server
     can_withhold: bool = True  # a request can be sent without any of the credentials
+    idle: float | None = None  # seconds for which to leave a process alone
     keys: tuple[str, ...] = field(default=(), repr=False)  # credentials in headers and variables
     tool_tests: ToolTests | None = None
 
@@ -110,6 +113,13 @@ class Connection(Protocol):
     def used(self) -> list[Exchange]:
         """All that this probe and its steps have sent so far, answered or not."""
 
+    @property
+    def conditions(self) -> Conditions:
+        """What the run has found out so far about the way the server is run."""
+
+    @property
+    def is_connected(self) -> bool: ...
+
     def challenged(self) -> list[Exchange]:
         """The user's requests of this revision that have been asked for credentials so far."""
 
@@ -129,6 +139,9 @@ class Connection(Protocol):
     async def request(
         self, method: str, params: Object | None = None, **changes: Unpack[Changes]
     ) -> Exchange: ...
+
+    async def noops(self, count: int) -> list[Exchange]:
+        """So many no-ops at once, however they went. None is retried, and no rule judges them."""
 
     async def start(self, request: Request) -> Exchange:
         """Send a request once and return at once. The exchange fills as the reply arrives."""
@@ -159,7 +172,7 @@ class Connection(Protocol):
     async def settle(self) -> None:
         """Return once the server has had its chance to react to what was sent."""
 
-    async def handshake(self, era: Era, version: str) -> Exchange:
+    async def handshake(self, era: Era, version: str, alongside: bool = False) -> Exchange:
         """The opening request for `version` on a connection of its own, however it went."""
 
     def declaring(self, capabilities: Object) -> "Connection":
@@ -177,5 +190,8 @@ class Connection(Protocol):
 
         On stdio it replaces the running process, unless `alongside`.
         """
+
+    def beside(self) -> AbstractAsyncContextManager["Connection"]:
+        """A second session or process, however its opening went. No rule judges its traffic."""
 
     async def once(self, step: Step[T]) -> T: ...

@@ -22,6 +22,7 @@ _SCOPES = {
     "skills": Scope.EXTENSION,
     "host": Scope.HOST,
     "interop": Scope.INTEROP,
+    "deployment": Scope.INTEROP,
 }
 
 Asks = Callable[[Connection], Awaitable[Finding]]
@@ -73,6 +74,7 @@ class Declared(Where, total=False):
     version: int  # raise it when the probe's meaning changes
     fix: Fix
     exposes: bool  # a violation lets in someone who does not belong
+    per_era: bool  # it runs at the newest spoken revision of each era, and at no other
     cause: str  # probes with the same one are shown as one finding
     members: tuple[str, ...]  # the JSON members that it judges, to quote them; "*" for any
     answers: Answers  # without it, no exam's key is judged on this probe
@@ -102,6 +104,7 @@ class Probe:
     fixture_on: tuple[Transport, ...] = ()
     fix: Fix | None = None
     exposes: bool = False
+    per_era: bool = False
     cause: str | None = None
     members: tuple[str, ...] = ()
     after: tuple[Step[Any], ...] = ()

@@ -13,7 +13,7 @@ from mcpprobe.probes.kit.registry import MAY, MUST, SHOULD, Fix, probe
 from mcpprobe.probes.transports.streamable_http import SESSION_ERA, also_on_get
 from mcpprobe.spec.names import SESSION_HEADER
 from mcpprobe.wire.exchange import Exchange
-from mcpprobe.wire.replies import describe
+from mcpprobe.wire.replies import NoResponse, describe
 from mcpprobe.wire.request import OMIT, Request
 
 _SECTION = "basic/transports#session-management"
@@ -85,6 +85,9 @@ async def ended_session(server: Connection) -> Ending:
     async with server.fresh() as session:
         _session_id(session)
         deletion = await session.send(Request(verb="DELETE", provokes=True))
+        if deletion.retried and deletion.http_error:
+            cause = "the reply to DELETE was lost, and a second DELETE shows nothing of the first"
+            raise NoResponse("closed", cause, deletion)
         afterwards = None if deletion.http_error else await session.send(session.noop_request)
     return Ending(session.opening, deletion, afterwards)
 
@@ -151,7 +154,8 @@ async def missing_id(server: Connection) -> Finding:
 async def delete(server: Connection) -> Finding:
     """The client can end its session with DELETE."""
     deletion = (await server.once(ended_session)).deletion
-    return (absent if deletion.http_error else supported)(describe(deletion), deletion)
+    found = (absent if deletion.http_error else supported)(describe(deletion), deletion)
+    return expect.outage(deletion) or found
 
 
 @probe(

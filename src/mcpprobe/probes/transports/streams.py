@@ -240,7 +240,7 @@ def accel_buffering(traffic: Traffic) -> Finding:
         if e.is_stream
     ]
     finding = tally("stream", checks)
-    if finding.violates and not traffic.traits.loopback:
+    if finding.violates and (traffic.opening.is_proxied or not traffic.traits.loopback):
         return unknown("the header is missing, but a proxy may have removed it", *finding.exchanges)
     return finding
 

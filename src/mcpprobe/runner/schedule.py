@@ -1,0 +1,88 @@
+"""Which revisions of a server are probed when: side by side, unless the server needs otherwise."""
+
+import asyncio
+import os
+from collections import deque
+from collections.abc import Callable, Sequence
+
+from mcpprobe.runner.plan import Plan
+from mcpprobe.runner.revision import RevisionRun
+from mcpprobe.session.connector import Connector
+from mcpprobe.spec.revisions import HANDSHAKE, MODERN, PROTOCOL, Era
+from mcpprobe.spec.terms import Transport
+
+# A server whose first replies take more memory than this has one revision held at a time.
+HEAVY_BYTES = 4 * 2**20
+
+
+def in_order(revisions: Sequence[str]) -> list[str]:
+    """Newest first, after the newest with a handshake, which is the likeliest to be spoken."""
+    newest = sorted(revisions, key=lambda r: (r in PROTOCOL, r), reverse=True)
+    lead = next((r for r in newest if r in HANDSHAKE), newest[0])
+    return [lead, *(r for r in newest if r != lead)]
+
+
+class Schedule:
+    """Revisions are probed in waves. All traffic of a wave is recorded before the next begins."""
+
+    def __init__(
+        self, plan: Plan, connector: Connector, new_run: Callable[[str], RevisionRun]
+    ) -> None:
+        self.waiting = deque(in_order(plan.options.revisions))
+        self.wave: list[RevisionRun] = []
+        self._plan, self._connector, self._new_run = plan, connector, new_run
+        self._conditions = connector.policy.conditions
+        self._led: dict[Era | None, str] = {}
+        self._is_heavy = False
+
+    def next_wave(self) -> None:
+        self.wave = [self._new_run(self.waiting.popleft())]
+
+    async def probe(self) -> None:
+        """The wave's first revision shows whether the others can join it."""
+        first = self.wave[0]
+        await self._open(first)
+        self._is_heavy |= first.connector.weight > HEAVY_BYTES
+        if not (first.is_spoken and self._can_overlap()):
+            return await first.probe()
+        self.wave += [self._new_run(self.waiting.popleft()) for _ in range(len(self.waiting))]
+        is_stdio = self._connector.transport is Transport.STDIO
+        most = min(self._plan.options.in_flight, (os.cpu_count() or 1) + 1)
+        lanes = asyncio.Semaphore(most if is_stdio else len(self.wave))
+
+        async def follow(run: RevisionRun) -> None:
+            async with lanes:
+                if run is not first:
+                    await self._open(run)
+                await run.probe(lambda disrupts: self._take_turn(run, disrupts and not is_stdio))
+                await run.connector.close()
+
+        async with asyncio.TaskGroup() as group:
+            for run in self.wave:
+                group.create_task(follow(run))
+        return None
+
+    async def _open(self, run: RevisionRun) -> None:
+        await run.open()
+        if run.is_spoken:
+            run.lead = self._led.setdefault(run.era, run.revision)
+            await run.check_up(needed=bool(self.waiting))
+
+    def _can_overlap(self) -> bool:
+        """A tool's effects, or a fixture's, would show at the other revisions."""
+        traits, conditions = self._plan.traits, self._conditions
+        has_effects = traits.calls or traits.fixture
+        is_single = conditions.one_at_a_time or self._plan.options.in_flight == 1
+        return not (has_effects or is_single or conditions.loses_sessions or self._is_heavy)
+
+    async def _take_turn(self, run: RevisionRun, disrupts: bool) -> None:
+        """Scarce requests go to the newest revisions. What may break a server goes last."""
+
+        def may_go() -> bool:
+            if self._conditions.is_rate_limited or self._plan.options.rate:
+                ahead = self.wave[: self.wave.index(run)]
+                return run.revision in MODERN or all(other.is_done for other in ahead)
+            return not disrupts or all(other.only_disrupts for other in self.wave)
+
+        while not may_go():
+            await asyncio.sleep(0.01)
