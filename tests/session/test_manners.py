@@ -35,19 +35,20 @@ def test_at_most_four_requests_await_their_headers():
 
 
 @pytest.mark.slow
-def test_one_process_runs_at_a_time():
-    with OnStdio(Scripted) as server:
-        probe(server.target, REVISION)
+@pytest.mark.parametrize("script", [Scripted, BarelyModern])
+def test_a_single_instance_never_runs_twice(script):
+    with OnStdio(script) as server:
+        probe(server.target, REVISION, "2026-07-28", single_instance=True)
         assert len(server.noted("pid")) > 2
         assert set(server.noted("alongside")) == {0}
         assert server.survivors() == []
 
 
 @pytest.mark.slow
-def test_two_processes_run_only_to_compare_connections():
+def test_two_processes_run_to_compare_connections():
     with OnStdio(BarelyModern) as server:
         run = probe(server.target, "2026-07-28")
-        assert sorted(server.noted("alongside"))[-2:] == [0, 1]
+        assert max(server.noted("alongside")) == 1
         assert server.survivors() == []
     assert "lost" not in run["stateless.no-prior-context"].facts
 

@@ -118,9 +118,8 @@ def test_a_process_that_ignores_sigterm(run_against):
 def test_a_server_that_stops_answering_is_not_waited_for_again(run_against, script, transport):
     run = run_against(script, transport, timeout=0.4)
     assert (run.violations(), run.exit) == (set(), 3)
-    first, *later = (r.status for r in run.records if r.probe == "revision.supported")
-    assert first == "SUPPORTED"
-    assert set(later[:-1]) == {"UNKNOWN"}
-    assert script is bad.OnlyGreets or later[-1] == "UNKNOWN"
+    later = {r.revision: r.status for r in run.records if r.probe == "revision.supported"}
+    assert later.pop("2025-11-25") == "SUPPORTED"
+    assert script is bad.OnlyGreets or set(later.values()) == {"UNKNOWN"}
     assert sum("within" in (e.get("failure") or "") for e in run.exchanges) <= 12
     assert run.methods.count("initialize") <= 4 * len(later)

@@ -31,10 +31,11 @@ class Flaky(Scripted):
     [
         (429, 1, "DEGRADED", 2),
         (503, 2, "DEGRADED", 3),
-        (502, 9, "UNKNOWN", 3),
+        (502, 9, "UNKNOWN", 4),
         (None, 1, "DEGRADED", 2),
-        (None, 9, "UNKNOWN", 2),
-        (500, 1, "UNKNOWN", 1),
+        (None, 9, "UNKNOWN", 4),
+        (500, 1, "SUPPORTED", 2),
+        (500, 9, "UNKNOWN", 2),
     ],
 )
 def test_retries(status, failures, outcome, sent):

@@ -197,8 +197,19 @@ class ProbeContext:
             await session.disconnect()
 
     @asynccontextmanager
-    async def beside(self) -> AsyncIterator["ProbeContext"]:
-        session = self.connector.session(self.session.protocol, None, alongside=True)
+    async def before_initialized(self) -> AsyncIterator["ProbeContext"]:
+        if self.session.was_opened:
+            async with self.fresh(send_initialized=False) as other:
+                yield other
+        else:
+            async with self.session.half_open(self.probe) as opening:
+                self._use(self._usable(opening))
+                yield self
+
+    @asynccontextmanager
+    async def beside(self, send_initialized: bool = True) -> AsyncIterator["ProbeContext"]:
+        handshake = Handshake.FULL if send_initialized else Handshake.INITIALIZE
+        session = self.connector.session(self.session.protocol, None, handshake, alongside=True)
         try:
             self._use(await session.open(self.probe))
             yield replace(self, session=session)

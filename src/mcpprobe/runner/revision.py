@@ -14,7 +14,7 @@ from mcpprobe.probes.kit.finding import Finding, Untestable, untested
 from mcpprobe.probes.kit.registry import Probe
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.steps.calls import NEEDS_CALL
-from mcpprobe.probes.steps.checkup import checkup
+from mcpprobe.probes.steps.checkup import checkup, short_checkup
 from mcpprobe.probes.steps.listing import listed_tools
 from mcpprobe.probes.steps.opening import offered_capabilities
 from mcpprobe.runner.confirmation import confirmed, is_in_doubt
@@ -91,7 +91,7 @@ class RevisionRun:
         """`needed`: for the sake of other revisions, even if no probe asks for it."""
         asking = next((p for p in self.probes if checkup in p.after), None)
         if self.lead == self.revision and (asking or needed):
-            await self._run((asking or self._plan.probes[0], checkup))
+            await self._run((asking, checkup) if asking else (self._plan.probes[0], short_checkup))
             if self._conditions.one_connection:
                 await self.connector.use_one_connection()
             if asking and needed and declares(self._state.capabilities, "tools"):
@@ -170,7 +170,9 @@ class RevisionRun:
             return
         if is_http and width > 1 and not (traits.calls or traits.fixture):
             separate = of(Stage.SEPARATE)
-            in_turn = of(Stage.SOLO, Stage.CAPABLE) + [t for t in separate if t[0].needs]
+            in_turn = of(Stage.SOLO, Stage.HANDSHAKE, Stage.CAPABLE) + [
+                t for t in separate if t[0].needs
+            ]
             pool = [t for t in separate if not t[0].needs] + ordinary
             if self._conditions.is_rate_limited or self._plan.options.rate:
                 pool.sort(key=lambda task: _weight(task[0]))
@@ -178,7 +180,7 @@ class RevisionRun:
             yield [iter(in_turn), *[iter(pool)] * 3 * width]
         else:
             yield [iter(ordinary)] * (width if is_http else 1)
-            yield [iter(of(Stage.SOLO, Stage.CAPABLE, Stage.SEPARATE))]
+            yield [iter(of(Stage.SOLO, Stage.HANDSHAKE, Stage.CAPABLE, Stage.SEPARATE))]
         self.only_disrupts = True
         yield [iter(of(Stage.DISRUPTIVE))]
 
@@ -202,12 +204,22 @@ class RevisionRun:
             return
         finding = await self._ask(probe, server)
         if is_in_doubt(probe, finding, server.used) and not self._plan.traits.fixture:
-            again = await self._ask(probe, replace(server, state=self._repeats, used=[]))
-            finding = confirmed(finding, again)
+            finding = await self._repeat(probe, server, finding)
         self._findings[probe.id] = finding
         if finding.violates or finding.facts.get("broken"):
             news = f"{self.revision} {probe.id}: {finding.observed}"
             self._notify(progress._replace(news=self._plan.redactor.statement(news)))
+
+    async def _repeat(self, probe: Probe, server: ProbeContext, first: Finding) -> Finding:
+        """The same accusation at another revision is a repeat already."""
+        seen, accusation = self._conditions.accusations, (probe.id, first.observed)
+        if first.violates and accusation in seen:
+            return first
+        seen.add(accusation)
+        again = await self._ask(probe, replace(server, state=self._repeats, used=[]))
+        if not again.violates:
+            seen.discard(accusation)
+        return confirmed(first, again)
 
     async def _ask(self, probe: Probe, server: ProbeContext) -> Finding:
         assert probe.asks is not None

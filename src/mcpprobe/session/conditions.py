@@ -26,6 +26,7 @@ class Conditions:
     loses_sessions: bool = False  # only some of a session's requests reach the replica that has it
     held_stream: Exchange | None = None  # a compressed one, whose events did not arrive
     ignores_end_of_input: bool = False
+    accusations: set[tuple[str, str | None]] = field(default_factory=set)  # probe, and observed
 
     @property
     def is_rate_limited(self) -> bool:

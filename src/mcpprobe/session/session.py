@@ -3,8 +3,8 @@
 import asyncio
 import itertools
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import partial
@@ -121,6 +121,10 @@ class Session:
         return self.state is State.CONNECTED and self._is_open(self._transports[-1])
 
     @property
+    def was_opened(self) -> bool:
+        return self.opening is not _UNOPENED
+
+    @property
     def noop_request(self) -> Request:
         return self.protocol.noop_request()
 
@@ -166,10 +170,19 @@ class Session:
         """Whatever comes of them, nothing is held against the server."""
         return await self._noops(await self._ready(probe), count, probe)
 
-    async def complete_handshake(self, probe: str) -> None:
-        """For a session that was opened without `initialized`."""
-        self._handshake = Handshake.FULL
-        await self._send_initialized(self._transports[-1], probe)
+    @asynccontextmanager
+    async def half_open(self, probe: str) -> AsyncIterator[Exchange]:
+        """`initialized` follows the block. A connection that came to harm in it is replaced."""
+        self._handshake = Handshake.INITIALIZE
+        try:
+            yield await self.open(probe)
+        finally:
+            self._handshake = Handshake.FULL
+            sent = [e for transport in self._transports for e in transport.exchanges if e.ids]
+            if self.is_connected and all(e.is_result for e in sent):
+                await self._send_initialized(self._transports[-1], probe)
+            else:
+                await self.disconnect()
 
     async def ready(self, probe: str | None) -> None:
         await self._ready(probe)

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import httpx
@@ -14,6 +15,7 @@ from mcpprobe.wire.request import ProtocolContext, Request
 
 # How long a stream may stay open after its response before mcpprobe closes it.
 LINGER_SECONDS = 1.0
+_LAST_REPLY_SECONDS = 1.0
 
 
 class StreamableHttpTransport(BaseTransport):
@@ -31,6 +33,18 @@ class StreamableHttpTransport(BaseTransport):
 
     async def send(self, exchange: Exchange) -> None:
         self.exchanges.append(exchange)
+        if exchange.method != "initialize":
+            return await self._send(exchange)
+        sending = asyncio.create_task(self._send(exchange))
+        try:
+            return await asyncio.shield(sending)
+        except asyncio.CancelledError:
+            # The reply may name a session, which has to be ended.
+            with suppress(TimeoutError):
+                await asyncio.wait_for(sending, _LAST_REPLY_SECONDS)
+            raise
+
+    async def _send(self, exchange: Exchange) -> None:
         if response := await self._client.send(self._log, exchange):
             self._readers[exchange] = self.spawn(self._read(exchange, response))
             await asyncio.sleep(0)  # a task cancelled before its first step would not close it

@@ -16,6 +16,7 @@ from mcpprobe.probes.kit.finding import (
     violated,
 )
 from mcpprobe.probes.kit.registry import MUST, SHOULD, Fix, probe
+from mcpprobe.probes.steps.calls import capable
 from mcpprobe.probes.steps.opening import accepts, has_handshake
 from mcpprobe.spec.names import INVALID_PARAMS
 from mcpprobe.spec.revisions import HANDSHAKE, MADE_UP, Era
@@ -163,7 +164,7 @@ async def _greeted(server: Connection, version: str) -> Exchange:
     SHOULD,
     spec="basic/lifecycle#initialization",
     until="2025-11-25",
-    stage=Stage.SEPARATE,
+    stage=Stage.HANDSHAKE,
     answers=Answers(
         ("server", "before initialized|until initialized"), names="ping", says="logging"
     ),
@@ -174,13 +175,11 @@ async def _greeted(server: Connection, version: str) -> Exchange:
 )
 async def no_early_requests(server: Connection) -> Finding:
     """Until `notifications/initialized`, the server sends no request but `ping`."""
-    tempting = server.declaring({"roots": {}, "sampling": {}})
-    async with tempting.fresh(send_initialized=False) as waiting:
+    async with capable(server).before_initialized() as waiting:
         if not waiting.opening.is_result:
             return unknown(f"a second initialize got {describe(waiting.opening)}")
-        with suppress(
-            NoResponse
-        ):  # a server may hold back even a ping until the handshake is complete
+        # A server may hold back even a ping until the handshake is complete.
+        with suppress(NoResponse):
             if await waiting.listener():
                 await waiting.send(waiting.noop_request)
             await waiting.settle()

@@ -358,6 +358,23 @@ def _is_plain(exchange: Exchange) -> bool:
 _NAMES_META = re.compile(r"_meta|progress_?token", re.IGNORECASE)
 
 
+@step(Stage.DISRUPTIVE)
+async def _sent_with_meta(server: Connection) -> tuple[list[Check], list[Exchange]]:
+    """How a list fared, and a call of a tool that does not exist unless the run has real ones."""
+    token = {"progressToken": "meta"}
+    plain = (await server.once(listed_tools)).pages[0]
+    marked = await server.request("tools/list", meta=token, provokes=True)
+    checks, calls = [], []
+    if plain.is_result and not outage(marked):
+        refused = marked.http_error or await keeps_failing(server, marked)
+        checks.append(check(marked, not refused, f"with _meta, tools/list got {describe(marked)}"))
+    if not (server.traits.calls or server.traits.fixture):
+        with suppress(Untestable, NoResponse):
+            params = {"name": made_up("tool"), "arguments": {}}
+            calls.append(await server.request("tools/call", params, meta=token, provokes=True))
+    return checks, calls
+
+
 @probe(
     "meta.accepted",
     MUST,
@@ -366,6 +383,7 @@ _NAMES_META = re.compile(r"_meta|progress_?token", re.IGNORECASE)
     until="2025-11-25",
     capability="tools",
     stage=Stage.CAPABLE,
+    after=[_sent_with_meta],
     fix=Fix(
         "Allow _meta in the params of every request. Check a tool's arguments, and not the params "
         "around them.",
@@ -374,22 +392,11 @@ _NAMES_META = re.compile(r"_meta|progress_?token", re.IGNORECASE)
 )
 async def meta_accepted(server: Connection) -> Finding:
     """A request that is served without `_meta` is not refused for having it."""
-    token = {"progressToken": "meta"}
-    plain = (await server.once(listed_tools)).pages[0]
-    marked = await server.request("tools/list", meta=token, provokes=True)
-    checks = []
-    if plain.is_result and not outage(marked):
-        refused = marked.http_error or await keeps_failing(server, marked)
-        checks.append(check(marked, not refused, f"with _meta, tools/list got {describe(marked)}"))
+    checks, calls = await server.once(_sent_with_meta)
+    checks = list(checks)
+    with suppress(Untestable, NoResponse):
+        calls = calls or [called.first for called in await every_call(server)]
     # A second call may fail because of the first, so only a refusal that names `_meta` counts.
-    calls: list[Exchange] = []
-    with suppress(Untestable, NoResponse):
-        calls += (called.first for called in await every_call(server))
-    with suppress(Untestable, NoResponse):
-        params = {"name": made_up("tool"), "arguments": {}}
-        calls += (
-            [] if calls else [await server.request("tools/call", params, meta=token, provokes=True)]
-        )
     for call in (call for call in calls if call.request.meta):
         failed = call.is_error or call.http_error or call.is_tool_error
         refused = failed and bool(_NAMES_META.search(error_words(call)))

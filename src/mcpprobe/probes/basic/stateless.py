@@ -11,6 +11,7 @@ from mcpprobe.probes.kit.registry import MUST, SHOULD, Fix, probe
 from mcpprobe.probes.steps.listing import LISTED, Listing, walk
 from mcpprobe.spec import names
 from mcpprobe.spec.names import LIST_KINDS
+from mcpprobe.spec.terms import Transport
 from mcpprobe.wire.exchange import Exchange
 from mcpprobe.wire.replies import describe
 from mcpprobe.wire.request import OMIT
@@ -29,6 +30,8 @@ class Comparison(NamedTuple):
 
 @step(Stage.SOLO)
 async def second_connection(server: Connection) -> Comparison:
+    if server.conditions.one_at_a_time and server.transport is Transport.STDIO:
+        raise Untestable("the run starts no second process beside the first")
     kinds = [kind for kind in LIST_KINDS if declares(server.capabilities, kind)]
     served = [kind for kind in kinds if not (await server.once(LISTED[kind])).refusal]
     method = f"{served[0]}/list" if served else "server/discover"

@@ -29,6 +29,7 @@ class Stage(IntEnum):
     ORDINARY = auto()
     SOLO = auto()  # watches or changes the state of the connection
     DISRUPTIVE = auto()  # sends what is known to break old servers
+    HANDSHAKE = auto()  # watches the opening of the session that the next stage uses
     CAPABLE = auto()  # acts as a client with every capability, which takes a second session
     SEPARATE = auto()  # needs connections of its own
     TRAFFIC = auto()  # sends nothing, and judges what the others caused
@@ -191,7 +192,10 @@ class Connection(Protocol):
         On stdio it replaces the running process, unless `alongside`.
         """
 
-    def beside(self) -> AbstractAsyncContextManager["Connection"]:
+    def before_initialized(self) -> AbstractAsyncContextManager["Connection"]:
+        """This session with `initialized` held back until the block ends, or else a new one."""
+
+    def beside(self, send_initialized: bool = True) -> AbstractAsyncContextManager["Connection"]:
         """A second session or process, however its opening went. No rule judges its traffic."""
 
     async def once(self, step: Step[T]) -> T: ...

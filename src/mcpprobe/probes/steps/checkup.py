@@ -26,9 +26,19 @@ class Checkup(NamedTuple):
 @step(Stage.CHECKUP)
 async def checkup(server: Connection) -> Checkup:
     """What it finds is put in the conditions, which the rest of the run adapts to."""
+    return await _check(server, listens=True)
+
+
+@step(Stage.CHECKUP)
+async def short_checkup(server: Connection) -> Checkup:
+    """For a run that only needs to know whether its revisions can overlap."""
+    return await _check(server, listens=False)
+
+
+async def _check(server: Connection, listens: bool) -> Checkup:
     found, conditions = await _side_by_side(server), server.conditions
     if not (found.lost or found.stalled or conditions.one_at_a_time):
-        found = await _second_session(server, found)
+        found = await _second_session(server, found, listens)
     conditions.loses_sessions |= bool(found.lost)
     conditions.one_connection |= bool(found.stalled)
     if found.stalled or found.refused or found.displaced or found.leak:
@@ -52,7 +62,7 @@ async def _side_by_side(server: Connection) -> Checkup:
     return Checkup(first + again, lost, list(filter(_is_stalled, again)))
 
 
-async def _second_session(server: Connection, found: Checkup) -> Checkup:
+async def _second_session(server: Connection, found: Checkup, listens: bool) -> Checkup:
     if server.transport is Transport.STDIO:
         # Other probes need this very process, so it costs no start.
         era = Era.MODERN if server.modern else Era.HANDSHAKE
@@ -61,23 +71,25 @@ async def _second_session(server: Connection, found: Checkup) -> Checkup:
     elif server.modern:
         return found
     for _ in range(2):
-        async with server.beside() as other:
+        async with server.beside(send_initialized=listens) as other:
             found = found._replace(second=other.opening)
             if _is_served(other.opening) and (other.opening.is_result or server.modern):
-                return await _watch(server, other, found)
+                return await _watch(server, other, found, listens)
     is_alive = any(map(_is_served, await server.noops(1)))
     return found._replace(
         refused=is_alive and not (other.opening.gated or other.opening.is_limited)
     )
 
 
-async def _watch(server: Connection, other: Connection, found: Checkup) -> Checkup:
+async def _watch(server: Connection, other: Connection, found: Checkup, listens: bool) -> Checkup:
     if server.transport is Transport.STDIO:
         return found
-    stream = await other.listener()
+    stream = await other.listener() if listens else None
     (noop,) = await server.noops(1)
     if not (_is_served(noop) or noop.busy):
         (noop,) = await server.noops(1)
+    elif not listens and server.transport is Transport.HTTP:
+        return found
     (own,) = await other.noops(1)
     stray = any(m.is_response and noop.asked(m) for m in other.heard())
     was_served = any(map(_is_served, found.noops or [server.opening]))
