@@ -10,8 +10,10 @@ from mcpprobe.wire.exchange import Exchange, Failure
 
 
 def is_in_doubt(probe: Probe, finding: Finding, used: list[Exchange]) -> bool:
-    """A tool is never run again for this."""
-    if probe.stage is Stage.OPENING or probe.per_era or any(e.request.runs_tool for e in used):
+    """A tool is never run again for this, nor one that may answer to a made-up name."""
+    calls = (e for e in used if e.method == "tools/call" and e.is_result and not e.is_tool_error)
+    has_run = any(calls) or any(e.request.runs_tool for e in used)
+    if probe.stage is Stage.OPENING or probe.per_era or has_run:
         return False
     is_lost = finding.status is Status.UNKNOWN and any(map(_may_pass, finding.exchanges))
     return finding.violates or is_lost

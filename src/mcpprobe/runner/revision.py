@@ -92,6 +92,8 @@ class RevisionRun:
         asking = next((p for p in self.probes if checkup in p.after), None)
         if self.lead == self.revision and (asking or needed):
             await self._run((asking, checkup) if asking else (self._plan.probes[0], short_checkup))
+            if self._conditions.displaces_sessions:
+                await self._main.disconnect()
             if self._conditions.one_connection:
                 await self.connector.use_one_connection()
             if asking and needed and declares(self._state.capabilities, "tools"):
@@ -174,8 +176,7 @@ class RevisionRun:
                 t for t in separate if t[0].needs
             ]
             pool = [t for t in separate if not t[0].needs] + ordinary
-            if self._conditions.is_rate_limited or self._plan.options.rate:
-                pool.sort(key=lambda task: _weight(task[0]))
+            pool.sort(key=lambda task: _weight(task[0]))
             # A worker that waits for a shared step sends nothing, so there are more than slots.
             yield [iter(in_turn), *[iter(pool)] * 3 * width]
         else:

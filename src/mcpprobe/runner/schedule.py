@@ -8,11 +8,15 @@ from collections.abc import Callable, Sequence
 from mcpprobe.runner.plan import Plan
 from mcpprobe.runner.revision import RevisionRun
 from mcpprobe.session.connector import Connector
+from mcpprobe.session.policy import RetryPolicy
 from mcpprobe.spec.revisions import HANDSHAKE, MODERN, PROTOCOL, Era
 from mcpprobe.spec.terms import Transport
+from mcpprobe.targets.options import Options
 
 # A server whose first replies take more memory than this has one revision held at a time.
 HEAVY_BYTES = 4 * 2**20
+_REQUESTS_PER_REVISION = 70  # about, for a small server
+_NOTED_SECONDS = 30
 
 
 def in_order(revisions: Sequence[str]) -> list[str]:
@@ -20,6 +24,24 @@ def in_order(revisions: Sequence[str]) -> list[str]:
     newest = sorted(revisions, key=lambda r: (r in PROTOCOL, r), reverse=True)
     lead = next((r for r in newest if r in HANDSHAKE), newest[0])
     return [lead, *(r for r in newest if r != lead)]
+
+
+def tell_of_delays(options: Options, policy: RetryPolicy, tell: Callable[[str], None]) -> None:
+    """Says that the server is limiting requests, and once how long a slow rate will take."""
+
+    def tell_time(rate: float) -> None:
+        requests = _REQUESTS_PER_REVISION * len(set(options.revisions) & set(PROTOCOL))
+        seconds = (requests - policy.conditions.requests) / rate
+        if seconds > _NOTED_SECONDS and not (options.quick or options.only):
+            policy.pace.on_rate = lambda _rate: None
+            tell(
+                f"At {rate:.2g} requests a second, the rest takes about {seconds:.0f} s. "
+                f"--deadline is {options.deadline:g} s, and the weightiest probes go first."
+            )
+
+    policy.pace.on_news, policy.pace.on_rate = tell, tell_time
+    if options.rate:
+        tell_time(options.rate)
 
 
 class Schedule:

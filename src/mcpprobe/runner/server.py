@@ -20,7 +20,7 @@ from mcpprobe.runner.pipeline import Findings, Gathered, Notify, Progress, Sourc
 from mcpprobe.runner.plan import Plan
 from mcpprobe.runner.repeat import repeat_command
 from mcpprobe.runner.revision import RevisionRun
-from mcpprobe.runner.schedule import HEAVY_BYTES, Schedule
+from mcpprobe.runner.schedule import HEAVY_BYTES, Schedule, tell_of_delays
 from mcpprobe.session.connector import Connector, HttpEndpoint
 from mcpprobe.session.discovery import discover_authority
 from mcpprobe.session.policy import RetryPolicy
@@ -66,7 +66,7 @@ class ServerSource(Source):
             discover = partial(discover_authority, connector, options.issuer)
             no_token = await deadline.run(tokens.begin(discover, options.scope))
             deadline.cut = deadline.cut or no_token
-            connector.policy.pace.on_news = lambda news: notify(Progress("", "", 0, 0, news))
+            tell_of_delays(options, connector.policy, lambda n: notify(Progress("", "", 0, 0, n)))
             schedule = Schedule(
                 plan, connector, lambda r: RevisionRun(plan, connector.branch(), tokens, r, notify)
             )

@@ -22,6 +22,7 @@ class Conditions:
 
     one_at_a_time: bool = False  # no session or process may be open beside another
     second_refusal: Exchange | None = None  # how it turned down a second session
+    displaces_sessions: bool = False  # a new session ends the one before it
     one_connection: bool = False  # it serves one TCP connection until that is closed
     loses_sessions: bool = False  # only some of a session's requests reach the replica that has it
     held_stream: Exchange | None = None  # a compressed one, whose events did not arrive

@@ -121,7 +121,12 @@ class Connector:
                 await close_all(session.disconnect() for session in self._sessions)
             return (make or self._maker(alongside))(self._log, next(self._numbers), protocol)
 
-        self._sessions.append(Session(self._services, new_transport, protocol, revision, handshake))
+        def remember(protocol: ProtocolContext, opening: Exchange) -> None:
+            if opening.is_result or not alongside:  # or the other one may be why it failed
+                self._remember(protocol, opening)
+
+        services = replace(self._services, on_handshake=remember)
+        self._sessions.append(Session(services, new_transport, protocol, revision, handshake))
         return self._sessions[-1]
 
     async def open(self, session: Session, probe: str | None) -> Exchange:
@@ -142,7 +147,7 @@ class Connector:
         """How the server answers an opening request for `version`. An answer is asked for once."""
         async with self._known.asking[era, version]:
             opening = self._known.handshakes.get((era, version))
-            if opening is None or opening.overloaded:
+            if opening is None or opening.overloaded or self.policy.overload.is_learnt(opening):
                 protocol = ProtocolContext(era, version, {})
                 session = self.session(protocol, None, Handshake.INITIALIZE, alongside)
                 opening = await self.open(session, probe)

@@ -28,6 +28,7 @@ class Pace:
     ) -> None:
         """`patience` is the seconds for which a server may refuse everything."""
         self.on_news: Callable[[str], None] = lambda _news: None
+        self.on_rate: Callable[[float], None] = lambda _rate: None
         self._deadline, self._patience, self._conditions = deadline, patience, conditions
         self._least_interval = self._interval = 1 / rate if rate else 0.0
         self._queue = asyncio.Lock()
@@ -92,6 +93,7 @@ class Pace:
         if self.is_known and self._served > (_FEWEST_SERVED if is_first else 1):
             self._conditions.rate = (self._served - 1) / (now - self._recovered_at)
             self._interval = max(1 / self._conditions.rate, self._least_interval)
+            self.on_rate(self._conditions.rate)
         elif self.is_known:
             self._conditions.rate = self._conditions.rate or 1 / self._pause
         self._refusing_since, self._recovered_at, self._served = None, now, 1

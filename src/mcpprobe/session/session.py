@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import partial
+from weakref import WeakSet
 
 from mcpprobe.auth.token_provider import TokenProvider
 from mcpprobe.session import cleanup
@@ -87,6 +88,7 @@ class Services:
     tokens: TokenProvider
     answer: Object | None  # the user's reply to an elicitation
     on_handshake: Callable[[ProtocolContext, Exchange], None]
+    sessions: "WeakSet[Session]" = field(default_factory=WeakSet)  # of every revision
     # Even a new connection failed, so this revision opens no more in that era.
     open_circuits: dict[Era, Exchange] = field(default_factory=dict)
 
@@ -115,6 +117,8 @@ class Session:
         self._lock = asyncio.Lock()
         self._stalls = 0
         self._failure: NoResponse | None = None
+        self._others = services.sessions
+        self._others.add(self)
 
     @property
     def is_connected(self) -> bool:
@@ -127,6 +131,11 @@ class Session:
     @property
     def noop_request(self) -> Request:
         return self.protocol.noop_request()
+
+    @property
+    def _is_in_service(self) -> bool:
+        can_control = self._policy.can_control(self.noop_request) and self.opening.is_result
+        return self.is_connected and self._handshake is Handshake.FULL and can_control
 
     async def until(self, condition: Callable[[], object], within: float) -> bool:
         return await self._log.until(condition, within)
@@ -391,9 +400,12 @@ class Session:
         if is_first_start and self.protocol.era is Era.MODERN:
             await self._wait_for_start(transport, opening)
         await self._finish(transport, opening, opens=True)
-        if (refusal := self._conditions.second_refusal) and signature(refusal) == signature(
-            opening
-        ):
+        # A connection that did not open takes no no-op, so another one sends it.
+        others = (s for s in self._others if s is not self and s._is_in_service)
+        if other := next(others, None):
+            await other._rule_out_overload(other._transports[-1], opening)
+        refusal = self._conditions.second_refusal
+        if refusal and signature(refusal) == signature(opening):
             opening.fail(Failure.LIMIT, f"the server takes no further session: {describe(opening)}")
         if self.protocol.era is Era.HANDSHAKE and opening.is_result:
             offered = version_in(opening.result.get("protocolVersion"))
@@ -451,9 +463,10 @@ class Session:
             timeout = max(timeout, round(policy.cold_seconds))
         timeout = min(timeout, within or timeout)
         bearer = self.protocol.bearer if request.bearer is AUTO else request.bearer
+        closing = {"Connection": "close"} if self._conditions.one_connection else {}
         return transport.prepare(
             request,
-            {**self._tokens.headers_for(bearer), **self._compression(request)},
+            {**self._tokens.headers_for(bearer), **self._compression(request), **closing},
             bearer=bearer,
             probe=probe,
             revision=None if request.off_revision or bearer is not AUTO else self._revision,

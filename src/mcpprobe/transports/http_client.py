@@ -70,9 +70,8 @@ class HttpClient:
         return other
 
     async def use_one_connection(self) -> None:
-        """From now on one request at a time, each over a connection that is then closed."""
+        """From now on one request at a time. The connections that were kept are closed."""
         self._slots = asyncio.Semaphore(1)
-        self._new_pool = partial(self._new_pool, limits=httpx.Limits(max_keepalive_connections=0))
         earlier, self._pool = self._pool, self._new_pool()
         await earlier.aclose()
 

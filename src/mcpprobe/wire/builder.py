@@ -2,7 +2,8 @@
 
 import zlib
 from collections.abc import Iterable, Iterator
-from weakref import WeakKeyDictionary
+from hashlib import sha256
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from mcpprobe.wire import limits
 from mcpprobe.wire.body import BodyParser, Inflater
@@ -20,6 +21,9 @@ from mcpprobe.wire.exchange import Exchange, Failure, write_fields
 from mcpprobe.wire.frames import Frame, Message
 from mcpprobe.wire.lines import LineParser
 from mcpprobe.wire.sse import EventParser
+from mcpprobe.wire.values import encode
+
+_LONG_LIST_BYTES = 2**18
 
 _UNDECODABLE = "the reply's Content-Encoding could not be undone"
 
@@ -67,6 +71,7 @@ class ExchangeBuilder:
         self.exchanges: list[Exchange] = []
         self.weight = 0  # about how many bytes of memory the frames take
         self._bounded = bounded
+        self._lists: WeakValueDictionary[bytes, Exchange] = WeakValueDictionary()  # by digest
         self._bodies: WeakKeyDictionary[Exchange, BodyReader] = WeakKeyDictionary()
         self._lines: WeakKeyDictionary[Exchange, LineParser] = WeakKeyDictionary()
 
@@ -99,6 +104,8 @@ class ExchangeBuilder:
     def add(self, exchange: Exchange, frame: Frame, at: float) -> bool:
         """False, with the exchange failed, once a limit is reached."""
         limit, frame.at = frame.limit, at
+        if self._bounded and len(frame.raw) > _LONG_LIST_BYTES:
+            self._share_list(exchange, frame)
         if self._bounded and len(exchange.frames) >= limits.FRAMES_PER_EXCHANGE:
             limit = limits.TOO_MANY_FRAMES
         elif self._bounded and self.weight + frame.weight > limits.REVISION_BYTES:
@@ -116,6 +123,14 @@ class ExchangeBuilder:
             if self._answers(exchange, message):
                 self.answer(exchange, message, at)
         return True
+
+    def _share_list(self, exchange: Exchange, frame: Frame) -> None:
+        """Several probes ask for the same list, and a long one is held in memory once."""
+        if (exchange.method or "").endswith("/list") and len(frame.messages) == 1:
+            body = frame.messages[0].body
+            first = self._lists.setdefault(sha256(encode(body.get("result"))).digest(), exchange)
+            if first is not exchange and first.result and first.result == body.get("result"):
+                body["result"], frame.is_repeat = first.result, True
 
     def answer(self, exchange: Exchange, response: Message, at: float) -> None:
         """Also for a response that came on another stream."""

@@ -37,6 +37,7 @@ class Frame:
     messages: list["Message"] = field(default_factory=list)
     at: float = 0  # when it came
     values: int = 0  # about how many JSON values it holds
+    is_repeat: bool = False  # its result is the very object that an earlier frame has
 
     @property
     def weight(self) -> int:
@@ -44,6 +45,8 @@ class Frame:
         fields = len(self.event or "") + len(self.event_id or "")
         # One emoji makes Python hold the whole text, and each copy, at four bytes a character.
         wide = len(self.raw) > _LARGE_BYTES and _WIDE_CHARACTER.search(self.raw)
+        if self.is_repeat:
+            return len(self.raw) + fields + 256
         return (8 if wide else 2) * len(self.raw) + fields + 64 * self.values + 256
 
 

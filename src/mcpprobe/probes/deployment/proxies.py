@@ -10,7 +10,7 @@ from mcpprobe.probes.kit.registry import HTTP, Fix
 from mcpprobe.probes.steps.calls import chatty_calls
 from mcpprobe.probes.steps.listening import LISTEN
 from mcpprobe.spec import names
-from mcpprobe.wire.exchange import Exchange
+from mcpprobe.wire.exchange import Exchange, Failure
 from mcpprobe.wire.replies import NoResponse
 from mcpprobe.wire.request import OMIT, Request
 
@@ -54,11 +54,13 @@ async def _of_open_stream(server: Connection) -> Finding | None:
         return absent(
             "an open stream is held back unless compression is refused", compressed, plain
         )
+    if server.modern and compressed.failure is plain.failure is Failure.TIMEOUT:
+        return absent("not even the headers of an open stream arrive", compressed, plain)
     return None
 
 
 async def _first_event(server: Connection, encodings: str) -> Exchange:
-    patience = 0.5 + 4 * min(server.opening.elapsed or 0, 1)
+    patience = (2 if server.modern else 0.5) + 4 * min(server.opening.elapsed or 0, 1)
     listen = Request(LISTEN, {"notifications": {"toolsListChanged": True}})
     request = replace(
         listen if server.modern else Request(verb="GET"),

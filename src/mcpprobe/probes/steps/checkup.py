@@ -40,6 +40,7 @@ async def _check(server: Connection, listens: bool) -> Checkup:
     if not (found.lost or found.stalled or conditions.one_at_a_time):
         found = await _second_session(server, found, listens)
     conditions.loses_sessions |= bool(found.lost)
+    conditions.displaces_sessions |= bool(found.displaced)
     conditions.one_connection |= bool(found.stalled)
     if found.stalled or found.refused or found.displaced or found.leak:
         conditions.one_at_a_time = True

@@ -82,14 +82,16 @@ class Ending(NamedTuple):
 @step(Stage.SEPARATE)
 async def ended_session(server: Connection) -> Ending:
     _session_id(server)
-    async with server.fresh() as session:
-        _session_id(session)
-        deletion = await session.send(Request(verb="DELETE", provokes=True))
-        if deletion.retried and deletion.http_error:
-            cause = "the reply to DELETE was lost, and a second DELETE shows nothing of the first"
-            raise NoResponse("closed", cause, deletion)
-        afterwards = None if deletion.http_error else await session.send(session.noop_request)
-    return Ending(session.opening, deletion, afterwards)
+    for _ in range(3):  # a DELETE that had to be sent again is tried in a new session
+        async with server.fresh() as session:
+            _session_id(session)
+            deletion = await session.send(Request(verb="DELETE", provokes=True))
+            if not deletion.http_error:
+                return Ending(session.opening, deletion, await session.send(session.noop_request))
+            if not deletion.retried:
+                return Ending(session.opening, deletion, None)
+    cause = "the reply to DELETE was lost, and a second DELETE shows nothing of the first"
+    raise NoResponse("closed", cause, deletion)
 
 
 @probe(

@@ -181,7 +181,8 @@ async def client_response_202(server: Connection) -> Finding:
 async def get_stream_or_405(server: Connection) -> Finding:
     """A GET on the endpoint opens an event stream, or gets HTTP 405."""
     reply = await server.listener()
-    assert reply is not None
+    if reply is None:
+        raise Untestable("an open stream would take the one connection that the server serves")
     if (
         reply.status == 404
         and (await server.send(server.noop_request)).connection != reply.connection

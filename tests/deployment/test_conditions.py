@@ -1,0 +1,267 @@
+"""Limits, cold starts and servers that take one client at a time."""
+
+import os
+import signal
+import sys
+import threading
+import time
+from contextlib import suppress
+
+import pytest
+
+from mcpprobe.findings.derive import of_result
+
+from support.running import cli, probe
+from support.scripted import AnyVersion, Scripted, WithSessions, error, event
+from support.scripted_stdio import OnStdio, note
+
+REVISION = "2025-06-18"
+
+
+def findings(run):
+    return {finding.probe: finding.impact for finding in of_result(run.result).findings}
+
+
+def verdicts(run):
+    return {
+        (r.probe, r.revision): (r.status, r.violation)
+        for r in run.records
+        if not r.probe.startswith("deployment.")
+    }
+
+
+class Limited(Scripted):
+    """A bucket of 8 requests, which fills at 25 a second."""
+
+    def __init__(self, **attributes):
+        self.tokens, self.filled, self.lock = 8, time.monotonic(), threading.Lock()
+        super().__init__(**attributes)
+
+    def handle(self, http):
+        if not (isinstance(http.message, dict) and "id" in http.message):
+            return super().handle(http)
+        with self.lock:
+            now = time.monotonic()
+            self.tokens, self.filled = min(self.tokens + 25 * (now - self.filled), 8), now
+            self.tokens -= (served := self.tokens >= 1)
+        if served:
+            return super().handle(http)
+        body = self.body and {"jsonrpc": "2.0", "id": http.message["id"], **self.body}
+        return http.reply(self.status, body or b"")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("status", "body"),
+    [
+        (429, None),
+        (503, None),
+        (200, error(-32000, "Rate limit exceeded")),
+        (200, error(-32029, "Bitte später noch einmal versuchen")),
+        (200, error(-32603, "No.")),
+        (403, error(-32001, "Plan allowance used up")),
+    ],
+)
+def test_a_limit_changes_no_verdict_however_it_is_worded(status, body):
+    with Scripted() as free, Limited(status=status, body=body) as limited:
+        plain, run = (probe(server.url, REVISION, slow=60) for server in (free, limited))
+    assert verdicts(run) == verdicts(plain)
+    assert findings(run).keys() - findings(plain).keys() == {"deployment.rate-limit"}
+
+
+def test_the_users_rate_is_kept():
+    class Clocked(Scripted):
+        def handle(self, http):
+            times.append(time.monotonic())
+            return super().handle(http)
+
+    times = []
+    with Clocked() as server:
+        probe(server.url, REVISION, quick=True, rate=10)
+    assert len(times) > 3
+    assert times[-1] - times[0] >= (len(times) - 2) / 10
+
+
+def test_a_slow_rate_is_told_with_the_time_that_it_takes(tmp_path):
+    with Scripted() as server:
+        done = cli("run", "--rate", "0.5", "--deadline", "1", server.url, cwd=tmp_path)
+    assert "At 0.5 requests a second" in done.stderr
+    assert "--deadline" in done.stderr
+
+
+@pytest.mark.parametrize("flag", ["--rate", "--concurrency", "--idle"])
+def test_a_number_that_cannot_be_kept_is_refused(flag, tmp_path):
+    done = cli("run", flag, "0", "fixture:dual", cwd=tmp_path)
+    assert (done.returncode, f"{flag} takes a number above 0" in done.stderr) == (2, True)
+
+
+def test_one_request_is_in_flight_if_the_user_says_so():
+    class Counting(AnyVersion):
+        def answer(self, method, params):
+            alone.append(is_free := busy.acquire(blocking=False))
+            time.sleep(0.002)
+            if is_free:
+                busy.release()
+            return super().answer(method, params)
+
+    busy, alone = threading.Lock(), []
+    with Counting() as server:
+        probe(server.url, quick=True, concurrency=1)
+    assert set(alone) == {True}
+
+
+def test_an_accusation_that_does_not_repeat_is_intermittent():
+    class Slips(Scripted):
+        def answer(self, method, params):
+            outcome = super().answer(method, params)
+            if outcome == error(-32601) and not vars(self).get("slipped"):
+                self.slipped = True
+                return {"result": {}}
+            return outcome
+
+    with Slips() as server:
+        run = probe(server.url, REVISION, only=["jsonrpc.unknown-method"])
+    record = run["jsonrpc.unknown-method"]
+    assert (record.status, record.violation, run.exit) == ("DEGRADED", None, 0)
+    assert record.reason.startswith("intermittent: ")
+    assert "jsonrpc.unknown-method" in findings(run)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("refuses", [True, False])
+def test_a_cold_start_is_waited_for(refuses):
+    class Cold(AnyVersion):
+        def handle(self, http):
+            left = vars(self).setdefault("warm", time.monotonic() + 3) - time.monotonic()
+            if left > 0 and refuses:
+                return http.reply(503)
+            time.sleep(max(left, 0))
+            return super().handle(http)
+
+    with Cold() as server:
+        run = probe(server.url, quick=True, timeout=2)
+    spoken = [
+        r.revision for r in run.records if r.probe == "revision.supported" and r.status.present
+    ]
+    assert (spoken, run.exit) == (list(Cold.versions), 0)
+
+
+@pytest.mark.parametrize("status", [404, 405])
+def test_a_delete_is_not_judged_by_its_retry(status):
+    class LosesReplies(WithSessions):
+        def handle(self, http):
+            session = http.headers.get("Mcp-Session-Id")
+            if http.command != "DELETE":
+                return super().handle(http)
+            if session not in self.live:
+                return http.reply(status)
+            self.live.discard(session)
+            return http.hang_up()
+
+    with LosesReplies() as server:
+        run = probe(server.url, REVISION, only=["session.delete"])
+    assert run["session.delete"].status in ("DEGRADED", "UNKNOWN")
+
+
+class OneClient(WithSessions):
+    def post(self, http, message):
+        if isinstance(message, dict) and message.get("method") == "initialize" and self.live:
+            if not self.displaces:
+                return http.reply(500, b"Already connected", media_type="text/plain")
+            self.live.clear()
+        return super().post(http, message)
+
+
+@pytest.mark.parametrize("displaces", [False, True])
+def test_a_server_for_one_client_is_probed_one_session_at_a_time(displaces):
+    with WithSessions() as free, OneClient(displaces=displaces) as single:
+        plain, run = (probe(server.url, REVISION, "2025-03-26") for server in (free, single))
+    assert findings(run) == {**findings(plain), "deployment.concurrent-sessions": "breaks"}
+    assert verdicts(run) == verdicts(plain)
+
+
+@pytest.mark.slow
+def test_a_server_for_one_connection_is_probed_on_one():
+    with Scripted() as free, Scripted() as single:
+        single.httpd.process_request = single.httpd.finish_request
+        plain, run = (probe(server.url, REVISION, timeout=3) for server in (free, single))
+    assert findings(run).keys() - findings(plain).keys() == {"deployment.concurrent-sessions"}
+    assert (run.violations(), run.exit) == (plain.violations(), plain.exit)
+
+
+def test_replies_that_reach_another_session_are_one_finding():
+    class Broadcasts(WithSessions):
+        def handle(self, http):
+            version = http.headers.get("MCP-Protocol-Version", self.revision)
+            is_valid = version == self.revision and http.headers.get("Mcp-Session-Id") in self.live
+            if http.command != "GET" or "Origin" in http.headers or not is_valid:
+                return super().handle(http)
+            http.stream([b": open\n\n"])
+            streams[http.headers["Mcp-Session-Id"]] = http
+            return self.stopping.wait()
+
+        def respond(self, http, request, response):
+            for session, stream in list(streams.items()):
+                if session != http.headers.get("Mcp-Session-Id") and session in self.live:
+                    with suppress(OSError):
+                        stream.wfile.write(event(response))
+            super().respond(http, request, response)
+
+    streams = {}
+    with WithSessions() as free, Broadcasts() as leaky:
+        plain, run = (probe(server.url, REVISION) for server in (free, leaky))
+    assert findings(run) == {**findings(plain), "deployment.session-isolation": "exposes"}
+
+
+@pytest.mark.slow
+def test_a_process_that_takes_a_lock_is_run_one_at_a_time():
+    class Locks(AnyVersion):
+        def starting(self):
+            import fcntl
+
+            self.held = open(sys.argv[0])  # noqa: PTH123, SIM115
+            fcntl.flock(self.held, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+    with OnStdio(AnyVersion) as free, OnStdio(Locks) as single:
+        plain, run = (probe(server.target, REVISION, "2025-11-25") for server in (free, single))
+    assert verdicts(run) == verdicts(plain)
+    assert findings(run).keys() - findings(plain).keys() == {"deployment.concurrent-sessions"}
+
+
+@pytest.mark.slow
+def test_a_process_that_quits_when_idle():
+    class Impatient(Scripted):
+        def handle(self, http):
+            signal.alarm(1)
+            return super().handle(http)
+
+    only = {"only": ["deployment.start-up"]}
+    with OnStdio(Impatient) as impatient, OnStdio(Scripted) as patient:
+        assert findings(probe(impatient.target, REVISION, **only)) == {}
+        assert findings(probe(patient.target, REVISION, idle=0.5, **only)) == {}
+        run = probe(impatient.target, REVISION, idle=2, **only)
+    assert findings(run) == {"deployment.start-up": "breaks"}
+
+
+@pytest.mark.slow
+def test_a_process_is_given_time_to_exit_by_itself():
+    class Tidies(Scripted):
+        def finishing(self):
+            time.sleep(1.5)
+            note(tidied=os.getpid())
+
+    with OnStdio(Tidies) as server:
+        probe(server.target, REVISION, quick=True)
+        assert server.noted("tidied") == server.noted("pid") != []
+
+
+@pytest.mark.slow
+def test_five_thousand_tools_are_no_trouble():
+    def tool(number):
+        text = {"type": "string", "description": f"Argument of tool {number}. " * 3}
+        schema = {"type": "object", "properties": dict.fromkeys("abcdefgh", text)}
+        return {"name": f"tool-{number}", "description": "Does a thing.", "inputSchema": schema}
+
+    with AnyVersion(tools=list(map(tool, range(5000)))) as server:
+        run = probe(server.url, REVISION, slow=60, timeout=60)
+    assert (run.exit, run["tools.list-result"].status) == (0, "SUPPORTED")
