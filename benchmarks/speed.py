@@ -12,19 +12,22 @@ from pathlib import Path
 
 from measuring import MCPPROBE, Targets, measured, median
 
+from support.distant import Distant
 from support.running import entries
 from support.scripted import AnyVersion
-from support.sdks import SDKS, started
+from support.sdks import PROJECT, SDKS, listening, started
 
 ROUNDS = 7
 SDK = SDKS["python-sdk-2"]
-RATIOS = {"2026-07-28": 0.15, "2025-11-25": 0.6}
+THREE_TOOLS = PROJECT / "fixtures/python/three_tools.py"
+RATIOS = {"2026-07-28": 0.14, "2025-11-25": 0.44}
+DELAY = 0.3
 
 
-def alternating(*commands):
+def alternating(*commands, rounds=ROUNDS):
     """Each in a new folder, so that mcpprobe records. A first round only warms the caches."""
     costs = [[] for _ in commands]
-    for _ in range(ROUNDS + 1):
+    for _ in range(rounds + 1):
         for (command, proof), found in zip(commands, costs, strict=True):
             with tempfile.TemporaryDirectory() as folder:
                 found.append(cost := measured(command, folder))
@@ -50,6 +53,11 @@ def beside_the_suite(targets, suite):
             ratio(targets, f"{revision}, share of the suite's time", ours, theirs, limit)
             peak, detail = max(c.mib for c in ours), f"the suite takes {median(theirs, 'mib'):.0f}"
             targets.at_most(f"{revision}, peak MiB", peak, 80, detail)
+        with Distant(url, DELAY).running() as far:
+            for revision in RATIOS:
+                peer = [suite, "server", "--url", far, "--requirements", revision], "passed"
+                costs = alternating(run("--revision", revision, far), peer, rounds=1)
+                ratio(targets, f"{revision} at 300 ms, share of the suite's time", *costs, 0.2)
     helps = ([*MCPPROBE, "--help"], "Usage"), ([*MCPPROBE, "--version"], "mcpprobe")
     *ours, theirs = alternating(*helps, ([suite, "--help"], "Usage"))
     for flag, costs in zip(("--help", "--version"), ours, strict=True):
@@ -78,11 +86,25 @@ def recorded(*arguments):
         return path.stat().st_size, entries(path)
 
 
-def process_starts(targets):
-    for revision in ("2025-03-26", *RATIOS):
-        _, lines = recorded("--revision", revision, "--", *SDK.command("stdio"))
-        starts = sum(bool(line.get("process")) for line in lines)
-        targets.at_most(f"{revision}, process starts over stdio", starts, 6)
+def round_trips(targets):
+    """The extra time under a fixed delay, divided by that delay."""
+    with listening([sys.executable, str(THREE_TOOLS), "http"]) as url:
+        for what, flags, limit in (("a default run", (), 80), ("--quick", ("--quick",), 12)):
+            with Distant(url).running() as near, (network := Distant(url, DELAY)).running() as far:
+                quick, slow = map(
+                    median, alternating(run(*flags, near), run(*flags, far), rounds=1)
+                )
+            detail = f"{network.requests // 2} requests, {slow:.1f} s against {quick:.1f} s"
+            targets.at_most(f"round trips of {what}", (slow - quick) / DELAY, limit, detail)
+
+
+def over_stdio(targets):
+    command = SDKS["python-sdk-1"].command("stdio")  # it speaks four revisions
+    starts = sum(bool(line.get("process")) for line in recorded("--", *command)[1])
+    targets.at_most("process starts over stdio", starts, 12)
+    one_start = ["sh", "-c", '"$@" </dev/null && echo ended', "sh", *command], "ended"
+    costs = alternating(run("--", *command), one_start, rounds=3)
+    ratio(targets, "a default stdio run, over one start of the server", *costs, 10)
 
 
 def evidence_size(targets):
@@ -95,7 +117,8 @@ def main(suite=None):
     if suite:
         beside_the_suite(targets, Path(suite).absolute())
     many_tools(targets)
-    process_starts(targets)
+    round_trips(targets)
+    over_stdio(targets)
     evidence_size(targets)
     targets.finish()
 
