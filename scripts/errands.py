@@ -95,6 +95,7 @@ class SdkClient:
 
     version = ""
     asks_for: list[str] | None = None
+    usual_seconds = 8.0  # that it waits for a reply
 
     def __init__(self, process: asyncio.subprocess.Process, steps: Iterable[str]) -> None:
         self._process, self._steps = process, {name: ERRAND[name][:2] for name in steps}
@@ -103,11 +104,14 @@ class SdkClient:
         assert self._process.stdout
         return json.loads(await self._process.stdout.readline())
 
-    async def errand(self, target: str | list[str], steps: Any = None) -> Outcomes | None:
+    async def errand(
+        self, target: str | list[str], seconds: float, steps: Any = None
+    ) -> Outcomes | None:
         """`steps` replaces the usual ones, each as a method and its params."""
         assert self._process.stdin
         job = {
             "url" if isinstance(target, str) else "command": target,
+            "seconds": seconds,
             "steps": steps or self._steps,
         }
         self._process.stdin.write(json.dumps(job).encode() + b"\n")
@@ -150,17 +154,20 @@ async def sdk_client(name: str, steps: Iterable[str] = ERRAND) -> AsyncIterator[
 class HostClient:
     """A pinned host, run as `mcpprobe hosts` runs it. It lists the tools and calls two."""
 
+    usual_seconds = 30.0  # that it waits for a server to start, whatever we are willing to wait
+
     def __init__(self, name: str) -> None:
         self._host = choose_hosts([f"{name}={hosts.PROGRAMS[name]}"])
         self.version = ""
         self.asks_for: list[str] | None = None
 
-    async def errand(self, target: str | list[str]) -> Outcomes | None:
+    async def errand(self, target: str | list[str], seconds: float) -> Outcomes | None:
         calls = (ERRAND[name].params for name in HOST_STEPS[1:])
         options = {
             "calls": tuple(f"{call['name']}={json.dumps(call['arguments'])}" for call in calls),
-            "timeout": 40,
-            "start_timeout": 120,
+            "timeout": seconds + 10,
+            "start_timeout": 6 * seconds,
+            "deadline": 20 * seconds,
         }
         job = prepare(Entry(target if isinstance(target, str) else tuple(target)), options)
         (ran,) = await run_hosts(job, self._host, None)

@@ -2,7 +2,7 @@
 
 A client runs one errand against the server with and without the fault, at the newest revision of
 each era that the probe has. Where the server sent the same bytes both times, the client never met
-the fault, and nothing is written.
+the fault, and nothing is written. A run that was cut short goes on where it stopped.
 """
 
 import argparse
@@ -13,8 +13,9 @@ import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable, Set
-from contextlib import nullcontext
+import time
+from collections.abc import Set
+from contextlib import AsyncExitStack, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import reduce
@@ -43,6 +44,9 @@ PROJECT = Path(__file__).resolve().parents[1]
 TABLE = PROJECT / "src/mcpprobe/findings/impact.json"
 
 Stage = tuple[str, str, Transport]  # a fixture, and how it is reached
+Rows = dict[str, dict[str, list[str]]]  # the impact and its words, by fault and revision
+SDK_SCOUT = "typescript-sdk-2"
+_AMPLE_SECONDS = 90.0
 TOLERATED = Effect("tolerated", "works as without the fault")
 
 # These faults take away more than their rule is about, so a client's failure would say nothing.
@@ -131,23 +135,27 @@ def parts_at(fixture: str, revision: str) -> Parts:
 class Tried(NamedTuple):
     outcomes: Outcomes | None  # None when the trial gave no verdict
     sent: Set[str]  # each line that the server sent
-    methods: Set[str] = frozenset()
+    methods: Set[str]
+    seconds: float
 
     @property
     def connected(self) -> bool:
         return "connect" in (self.outcomes or {})
 
 
-async def tried(client: Client, fixture: str, revision: str, transport: Transport) -> Tried:
+async def tried(client: Client, stage: Stage, patience: float) -> Tried:
+    (fixture, revision, transport), began = stage, time.monotonic()
     if transport is Transport.STDIO:
         with tempfile.TemporaryDirectory() as folder:
             (copy := Path(folder, "stdout")).touch()
             command = [sys.executable, __file__, "--serve", fixture, revision, str(copy)]
-            outcomes = await client.errand(command)
-            return Tried(outcomes, set(_VOLATILE.sub("", copy.read_text("utf-8")).splitlines()))
+            outcomes = await client.errand(command, patience)
+            sent = set(_VOLATILE.sub("", copy.read_text("utf-8")).splitlines())
+            return Tried(outcomes, sent, set(), time.monotonic() - began)
     parts = parts_at(fixture, revision)
     async with hosting(traffic := Recorded(parts[Web](parts)), transport) as url:
-        return Tried(await client.errand(url), traffic.sent, traffic.methods)
+        outcomes = await client.errand(url, patience)
+        return Tried(outcomes, traffic.sent, traffic.methods, time.monotonic() - began)
 
 
 def serve(fixture: str, revision: str, copy: str) -> None:
@@ -158,98 +166,138 @@ def serve(fixture: str, revision: str, copy: str) -> None:
     serve_stdio(parts_at(fixture, revision))
 
 
+class UnsteadyError(Exception):
+    """The trials of one fault did not agree, or gave no verdict."""
+
+
 class Bench:
     """One client, and how it fares with each server that has no fault."""
 
     def __init__(self, client: Client) -> None:
         self.client = client
         self._controls: dict[Stage, Tried] = {}
+        self._effects: dict[tuple[str, Stage], Effect | None] = {}
 
     async def control(self, stage: Stage) -> Tried:
         if stage not in self._controls:
-            self._controls[stage] = await tried(self.client, *stage)
+            self._controls[stage] = await tried(self.client, stage, _AMPLE_SECONDS)
         return self._controls[stage]
 
     async def effect(self, fault: str, stage: Stage) -> Effect | None:
-        """The gravest, or None when the client never met the fault or gave no verdict."""
+        """The gravest, or None when the client never met the fault."""
+        if (fault, stage) not in self._effects:
+            self._effects[fault, stage] = await self._settled(fault, stage)
+        return self._effects[fault, stage]
+
+    async def _settled(self, fault: str, stage: Stage) -> Effect | None:
+        """Harm in a trial that was slow enough to hold a timeout may be a busy machine's doing.
+
+        It counts when it happens again, straight after the server with no fault has worked, and
+        though each step may now take several times as long as that whole errand did.
+        """
         healthy = await self.control(stage)
+        if healthy.outcomes is None:
+            del self._controls[stage]
+            raise UnsteadyError
         if not healthy.connected:
             return None
-        faulty = await tried(self.client, f"{stage[0]}+{fault}", *stage[1:])
-        if faulty.outcomes is None:
+        patience, suspected = self.client.usual_seconds, None
+        for _ in range(3):
+            faulty = await tried(self.client, (f"{stage[0]}+{fault}", *stage[1:]), patience)
+            harm = self._harm(healthy, faulty)
+            if faulty.outcomes is not None and harm is None:
+                return None if healthy.sent == faulty.sent else TOLERATED
+            if harm and (harm == suspected or faulty.seconds < self.client.usual_seconds):
+                return harm
+            again = await tried(self.client, stage, _AMPLE_SECONDS)
+            suspected = harm if again.connected and not self._harm(healthy, again) else None
+            patience = max(patience, 4 * again.seconds)
+        raise UnsteadyError
+
+    def _harm(self, healthy: Tried, other: Tried) -> Effect | None:
+        if healthy.outcomes is None or other.outcomes is None:
             return None
-        if found := list(self.client.effects(healthy.outcomes or {}, faulty.outcomes)):
-            return min(found, key=lambda effect: effect.impact != "breaks")
-        return None if healthy.sent == faulty.sent else TOLERATED
+        found = self.client.effects(healthy.outcomes, other.outcomes)
+        return min(found, key=lambda effect: effect.impact != "breaks", default=None)
 
 
-def measurable() -> list[Probe]:
+def measurable() -> dict[str, Probe]:
     """Those that can be a finding."""
     probes = (probe for probe in server_probes().values() if probe.fix and stages(probe))
-    return [probe for probe in probes if probe.id not in _CONFOUNDED]
+    return {probe.id: probe for probe in probes if probe.id not in _CONFOUNDED}
 
 
-async def trials(probes: Iterable[Probe], for_hosts: bool) -> list[tuple[Probe, str, Stage]]:
-    """A host is slow, so it is spared the faults that lie outside its errand."""
-    every = [(p, *pair) for p in probes for pair in product(faults_of(p), stages(p))]
-    if not for_hosts:
-        return every
-    async with sdk_client("typescript-sdk-2", HOST_STEPS) as scout:
-        bench, met = Bench(scout), []
-        for probe, fault, stage in every:
-            # A host gets its token from the tap, and never signs in.
-            if stage[0] != "oauth" and await bench.effect(fault, stage):
-                met.append((probe, fault, stage))
-    return met
+async def rows_of(probe: Probe, bench: Bench, scout: Bench | None) -> Rows:
+    """A host is slow, so it is spared the faults that its scout does not meet on its errand."""
+    rows: Rows = {}
+    for fault, stage in product(faults_of(probe), stages(probe)):
+        # A host gets its token from the tap, and never signs in.
+        if scout and (stage[0] == "oauth" or not await scout.effect(fault, stage)):
+            continue
+        if effect := await bench.effect(fault, stage):
+            # A rule's fault sits in one method's reply. Another server has it in another.
+            is_movable = probe.judges and effect.step and fault == probe.id
+            words = "fails {method}" if is_movable else effect.words
+            rows.setdefault(fault, {})[stage[1]] = [effect.impact, words]
+    return rows
 
 
-async def measure(name: str, chosen: list[tuple[Probe, str, Stage]]) -> dict[str, Any]:
-    """One client's part of the table."""
-    faults: dict[str, dict[str, list[str]]] = {}
-    async with sdk_client(name) if name in SDKS else nullcontext(HostClient(name)) as client:
-        bench = Bench(client)
-        eras = {
-            r: await bench.control(("dual", r, Transport.HTTP)) for r in (HANDSHAKE[-1], *MODERN)
-        }
-        if not any(control.connected for control in eras.values()):
-            sys.exit(f"{name} does not work with the server that has no fault.")
-        for probe, fault, stage in chosen:
-            if effect := await bench.effect(fault, stage):
-                # A rule's fault sits in one method's reply. Another server has it in another.
-                is_movable = probe.judges and effect.step and fault == probe.id
-                words = "fails {method}" if is_movable else effect.words
-                faults.setdefault(fault, {})[stage[1]] = [effect.impact, words]
-                print(name, fault, stage[1], effect.impact, words, file=sys.stderr)
+async def described(name: str, bench: Bench) -> dict[str, Any]:
+    """One client's part of the table, but for the faults."""
+    eras = {r: await bench.control(("dual", r, Transport.HTTP)) for r in (HANDSHAKE[-1], *MODERN)}
+    if not any(control.connected for control in eras.values()):
+        sys.exit(f"{name} does not work with the server that has no fault.")
     return {
         "client": name.rpartition("-")[0] if name in SDKS else name,
-        "version": client.version,
+        "version": bench.client.version,
         "measured": datetime.now(UTC).date().isoformat(),
-        "asks_for": client.asks_for or [r for r, control in eras.items() if control.connected],
+        "asks_for": bench.client.asks_for or [r for r, tried in eras.items() if tried.connected],
         "methods": sorted({method for control in eras.values() for method in control.methods}),
-        "faults": faults,
     }
 
 
-def write(name: str, part: dict[str, Any], only: list[str], path: Path) -> None:
+def save(path: Path, name: str, client: dict[str, Any], probe: str, rows: Rows) -> None:
     """A line for each fault, so that a renewal reads well as a diff."""
     table = json.loads(path.read_bytes()) if path.exists() else {}
-    if only and name in table:
-        if table[name]["version"] != part["version"]:
-            sys.exit(f"{name} is now {part['version']}. Measure every fault again.")
-        kept = {f: row for f, row in table[name]["faults"].items() if f.split(":")[0] not in only}
-        part = table[name] | {"faults": kept | part["faults"]}
-    text = json.dumps(table | {name: part}, indent=1, sort_keys=True)
-    path.write_text(re.sub(r"\n {4,}|\n {3}(?=[]}])", " ", text) + "\n", encoding="utf-8")
+    is_same = name in table and table[name]["version"] == client["version"]
+    before = table[name]["faults"] if is_same else {}
+    kept = {fault: row for fault, row in before.items() if fault.partition(":")[0] != probe}
+    text = json.dumps(table | {name: client | {"faults": kept | rows}}, indent=1, sort_keys=True)
+    fresh = path.with_suffix(".new")
+    fresh.write_text(re.sub(r"\n {4,}|\n {3}(?=[]}])", " ", text) + "\n", encoding="utf-8")
+    fresh.replace(path)
 
 
-async def renew(names: list[str], only: list[str], path: Path) -> None:
-    probes = [probe for probe in measurable() if not only or probe.id in only]
-    chosen = {kind: await trials(probes, kind) for kind in {name in HOSTS for name in names}}
-
-    async def one(name: str) -> None:
-        write(name, await measure(name, chosen[name in HOSTS]), only, path)
-
-    await asyncio.gather(*map(one, names))
+async def renew(names: list[str], only: list[str], path: Path) -> int:
+    """The table is saved after each probe, and a file beside it lists those that are done."""
+    every, progress = measurable(), path.with_suffix(".progress")
+    wanted = {f"{name} {probe}" for name, probe in product(names, only or every)}
+    done = set(progress.read_text("utf-8").splitlines()) if progress.exists() else set()
+    was = json.loads(path.read_bytes()) if path.exists() else {}
+    async with AsyncExitStack() as stack:
+        benches, scout, clients = {}, None, {}
+        if set(names) & set(HOSTS):
+            scout = Bench(await stack.enter_async_context(sdk_client(SDK_SCOUT, HOST_STEPS)))
+        for name in names:
+            own = sdk_client(name) if name in SDKS else nullcontext(HostClient(name))
+            benches[name] = Bench(await stack.enter_async_context(own))
+            now = clients[name] = await described(name, benches[name])
+            if only and was.get(name, now)["version"] != now["version"]:
+                sys.exit(f"{name} is now {now['version']}. Measure every fault again.")
+        for probe, name in product(only or every, names):
+            if (task := f"{name} {probe}") in done:
+                continue
+            with suppress(UnsteadyError):
+                rows = await rows_of(every[probe], benches[name], scout if name in HOSTS else None)
+                save(path, name, clients[name], probe, rows)
+                done.add(task)
+                progress.write_text("\n".join(sorted(done)), encoding="utf-8")
+                print(task, *rows.values(), file=sys.stderr)
+    if left := sorted(wanted - done):
+        print(f"No steady result for {', '.join(left)}. Run this again.", file=sys.stderr)
+        return 1
+    progress.unlink()
+    return 0
 
 
 def main() -> int | str:
@@ -263,13 +311,13 @@ def main() -> int | str:
     names = arguments.client or [*SDKS, *HOSTS]
     if arguments.serve:
         serve(*arguments.serve)
-    elif unknown := set(arguments.probes) - {probe.id for probe in measurable()}:
+    elif unknown := set(arguments.probes) - measurable().keys():
         parser.error(f"{unknown.pop()} has no fault that can be measured")
     elif set(names) & set(HOSTS) and not arguments.isolated:
         again = [sys.executable, __file__, "--isolated", *sys.argv[1:]]
         return hosts.missing() or hosts.isolated(again, capture_output=False).returncode
     else:
-        asyncio.run(renew(names, arguments.probes, arguments.table))
+        return asyncio.run(renew(names, arguments.probes, arguments.table))
     return 0
 
 
