@@ -118,6 +118,10 @@ class SdkClient:
         outcomes: Outcomes = await self.reply()
         return outcomes
 
+    def may_be_late(self, _harm: Effect, seconds: float) -> bool:
+        """Whether a timeout could account for the harm in a trial that took so long."""
+        return seconds >= self.usual_seconds
+
     def effects(self, healthy: Outcomes, faulty: Outcomes) -> Iterator[Effect]:
         if "connect" not in faulty:
             yield CANNOT_CONNECT
@@ -177,6 +181,9 @@ class HostClient:
         self.version, self.asks_for = facts["host_version"], self.asks_for or facts["asked_for"]
         return {"connect": True, **facts} if facts["connected"] else {}
 
+    def may_be_late(self, harm: Effect, seconds: float) -> bool:
+        return harm.impact == "breaks" and seconds >= self.usual_seconds
+
     def effects(self, healthy: Outcomes, faulty: Outcomes) -> Iterator[Effect]:
         if "connect" not in faulty:
             yield CANNOT_CONNECT
@@ -195,7 +202,7 @@ class HostClient:
                 )
             if after.get("cut") and not before.get("cut"):
                 yield Effect("degrades", "cuts the result")
-        if healthy.get("instructions") == "whole" != faulty.get("instructions"):
+        if healthy.get("instructions") == "whole" and faulty.get("instructions") == "cut":
             yield Effect("degrades", "cuts the instructions")
         usual = {tool["name"]: tool for tool in healthy["tools"]}
         for tool in faulty["tools"]:

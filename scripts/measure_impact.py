@@ -46,6 +46,7 @@ TABLE = PROJECT / "src/mcpprobe/findings/impact.json"
 Stage = tuple[str, str, Transport]  # a fixture, and how it is reached
 Rows = dict[str, dict[str, list[str]]]  # the impact and its words, by fault and revision
 SDK_SCOUT = "typescript-sdk-2"
+_EVERY_HOST_SPEAKS = "2025-06-18"
 _AMPLE_SECONDS = 90.0
 TOLERATED = Effect("tolerated", "works as without the fault")
 
@@ -199,7 +200,7 @@ class Bench:
         if healthy.outcomes is None:
             del self._controls[stage]
             raise UnsteadyError
-        if not healthy.connected:
+        if not healthy.connected or self._harm(healthy, healthy):
             return None
         patience, suspected = self.client.usual_seconds, None
         for _ in range(3):
@@ -207,7 +208,7 @@ class Bench:
             harm = self._harm(healthy, faulty)
             if faulty.outcomes is not None and harm is None:
                 return None if healthy.sent == faulty.sent else TOLERATED
-            if harm and (harm == suspected or faulty.seconds < self.client.usual_seconds):
+            if harm and (harm == suspected or not self.client.may_be_late(harm, faulty.seconds)):
                 return harm
             again = await tried(self.client, stage, _AMPLE_SECONDS)
             suspected = harm if again.connected and not self._harm(healthy, again) else None
@@ -230,9 +231,12 @@ def measurable() -> dict[str, Probe]:
 async def rows_of(probe: Probe, bench: Bench, scout: Bench | None) -> Rows:
     """A host is slow, so it is spared the faults that its scout does not meet on its errand."""
     rows: Rows = {}
-    for fault, stage in product(faults_of(probe), stages(probe)):
+    for fault, (fixture, newest, transport) in product(faults_of(probe), stages(probe)):
+        # A host may refuse a newer revision than it asks for.
+        own = (r for r in bench.client.asks_for or () if r in probe.revisions and r < newest)
+        stage = fixture, newest if newest in MODERN else max(own, default=newest), transport
         # A host gets its token from the tap, and never signs in.
-        if scout and (stage[0] == "oauth" or not await scout.effect(fault, stage)):
+        if scout and (fixture == "oauth" or not await scout.effect(fault, stage)):
             continue
         if effect := await bench.effect(fault, stage):
             # A rule's fault sits in one method's reply. Another server has it in another.
@@ -244,7 +248,8 @@ async def rows_of(probe: Probe, bench: Bench, scout: Bench | None) -> Rows:
 
 async def described(name: str, bench: Bench) -> dict[str, Any]:
     """One client's part of the table, but for the faults."""
-    eras = {r: await bench.control(("dual", r, Transport.HTTP)) for r in (HANDSHAKE[-1], *MODERN)}
+    handshake = HANDSHAKE[-1] if name in SDKS else _EVERY_HOST_SPEAKS
+    eras = {r: await bench.control(("dual", r, Transport.HTTP)) for r in (handshake, *MODERN)}
     if not any(control.connected for control in eras.values()):
         sys.exit(f"{name} does not work with the server that has no fault.")
     return {
