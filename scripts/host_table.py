@@ -1,4 +1,5 @@
-"""Writes what is derived from the newest runs of the hosts: their table, and who cannot connect."""
+"""Writes what is derived from the newest runs of the hosts: their table, their requests, and
+who cannot connect."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -8,10 +9,14 @@ from record_sdks import PROJECT
 
 from mcpprobe.evidence.models import Record
 from mcpprobe.evidence.runs import Run
+from mcpprobe.findings.detail import method_of
 from mcpprobe.findings.host_words import call_words, edit_words, shared_edits, tool_words
 from mcpprobe.report.markdown import markdown_table, markdown_text
 from mcpprobe.runner.hosts.known import known_hosts
+from mcpprobe.spec import names
+from mcpprobe.spec.revisions import MODERN
 from mcpprobe.spec.terms import OF_CLIENTS, Status
+from mcpprobe.wire.values import Object
 
 from support.hosts import committed
 
@@ -77,8 +82,8 @@ def twins(runs: Runs) -> str:
     tools = [each for each in _record(runs).facts["tools"] if each["name"].startswith("twin")]
     if lost := [each["name"] for each in tools if each["offered_as"] is None]:
         return f"✗ drops {lost[0]}"
-    names = [each["offered_as"] for each in tools if "renamed" in each["changes"]]
-    return f"~ tells them apart as {' and '.join(names)}" if names else "✓"
+    offered = [each["offered_as"] for each in tools if "renamed" in each["changes"]]
+    return f"~ tells them apart as {' and '.join(offered)}" if offered else "✓"
 
 
 def revisions(runs: Runs) -> str:
@@ -111,6 +116,7 @@ SECTIONS: dict[str, dict[str, Cell]] = {
     "Connecting": {
         "Speaks up to 2025-11-25: the host asks for": revisions,
         "Speaks only 2026-07-28": server("modern-only"),
+        "Speaks only 2025-11-25": server("newest-handshake"),
         "Is on stdio": server("stdio"),
         "Is on HTTP+SSE": server("old-sse"),
         "Has instructions of 5,000 characters": instructions,
@@ -199,11 +205,60 @@ def _cannot_connect() -> dict[str, list[dict[str, str]]]:
     return found
 
 
+def _as_mcpprobe(client: Object) -> Object:
+    """The same members, so that no server takes mcpprobe for the host."""
+    own = {"version": "1", "websiteUrl": "https://example.com/"}
+    return {key: own.get(key, "mcpprobe") for key in client}
+
+
+def _first_requests(run: Run) -> Iterator[Object]:
+    """The host's first of each method that opens, lists or calls, in the era that it ended in."""
+    is_modern = run.records[0].revision in MODERN
+    wanted = {"server/discover" if is_modern else "initialize", "tools/call"}
+    wanted |= {f"{kind}/list" for kind in names.LIST_KINDS}
+    for exchange in run.exchanges().values():
+        if (method := method_of(exchange)) not in wanted:
+            continue
+        wanted.remove(method)
+        sent = json.loads(exchange.request.body.text)
+        headers = {name.lower(): value for name, value in exchange.request.headers}
+        params = sent.get("params")
+        meta = (params or {}).pop("_meta", {})
+        for holder, key in ((params or {}, "clientInfo"), (meta, names.CLIENT_INFO)):
+            holder.update({key: _as_mcpprobe(holder[key])} if key in holder else {})
+        yield {
+            "method": method,
+            "id": sent["id"],
+            "params": None if method == "tools/call" else params,
+            "meta": meta,
+            "accept": headers["accept"],
+            "has_version_header": names.VERSION_HEADER.lower() in headers,
+        }
+
+
+def _recordings() -> Iterator[Object]:
+    for name, runs in committed().items():
+        for run in (runs["awkward"], runs["modern-only"]):
+            if (record := run.records[0]).facts["connected"]:
+                requests = list(_first_requests(run))
+                declared = requests[0]["meta"].get(names.CLIENT_CAPABILITIES)
+                yield {
+                    "client": name,
+                    "version": record.facts["host_version"],
+                    "measured": record.observed_at[:10],
+                    "revision": record.revision,
+                    "capabilities": declared or requests[0]["params"]["capabilities"],
+                    "requests": requests,
+                }
+
+
 def generated() -> dict[Path, str]:
     refusals = json.dumps(_cannot_connect(), indent=1, sort_keys=True)
+    recordings = json.dumps(list(_recordings()), indent=1)
     return {
         PROJECT / "docs/host-table.md": "\n".join(_lines()) + "\n",
         PROJECT / "src/mcpprobe/findings/cannot_connect.json": refusals + "\n",
+        PROJECT / "src/mcpprobe/probes/interop/host_requests.json": recordings + "\n",
     }
 
 

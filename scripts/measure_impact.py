@@ -197,7 +197,9 @@ class Bench:
         though each step may now take several times as long as that whole errand did.
         """
         healthy = await self.control(stage)
-        if healthy.outcomes is None:
+        if healthy.outcomes is None or (
+            healthy.seconds >= _AMPLE_SECONDS and not healthy.connected
+        ):
             del self._controls[stage]
             raise UnsteadyError
         if not healthy.connected or self._harm(healthy, healthy):

@@ -26,7 +26,7 @@ async def failures(name: str, lists: list[str]) -> dict[str, list[str]]:
     async with launch.running(asyncio.Event()) if launch else nullcontext():
         for sdk in SDKS:
             async with sdk_client(sdk) as client:
-                outcomes = await client.errand(target, steps) or {}
+                outcomes = await client.errand(target, 60, steps) or {}
             failed[sdk] = [step for step in ("connect", *steps) if not worked(outcomes.get(step))]
     return failed
 

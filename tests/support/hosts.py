@@ -36,6 +36,7 @@ MEASUREMENTS = {
     "stdio": ["fixture:plain", "--transport", "stdio", *_PLAIN],
     "old-sse": ["fixture:plain", "--transport", "sse", *_PLAIN],
     "modern-only": ["fixture:modern", *_ADD],
+    "newest-handshake": ["fixture:dual+interop.older-revision"],
 }
 
 

@@ -75,6 +75,8 @@ def impact_of(
         return Impact.BREAKS, [Affected(**row, effect="cannot connect") for row in refusers]
     if record.status is Status.DEGRADED and not record.facts.get("broken"):
         return Impact.UNMEASURED, []  # clients were measured against faults that never let up
+    if refused := record.facts.get("hosts_refused"):  # their recorded requests were sent again
+        return Impact.BREAKS, [Affected(**row) for row in refused]
     met: list[Measured] = []
     if probe and (probe.asks or any(map(_is_everyday, exchanges))):
         asked = [method for method in map(method_of, exchanges) if method]

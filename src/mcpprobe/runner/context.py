@@ -182,16 +182,17 @@ class ProbeContext:
         send_initialized: bool = True,
         alongside: bool = False,
         bearer: Bearer = AUTO,
+        opening: Request | None = None,
     ) -> AsyncIterator["ProbeContext"]:
         handshake = Handshake.FULL if send_initialized else Handshake.INITIALIZE
-        protocol = replace(self.session.protocol, bearer=bearer)
+        protocol = replace(self.session.protocol, bearer=bearer, opening=opening)
         session = self.connector.session(
             protocol, self.revision, handshake if initialize else Handshake.NONE, alongside
         )
         try:
-            opening = await session.open(self.probe)
+            opened = await session.open(self.probe)
             if initialize or not session.is_connected:
-                self._use(self._usable(opening))
+                self._use(self._usable(opened))
             yield replace(self, session=session)
         finally:
             await session.disconnect()

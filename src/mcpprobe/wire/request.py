@@ -77,8 +77,11 @@ class ProtocolContext:
     session_id: str | None = None
     noop_method: str | None = None  # the no-op's method, for a server that fails the usual one
     bearer: Bearer = field(default=AUTO, repr=False)
+    opening: Request | None = None  # in place of the usual one
 
     def handshake(self) -> Request:
+        if self.opening:
+            return self.opening
         if self.era is Era.MODERN:
             return Request("server/discover")
         params = {

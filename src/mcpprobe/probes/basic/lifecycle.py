@@ -25,7 +25,7 @@ from mcpprobe.wire.replies import NoResponse, describe
 from mcpprobe.wire.values import version_in
 
 _NEGOTIATION = "basic/lifecycle#version-negotiation"
-_MADE_UP = MADE_UP[Era.HANDSHAKE]
+MADE_UP_VERSION = MADE_UP[Era.HANDSHAKE]
 
 
 @probe(
@@ -82,9 +82,9 @@ async def initialize_result(server: Connection) -> Finding:
 )
 async def version_echo(server: Connection) -> Finding:
     """Asked for a version that it supports, the server answers with that same version."""
-    counter_offer = await server.handshake(Era.HANDSHAKE, _MADE_UP)
+    counter_offer = await server.handshake(Era.HANDSHAKE, MADE_UP_VERSION)
     offered = version_in(counter_offer.result.get("protocolVersion"))
-    if offered is None or offered == _MADE_UP:
+    if offered is None or offered == MADE_UP_VERSION:
         offered = server.revision
     reply = await _greeted(server, offered)
     answered = version_in(reply.result.get("protocolVersion"))
@@ -116,17 +116,19 @@ async def version_echo(server: Connection) -> Finding:
 async def counter_offer(server: Connection) -> Finding:
     """Asked for a version that it lacks, the server offers another. Error -32602 passes too,
     because the specification shows it as an example."""
-    reply = await _greeted(server, _MADE_UP)
+    reply = await _greeted(server, MADE_UP_VERSION)
     if not reply.is_result:
         return expect.error(reply, INVALID_PARAMS).expecting("another version, or error -32602")
     if not has_handshake(reply):
         return unknown("the result names no version", reply)
-    if accepts(reply, _MADE_UP):
-        return violated(f"the made-up version {_MADE_UP} was echoed", reply)
+    if accepts(reply, MADE_UP_VERSION):
+        return violated(f"the made-up version {MADE_UP_VERSION} was echoed", reply)
     offered = version_in(reply.result["protocolVersion"])
     if offered is None:
-        return violated(f"asked for {_MADE_UP}, it offered something that is no version", reply)
-    observed = f"asked for {_MADE_UP}, the server offered {offered}"
+        return violated(
+            f"asked for {MADE_UP_VERSION}, it offered something that is no version", reply
+        )
+    observed = f"asked for {MADE_UP_VERSION}, the server offered {offered}"
     return supported(observed, reply).noting(protocol_version=offered)
 
 
@@ -145,9 +147,9 @@ async def counter_offer(server: Connection) -> Finding:
 )
 async def counter_offer_is_latest(server: Connection) -> Finding:
     """The version that the server offers is the newest that it accepts in a handshake."""
-    reply = await _greeted(server, _MADE_UP)
+    reply = await _greeted(server, MADE_UP_VERSION)
     offered = version_in(reply.result.get("protocolVersion"))
-    if offered is None or offered == _MADE_UP:
+    if offered is None or offered == MADE_UP_VERSION:
         raise Untestable("the server offered no version in place of a made-up one")
     for newer in (version for version in reversed(HANDSHAKE) if version > offered):
         if accepts(other := await _greeted(server, newer), newer):

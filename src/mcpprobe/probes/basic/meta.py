@@ -384,6 +384,7 @@ async def _sent_with_meta(server: Connection) -> tuple[list[Check], list[Exchang
     capability="tools",
     stage=Stage.CAPABLE,
     after=[_sent_with_meta],
+    cause="strict-requests",
     fix=Fix(
         "Allow _meta in the params of every request. Check a tool's arguments, and not the params "
         "around them.",

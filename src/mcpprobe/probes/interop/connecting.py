@@ -7,6 +7,7 @@ from urllib.parse import urljoin
 from mcpprobe.probes.basic.jsonrpc import unknown_method, unknown_notification
 from mcpprobe.probes.basic.versioning import dual_era
 from mcpprobe.probes.interop.kit import hurts, interop_probe
+from mcpprobe.probes.kit import expect
 from mcpprobe.probes.kit.connection import Connection, Stage
 from mcpprobe.probes.kit.finding import Check, Finding, Untestable, absent, supported
 from mcpprobe.probes.kit.registry import HTTP, MAY, SSE, STDIO, Fix, rule
@@ -18,8 +19,10 @@ from mcpprobe.wire.exchange import Exchange, Failure
 from mcpprobe.wire.frames import Frame
 from mcpprobe.wire.quoting import quoted
 from mcpprobe.wire.replies import describe
+from mcpprobe.wire.values import version_in
 
 _LONGEST_INSTRUCTIONS = 4096
+_OLDEST_ASKED_FOR = "2025-06-18"  # by any measured host
 
 
 @interop_probe(
@@ -34,6 +37,26 @@ _LONGEST_INSTRUCTIONS = 4096
 async def serves_initialize(server: Connection) -> Finding:
     """A server of the modern era can also be used by a host that knows only `initialize`."""
     return await dual_era(server)
+
+
+@interop_probe(
+    "interop.older-revision",
+    Stage.SEPARATE,
+    since="2025-11-25",
+    until="2025-11-25",
+    fix=Fix(
+        f"Serve {_OLDEST_ASKED_FOR} too: when initialize asks for it, answer with that version.",
+        why="A host hangs up when it is offered a revision that is newer than any it knows.",
+    ),
+)
+async def older_revision(server: Connection) -> Finding:
+    """Asked for 2025-06-18, the server agrees to it or to an earlier revision."""
+    reply = await server.handshake(Era.HANDSHAKE, _OLDEST_ASKED_FOR)
+    if doubt := expect.outage(reply):
+        return doubt
+    offered = version_in(reply.result.get("protocolVersion"))
+    observed = f"initialize for {_OLDEST_ASKED_FOR} got {offered or describe(reply)}"
+    return (supported if offered and offered <= _OLDEST_ASKED_FOR else absent)(observed, reply)
 
 
 @interop_probe(

@@ -186,6 +186,7 @@ class Connection(Protocol):
         send_initialized: bool = True,
         alongside: bool = False,
         bearer: Bearer = AUTO,
+        opening: Request | None = None,
     ) -> AbstractAsyncContextManager["Connection"]:
         """A new connection, with its opening request and `initialized` unless told otherwise.
 

@@ -24,10 +24,13 @@ from mcpprobe.reference.faults.kit import (
 from mcpprobe.reference.guard import MCP_PATH
 from mcpprobe.reference.protocol import (
     INTERNAL_ERROR,
+    INVALID_PARAMS,
+    META,
     Call,
     Handler,
     Object,
     RpcError,
+    member,
     page,
 )
 from mcpprobe.reference.resources import WELCOME_URI
@@ -191,6 +194,15 @@ def _before_each_message(probe: str, lines: bytes) -> None:
 _before_each_message("interop.event-names", b"event: response\n")
 _before_each_message("interop.event-data", b"data: working\n\n")
 edit_profile("interop.serves-initialize", handshake_revisions=(), modern=True)
+edit_profile("interop.older-revision", handshake_revisions=("2025-11-25",), modern=False)
+
+
+@intercept("interop.host-requests", "initialize server/discover")
+async def knows_only_name_and_version(call: Call, handle: Handler) -> Object:
+    client = call.params.get("clientInfo") or member(call.params, "_meta", META + "clientInfo")
+    if isinstance(client, dict) and (unknown := client.keys() - {"name", "version"}):
+        raise RpcError(INVALID_PARAMS, f"clientInfo has the unknown member {min(unknown)}")
+    return await handle(call)
 
 
 @fault("interop.streamable-http")

@@ -20,7 +20,7 @@ from mcpprobe.spec.terms import Status
 from mcpprobe.wire.client_exchange import ClientExchange
 from mcpprobe.wire.exchange import Exchange, Failure, Process
 from mcpprobe.wire.replies import describe
-from mcpprobe.wire.values import Object
+from mcpprobe.wire.values import Object, version_in
 
 _OPENINGS = ("initialize", "server/discover")
 _LIST_CHANGED = "notifications/tools/list_changed"
@@ -40,7 +40,18 @@ class HostVerdict:
     def served(self) -> ClientExchange | None:
         """A request of the session in which the host got furthest."""
         results = [e for e in reversed(self._requests) if e.is_result and e.revision]
+        if self._declined_offer:
+            return None
         return next((e for e in results if e.method == "tools/list"), next(iter(results), None))
+
+    @cached_property
+    def _declined_offer(self) -> str | None:
+        """The server's counter-offer of a revision, if the host went no further."""
+        if not self._requests or any(e.method not in (*_OPENINGS, None) for e in self.exchanges):
+            return None
+        last = self._requests[-1]
+        offered = version_in(last.result.get("protocolVersion"))
+        return offered if offered in PROTOCOL and offered != last.version else None
 
     @property
     def revision(self) -> str:
@@ -111,6 +122,8 @@ class HostVerdict:
 
     def _refusals(self) -> Iterator[str]:
         """Why the host did not connect to a server that served mcpprobe."""
+        if (offered := self._declined_offer) and offered > str(self._requests[-1].version):
+            yield "interop.older-revision"
         if not (self.own and self.own.opening.is_result and self._requests):
             return
         if self.trial.tap.is_old_sse and all(e.status in (404, 405) for e in self._requests):
@@ -221,6 +234,8 @@ class HostVerdict:
         if self.crashed and not last.response:
             methods = " and then ".join(dict.fromkeys(str(e.method) for e in self._requests))
             return f"the server exited after {methods}"
+        if self._declined_offer:
+            return f"it asked for {last.version}, and the server offered {self._declined_offer}"
         if last.is_result:
             return f"{last.method} got a result with no revision that is tracked"
         return (
