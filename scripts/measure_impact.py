@@ -24,7 +24,18 @@ from operator import getitem
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from errands import HOST_STEPS, HOSTS, SDKS, Client, Effect, HostClient, Outcomes, hosts, sdk_client
+from errands import (
+    CANNOT_CONNECT,
+    HOST_STEPS,
+    HOSTS,
+    SDKS,
+    Client,
+    Effect,
+    HostClient,
+    Outcomes,
+    hosts,
+    sdk_client,
+)
 from starlette import types as asgi
 
 from mcpprobe.probes.catalogue import server_probes
@@ -43,7 +54,7 @@ from mcpprobe.spec.terms import Transport
 PROJECT = Path(__file__).resolve().parents[1]
 TABLE = PROJECT / "src/mcpprobe/findings/impact.json"
 
-Stage = tuple[str, str, Transport]  # a fixture, and how it is reached
+Stage = tuple[str, str, Transport]  # a fixture, the revisions that it speaks, and its transport
 Rows = dict[str, dict[str, list[str]]]  # the impact and its words, by fault and revision
 SDK_SCOUT = "typescript-sdk-2"
 _EVERY_HOST_SPEAKS = "2025-06-18"
@@ -58,6 +69,8 @@ _CONFOUNDED = (
     "tasks.legacy.list-needs-identity",
     "tools.embedded-resource-capability",
 )
+# An SDK leaves it to its user to list the tools again, so this says nothing of an SDK.
+_FOR_HOSTS_ONLY = ("interop.tools-listed-up-front",)
 
 # Session ids, tokens, times and ports, which differ from one run to the next.
 _VOLATILE = re.compile(r"0\.1(:|%3A)\d+|(?=[\w=-]*\d)[\w=-]{16,}|[\w=-]{30,}|\d\d:\d\d:[\d.]+")
@@ -98,37 +111,50 @@ def _null(*path: str | int) -> Edit:
     return edit
 
 
-# What a malformed result costs depends on whose result it is, so this one fault is tried in each.
-_SHAPES = "schema.message-valid"
-_MISSHAPEN = {
-    "initialize": _null("instructions"),
-    "server/discover": _null("instructions"),
-    "tools/list": _null("tools", 0, "description"),
-    "tools/call": _null("isError"),
-    "resources/list": _null("resources", 0, "description"),
-    "resources/templates/list": _null("resourceTemplates", 0, "description"),
-    "resources/read": _null("contents", 0, "mimeType"),
-    "prompts/list": _null("prompts", 0, "description"),
-    "prompts/get": _null("description"),
-    "completion/complete": _null("completion", "total"),
+# What a malformed result costs depends on whose result it is, so these faults are tried in each.
+_SHAPES, _DISCOVER = "schema.message-valid", "server/discover"
+_VARIANTS: dict[str, dict[str, Edit]] = {
+    _SHAPES: {
+        "initialize": _null("instructions"),
+        _DISCOVER: _null("instructions"),
+        "tools/list": _null("tools", 0, "description"),
+        "tools/call": _null("isError"),
+        "resources/list": _null("resources", 0, "description"),
+        "resources/templates/list": _null("resourceTemplates", 0, "description"),
+        "resources/read": _null("contents", 0, "mimeType"),
+        "prompts/list": _null("prompts", 0, "description"),
+        "prompts/get": _null("description"),
+        "completion/complete": _null("completion", "total"),
+    },
+    **{
+        probe: dict.fromkeys((_DISCOVER, "tools/list"), edit)
+        for probe, edit in {
+            "caching.hints-present": lambda r: [r.pop("ttlMs"), r.pop("cacheScope")],
+            "caching.scope-values": lambda r: r.update(cacheScope="shared"),
+            "caching.ttl-non-negative": lambda r: r.update(ttlMs=-1),
+            "result.type-known": lambda r: r.update(resultType="done"),
+            "result.type-present": lambda r: r.pop("resultType"),
+        }.items()
+    },
 }
-for _method, _edit in _MISSHAPEN.items():
-    edit_result(f"{_SHAPES}:{_method}", _method, _edit)
+for _probe, _edits in _VARIANTS.items():
+    for _method, _edit in _edits.items():
+        edit_result(f"{_probe}:{_method}", _method, _edit)
 
 
 def faults_of(probe: Probe) -> list[str]:
-    return [f"{_SHAPES}:{method}" for method in _MISSHAPEN] if probe.id == _SHAPES else [probe.id]
+    variants = [f"{probe.id}:{method}" for method in _VARIANTS.get(probe.id, ())]
+    return variants if probe.id == _SHAPES else [probe.id, *variants]
 
 
-def parts_at(fixture: str, revision: str) -> Parts:
-    """The fixture, speaking this revision alone. Paging has a fault of its own, so it has none."""
+def parts_at(fixture: str, revisions: str) -> Parts:
+    """The fixture, speaking these revisions alone. Paging has its own fault, so it has none."""
     name, _, probe = fixture.partition("+")
-    modern = revision in MODERN
     profile = replace(
         load(name).profile,
         tools_per_page=100,
-        modern=modern,
-        handshake_revisions=(revision,) * (not modern),
+        modern=not set(revisions.split()).isdisjoint(MODERN),
+        handshake_revisions=tuple(r for r in revisions.split() if r in HANDSHAKE),
     )
     return Parts(profile, all_faults()[probe].part if probe else None)
 
@@ -233,18 +259,26 @@ def measurable() -> dict[str, Probe]:
 async def rows_of(probe: Probe, bench: Bench, scout: Bench | None) -> Rows:
     """A host is slow, so it is spared the faults that its scout does not meet on its errand."""
     rows: Rows = {}
+    if probe.id in _FOR_HOSTS_ONLY and not scout:
+        return rows
     for fault, (fixture, newest, transport) in product(faults_of(probe), stages(probe)):
         # A host may refuse a newer revision than it asks for.
         own = (r for r in bench.client.asks_for or () if r in probe.revisions and r < newest)
         stage = fixture, newest if newest in MODERN else max(own, default=newest), transport
         # A host gets its token from the tap, and never signs in.
+        if scout and not (await bench.control(("dual", stage[1], Transport.HTTP))).connected:
+            continue
         if scout and (fixture == "oauth" or not await scout.effect(fault, stage)):
             continue
         if effect := await bench.effect(fault, stage):
             # A rule's fault sits in one method's reply. Another server has it in another.
             is_movable = probe.judges and effect.step and fault == probe.id
             words = "fails {method}" if is_movable else effect.words
-            rows.setdefault(fault, {})[stage[1]] = [effect.impact, words]
+            row = rows.setdefault(fault, {})[stage[1]] = [effect.impact, words]
+            if effect == CANNOT_CONNECT and newest in MODERN:
+                both = fixture, f"{HANDSHAKE[-1]} {newest}", transport
+                if await bench.effect(fault, both) == TOLERATED:
+                    row += ["degrades", "falls back on the handshake era"]
     return rows
 
 

@@ -9,7 +9,14 @@ from mcpprobe.evidence.models import ExchangeEntry, Record
 from mcpprobe.evidence.redaction import without_ratings
 from mcpprobe.evidence.runs import Run
 from mcpprobe.findings.attribution import Sdk, newer_without, recognise
-from mcpprobe.findings.detail import Misshapen, few_lines, misshapen, server_said
+from mcpprobe.findings.detail import (
+    Misshapen,
+    error_message,
+    few_lines,
+    method_of,
+    misshapen,
+    server_said,
+)
 from mcpprobe.findings.hosts import host_calls, host_findings
 from mcpprobe.findings.impact import impact_of, read_limits
 from mcpprobe.findings.model import Affected, CallOutcome, ExploredTool, RunEvidence, RunFinding
@@ -21,6 +28,7 @@ from mcpprobe.spec.terms import REVISION_PROBE, Impact, Level, Scope, Status, Tr
 from mcpprobe.wire.quoting import excerpt
 
 _MOST_SUBJECTS = 20
+_LEAST_ALIKE = 3  # methods that get the same error
 
 
 @dataclass(frozen=True)
@@ -72,6 +80,7 @@ def assess(run: RunEvidence) -> Assessment:
     parts = [_Part.of(run, r, spoken or {r.revision}, sdk) for r in run.records if _is_wrong(r)]
     for part in parts:
         part.give_shapes_to(parts)
+    _blame_the_list(parts)
     causes: dict[Hashable, list[_Part]] = {}
     for part in parts:
         causes.setdefault((part.owner or part).cause(parts), []).append(part)
@@ -142,10 +151,27 @@ class _Part:
         return (shared or self.record.probe, self.inherited, shared and impact.is_grave)
 
     def _is_about(self, shape: Misshapen) -> bool:
-        return bool(self.probe and set(self.probe.members) & set(shape.problem.path))
+        path = shape.problem.path  # empty when the whole result is wrong
+        return bool(self.probe and (not path or set(self.probe.members) & set(path)))
 
     def _has(self, shape: Misshapen) -> bool:
         return self._is_about(shape) and any(own.method == shape.method for own in self.shapes)
+
+
+def _blame_the_list(parts: list[_Part]) -> None:
+    """An error that a list gets, and other requests too whatever they ask, is one cause."""
+    alike: dict[tuple[str, str], list[_Part]] = {}
+    for part in parts:
+        words = error_message(part.exchanges[0]) if part.exchanges else None
+        if words and part.impact is not Impact.EXPOSES:
+            alike.setdefault((part.record.revision, words), []).append(part)
+    for group in alike.values():
+        broken = [part for part in group if part.record.facts.get("broken")]
+        lists = [part for part in broken if part.record.probe.endswith(".list-result")]
+        if lists and len({method_of(part.exchanges[0]) for part in group}) >= _LEAST_ALIKE:
+            owner = max(lists, key=lambda part: part.record.probe)  # tools, if they fail
+            for part in group:
+                part.owner = None if part is owner else owner
 
 
 def _finding(run: RunEvidence, group: list[_Part], sdk: Sdk | None) -> RunFinding:

@@ -32,10 +32,14 @@ def table(name: str) -> dict[str, Any]:
     return loaded
 
 
-def measurements(fault: str, method: str = "the request") -> Iterator[Measured]:
+def measurements(
+    fault: str, method: str = "the request", has_both_eras: bool = False
+) -> Iterator[Measured]:
     """`fault` is a probe's id, with a method after a colon where the table tells methods apart."""
     for client in table("impact").values():
-        for revision, (impact, effect) in client["faults"].get(fault, {}).items():
+        for revision, row in client["faults"].get(fault, {}).items():
+            # A second pair is for a server with which the client can fall back on `initialize`.
+            impact, effect = row[-2:] if has_both_eras else row[:2]
             affected = Affected(
                 client["client"],
                 client["version"],
@@ -45,12 +49,10 @@ def measurements(fault: str, method: str = "the request") -> Iterator[Measured]:
             yield Measured(Impact(impact), affected, revision, client["asks_for"])
 
 
-def all_measurements(
-    probe: str, method: str = "the request"
-) -> Iterator[tuple[str | None, Measured]]:
+def all_measurements(probe: str) -> Iterator[tuple[str | None, Measured]]:
     """Each with the method whose result had the fault, where the table tells methods apart."""
-    for fault in _variants(probe) or [probe]:
-        yield from ((fault.partition(":")[2] or None, each) for each in measurements(fault, method))
+    for fault in [probe, *_variants(probe)]:
+        yield from ((fault.partition(":")[2] or None, each) for each in measurements(fault))
 
 
 def read_limits(probe: str) -> list[Affected]:
@@ -79,11 +81,15 @@ def impact_of(
         return Impact.BREAKS, [Affected(**row) for row in refused]
     met: list[Measured] = []
     if probe and (probe.asks or any(map(_is_everyday, exchanges))):
-        asked = [method for method in map(method_of, exchanges) if method]
+        faults: dict[str, str] = {}  # each with the first method that has it
+        for method in filter(None, map(method_of, exchanges)):
+            own = f"{probe.id}:{method}"
+            faults.setdefault(own if own in _variants(probe.id) else probe.id, method)
+        has_both_eras = not set(spoken).isdisjoint(HANDSHAKE)
         met = [
             measured
-            for method, measured in all_measurements(probe.id, *asked[:1])
-            if method in (None, *asked)
+            for fault, method in (faults or {probe.id: "the request"}).items()
+            for measured in measurements(fault, method, has_both_eras)
             if (measured.revision in MODERN) == (record.revision in MODERN)
             and negotiated(measured.asks_for, spoken) == record.revision
         ]

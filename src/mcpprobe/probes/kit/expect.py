@@ -16,6 +16,7 @@ from mcpprobe.probes.kit.finding import (
     verdict,
     violated,
 )
+from mcpprobe.spec import names
 from mcpprobe.targets.target import is_loopback
 from mcpprobe.wire.exchange import Exchange, Failure
 from mcpprobe.wire.quoting import error_words
@@ -105,12 +106,14 @@ def unless_refused_anyway(finding: Finding, *controls: Exchange) -> Finding:
 
 
 async def keeps_failing(server: Connection, first: Exchange) -> bool:
-    """A valid request got an error, and gets one again from a server that otherwise answers."""
+    """A valid request got an error, and gets one again that no overload would account for."""
     if not first.is_error:
         return False
     again = await server.send(replace(first.request, provokes=True))
     if not again.is_error:
         return False
+    if again.code in (names.INVALID_REQUEST, names.INVALID_PARAMS, names.METHOD_NOT_FOUND):
+        return True
     control = await server.send(server.noop_request)
     return not (control.is_error and error_words(control) == error_words(again))
 
