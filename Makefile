@@ -7,9 +7,14 @@ NODE_FIXTURES := $(if $(shell command -v npm),fixtures/typescript/node_modules/.
 PYTHON_FIXTURES := $(patsubst fixtures/python/requirements/%.txt,fixtures/python/.venv/%/.installed,\
 	$(wildcard fixtures/python/requirements/*.txt))
 
+# nushell comes from conda-forge, so its tests skip where there is no micromamba.
+PUBLISHED := $(addprefix fixtures/published/,node_modules/.installed .venv/.installed \
+	$(if $(shell command -v micromamba),.conda/.installed))
+
 NPM_PLATFORM = $(shell node -p "process.platform + '-' + process.arch")
 
 .PHONY: impact demo test test-lowest test-package test-hosts hosts-evidence test-fast check fixtures evidence compact lint generated
+.PHONY: test-published published-baselines
 
 demo: .venv/.installed
 	$(BIN)/mcpprobe run --root build/demo fixture:dual
@@ -22,6 +27,12 @@ test: .venv/.installed-dev fixtures
 # The hosts take 1.2 GB, so they have a target of their own. They use every core by themselves.
 test-hosts: .venv/.installed-dev fixtures/hosts/node_modules/.installed
 	$(BIN)/pytest -q -m hosts tests/hosts
+
+test-published: .venv/.installed-dev fixtures fixtures/hosts/node_modules/.installed $(PUBLISHED)
+	$(BIN)/pytest -q tests/published
+
+published-baselines: .venv/.installed-dev $(PUBLISHED)
+	$(BIN)/python scripts/renew_published.py
 
 hosts-evidence: .venv/.installed-dev
 	$(BIN)/python scripts/record_hosts.py --latest
@@ -107,6 +118,20 @@ fixtures/python/.venv/%/.installed: fixtures/python/requirements/%.txt
 
 fixtures/typescript/node_modules/.installed: fixtures/typescript/package-lock.json
 	cd fixtures/typescript && npm ci --no-audit --no-fund
+	touch $@
+
+fixtures/published/node_modules/.installed: fixtures/published/package-lock.json
+	cd fixtures/published && npm ci --ignore-scripts --no-audit --no-fund
+	touch $@
+
+fixtures/published/.venv/.installed: fixtures/published/requirements.txt
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/python -I -m pip install --quiet --only-binary :all: --requirement $<
+	touch $@
+
+fixtures/published/.conda/.installed:
+	micromamba create --yes --quiet --prefix $(abspath $(@D)) --override-channels \
+		--channel conda-forge nushell=0.111.0
 	touch $@
 
 # With no install scripts, so the links lead straight to the programs that those would put in place.

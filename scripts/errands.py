@@ -26,7 +26,7 @@ SDKS = {
     "typescript-sdk-1": ["node", _SURVEY_JS, "1"],
     "typescript-sdk-2": ["node", _SURVEY_JS, "2"],
 }
-HOSTS = ("claude-code", "codex", "gemini-cli", "opencode")
+HOSTS = hosts.FOUR
 
 Outcomes = dict[str, Any]  # by step. It has "connect" if the client got that far.
 

@@ -35,7 +35,7 @@ def main() -> int | str:
     with tempfile.TemporaryDirectory() as folder:
         for name in given.only or hosts.MEASUREMENTS:
             for host, run in hosts.run_pinned(*hosts.MEASUREMENTS[name], root=folder).items():
-                print(f"{name:14}{host:14}{run['records'][0]['status']}", flush=True)
+                print(f"{name:18}{host:14}{run['records'][0]['status']}", flush=True)
                 if run["trouble"]:
                     return f"Nothing was kept: {run['trouble']}"
         for path in Path(folder).glob(f"{RUNS}/*/*.jsonl"):

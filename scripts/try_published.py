@@ -16,10 +16,10 @@ from mcpprobe.targets.config import read_config
 from support.published import CONFIG, FOLDER
 
 
-async def failures(name: str, lists: list[str]) -> dict[str, list[str]]:
+async def failures(name: str) -> dict[str, list[str]]:
     plan, launch = launch_plan(prepare_named(read_config(CONFIG), name, {}))
     target = plan.target.url or ["env", "-C", str(FOLDER), *plan.target.command]
-    steps: dict[str, tuple[str, dict[str, object]]] = {method: (method, {}) for method in lists}
+    steps: dict[str, tuple[str, dict[str, object]]] = {"tools": ("tools/list", {})}
     for call in plan.traits.calls:
         steps[call.tool] = "tools/call", {"name": call.tool, "arguments": call.arguments}
     failed = {}
@@ -38,4 +38,4 @@ def worked(outcome: dict[str, object] | None) -> bool:
 
 
 if __name__ == "__main__":
-    print(json.dumps(asyncio.run(failures(sys.argv[1], sys.argv[2:]))))
+    print(json.dumps(asyncio.run(failures(sys.argv[1]))))

@@ -8,9 +8,7 @@ from mcpprobe.findings.impact import table
 
 from support.running import cli
 from support.scripted import Scripted
-from support.sdks import ADD, listening, require, started
-
-OFFICIAL = ("python-sdk-1", "python-sdk-2", "typescript-sdk-1", "typescript-sdk-2")
+from support.sdks import ADD, OFFICIAL, listening, require, started
 
 _OWN_FAULT = """
 import sys

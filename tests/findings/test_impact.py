@@ -11,9 +11,7 @@ from mcpprobe.findings.impact import measurements, table
 from mcpprobe.probes.catalogue import server_probes
 
 from support.running import PROJECT
-from support.sdks import require
-
-SDK_CLIENTS = ("python-sdk-1", "python-sdk-2", "typescript-sdk-1", "typescript-sdk-2")
+from support.sdks import OFFICIAL, require
 
 
 def test_the_tables_name_only_probes_that_exist():
@@ -28,13 +26,11 @@ def test_a_fault_in_what_no_client_sends_is_not_called_tolerated():
 
 @pytest.mark.sdk
 def test_a_seeded_sample_measures_as_the_table_says(tmp_path):
-    for name in SDK_CLIENTS:
+    for name in OFFICIAL:
         require(name)
-    met = sorted(
-        {f for name in SDK_CLIENTS for f in table("impact")[name]["faults"] if ":" not in f}
-    )
+    met = sorted({f for name in OFFICIAL for f in table("impact")[name]["faults"] if ":" not in f})
     sample = [*random.Random(7).sample(met, 8), "batch.receive", "tools.input-schema-object"]
-    clients = [word for name in SDK_CLIENTS for word in ("--client", name)]
+    clients = [word for name in OFFICIAL for word in ("--client", name)]
     script = [
         sys.executable,
         PROJECT / "scripts/measure_impact.py",

@@ -12,8 +12,6 @@ from mcpprobe.evidence.host_facts import lost_tools
 from support import hosts
 from support.running import PROJECT
 
-FOUR = ("claude-code", "codex", "gemini-cli", "opencode")
-
 
 @cache
 def measured_now(measurement):
@@ -31,7 +29,7 @@ def as_committed(measurement):
 def across(request):
     """Reads something from each of the four hosts' records of one measurement."""
     return lambda read, measurement="awkward": [
-        read(request.param(measurement)[host]) for host in FOUR
+        read(request.param(measurement)[host]) for host in hosts.FOUR
     ]
 
 

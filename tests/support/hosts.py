@@ -19,6 +19,7 @@ FOLDER = PROJECT / "fixtures/hosts"
 PROGRAMS = {
     name: FOLDER / "node_modules/.bin" / host.program for name, host in known_hosts().items()
 }
+FOUR = ("claude-code", "codex", "gemini-cli", "opencode")  # those whose impacts are measured
 
 # The list changes first, so that a host has all the other calls' time to read it again.
 _AWKWARD = [
@@ -80,26 +81,27 @@ def require():
         (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
-def isolated(command, capture_output=True, **options):
+def isolated(command, capture_output=True, cwd=PROJECT, **options):
     with tempfile.TemporaryDirectory() as home:
         kept = {name: os.environ[name] for name in ("PATH", "PYTHONPATH") if name in os.environ}
         env = {**kept, "HOME": home}
         return subprocess.run(
             [*isolation(), *map(str, command)],
             env=env,
-            cwd=PROJECT,
+            cwd=cwd,
             capture_output=capture_output,
             encoding="utf-8",
             **options,
         )
 
 
-def run_pinned(*arguments, root=None, only=tuple(PROGRAMS)):
+def run_pinned(*arguments, root=None, only=tuple(PROGRAMS), cwd=PROJECT):
     """Each host's run, as JSON has it."""
     hosts = [f"--host={name}={PROGRAMS[name]}" for name in only]
     where = ["--root", root] if root else ["--no-record"]
     patience = ["--start-timeout", "180", "--timeout", "60", "--deadline", "600"]
-    done = isolated([*MCPPROBE, "hosts", "--format=json", *hosts, *where, *patience, *arguments])
+    command = [*MCPPROBE, "hosts", "--format=json", *hosts, *where, *patience, *arguments]
+    done = isolated(command, cwd=cwd)
     runs = dict(zip(only, map(json.loads, done.stdout.splitlines()), strict=False))
     assert done.returncode in (0, 1), (done.stderr, [run["trouble"] for run in runs.values()])
     assert len(runs) == len(only), done.stderr

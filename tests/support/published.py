@@ -6,9 +6,13 @@ import sys
 import tempfile
 import tomllib
 from functools import cache
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+
+from mcpprobe.evidence.runs import Run
+from mcpprobe.findings.derive import of_run
 
 from support import hosts
 from support.running import MCPPROBE, PROJECT
@@ -18,35 +22,46 @@ CONFIG = FOLDER / "mcpprobe.toml"
 NAMES = tuple(tomllib.loads(CONFIG.read_text("utf-8"))["targets"])
 
 
-def require(name):
+def missing(name):
     folders = ("node_modules", ".venv", *[".conda"] * (name == "nushell"))
-    reason = None if hosts.isolation() else "No network namespace can be made."
     if not all((FOLDER / folder / ".installed").exists() for folder in folders):
-        reason = f"{name} is not installed. Run `make test-published`."
-    if reason:
+        return f"{name} is not installed. Run `make test-published`."
+    return None if hosts.isolation() else "No network namespace can be made."
+
+
+def require(name):
+    if reason := missing(name):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
-def mcpprobe(*arguments):
-    """In the servers' folder, where it finds their configuration."""
-    return hosts.isolated(["env", "-C", FOLDER, *MCPPROBE, *arguments])
+def check(root, *arguments, **options):
+    command = [*MCPPROBE, "check", "--root", root, *arguments]
+    return hosts.isolated(command, cwd=FOLDER, **options)
 
 
 @cache
-def probed(name):
+def checked(name):
+    """How `check` went, with the records and the findings of its run."""
     require(name)
-    done = mcpprobe("run", "--no-record", "--fail-on", "breaks", "--format", "findings", name)
-    assert done.returncode in (0, 1), done.stderr
-    return SimpleNamespace(**json.loads(done.stdout), exit=done.returncode)
-
-
-def checked(*arguments):
     with tempfile.TemporaryDirectory() as root:
-        return mcpprobe("check", "--config", CONFIG, "--root", root, *arguments)
+        done = check(root, "--record", name)
+        paths = list(Path(root).glob("evidence/runs/*/*.jsonl"))
+        assert len(paths) == 1, done.stderr
+        run = Run.read(paths[0])
+        return SimpleNamespace(done=done, records=run.records, findings=of_run(run).findings)
 
 
-def client_failures(name, lists):
+@cache
+def in_hosts(name):
+    """The record of each host whose impacts are measured."""
+    require(name)
+    hosts.require()
+    runs = hosts.run_pinned(name, only=hosts.FOUR, cwd=FOLDER)
+    return {host: run["records"][0] for host, run in runs.items()}
+
+
+def client_failures(name):
     """The steps that failed, for each SDK client."""
-    done = hosts.isolated([sys.executable, PROJECT / "scripts/try_published.py", name, *lists])
+    done = hosts.isolated([sys.executable, PROJECT / "scripts/try_published.py", name])
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)

@@ -17,6 +17,7 @@ PROJECT = Path(__file__).resolve().parents[2]
 _START_SECONDS = 120
 _NODE_MODULES = "fixtures/typescript/node_modules"
 
+OFFICIAL = ("python-sdk-1", "python-sdk-2", "typescript-sdk-1", "typescript-sdk-2")
 ADD = 'add={"a": 2, "b": 3}'
 _RICH_CALLS = (ADD, 'count={"to": 2}', "confirm={}", 'locate={"region": "north"}')
 
