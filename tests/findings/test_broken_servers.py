@@ -65,6 +65,26 @@ def test_a_list_that_fails_once_or_under_a_rate_limit_is_not_called_broken(findi
         assert (found.exit, found.findings) == (0, [])
 
 
+def test_one_error_for_every_request_is_one_finding(findings):
+    class Lost(Scripted):
+        def answer(self, method, params):
+            usual = super().answer(method, params)
+            return usual if method == "initialize" else error(-32600, "no such toolset")
+
+    with Lost(capabilities={"tools": {}, "prompts": {}}) as server:
+        found = findings(*AT, server.url)
+    (finding,) = (each for each in found.findings if "no such toolset" in each["detail"])
+    assert (finding["probe"], finding["impact"], found.exit) == ("tools.list-result", "breaks", 1)
+    assert {"prompts.list-result", "ping.empty-result"} <= {*finding["also"]}
+
+
+def test_a_result_of_null_is_one_finding(findings):
+    with Answers(replies={"tools/call": {"result": None}}) as server:
+        found = findings(*AT, *CALL, server.url).of
+    assert "schema.message-valid" not in found
+    assert "is null" in found["tools.call-result"]["detail"]
+
+
 def test_failing_templates_alone_do_not_fail_the_run(findings):
     replies = {"resources/list": {"result": {"resources": []}}}
     with Answers(capabilities={"resources": {}}, replies=replies) as server:

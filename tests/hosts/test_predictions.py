@@ -3,7 +3,6 @@
 import pytest
 
 from mcpprobe.findings.derive import of_result, of_run
-from mcpprobe.findings.impact import table
 
 from support import hosts
 from support.predictions import LIMITS, expected_of, harmed, predicted
@@ -68,12 +67,11 @@ def test_the_causes_in_a_hosts_record_are_what_run_finds(predictions, host):
         ("untyped-root", "fixture:awkward+untyped-root", "http"),
         ("null-cursor", "fixture:awkward+null-cursor", "http"),
         ("modern-only", "fixture:modern", "http"),
+        ("newest-handshake", "fixture:dual+interop.older-revision", "http"),
         ("old-sse", "fixture:dual+interop.streamable-http", "sse"),
     ],
 )
 def test_run_names_the_hosts_that_get_no_tool(measurement, target, transport):
-    if target.startswith("fixture:awkward") and "codex" not in table("impact"):
-        pytest.skip("impact.json has no host yet. Run scripts/measure_impact.py.")
     shut_out = {
         host
         for host, runs in hosts.committed().items()
@@ -108,6 +106,7 @@ def test_a_stored_run_of_a_host_says_what_breaks_and_what_degrades_and_how_to_fi
     [
         ("gemini-cli", "untyped-root", "offers none of the tools", "untyped: Add "),
         ("opencode", "null-cursor", "offers none of the tools", "Leave nextCursor out"),
+        ("gemini-cli", "newest-handshake", "cannot connect", "Serve 2025-06-18 too"),
         ("codex", "old-sse", "cannot connect", "Serve Streamable HTTP"),
         ("opencode", "modern-only", "cannot connect", "Serve the handshake era"),
     ],
