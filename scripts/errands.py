@@ -14,6 +14,7 @@ sys.path.insert(0, str(PROJECT / "tests"))
 from mcpprobe.evidence.host_facts import lost_tools  # noqa: E402
 from mcpprobe.runner.hosts.batch import run_hosts  # noqa: E402
 from mcpprobe.runner.hosts.known import choose_hosts  # noqa: E402
+from mcpprobe.runner.hosts.source import HostPool  # noqa: E402
 from mcpprobe.runner.jobs import prepare  # noqa: E402
 from mcpprobe.targets.entries import Entry  # noqa: E402
 
@@ -162,6 +163,7 @@ class HostClient:
 
     def __init__(self, name: str) -> None:
         self._host = choose_hosts([f"{name}={hosts.PROGRAMS[name]}"])
+        self._pool = HostPool()  # which remembers that the host can be driven
         self.version = ""
         self.asks_for: list[str] | None = None
 
@@ -174,7 +176,7 @@ class HostClient:
             "deadline": 20 * seconds,
         }
         job = prepare(Entry(target if isinstance(target, str) else tuple(target)), options)
-        (ran,) = await run_hosts(job, self._host, None)
+        (ran,) = await run_hosts(job, self._host, None, pool=self._pool)
         facts = ran.record.facts
         if not ran.record.status.is_verdict:
             return None

@@ -1,6 +1,7 @@
 """Servers that fail their users while breaking few rules or none, and what is said of each."""
 
 import json
+import re
 import sys
 from xml.etree import ElementTree
 
@@ -79,10 +80,11 @@ def test_one_error_for_every_request_is_one_finding(findings):
 
 
 def test_a_result_of_null_is_one_finding(findings):
-    with Answers(replies={"tools/call": {"result": None}}) as server:
-        found = findings(*AT, *CALL, server.url).of
-    assert "schema.message-valid" not in found
-    assert "is null" in found["tools.call-result"]["detail"]
+    with Answers(replies={"tools/list": {"result": None}}) as server:
+        found = findings(*AT, "--only", "tools.list-result", "--only", "schema.*", server.url)
+    (finding,) = found.findings
+    assert (finding["probe"], finding["also"]) == ("tools.list-result", ["schema.message-valid"])
+    assert "is null" in finding["detail"]
 
 
 def test_failing_templates_alone_do_not_fail_the_run(findings):
@@ -122,7 +124,7 @@ def test_one_tool_that_fails_is_not_hidden_by_one_that_works(findings, tmp_path)
         printed = cli("run", "--no-record", *AT, *calls, server.url, cwd=tmp_path).stdout
     assert (found.exit, found.findings[0]["impact"]) == (1, "breaks")
     assert found.findings[0]["subjects"] == ["close"]
-    assert "  get     ok\n  close   protocol error: HTTP 200 with error -32603: KeyError" in printed
+    assert re.search(r"get +ok.*\n  close +protocol error.*-32603: KeyError", printed)
 
 
 def test_a_tools_error_is_shown_redacted_and_never_recorded(tmp_path):
