@@ -66,6 +66,7 @@ _CONFOUNDED = (
     "auth.as-metadata-at-origin",
     "auth.as-metadata-rfc8414",
     "lifecycle.version-echo",
+    "skills.resource-metadata",
     "tasks.legacy.list-needs-identity",
     "tools.embedded-resource-capability",
 )

@@ -82,7 +82,7 @@ def test_run_names_the_hosts_that_get_no_tool(measurement, target, transport):
         affected.client
         for finding in findings
         for affected in finding.affects
-        if affected.effect in ("cannot connect", "offers none of the tools")
+        if affected.effect.endswith(("cannot connect", "none of the tools"))
         if finding.impact == "breaks" and affected.client in hosts.PROGRAMS
     }
     assert named

@@ -18,6 +18,8 @@ from mcpprobe.probes.kit.registry import Probe
 from mcpprobe.spec.revisions import HANDSHAKE, MODERN
 from mcpprobe.spec.terms import Impact, Scope, Status
 
+_FAILS = "fails {method}"
+
 
 class Measured(NamedTuple):
     impact: Impact
@@ -33,19 +35,23 @@ def table(name: str) -> dict[str, Any]:
 
 
 def measurements(
-    fault: str, method: str = "the request", has_both_eras: bool = False
+    fault: str, methods: Collection[str] = (), has_both_eras: bool = False
 ) -> Iterator[Measured]:
-    """`fault` is a probe's id, with a method after a colon where the table tells methods apart."""
+    """`fault` is a probe's id, with a method after a colon where the table tells methods apart.
+
+    `methods` are those whose replies have the fault.
+    """
     for client in table("impact").values():
+        sent = [method for method in methods if method in client["methods"]]
         for revision, row in client["faults"].get(fault, {}).items():
             # A second pair is for a server with which the client can fall back on `initialize`.
             impact, effect = row[-2:] if has_both_eras else row[:2]
-            affected = Affected(
-                client["client"],
-                client["version"],
-                client["measured"],
-                effect.format(method=method),
-            )
+            if effect == _FAILS and methods and not sent:
+                continue
+            if effect == _FAILS and "tools/list" in sent:
+                effect = "gets none of the tools"
+            effect = effect.format(method=next(iter(sent), "the request"))
+            affected = Affected(client["client"], client["version"], client["measured"], effect)
             yield Measured(Impact(impact), affected, revision, client["asks_for"])
 
 
@@ -81,15 +87,15 @@ def impact_of(
         return Impact.BREAKS, [Affected(**row) for row in refused]
     met: list[Measured] = []
     if probe and (probe.asks or any(map(_is_everyday, exchanges))):
-        faults: dict[str, str] = {}  # each with the first method that has it
+        faults: dict[str, list[str]] = {}
         for method in filter(None, map(method_of, exchanges)):
             own = f"{probe.id}:{method}"
-            faults.setdefault(own if own in _variants(probe.id) else probe.id, method)
+            faults.setdefault(own if own in _variants(probe.id) else probe.id, []).append(method)
         has_both_eras = not set(spoken).isdisjoint(HANDSHAKE)
         met = [
             measured
-            for fault, method in (faults or {probe.id: "the request"}).items()
-            for measured in measurements(fault, method, has_both_eras)
+            for fault, methods in (faults or {probe.id: []}).items()
+            for measured in measurements(fault, methods, has_both_eras)
             if (measured.revision in MODERN) == (record.revision in MODERN)
             and negotiated(measured.asks_for, spoken) == record.revision
         ]
