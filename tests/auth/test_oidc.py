@@ -49,6 +49,7 @@ def test_with_client_credentials_and_further_tokens(server, monkeypatch):
         "auth.as-metadata-rfc8414": ("NOT_SUPPORTED", "MUST"),
         "auth.client-id-metadata-documents": ("NOT_SUPPORTED", "SHOULD"),
         "auth.no-token-passthrough": ("NOT_TESTED", None),
+        "auth.expired-token-401": ("NOT_TESTED", None),
     }
 
 

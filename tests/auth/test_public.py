@@ -254,11 +254,12 @@ def test_a_list_that_fails_for_guests_does_not_hide_the_challenge_after_it(code)
 def test_a_403_that_the_user_gets_too_is_not_taken_for_one_about_scope(monkeypatch):
     class ForbidsUnknownTools(Protected):
         def admits(self, http):
-            return "Authorization" in http.headers and "ey" not in http.headers["Authorization"]
+            return http.headers.get("Authorization") in (*good, "Bearer a-weak-token")
 
         def respond(self, http, request, response):
             http.reply(403) if request["method"] == "tools/call" else http.reply(200, response)
 
+    good = [header.partition(": ")[2] for header in LET_IN]
     monkeypatch.setenv("WEAK", "a-weak-token")
     run = judged(ForbidsUnknownTools(), NOVEMBER, headers=LET_IN, low_scope_env="WEAK")
     assert (run["auth.insufficient-scope-403"].status, run.violations()) == ("NOT_TESTED", set())

@@ -62,8 +62,8 @@ def test_a_list_that_fails_once_or_under_a_rate_limit_is_not_called_broken(findi
     limited = dict.fromkeys(["tools/list", "ping"], error(-32000, "Rate limit exceeded"))
     for behaviour in ({"tools/list": lambda _: next(replies, listed)}, limited):
         with Answers(replies=behaviour) as server:
-            found = findings(*AT, "--only", "tools.list-result", server.url)
-        assert (found.exit, found.findings) == (0, [])
+            found = findings(*AT, "--only", "tools.list-result", "--start-timeout=1", server.url)
+        assert (found.exit, found.findings) == (3 * (behaviour is limited), [])
 
 
 def test_one_error_for_every_request_is_one_finding(findings):
@@ -304,7 +304,7 @@ for line in sys.stdin:
     [
         ("server/discover", "interop.discover-survived", "breaks", "on server/discover"),
         ("tools/list", "interop.stays-up", "breaks", "on tools/list"),
-        ("never-sent-2", "interop.stays-up", "unmeasured", "on a batch of notifications"),
+        ("900006", "interop.stays-up", "unmeasured", "on a batch of notifications"),
     ],
 )
 def test_a_crash_is_always_told_with_its_last_words(

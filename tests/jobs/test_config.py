@@ -156,7 +156,7 @@ def test_run_suggests_a_name_and_still_advises_on_a_url(project):
 def test_the_file_the_api_and_the_manual_have_every_option():
     internal = {"slots", "literal", "off_loopback", "named_revisions"}
     options = Options.__dataclass_fields__.keys() - internal | {"revisions"}
-    kinds = {"url", "command", "fixture", "client", "start"}
+    kinds = {"url", "command", "fixture", "client", "start", "hosts"}
     assert config_module._READERS.keys() == options | kinds
     assert Keywords.__annotations__.keys() == options
     manual = Path(PROJECT, "docs/config.md").read_text()

@@ -75,8 +75,6 @@ NEEDS_OTHERS = {
     "errors.reserved-range",
     "errors.retired-codes",
     "mrtr.supported-methods-only",
-    "resources.list-connection-independent",
-    "tools.list-connection-independent",
 }
 
 # Faults that do not show at the probe's newest revision.
@@ -183,7 +181,8 @@ def test_catalogue_agrees_with_the_requirements_table():
             ",".join(revision for revision in entry.revisions if revision in tabled),
             ",".join(entry.transports),
             entry.prerequisite,
-            entry.section,
+            # The table was made while the Tasks extension had only a draft.
+            entry.section.replace("specification/2026-07-28/tasks", "specification/draft/tasks"),
         )
         assert ours == tuple(
             row[k] for k in ("level", "revisions", "transports", "needs", "spec")

@@ -49,7 +49,7 @@ def report(
     root: RootOption = None,
     debug: DebugOption = False,
 ) -> None:
-    """Publish the latest results as HTML, Markdown, CSV, JSON or an SVG badge.
+    """Publish the latest results as a page, a table or a badge.
 
     By default it covers every target. In a TARGET, * stands for anything.
     """

@@ -141,6 +141,10 @@ class RevisionRun:
                     server.used.append(exchange)
 
     @property
+    def is_connected(self) -> bool:
+        return self._main.is_connected
+
+    @property
     def is_spoken(self) -> bool:
         spoken = self._findings.get(REVISION_PROBE)
         return self.era is not None and spoken is not None and spoken.status.present

@@ -65,7 +65,7 @@ class Schedule:
         first = self.wave[0]
         await self._open(first)
         self._is_heavy |= first.connector.weight > HEAVY_BYTES
-        if not (first.is_spoken and self._can_overlap()):
+        if not (first.is_spoken and first.is_connected and self._can_overlap()):
             return await first.probe()
         self.wave += [self._new_run(self.waiting.popleft()) for _ in range(len(self.waiting))]
         is_stdio = self._connector.transport is Transport.STDIO

@@ -89,6 +89,8 @@ class Pace:
         self._interval = max(self._interval * _SPEED_UP, self._least_interval)
         if self._refusing_since is None or sent_at < self._refusing_since:
             return
+        if not self.is_waiting:
+            self._patience = 0  # it was waited for in vain, which is not done twice
         now, is_first = time.monotonic(), self._conditions.rate is None
         if self.is_known and self._served > (_FEWEST_SERVED if is_first else 1):
             self._conditions.rate = (self._served - 1) / (now - self._recovered_at)

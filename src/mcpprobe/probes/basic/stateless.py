@@ -35,6 +35,7 @@ async def second_connection(server: Connection) -> Comparison:
     kinds = [kind for kind in LIST_KINDS if declares(server.capabilities, kind)]
     served = [kind for kind in kinds if not (await server.once(LISTED[kind])).refusal]
     method = f"{served[0]}/list" if served else "server/discover"
+    await server.send(server.noop_request)  # so that the connection is used, whatever else has run
     async with server.fresh(initialize=False, alongside=True) as other:
 
         async def alternately(kind: str) -> list[Listing]:

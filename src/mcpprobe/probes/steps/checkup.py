@@ -37,6 +37,7 @@ async def short_checkup(server: Connection) -> Checkup:
 
 async def _check(server: Connection, listens: bool) -> Checkup:
     found, conditions = await _side_by_side(server), server.conditions
+    conditions.one_at_a_time |= bool(found.noops) and all(e.failure for e in found.noops)
     if not (found.lost or found.stalled or conditions.one_at_a_time):
         found = await _second_session(server, found, listens)
     conditions.loses_sessions |= bool(found.lost)
@@ -54,7 +55,8 @@ async def _side_by_side(server: Connection) -> Checkup:
         return Checkup([], [], [])
     first = await server.noops(_AT_ONCE)
     has_session = server.opening.header(names.SESSION_HEADER) is not None
-    if not any(_is_stalled(e) or (has_session and _is_lost(e)) for e in first):
+    is_odd = any(_is_stalled(e) or (has_session and _is_lost(e)) for e in first)
+    if not is_odd or all(e.failure for e in first):
         return Checkup(first, [], [])
     again = await server.noops(_TO_CONFIRM)
     if not any(map(_is_served, again)):
