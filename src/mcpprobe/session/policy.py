@@ -18,6 +18,7 @@ _FULL_TIMEOUTS = 2
 _BACKOFF_SECONDS = (0.2, 0.6)
 _PACED_RETRIES = 8  # under a rate limit, other requests compete for each turn
 _COLD_RETRY_SECONDS = 1.0
+_MOST_LOSSES = 8  # connections lost in a row; from here on it is the server, and not the network
 _NOOPS = ("ping", "server/discover")
 
 
@@ -37,7 +38,7 @@ class RetryPolicy:
         self._is_warm = False  # something other than a gateway has replied, or never will
         self._served_noops: set[str | None] = set()
         self._slowest = 0.0
-        self._timeouts = 0
+        self._timeouts = self._losses = 0
         self._gone: dict[Era, Exchange] = {}  # the failure after which an era is not tried again
 
     @property
@@ -79,7 +80,7 @@ class RetryPolicy:
         if exchange.is_limited and exchange.request.patience is None:
             is_paced = self.pace.is_known and self.conditions.rate and retries < _PACED_RETRIES
             return 0 if self.pace.is_waiting or is_paced else None
-        may_be_network = exchange.url is not None and self.has_answered
+        may_be_network = exchange.url and self.has_answered and self._losses < _MOST_LOSSES
         if retries > (len(_BACKOFF_SECONDS) if may_be_network else 0) or exchange.busy:
             return None
         if exchange.failure is Failure.UNREACHABLE:
@@ -115,6 +116,7 @@ class RetryPolicy:
         if self.overload.recognise(exchange):
             self.pace.honour_retry_after(exchange)
         sent_at = time.monotonic() - age
+        self._losses = self._losses + 1 if exchange.failure else 0
         if exchange.busy and not self.has_answered:
             self.conditions.cold_refusals += not exchange.is_limited or exchange.status == 503
             self._is_warm &= not exchange.overloaded
