@@ -231,6 +231,7 @@ def test_any_contract_is_read_as_it_was_written(tmp_path_factory, tools):
         ('[contract]\ntools = ["2025-11-25"]\n[tools.a]\ninputSchema = "{"', "is not JSON"),
         ('[contract]\ntools = ["2025-11-25"]\n[tools.a]\ntitle = 3', "is not text"),
         ('[contract]\ncalls = ["2025-11-25"]\n[calls.a]', "has no outcome"),
+        ('[contract]\ncalls = ["2025-11-25"]\n[calls.a]\noutcome = "OK"', "has no outcome"),
         ('[probes]\n"a.b" = "new"', "has no version"),
     ],
 )

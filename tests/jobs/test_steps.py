@@ -126,7 +126,7 @@ def test_values_from_text_and_from_the_environment(server, monkeypatch, tmp_path
 @pytest.mark.parametrize(
     ("step", "message"),
     [
-        ({}, "number 1: it needs the name of a tool"),
+        ({}, "In number 1, call is the name of a tool"),
         ({"tool": "read"}, "no key 'tool'; write call"),
         ({"call": "read", "expect": "Shopping"}, "write expect.text"),
         ({"call": "read", "expect": {"txt": "a"}}, "write text"),

@@ -335,7 +335,8 @@ def test_another_validator_agrees_on_what_is_valid(schema):
 @pytest.mark.process
 async def test_random_values_follow_the_seed_and_leave_no_files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    numbers = {"type": "object", "properties": {"n": INTEGER}, "required": ["n"]}
+    stamp = INTEGER | {"minimum": 1_700_000_000}
+    numbers = {"type": "object", "properties": {"n": stamp}, "required": ["n"]}
     schemas = [numbers, {"type": "nonsense"}, Arguments(TREE).schema]
     first, again, other = [await drawing.draw(seed, 8, schemas) for seed in (1, 1, 2)]
     assert first == again != other

@@ -23,6 +23,7 @@ from mcpprobe.wire.values import Object, is_strings
 
 _VERDICT = re.compile(r"\s*([A-Z_]+)(?:, violates (MUST|SHOULD))?\s*")
 _REVISION = re.compile(r"\d{4}-\d\d-\d\d")
+_OUTCOME = re.compile(r"[a-z-]+(?:, [a-z-]+)*")
 _REWRITE = "Correct it, or rewrite the file with `mcpprobe check --update`."
 _WIDTH = 100
 
@@ -113,8 +114,8 @@ def _contract(document: Object) -> Contract:
 
 
 def _entry(section: str, table: Object, where: str) -> Object:
-    if section in ("calls", "explored") and "outcome" not in table:
-        raise ValueError(f"[{where}] has no outcome")
+    if section in ("calls", "explored") and not _OUTCOME.fullmatch(str(table.get("outcome"))):
+        raise ValueError(f'[{where}] has no outcome such as "ok" or "tool-error"')
     entry = {}
     for member, text in table.items():
         if member not in (*TEXT_MEMBERS, *JSON_MEMBERS):

@@ -77,7 +77,9 @@ def read_steps(value: Any) -> tuple[ToolStep, ...]:
         try:
             steps.append(_step(table))
         except UsageError as error:
-            raise TypeError(f"no such step as number {number}: {str(error).rstrip('.')}") from None
+            raise TypeError(
+                f"valid steps only. In number {number}, {str(error).rstrip('.')}"
+            ) from None
     return tuple(steps)
 
 
@@ -85,7 +87,7 @@ def _step(table: Object) -> ToolStep:
     _check_keys(table, _KEYS, "a step")
     tool, expect, save = table.get("call"), table.get("expect", {}), table.get("save", {})
     if not (isinstance(tool, str) and tool.strip()):
-        raise UsageError('it needs the name of a tool, as in call = "search"')
+        raise UsageError('call is the name of a tool, as in call = "search"')
     if not isinstance(cleanup := table.get("cleanup", False), bool):
         raise UsageError("cleanup is true or false, without quotes")
     expect = _object(expect if isinstance(expect, dict) else {"outcome": expect}, "expect")
