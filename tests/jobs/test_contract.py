@@ -170,6 +170,23 @@ def changes(old, new):
     return [(change.kind, change.breaks) for change in found]
 
 
+@pytest.mark.parametrize(
+    "damage",
+    [
+        '<<<<<<< HEAD\n# one\n"a" = "SUPPORTED"\n=======\n"a" = "PARTIAL"  # two\n>>>>>>> next\n',
+        '# one\n"a" = "nonsense"  # two\n',
+        '# one\n"a" = = "SUPPORTED"  # two\n',
+    ],
+)
+def test_update_keeps_the_comments_of_a_damaged_baseline(project, server, damage):
+    path = project.path / "baselines/notes.toml"
+    path.write_text(path.read_text().replace("[2025-11-25]\n", f"[2025-11-25]\n{damage}"))
+    assert project.in_process("check").returncode == 2
+    assert project.in_process("check", "--update").returncode == 0
+    assert [path.read_text().count(words) for words in ("# one", "# two", "# Known")] == [1, 1, 1]
+    assert checked(project) == (0, [])
+
+
 def test_order_and_definitions_are_no_change():
     flat = {"properties": {"a": {"enum": [1, 2]}, "b": STRING}, "required": ["a", "b"]}
     split = {
@@ -274,6 +291,22 @@ def test_a_probe_that_the_release_lacked_fails_only_after_an_update(project):
     assert '"meta.accepted" = ' in path.read_text().partition("[probes]")[2]
     configure(project, "dual+meta.accepted")
     assert checked(project) == (1, [("new-violation", "meta.accepted", True)])
+
+
+def test_the_calls_that_a_quick_run_did_not_make_before(project, server):
+    project.write("baselines/notes.toml", RELEASED.replace('"session.', '# "session.'))
+    project.configure(f"""
+        [targets.notes]
+        url = "{server.url}"
+        revisions = ["2025-11-25"]
+        quick = true
+        only = ["tools.*"]
+        calls.stats = {{}}
+    """)
+    server.run = lambda *_: {"result": {"content": "none"}}
+    code, found = checked(project)
+    assert code == 0
+    assert ("new-probe", "tools.call-result", False) in found
 
 
 def test_a_corrected_probe_is_no_regression(project, monkeypatch):

@@ -41,7 +41,7 @@ def without_random_values(request, monkeypatch):
     """Drawing them starts a process, so only the tests that are marked for it do."""
 
     async def draw(_seed, _count, schemas):
-        return [[{}] for _ in schemas]
+        return [[{}] if schema.get("type") == "object" else [] for schema in schemas]
 
     if not {"process", "sdk"} & {mark.name for mark in request.node.iter_markers()}:
         monkeypatch.setattr(plan, "draw", draw)
@@ -353,6 +353,18 @@ def test_a_value_that_only_a_pattern_describes():
 
 
 @pytest.mark.process
+def test_no_value_is_guessed_for_a_pattern_that_cannot_be_checked():
+    definition = tool("t", ["x"], x=STRING | {"pattern": "^(?=.*\\d).{8,}$"})
+    with ToolServer(tools=[definition], run=lambda *_: error(-32602)) as server:
+        report = explore(server)
+    assert (report.findings, server.calls(), report.exit_code()) == ((), [], 3)
+
+
+def test_required_members_of_a_map_have_its_type():
+    record = {"type": "object", "additionalProperties": INTEGER, "required": ["a"]}
+    assert Arguments(tool("t", ["x"], x=record)["inputSchema"]).usual() == [{"x": {"a": 1}}]
+
+
 def test_hypothesis_is_not_imported_by_a_run():
     code = "import sys, mcpprobe; mcpprobe.probe('fixture:modern', quick=True); print(*sys.modules)"
     assert b"hypothesis" not in subprocess.check_output([sys.executable, "-c", code])

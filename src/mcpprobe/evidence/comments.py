@@ -1,10 +1,16 @@
 """Carries a user's comments over into a TOML file that is written anew."""
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 Key = tuple[str, ...]
+
+_CONFLICT = re.compile(
+    r"^<{7}[^\n]*\n(.*?)(?:^\|{7}.*?)?^={7}[^\n]*\n(.*?)^>{7}[^\n]*\n?", re.MULTILINE | re.DOTALL
+)
+_COMMENT = re.compile(r"""(?:^|["'\]\d][ \t])[ \t]*(#[^\n]*)""", re.MULTILINE)
 
 
 class Line(NamedTuple):
@@ -42,14 +48,27 @@ def _comments(text: str, ours: Collection[str]) -> dict[str, _Comments]:
     if not any("#" in line and line not in ours for line in text.split("\n")):
         return {}
     import tomlkit  # it is slow to load and to parse
+    from tomlkit.exceptions import TOMLKitError
 
+    try:
+        document = tomlkit.parse(_CONFLICT.sub(r"\1", text))
+    except (TOMLKitError, RecursionError):
+        return {"": _Comments(_loose(text, ours))}
     found, pending = {}, list[str]()
-    for key, comment in _walk(tomlkit.parse(text), ()):
+    for key, comment in _walk(document, ()):
         if key is None:
             pending += [comment] * (comment not in ours)
         else:
             found[".".join(key)], pending = _Comments(pending, comment), []
-    return found | {"": _Comments(pending)}
+    own = {line for each in found.values() for line in (*each.above, each.beside)}
+    theirs = "".join(side for _, side in _CONFLICT.findall(text))
+    return found | {"": _Comments([*pending, *_loose(theirs, {*ours, *own, *pending})])}
+
+
+def _loose(text: str, known: Collection[str]) -> list[str]:
+    """What looks like a comment in a damaged file, or on the other side of a merge conflict."""
+    found = ("".join(filter(str.isprintable, each)).rstrip() for each in _COMMENT.findall(text))
+    return [comment for comment in dict.fromkeys(found) if comment not in known]
 
 
 def _walk(container: Any, path: Key) -> Iterator[tuple[Key | None, str]]:

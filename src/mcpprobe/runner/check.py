@@ -36,7 +36,7 @@ from mcpprobe.runner.jobs import Job, run_job
 from mcpprobe.runner.pipeline import Notify
 from mcpprobe.runner.result import Result, exit_code
 from mcpprobe.spec.revisions import TRACKED
-from mcpprobe.spec.terms import OF_CLIENTS, OPENING_PROBES, Status
+from mcpprobe.spec.terms import CALLS_PROBE, OF_CLIENTS, OPENING_PROBES, Status
 from mcpprobe.targets.config import Config, nearest_config
 from mcpprobe.targets.entries import plain_path, shown_path
 
@@ -167,8 +167,12 @@ class Checker:
 
     def _new_probes(self, job: Job) -> set[str]:
         """Those that this release has in another version than the one that made the baseline."""
-        then, now = self._baselines[_key(job)].probes, _versions(job)
-        return {id_ for id_, _ in then.items() ^ now.items()}
+        baseline = self._baselines[_key(job)]
+        new = {id_ for id_, _ in baseline.probes.items() ^ _versions(job).items()}
+        # The first release made no named calls in a quick run.
+        return (
+            new | {CALLS_PROBE} if job.options.quick and "calls" not in baseline.contract else new
+        )
 
     def _path(self, key: str) -> Path:
         return self._config.baselines / f"{key}.toml"
@@ -197,7 +201,7 @@ class Checker:
         except UsageError as error:
             if isinstance(error, NewerFormat) or not self._update:
                 raise
-            return BaselineFile()
+            return BaselineFile(text=text)  # for its comments
 
 
 def _key(job: Job) -> str:

@@ -98,7 +98,7 @@ class Arguments:
     def example(self) -> Object:
         """For a person to edit. It has each required argument, whether or not that fits."""
         root = next(iter(alternatives(self.schema, None)), {})
-        return self._least(root, self._members(root))
+        return self._least(root, {n: values or [""] for n, values in self._members(root).items()})
 
     def usual(self) -> list[Object]:
         """The schema's own examples, the fewest arguments, and all of them."""
@@ -180,14 +180,16 @@ class Arguments:
         yield from (least | row for row in _rows(members))
 
     def _members(self, choice: Schema) -> dict[str, list[Any]]:
-        undeclared = {name: {"type": "string"} for name in sorted(required_of(choice))}
+        others = others_of(choice)
+        other = others if isinstance(others, dict) and others else {"type": "string"}
+        undeclared = dict.fromkeys(sorted(required_of(choice)), other)
         nodes = properties_of(choice) | undeclared | properties_of(choice)
         return {name: self._values(node) for name, node in nodes.items()}
 
     @staticmethod
     def _least(choice: Schema, members: dict[str, list[Any]]) -> Object:
         required = required_of(choice)
-        return {name: (values or [""])[0] for name, values in members.items() if name in required}
+        return {name: values[0] for name, values in members.items() if values and name in required}
 
     def _spoiled_object(self, choice: Schema, valid: Object) -> Iterator[Object]:
         """Servers mostly check types and presence, so values out of range get the most turns."""
