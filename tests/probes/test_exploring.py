@@ -214,6 +214,32 @@ def test_a_short_refusal_hides_no_other_error():
     assert (said.count("There is no note"), said.count("the disk is full")) == (1, 1)
 
 
+GOES_DOWN = """
+import json, os, sys
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        sent = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        schema = {"type": "object", "properties": {"x": {"enum": [1, 2, 3]}}}
+        result = {
+            "protocolVersion": "2025-11-25", "serverInfo": {"name": "s", "version": "1"},
+            "capabilities": {"tools": {}}, "tools": [{"name": "t", "inputSchema": schema}],
+            "content": [],
+        }
+        body = json.dumps({"jsonrpc": "2.0", "id": sent.get("id"), "result": result}).encode()
+        self.send_response(200 if "id" in sent else 202)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", len(body) * ("id" in sent))
+        self.end_headers()
+        self.wfile.write(body * ("id" in sent))
+        if sent.get("params", {}).get("arguments") == {"x": 2}:
+            os._exit(1)
+
+HTTPServer(("127.0.0.1", int(sys.argv[1])), Handler).serve_forever()
+"""
+
+
 class Careless(ToolServer):
     """With x = 2 its tool does what `slip` names, and answers as usual."""
 
@@ -248,6 +274,17 @@ def test_what_a_tool_does_beside_its_answer(slip, detail, violation):
     assert (finding["arguments"], finding["violation"]) == ({"x": 2}, violation)
     assert finding["detail"].startswith(detail)
     assert report.exit_code() == 1
+
+
+def test_a_local_http_server_that_goes_down_after_it_answers(tmp_path):
+    (tmp_path / "server.py").write_text(GOES_DOWN)
+    (tmp_path / "mcpprobe.toml").write_text(
+        f"[targets.t]\nstart = {json.dumps([sys.executable, 'server.py', '{port}'])}\n"
+        'url = "http://127.0.0.1:{port}/mcp"\nrevisions = "2025-11-25"\nexplore = "t"'
+    )
+    done = in_process("run", "t", "--only", "tools.explore-*", "--format", "findings", cwd=tmp_path)
+    (finding,) = json.loads(done.stdout)["findings"]
+    assert finding["arguments"] == {"x": 2}
 
 
 def test_a_crash_that_its_arguments_do_not_explain():
@@ -352,7 +389,6 @@ def test_a_value_that_only_a_pattern_describes():
     assert jsonschema.Draft202012Validator(definition["inputSchema"]).is_valid(arguments)
 
 
-@pytest.mark.process
 def test_no_value_is_guessed_for_a_pattern_that_cannot_be_checked():
     definition = tool("t", ["x"], x=STRING | {"pattern": "^(?=.*\\d).{8,}$"})
     with ToolServer(tools=[definition], run=lambda *_: error(-32602)) as server:
@@ -365,6 +401,7 @@ def test_required_members_of_a_map_have_its_type():
     assert Arguments(tool("t", ["x"], x=record)["inputSchema"]).usual() == [{"x": {"a": 1}}]
 
 
+@pytest.mark.process
 def test_hypothesis_is_not_imported_by_a_run():
     code = "import sys, mcpprobe; mcpprobe.probe('fixture:modern', quick=True); print(*sys.modules)"
     assert b"hypothesis" not in subprocess.check_output([sys.executable, "-c", code])

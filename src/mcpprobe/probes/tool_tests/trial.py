@@ -2,7 +2,6 @@
 
 import json
 import re
-from contextlib import suppress
 
 from mcpprobe.probes.kit.connection import Connection
 from mcpprobe.probes.kit.tool_tests import Bug, Trial
@@ -92,15 +91,22 @@ async def attempt(server: Connection, tool: Tool, is_valid: bool = True) -> Tria
 
 
 async def _ending(server: Connection, called: Called) -> str | None:
-    """How a stdio server went, if it did so straight after the call."""
-    if server.transport is not Transport.STDIO:
+    """How a server on this machine went, if it did so straight after the call.
+
+    Otherwise the next call would take the blame, or a new process would hide it.
+    """
+    on_stdio = server.transport is Transport.STDIO
+    if not (on_stdio or server.traits.loopback):
         return None
-    if lost := called.lost_after:
-        return lost.cause if lost.kind == Failure.CLOSED else None
-    with suppress(NoResponse):  # a process that was gone already has been replaced
-        if (await server.send(server.noop_request)).connection != called.last.connection:
-            return "the server process ended"
-    return None
+    if on_stdio and (after := called.lost_after):
+        return after.cause if after.kind == Failure.CLOSED else None
+    try:
+        noop = await server.send(server.noop_request)
+    except NoResponse as lost:
+        failure = lost.exchange and lost.exchange.failure
+        return lost.cause if failure in (Failure.UNREACHABLE, Failure.CLOSED) else None
+    is_replaced = on_stdio and noop.connection != called.last.connection
+    return "the server process ended" if is_replaced else None
 
 
 def is_rate_limit(trial: Trial) -> bool:
