@@ -8,7 +8,7 @@ from pathlib import Path
 
 import measuring  # noqa: F401 (it puts the tests' support on the path)
 
-from support.mutants import Trial
+from support.mutants import NOT_SPOKEN, Trial
 from support.mutating import MutatingProxy
 from support.sdks import SDKS, started
 
@@ -35,6 +35,7 @@ def main():
                 trial = Trial(proxy, revision, list(SDKS[name].calls), asked.schemas)
                 for mutant, outcome, detail in outcomes(trial, asked):
                     counts[outcome] += 1
+                    counts["unspoken"] += detail == NOT_SPOKEN
                     reasons[detail] += outcome == "legal"
                     if asked.verbose or outcome == "SURVIVED":
                         print(f"{outcome:8} {name} {revision} {mutant}  {detail}", flush=True)
@@ -43,6 +44,7 @@ def main():
         print(f"{count:5} legal: {reason}")
     run = counts["caught"] + counts["SURVIVED"]
     print(f"{counts['caught']} of {run} caught; {counts['not run']} more were not in the sample")
+    print(f"{counts['unspoken']} of those caught show only as a revision that is not spoken")
     sys.exit(counts["caught"] < LEAST_CAUGHT * run)
 
 

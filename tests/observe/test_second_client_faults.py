@@ -4,6 +4,8 @@ Each fault replaces a piece of the sample client's source. They were written fro
 specification and the catalogue's claims, before their author read the rules.
 """
 
+# ruff: noqa: E501 (a row of a table stays on one line)
+
 from pathlib import Path
 
 import pytest
@@ -27,7 +29,10 @@ def message(method, change):
 def header(name, value, condition="True"):
     old = '        leaked = f"'
     change = f"headers[{name!r}] = more[{name!r}] = {value}"
-    return old, f"        old = (headers | more).get({name!r})\n        if old and {condition}: {change}\n{old}"
+    return (
+        old,
+        f"        old = (headers | more).get({name!r})\n        if old and {condition}: {change}\n{old}",
+    )
 
 
 # fmt: off
@@ -66,7 +71,7 @@ FAULTS = {
     "oauth-discovery-order": ("[ORIGIN + openid + tenant, issuer + openid]", "[issuer + openid, ORIGIN + openid + tenant]"),
     "oauth-issuer-binding": ('unless("oauth-issuer-binding", issuer)', "urlsplit(issuer).hostname"),
     "oauth-issuer-checked": ('iss != server["issuer"]:', "iss.lower() != server['issuer'].lower():"),
-    "oauth-metadata-at-origin": ("oauth-authorization-server{tenant}", "oauth-authorization-server/mcp"),
+    "oauth-metadata-at-origin": ("oauth-authorization-server{tenant}", "oauth-authorization-server{'/mcp' * is_old}"),
     "oauth-metadata-issuer-checked": ('server["issuer"] != issuer', "server['issuer'].rstrip('/') != issuer"),
     "oauth-pkce": (".digest()).rstrip(b\"=\")", ".digest())"),
     "oauth-pkce-support-checked": ('"code_challenge_methods_supported" not in server', "'code_challenge_methods_supported' not in server and 'openid' in str(urls[:1])"),
@@ -84,7 +89,7 @@ FAULTS = {
     "request-id": message("tools/call", "message['id'] += 0.5"),
     "request-id-unique": message("tools/call", "message['id'] = self.last_id"),
     "response-id": message(None, "message['id'] = str(message['id']) if type(message['id']) is int else 0"),
-    "result-type-absent": ('unless("result-type-absent", "complete")', "'complete' if self.modern else None"),
+    "result-type-absent": ('unless("result-type-absent", "complete")', "'complete' if method == 'initialize' else 'unfinished'"),
     "result-type-unknown": ("        known = kind in", "        kind = kind if kind in ('input_required', 'task') else 'complete'\n        known = kind in"),
     "resume-retry-wait": ('int(seen["retry"]) / 1000', "int(seen['retry']) / 4000"),
     "roots-result": ('{"roots": [{"uri": unless("roots-result", "file:///work", "/work")}]}', "{'roots': ['file:///work']}"),
@@ -114,5 +119,6 @@ def test_rule_catches_its_second_fault(rule, tmp_path, monkeypatch):
     revision = AT.get(name, rule.revisions[-1])
     server = "{url}" if "http" in rule.transports and "stdin" not in name else "{command}"
     command = [*SAMPLE[:-1], str(program), server, *["prefers-2025-03-26"] * (revision == OLD)]
-    record = judge(command, revision, only=[rule.id])[rule.id]
+    only = [rule.id, *["client.legacy-fallback"] * (name == "result-type-absent")]
+    record = judge(command, revision, only=only)[rule.id]
     assert record.violation == "MUST", f"{record.status}: {record.observed or record.reason}"

@@ -11,18 +11,18 @@ from mcpprobe.reference.protocol import MODERN_REVISIONS
 from mcpprobe.spec.terms import Level
 
 from support.running import PROJECT, probe
-from support.second_faults import REVISIONS, SECOND
+from support.second_faults import REPORTED_BY, REVISIONS, SECOND, TRANSPORTS
 
-MUSTS = [entry for entry in server_probes().values() if entry.level is Level.MUST]
+# `tools.steps` checks what the user expects, which no sentence of the specification states.
+MUSTS = [p for p in server_probes().values() if p.level is Level.MUST and p.needs != "steps"]
 
 
 @pytest.fixture
 def on_stdio(tmp_path, monkeypatch):
     """The runner starts a stdio fixture with this interpreter, so another stands in for it."""
     program = tmp_path / "python"
-    program.write_text(
-        f'#!/bin/sh\ncd "{PROJECT}/tests" && exec "{sys.executable}" -m support.second_faults "$@"\n'
-    )
+    command = f'"{sys.executable}" -m support.second_faults "$@"'
+    program.write_text(f'#!/bin/sh\ncd "{PROJECT}/tests" && exec {command}\n')
     program.chmod(0o755)
     monkeypatch.setattr(sys, "executable", str(program))
 
@@ -36,15 +36,16 @@ def test_probe_catches_its_second_fault(entry, monkeypatch, request):
     spoken = [*profile.handshake_revisions, *MODERN_REVISIONS * profile.modern]
     revision = REVISIONS.get(entry.id) or [r for r in entry.revisions if r in spoken][-1]
     transport = "http" if "http" in entry.transports else entry.transports[0]
+    transport, reporter = TRANSPORTS.get(entry.id, transport), REPORTED_BY.get(entry.id, entry.id)
     if transport == "stdio":
         request.getfixturevalue("on_stdio")
     options = {"explore": ["add"]} if entry.prerequisite == "explore" else {}
 
     def record(**only):
         target = f"fixture:{fault.fixture}+{entry.id}"
-        return probe(target, revision, transport=transport, timeout=5, **options, **only)[entry.id]
+        return probe(target, revision, transport=transport, timeout=5, **options, **only)[reporter]
 
-    found = record(only=[entry.id])
+    found = record(only=[reporter])
     if not found.violation:  # some show only in the traffic of other probes
         found = record()
-    assert found.violation == "MUST", f"{found.status}: {found.observed}"
+    assert found.violation == "MUST", f"{found.status}: {found.observed or found.reason}"

@@ -10,8 +10,8 @@ def put(path, new):
     changes.
     """
 
-    def edit(value, steps=tuple(path.split())):
-        step, *rest = steps
+    def edit(value, steps=None):
+        step, *rest = steps or path.split()
         if not isinstance(value, dict | list):
             return
         present = list(value if isinstance(value, dict) else range(len(value)))

@@ -16,6 +16,9 @@ from mcpprobe.spec.revisions import HANDSHAKE
 from support.mutating import HEADER, OPERATIONS, STATUS, Mutant, mutate
 from support.running import probe
 
+# A mutant of the opening reply may leave no revision to judge. That run fails too.
+NOT_SPOKEN = "revision.supported"
+
 _RESULTS = {
     "initialize": "InitializeResult",
     "server/discover": "DiscoverResult",
@@ -50,7 +53,7 @@ FORBIDDEN = (
     r"empty error -3202\d: error\.data\.\w+",
     r"empty .*: params\.progress(Token)?",
     r".*acknowledged: params\._meta(\..*)?",
-    r".* header: \w+\.content-type",
+    r".* header: (body|stream)\.content-type",
     r"retype header: \w+\.mcp-session-id",
     r"retype status: (202|400|403|404).*",
 )
@@ -123,7 +126,8 @@ class Trial:
         self.proxy.mutant = mutant
         options = {"only": _QUICK} if quick else {"calls": self.calls, "vary_arguments": True}
         run = probe(self.proxy.url, self.revision, transport="http", slow=60, **options)
-        return {record.probe for record in run.records if record.violation}
+        unspoken = {NOT_SPOKEN} if run[NOT_SPOKEN].status == "NOT_SUPPORTED" else set()
+        return {record.probe for record in run.records if record.violation} | unspoken
 
     def mutants(self, seed):
         """In the seed's order. One that changes nothing is left out."""
@@ -145,6 +149,8 @@ class Trial:
 
     def why_legal(self, mutant):
         """None for a mutant that breaks the specification."""
+        if self.revision in HANDSHAKE and mutant.kind in _ERRORS and mutant.path[1:2] == ("data",):
+            return "the revision does not define the error's data"
         for pattern, reason in EXCUSED.items():
             if re.fullmatch(pattern, str(mutant)):
                 return reason

@@ -103,7 +103,9 @@ class MutatingProxy(Scripted):
         status, body = reply.status, b"" if is_stream else reply.read()
         if status < 300:
             for name in list(headers):
-                self.change_header(headers, name, is_stream)
+                self.change_header(
+                    headers, name, "stream" if is_stream else "body" if body else "empty"
+                )
         if status != 200:
             code = next((f" with {c}" for c in _PROTOCOL_CODES if b"%d" % c in body), "")
             status = 200 if self.meets(STATUS, (f"{status}{code}",)) else status
@@ -121,8 +123,8 @@ class MutatingProxy(Scripted):
             self.samples.setdefault((kind, path), [])
         return self.mutant is not None and self.mutant[:2] == (kind, path)
 
-    def change_header(self, headers, name, is_stream):
-        if self.meets(HEADER, ("stream" if is_stream else "body", name)):
+    def change_header(self, headers, name, reply):
+        if self.meets(HEADER, (reply, name)):
             mutate(headers, (name,), self.mutant.operation)
             if self.mutant.operation == "retype":
                 headers[name] = "text/plain; a b"

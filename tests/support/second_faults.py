@@ -4,8 +4,9 @@ These were written from the specification and the catalogue's claims, before the
 probes or their first faults. As a program, this serves `FIXTURE+PROBE` on stdio.
 """
 
+# ruff: noqa: E501 (a row of a table stays on one line)
+
 import asyncio
-import base64
 import itertools
 import json
 import re
@@ -20,11 +21,9 @@ from mcpprobe.reference.authority import Authority, Grant
 from mcpprobe.reference.changes import Changes
 from mcpprobe.reference.faults import all_faults
 from mcpprobe.reference.faults.kit import (
-    edit_capabilities,
     edit_messages,
     edit_params,
     edit_result,
-    edit_tool,
     fault,
     intercept,
     refuse,
@@ -40,7 +39,7 @@ from mcpprobe.reference.old_sse import OldSse
 from mcpprobe.reference.protocol import META, TASKS, RpcError, member, notification
 from mcpprobe.reference.resources import APP_URI, WELCOME_URI, Resources
 from mcpprobe.reference.server import Server
-from mcpprobe.reference.sessions import Refused, Sessions
+from mcpprobe.reference.sessions import Sessions
 from mcpprobe.reference.skills import NOTES, Skills
 from mcpprobe.reference.stateless import Stateless
 from mcpprobe.reference.stdio import Stdio, serve_stdio
@@ -57,9 +56,18 @@ _FIRST = dict(all_faults())
 # Where a fault does not show at its probe's newest revision.
 REVISIONS = {
     "http.notification-202": "2025-11-25",
+    "jsonrpc.notification-no-response": "2025-11-25",
     "lifecycle.negotiated-version-must": "2025-06-18",
-    "lifecycle.version-echo": "2025-06-18",
+    "lifecycle.version-echo": "2025-03-26",
     "progress.stops-after-completion": "2025-11-25",
+}
+# Only one stream gives messages an order, or is sure to be the connection that was used before.
+TRANSPORTS = {"progress.stops-after-completion": "sse", "stateless.no-prior-context": "stdio"}
+# Where a fault breaks two MUSTs, and the wire shows only the other.
+REPORTED_BY = {
+    "errors.reserved-range": "meta.missing-capability-error",
+    "lifecycle.version-counter-offer": "lifecycle.version-echo",
+    "stateless.no-prior-context": "mrtr.declared-capabilities-only",
 }
 _FIXTURES = {
     "apps.": "apps",
@@ -265,26 +273,26 @@ METHODS = [
     ("batch.not-sent", Server, "encode", lambda s, usual, m: usual([m] if "method" in m else m)),
     ("extensions.fallback-or-error", ModernTasks, "wanted", lambda s, usual, c: usual(c) or c.params["name"] == "report"),
     ("headers.invalid-characters", Stateless, "decode", lambda s, usual, h: usual(h) if not h or h.isascii() else h.encode("latin-1").decode(errors="replace")),
-    ("headers.method-mismatch", Stateless, "compare", lambda s, usual, n, h, b: n == "Mcp-Method" and h and h.split("/")[0] == b.split("/")[0] or usual(n, h, b)),
+    ("headers.method-mismatch", Stateless, "compare", lambda s, usual, n, h, b: (n == "Mcp-Method" and h and h.split("/")[0] == b.split("/")[0]) or usual(n, h, b)),
     ("headers.name-base64", Stateless, "decode", lambda s, usual, h: h and usual(h).encode().decode("latin-1")),
     ("headers.name-malformed-base64", Stateless, "decode", lambda s, usual, h: usual(h and re.sub(r"(?<=^=\?base64\?).*(?=\?=$)", lambda m: re.sub(r"[^\w+/=]", "", m[0]), h))),
-    ("headers.name-mismatch", Stateless, "compare", lambda s, usual, n, h, b: n == "Mcp-Name" and h and h.lower() == b.lower() or usual(n, h, b)),
-    ("headers.name-missing", Stateless, "compare", lambda s, usual, n, h, b: n == "Mcp-Name" and h is None and "://" in b or usual(n, h, b)),
+    ("headers.name-mismatch", Stateless, "compare", lambda s, usual, n, h, b: (n == "Mcp-Name" and h and h.lower() == b.lower()) or usual(n, h, b)),
+    ("headers.name-missing", Stateless, "compare", lambda s, usual, n, h, b: (n == "Mcp-Name" and h is None and "://" in b) or usual(n, h, b)),
     ("headers.param-base64", Stateless, "compare_param", lambda s, usual, n, h, a: s.compare(n, h and s.decode(h).encode().decode("latin-1"), a if a is None else str(a))),
-    ("headers.param-invalid-characters", Stateless, "compare_param", lambda s, usual, n, h, a: h and not h.isascii() or usual(n, h, a)),
-    ("headers.param-mismatch", Stateless, "compare_param", lambda s, usual, n, h, a: h and isinstance(a, int) or usual(n, h, a)),
-    ("headers.param-missing", Stateless, "compare_param", lambda s, usual, n, h, a: h is None and n.endswith("Floor") or usual(n, h, a)),
+    ("headers.param-invalid-characters", Stateless, "compare_param", lambda s, usual, n, h, a: (h and not h.isascii()) or usual(n, h, a)),
+    ("headers.param-mismatch", Stateless, "compare_param", lambda s, usual, n, h, a: (h and isinstance(a, int)) or usual(n, h, a)),
+    ("headers.param-missing", Stateless, "compare_param", lambda s, usual, n, h, a: (h is None and n.endswith("Floor")) or usual(n, h, a)),
     ("http.disconnect-cancels", Server, "run", lambda s, usual, call: asyncio.shield(usual(call))),
     ("http.event-id-unique", Sessions, "event_id", lambda s, usual, session, stream: stream.events[0].id if len(stream.events) == 1 else usual(session, stream)),
     ("http.get-stream-or-405", Sessions, "get", lambda s, usual, h: usual(h) if "last-event-id" in h else JSONResponse({"status": "ok"})),
     ("http.notification-202", Sessions, "accepted", lambda s, usual, v: Response("Accepted", 202)),
     ("http.origin-403", Web, "allows", lambda s, usual, o: usual(o) or o.startswith(("http://localhost", "http://127.0.0.1"))),
-    ("http.protocol-version-invalid-400", Sessions, "check_version", lambda s, usual, v: re.fullmatch(r"\d{4}-\d\d-\d\d", v or "") and v > "2025" or usual(v)),
+    ("http.protocol-version-invalid-400", Sessions, "check_version", lambda s, usual, v: (re.fullmatch(r"\d{4}-\d\d-\d\d", v or "") and v > "2025") or usual(v)),
     ("jsonrpc.server-request-id", Server, "accept", lambda s, usual, r, peer, *rest: setattr(peer, "request_ids", itertools.count(1)) or usual(r, peer, *rest)),
     ("jsonrpc.notification-no-response", Server, "notified", lambda s, usual, m, *rest: {"jsonrpc": "2.0", "id": None, "result": {}} if m == "notifications/cancelled" else usual(m, *rest)),
     ("jsonrpc.utf8", Server, "encode", lambda s, usual, m: usual(m).replace(b"Edition", b"Edition \xed\xa0\xbd\xed\xb8\x80")),
     ("lifecycle.version-counter-offer", Server, "negotiate", lambda s, usual, v: usual(v) if v in (*s.profile.handshake_revisions, "2024-10-07") else "2024-10-07"),
-    ("lifecycle.version-echo", Server, "negotiate", lambda s, usual, v: {"2025-11-25": "2025-06-18", "2025-06-18": "2025-03-26"}.get(v, "2025-06-18")),
+    ("lifecycle.version-echo", Server, "negotiate", lambda s, usual, v: "2025-03-26" if v in ("2025-03-26", "2025-06-18") else "2025-06-18"),
     ("mrtr.state-integrity", Inputs, "unseal", lambda s, usual, t: usual(f"{(p := t.partition('.')[0])}.{s._signature(p)}" if "." in t else t)),
     ("session.id-visible-ascii", Sessions, "new_id", lambda s, usual: f"{usual()}\xe9"),
     ("skills.manifest-complete", Skills, "entry", lambda s, usual, root: (e := usual(root)) | ({"resources": [f for f in e["resources"] if "/labels/" not in f["uri"]]} if root == NOTES else {})),
@@ -300,7 +308,7 @@ METHODS = [
     ("tasks.ext.input-keys-unique", ModernTasks, "ask", lambda s, usual, t, key, r: usual(t, r["method"], r)),
     ("tasks.ext.listen-needs-capability", Changes, "agree", lambda s, usual, c: usual(replace(c, capabilities={"extensions": {TASKS: {}}}))),
     ("tasks.ext.name-header-mismatch", Stateless, "check_headers", lambda s, usual, h, r: r["method"] == "tasks/cancel" or usual(h, r)),
-    ("tasks.ext.tool-error-completed", ModernTasks, "final_status", lambda s, usual, t: member(t.result, "isError") and setattr(t, "error", RpcError(-32603, "Failed")) or usual(t)),
+    ("tasks.ext.tool-error-completed", ModernTasks, "final_status", lambda s, usual, t: (member(t.result, "isError") and setattr(t, "error", RpcError(-32603, "Failed"))) or usual(t)),
     ("tasks.legacy.auth-binding", LegacyTasks, "may_see", lambda s, usual, c, t: usual(c, t) or c.method == "tasks/list"),
     ("tools.input-validated", Tools, "checked", lambda s, usual, t, a: usual(t, {"b": 0} | a)),
     ("tools.explore-validation", Tools, "checked", lambda s, usual, t, a: usual(t, {k: v if type(v) is int else 0 for k, v in a.items()})),
@@ -335,9 +343,13 @@ for _probe, *_rest in STATUSES:
 for _probe, _part, _name, _function in METHODS:
     override(_probe, _part, _name)(_function)
 for _probe, _methods, _extra in EXTRAS:
-    around(_probe, _methods)(lambda call, usual, extra=_extra: call.send(extra(call)) or usual(call))
+    around(_probe, _methods)(
+        lambda call, usual, extra=_extra: call.send(extra(call)) or usual(call)
+    )
 for _probe, _edit in CAPABILITIES:
-    around(_probe, "tools/call")(lambda call, usual, e=_edit: (e(call.capabilities), usual(call))[1])
+    around(_probe, "tools/call")(
+        lambda call, usual, e=_edit: (e(call.capabilities), usual(call))[1]
+    )
 refuse("discover.implemented", "server/discover", -32602)
 
 
@@ -502,19 +514,19 @@ class ChecksThePathBeforeDecodingIt(Resources):
         return True
 
 
-def _unknown_note(probe, outcome):
+def _missing(probe, start, outcome):
     @around(probe, "resources/read")
     async def reading(call, usual):
         try:
             return await usual(call)
         except RpcError:
-            if call.text("uri").startswith("fixture://notes/"):
+            if call.text("uri").startswith(start):
                 return outcome()
             raise
 
 
-_unknown_note("resources.not-found-32602", lambda: fail(-32603, "No such note"))
-_unknown_note("resources.not-found-no-empty-contents", lambda: {"contents": []})
+_missing("resources.not-found-32602", "file:", lambda: fail(-32603, "ENOENT"))
+_missing("resources.not-found-no-empty-contents", "fixture://notes/", lambda: {"contents": []})
 
 
 @around("resources.uri-validated", "resources/read")

@@ -1,5 +1,6 @@
 """Builds exchanges from byte events, for our own requests and for traffic seen in passing."""
 
+import re
 import zlib
 from collections.abc import Iterable, Iterator
 from hashlib import sha256
@@ -26,6 +27,7 @@ from mcpprobe.wire.values import encode
 _LONG_LIST_BYTES = 2**18
 
 _UNDECODABLE = "the reply's Content-Encoding could not be undone"
+_FIRST_FIELD = re.compile(rb"(event|data|id|retry|):")
 
 
 class BodyReader:
@@ -58,6 +60,14 @@ class BodyReader:
             self._parser, self.is_undecodable = None, True
         else:
             yield from parser.finish() if is_last or self.is_complete else ()
+
+
+def _mislabelled_events(body: Frame) -> list[Frame]:
+    """The events of a stream that came under another media type, if they hold a message."""
+    if body.is_json or body.event is not None or not _FIRST_FIELD.match(body.raw):
+        return []
+    events = EventParser().feed(body.raw)
+    return events if any(event.messages for event in events) else []
 
 
 class ExchangeBuilder:
@@ -148,7 +158,8 @@ class ExchangeBuilder:
 
     def _body(self, exchange: Exchange, chunk: bytes, is_last: bool) -> Iterator[Frame]:
         if body := self._bodies.get(exchange):
-            yield from body.feed(chunk, is_last)
+            for frame in body.feed(chunk, is_last):
+                yield from _mislabelled_events(frame) or [frame]
             write_fields(exchange, ended=exchange.ended or body.is_complete)
             if body.is_undecodable and not exchange.answered:
                 exchange.fail(Failure.LIMIT, _UNDECODABLE)

@@ -2,6 +2,7 @@
 
 import base64
 
+from mcpprobe.auth.urls import origin_of
 from mcpprobe.probes.auth.attempts import attempt, sent_as
 from mcpprobe.probes.auth.binding import FIRST, INDEX, WITH_METADATA, oauth_probe
 from mcpprobe.probes.auth.gate import find_gate, gate_for_tokens, without_credentials
@@ -201,6 +202,7 @@ async def _challenge_has(server: Connection, parameter: str) -> Finding:
 @oauth_probe(
     "auth.challenge-resource-metadata",
     MUST,
+    version=2,
     spec="basic/authorization#authorization-server-location",
     since=WITH_METADATA,
     until=WITH_METADATA,
@@ -215,7 +217,12 @@ async def _challenge_has(server: Connection, parameter: str) -> Finding:
 )
 async def challenge_resource_metadata(server: Connection) -> Finding:
     """A 401's challenge gives the URL of the protected resource metadata in resource_metadata."""
-    return await _challenge_has(server, "resource_metadata")
+    finding = await _challenge_has(server, "resource_metadata")
+    if finding.status.passed:
+        refusal = finding.exchanges[0]
+        if not origin_of((bearer_challenge(refusal) or {})["resource_metadata"]):
+            return violated("resource_metadata is not an absolute http or https URL", refusal)
+    return finding
 
 
 @oauth_probe(

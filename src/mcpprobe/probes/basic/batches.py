@@ -11,7 +11,9 @@ from mcpprobe.probes.kit.finding import (
     Finding,
     Untestable,
     check,
+    partly,
     supported,
+    unknown,
     verdict,
     violated,
 )
@@ -70,6 +72,10 @@ async def two_pings(server: Connection) -> Exchange:
 async def receive(server: Connection) -> Finding:
     """The server processes an array of requests."""
     batch = await server.once(two_pings)
+    if _was_processed(batch) and not batch.answered:
+        if not batch.ended:
+            return unknown("only one of two pings in an array was answered in time", batch)
+        return partly("only one of two pings in an array was answered", batch)
     if _was_processed(batch):
         return supported("the pings in an array were answered", batch)
     return expect.inconclusive(batch) or violated(

@@ -78,6 +78,7 @@ async def truncated_json(server: Connection) -> Exchange:
 @rule(
     "jsonrpc.version-field",
     MUST,
+    version=2,
     spec=_MESSAGES,
     after=[unknown_method],
     tap="any-traffic",
@@ -97,6 +98,11 @@ def version_field(traffic: Traffic) -> Iterator[Check]:
     for message, exchange in traffic.messages:
         problem = member_problem(message.body, "jsonrpc", str) or 'jsonrpc is not "2.0"'
         yield check(exchange, message.body.get("jsonrpc") == "2.0", problem)
+    # On stdout such an object may be a line of a log. An event stream has no logs.
+    for exchange in traffic.exchanges:
+        for frame in exchange.frames if exchange.is_stream else ():
+            if not frame.messages and isinstance(dig(frame.value, "method"), str):
+                yield Check(exchange, "jsonrpc is missing")
 
 
 def _turned_away(traffic: Traffic) -> Iterator[Check]:
@@ -380,11 +386,18 @@ def _unreadable_ids(traffic: Traffic, may_omit: bool) -> Iterator[Check]:
                 yield check(exchange, body["id"] is None, f"the id is {kind_of(body['id'])}")
             else:
                 yield check(exchange, may_omit or exchange.http_error, "the id is missing")
+        elif exchange.request.malformed and isinstance(exchange.sent, dict) and exchange.response:
+            id_ = exchange.response.id  # an invalid request's own id may be read, or not
+            if exchange.status is not None and not (
+                id_ is None or exchange.asked(exchange.response)
+            ):
+                yield Check(exchange, f"the id is {kind_of(id_)}")
 
 
 @rule(
     "jsonrpc.unreadable-id-null",
     MUST,
+    version=2,
     spec=_RESPONSES,
     until="2025-06-18",
     of="JSON-RPC reply to unreadable input",
@@ -410,6 +423,7 @@ def unreadable_id_null(traffic: Traffic) -> Iterator[Check]:
 @rule(
     "jsonrpc.unreadable-id-optional",
     MUST,
+    version=2,
     spec=_ERRORS,
     since="2025-11-25",
     of="JSON-RPC reply to unreadable input",

@@ -327,12 +327,16 @@ def missing_capability_error(traffic: Traffic) -> Iterator[Check]:
     data.requiredCapabilities, with HTTP status 400."""
     calls = [exchange for exchange in traffic.sent("tools/call") if exchange.request.runs_tool]
     asking = [e.request.params for e in calls if needs_input(e) and e.result.get("inputRequests")]
+    served = [exchange for exchange in calls if exchange.is_result and not exchange.is_tool_error]
     for exchange in traffic.sent():
         if exchange.code == names.MISSING_CAPABILITY:
             problem = member_problem(exchange.error_data, "requiredCapabilities", dict)
             required = dig(exchange.error_data, "requiredCapabilities")
             if not problem and not _goes_beyond(required, exchange.declared):
                 problem = "requiredCapabilities names nothing that the request lacked"
+            enough = [e.declared for e in served if e.request.params == exchange.request.params]
+            if not problem and any(required.keys().isdisjoint(each) for each in enough):
+                problem = "requiredCapabilities names only what the call is served without"
             wrong_status = exchange.status not in (None, 400)
             yield Check(
                 exchange, describe(exchange) if wrong_status else problem and f"data.{problem}"
@@ -355,6 +359,7 @@ def _is_plain(exchange: Exchange) -> bool:
     return not exchange.declared and not exchange.request.headers
 
 
+_OWN_KEY = {"invalid.mcpprobe/note": "any key is allowed"}
 _NAMES_META = re.compile(r"_meta|progress_?token", re.IGNORECASE)
 
 
@@ -363,7 +368,7 @@ async def _sent_with_meta(server: Connection) -> tuple[list[Check], list[Exchang
     """How a list fared, and a call of a tool that does not exist unless the run has real ones."""
     token = {"progressToken": "meta"}
     plain = (await server.once(listed_tools)).pages[0]
-    marked = await server.request("tools/list", meta=token, provokes=True)
+    marked = await server.request("tools/list", meta=token | _OWN_KEY, provokes=True)
     checks, calls = [], []
     if plain.is_result and not outage(marked):
         refused = marked.http_error or await keeps_failing(server, marked)
@@ -378,6 +383,7 @@ async def _sent_with_meta(server: Connection) -> tuple[list[Check], list[Exchang
 @probe(
     "meta.accepted",
     MUST,
+    version=2,
     spec="basic/index#_meta",
     formerly={"2025-03-26": "basic/utilities/progress#progress-flow"},
     until="2025-11-25",

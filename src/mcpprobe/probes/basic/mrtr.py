@@ -19,12 +19,14 @@ from mcpprobe.probes.kit.finding import (
     verdict,
     violated,
 )
+from mcpprobe.probes.kit.formats import from_base64
 from mcpprobe.probes.kit.registry import MUST, SHOULD, Fix, Where, probe, rule
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.steps.calls import (
     CALLS,
     NEEDS_VARYING,
     Tool,
+    barely_capable_calls,
     capable,
     capable_calls,
     needs_input,
@@ -36,6 +38,7 @@ from mcpprobe.session.answers import CAPABILITY, ELICIT, answers_to
 from mcpprobe.spec.names import MISSING_CAPABILITY
 from mcpprobe.spec.schemas.messages import message_problems, result_problems
 from mcpprobe.wire.exchange import Exchange
+from mcpprobe.wire.frames import decode
 from mcpprobe.wire.quoting import error_words
 from mcpprobe.wire.replies import describe
 from mcpprobe.wire.request import Request
@@ -46,6 +49,8 @@ _REQUIREMENTS = f"{_PAGE}#server-requirements-basic-workflow"
 _ERRORS = f"{_PAGE}#error-handling"
 _WHEN_ASKED = Where(since="2026-07-28", needs="fixture", after=CALLS)
 _MAY_ASK = ("tools/call", "prompts/get", "resources/read")
+_URL_SAFE = str.maketrans("-_", "+/")
+_THREE_SPACES = "ICAg"  # one whole group of Base64, so what follows it decodes as before
 
 
 @rule(
@@ -168,6 +173,7 @@ def input_request_types(traffic: Traffic) -> Iterator[Check]:
 @rule(
     "mrtr.declared-capabilities-only",
     MUST,
+    version=2,
     spec=_REQUIREMENTS,
     of="call that needed input",
     tap="any-traffic",
@@ -182,7 +188,7 @@ def input_request_types(traffic: Traffic) -> Iterator[Check]:
         "Answer error -32021 if you cannot do without one.",
         why="A client cannot give a kind of input that it lacks.",
     ),
-    **_WHEN_ASKED | {"needs": "call"},
+    **_WHEN_ASKED | {"needs": "call", "after": [*CALLS, barely_capable_calls]},
 )
 def declared_capabilities_only(traffic: Traffic) -> Iterator[Check]:
     """The server asks for no kind of input that the request did not declare."""
@@ -269,7 +275,14 @@ async def state_is_refused(
 
 
 def _tampered(state: Any) -> str:
+    """Any JSON in it, bare or in Base64, only gains spaces before it. Garbled, it would be refused
+    even if nothing protected it."""
     text, middle = str(state), len(str(state)) // 2
+    if isinstance(decode(text.encode(errors="replace")).value, dict):
+        return f" {text}"
+    for part in text.split("."):
+        if isinstance(decode(from_base64(part.translate(_URL_SAFE)) or b"").value, dict):
+            return text.replace(part, _THREE_SPACES + part, 1)
     return text[:middle] + ("A" if text[middle] != "A" else "B") + text[middle + 1 :]
 
 

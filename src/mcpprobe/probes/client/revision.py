@@ -53,7 +53,9 @@ def revision_is_spoken(traffic: ClientTraffic) -> Finding:
     for scenario_run in (
         scenario_run for scenario_run in traffic.scenario_runs[:1] if scenario_run.gave_up()
     ):
-        for exchange in filter(_opens, scenario_run.exchanges):
+        # A client whose `initialize` was refused has not had its chance to go on.
+        is_refused = any(e.method == "initialize" and e.is_error for e in traffic.exchanges)
+        for exchange in filter(_opens, () if is_refused else scenario_run.exchanges):
             offered = version_in(exchange.version)
             if offered != traffic.revision and (
                 exchange.is_result or exchange not in traffic.exchanges

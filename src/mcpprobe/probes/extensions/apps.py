@@ -294,12 +294,14 @@ async def _app_calls(server: Connection, calls: Step[list[Called]]) -> list[Call
 
 
 def _has_content(called: Called) -> bool:
-    return bool(as_list(dig(called.result, "content")))
+    blocks = as_list(dig(called.result, "content"))
+    return any(dig(b, "type") != "text" or str(dig(b, "text") or "").strip() for b in blocks)
 
 
 @probe(
     "apps.content-with-ui",
     MUST,
+    version=2,
     spec=f"{_PAGE}#server-behavior",
     needs="call",
     stage=Stage.CAPABLE,
@@ -323,6 +325,7 @@ async def content_with_ui(server: Connection) -> Finding:
 @probe(
     "apps.text-fallback",
     SHOULD,
+    version=2,
     spec=f"{_PAGE}#server-behavior",
     needs="call",
     stage=Stage.CAPABLE,

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from mcpprobe.auth.urls import origin_of
 from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.expect import first_problem, member_problem
@@ -11,7 +12,7 @@ from mcpprobe.probes.kit.finding import Check, check
 from mcpprobe.probes.kit.formats import asks_for_a_secret
 from mcpprobe.probes.kit.registry import MUST, SHOULD, Fix, rule
 from mcpprobe.probes.kit.traffic import Traffic
-from mcpprobe.probes.steps.calls import CALLS, fully_capable, send_with_input
+from mcpprobe.probes.steps.calls import CALLS, barely_capable_calls, fully_capable, send_with_input
 from mcpprobe.probes.steps.fixture import fixture_tool
 from mcpprobe.session.answers import ELICIT
 from mcpprobe.spec.names import URL_ELICITATION_REQUIRED
@@ -40,9 +41,14 @@ def _is_url(params: Any) -> bool:
     return bool(dig(params, "mode") == "url")
 
 
+def _is_address(url: Any) -> bool:
+    """A URI, and on the web one that has a host."""
+    return is_uri(url) and (not url.lower().startswith(("http:", "https:")) or bool(origin_of(url)))
+
+
 def _shape_problem(revision: str, params: Any) -> str | None:
     problem = first_problem(*map(str, message_problems(revision, ELICIT, params)))
-    if not problem and _is_url(params) and not is_uri(str(params.get("url"))):
+    if not problem and _is_url(params) and not _is_address(params.get("url")):
         return "url is not a URL"
     return problem
 
@@ -50,11 +56,12 @@ def _shape_problem(revision: str, params: Any) -> str | None:
 @rule(
     "elicitation.declared-mode-only",
     MUST,
+    version=2,
     spec=f"{_PAGE}#capabilities",
     since="2025-11-25",
     needs="call",
     of="elicitation",
-    after=CALLS,
+    after=[*CALLS, barely_capable_calls],
     tap="whole-session",
     answers=Answers(
         ("elicitation", "mode|empty object", "declare|capability"),
@@ -177,6 +184,7 @@ def no_links_in_form(traffic: Traffic) -> Iterator[Check]:
 @rule(
     "elicitation.url-request-shape",
     MUST,
+    version=2,
     spec=f"{_PAGE}#url-mode-elicitation-requests",
     since="2025-11-25",
     needs="fixture",

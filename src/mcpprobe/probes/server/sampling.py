@@ -29,8 +29,7 @@ _PAGE = "client/sampling"
 
 def _samples(called: Called) -> bool:
     """The tool asked for a completion, or failed and spoke of sampling."""
-    asked = [dig(r, "method") for reply in called.rounds for r in reply.input_requests.values()]
-    if SAMPLE in (*asked, *(message.method for message in called.heard)):
+    if SAMPLE in called.asked:
         return True
     return not called.succeeded and "sampling" in error_words(called.last).lower()
 

@@ -12,7 +12,7 @@ from mcpprobe.probes.kit.registry import Where
 from mcpprobe.probes.steps.listening import LISTEN
 from mcpprobe.probes.steps.listing import entries_of, listed_tools
 from mcpprobe.probes.steps.polling import follow_task
-from mcpprobe.session.answers import answers_to
+from mcpprobe.session.answers import CAPABILITY, answers_to
 from mcpprobe.spec import names
 from mcpprobe.wire.exchange import Exchange
 from mcpprobe.wire.frames import Message
@@ -104,6 +104,13 @@ class Called:
     def asks_client(self) -> bool:
         """With a request of its own, as the handshake era does."""
         return any(message.is_request and message.method != "ping" for message in self.heard)
+
+    @property
+    def asked(self) -> list[str]:
+        """The methods of what it asked of the client, in either era."""
+        embedded = [dig(r, "method") for each in self.rounds for r in each.input_requests.values()]
+        own = [message.method for message in self.heard if message.is_request]
+        return [method for method in (*embedded, *own) if isinstance(method, str)]
 
     @property
     def succeeded(self) -> bool:
@@ -261,6 +268,27 @@ _FULLY_CAPABLE: Object = {
 
 def fully_capable(server: Connection) -> Connection:
     return server.declaring(_FULLY_CAPABLE)
+
+
+def _too_little_for(called: Called) -> Object | None:
+    """Capabilities that come close to what a tool asked for, and fall short of it."""
+    kinds = [CAPABILITY[method] for method in called.asked if method in CAPABILITY]
+    if len(set(kinds)) > 1:
+        return {kinds[0]: {}}
+    return {"elicitation": {"url": {}}} if "elicitation" in kinds else None
+
+
+@step(Stage.SEPARATE)
+async def barely_capable_calls(server: Connection) -> None:
+    """Each tool that asks for input, once more for a client that has only a part of what it needs.
+
+    That shows a server that takes one capability, or one mode of elicitation, for another.
+    """
+    for called in await server.once(capable_calls):
+        declared = _too_little_for(called)
+        if declared and (server.revision >= "2025-11-25" or not declared.get("elicitation")):
+            with suppress(NoResponse):
+                await send_with_input(server.declaring(declared), called.tool.request())
 
 
 CALLS = (plain_calls, chatty_calls, capable_calls)

@@ -1,7 +1,7 @@
 """Reading a resource and getting a prompt: the requests that several pages' probes share."""
 
 import re
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.finding import Untestable
@@ -13,6 +13,7 @@ from mcpprobe.probes.steps.listing import (
     listed_templates,
 )
 from mcpprobe.wire.exchange import Exchange
+from mcpprobe.wire.replies import NoResponse
 from mcpprobe.wire.request import missing_uri
 from mcpprobe.wire.values import Object, as_list, dig, is_number
 
@@ -104,18 +105,20 @@ async def served_reads(server: Connection) -> list[Exchange]:
 
 @step()
 async def prompts_got(server: Connection) -> list[Exchange]:
-    """The first few prompts that need no arguments, or else one with placeholders for them."""
+    """The first few prompts that need no arguments, and one with placeholders for them."""
     listed = (await server.once(listed_prompts)).objects()
     prompts = [prompt for prompt, _ in listed if isinstance(prompt.get("name"), str)]
     plain = [prompt["name"] for prompt in prompts if not required_arguments(prompt)]
-    if plain:
-        return [await server.request("prompts/get", {"name": n}) for n in plain[:_MOST_PROMPTS]]
-    for prompt in prompts[:1]:
+    replies = [await server.request("prompts/get", {"name": n}) for n in plain[:_MOST_PROMPTS]]
+    for prompt in list(filter(required_arguments, prompts))[:1]:
         arguments = {str(argument.get("name")): "1" for argument in required_arguments(prompt)}
         params = {"name": prompt["name"], "arguments": arguments}
-        if (reply := await server.request("prompts/get", params, provokes=True)).is_result:
-            return [reply]
-    raise Untestable("the server lists no prompt that works without real arguments")
+        with suppress(NoResponse) if replies else nullcontext():
+            if (reply := await server.request("prompts/get", params, provokes=True)).is_result:
+                replies.append(reply)
+    if not replies:
+        raise Untestable("the server lists no prompt that works without real arguments")
+    return replies
 
 
 @step()

@@ -35,6 +35,11 @@ def not_refused(reply: Exchange) -> Finding:
     return verdict(not is_refusal, describe(reply), reply).expecting("anything but error -32020")
 
 
+def as_utf8(text: str) -> str:
+    """A header is sent as Latin-1, so this value puts the text's UTF-8 on the wire."""
+    return text.encode().decode("latin-1")
+
+
 async def _refused_with(server: Connection, headers: Object, *also: int) -> Finding:
     """With the version in doubt, a server of both eras may answer as either."""
     in_doubt = names.VERSION_HEADER in headers
@@ -148,7 +153,8 @@ async def method_mismatch(server: Connection) -> Finding:
     another = {names.METHOD_HEADER: "resources/templates/list"}
     parts = {"another method": await _refused_with(server, another), "upper case": refused(recased)}
     if call := await call_to_spoil(server):
-        parts["on a call"] = refused(await server.send(replace(call, headers=another)))
+        as_a_list = replace(call, headers={names.METHOD_HEADER: "tools/list"})
+        parts["on a call"] = refused(await server.send(as_a_list))
     return combine(parts)
 
 

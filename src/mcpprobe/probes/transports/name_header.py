@@ -14,7 +14,7 @@ from mcpprobe.probes.server.tool_errors import unknown_tool_called
 from mcpprobe.probes.steps.calls import call_to_spoil
 from mcpprobe.probes.steps.content import prompts_got, required_arguments, served_reads
 from mcpprobe.probes.steps.listing import entries_of, listed_prompts
-from mcpprobe.probes.transports.headers import PAGE, VALIDATION, not_refused, refused
+from mcpprobe.probes.transports.headers import PAGE, VALIDATION, as_utf8, not_refused, refused
 from mcpprobe.probes.transports.streamable_http import MODERN_HTTP
 from mcpprobe.spec import names
 from mcpprobe.wire.exchange import Exchange, Failure
@@ -100,19 +100,27 @@ def _over_methods(parts: dict[str, Finding]) -> Finding:
 
 
 def _name_probe(
-    id_: str, fault: str, header: Callable[[str], object], answers: Answers, fix: Fix
+    id_: str,
+    fault: str,
+    header: Callable[[str], object],
+    answers: Answers,
+    fix: Fix,
+    recase: bool = False,
 ) -> None:
     claim = f"A call, prompt or read {fault} gets HTTP 400 with error -32020."
     where = MODERN_HTTP | {"claim": claim}
 
     @probe(id_, MUST, spec=VALIDATION, answers=answers, fix=fix, version=2, **where)
     async def name_is_checked(server: Connection) -> Finding:
-        return _over_methods(
-            {
-                method: await subject.refusal(server, header(subject.name))
-                for method, subject in (await server.once(subjects)).items()
-            }
-        )
+        named = await server.once(subjects)
+        parts = {
+            m: await subject.refusal(server, header(subject.name)) for m, subject in named.items()
+        }
+        cased = [s for s in named.values() if recase and s.real and s.name.swapcase() != s.name]
+        for subject in cased[-1:]:
+            recased = header_value(subject.name.swapcase())
+            parts["in another case"] = await subject.refusal(server, recased)
+        return _over_methods(parts)
 
 
 _name_probe(
@@ -128,8 +136,9 @@ _name_probe(
 )
 _name_probe(
     "headers.name-mismatch",
-    "whose Mcp-Name differs from its body",
+    "whose Mcp-Name differs from its body, if only in case,",
     lambda name: header_value(f"{name}-mcpprobe-other"),
+    recase=True,
     answers=Answers(mismatched="Mcp-Name", codes=(-32020,), statuses=(400,)),
     fix=Fix(
         "Compare Mcp-Name with params.name or params.uri, and answer HTTP 400 with error "
@@ -210,7 +219,11 @@ async def invalid_characters(server: Connection) -> Finding:
         if in_latin1 and not required_arguments(prompt):
             named["prompts/get"] = _named(Request("prompts/get", {"name": name}))
     try:
-        return _over_methods({m: await s.refusal(server, s.name) for m, s in named.items()})
+        parts = {method: await each.refusal(server, each.name) for method, each in named.items()}
+        # The server sees a mismatch in whichever of the two encodings it does not read.
+        for method, each in sorted(named.items(), key=lambda pair: not pair[1].real)[:1]:
+            parts[f"{method} in UTF-8"] = await each.refusal(server, as_utf8(each.name))
+        return _over_methods(parts)
     except NoResponse as lost:
         if lost.kind is not Failure.CLOSED:
             raise

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ from mcpprobe.probes.kit.formats import asks_for_a_secret, is_token
 from mcpprobe.probes.kit.registry import HTTP, MUST, SHOULD, Fix, Where, probe
 from mcpprobe.probes.steps.calls import NEEDS_VARYING, Tool, allowed_tools, as_text, plain_calls
 from mcpprobe.probes.steps.listing import listed_tools
-from mcpprobe.probes.transports.headers import PAGE, not_refused, refused
+from mcpprobe.probes.transports.headers import PAGE, as_utf8, not_refused, refused
 from mcpprobe.spec.names import HEADER_MISMATCH, INVALID_PARAMS
 from mcpprobe.wire.exchange import Exchange, Failure
 from mcpprobe.wire.replies import NoResponse, describe
@@ -24,6 +25,7 @@ _KEYWORD = "x-mcp-header"
 _BEHAVIOUR = f"{PAGE}#server-behavior-for-custom-headers"
 _LISTED = Where(since="2026-07-28", capability="tools")
 _CALLED = Where(since="2026-07-28", on=HTTP, needs="call")
+_NOT_ASCII = "mcpprobe-é"
 
 _VALUES = ("const", "default", "enum", "examples")  # these hold data, not schemas
 _SCHEMA_MAPS = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")
@@ -237,13 +239,14 @@ async def param_invalid_characters(server: Connection) -> Finding:
     spoiled = base64_value(argument.value).replace("=?base64?", "=?base64?!!!!")
     parts = {"in Base64": refused(await argument.with_header(server, spoiled))}
     if server.traits.vary_arguments:
-        parts["outside ASCII"] = await _sent_unencoded(server, argument)
+        parts["in Latin-1"] = await _sent_unencoded(server, argument, _NOT_ASCII)
+        parts["in UTF-8"] = await _sent_unencoded(server, argument, as_utf8(_NOT_ASCII))
     return combine(parts)
 
 
-async def _sent_unencoded(server: Connection, argument: Mirrored) -> Finding:
+async def _sent_unencoded(server: Connection, argument: Mirrored, header: str) -> Finding:
     try:
-        reply = await argument.with_argument(server, "mcpprobe-é", {argument.header: "mcpprobe-é"})
+        reply = await argument.with_argument(server, _NOT_ASCII, {argument.header: header})
     except NoResponse as lost:
         if lost.kind is not Failure.CLOSED:
             raise
@@ -292,12 +295,17 @@ async def param_base64(server: Connection) -> Finding:
     """An Mcp-Param header that is marked as Base64 is decoded before it is compared."""
     argument = await _given(server)
     encoded = base64_value(as_text(argument.value))
-    return await _matches(server, await argument.with_header(server, encoded))
+    parts = {"as given": await _matches(server, await argument.with_header(server, encoded))}
+    with suppress(Untestable):
+        text = await _mirrored(server, lambda value: isinstance(value, str), "a string")
+        parts["outside ASCII"] = not_refused(await text.with_argument(server, _NOT_ASCII))
+    return combine(parts)
 
 
 @probe(
     "headers.param-absent-ok",
     MUST,
+    version=2,
     spec=_BEHAVIOUR,
     stage=Stage.SOLO,
     answers=Answers(
@@ -314,10 +322,16 @@ async def param_base64(server: Connection) -> Finding:
 )
 async def param_absent(server: Connection) -> Finding:
     """No Mcp-Param header is demanded for an argument that is absent or null."""
-    for called in await server.once(plain_calls):
-        if any(dig(called.tool.arguments, *path) is None for _, path in called.tool.mirrored()):
-            return not_refused(called.first)
-    return not_refused(await (await _given(server)).with_argument(server, OMIT))
+    lacking = [
+        called.first
+        for called in await server.once(plain_calls)
+        if any(dig(called.tool.arguments, *path) is None for _, path in called.tool.mirrored())
+    ]
+    absent = lacking[0] if lacking else await (await _given(server)).with_argument(server, OMIT)
+    parts = {"absent": not_refused(absent)}
+    with suppress(Untestable):
+        parts["null"] = not_refused(await (await _given(server)).with_argument(server, None))
+    return combine(parts)
 
 
 @probe(

@@ -1,16 +1,22 @@
 """Streamable HTTP sessions."""
 
 import re
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
 from mcpprobe.probes.kit import expect
 from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage, step
-from mcpprobe.probes.kit.finding import Finding, Untestable, absent, supported, verdict
+from mcpprobe.probes.kit.finding import Finding, Untestable, absent, partly, supported, verdict
 from mcpprobe.probes.kit.formats import weakness
 from mcpprobe.probes.kit.registry import MAY, MUST, SHOULD, Fix, probe
-from mcpprobe.probes.transports.streamable_http import SESSION_ERA, also_on_get
+from mcpprobe.probes.transports.streamable_http import (
+    SESSION_ERA,
+    also_on_get,
+    glance,
+    stream_despite,
+)
 from mcpprobe.spec.names import SESSION_HEADER
 from mcpprobe.wire.exchange import Exchange
 from mcpprobe.wire.replies import NoResponse, describe
@@ -187,6 +193,14 @@ async def terminated_404(server: Connection) -> Finding:
         raise Untestable("the server does not let a client end its session")
     finding = expect.status(ending.afterwards, 404)
     finding = replace(finding, exchanges=(ending.afterwards, ending.deletion))
-    return await also_on_get(
-        server, finding, {SESSION_HEADER: ending.opening.header(SESSION_HEADER)}
-    )
+    if not finding.status.passed:
+        return finding
+    ended = {SESSION_HEADER: ending.opening.header(SESSION_HEADER)}
+    with suppress(NoResponse):
+        got = await glance(server, Request(verb="GET", headers=ended, off_revision=True))
+        # A 400 is for the session only if the GET of a live one opens a stream.
+        is_misnamed = got.status == 400 and await stream_despite(server, {})
+        if is_misnamed or (got.status == 200 and got.is_stream):
+            both = partly(f"a POST gets HTTP 404, but a GET got {describe(got)}", got)
+            return replace(both, expected=finding.expected)
+    return finding

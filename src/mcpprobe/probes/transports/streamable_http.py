@@ -98,7 +98,9 @@ def request_content_type(traffic: Traffic) -> Iterator[Check]:
         if not valid or exchange.failure or exchange.http_error or exchange.abandoned:
             continue
         if exchange.media_type == "application/json":
-            one_object = [isinstance(frame.value, dict) for frame in exchange.frames] == [True]
+            one_object = [isinstance(f.value, dict) and not f.event for f in exchange.frames] == [
+                True
+            ]
             yield check(exchange, one_object, "the body is not one JSON object")
         else:
             problem = "it has another media type" if exchange.media_type else "it has no media type"
@@ -220,9 +222,12 @@ async def get_stream_or_405(server: Connection) -> Finding:
 )
 async def version_invalid(server: Connection) -> Finding:
     """A request whose MCP-Protocol-Version the server does not support gets HTTP 400."""
-    headers = {names.VERSION_HEADER: MADE_UP[Era.HANDSHAKE]}
-    reply = await server.send(replace(server.noop_request, headers=headers, off_revision=True))
-    return await also_on_get(server, expect.status(reply, 400), headers)
+    parts = {}
+    for label, era in (("a future version", Era.MODERN), ("a past version", Era.HANDSHAKE)):
+        headers = {names.VERSION_HEADER: MADE_UP[era]}
+        reply = await server.send(replace(server.noop_request, headers=headers, off_revision=True))
+        parts[label] = expect.status(reply, 400)
+    return await also_on_get(server, combine(parts), headers)
 
 
 @probe(

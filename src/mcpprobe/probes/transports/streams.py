@@ -6,16 +6,26 @@ from mcpprobe.probes.basic.progress import PROGRESS, requests_by_token, token_ke
 from mcpprobe.probes.basic.subscriptions import subscriptions_opened
 from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage, step
-from mcpprobe.probes.kit.finding import Check, Finding, Untestable, check, tally, unknown, verdict
+from mcpprobe.probes.kit.finding import (
+    Check,
+    Finding,
+    Untestable,
+    check,
+    tally,
+    unknown,
+    verdict,
+    violated,
+)
 from mcpprobe.probes.kit.registry import HTTP, MUST, SHOULD, Fix, probe, rule
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.steps.calls import CALLS
 from mcpprobe.probes.steps.content import SURVEY
-from mcpprobe.probes.steps.fixture import PROMPTLY, Hold, call_fixture
+from mcpprobe.probes.steps.fixture import PROMPTLY, Hold, call_fixture, fixture_tool
 from mcpprobe.probes.transports.resumption import is_resumption
 from mcpprobe.probes.transports.streamable_http import MODERN_HTTP, SESSION_ERA
 from mcpprobe.wire.exchange import Exchange
 from mcpprobe.wire.request import Request
+from mcpprobe.wire.values import encode
 
 _SENDING = "basic/transports#sending-messages-to-the-server"
 _LISTENING = "basic/transports#listening-for-messages-from-the-server"
@@ -276,6 +286,7 @@ def get_no_responses(traffic: Traffic) -> Iterator[Check]:
 @probe(
     "http.no-broadcast",
     MUST,
+    version=2,
     spec="basic/transports#multiple-connections",
     stage=Stage.SEPARATE,
     answers=Answers(
@@ -303,7 +314,12 @@ async def no_broadcast(server: Connection) -> Finding:
         await call_fixture(session, "touch")
         if not await session.until(copies, PROMPTLY):
             raise Untestable("no notification was sent")
+        adding = await fixture_tool(session, "add", a=1, b=2)
+        call = await session.send(adding.request({"progressToken": "once"}))
         await session.send(session.noop_request)
+        reports = [encode(m.params) for m in session.heard() if m.method == PROGRESS]
+        if len(set(reports)) < len(reports):
+            return violated("one report of progress came on several streams", call, *streams)
         return verdict(
             copies() == 1, f"one change was announced on {copies()} of 2 streams", *streams
         )

@@ -92,6 +92,13 @@ class WrongResource(EditedGuard):
     in_metadata: ClassVar = {"resource": _ELSEWHERE + MCP_PATH}
 
 
+class NeighbouringResource(Guard):
+    """The metadata is of another server on this origin, whose path begins as this one's does."""
+
+    def metadata(self, origin: str, path: str) -> Object:
+        return super().metadata(origin, f"{MCP_PATH}-other")
+
+
 class NoMetadata(Authority):
     def metadata_paths(self) -> list[str]:
         return []
@@ -118,6 +125,11 @@ class Tenant(OpenId):
 class WrongMetadataIssuer(Authority):
     def metadata(self, origin: str) -> Object:
         return super().metadata(origin) | {"issuer": f"{origin}/another"}
+
+
+class MetadataIssuerWithSlash(Authority):
+    def metadata(self, origin: str) -> Object:
+        return super().metadata(origin) | {"issuer": f"{origin}/"}
 
 
 class NoPkce(EditedAuthority):
@@ -188,6 +200,11 @@ class NoIssuer(MissingIssuer):
 class IssuerWithSlash(Authority):
     def echoed(self, asked: Form, origin: str) -> Form:
         return super().echoed(asked, origin) | {"iss": f"{self.issuer(origin)}/"}
+
+
+class IssuerInCapitals(Authority):
+    def echoed(self, asked: Form, origin: str) -> Form:
+        return super().echoed(asked, origin) | {"iss": self.issuer(origin).upper()}
 
 
 class ScopeInChallenge(EditedGuard):

@@ -201,6 +201,8 @@ def issuer_checked(traffic: ClientTraffic) -> Iterator[Check]:
             announced = served(metadata, "authorization_response_iss_parameter_supported")
             if iss == served(metadata, "issuer") + "/":
                 yield from _discarded(traffic, flow, "an iss that differs by a final slash")
+            elif iss == served(metadata, "issuer").upper():
+                yield from _discarded(traffic, flow, "an iss that differs in letter case")
             elif iss:
                 flaw = "another iss" if announced else "another iss, unannounced"
                 yield from _discarded(traffic, flow, flaw)

@@ -1,6 +1,8 @@
 """How a client finds the authorization server, and checks what it finds."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
 from urllib.parse import urlsplit
 
 from mcpprobe.probes.client.oauth.flow import (
@@ -153,6 +155,15 @@ def discovery_order(traffic: ClientTraffic) -> Iterator[Check]:
             yield _looked_up(flow, *wanted)
 
 
+def _in_each(traffic: ClientTraffic, scenario: str, judge: Callable[[Flow], Finding]) -> Finding:
+    """The gravest finding in a scenario and its variants."""
+    findings = [judge(Flow(traffic.scenario_run(scenario)))]
+    for flow in flows(traffic, scenario):
+        with suppress(Untestable):
+            findings.append(judge(flow))
+    return min(findings, key=lambda finding: (not finding.violates, finding.status.passed))
+
+
 @oauth_rule(
     "client.oauth-resource-checked",
     MUST,
@@ -166,7 +177,10 @@ def discovery_order(traffic: ClientTraffic) -> Iterator[Check]:
 )
 def resource_checked(traffic: ClientTraffic) -> Finding:
     """A client does not use protected resource metadata that describes another resource."""
-    flow = Flow(traffic.scenario_run("oauth-wrong-resource"))
+    return _in_each(traffic, "oauth-wrong-resource", partial(_resource_refused, traffic))
+
+
+def _resource_refused(traffic: ClientTraffic, flow: Flow) -> Finding:
     for metadata in flow.serving("authorization_servers")[:1]:
         for request in flow.authorizations:
             if query(request).get("resource") == served(metadata, "resource"):
@@ -198,7 +212,10 @@ def resource_checked(traffic: ClientTraffic) -> Finding:
 )
 def metadata_issuer_checked(traffic: ClientTraffic) -> Finding:
     """A client does not use authorization server metadata that names another issuer."""
-    flow = Flow(traffic.scenario_run("oauth-metadata-issuer"))
+    return _in_each(traffic, "oauth-metadata-issuer", _issuer_refused)
+
+
+def _issuer_refused(flow: Flow) -> Finding:
     for used in (*flow.registrations, *flow.authorizations):
         return violated("it used an endpoint from it", used, *flow.serving("issuer")[:1])
     return flow.refusal_of("issuer")
