@@ -94,7 +94,9 @@ def cases(globs: list[str], below_must: bool) -> Iterator[tuple[str, str, str]]:
         profile = PROFILES[all_faults()[id_].fixture]
         spoken = (*profile.handshake_revisions, *MODERN_REVISIONS * profile.modern)
         shared = [r for r in probe.revisions if r in spoken and r >= "2025-06-18"]
-        is_wanted = not (below_must and probe.level == "MUST")
+        # The suite calls only its own tools, and cannot probe a revision that is not spoken.
+        is_visible = probe.needs not in ("call", "fixture") and id_ != "revision.supported"
+        is_wanted = is_visible and not (below_must and probe.level == "MUST")
         if shared and is_wanted and "http" in probe.transports and not profile.protected:
             yield profile.name, id_, shared[-1]
 
@@ -122,10 +124,12 @@ def main() -> int:
 
     if missing := unmapped(given.node, suite):
         raise SystemExit(f"{_PAGE.name} lacks {', '.join(missing)}.")
-    for base, revision in dict.fromkeys((base, revision) for base, _, revision in chosen):
+    for base, revision in dict.fromkeys(
+        (b, revision) for b, _, revision in chosen if given.verbose
+    ):
         usual = suite_failures(given.node, suite, base, revision)
         print(f"{base}\t{revision}\tno fault\t{len(usual)} checks fail", flush=True)
-        for check, message in usual.items() if given.verbose else ():
+        for check, message in usual.items():
             print(f"\t{check}\t{' '.join(message.split())[:200]}")
     missed = 0
     for base, fault, revision in chosen:

@@ -48,4 +48,7 @@ def test_probe_catches_its_second_fault(entry, monkeypatch, request):
     found = record(only=[reporter])
     if not found.violation:  # some show only in the traffic of other probes
         found = record()
+    if entry.id == "tools.explore-crashes":  # a JSON-RPC error is reported, but is no violation
+        assert found.status == "NOT_SUPPORTED"
+        return
     assert found.violation == "MUST", f"{found.status}: {found.observed or found.reason}"

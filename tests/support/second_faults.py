@@ -60,6 +60,7 @@ REVISIONS = {
     "lifecycle.negotiated-version-must": "2025-06-18",
     "lifecycle.version-echo": "2025-03-26",
     "progress.stops-after-completion": "2025-11-25",
+    "tools.call-result": "2025-11-25",
 }
 # Only one stream gives messages an order, or is sure to be the connection that was used before.
 TRANSPORTS = {"progress.stops-after-completion": "sse", "stateless.no-prior-context": "stdio"}
@@ -602,12 +603,12 @@ async def refuses_a_task_param(call, usual):
 
 
 @override("tasks.legacy.progress-stops", LegacyTasks, "call")
-async def reports_until_the_result_is_fetched(self, usual, call):
+async def reports_at_each_later_look(self, usual, call):
     result, find = await usual(call), type(self).find
 
     def finding(asking):
         task = find(self, asking)
-        if task.id == member(result, "task", "taskId") and asking.method == "tasks/result":
+        if task.id == member(result, "task", "taskId") and task.status in TERMINAL:
             replace(call, send=asking.send).progress(time.time_ns(), time.time_ns())
         return task
 

@@ -47,6 +47,9 @@ def message_valid(traffic: Traffic) -> Iterator[Check]:
         problems = result_problems(traffic.revision, exchange.method, result, as_task=as_task)
         yield Check(exchange, f"{exchange.method}: {problems[0]}" if problems else None)
     for message, exchange in (*traffic.notifications(), *traffic.requests()):
+        if message.method is None:
+            yield Check(exchange, "method is not a string")
+            continue
         params, kind = (
             message.body.get("params"),
             "request" if message.is_request else "notification",

@@ -79,7 +79,8 @@ def weakness(ids: Sequence[str]) -> str | None:
     start = _shared_length(ids)
     end = _shared_length([id_[start:][::-1] for id_ in ids])
     varying = [id_[start : len(id_) - end] for id_ in ids]
-    counts = all(part.isascii() and part.isdigit() and len(part) <= 5 for part in varying)
+    most_digits = 12 if re.search(r"\d{6}$", ids[0][:start]) else 5  # a clock's first digits stay
+    counts = all(part.isascii() and part.isdigit() and len(part) <= most_digits for part in varying)
     if len(ids) > 1 and (counts or max(map(len, varying)) <= 2):
         return "the ids differ only as a counter or a clock would"
     return None

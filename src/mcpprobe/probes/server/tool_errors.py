@@ -92,7 +92,8 @@ def _breaks_schema(tool: Tool) -> bool:
 async def required_left_out(server: Connection) -> list[Called]:
     varied = []
     for tool in await _variable_tools(server):
-        for name in as_list(dig(tool.definition, "inputSchema", "required"))[:1]:
+        required = as_list(dig(tool.definition, "inputSchema", "required"))
+        for name in required[:1] + required[1:][-1:]:  # the first and the last
             varied.append(
                 replace(tool, arguments={k: v for k, v in tool.arguments.items() if k != name})
             )
@@ -127,6 +128,7 @@ async def value_spoiled(server: Connection) -> list[Called]:
 @probe(
     "tools.input-validated",
     MUST,
+    version=2,
     spec="server/tools#security-considerations",
     needs="call",
     stage=Stage.SOLO,

@@ -103,6 +103,7 @@ async def ended_session(server: Connection) -> Ending:
 @probe(
     "session.id-unique",
     SHOULD,
+    version=2,
     spec=_SECTION,
     stage=Stage.SEPARATE,
     answers=Answers(

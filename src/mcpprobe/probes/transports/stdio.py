@@ -1,6 +1,7 @@
 """The stdio transport."""
 
 from collections.abc import Iterator
+from itertools import groupby
 
 from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage
@@ -9,6 +10,8 @@ from mcpprobe.probes.kit.registry import MAY, MUST, SHOULD, STDIO, Fix, probe, r
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.steps.calls import CALLS
 from mcpprobe.probes.steps.content import SURVEY
+from mcpprobe.wire.frames import decode
+from mcpprobe.wire.lines import SPREAD
 
 _PAGE = "basic/transports/stdio"
 _EXIT_SECONDS = 5.0
@@ -49,6 +52,7 @@ def only_messages(traffic: Traffic) -> Iterator[Check]:
 @rule(
     "stdio.newline-framing",
     MUST,
+    version=2,
     spec=_PAGE,
     on=STDIO,
     after=SURVEY,
@@ -68,6 +72,11 @@ def newline_framing(traffic: Traffic) -> Iterator[Check]:
     """Each message is one line, ended by a newline."""
     for message, exchange in traffic.messages:
         yield check(exchange, not message.frame.misframed, f"it is {message.frame.misframed}")
+    lines = sorted(((f, e) for e in traffic.exchanges for f in e.frames), key=lambda p: p[0].order)
+    for is_json, run in groupby(lines, lambda pair: pair[0].is_json):
+        pieces = [] if is_json else list(run)
+        if pieces and decode(b"".join(frame.raw for frame, _ in pieces)).messages:
+            yield Check(pieces[0][1], f"it is {SPREAD}")
 
 
 @rule(

@@ -113,6 +113,7 @@ async def removed_methods(server: Connection) -> Finding:
 @rule(
     "tasks.ext.inactive-on-legacy",
     MUST,
+    version=2,
     spec=_COMPATIBILITY,
     since="2025-11-25",
     until="2025-11-25",

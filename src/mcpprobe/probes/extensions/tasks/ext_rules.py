@@ -22,6 +22,7 @@ from mcpprobe.wire.exchange import Exchange
 from mcpprobe.wire.replies import describe
 from mcpprobe.wire.values import Object, as_object, dig, same
 
+_FAILING_CALL = {"name": "fail", "arguments": {"crash": False}}
 _UPDATES = f"{PAGE}#task-update-requests"
 
 
@@ -137,6 +138,7 @@ def terminal_is_final(traffic: Traffic) -> Iterator[Check]:
 @rule(
     "tasks.ext.tool-error-completed",
     MUST,
+    version=2,
     spec=f"{PAGE}#task-execution-errors",
     of="task with an isError result",
     answers=Answers(("task", "isError"), says="completed", never="failed"),
@@ -150,8 +152,13 @@ def terminal_is_final(traffic: Traffic) -> Iterator[Check]:
 def tool_error_completed(traffic: Traffic) -> Iterator[Check]:
     """A task whose tool gives a result with isError is completed. Failed is for JSON-RPC errors."""
     for task in histories(traffic):
+        params = task.creation.request.params
+        # Only a fixture's tool is known to have given isError, once that result is left out.
+        is_known = traffic.traits.fixture and params == _FAILING_CALL
         for last in task.polls[-1:]:
-            if dig(last.result, "result", "isError") is True:
+            if dig(last.result, "result", "isError") is True or (
+                is_known and "error" in last.result
+            ):
                 yield check(last, last.result.get("status") == "completed", "it is not completed")
 
 
@@ -239,6 +246,7 @@ def input_keys_unique(traffic: Traffic) -> Iterator[Check]:
 @rule(
     "tasks.ext.id-unguessable",
     MUST,
+    version=2,
     spec=f"{PAGE}#security-considerations",
     answers=Answers(
         ("task id|task ids", "guess|generate|entropy|sequential"),

@@ -14,10 +14,18 @@ from mcpprobe.probes.extensions.tasks.methods import AS_TASK, refuses_unknown_ta
 from mcpprobe.probes.kit import expect
 from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage
-from mcpprobe.probes.kit.finding import Finding, Untestable, supported, unknown, verdict, violated
+from mcpprobe.probes.kit.finding import (
+    Finding,
+    Untestable,
+    combine,
+    supported,
+    unknown,
+    verdict,
+    violated,
+)
 from mcpprobe.probes.kit.registry import MUST, SHOULD, Fix, probe
 from mcpprobe.probes.steps.calls import allowed_tools, capable, plain_calls
-from mcpprobe.probes.steps.listing import walk
+from mcpprobe.probes.steps.listing import declared_listings, walk
 from mcpprobe.probes.steps.polling import cancel_task, get_task, has_ended
 from mcpprobe.spec import names
 from mcpprobe.spec.terms import Transport
@@ -31,6 +39,7 @@ _ERRORS = f"{PAGE}#protocol-errors"
 @probe(
     "tasks.legacy.ignored-when-undeclared",
     MUST,
+    version=2,
     spec=f"{PAGE}#task-support-and-handling",
     stage=Stage.DISRUPTIVE,
     answers=Answers("task", undeclared="extension|capability|tasks", outcome="ignored"),
@@ -43,13 +52,12 @@ _ERRORS = f"{PAGE}#protocol-errors"
 )
 async def ignored_when_undeclared(server: Connection) -> Finding:
     """A task parameter is ignored on a kind of request that the server does not run as a task."""
-    method = "tools/list" if declares(server.capabilities, "tools") else "ping"
-    reply = await server.request(method, {"task": AS_TASK}, provokes=True)
-    return (
-        violated(f"{method} created a task", reply)
-        if "task" in reply.result
-        else expect.result(reply)
-    )
+    parts = {}
+    for method in [listing.method for listing in await declared_listings(server)] or ["ping"]:
+        reply = await server.request(method, {"task": AS_TASK}, provokes=True)
+        created = "task" in reply.result
+        parts[method] = violated("it created a task", reply) if created else expect.result(reply)
+    return combine(parts)
 
 
 @probe(
@@ -237,6 +245,7 @@ async def cancel(server: Connection) -> Finding:
 @probe(
     "tasks.legacy.cancel-terminal",
     MUST,
+    version=2,
     spec=f"{PAGE}#task-cancellation",
     stage=Stage.CAPABLE,
     answers=Answers(("task", "cancel", "already|terminal|ended"), codes=(-32602,)),
@@ -252,4 +261,9 @@ async def cancel_terminal(server: Connection) -> Finding:
     client, task = await _own_task(server, "tasks.cancel")
     if not has_ended(await get_task(client, task)):
         raise Untestable("no task of mcpprobe's has ended")
-    return expect.error(await cancel_task(client, task), names.INVALID_PARAMS)
+    parts = {"finished": expect.error(await cancel_task(client, task), names.INVALID_PARAMS)}
+    if server.traits.fixture:
+        live = await live_task(server)
+        if (await cancel_task(client, live)).result.get("status") == "cancelled":
+            parts["cancelled"] = expect.error(await cancel_task(client, live), names.INVALID_PARAMS)
+    return combine(parts)

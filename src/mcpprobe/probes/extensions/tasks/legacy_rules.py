@@ -21,7 +21,7 @@ from mcpprobe.spec import names
 from mcpprobe.spec.names import FINAL_TASK_STATUSES
 from mcpprobe.spec.terms import Transport
 from mcpprobe.wire.replies import describe
-from mcpprobe.wire.values import declares, dig, same
+from mcpprobe.wire.values import as_list, declares, dig, same
 
 
 def _related_id(holder: object) -> object:
@@ -90,6 +90,7 @@ def create_result(traffic: Traffic) -> Iterator[Check]:
 @rule(
     "tasks.legacy.task-fields",
     MUST,
+    version=2,
     spec=f"{PAGE}#ttl-and-resource-management",
     of="task object",
     answers=Answers(("task", "fields"), names="taskId|status|createdAt|lastUpdatedAt|ttl"),
@@ -105,6 +106,10 @@ def task_fields(traffic: Traffic) -> Iterator[Check]:
     for task in histories(traffic):
         yield Check(task.creation, task_problem(task.created, "ttl"))
         yield from (Check(poll, task_problem(poll.result, "ttl")) for poll in task.polls)
+    for reply in traffic.results("tasks/cancel"):
+        yield Check(reply, task_problem(reply.result, "ttl"))
+    for page in traffic.results("tasks/list"):
+        yield from (Check(page, task_problem(t, "ttl")) for t in as_list(page.result.get("tasks")))
 
 
 @rule(
@@ -137,6 +142,7 @@ def status_transitions(traffic: Traffic) -> Iterator[Check]:
 @rule(
     "tasks.legacy.result-blocks",
     MUST,
+    version=2,
     spec=f"{PAGE}#result-retrieval",
     of="tasks/result request",
     answers=Answers(
@@ -164,6 +170,8 @@ def result_blocks(traffic: Traffic) -> Iterator[Check]:
                 problem = "its result is not the tool's"
             elif after and reply.is_error and after.result.get("status") == "completed":
                 problem = f"a completed task gave {describe(reply)}"
+            elif after and after.result.get("status") == "failed" and reply.is_result:
+                problem = None if reply.is_tool_error else "a failed task gave a successful result"
             yield Check(reply, problem)
 
 
@@ -274,6 +282,7 @@ def input_required(traffic: Traffic) -> Iterator[Check]:
 @rule(
     "tasks.legacy.id-unguessable",
     MUST,
+    version=2,
     spec=ISOLATION,
     answers=Answers(
         ("task id|task ids", "guess|generate|entropy|sequential"),
