@@ -87,8 +87,11 @@ def our_verdict(fixture: str, revision: str) -> str:
 
 
 def cases(globs: list[str], below_must: bool) -> Iterator[tuple[str, str, str]]:
-    """The suite speaks Streamable HTTP from 2025-06-18, and has no token for a server."""
-    for id_, probe in server_probes().items():
+    """The suite speaks Streamable HTTP from 2025-06-18, and has no token for a server.
+
+    Faults in which mcpprobe finds no violation come first.
+    """
+    for id_, probe in sorted(server_probes().items(), key=lambda pair: pair[1].level in _LEVELS):
         if id_ not in all_faults() or not any(fnmatchcase(id_, glob) for glob in globs):
             continue
         profile = PROFILES[all_faults()[id_].fixture]

@@ -1,5 +1,7 @@
 """Servers that break a rule in a way that is easy to miss, and their conforming twins."""
 
+import base64
+import json
 import os
 
 import pytest
@@ -536,3 +538,101 @@ def test_a_token_is_needed_on_every_verb(verb, violation):
     server = GuardsSomeVerbs(open_verb=verb)
     record = record_of(server, NOVEMBER, "auth.token-on-every-request", headers=LET_IN)
     assert (record.violation, record.status == "SUPPORTED") == (violation, not violation)
+
+
+# Relatives of the cases above
+
+
+class Mislabels(Scripted):
+    def respond(self, http, request, response):
+        return http.reply(200, event(response), None, self.media_type)
+
+
+@pytest.mark.parametrize("media_type", ["text/plain", "application/json"])
+def test_a_stream_under_another_media_type_is_read_and_blamed(media_type):
+    run = judged(
+        Mislabels(media_type=media_type), JUNE, "http.request-content-type", "tools.list-*"
+    )
+    assert run.violations() == {"http.request-content-type"}
+    assert run["tools.list-result"].status == "SUPPORTED"
+
+
+class Notifies(Scripted):
+    def respond(self, http, request, response):
+        return http.stream(map(event, [self.notification, response]))
+
+
+@pytest.mark.parametrize(
+    ("notification", "rule"),
+    [
+        ({"method": "notifications/tools/list_changed"}, "jsonrpc.version-field"),
+        ({"jsonrpc": "2.0", "method": 7}, "schema.message-valid"),
+    ],
+)
+def test_an_event_that_is_nearly_a_notification(notification, rule):
+    assert record_of(Notifies(notification=notification), JUNE, rule).violation == "MUST"
+
+
+@pytest.mark.parametrize("state", ['{"step": 1}', "eyJzdGVwIjogMX0=", "v1.eyJzdGVwIjogMX0"])
+def test_a_state_that_is_only_parsed_does_not_pass_as_protected(state):
+    def retry(given):
+        text = given["requestState"].removeprefix("v1.")
+        try:
+            kept = json.loads(text if "{" in state else base64.b64decode(text + "=="))
+        except ValueError:
+            kept = None
+        return {"result": {"content": []}} if kept == {"step": 1} else error(-32602)
+
+    server = asking("elicitation/create", form(), {"requestState": state}, retry)
+    assert record_of(server, MODERN, "mrtr.state-integrity", **CALL).status == "UNKNOWN"
+
+
+def sampling(*messages, **more):
+    turns = [{"role": role, "content": content} for role, content in messages]
+    return asking("sampling/createMessage", {"messages": turns, "maxTokens": 9, **more})
+
+
+TEXT = {"type": "text", "text": "Hello"}
+USE = {"type": "tool_use", "id": "a", "name": "clock", "input": {}}
+RESULT = {"type": "tool_result", "toolUseId": "a", "content": []}
+
+
+@pytest.mark.parametrize(
+    ("messages", "more", "violations"),
+    [
+        ([("assistant", [TEXT, USE]), ("user", RESULT)], {"includeContext": "none"}, set()),
+        ([("assistant", USE)], {}, {"tool-uses-answered"}),
+        ([("assistant", USE), ("user", TEXT), ("user", RESULT)], {}, {"tool-uses-answered"}),
+        ([("assistant", USE), ("assistant", RESULT)], {}, {"tool-uses-answered"}),
+        ([("assistant", USE), ("user", [RESULT, RESULT])], {}, {"tool-uses-answered"}),
+        ([("assistant", USE), ("user", [RESULT, TEXT])], {}, {"tool-results-unmixed"}),
+        ([("user", TEXT)], {"includeContext": "allServers"}, {"context-declared-only"}),
+        ([("user", TEXT)], {"maxTokens": "9"}, {"request-shape"}),
+        ([("tool", TEXT)], {}, {"request-shape"}),
+    ],
+)
+def test_what_a_sampling_request_may_hold(messages, more, violations):
+    run = judged(sampling(*messages, **more), MODERN, "sampling.*", **CALL)
+    assert run.violations() == {f"sampling.{name}" for name in violations}
+
+
+@pytest.mark.parametrize(
+    ("properties", "violation"),
+    [
+        ({"apiKey": {"type": "string", "x-mcp-header": "A"}}, "SHOULD"),
+        ({"db": {"properties": {"password": {"type": "string", "x-mcp-header": "A"}}}}, "SHOULD"),
+        ({"value": {"type": "string", "x-mcp-header": "Api-Key"}}, "SHOULD"),
+        ({"page_token": {"type": "string", "x-mcp-header": "Page"}}, None),
+    ],
+)
+def test_a_secret_in_a_header(properties, violation):
+    tool = {"name": "echo", "inputSchema": {"type": "object", "properties": properties}}
+    assert (
+        record_of(Modern(tools=[tool]), MODERN, "headers.param-not-secret").violation == violation
+    )
+
+
+@pytest.mark.parametrize("required", [{"elicitation": None}, [], {"elicitation": False}])
+def test_a_missing_capability_that_means_nothing(required):
+    server = Answering(outcomes={"tools/call": failing(-32021, {"requiredCapabilities": required})})
+    assert record_of(server, MODERN, "meta.missing-capability-error", **CALL).violation == "MUST"

@@ -50,7 +50,7 @@ FORBIDDEN = (
     r"empty .*: result\.(resources|contents)\.\*\.uri",
     r".*: result\.structuredContent(\.\w+)?",
     r"retype .*(in|out)putSchema\.(\w*[pP]roperties|required|type|title)",
-    r"empty error -3202\d: error\.data\.\w+",
+    r"empty error -3202[12]: error\.data\.(requiredCapabilities|supported|requested)",
     r"empty .*: params\.progress(Token)?",
     r".*acknowledged: params\._meta(\..*)?",
     r".* header: (body|stream)\.content-type",

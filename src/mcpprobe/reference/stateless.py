@@ -23,6 +23,7 @@ from mcpprobe.reference.server import Server
 from mcpprobe.reference.streams import Event, Stream, StreamResponse
 
 _NAME_SOURCES = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
+_NAME_SOURCES |= dict.fromkeys(("tasks/get", "tasks/update", "tasks/cancel"), "taskId")
 
 
 def json_response(server: Server, message: Any, status: int = 200) -> Response:
@@ -78,7 +79,7 @@ class Stateless:
         method, params = request["method"], request["params"]
         self.compare("MCP-Protocol-Version", headers.get("mcp-protocol-version"), version)
         self.compare("Mcp-Method", headers.get("mcp-method"), method)
-        source = "taskId" if method.startswith("tasks/") else _NAME_SOURCES.get(method, "")
+        source = _NAME_SOURCES.get(method, "")
         if isinstance(params.get(source), str):
             self.compare("Mcp-Name", self.decode(headers.get("mcp-name")), params[source])
         tools = self.server.tools.offered(str(version))

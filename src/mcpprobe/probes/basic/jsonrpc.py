@@ -250,6 +250,7 @@ def error_shape(traffic: Traffic) -> Iterator[Check]:
 @rule(
     "jsonrpc.notification-no-response",
     MUST,
+    version=2,
     spec=_NOTIFICATIONS,
     of="notification to the server",
     after=[unknown_notification],
@@ -270,7 +271,7 @@ def notification_no_response(traffic: Traffic) -> Iterator[Check]:
     for exchange in traffic.exchanges:
         is_notification = dig(exchange.sent, "method") is not None and not exchange.ids
         if is_notification and not exchange.request.malformed and not exchange.failure:
-            silent = exchange.http_error or not exchange.responses
+            silent = not exchange.responses or (exchange.http_error and not exchange.is_result)
             yield check(exchange, silent, f"it was answered: {describe(exchange)}")
 
 

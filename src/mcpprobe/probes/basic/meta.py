@@ -350,7 +350,7 @@ def _goes_beyond(required: Object, declared: Object) -> bool:
     return any(
         _goes_beyond(value, declared[name])
         if isinstance(value, dict) and isinstance(declared.get(name), dict)
-        else value is not None and not same(value, declared.get(name))
+        else value is not None and value is not False and not same(value, declared.get(name))
         for name, value in required.items()
     )
 

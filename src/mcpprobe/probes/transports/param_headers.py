@@ -130,9 +130,10 @@ async def annotation_not_secret(server: Connection) -> Finding:
     checks = []
     for definition, page in (await server.once(listed_tools)).objects():
         tool = Tool(str(definition.get("name")), {}, definition)
-        for _, path in tool.mirrored():
+        for header, path in tool.mirrored():
             schema = dig(definition, "inputSchema", *(k for p in path for k in ("properties", p)))
-            problem = "it is on a secret" if asks_for_a_secret(path[-1], schema) else None
+            is_secret = any(asks_for_a_secret(name, schema) for name in (path[-1], header))
+            problem = "it is on a secret" if is_secret else None
             checks.append(Check(page, problem, tool.name, f"{tool.name}: {'.'.join(path)}"))
     return tally("x-mcp-header annotation", checks)
 

@@ -130,7 +130,9 @@ def inactive_on_legacy(traffic: Traffic) -> Iterator[Check]:
     """Declaring the extension in a 2025-11-25 session starts no task."""
     for exchange in traffic.results("tools/call"):
         if declares(exchange.declared, names.TASKS_EXTENSION):
-            yield check(exchange, created_task(exchange, modern=True) is None, "it got a task")
+            unasked = "content" not in exchange.result and not exchange.asks_for_task
+            got_one = created_task(exchange, modern=True) or (unasked and "task" in exchange.result)
+            yield check(exchange, not got_one, "it got a task")
 
 
 @step(Stage.CAPABLE)
