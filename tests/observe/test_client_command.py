@@ -237,7 +237,7 @@ def test_waiting_in_vain_gives_no_verdict(tmp_path):
             ("--revision", LEGACY, "--scenario", "unknown-version", "--fail-on", "should"),
             "unknown-version-disconnect",
             1,
-            "SHOULD  client.unknown-version-disconnect",
+            "client.unknown-version-disconnect · SHOULD",
         ),
         (("--revision", LEGACY), "legacy-fallback", 3, f"the client asked for {MODERN}"),
     ],

@@ -332,7 +332,9 @@ def missing_capability_error(traffic: Traffic) -> Iterator[Check]:
         if exchange.code == names.MISSING_CAPABILITY:
             problem = member_problem(exchange.error_data, "requiredCapabilities", dict)
             required = dig(exchange.error_data, "requiredCapabilities")
-            if not problem and not _goes_beyond(required, exchange.declared):
+            if not problem and not _goes_beyond(
+                _with_modes(required), _with_modes(exchange.declared)
+            ):
                 problem = "requiredCapabilities names nothing that the request lacked"
             enough = [e.declared for e in served if e.request.params == exchange.request.params]
             if not problem and any(required.keys().isdisjoint(each) for each in enough):
@@ -343,6 +345,12 @@ def missing_capability_error(traffic: Traffic) -> Iterator[Check]:
             )
         elif exchange.is_error and exchange.request.params in asking and _is_plain(exchange):
             yield Check(exchange, f"a call that needs input got {describe(exchange)}")
+
+
+def _with_modes(capabilities: Object) -> Object:
+    """An empty elicitation capability stands for forms."""
+    is_bare = capabilities.get("elicitation") == {}
+    return capabilities | {"elicitation": {"form": {}}} if is_bare else capabilities
 
 
 def _goes_beyond(required: Object, declared: Object) -> bool:
