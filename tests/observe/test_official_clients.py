@@ -28,7 +28,9 @@ def test_on_stdio(client, tmp_path):
     errand(client, *MCPPROBE, "tap", "--host", client.name, "--root", str(tmp_path), "--", *server)
     # A client may start a server once to learn its era, and again to use it.
     records = [record for path in Root(tmp_path).run_files() for record in Run.read(path).records]
-    (host,) = [r for r in records if r.scope == "host" and r.status is Status.SUPPORTED]
+    (host,) = [r for r in records if r.scope == "host" and r.status.is_verdict]
+    # The errand fills in only defaults, and this server's tool has none.
+    assert (host.status, host.facts["failed_calls"]) == (Status.PARTIALLY_SUPPORTED, 1)
     assert host.facts["operations"].keys() >= {"tools/list", "tools/call"}
     assert host.facts["client_info"]["name"].endswith("-sdk-client")
     assert [r.probe for r in records if r.violation or "lost" in r.facts] == []
