@@ -28,6 +28,7 @@ ALSO_BROKEN = {
     "elicitation.decline-handled": {"tools.call-result"},
     "elicitation.form-schema-flat": {"mrtr.input-request-types"},
     "extensions.fallback-or-error": {"tasks.ext.only-when-declared"},
+    "headers.invalid-characters": {"headers.param-invalid-characters"},
     "http.method-not-found-404": {"removed.core-methods"},
     "jsonrpc.notification-no-response": {"http.notification-202"},
     "jsonrpc.unknown-method": {"http.method-not-found-404"},
