@@ -37,9 +37,8 @@ def latest_runs(root: Root) -> list[Run]:
             continue
         run = archive.run(run_id)
         header = run.header
-        narrowed = any(header.options.get(name) for name in ("only", "skip", "quick"))
         answered = any(record.status.passed for record in run.records)
-        if run.seal.state == "complete" and answered and not narrowed:
+        if run.seal.state == "complete" and answered and not run.is_narrowed:
             latest.setdefault((header.target.name, header.target.transport), []).append(run)
     if missing := [name for name in SERVERS if name not in {name for name, _ in latest}]:
         raise ProbeError(f"{root.runs} has no whole run of {', '.join(missing)}.")

@@ -162,7 +162,7 @@ def test_generated_files_are_current():
 
 
 def test_the_documented_checker_works(root):
-    page = (PROJECT / "docs" / "evidence.md").read_text("utf-8")
+    page = (PROJECT / "docs" / "formats.md").read_text("utf-8")
     (checker,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     assert len(checker.splitlines()) <= 10
     path = root.run_files()[0]

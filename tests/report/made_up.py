@@ -32,11 +32,10 @@ def add_run(
         started_at=moment,
         target={"name": name, "kind": "local", "transport": "http", "auth": "none", **target},
         address=name,
-        options={},
         mcpprobe="0.1.0",
         python="3.11",
         os="Linux",
-        **header or {},
+        **{"options": {}} | (header or {}),
     )
     entries = [("run", header)]
     for probe, result in results.items():

@@ -54,6 +54,15 @@ def test_it_opens_with_the_release_the_date_the_revisions_and_the_hosts(root):
     assert header.items() < as_json(root, "report")["targets"][0]["runs"][-1].items()
 
 
+@pytest.mark.parametrize("options", [{"quick": True}, {"only": ["x.*"]}, {"skip": ["auth.*"]}])
+def test_it_says_when_probes_were_left_out(root, options):
+    add_run(root, "notes", 1, SPOKEN, header={"options": options})
+    assert opening(root)["left out"].startswith("some probes")
+    add_run(root, "notes", 2, SPOKEN | {UNKNOWN_METHOD: "SUPPORTED"})
+    add_run(root, "notes", 3, SPOKEN, header={"options": options})
+    assert "left out" not in opening(root)
+
+
 @needs_ssh_keygen
 def test_it_names_the_key_that_signed_and_does_not_hide_an_unsigned_run(root, tmp_path_factory):
     key = new_key(tmp_path_factory.mktemp("key") / "ci")

@@ -58,6 +58,6 @@ def _patched(source, diff):
 
 def _as_much_as(shown, output):
     if not shown.endswith("\n…\n"):
-        return output
+        return output.rstrip("\n") + "\n"
     kept = output.split("\n\n")[: shown.count("\n\n") + 1]
     return "\n\n".join(kept).rstrip("\n") + "\n…\n"

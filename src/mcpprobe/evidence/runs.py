@@ -143,6 +143,11 @@ class Run:
         return cls.read(path)
 
     @property
+    def is_narrowed(self) -> bool:
+        """The user left probes out."""
+        return any(map(self.header.options.get, ("quick", "only", "skip")))
+
+    @property
     def rows(self) -> list[Row]:
         return rows_of(self.header, self.records, self.seal_hash)
 

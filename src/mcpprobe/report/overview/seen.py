@@ -26,6 +26,7 @@ class Seen:
     signed: str
     no_answer: str
     older: str
+    left_out: str
 
     @classmethod
     def of(cls, standing: Standing, signers: dict[str, list[str]]) -> "Seen":
@@ -43,6 +44,7 @@ class Seen:
             _signed([signers[run.header.run] for run in standing.runs]),
             _unanswered(standing),
             _older(standing),
+            _left_out(standing),
         )
 
     @property
@@ -53,6 +55,7 @@ class Seen:
             ("date", self.observed),
             ("revisions spoken", ", ".join(self.spoken) or "none"),
             ("hosts", "; ".join(self.hosts) or "none was run"),
+            ("left out", self.left_out),
             ("no answer", self.no_answer),
             ("older results", self.older),
             ("commit", self.commit),
@@ -102,6 +105,14 @@ def _unanswered(standing: Standing) -> str:
         return ""
     at, when = ", ".join(sorted(r.revision for r in rows)), time_span([r.observed_at for r in rows])
     return f"the newest attempt at {at} reached no verdict, on {when}; earlier results stand"
+
+
+def _left_out(standing: Standing) -> str:
+    """A few chosen probes with no findings must not read as a whole run with none."""
+    runs = [run for run in standing.runs if "command" not in run.header.options]
+    if runs and all(run.is_narrowed or run.seal.state != "complete" for run in runs):
+        return "some probes; no run here went through them all"
+    return ""
 
 
 def _older(standing: Standing) -> str:

@@ -314,7 +314,7 @@ def _traits(run: Run) -> list[str]:
         "runs": True,
         "authenticated": run.header.target.auth != "none",
         "called_tools": options.get("calls"),
-        "partial": any(map(options.get, ("quick", "only", "skip"))),
+        "partial": run.is_narrowed,
         "interrupted": run.seal.state == "interrupted",
     }
     return [trait for trait, value in holds.items() if value]
