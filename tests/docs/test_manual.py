@@ -85,7 +85,7 @@ def test_troubleshooting(tmp_path, url):
     plain, configured = blocks("docs/troubleshooting.md")
     plain = plain.replace('TOOL={"its": "arguments"}', 'add={"a": 2, "b": 3}')
     assert re.search(r"add +ok", follow(plain.replace("URL", f"--quick {url}"), tmp_path))
-    assert "nodee" in follow(configured, tmp_path, code=3)
+    assert "the command was not found" in follow(configured, tmp_path, code=3)
 
 
 @pytest.mark.parametrize("page", ["docs/troubleshooting.md", "docs/migrating.md"])
@@ -117,7 +117,7 @@ def test_ci(tmp_path):
     steps = yaml.safe_load(blocks("docs/ci.md", "yaml")[0])["steps"]
     (arguments,) = [step["with"]["args"] for step in steps if "mcpprobe@" in step.get("uses", "")]
     follow(f"mcpprobe {arguments}", tmp_path, code=1)
-    assert "lost verdict" in (tmp_path / "mcpprobe.xml").read_text()
+    assert "fixed violation" in (tmp_path / "mcpprobe.xml").read_text()
 
 
 def test_sweeps(tmp_path, url):
