@@ -64,7 +64,7 @@ def test_the_tutorial_finds_each_bug_and_ends_with_a_working_server(tmp_path):
     assert replayed("docs/tutorial.md", tmp_path) == [0, 0, 1, 0, 0, 1]
     shown = blocks("docs/tutorial.md", "console")
     assert [re.findall(r"(?m)^BREAKS  (\S+)", output) for output in shown[:4]] == [
-        ["interop.resources-readable"],
+        ["interop.parameter-names"],
         ["interop.output-formats"],
         ["tools.explore-crashes"],
         [],

@@ -28,7 +28,7 @@ def standing(root):
 def host(root, name, day, status, tools, revision=NEW):
     facts = {"model": "stand-in", "host_version": f"1.{day}", "connected": True, "calls": []}
     facts["tools"] = [
-        {"name": "t", "offered_as": offered, "changes": [] if offered else ["dropped"]}
+        {"name": offered or "u", "offered_as": offered, "changes": [] if offered else ["dropped"]}
         for offered in tools
     ]
     add_run(root, "notes", day, {f"host.{name}": status}, revision, record={"facts": facts})

@@ -8,7 +8,9 @@ from dataclasses import replace
 import pytest
 
 from mcpprobe.errors import ProbeError, UsageError
+from mcpprobe.evidence.chain import content_of, uncompressed_name
 from mcpprobe.evidence.root import Root
+from mcpprobe.evidence.runs import Run
 from mcpprobe.exam import bundled_runs as bundled
 from mcpprobe.exam.citations import Sources
 from mcpprobe.probes.catalogue import catalogue
@@ -22,7 +24,7 @@ SCRIPT = runpy.run_path(str(PROJECT / "scripts/bundle_runs.py"))
 @pytest.mark.slow
 def test_the_package_carries_the_latest_runs(with_carried):
     latest = {
-        run.path.name: run.path.read_bytes().replace(b"\r\n", b"\n")
+        uncompressed_name(run.path): content_of(run.path)
         for run in SCRIPT["latest_runs"](Root(PROJECT))
     }
     packed = {p.stem: gzip.decompress(p.read_bytes()) for p in bundled.FOLDER.glob("*/*")}
@@ -80,10 +82,11 @@ def test_fixtures_are_run_for_just_what_no_other_run_shows(root, conforming):
     ]
     probes = [catalogue()[id_] for id_ in [*wanted, "tools.unknown-tool-error"]]
     probes = [replace(probe, revisions=(MODERN,)) for probe in probes]
-    runs = SCRIPT["fixture_runs"]([conforming], root, probes)
+    carried = Run.read(conforming)
+    runs = SCRIPT["fixture_runs"]([carried], root, probes)
     recorded = {record.probe for run in runs for record in run.records}
     assert recorded - {"revision.supported", "client.revision-supported"} == set(wanted)
-    assert SCRIPT["unshown"]([conforming, *runs], probes) == []
+    assert SCRIPT["unshown"]([carried, *runs], probes) == []
     assert SCRIPT["unshown"](runs, [replace(probes[0], version=99)])
 
 
