@@ -188,7 +188,7 @@ def test_the_gate_stops_a_probe_that_oversteps():
 def test_a_misspelt_tool_is_pointed_out(tmp_path):
     with Squares() as server:
         done = cli("run", "--revision", LEGACY, "--call", "sqaure={}", server.url, cwd=tmp_path)
-    assert re.search(r"sqaure not listed: .*did you mean square", " ".join(done.stdout.split()))
+    assert re.search(r"sqaure not listed \(.*s\): .*you mean square", " ".join(done.stdout.split()))
 
 
 def test_the_summary_counts_the_probes_that_need_a_tool(tmp_path):
