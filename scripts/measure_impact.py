@@ -25,7 +25,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from errands import (
-    CANNOT_CONNECT,
     HOST_STEPS,
     HOSTS,
     SDKS,
@@ -69,6 +68,16 @@ _CONFOUNDED = (
     "skills.resource-metadata",
     "tasks.legacy.list-needs-identity",
     "tools.embedded-resource-capability",
+)
+# These need a browser, load, a wait or a second client, or get their impact from the hosts' runs.
+_OUT_OF_REACH = (
+    "deployment.concurrent-sessions",
+    "deployment.cors",
+    "deployment.rate-limit",
+    "deployment.session-isolation",
+    "deployment.start-up",
+    "interop.host-requests",
+    "interop.older-revision",
 )
 # An SDK leaves it to its user to list the tools again, so this says nothing of an SDK.
 _FOR_HOSTS_ONLY = ("interop.tools-listed-up-front",)
@@ -211,6 +220,11 @@ class Bench:
             self._controls[stage] = await tried(self.client, stage, _AMPLE_SECONDS)
         return self._controls[stage]
 
+    async def works(self, stage: Stage) -> bool:
+        """The client connects, and gets tools."""
+        trial = await self.control(stage)
+        return trial.connected and not self._harm(trial, trial)
+
     async def effect(self, fault: str, stage: Stage) -> Effect | None:
         """The gravest, or None when the client never met the fault."""
         if (fault, stage) not in self._effects:
@@ -229,7 +243,7 @@ class Bench:
         ):
             del self._controls[stage]
             raise UnsteadyError
-        if not healthy.connected or self._harm(healthy, healthy):
+        if not await self.works(stage):
             return None
         patience, suspected = self.client.usual_seconds, None
         for _ in range(3):
@@ -254,7 +268,7 @@ class Bench:
 def measurable() -> dict[str, Probe]:
     """Those that can be a finding."""
     probes = (probe for probe in server_probes().values() if probe.fix and stages(probe))
-    return {probe.id: probe for probe in probes if probe.id not in _CONFOUNDED}
+    return {probe.id: probe for probe in probes if probe.id not in (*_CONFOUNDED, *_OUT_OF_REACH)}
 
 
 async def rows_of(probe: Probe, bench: Bench, scout: Bench | None) -> Rows:
@@ -276,9 +290,9 @@ async def rows_of(probe: Probe, bench: Bench, scout: Bench | None) -> Rows:
             is_movable = probe.judges and effect.step and fault == probe.id
             words = "fails {method}" if is_movable else effect.words
             row = rows.setdefault(fault, {})[stage[1]] = [effect.impact, words]
-            if effect == CANNOT_CONNECT and newest in MODERN:
-                both = fixture, f"{HANDSHAKE[-1]} {newest}", transport
-                if await bench.effect(fault, both) == TOLERATED:
+            if newest in MODERN and effect.impact == "breaks" and "discover" in fault:
+                both = f"{fixture}+{fault}", f"{HANDSHAKE[-1]} {newest}", transport
+                if await bench.works(both):
                     row += ["degrades", "falls back on the handshake era"]
     return rows
 

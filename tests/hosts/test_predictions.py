@@ -18,7 +18,7 @@ OTHERWISE = {
 }
 PREDICTED_BY = {
     "twin_name": "interop.tool-names-distinct",
-    "image": "interop.media-with-text",
+    "image": "interop.image-with-text",
     "audio": "interop.media-with-text",
     "structure_only": "tools.structured-content-text-copy",
     "no_meta": "meta.accepted",

@@ -53,6 +53,14 @@ def harmed(facts):
     return names | {c["tool"] for c in facts["calls"] if c["outcome"] != "ok" or is_in_part(c)}
 
 
+def plainly_harmed(facts):
+    """Without two losses that the probes allow: a keyword of a parameter that has a description,
+    and the text or the structure of a result in which both say the same."""
+    changed = (t for t in facts["tools"] if {"renamed", "description-cut"} & {*t["changes"]})
+    spoilt = (c for c in facts["calls"] if c["outcome"] != "ok" or c.get("cut"))
+    return {*lost_tools(facts), *(t["name"] for t in changed), *(c["tool"] for c in spoilt)}
+
+
 def expected_of(host, predictions):
     """The tools that the probes say this host will harm."""
     limits = (probe for probe, having in LIMITS.items() if host in having)

@@ -97,7 +97,7 @@ def impact_of(
             for fault, methods in (faults or {probe.id: []}).items()
             for measured in measurements(fault, methods, has_both_eras)
             if (measured.revision in MODERN) == (record.revision in MODERN)
-            and negotiated(measured.asks_for, spoken) == record.revision
+            and _would_meet(measured, probe, record.revision, spoken)
         ]
     impacts = [measured.impact for measured in met]
     if record.facts.get("broken"):
@@ -106,6 +106,13 @@ def impact_of(
         impacts.append(Impact.EXPOSES)
     hurt = [measured.affected for measured in met if measured.impact is not Impact.TOLERATED]
     return Impact.gravest(impacts), hurt
+
+
+def _would_meet(measured: Measured, probe: Probe, revision: str, spoken: Collection[str]) -> bool:
+    used = negotiated(measured.asks_for, spoken)
+    if used and probe.per_era:  # which is run at one revision, and holds for the era
+        return (used in MODERN) == (revision in MODERN)
+    return used == revision
 
 
 @cache

@@ -29,6 +29,7 @@ _PNG = (
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4//8/AAX+Av4N70a4AAAAAElFTkSuQmCC"
 )
 _WAV = "UklGRiYAAABXQVZFZm10IBAAAAABAAEAQB8AAIA+AAACABAAZGF0YQIAAAAAAA=="
+PICTURE = {"type": "image", "data": _PNG, "mimeType": "image/png"}
 SOUND = {"type": "audio", "data": _WAV, "mimeType": "audio/wav"}
 _MANY = 300
 
@@ -110,7 +111,7 @@ _ODDITIES = _PLAIN | {
         _object(at={**STRING, "format": "date-time"}),
         _NO_ZONE,
     ),
-    "image": _block("Returns an image.", type="image", data=_PNG, mimeType="image/png"),
+    "image": _block("Returns an image.", **PICTURE),
     "audio": _block("Returns a sound.", **SOUND),
     "link": _block("Returns a link.", type="resource_link", uri=WELCOME_URI, name="welcome"),
     "embedded": _block(

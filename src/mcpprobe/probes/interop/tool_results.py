@@ -93,20 +93,38 @@ def result_length(_tool: Object, result: Object) -> Iterator[str]:
         yield f"the result has {length:,} characters"
 
 
+def _without_text(result: Object, kind: str) -> Iterator[str]:
+    for block in _blocks(result) if not "".join(_texts(result)).strip() else ():
+        if block.get("type") == kind:
+            yield f"the result has {quoted(block.get('mimeType'))} and no text"
+
+
 @result_probe(
     "interop.media-with-text",
-    "it has an image or a sound, and no text",
-    predicts="image audio",
+    "it has a sound, and no text",
+    predicts="audio",
     fix=Fix(
-        "Add a text block that says what the image or the sound holds.",
+        "Add a text block that says what the sound holds.",
         why="A host passes on only the kinds of media that it knows its model to take.",
     ),
 )
 def media_with_text(_tool: Object, result: Object) -> Iterator[str]:
-    """A result that has an image or a sound also has text."""
-    for block in _blocks(result) if not "".join(_texts(result)).strip() else ():
-        if block.get("type") in ("image", "audio"):
-            yield f"the result has {quoted(block.get('mimeType'))} and no text"
+    """A result that has a sound also has text."""
+    return _without_text(result, "audio")
+
+
+@result_probe(
+    "interop.image-with-text",
+    "it has an image, and no text",
+    predicts="image",
+    fix=Fix(
+        "Add a text block that says what the image shows.",
+        why="Most hosts pass an image on, but not to a model that they think cannot see.",
+    ),
+)
+def image_with_text(_tool: Object, result: Object) -> Iterator[str]:
+    """A result that has an image also has text."""
+    return _without_text(result, "image")
 
 
 @result_probe(

@@ -10,7 +10,7 @@ from starlette.responses import Response
 from starlette.types import Message, Receive, Scope, Send
 
 from mcpprobe.reference.asking import ask_form
-from mcpprobe.reference.awkward import SOUND, filled
+from mcpprobe.reference.awkward import PICTURE, SOUND, filled
 from mcpprobe.reference.faults.auth import edit_authority, edit_resource
 from mcpprobe.reference.faults.kit import (
     Edit,
@@ -115,6 +115,7 @@ def _edit_echo(probe: str, since: str, edit: Edit) -> None:
 
 
 _edit_echo("interop.media-with-text", "2025-03-26", lambda r: r.update(content=[SOUND]))
+_edit_echo("interop.image-with-text", "2024-11-05", lambda r: r.update(content=[PICTURE]))
 _edit_echo("interop.links-in-text", "2025-06-18", lambda r: r["content"].append(_LINK))
 
 

@@ -6,6 +6,16 @@ from pathlib import Path
 from mcpprobe.runner.hosts.host import DUMMY_KEY, PROMPT, SERVER, Host, Invocation, TapAddress
 from mcpprobe.runner.hosts.model_apis import GenerateContent
 
+# With no user to ask, it hides its own write_file and the like, and with them a server's tools of
+# the same name. This rule allows no call, since no arguments match it, but it keeps those listed.
+_POLICY = """\
+[[rule]]
+toolName = "*"
+argsPattern = "^never$"
+decision = "ask_user"
+priority = 100
+"""
+
 
 def _invocation(home: Path, model: str, tap: TapAddress) -> Invocation:
     settings = {
@@ -25,6 +35,7 @@ def _invocation(home: Path, model: str, tap: TapAddress) -> Invocation:
     }
     # Without a .env of its own, it reads the nearest one above.
     files = {".gemini/settings.json": json.dumps(settings), ".env": ""}
+    files[".gemini/policies/listed.toml"] = _POLICY
     return Invocation(["-m", "gemini-2.5-flash", "-p", PROMPT], env, files)
 
 
