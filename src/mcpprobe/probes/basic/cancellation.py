@@ -50,21 +50,24 @@ async def invalid_ignored(server: Connection) -> Finding:
     """A cancellation that is malformed, or names an unknown or finished request, has no effect."""
     if server.modern and server.transport is Transport.HTTP:
         raise Untestable("on Streamable HTTP this revision cancels by closing the stream")
-    parts = {}
+    parts: dict[str, Finding] = {}
+    latest = None
     for label, named in (
         ("unknown", "mcpprobe-never-sent"),
         ("finished", AUTO),
         ("malformed", OMIT),
     ):
-        parts[label] = await _effect(server, named)
+        parts[label] = await _effect(server, named, latest)
+        latest = parts[label].exchanges[0] if parts[label].status.passed else None
         if parts[label].violates:
             break  # it may cost a restart, and one is enough
     return combine(parts)
 
 
-async def _effect(server: Connection, named: object) -> Finding:
+async def _effect(server: Connection, named: object, latest: Exchange | None) -> Finding:
+    """`latest` is a no-op that was just answered."""
     for _ in range(2):  # only what breaks a connection twice has shown that it did
-        before = await server.send(server.noop_request)
+        before, latest = latest or await server.send(server.noop_request), None
         if doubt := outage(before):
             return doubt
         params = {} if named is OMIT else {"requestId": before.ids[0] if named is AUTO else named}

@@ -85,8 +85,10 @@ async def _replayed(server: Connection, host: Object) -> list[tuple[Exchange, Ex
                 with suppress(NoResponse):
                     await session.send(request)
                 continue
-            plain = await session.send(Request(method, request.params or None, provokes=True))
-            pairs.append((await session.send(request), plain))
+            reply = plain = await session.send(request)
+            if not reply.is_result:
+                plain = await session.send(Request(method, request.params or None, provokes=True))
+            pairs.append((reply, plain))
     return pairs
 
 
