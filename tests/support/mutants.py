@@ -124,7 +124,9 @@ class Trial:
     def _run(self, mutant, quick):
         """The probes that find a violation."""
         self.proxy.mutant = mutant
-        options = {"only": _QUICK} if quick else {"calls": self.calls, "vary_arguments": True}
+        options = (
+            {"only": _QUICK} if quick else {"calls": self.calls, "vary_arguments": bool(self.calls)}
+        )
         run = probe(self.proxy.url, self.revision, transport="http", slow=60, **options)
         unspoken = {NOT_SPOKEN} if run[NOT_SPOKEN].status == "NOT_SUPPORTED" else set()
         return {record.probe for record in run.records if record.violation} | unspoken

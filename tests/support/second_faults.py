@@ -275,7 +275,7 @@ METHODS = [
     ("extensions.fallback-or-error", ModernTasks, "wanted", lambda s, usual, c: usual(c) or c.params["name"] == "report"),
     ("headers.invalid-characters", Stateless, "decode", lambda s, usual, h: usual(h) if not h or h.isascii() else h.encode("latin-1").decode(errors="replace")),
     ("headers.method-mismatch", Stateless, "compare", lambda s, usual, n, h, b: (n == "Mcp-Method" and h and h.split("/")[0] == b.split("/")[0]) or usual(n, h, b)),
-    ("headers.name-base64", Stateless, "decode", lambda s, usual, h: h and usual(h).encode().decode("latin-1")),
+    ("headers.name-base64", Stateless, "decode", lambda s, usual, h: h if "://" in (usual(h) or "") else usual(h)),
     ("headers.name-malformed-base64", Stateless, "decode", lambda s, usual, h: usual(h and re.sub(r"(?<=^=\?base64\?).*(?=\?=$)", lambda m: re.sub(r"[^\w+/=]", "", m[0]), h))),
     ("headers.name-mismatch", Stateless, "compare", lambda s, usual, n, h, b: (n == "Mcp-Name" and h and h.lower() == b.lower()) or usual(n, h, b)),
     ("headers.name-missing", Stateless, "compare", lambda s, usual, n, h, b: (n == "Mcp-Name" and h is None and "://" in b) or usual(n, h, b)),

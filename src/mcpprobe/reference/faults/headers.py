@@ -45,8 +45,15 @@ async def ignores_the_name_of_a_task(request: Incoming) -> Response:
     return await request.proceed()
 
 
+class _DecodesParamsRightly(Stateless):
+    """So that a fault in `decode` shows in Mcp-Name alone."""
+
+    def compare_param(self, name: str, header: str | None, argument: Any) -> None:
+        Stateless(self.server).compare_param(name, header, argument)
+
+
 @fault("headers.name-base64")
-class DecodesAsLatin1(Stateless):
+class DecodesAsLatin1(_DecodesParamsRightly):
     def decode(self, header: str | None) -> str | None:
         decoded = super().decode(header)
         return decoded and decoded.encode().decode("latin-1")
@@ -58,7 +65,7 @@ def _tidied(header: str | None) -> str | None:
 
 
 @fault("headers.name-malformed-base64")
-class SkipsWhatIsNotBase64(Stateless):
+class SkipsWhatIsNotBase64(_DecodesParamsRightly):
     def decode(self, header: str | None) -> str | None:
         return super().decode(_tidied(header))
 
@@ -70,7 +77,7 @@ class SkipsWhatIsNotBase64InParams(Stateless):
 
 
 @fault("headers.invalid-characters")
-class AcceptsLatin1(Stateless):
+class AcceptsLatin1(_DecodesParamsRightly):
     def decode(self, header: str | None) -> str | None:
         return header if header and not header.isascii() else super().decode(header)
 
