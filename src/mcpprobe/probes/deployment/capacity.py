@@ -10,7 +10,7 @@ from mcpprobe.spec.terms import Status, Transport
 from mcpprobe.wire.replies import describe
 
 _HOSTS_WAIT_SECONDS = 30
-_FEWEST_REQUESTS = 60  # fewer than one revision's probes send
+_FEWEST_REQUESTS = 70  # past the common limit of 60 a minute
 
 
 def _hinders(finding: Finding) -> Finding:
