@@ -69,6 +69,21 @@ def test_a_limit_changes_no_verdict_however_it_is_worded(status, body):
     assert findings(run).keys() - findings(plain).keys() == {"deployment.rate-limit"}
 
 
+def test_a_tool_that_reports_a_limit_is_quoted_and_not_accused():
+    class Relays(Scripted):
+        def answer(self, method, params):
+            if method != "tools/call" or params.get("name") != "echo":
+                return super().answer(method, params)
+            said = {"type": "text", "text": "Upstream rate limit exceeded"}
+            return {"result": {"content": [said], "isError": True}}
+
+    with Relays() as server:
+        run = probe(server.url, REVISION, calls=["echo={}"])
+    (call,) = of_result(run.result).calls
+    assert (call.outcome, run.violations()) == ("tool-error", set())
+    assert "Upstream rate limit exceeded" in call.detail
+
+
 def test_the_users_rate_is_kept():
     class Clocked(Scripted):
         def handle(self, http):

@@ -8,7 +8,7 @@ from mcpprobe.findings.derive import of_result
 from support.distant import Distant
 from support.nginx import nginx
 from support.running import in_process, probe
-from support.sdks import listening, require, started
+from support.sdks import ADD, listening, require, started
 
 pytestmark = [pytest.mark.sdk, pytest.mark.xdist_group("deployments")]
 
@@ -74,11 +74,12 @@ def test_a_proxy_that_holds_events_is_one_finding(replicas, direct, settings):
     assert findings(run).keys() - findings(direct).keys() == {"deployment.stream-buffering"}
 
 
-def test_fastmcps_rate_limiter_changes_no_verdict():
+@pytest.mark.parametrize("calls", [[], [ADD]], ids=["overlapping", "with-a-call"])
+def test_fastmcps_rate_limiter_changes_no_verdict(calls):
     sdk = require("fastmcp-4")
     *program, _ = sdk.command("http")
     with started(sdk, "http") as free, listening([*program, "limited"]) as limited:
-        plain, run = (probe(url, LEGACY, MODERN, **PATIENT) for url in (free, limited))
+        plain, run = (probe(url, LEGACY, MODERN, calls=calls, **PATIENT) for url in (free, limited))
     assert run["deployment.rate-limit", LEGACY].status == "DEGRADED"
     assert violations(run) == violations(plain)
     differing = {

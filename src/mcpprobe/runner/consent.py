@@ -17,6 +17,7 @@ from mcpprobe.wire.values import dig, same
 # For each `--call` and revision. An ordinary tool is called three times; the rest is for one that
 # asks for input, starts a task or mirrors its arguments in headers. Each retry with input counts.
 _MOST_CALLS = {Era.HANDSHAKE: 10, Era.MODERN: 24, None: 0}
+_PAUSES = (1.0, 3.0)  # before a call that was turned down for load is made again
 
 
 def most_calls(revision: str) -> int:
@@ -28,6 +29,7 @@ class Consent:
         self._setting, self._most = traits, most_calls(revision)
         self._made: Counter[Call] = Counter()
         self._unanswered: dict[str, Exchange] = {}  # by tool
+        self._always_limited: set[str] = set()
 
     def admit(self, request: Request) -> None:
         tool, arguments = dig(request.params, "name"), dig(request.params, "arguments")
@@ -49,11 +51,23 @@ class Consent:
         self._made[call] += 1
         return None
 
-    def note(self, exchange: Exchange) -> None:
-        """A call that went unanswered may still be running, or may have done its work."""
-        is_lost = exchange.failure or (exchange.busy and not exchange.overloaded)
-        if exchange.request.runs_tool and is_lost:
-            self._unanswered[dig(exchange.request.params, "name")] = exchange
+    def note(self, exchange: Exchange, retries: int) -> float | None:
+        """The seconds after which to make a call again, if its answer spoke of a limit.
+
+        A call that went unanswered may still be running, or may have done its work.
+        """
+        if not exchange.request.runs_tool:
+            return None
+        tool, tests = dig(exchange.request.params, "name"), self._setting.tool_tests
+        if exchange.failure or (exchange.busy and not exchange.overloaded):
+            self._unanswered[tool] = exchange
+        elif exchange.overloaded:
+            is_test = tests and tests.phase != "waiting"
+            if retries < len(_PAUSES) and not (is_test or tool in self._always_limited):
+                return _PAUSES[retries]
+            self._always_limited.add(tool)
+            exchange.mark(overloaded=not exchange.is_tool_error)  # it is what the tool says
+        return None
 
 
 def _admit_test(tests: ToolTests, tool: str) -> None:

@@ -1,6 +1,7 @@
 """The `Connection` that each probe is given."""
 
 import asyncio
+import itertools
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
@@ -243,11 +244,13 @@ class ProbeContext:
     async def _send(self, request: Request, wait: bool) -> Exchange:
         consent = self.state.consent
         await self.session.ready(self.probe)
-        consent.admit(request)
         request = replace(request, meta={**self.meta, **request.meta})
-        exchange = await self.session.send(request, self.probe, self.used.append, wait)
-        if wait:
-            consent.note(exchange)
+        for retries in itertools.count():
+            consent.admit(request)
+            exchange = await self.session.send(request, self.probe, self.used.append, wait)
+            if not wait or (pause := consent.note(exchange, retries)) is None:
+                break
+            await asyncio.sleep(pause)
         return exchange
 
     def _usable(self, exchange: Exchange) -> Exchange:
