@@ -14,6 +14,7 @@ from mcpprobe.probes.kit.finding import Check, Finding, Untestable, check, combi
 from mcpprobe.probes.kit.formats import is_meta_key
 from mcpprobe.probes.kit.registry import MUST, SHOULD, Fix, probe, rule
 from mcpprobe.probes.kit.traffic import Traffic
+from mcpprobe.probes.server.tool_errors import ignores_tool_names
 from mcpprobe.probes.steps.calls import CALLS, capable_calls, every_call, needs_input, plain_calls
 from mcpprobe.probes.steps.content import SURVEY
 from mcpprobe.probes.steps.listing import MEMBERS, listed_tools, plain_requests
@@ -384,7 +385,8 @@ async def _sent_with_meta(server: Connection) -> tuple[list[Check], list[Exchang
     if not (server.traits.calls or server.traits.fixture):
         with suppress(Untestable, NoResponse):
             params = {"name": made_up("tool"), "arguments": {}}
-            calls.append(await server.request("tools/call", params, meta=token, provokes=True))
+            if not await ignores_tool_names(server):
+                calls.append(await server.request("tools/call", params, meta=token, provokes=True))
     return checks, calls
 
 

@@ -15,6 +15,7 @@ from mcpprobe.probes.kit import expect
 from mcpprobe.probes.kit.connection import Connection, Stage
 from mcpprobe.probes.kit.finding import Check, Finding, Untestable
 from mcpprobe.probes.kit.registry import Fix
+from mcpprobe.probes.server.tool_errors import ignores_tool_names
 from mcpprobe.spec import names
 from mcpprobe.spec.revisions import MODERN, Era
 from mcpprobe.spec.terms import Transport
@@ -74,6 +75,8 @@ async def _would_negotiate(server: Connection, host: Object) -> bool:
 async def _replayed(server: Connection, host: Object) -> list[tuple[Exchange, Exchange]]:
     """Each reply that the host depends on, beside the reply to mcpprobe's own wording."""
     opening, *later = (_request(server, recorded) for recorded in host["requests"])
+    if declares(server.capabilities, "tools") and await ignores_tool_names(server):
+        later = [request for request in later if request.method != "tools/call"]
     pairs = []
     async with server.declaring(host["capabilities"]).fresh(opening=opening) as session:
         pairs.append((session.opening, server.opening))

@@ -29,6 +29,12 @@ async def unknown_tool_called(server: Connection) -> Exchange:
     return await server.request("tools/call", params, provokes=True)
 
 
+async def ignores_tool_names(server: Connection) -> bool:
+    """Then a call of a made-up tool runs a real one, and no other such call may be sent."""
+    reply = await server.once(unknown_tool_called)
+    return reply.is_result and not reply.is_tool_error
+
+
 @probe(
     "tools.unknown-tool-error",
     SHOULD,

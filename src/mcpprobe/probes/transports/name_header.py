@@ -10,7 +10,7 @@ from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, step
 from mcpprobe.probes.kit.finding import Finding, Untestable, combine, unknown
 from mcpprobe.probes.kit.registry import MUST, Fix, probe
-from mcpprobe.probes.server.tool_errors import unknown_tool_called
+from mcpprobe.probes.server.tool_errors import ignores_tool_names
 from mcpprobe.probes.steps.calls import call_to_spoil
 from mcpprobe.probes.steps.content import prompts_got, required_arguments, served_reads
 from mcpprobe.probes.steps.listing import entries_of, listed_prompts
@@ -63,11 +63,8 @@ async def _made_up(server: Connection, suffix: str = "") -> dict[str, Named]:
         requests.append(Request("resources/read", {"uri": missing_uri() + suffix}))
     if declares(server.capabilities, "prompts"):
         requests.append(Request("prompts/get", {"name": made_up("prompt") + suffix}))
-    if declares(server.capabilities, "tools"):
-        earlier = await server.once(unknown_tool_called)
-        if earlier.is_tool_error or not earlier.is_result:  # or else any name runs its tool
-            params = {"name": made_up("tool") + suffix, "arguments": {}}
-            requests.append(Request("tools/call", params))
+    if declares(server.capabilities, "tools") and not await ignores_tool_names(server):
+        requests.append(Request("tools/call", {"name": made_up("tool") + suffix, "arguments": {}}))
     return {str(request.method): _named(request, real=False) for request in requests}
 
 
