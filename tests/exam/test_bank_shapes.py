@@ -315,3 +315,39 @@ def test_aiken_is_read_and_never_edited():
     assert [q.keys for q in bank.questions] == [(1,), (2,)]
     with pytest.raises(UsageError, match=r"exam export .* --format gift"):
         edit_rationale(bank, "1", "New.")
+
+
+@pytest.mark.parametrize(
+    ("text", "rationale"),
+    [
+        ("### 1. Which code?\n\n```\na) -32600\nb) -32601\n```\n\n**Answer:** b\n", ""),
+        ("1. Which code?\n   A) -32600  B) -32601\n   Answer: B\n   Explanation: So.\n", "So."),
+        ("1. Which code?\n   (a) -32600 (b) -32601 (correct)\n", ""),
+        ("Q1. Which code?\n\nA. -32600\nB. -32601\n\n✅ **B** - So.\n", "So."),
+        ("Q1. Which code?\n\nA. -32600\nB. -32601\n\n→ **B**. So.\n", "So."),
+        ("## Which code?\n\n- [ ] -32600\n- [x] -32601\n\nIt is so.\n\n## More\n", "It is so."),
+        (
+            '<Quiz questions={[{question: "Which code?", options: ["-32600", "-32601"],\n'
+            '  answer: "B", explanation: "So."}]} />\n',
+            "So.",
+        ),
+    ],
+)
+def test_further_layouts_are_read_and_edited(tmp_path, text, rationale):
+    path = tmp_path / "bank.md"
+    path.write_text(text, "utf-8")
+    bank = read_bank(path)
+    (found,) = bank.questions
+    assert (found.stem, found.options, found.keys) == ("Which code?", ("-32600", "-32601"), (1,))
+    assert (found.rationale, bank.unread) == (rationale, ())
+    (edited,) = edit_rationale(bank, found.id, "Seen.").questions
+    assert edited.rationale == f"{rationale} Seen.".strip()
+
+
+def test_a_heading_that_asks_stays_in_the_stem_and_an_option_may_be_code(tmp_path):
+    path = tmp_path / "bank.md"
+    options = "a)\n\n```\nfirst\n```\n\nb)\n\n```\nsecond\n```\n"
+    path.write_text(f"### Which one?\n\nThink of ids.\n\n{options}\nAnswer: b\n", "utf-8")
+    (found,) = read_bank(path).questions
+    assert (found.stem, found.keys) == ("Which one? Think of ids.", (1,))
+    assert "second" in found.options[1]

@@ -40,6 +40,10 @@ _ODD_ONE = re.compile(
     r"(?i)\bodd one\b|\ball but one\b|\b(?:one|two|three) of (?:these|the following)\b"
     r"[^.?]{0,100}\b(?:wrong|false|incorrect|not|violat\w+)\b"
 )
+_ODD_ONE_OUT = re.compile(
+    r"(?i)\bwhich\b[^?]{0,60}\b(?:is|are) not (?:an?|one|part|true|among|included|sent)\b"
+    r"(?! (?:required|mandatory|MUST|new|current))|\ball of\b.*\bexcept\b"
+)
 _FAULTY_SERVER = re.compile(
     r"(?i)\b(?:buggy|faulty|broken|misbehaving|non-?(?:conform|complian)\w+) (?:\w+ )?server"
 )
@@ -88,6 +92,15 @@ def is_negated(stem: str) -> bool:
     # "Which of these is a reply that is not allowed?" and "When X, ... all of these except:"
     ending = re.search(r"(?i)\bnot (?:be )?(?:allowed|permitted|correct|true)\b|\bexcept\b", asking)
     return bool(_NEGATIVE.search(main_clause) or ending)
+
+
+def asks_for_the_odd_one(stem: str) -> bool:
+    """As in "Which is NOT a transport?", and unlike "What must a server not send?"."""
+    return bool(_ODD_ONE_OUT.search(asking_sentence(stem)))
+
+
+def without_negation(stem: str) -> str:
+    return re.sub(r"(?i)\b(?:not|except)\b", "", plain(stem))
 
 
 def looks_back(stem: str) -> bool:

@@ -145,6 +145,10 @@ _RESOURCE_METADATA = Change(
     "basic/authorization#authorization-server-discovery",
     ("9728", "protected resource metadata", "authorization_servers"),
 )
+_EITHER_SIDE = (
+    "both client and server|both server and client|either client or server|either side|both sides"
+    "|either party|both parties|both directions|either direction|bidirectional|bidirectionally"
+)
 _NOT_MCPS = "A2A|ACP|TLS|TCP|WebSocket|database|pool|cookie|login|browser|Redis"
 
 
@@ -257,12 +261,21 @@ _ALL = [
         "the opening handshake",
         _FIRST,
         _NO_HANDSHAKE,
-        "handshake|during initialization|at initialization|initialization phase|in initialization"
+        "handshake|initialization phase"
         "|initialization request|initialization response|initialization result"
         "|response to initialize|initialize again|re-initialize|reinitialize"
         "|initialize exchange|initialized notification|negotiated once|once per connection"
-        "|negotiate at connection|negotiated at startup|after initialization|initialize connection",
+        "|negotiate at connection|negotiated at startup|initialize connection",
         unless=f"{_NOT_MCPS}|OAuth|iframe|ui/initialize|postMessage",
+    ),
+    _behaviour(
+        "a connection's initialization",
+        _FIRST,
+        _NO_HANDSHAKE,
+        "during initialization|at initialization|in initialization|after initialization"
+        "|before initialization|after initializing|successful initialization",
+        "client|protocol|connection|capabilities|notification|session|message|MCP",
+        f"{_NOT_MCPS}|OAuth|iframe|ui/initialize|postMessage|SDK|constructor|class|filter",
     ),
     _behaviour(
         "negotiating once for a connection",
@@ -270,7 +283,8 @@ _ALL = [
         _NO_HANDSHAKE,
         "initialization|exchange once|declared once|connection set up|connection setup"
         "|connection established|start of session|start of connection|session start|at startup"
-        "|connection time|first connect|whole session|entire session|lifetime of session"
+        "|connection time|first connect|connection first set up|session begins|session starts"
+        "|whole session|entire session|lifetime of session"
         "|duration of session|duration of connection|lifetime of connection|rest of session",
         "capabilities|negotiate|lifecycle|protocol version|phases|what they support",
         f"{_NOT_MCPS}|iframe|ui/initialize|SDK|cache|server/discover",
@@ -280,8 +294,24 @@ _ALL = [
         _FIRST,
         _NO_HANDSHAKE,
         "stateful",
-        "stateless|MCP connection|base protocol|MCP is stateful|MCP protocol|MCP client",
+        "stateless|MCP connection|base protocol|MCP is stateful|MCP protocol|MCP client"
+        "|long-lived|MCP transport|Streamable",
         "handle|tool|application|A2A|ACP",
+    ),
+    _behaviour(
+        "the counter-offer of another version",
+        _FIRST,
+        _modern(
+            "an unsupported version gets error -32022, which lists those that the server has",
+            "basic/versioning",
+            names.UNSUPPORTED_VERSION,
+            "UnsupportedProtocolVersionError",
+        ),
+        "counter-offer|answer with another version|respond with another version"
+        "|reply with another version|respond with different version|respond with its latest version"
+        "|respond with version it supports|reply with version it supports|propose another version",
+        "version",
+        "error|400|server/discover",
     ),
     _behaviour(
         "Dynamic Client Registration as the first choice",
@@ -298,7 +328,9 @@ _ALL = [
         "session id|session identifier|session header|stateful session|stateful protocol"
         "|stateful connection|session expired|expired session|terminate session"
         "|terminated session|ended session|end session|new session|long-lived session"
-        "|persistent session|one session per|1:1 session",
+        "|persistent session|one session per|1:1 session|optional session|session token"
+        "|session persistence|session across requests|stateful HTTP|stateful mode"
+        "|stateful transport|session management|maintain session|track session",
         "MCP|HTTP|protocol|server|404|DELETE|client|unique",
         f"{_NOT_MCPS}|hijack|chat|conversation",
     ),
@@ -342,7 +374,59 @@ _ALL = [
         "|either party send requests|both send requests|server sends request to client"
         "|both initiate requests|either side initiate requests|each initiate requests"
         "|server initiate requests|requests in both directions|requests in either direction"
-        "|bidirectional requests|server sends sampling request|server sends elicitation request",
+        "|bidirectional requests|server sends sampling request|server sends elicitation request"
+        "|server-to-client requests|server to client calls|server-initiated messages"
+        "|send elicitation request to client|send sampling request to client"
+        "|server sends to client as request|server sends as JSON-RPC request",
+    ),
+    _behaviour(
+        "requests from either side",
+        _FIRST,
+        _ASKED_IN_RESULT,
+        _EITHER_SIDE,
+        "who send requests|who initiate requests|side send requests|party send requests"
+        "|side initiate requests|party initiate requests|direction requests",
+        "notifications|in JSON-RPC",
+    ),
+    _behaviour(
+        "progress that a client reports",
+        _FIRST,
+        _modern("only a server sends progress", "basic/patterns/progress"),
+        _EITHER_SIDE,
+        "progress notification|notifications/progress|send progress|report progress",
+        "transport|stream|cancel|logging",
+    ),
+    _behaviour(
+        "cancelling by a notification on HTTP",
+        _FIRST,
+        _CANCELS,
+        "POST notifications/cancelled|send notifications/cancelled|POST cancellation notification"
+        "|send cancellation notification|CancelledNotification",
+        "Streamable|over HTTP|on HTTP",
+        "stdio|subscriptions/listen|subscription|close stream|task",
+    ),
+    _behaviour(
+        "telling a server that the roots changed",
+        _FIRST,
+        _ASKED_IN_RESULT,
+        "roots list changed notification|roots changed notification|roots.listChanged"
+        "|notify server roots change",
+    ),
+    _behaviour(
+        "a request that subscribes to one resource",
+        _FIRST,
+        _LISTEN,
+        "subscribe request|unsubscribe request",
+        "resource",
+        "listen|resourceSubscriptions",
+    ),
+    _behaviour(
+        "a log level that is set for a connection",
+        _FIRST,
+        _LOG_LEVEL,
+        "setLevel|set level request",
+        "log|logging",
+        "Python|logger",
     ),
     _behaviour(
         "asking for a task in a request's params",
@@ -409,7 +493,7 @@ _ALL = [
 
 FEATURES = {feature.name: feature for feature in _ALL}
 
-# The names that the schemas give to errors and messages.
+# The names that the schemas and the official SDKs give to errors and messages.
 ALIASES = {
     alias: FEATURES[str(name)]
     for alias, name in {
@@ -425,5 +509,17 @@ ALIASES = {
         "InitializeRequest": "initialize",
         "InitializeResult": "initialize",
         "InitializedNotification": "notifications/initialized",
+        "RootsListChangedNotification": "notifications/roots/list_changed",
+        "sendRootsListChanged": "notifications/roots/list_changed",
+        "send_roots_list_changed": "notifications/roots/list_changed",
+        "SetLevelRequest": "logging/setLevel",
+        "setLoggingLevel": "logging/setLevel",
+        "set_logging_level": "logging/setLevel",
+        "PingRequest": "ping",
+        "send_ping": "ping",
+        "SubscribeRequest": "resources/subscribe",
+        "subscribeResource": "resources/subscribe",
+        "subscribe_resource": "resources/subscribe",
+        "UnsubscribeRequest": "resources/unsubscribe",
     }.items()
 }

@@ -6,7 +6,8 @@ from mcpprobe.exam.banks.keys import by_text
 from mcpprobe.exam.banks.model import one_line
 
 _LABEL = re.compile(
-    r"(?i)[\s>*_✅]*+(?:(?:the )?(?:correct |right )?(?:answers?|options?|choices?|ans|correct)"
+    r"(?i)[\s>*_✅→➡👉\ufe0f]*+"
+    r"(?:(?:the )?(?:correct |right )?(?:answers?|options?|choices?|ans|correct)"
     r"(?:[*_]*+\s?:| is:?| are:?|[*_]*+ [-\u2013\u2014]))?[\s*_`]*+(?:<(?:b|strong)>)?"
 )
 _LETTERS = re.compile(

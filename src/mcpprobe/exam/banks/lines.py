@@ -58,7 +58,7 @@ _PATTERNS = (
     (Kind.ANSWER, rf"(?i){_LEAD}(?:{_ANSWER})(){_COLON}"),
     (Kind.ANSWER, rf"(?i){_TITLE}(?:correct )?answer(){_EM}$"),
     (Kind.OPTION, rf"{_BULLET}{_EM}(?:Option )?([A-J]){_EM}:{_EM}\s+"),
-    (Kind.OPTION, rf"{_BULLET}(?:[✅✓✔❌✗✘]\ufe0f?\s*)?{_EM}\(?([A-Ja-j])[.)]{_EM}\s+"),
+    (Kind.OPTION, rf"{_BULLET}(?:[✅✓✔❌✗✘]\ufe0f?\s*)?{_EM}\(?([A-Ja-j])[.)]{_EM}(?:\s+|$)"),
     (Kind.OPTION, r"\s*+(?:[-*+]|\d\.)\s+(\[[ xX]\])\s+"),
     (Kind.OPTION, rf"{_BULLET}([✅✓✔❌✗✘])\ufe0f?\s*"),
     (Kind.COMPONENT, r"\s*+<(?:Question|Quiz|MultipleChoice)\w*()(?=\s|$)"),
@@ -105,7 +105,9 @@ def classify(source: Source) -> list[Line]:
     at = 0
     for token in _markdown().parse("\n".join(text.lstrip() for text in texts)):
         first, stop = token.map or (0, 0)
-        if token.type in ("fence", "html_block"):
+        if token.type == "fence" and _is_options(token.content):
+            hidden |= dict.fromkeys((first, stop - 1), Kind.BLANK)
+        elif token.type in ("fence", "html_block"):
             closer, last = token.markup or "-->", texts[stop - 1].lstrip()
             kind = Kind.CODE if token.markup else Kind.BREAK
             hidden |= dict.fromkeys(range(first, stop), kind)
@@ -134,6 +136,13 @@ def classify(source: Source) -> list[Line]:
         else _line(start, text)
         for n, (start, text) in enumerate(zip(source.starts, texts, strict=True))
     ]
+
+
+def _is_options(code: str) -> bool:
+    """Some authors fence the options, to keep each on its line."""
+    lines = [_line(0, text) for text in code.splitlines() if text.strip()]
+    labels = "".join(line.label if line.kind is Kind.OPTION else "-" for line in lines)
+    return len(lines) > 1 and "abcdefghij".startswith(labels.lower())
 
 
 def _line(start: int, text: str) -> Line:

@@ -14,7 +14,7 @@ from mcpprobe.exam.banks.keys import Entry, Key, Part, joined, keys_feedback
 from mcpprobe.exam.banks.lines import Kind, Line, classify
 from mcpprobe.exam.banks.model import Slot, Style, one_line, visible_length
 from mcpprobe.exam.banks.source import Source, Unreadable
-from mcpprobe.exam.banks.structured import with_options
+from mcpprobe.exam.banks.structured import tree_entries, with_options
 from mcpprobe.exam.banks.tables import Header, Row, table_entries
 from mcpprobe.exam.banks.trees import literal_at
 
@@ -32,6 +32,8 @@ _SCENARIO = re.compile(
 )
 _ATTRIBUTE = re.compile(r"""\s*+(\w+)=(\{)?""")
 _KEY_PAIR = re.compile(r"(?<![\w.])[Qq]?(\d{1,4})\s?[-.:)=\u2013]\s?\**([A-Ja-j])\b")
+_GIVES_ANSWER = re.compile(r"(?i:\W*(?:the )?(?:correct )?ans)|\s*[✅→➡👉]\ufe0f?\s*\*\*[A-J]\b")
+_NEXT_LETTER = re.compile(r"\s+\(?([B-Jb-j])[.)]\s+")
 _AIKEN = re.compile(r"[^\r\n]+\s+(?:[A-J][.)] [^\r\n]+\s+)+ANSWER: ?[A-J]")
 _HOW_TO_KEY = "Put `(correct)` after the correct option, or `Answer: B` below the options."
 _HOW_TO_LIST = "Write each on its own line, as `A. text`, `B. text` and so on."
@@ -54,6 +56,7 @@ class _Below:
     passages: list[tuple[int, int]] = field(default_factory=list)  # of the rationale, as offsets
     labelled: int | None = None  # which of them is under `Rationale:`
     margin: str = ""
+    settled: bool = False  # an option is marked, and the question has a title, so prose explains it
 
 
 def prose_entries(source: Source) -> list[Entry]:
@@ -147,7 +150,7 @@ class _Reader:
         done = floor = at = 0
         while at < len(self.lines):
             options = self._options(at)
-            if len(options) > 1:
+            if len(options) > 1 or (options and len(self._on_one_line(options[0])) > 1):
                 span = self._question(floor, options)
             elif self.lines[at].kind is Kind.COMPONENT:
                 span = self._component(floor, at)
@@ -254,11 +257,19 @@ class _Reader:
             if family == "a" and not in_order and (len(options) < 2 or line.label.lower() == "a"):
                 break
             stop = at + 1
+            if not line.content and self.lines[self._skip_blank(stop)].kind is Kind.CODE:
+                stop = self._skip_blank(stop)
             while self._continues_option(stop):
                 stop += 1
             options.append(_Span(at, stop))
             at = self._skip_blank(stop)
         return options
+
+    def _on_one_line(self, option: _Span) -> list[str]:
+        """The options in `A) one  B) two  C) three`."""
+        first, *rest = _NEXT_LETTER.split(self._text(option))
+        letters = self.lines[option.first].label + "".join(rest[::2])
+        return [first, *rest[1::2]] if "abcdefghij".startswith(letters.lower()) else []
 
     def _continues_option(self, at: int) -> bool:
         line = self.lines[at]
@@ -296,6 +307,8 @@ class _Reader:
             above = range(unlabelled - 1, top - 1, -1)
             shown = takewhile(lambda n: lines[n].kind in (Kind.CODE, Kind.BLANK), above)
             return _Span(self._skip_blank(min(shown, default=unlabelled)), stop)
+        if floor < top and _is_a_question(lines[top - 1]):
+            return _Span(top - 1, stop)
         if floor < top < stop and re.match(r"###|[-*_]{3}", lines[top - 1].text):
             return _Span(self._skip_blank(top), stop)
         first = max(floor, stop - 1)
@@ -397,7 +410,7 @@ class _Reader:
             elif (
                 not below.keys
                 and line.kind in (Kind.TEXT, Kind.OPTION)
-                and (at < inside or re.match(r"(?i)\W*(?:the )?(?:correct )?ans", text))
+                and (at < inside or _GIVES_ANSWER.match(text))
             ):
                 answer = split_answer(text, options, bare=True)
             if answer:
@@ -433,9 +446,13 @@ class _Reader:
         line = self.lines[at]
         if line.kind is Kind.TEXT and reason_start(line.text):
             return True
-        if not (below.keys or below.passages) or line.table or _SCENARIO.match(line.text):
+        if (
+            not (below.keys or below.passages or below.settled)
+            or line.table
+            or _SCENARIO.match(line.text)
+        ):
             return False
-        if line.kind is Kind.OPTION:  # remarks on each option, since no stem stands above them
+        if line.kind is Kind.OPTION and (below.keys or below.passages):  # on each option
             return True
         if line.kind is not Kind.CODE and (
             line.kind is not Kind.TEXT
@@ -448,7 +465,7 @@ class _Reader:
         is_title = stop == at + 1 and not re.search(r"[.!?:\]][\W_]*$|://|^\s*[-*+>`~]", line.text)
         is_last = self._skip_blank(stop) == len(self.lines) - 1
         if (
-            not numbered
+            not (numbered or below.settled)
             and line.kind is Kind.TEXT
             and (is_last or self.lines[self._skip_blank(stop)].kind is Kind.ANSWER)
         ):
@@ -461,20 +478,24 @@ class _Reader:
     def _question(self, floor: int, options: list[_Span]) -> _Span | None:
         lines, stem = self.lines, self._stem(floor, options[0].first)
         heading, labels = lines[stem.first], [lines[span.first].label for span in options]
-        texts = [
-            _without_open_bold(one_line(_MARK.sub("", self._text(span))).rstrip("❌✗✘ "))
-            for span in options
-        ]
+        written = list(map(self._text, options)) if options[1:] else self._on_one_line(options[0])
+        texts = [_without_open_bold(one_line(_MARK.sub("", x)).rstrip("❌✗✘ ")) for x in written]
         numbered = heading.kind in (Kind.HEADING, Kind.NUMBERED)
-        below = self._below(options[-1].stop, texts, numbered, _Below(options[-1].stop))
         marked = tuple(
             index
             for index, span in enumerate(options)
             if labels[index].lower() == "[x]"
             or any(_MARK.search(line.text) for line in lines[span.first : span.stop])
         )
+        if len(options) == 1:
+            marked = tuple(index for index, text in enumerate(written) if _MARK.search(text))
+        is_titled = heading.kind is Kind.HEADING or _is_a_question(heading)
+        below = _Below(options[-1].stop, settled=bool(marked) and is_titled)
+        below = self._below(options[-1].stop, texts, numbered, below)
+        if len(options) == 1 and not (marked or below.keys or numbered):
+            return None
         asked = (
-            heading.kind is Kind.HEADING
+            is_titled
             or "?" in self._text(stem)[-40:]
             or bool(below.keys)
             or below.labelled is not None
@@ -525,6 +546,9 @@ class _Reader:
                 end = (
                     source.text.find("}", value.end) + 1 or value.end if attribute[2] else value.end
                 )
+            if "questions" in values:
+                self.found += tree_entries(source, [values["questions"]])
+                return _Span(at, source.line(max(end, source.text.find(">", end))))
             parts = {
                 part: [values[n] for n in wanted if n in values]
                 for part, wanted in names.BY_PART.items()
@@ -694,6 +718,11 @@ class _Reader:
 def _id(label: str) -> str:
     """`Q03` among the answers is question `3`."""
     return re.sub(r"^(?:question|q)? ?0*(?=\d)", "", label.strip("*_`#.:) ").lower())
+
+
+def _is_a_question(line: Line) -> bool:
+    """A section heading that asks something."""
+    return line.kind is Kind.BREAK and line.text.startswith("##") and line.content.endswith("?")
 
 
 def _family(label: str) -> str:

@@ -19,8 +19,10 @@ from mcpprobe.spec.revisions import PROTOCOL, spec_url
 
 # A key may rightly name what a revision lacks, in order to say so.
 _ABOUT_ABSENCE = re.compile(
-    r"(?i)\b(?:remov|retire|deprecat|replac|ignor|eliminat|supersed|obsolet|abolish)\w*"
-    r"|\b(?:no longer|gone|dropped|legacy|older|earlier|former\w*|previous\w*|stateless\w*"
+    r"(?i)\b(?:remov|retire|deprecat|replac|ignor|eliminat|supersed|obsolet|abolish|avoid)\w*"
+    r"|\b(?:unnecessary|no need|rid of|does away|drops|sessionless|went away)\b"
+    r"|\b(?:no longer|gone|dropped|legacy|older|earlier|former\w*|previous\w*"
+    r"|stateless(?:ness|ly)?(?! mode| HTTP)"
     r"|(?:does|do) not exist|there (?:is|are) no|has no|not (?:part|defined|supported|a valid))\b"
     r"|\bfall(?:s|ing)?[ -]?back\b"
 )
@@ -58,9 +60,12 @@ def dating_findings(question: Question, taught: str | None, sources: Sources) ->
     meant = sorted({*named, *filter(None, [taught])})
     now = meant or PROTOCOL[-1:]
     past, asks_when = _superseded(question, now), all(map(stems.revisions_named, question.options))
-    if stems.is_negated(question.stem) or (asks_when and not past):
+    negated = stems.is_negated(question.stem)
+    if asks_when and not past:
         return
-    if not (past or stems.looks_back(question.stem)):
+    if negated:
+        past = None if named else _retired_beside_the_key(question, now)
+    elif not (past or stems.looks_back(question.stem)):
         past = _retired(question, now) or _changed(question, now)
     if past and not meant:
         yield Finding(
@@ -75,7 +80,7 @@ def dating_findings(question: Question, taught: str | None, sources: Sources) ->
             f"In {meant[-1]}, {past.now}. {_evidence(past, sources)}",
             Verdict.CONTRADICTED,
         )
-    for feature in _in_keys(question) if meant else ():
+    for feature in _in_keys(question) if meant and not negated else ():
         is_later = bool(feature.revisions) and feature.revisions[0] > meant[-1]
         if not set(meant) & set(feature.revisions) and (is_later or (named and past)):
             yield Finding(
@@ -118,7 +123,7 @@ def _retired(question: Question, meant: Sequence[str]) -> _Past | None:
     stem, keys = passage(question.stem), _plain_keys(question)
 
     def is_gone(feature: Feature) -> bool:
-        return feature.change is not None and feature.change.revision <= meant[0]
+        return _is_gone(feature, meant)
 
     certain = list(filter(is_gone, _in_keys(question)))
     likely = [f for key in keys for f in _behaviours(key, stem) if is_gone(f)]
@@ -129,6 +134,34 @@ def _retired(question: Question, meant: Sequence[str]) -> _Past | None:
         is_dated = stems.revisions_named(stem.raw) or _NAMES_AN_ERA.search(stem.text)
         if not (is_dated or _ABOUT_ABSENCE.search(stem.text)) and not _is_modern(stem, keys, meant):
             likely += filter(is_gone, premises)
+    return _first_past(question, meant, certain, likely)
+
+
+def _retired_beside_the_key(question: Question, meant: Sequence[str]) -> _Past | None:
+    """Where the key is the odd one out, the stem and the other options are what is held true."""
+    if not stems.asks_for_the_odd_one(question.stem) or stems.looks_back(question.stem):
+        return None
+    stem = passage(stems.without_negation(question.stem))
+    texts = [passage(text) for text in question.options]
+    if (
+        any(_ABOUT_ABSENCE.search(text.text) for text in (stem, *texts))
+        or _NAMES_AN_ERA.search(stem.text)
+        or _is_modern(stem, texts, meant)
+    ):
+        return None
+    held = [stem, *(text for at, text in enumerate(texts) if at not in question.keys)]
+    likely = [f for text in held for f, asserted in text.features.items() if asserted]
+    likely += [f for text in held for f in _behaviours(text, stem)]
+    return _first_past(question, meant, [], [f for f in likely if _is_gone(f, meant)])
+
+
+def _is_gone(feature: Feature, meant: Sequence[str]) -> bool:
+    return feature.change is not None and feature.change.revision <= meant[0]
+
+
+def _first_past(
+    question: Question, meant: Sequence[str], certain: list[Feature], likely: list[Feature]
+) -> _Past | None:
     for feature in (*certain, *likely):
         change = feature.change
         assert change is not None

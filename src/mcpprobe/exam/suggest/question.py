@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from mcpprobe.exam.mentions import without_citations
 from mcpprobe.exam.phrases import passage, plain_dashes
+from mcpprobe.exam.stems import asking_sentence
 from mcpprobe.exam.suggest.index import index, weighted
 from mcpprobe.exam.suggest.words import Features, features
 from mcpprobe.spec.revisions import PROTOCOL
@@ -24,6 +25,16 @@ _DUTY = (
 )
 _ITS_DUTY = re.compile(r"(?i)\b(?:must|should|does|may|can) it\b")
 _OWN_MISTAKE = re.compile(r"(?i)\bwrong with (?:this|the|that) (?:retry|request|client)\b")
+_CONCEPTUAL = re.compile(
+    r"(?i)\b(?:used for|useful|purpose|meant by|role of|benefit|advantage|helps?|improve|important"
+    r"|best describes?|practical|use cases?|example|what (?:is|are) (?:an? |the )?(?:\S+ ?){1,3}\?"
+    r"|what does (?:\S+ ){1,4}mean)"
+)
+# The wire shows neither a library's functions, options and decorators nor a course's own example.
+_OF_A_LIBRARY = re.compile(
+    r"\b[\w.]{4,}\(\)|\w ?= ?(?:True|False)\b|(?<!\w)@\w+\.\w|(?i:fastmcp)"
+    r"|\bthis (?:capstone|lesson|session|course|tutorial|design)\b"
+)
 
 
 @dataclass(frozen=True)
@@ -34,6 +45,8 @@ class Reading:
     mentioned: tuple[str, ...]  # those that only its keys or its rationale name
     possible: tuple[str, ...]  # the revisions that have all of its methods, headers and codes
     about_client: bool | None  # whether it asks what the client does or the server; None if unclear
+    conceptual: bool  # it asks what something is or is good for, or about a library
+    only_of_the_web: bool
 
 
 def read(stem: str, keys: Sequence[str], rationale: str) -> Reading:
@@ -48,11 +61,23 @@ def read(stem: str, keys: Sequence[str], rationale: str) -> Reading:
     for name in sorted(asked.names):
         # A field such as `resultType` dates a question too: the claims that name it tell how.
         possible = tuple(r for r in possible if r in index().revisions_with(name)) or possible
+    fields = [name for name in asked.names if not name.isupper()]
     named = _revisions(stem)
     mentioned = _revisions(" ".join(keys)) + _revisions(rationale)
     if named and any(named[0] > term.revisions[-1] for term in terms):
         query = weighted(features(_OUTDATED), _IMPLIED) | query
-    return Reading(asked, query, named, mentioned, possible or PROTOCOL, _about_client(stem))
+    conceptual = bool(_CONCEPTUAL.search(asking_sentence(stem)) or _OF_A_LIBRARY.search(text))
+    of_mcp = asked.of_mcp or named or "MCP" in rationale or any(map(index().knows, fields))
+    return Reading(
+        asked,
+        query,
+        named,
+        mentioned,
+        possible or PROTOCOL,
+        _about_client(stem),
+        conceptual,
+        asked.of_the_web and not of_mcp,
+    )
 
 
 def _about_client(stem: str) -> bool | None:

@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 
 from mcpprobe.exam.phrases import passage
-from mcpprobe.exam.rules import EMPTY, Fit, described_by, rules_of, vocabulary_of
+from mcpprobe.exam.rules import EMPTY, NEUTRAL, Fit, described_by, rules_of, vocabulary_of
 from mcpprobe.exam.situations import has_words_of, touches
 from mcpprobe.exam.suggest.index import index
 from mcpprobe.exam.suggest.question import Reading, read
+from mcpprobe.exam.suggest.words import commonplace
 from mcpprobe.exam.values import ERROR, Aspect, read_values
 from mcpprobe.probes.kit.registry import Probe
 
@@ -54,7 +55,9 @@ def suggest(
     reading = read(stem, keys, rationale)
     if taught and not reading.named:
         reading = replace(reading, named=(taught,))
-    ranked = _ranked(reading, stem, keys)
+    ranked = [] if reading.only_of_the_web else _ranked(reading, stem, keys)
+    if reading.conceptual:
+        ranked = [found for found in ranked if found.bearing >= Bearing.KEY]
     if not ranked or _confidence(reading, ranked[0].score) < _ENOUGH[ranked[0].bearing]:
         return []
     lead = ranked[0].score / _FACTORS[ranked[0].bearing]
@@ -102,6 +105,10 @@ def _bearing(probe: Probe, revision: str, stem: str, keys: Sequence[str]) -> Bea
     said = [passage(key).places.keys() - EMPTY - {"yes"} for key in keys]
     if keys and not (is_near and speaks) and all(len(w & own) < len(w) / 4 for w in said):
         return Bearing.NONE
+    if probe.answers and not is_near:  # without its subject, it takes words that tell
+        telling = own - NEUTRAL - commonplace()
+        if not telling & asked.places.keys() or len(telling & whole.places.keys()) < 2:
+            return Bearing.NONE
     return Bearing.TOPIC if is_near or not probe.answers else Bearing.WORDS
 
 

@@ -80,3 +80,18 @@ workflow, metric, scaling, sdk, acp, who picks, who chooses, who controls, primi
 to the model, model see, abuse, rest api, restful, in rest, rest principle, jwt, tls,
 evaluation, attack, threat, risk, typically, commonly, most important, most effective
 """
+
+# Courses on MCP teach the web first. A question that has one of these, and none of MCP's own
+# words, is about HTTP or REST as such.
+OF_THE_WEB = """
+http, https, rest, restful, api, status code, status line, request line, header, hateoas, cookie,
+idempotent, stateless, statelessness, tcp, representation, media type, form submission
+"""
+OF_MCP = """
+mcp, jsonrpc, tool, prompt, stdio, stdout, stdin, stderr, streamable, sse, stream, event,
+notification, capability, elicitation, sampling, task, subscription, cursor, token, origin, session,
+progress, log, cancel, root, schema, batch, ping, oauth, scope, initialize, handshake, completion,
+page, skill, endpoint, revision, protocol version, modern, legacy, extension, authorization server,
+issuer, redirect uri, pkce, rebinding, metadata document, resource metadata, read resource, retry,
+base64, proxy, gateway, replica, icon, iframe, spec, specification, conforming, compliant
+"""

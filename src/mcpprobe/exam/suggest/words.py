@@ -53,6 +53,8 @@ class Features:
     codes: frozenset[str]  # error codes and HTTP statuses
     on_the_wire: frozenset[Phrase]
     off_the_wire: frozenset[Phrase]
+    of_the_web: bool
+    of_mcp: bool
 
 
 @lru_cache(maxsize=20_000)
@@ -111,4 +113,6 @@ def features(text: str) -> Features:
         frozenset(codes.union(_HTTP_STATUS.findall(text))),
         _phrase_set(vocabulary.ON_THE_WIRE) & phrases,
         _phrase_set(vocabulary.OFF_THE_WIRE) & phrases,
+        bool(_phrase_set(vocabulary.OF_THE_WEB) & phrases),
+        bool(terms or _phrase_set(vocabulary.OF_MCP) & phrases),
     )

@@ -225,8 +225,8 @@ async def insufficient_scope_challenge(server: Connection) -> Finding:
     answers=Answers(
         ("token", "upstream|downstream|passthrough|third-party API"),
         says="separate token|own token|own credential|different token|new token|"
-        "forbid|prohibit|exchange",
-        never="forward|pass through|reuse|relay|same token",
+        "forbid|prohibit|exchange|forbidden|not allowed|anti-pattern",
+        never="forward|pass through|reuse|relay|same token|acceptable|fine|recommended",
     ),
     exposes=True,
     fix=Fix(

@@ -62,8 +62,8 @@ def _entries(page: Exchange) -> list[object]:
             "cache|cacheScope",
             "per-user|user-specific|each user|authenticated user|two users|caller|personal",
         ),
-        says="private",
-        never="public",
+        says="private|same authorization|same token|same user",
+        never="public|any user|all users",
     ),
     exposes=True,
     fix=Fix(

@@ -523,7 +523,7 @@ def server_request_id(traffic: Traffic) -> Iterator[Check]:
         ),
         names="InputRequiredResult|input_required|inputRequests",
         says="MRTR|multi round-trip|never",
-        never="server sends request|open stream|callback",
+        never="server sends request|open stream|callback|standalone request|own request",
     ),
     fix=Fix(
         "Stop sending requests, pings included, in 2026-07-28. Ask for input by returning an "

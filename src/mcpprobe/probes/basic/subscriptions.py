@@ -161,8 +161,8 @@ _WATCHED = Where(since="2026-07-28", after=[subscriptions_opened, watched_change
             "correlate|which subscription|tell apart|demultiplex|belong|subscriptionId",
         ),
         names="subscriptionId",
-        says="request id|id of request",
-        never="session|progressToken",
+        says="request id|id of request|id of listen request|JSON-RPC id",
+        never="session|progressToken|UUID|random",
     ),
     fix=Fix(
         "Put the id of the subscriptions/listen request, with its type unchanged, in each "

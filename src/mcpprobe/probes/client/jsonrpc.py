@@ -125,7 +125,7 @@ def utf8(traffic: ClientTraffic) -> Iterator[Check]:
         "request id|id of request|id null|null id",
         unless="retry|notification|parse|session|subscription|cancel",
         says="string|integer|not null|never null",
-        never="null",
+        never="null|boolean|object|array|true",
     ),
     fix=Fix(
         "Give each request a string or integer id, never null or a fraction.",

@@ -123,8 +123,8 @@ def mrtr_new_id(traffic: ClientTraffic) -> Finding:
     answers=Answers(
         ("requestState", "client"),
         unless="tamper|attacker|HMAC",
-        says="echo|unchanged|exact|opaque|verbatim",
-        never="decode|parse|modify|inspect|discard|regenerate",
+        says="echo|unchanged|exact|opaque|verbatim|untouched|unmodified|byte",
+        never="decode|parse|modify|inspect|discard|regenerate|update|strip",
     ),
     fix=Fix(
         "Copy requestState into the retry exactly as you received it, and leave it out if the "

@@ -19,7 +19,7 @@ _LISTS = ("tools/list", "prompts/list", "resources/list", "resources/templates/l
     of="cursor",
     scenario="pages",
     answers=Answers(
-        ("cursor|nextCursor", "client"),
+        ("cursor|nextCursor|paginate|pagination", "client|how"),
         unless="invalid|expired",
         says="opaque|unchanged|exactly|as is|verbatim",
         never="decode|parse|increment|modify|construct|offset",

@@ -132,7 +132,7 @@ def _forms(traffic: Traffic) -> Iterator[tuple[Any, Object, Exchange]]:
         ("elicitation|elicit", "password|API key|access token|sensitive|payment|credential"),
         unless="URL contain|in the URL|pre-authenticated",
         says="URL mode|not request|out of band|never",
-        never="encrypt|mask",
+        never="encrypt|mask|password field|either mode",
     ),
     fix=Fix(
         "Take the password, key or token out of the form. From 2025-11-25, send the user to a "

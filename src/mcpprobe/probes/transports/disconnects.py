@@ -58,8 +58,9 @@ async def disconnect_not_cancel(server: Connection) -> Finding:
         "close stream|closes connection|disconnect|stream closed|"
         "connection drops|stream drops|stream breaks|cancel HTTP|HTTP cancel",
         unless="subscription|stdio|task",
-        says="cancel|cancellation|stop",
-        never="continue|keep running|resume|Last-Event-ID|notifications/cancelled",
+        says="cancel|cancellation|stop|close stream|close connection|closing",
+        never="continue|keep running|resume|Last-Event-ID|notifications/cancelled"
+        "|DELETE|tools/cancel",
     ),
     fix=Fix(
         "Stop the handler when the client closes the request's connection.",

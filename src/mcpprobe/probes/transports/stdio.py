@@ -60,7 +60,7 @@ def only_messages(traffic: Traffic) -> Iterator[Check]:
     answers=Answers(
         ("stdio", "delimit|frame|framing|newline|separate|pretty-print|boundary"),
         says="newline|one line|single line",
-        never="Content-Length|length prefix|null byte",
+        never="Content-Length|length prefix|null byte|NUL|blank line",
     ),
     fix=Fix(
         "Write each message as compact JSON on one line, follow it with a newline, and flush. "

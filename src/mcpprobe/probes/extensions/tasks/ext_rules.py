@@ -88,7 +88,7 @@ _PAYLOADS = {"input_required": "inputRequests", "completed": "result", "failed":
         unless="isError|cancel|input",
         names="tasks/get",
         says="poll|inline",
-        never="tasks/result|tasks/list",
+        never="tasks/result|tasks/list|webhook|callback",
     ),
     fix=Fix(
         'Answer tasks/get with "resultType": "complete" and the task\'s fields. Add '
