@@ -171,6 +171,11 @@ class Passage:
         return bool(self.stance(words)[0])
 
     @cached_property
+    def asserted(self) -> set[str]:
+        """The tokens that it does not only deny."""
+        return {t for t, places in self.places.items() if not all(self._denied[p] for p in places)}
+
+    @cached_property
     def features(self) -> dict[Feature, bool]:
         """The methods, headers, fields and codes that it names, and whether it asserts each."""
         tokens = {token: _BY_TOKEN[token] for token in self.names if token in _BY_TOKEN}

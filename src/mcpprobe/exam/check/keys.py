@@ -11,8 +11,9 @@ from mcpprobe.exam.banks import Question
 from mcpprobe.exam.check.model import Finding, Verdict
 from mcpprobe.exam.citations import Citation
 from mcpprobe.exam.mentions import without_citations
-from mcpprobe.exam.phrases import passage
+from mcpprobe.exam.phrases import Passage, passage
 from mcpprobe.exam.rules import (
+    EMPTY,
     NEUTRAL,
     Fit,
     Rule,
@@ -57,6 +58,10 @@ class KeyCheck:
         self._cited = [(c, rule) for c in citations if (rule := rule_shown_by(c))]
         self._distractors = [i for i in range(len(question.options)) if i not in question.keys]
         self._fits: dict[tuple[Rule, int], Fit] = {}
+
+    @cached_property
+    def _explained(self) -> Passage:
+        return passage(without_citations(self._question.rationale))
 
     @cached_property
     def _can_be_judged(self) -> bool:
@@ -162,8 +167,9 @@ class KeyCheck:
         is_on_topic = described or situations.touches(self._stem, rule.declared[0])
         if leaning > 0 and (is_on_topic or fit.conflicts or weight > 1):
             return True
-        # A wrong key often has a rationale to match, so that excuses no plain conflict.
-        if leaning < 0 and not (described or (is_on_topic and fit.conflicts)):
+        # A wrong key often has a rationale to match, so that excuses no wrong code or status.
+        is_exact = any(value.aspect is not Aspect.RESULT for value in fit.wrong_values)
+        if leaning < 0 and not (described or (is_on_topic and is_exact)):
             return False
         if fit.wrong_values and not self._is_hedged(key) and not self._has_doubt(rule):
             return described or (not rule.of_authorization and (is_on_topic or bool(rule.values)))
@@ -183,7 +189,11 @@ class KeyCheck:
             words & vocabulary_of(probe) - NEUTRAL for probe in rule.probes
         )
         is_bare = not words - NEUTRAL - {"yes"}
-        return is_on_topic and is_foreign and not is_bare and len(matching) == 1
+        told = passage(
+            " ".join([self._stem.raw, self._question.options[rival], self._explained.raw])
+        )
+        is_the_case = described or (is_on_topic and situations.has_words_of(told, rule.declared[0]))
+        return is_the_case and is_foreign and not is_bare and len(matching) == 1
 
     def _may_be_about(self, rule: Rule, key: int) -> bool:
         """The author cited it for this question, so it is the subject unless another case is."""
@@ -252,14 +262,20 @@ class KeyCheck:
 
     def _rationale_favours(self, one: int, other: int) -> int:
         """1 if the author's rationale plainly echoes the first option, -1 if the second, else 0."""
-        rationale = passage(without_citations(self._question.rationale))
-        first, second = (set(passage(self._question.options[i]).places) for i in (one, other))
+        rationale = self._explained
+        first, second = (passage(self._question.options[i]) for i in (one, other))
 
-        def echo(own: set[str]) -> float:
-            own = own - NEUTRAL - self._stem.places.keys()
-            return len(own & rationale.places.keys()) / (len(own) + 2)
+        def echo(option: Passage, rival: Passage, text: Passage, mute: frozenset[str]) -> float:
+            own = option.places.keys() - rival.places.keys() - mute - self._stem.places.keys()
+            # What the rationale denies and the option asserts is no echo.
+            heard = own & (text.asserted | (text.places.keys() - option.asserted))
+            return len(heard) / (len(own) + 2)
 
-        lead = echo(first - second) - echo(second - first)
+        # A rationale begins with the reason for its key, and goes on to the wrong options.
+        opening = passage(stems.sentences(rationale.raw)[0])
+        if echo(second, first, opening, EMPTY) and not echo(first, second, opening, EMPTY):
+            return -1
+        lead = echo(first, second, rationale, NEUTRAL) - echo(second, first, rationale, NEUTRAL)
         return (lead > 0.15) - (lead < 0)
 
     def _is_described(self, rule: Rule) -> bool:

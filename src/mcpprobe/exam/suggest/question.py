@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from mcpprobe.exam.mentions import without_citations
 from mcpprobe.exam.phrases import passage, plain_dashes
-from mcpprobe.exam.stems import asking_sentence
+from mcpprobe.exam.stems import asking_sentence, sentences
 from mcpprobe.exam.suggest.index import index, weighted
 from mcpprobe.exam.suggest.words import Features, features
 from mcpprobe.spec.revisions import PROTOCOL
@@ -27,8 +27,9 @@ _ITS_DUTY = re.compile(r"(?i)\b(?:must|should|does|may|can) it\b")
 _OWN_MISTAKE = re.compile(r"(?i)\bwrong with (?:this|the|that) (?:retry|request|client)\b")
 _CONCEPTUAL = re.compile(
     r"(?i)\b(?:used for|useful|purpose|meant by|role of|benefit|advantage|helps?|improve|important"
-    r"|best describes?|practical|use cases?|example|what (?:is|are) (?:an? |the )?(?:\S+ ?){1,3}\?"
-    r"|what does (?:\S+ ){1,4}mean)"
+    r"|best describes?|practical|use cases?|example|\Awhat (?:is|are) \S+(?: \S+){0,3}\?"
+    r"|approach|\battack\b|vulnerabilit|scenario described"
+    r"|\Awhat does (?:\S+ ){1,4}mean)"
 )
 # The wire shows neither a library's functions, options and decorators nor a course's own example.
 _OF_A_LIBRARY = re.compile(
@@ -66,7 +67,9 @@ def read(stem: str, keys: Sequence[str], rationale: str) -> Reading:
     mentioned = _revisions(" ".join(keys)) + _revisions(rationale)
     if named and any(named[0] > term.revisions[-1] for term in terms):
         query = weighted(features(_OUTDATED), _IMPLIED) | query
-    conceptual = bool(_CONCEPTUAL.search(asking_sentence(stem)) or _OF_A_LIBRARY.search(text))
+    # After a scenario, "What is the fix?" asks for no definition.
+    asked_of = asking_sentence(stem) if len(sentences(stem)) == 1 else f" {asking_sentence(stem)}"
+    conceptual = bool(_CONCEPTUAL.search(asked_of) or _OF_A_LIBRARY.search(text))
     of_mcp = asked.of_mcp or named or "MCP" in rationale or any(map(index().knows, fields))
     return Reading(
         asked,

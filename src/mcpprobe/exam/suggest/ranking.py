@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from itertools import islice
 
+from mcpprobe.exam.bearing import bears_on
 from mcpprobe.exam.phrases import passage
 from mcpprobe.exam.rules import EMPTY, NEUTRAL, Fit, described_by, rules_of, vocabulary_of
 from mcpprobe.exam.situations import has_words_of, touches
@@ -61,7 +63,11 @@ def suggest(
     if not ranked or _confidence(reading, ranked[0].score) < _ENOUGH[ranked[0].bearing]:
         return []
     lead = ranked[0].score / _FACTORS[ranked[0].bearing]
-    return [found for found in ranked if found.score >= _RUNNER_UP[found.bearing] * lead][:_MOST]
+    if ranked[0].revision in reading.named:  # a record of another revision would be STALE
+        ranked = [found for found in ranked if found.revision in reading.named]
+    close = (found for found in ranked if found.score >= _RUNNER_UP[found.bearing] * lead)
+    related = (f for f in close if f is ranked[0] or bears_on(f.probe, stem, keys, rationale))
+    return list(islice(related, _MOST))
 
 
 def _ranked(reading: Reading, stem: str, keys: Sequence[str]) -> list[Suggestion]:
@@ -87,28 +93,34 @@ def _bearing(probe: Probe, revision: str, stem: str, keys: Sequence[str]) -> Bea
     speaks = any(fit.weight or fit.conflicts or fit.mixed for fit in fits)
     if is_described and (speaks or not keys or rules[revision].is_pointed):
         return Bearing.CASE
+    if not is_described and any(fit.wrong_values for fit in fits):
+        return Bearing.NONE  # it is about a neighbouring case, and would contradict a right key
     whole = passage(" ".join([stem, *keys]))
-    is_near = probe.answers and (
-        touches(asked, probe.answers) or has_words_of(whole, probe.answers)
-    )
+    has_all = probe.answers and has_words_of(whole, probe.answers)
+    is_near = probe.answers and (has_all or touches(asked, probe.answers))
+    own = (vocabulary_of(probe) | passage(probe.claim).places.keys()) - EMPTY
+    telling = own - NEUTRAL - commonplace()
+    # Many rules share a status, so the stem has to share a word too.
+    shares = is_near or any(not word.isdigit() for word in telling & asked.places.keys())
     # A field called "state" or "tools" is a word of English too, and shows nothing by itself.
     spelt = {name for key in keys for name in passage(key).names}
     if any(
-        (is_near and fit.weight) or _gives_value(fit) or spelt & {n[0] for n in fit.names}
+        (has_all and fit.weight)
+        or (is_near and fit.weight > 1)
+        or (_gives_value(fit) and (shares or any(v.aspect is Aspect.CODE for v in fit.values)))
+        or spelt & {n[0] for n in fit.names}
         for fit in fits
     ):
         return Bearing.KEY
-    if rules and rules[revision].values & read_values(stem, stem).asserted - {ERROR}:
+    if shares and rules and rules[revision].values & read_values(stem, stem).asserted - {ERROR}:
         return Bearing.KEY  # the key is about what follows from this rule's answer
-    own = (vocabulary_of(probe) | passage(probe.claim).places.keys()) - EMPTY
     # A bare "Yes" or "No" takes its words from the stem.
     said = [passage(key).places.keys() - EMPTY - {"yes"} for key in keys]
     if keys and not (is_near and speaks) and all(len(w & own) < len(w) / 4 for w in said):
         return Bearing.NONE
-    if probe.answers and not is_near:  # without its subject, it takes words that tell
-        telling = own - NEUTRAL - commonplace()
-        if not telling & asked.places.keys() or len(telling & whole.places.keys()) < 2:
-            return Bearing.NONE
+    # Without its subject, it takes words that tell.
+    if probe.answers and not (is_near or len(telling & whole.places.keys()) > 1):
+        return Bearing.NONE
     return Bearing.TOPIC if is_near or not probe.answers else Bearing.WORDS
 
 

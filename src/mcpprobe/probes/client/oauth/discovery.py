@@ -84,6 +84,7 @@ def _looked_up(flow: Flow, *wanted: str) -> Check:
     },
     answers=Answers(
         ("resource_metadata", "client"),
+        unless="attack|malicious|SSRF",
         says="fetch|follow|protected resource metadata",
         never="ignore|token endpoint|guess",
     ),
