@@ -136,9 +136,9 @@ def test_python(tmp_path):
 
 
 def test_drafting_and_suggesting(tmp_path):
-    assert "questions:" in follow(blocks("docs/banks.md")[0], tmp_path)
-    suggest = re.sub(r" \[.*?\]", "", blocks("docs/suggest.md")[0]).replace("BANK", "bank.md")
-    assert "bank.md:" in follow(suggest, tmp_path)
+    drafting, suggesting = blocks("docs/exam-reference.md")[:2]
+    assert "questions:" in follow(drafting, tmp_path)
+    assert "bank.md:" in follow(suggesting, tmp_path)
 
 
 def test_fixtures(tmp_path):

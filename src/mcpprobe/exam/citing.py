@@ -6,7 +6,7 @@ from enum import StrEnum
 from mcpprobe.errors import DamagedEvidence, UsageError
 from mcpprobe.evidence.runs import MissingRecord
 from mcpprobe.exam.banks import Bank, edit_rationale, replace_text
-from mcpprobe.exam.citations import Citation, Sources
+from mcpprobe.exam.citations import Citation, Sources, series_of
 from mcpprobe.exam.mentions import Mention, loose_mentions, mentions_in
 from mcpprobe.exam.sentence import outcome, token
 
@@ -108,6 +108,10 @@ def _decide(
     if message := mention.misstatement(cited.record):
         return Action.BROKEN, None, message, None
     probe = cited.record.probe
+    if accept and (renewed := _by_todays_probe(cited, sources)):
+        message = f"{probe} has changed, and moves to a record of {renewed.date}."
+        message = change(cited, renewed) if renewed.differs_from(cited) else message
+        return Action.MOVED, renewed, message, _reworded(mention, cited, renewed)
     if newest.id == cited.id:
         return Action.CURRENT, newest, f"{probe} has no newer record than {cited.date}.", None
     if not newest.differs_from(cited):
@@ -118,6 +122,20 @@ def _decide(
         advice = "Review the text, then take the new record with --accept."
         return Action.CHANGED, newest, f"{change(cited, newest)} {advice}", None
     return Action.MOVED, newest, message, _reworded(mention, cited, newest)
+
+
+def _by_todays_probe(cited: Citation, sources: Sources) -> Citation | None:
+    """The same target's record, if the probe has had a new version since."""
+    record = cited.record
+    return next(
+        (
+            other
+            for other in sources.all(record.probe, record.revision)
+            if other.record.probe_version != record.probe_version
+            and series_of(other.subject) == series_of(cited.subject)
+        ),
+        None,
+    )
 
 
 def change(cited: Citation, newest: Citation) -> str:

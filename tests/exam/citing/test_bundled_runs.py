@@ -12,13 +12,16 @@ from mcpprobe.evidence.chain import content_of, uncompressed_name
 from mcpprobe.evidence.root import Root
 from mcpprobe.evidence.runs import Run
 from mcpprobe.exam import bundled_runs as bundled
+from mcpprobe.exam.banks import read_bank
 from mcpprobe.exam.citations import Sources
+from mcpprobe.exam.citing import refresh
 from mcpprobe.probes.catalogue import catalogue
 
-from support.citing import LEGACY, MODERN, UNKNOWN_METHOD, filed
+from support.citing import LEGACY, MODERN, UNKNOWN_METHOD, check, filed
 from support.running import PROJECT, cli
 
 SCRIPT = runpy.run_path(str(PROJECT / "scripts/bundle_runs.py"))
+RELEASED = "20261225-cb86a17b9a-47854c1f00ce"
 
 
 @pytest.mark.slow
@@ -128,3 +131,25 @@ def test_nothing_is_copied_for_a_dry_run_or_a_read_only_bank(tmp_path, bank):
 def test_servers_that_lack_an_optional_behaviour_are_not_said_to_disagree(with_carried, root):
     sentence = Sources(root).best("stdio.stderr-logging", "2025-11-25").sentence
     assert " did not show it. " in sentence
+
+
+def test_a_citation_of_an_earlier_release_is_restored_and_its_key_still_judged(tmp_path, root):
+    """Nothing else is carried here, and the probe has had a new version since."""
+    stem = "In 2026-07-28, Mcp-Name names one tool and the body another. What comes back?"
+    question = {"question": stem, "options": ["HTTP 403", "HTTP 400"], "answer": "A"}
+    path, sources = tmp_path / "bank.json", Sources(root)
+    path.write_text(json.dumps([question | {"explanation": f"See [mcpprobe:{RELEASED}]"}]))
+    assert sources.observed("headers.name-mismatch", MODERN) is None
+    assert sources.adopt(sources.by_id(RELEASED))
+    assert check(path, sources).questions[0].verdict == "CONTRADICTED"
+
+
+def test_accepting_moves_a_citation_to_the_probes_new_version(with_carried, tmp_path, root):
+    question = {"question": "Which status?", "options": ["403", "400"], "answer": "B"}
+    path, sources = tmp_path / "bank.json", Sources(root)
+    path.write_text(json.dumps([question | {"explanation": f"See [mcpprobe:{RELEASED}]"}]))
+    old = sources.by_id(RELEASED)
+    record = old.record.model_copy(update={"id": f"{RELEASED}0", "probe_version": 99})
+    sources.all = lambda probe, revision: [replace(old, record=record)]
+    assert refresh(read_bank(path), sources).steps[0].action == "current"
+    assert f"{RELEASED}0]" in refresh(read_bank(path), sources, accept=True).after.text

@@ -81,7 +81,8 @@ def _remarks(mention: Mention, cited: Citation) -> Iterator[Finding]:
     if probe is None or probe.version != record.probe_version:
         yield Finding(
             "probe-changed",
-            f"{record.probe} is not now the probe that made {cited.id}. Cite a new record.",
+            f"{record.probe} is not now the probe that made {cited.id}. Cite a new record, or "
+            "run `mcpprobe exam refresh --accept`.",
         )
     elif mention.ours and mention.passage != (sentence := compose(cited.run, record)):
         rule = rules_of(probe).get(record.revision)

@@ -212,8 +212,11 @@ class KeyCheck:
         ):
             return False
         others = (other for other in rules_at(rule.revision) if own & other.values - rule.values)
+        is_vague = not situations.has_words_of(self._stem, rule.declared[0])
         return not own or not any(
-            situations.has_words_of(self._stem, o.declared[0]) for o in others
+            situations.has_words_of(self._stem, other.declared[0])
+            or (is_vague and self._stem.has(other.probes[0].id.partition(".")[0]))
+            for other in others
         )
 
     def _rival(self, key: int, rule: Rule) -> int | None:

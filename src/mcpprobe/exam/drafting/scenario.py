@@ -13,7 +13,7 @@ _LONGEST_VALUE = 64
 _LONGEST_BODY = 400
 # The names that probes make up, and what an author would write. The last is for any other.
 _EVERYDAY = (
-    (r"mcpprobe-missing://[\w-]+", "file:///reports/q3.txt"),
+    (r"(?:mcpprobe-missing://|file:///[\w/]*mcpprobe)[\w-]+", "file:///reports/q3.txt"),
     (r"mcpprobe-no-such-tool[\da-f-]*", "get_tide_times"),
     (r"mcpprobe-no-such-prompt(?:-[\da-f]+)?", "weekly_summary"),
     (r"mcpprobe-no-such-value[\da-f-]*", "eu-west-2"),

@@ -27,7 +27,7 @@ _ITS_DUTY = re.compile(r"(?i)\b(?:must|should|does|may|can) it\b")
 _OWN_MISTAKE = re.compile(r"(?i)\bwrong with (?:this|the|that) (?:retry|request|client)\b")
 _CONCEPTUAL = re.compile(
     r"(?i)\b(?:used for|useful|purpose|meant by|role of|benefit|advantage|helps?|improve|important"
-    r"|best describes?|practical|use cases?|example|\Awhat (?:is|are) \S+(?: \S+){0,3}\?"
+    r"|best describes?|practical|use cases?|example (?:of|scenario)|\Awhat (?:is|are) \S+(?: \S+){0,3}\?"
     r"|approach|\battack\b|vulnerabilit|scenario described"
     r"|\Awhat does (?:\S+ ){1,4}mean)"
 )

@@ -54,6 +54,7 @@ def _envelope_problem(message: Message) -> str | None:
     "client.jsonrpc-valid",
     MUST,
     spec="basic/index#messages",
+    answers=Answers(("JSON-RPC 2.0", "client sends"), says="request notification response"),
     fix=Fix(
         'Give every message "jsonrpc": "2.0" and exactly one of method, result and error.',
         why="A server may discard anything else without a reply.",

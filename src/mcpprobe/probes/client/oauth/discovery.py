@@ -170,6 +170,11 @@ def _in_each(traffic: ClientTraffic, scenario: str, judge: Callable[[Flow], Find
     MUST,
     f"{PAGE}#overview",
     scenario="oauth-wrong-resource",
+    answers=Answers(
+        ("protected resource metadata", "client", "another resource|different resource|not match"),
+        says="reject|not use|abort",
+        never="proceed|anyway",
+    ),
     fix=Fix(
         "Stop the login when resource in the protected resource metadata is not the MCP server "
         "that you connect to (RFC 9728, section 3.3).",

@@ -98,6 +98,11 @@ def metadata_document_checked(traffic: ClientTraffic) -> Iterator[Check]:
     scenario="oauth-preregistered",
     since="2025-11-25",
     formerly={"2025-11-25": "basic/authorization#preregistration"},
+    answers=Answers(
+        ("pre-registered|preregistered|registered beforehand", "client"),
+        names="client_id|client_secret",
+        says="static|configured",
+    ),
     fix=Fix(
         "Let the user give a client id and secret, and present both at the token endpoint.",
         why="Many authorization servers register clients only by hand.",
