@@ -200,3 +200,16 @@ def test_real_questions_get_their_probe(bank, id, probe, revision):
 )
 def test_real_questions_that_the_wire_cannot_settle_get_none(bank, id):
     assert suggest(*shared_question(bank, id)) == []
+
+
+@pytest.mark.parametrize(
+    ("stem", "key"),
+    [
+        ("Which HTTP method fetches data?", "GET"),
+        ("What does statelessness mean in REST?", "Each request has all that is needed"),
+        ("How do you refresh the cached tool list?", "Call `drop_tools_cache()`"),
+        ("What is sampling used for?", "Asking the model for a completion"),
+    ],
+)
+def test_the_web_a_library_and_a_definition_get_none(stem, key):
+    assert suggest(stem, [key]) == []

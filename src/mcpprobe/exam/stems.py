@@ -16,6 +16,8 @@ _CONTRASTED = re.compile(
     r"(?i)\b(?:unlike|in contrast (?:to|with)|compared (?:to|with)|as opposed to|rather than)"
     rf" (?:(?:in|the|MCP|protocol|revision|version) )*(?:{'|'.join(PROTOCOL)})"
 )
+# Of the past, unlike "Which method is used to subscribe?".
+_USED_TO = r"(?<!\bis )(?<!\bare )(?<!\bbe )(?<!ly )(?<!often )(?<!\bnot )used to"
 _SHOUTED = re.compile(r"\b(?:(?<!MUST )(?<!SHOULD )NOT|EXCEPT|FALSE|NEVER|LEAST|INCORRECT|WRONG)\b")
 _SENTENCE_END = re.compile(r"(?<=[.?!]) (?=[A-Z])")
 _ASKS = re.compile(r"(?i)\b(?:which|what|how|why|where|all of|each of|select|choose|pick)\b")
@@ -33,7 +35,7 @@ _NEGATIVE_ANYWHERE = re.compile(
     r"|avoid\w*"
     r"|forbid\w*|prohibit\w*|disallow\w*|retire\w*|remov\w+"
     r"|(?:was|were|been) dropped|drops?\W*$|deprecat\w+|replac\w+"
-    r"|bugs?|buggy|faulty|broken|breaks?|misconception|myth|formerly|previously|used to"
+    rf"|bugs?|buggy|faulty|broken|breaks?|misconception|myth|formerly|previously|{_USED_TO}"
     r"|(?:must|should|may)(?: not|n't| never)|(?:wrong|false) (?:answer|statement|code|status))\b"
 )
 _ODD_ONE = re.compile(
@@ -54,7 +56,8 @@ _DIAGNOSIS = re.compile(
 )
 _HANDSHAKE_ERA = re.compile(r"(?i)\b(?:handshake|legacy)[ -]era\b")
 _OF_THE_PAST = re.compile(
-    r"(?i)\b(?:legacy|dual-era|backwards?[ -]compat\w*|formerly|previously|used to|originally"
+    r"(?i)\b(?:legacy|dual-era|backwards?[ -]compat\w*|formerly|previously|originally"
+    rf"|{_USED_TO}|fall(?:s|ing)?[ -]?back|(?:server|client) is old(?:er)?"
     r"|historical\w*|migrat\w+|upgrad\w+|port(?:ed|ing)|pre-20\d\d|no longer (?:exist|part|in)\w*"
     r"|(?:old|older|earlier|previous|prior|original) (?:[\w+-]+ )?"
     r"(?:revision|version|spec|client|server|protocol|era|transport|SDK|design)\w*"

@@ -283,6 +283,7 @@ _ALL = [
         _NO_HANDSHAKE,
         "initialization|exchange once|declared once|connection set up|connection setup"
         "|connection established|start of session|start of connection|session start|at startup"
+        "|beginning of connection|beginning of session|when connecting|on connecting"
         "|connection time|first connect|connection first set up|session begins|session starts"
         "|whole session|entire session|lifetime of session"
         "|duration of session|duration of connection|lifetime of connection|rest of session",
@@ -330,7 +331,7 @@ _ALL = [
         "|terminated session|ended session|end session|new session|long-lived session"
         "|persistent session|one session per|1:1 session|optional session|session token"
         "|session persistence|session across requests|stateful HTTP|stateful mode"
-        "|stateful transport|session management|maintain session|track session",
+        "|stateful transport|maintain session|track session",
         "MCP|HTTP|protocol|server|404|DELETE|client|unique",
         f"{_NOT_MCPS}|hijack|chat|conversation",
     ),
@@ -351,7 +352,8 @@ _ALL = [
         _MAR_2025,
         _NO_RESUMING,
         "resume stream|resumable|resumability|replay missed|replay events|replay messages"
-        "|replay reconnect|resume connection|redelivery|redeliver|event id|retry field",
+        "|replay reconnect|resume connection|redelivery|redeliver|event id|retry field"
+        "|id of last event|replay rest",
         "SSE|stream",
         "task|cursor",
     ),
@@ -375,6 +377,7 @@ _ALL = [
         "|both initiate requests|either side initiate requests|each initiate requests"
         "|server initiate requests|requests in both directions|requests in either direction"
         "|bidirectional requests|server sends sampling request|server sends elicitation request"
+        "|sampling/createMessage request own id|elicitation/create request own id"
         "|server-to-client requests|server to client calls|server-initiated messages"
         "|send elicitation request to client|send sampling request to client"
         "|server sends to client as request|server sends as JSON-RPC request",

@@ -6,6 +6,9 @@ import re
 import pytest
 
 from mcpprobe.errors import UsageError
+from mcpprobe.exam.banks import Question
+from mcpprobe.exam.check.outdated import dating_findings
+from mcpprobe.exam.citations import Sources
 from mcpprobe.spec.features import FEATURES, Kind
 from mcpprobe.spec.revisions import PROTOCOL
 
@@ -127,3 +130,24 @@ def test_the_fields_are_those_of_the_official_schema(revision):
         if field.kind is Kind.FIELD and field.name not in of_extension:
             is_there = bool(re.search(rf'["/]{field.name}":', schema))
             assert is_there is (revision in field.revisions), field.name
+
+
+@pytest.mark.parametrize(
+    ("stem", "key", "outdated"),
+    [
+        ("Which method is used to watch a resource?", "resources/subscribe", True),
+        ("Which method used to watch a resource?", "resources/subscribe", False),
+        ("Which version of MCP is the current one?", "2025-06-18", True),
+        ("What is the Ping utility for?", "To see that the peer is alive", True),
+        ("Who can send requests?", "Both the client and the server", True),
+        ("Who can send notifications?", "Both the client and the server", False),
+        ("Which is NOT part of an initialize request?", "The list of tools", True),
+        ("What does a client fall back to?", "The initialize handshake", False),
+        ("What is a static filter?", "One that is fixed at initialization time", False),
+        ("How does the origin server refuse a wrong Mcp-Method?", "400 with -32020", False),
+    ],
+)
+def test_everyday_wording_is_dated_rightly(root, stem, key, outdated):
+    question = Question("1", 1, 1, stem, (key, "Something else"), (0,), "")
+    found = dating_findings(question, MODERN, Sources(root))
+    assert ("outdated" in [finding.code for finding in found]) is outdated

@@ -38,6 +38,8 @@ _NAMES_AN_ERA = re.compile(r"(?i)\bmodern\b|\b(?:current|newest|latest|new) revi
 _ASKS_NEWEST = re.compile(
     r"(?i)\b(?:what|which)\b[^.?]{0,30}\b(?:latest|newest|most recent|current)\b"
     r" (?:\w+ ){0,3}(?:revision|version)(?: of (?:\w+ ?){1,5})?\?"
+    r"|\b(?:what|which)\b[^.?]{0,30}\b(?:revision|version)(?: of \w+)? is (?:the )?"
+    r"(?:latest|newest|most recent|current)\b"
 )
 _DISSENTS = re.compile(r"(?i)\A(?:no|never|neither)\b|\A(?:nothing|none)\b(?!:)|-32601|\b405\b")
 _BEHAVIOURS = [feature for feature in FEATURES.values() if feature.kind is Kind.BEHAVIOUR]
@@ -235,6 +237,7 @@ def _changed(question: Question, meant: Sequence[str]) -> _Past | None:
     """By a rule whose earlier form bears the key out, and whose present form does not."""
     stem, keys = passage(question.stem), [passage(question.options[i]) for i in question.keys]
     keys = [key for key in keys if not _ABOUT_ABSENCE.search(key.text)]
+    keys = [key for key in keys if not _is_modern(key, [], meant)]
     described = described_by(question.stem)
     present = [rules[revision] for rules in described for revision in meant if revision in rules]
     for rules in described:

@@ -27,14 +27,17 @@ _ITS_DUTY = re.compile(r"(?i)\b(?:must|should|does|may|can) it\b")
 _OWN_MISTAKE = re.compile(r"(?i)\bwrong with (?:this|the|that) (?:retry|request|client)\b")
 _CONCEPTUAL = re.compile(
     r"(?i)\b(?:used for|useful|purpose|meant by|role of|benefit|advantage|helps?|improve|important"
-    r"|best describes?|practical|use cases?|example (?:of|scenario)|\Awhat (?:is|are) \S+(?: \S+){0,3}\?"
-    r"|approach|\battack\b|vulnerabilit|scenario described"
+    r"|best describes?|practical|use cases?|example (?:of|scenario)"
+    r"|\Awhat (?:is|are) \S+(?: \S+){0,3}\?"
+    r"|difference between|approach|\battack\b|vulnerabilit|scenario described"
     r"|\Awhat does (?:\S+ ){1,4}mean)"
 )
 # The wire shows neither a library's functions, options and decorators nor a course's own example.
 _OF_A_LIBRARY = re.compile(
-    r"\b[\w.]{4,}\(\)|\w ?= ?(?:True|False)\b|(?<!\w)@\w+\.\w|(?i:fastmcp)"
+    r"\b[\w.]{4,}\((?:\)|\w+[,=)])|\w ?= ?(?:True|False)\b|(?<!\w)@\w+\.\w|(?i:fastmcp)"
     r"|\bthis (?:capstone|lesson|session|course|tutorial|design)\b"
+    r"|(?i:\bhow do you (?:implement|configure)|\bin the [\w -]{1,30} implementation\b)"
+    r"|[A-Z]\w+ class\b|\bUI pattern"
 )
 
 
@@ -46,7 +49,8 @@ class Reading:
     mentioned: tuple[str, ...]  # those that only its keys or its rationale name
     possible: tuple[str, ...]  # the revisions that have all of its methods, headers and codes
     about_client: bool | None  # whether it asks what the client does or the server; None if unclear
-    conceptual: bool  # it asks what something is or is good for, or about a library
+    conceptual: bool  # it asks what something is, or is good for
+    of_a_library: bool
     only_of_the_web: bool
 
 
@@ -69,7 +73,6 @@ def read(stem: str, keys: Sequence[str], rationale: str) -> Reading:
         query = weighted(features(_OUTDATED), _IMPLIED) | query
     # After a scenario, "What is the fix?" asks for no definition.
     asked_of = asking_sentence(stem) if len(sentences(stem)) == 1 else f" {asking_sentence(stem)}"
-    conceptual = bool(_CONCEPTUAL.search(asked_of) or _OF_A_LIBRARY.search(text))
     of_mcp = asked.of_mcp or named or "MCP" in rationale or any(map(index().knows, fields))
     return Reading(
         asked,
@@ -78,7 +81,8 @@ def read(stem: str, keys: Sequence[str], rationale: str) -> Reading:
         mentioned,
         possible or PROTOCOL,
         _about_client(stem),
-        conceptual,
+        bool(_CONCEPTUAL.search(asked_of)),
+        bool(_OF_A_LIBRARY.search(text)),
         asked.of_the_web and not of_mcp,
     )
 

@@ -58,8 +58,9 @@ def suggest(
     if taught and not reading.named:
         reading = replace(reading, named=(taught,))
     ranked = [] if reading.only_of_the_web else _ranked(reading, stem, keys)
-    if reading.conceptual:
-        ranked = [found for found in ranked if found.bearing >= Bearing.KEY]
+    if reading.conceptual or reading.of_a_library:
+        least = Bearing.CASE if reading.of_a_library else Bearing.KEY
+        ranked = [found for found in ranked if found.bearing >= least]
     if not ranked or _confidence(reading, ranked[0].score) < _ENOUGH[ranked[0].bearing]:
         return []
     lead = ranked[0].score / _FACTORS[ranked[0].bearing]

@@ -126,7 +126,9 @@ async def _with_guards(server: Connection, finding: Finding, origin: Object) -> 
     since="2025-03-26",
     until="2025-06-18",
     on=HTTP,
-    answers=Answers("Origin|DNS rebinding", unless="metadata", outcome="refused", names="Origin"),
+    answers=Answers(
+        "Origin|DNS rebinding", unless="metadata|origin server", outcome="refused", names="Origin"
+    ),
     exposes=True,
     cause="origin",
     fix=Fix(
@@ -156,7 +158,9 @@ async def origin_validated(server: Connection) -> Finding:
     spec="basic/transports/streamable-http#security-%26-endpoint",
     since="2025-11-25",
     on=HTTP,
-    answers=Answers("Origin|DNS rebinding", unless="metadata", statuses=(403,), names="Origin"),
+    answers=Answers(
+        "Origin|DNS rebinding", unless="metadata|origin server", statuses=(403,), names="Origin"
+    ),
     exposes=True,
     cause="origin",
     fix=Fix(
@@ -187,7 +191,9 @@ async def origin_403(server: Connection) -> Finding:
     until="2024-11-05",
     on=SSE,
     stage=Stage.SEPARATE,
-    answers=Answers("Origin|DNS rebinding", unless="metadata", outcome="refused", names="Origin"),
+    answers=Answers(
+        "Origin|DNS rebinding", unless="metadata|origin server", outcome="refused", names="Origin"
+    ),
     exposes=True,
     fix=Fix(
         "Compare the Origin header with a list of the origins that you allow before opening a "
