@@ -59,7 +59,10 @@ _AS_NAME = (
     r"|\A(?i:{0})(?:,| then| followed| ->| \u2192)|\b(?:its|with|answers|to the|of|first) {0}\b"
 )
 # These methods are English too, so they count only where they are used as names.
-_ENGLISH = {name: re.compile(_AS_NAME.format(name)) for name in ("initialize", "ping")}
+_ENGLISH = {
+    "initialize": re.compile(_AS_NAME.format("initialize")),
+    "ping": re.compile(_AS_NAME.format("ping") + r"|\b(?:[Oo]nly|periodic|sends?|sending) pings\b"),
+}
 _BY_TOKEN = {
     **{f.name.lower(): f for f in FEATURES.values() if f.kind is not Kind.BEHAVIOUR},
     **{alias.lower() + end: f for alias, f in ALIASES.items() for end in ("", "error")},

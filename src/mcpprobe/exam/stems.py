@@ -27,7 +27,7 @@ _SITUATION = re.compile(
     r"|\b(?:method|tool|version|resource|prompt|capability)s? (?:it|the server) (?=does|has)"
 )
 _NEGATIVE = re.compile(
-    r"(?i)\b(?:not|never|cannot|no longer|except)\b|n't\b"
+    r"(?i)\b(?:not(?! found)|never|cannot|no longer|except)\b|n't\b"
     r"|\b(?:is|are|be|was) (?:an? )?(?:wrong|invalid|false|untrue)\b"
 )
 _NEGATIVE_ANYWHERE = re.compile(

@@ -331,8 +331,8 @@ _ALL = [
         "|terminated session|ended session|end session|new session|long-lived session"
         "|persistent session|one session per|1:1 session|optional session|session token"
         "|session persistence|session across requests|stateful HTTP|stateful mode"
-        "|stateful transport|maintain session|track session",
-        "MCP|HTTP|protocol|server|404|DELETE|client|unique",
+        "|stateful transport|require session|maintain session|track session",
+        "MCP|HTTP|protocol|server|404|DELETE|client|unique|characters|status|header",
         f"{_NOT_MCPS}|hijack|chat|conversation",
     ),
     _behaviour(

@@ -139,6 +139,7 @@ def test_the_fields_are_those_of_the_official_schema(revision):
         ("Which method used to watch a resource?", "resources/subscribe", False),
         ("Which version of MCP is the current one?", "2025-06-18", True),
         ("What is the Ping utility for?", "To see that the peer is alive", True),
+        ('Which code means "Resource not found"?', "-32002", True),
         ("Who can send requests?", "Both the client and the server", True),
         ("Who can send notifications?", "Both the client and the server", False),
         ("Which is NOT part of an initialize request?", "The list of tools", True),
