@@ -205,6 +205,14 @@ class KeyCheck:
             for other in described
         ):
             return False
+        if not situations.touches(self._stem, rule.declared[0]) and any(
+            other.values
+            and situations.has_words_of(self._stem, other.declared[0])
+            and (fit := self._fit(other, key)).matches
+            and fit.values - rule.values - {ERROR}
+            for other in rules_at(rule.revision)
+        ):
+            return False
         # A code that MCP made for one situation points at it, where the stem has its subject.
         own = read_values(self._question.options[key]).asserted & _OWN_CODES
         if own and not (

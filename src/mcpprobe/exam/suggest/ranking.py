@@ -108,7 +108,9 @@ def _bearing(probe: Probe, revision: str, stem: str, keys: Sequence[str]) -> Bea
     if any(
         (has_all and fit.weight)
         or (is_near and fit.weight > 1)
-        or (_gives_value(fit) and (shares or any(v.aspect is Aspect.CODE for v in fit.values)))
+        or (
+            _gives_value(fit) and (shares or any(v.aspect is not Aspect.STATUS for v in fit.values))
+        )
         or spelt & {n[0] for n in fit.names}
         for fit in fits
     ):
