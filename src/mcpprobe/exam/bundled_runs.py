@@ -28,7 +28,7 @@ def carried_run(run_id: str) -> Run | None:
     if run := bundled_runs().get(run_id):
         return run
     ending = f"-{run_id.rpartition('-')[2]}.jsonl.gz"
-    runs = (_read(path) for path in RELEASED.iterdir() if path.name.endswith(ending))
+    runs = (_read(path) for path in RELEASED.glob("*/*") if path.name.endswith(ending))
     return next((run for run in runs if run.header.run == run_id), None)
 
 
