@@ -277,12 +277,14 @@ def test_no_claim_is_contradicted_by_a_record_of_any_probe(everything):
         if c.record.status.passed and c.record.expected.startswith(("HTTP", "error"))
     ]
     assert len(answers) > 20
+    failed = []
     for right in answers:
         stem = catalogue()[right.record.probe].claim.partition(" gets ")[0] + ". What comes back?"
         question = Question("1", 1, 1, stem, (right.record.expected, "Nothing"), (0,), "")
         for cited in citations:
             found = [finding.code for finding in KeyCheck(question, [cited]).findings()]
-            assert "key-contradicted" not in found, (stem, cited.record.probe)
+            failed += [(stem, cited.record.probe)] * ("key-contradicted" in found)
+    assert not failed, "\n".join(map(str, failed))
 
 
 @pytest.mark.slow

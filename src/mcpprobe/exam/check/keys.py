@@ -25,7 +25,8 @@ from mcpprobe.exam.rules import (
 )
 from mcpprobe.exam.values import ERROR, Aspect, code, read_values, status
 from mcpprobe.probes.catalogue import catalogue
-from mcpprobe.spec.names import MODERN_CODES
+from mcpprobe.spec.features import Kind
+from mcpprobe.spec.names import METHOD_NOT_FOUND, MODERN_CODES
 
 _OWN_CODES = frozenset(map(code, MODERN_CODES))
 _SHORT = 10  # words, in an option that gives a value and little else
@@ -205,7 +206,14 @@ class KeyCheck:
             for other in described
         ):
             return False
-        if not situations.touches(self._stem, rule.declared[0]) and any(
+        stated = read_values(self._question.options[key]).asserted
+        methods = [feature for feature in self._stem.features if feature.kind is Kind.METHOD]
+        if code(METHOD_NOT_FOUND) in stated and any(
+            rule.revision not in m.revisions for m in methods
+        ):
+            return False
+        is_vague = not situations.has_words_of(self._stem, rule.declared[0])
+        if is_vague and any(
             other.values
             and situations.has_words_of(self._stem, other.declared[0])
             and (fit := self._fit(other, key)).matches
@@ -214,13 +222,12 @@ class KeyCheck:
         ):
             return False
         # A code that MCP made for one situation points at it, where the stem has its subject.
-        own = read_values(self._question.options[key]).asserted & _OWN_CODES
+        own = stated & _OWN_CODES
         if own and not (
             rule.values & _OWN_CODES or situations.touches(self._stem, rule.declared[0])
         ):
             return False
         others = (other for other in rules_at(rule.revision) if own & other.values - rule.values)
-        is_vague = not situations.has_words_of(self._stem, rule.declared[0])
         return not own or not any(
             situations.has_words_of(self._stem, other.declared[0])
             or (is_vague and self._stem.has(other.probes[0].id.partition(".")[0]))

@@ -35,7 +35,7 @@ _CONCEPTUAL = re.compile(
 # The wire shows neither a library's functions, options and decorators nor a course's own example.
 _OF_A_LIBRARY = re.compile(
     r"\b[\w.]{4,}\((?:\)|\w+[,=)])|\w ?= ?(?:True|False)\b|(?<!\w)@\w+\.\w|(?i:fastmcp)"
-    r"|\bthis (?:capstone|lesson|session|course|tutorial|design)\b"
+    r"|\bthis (?:capstone|lesson|session|course|tutorial|design)\b(?!.s\b)"
     r"|(?i:\bhow do you (?:implement|configure)|\bin the [\w -]{1,30} implementation\b)"
     r"|[A-Z]\w+ class\b|\bUI pattern"
 )

@@ -236,7 +236,10 @@ async def missing_version(server: Connection) -> Finding:
     spec=_META,
     since="2026-07-28",
     answers=Answers(
-        "_meta|request", missing="clientCapabilities|_meta", codes=(-32602,), statuses=(400,)
+        "_meta|request",
+        missing="clientCapabilities|client's capabilities|_meta",
+        codes=(-32602,),
+        statuses=(400,),
     ),
     fix=Fix(
         "Answer error -32602, with HTTP 400, when _meta has no "
