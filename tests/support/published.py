@@ -56,7 +56,8 @@ def in_hosts(name):
     """The record of each host whose impacts are measured."""
     require(name)
     hosts.require()
-    runs = hosts.run_pinned(name, only=hosts.FOUR, cwd=FOLDER)
+    in_turn = ["--jobs=1"] * (name == "zeromcp")  # which serves one connection at a time
+    runs = hosts.run_pinned(*in_turn, name, only=hosts.FOUR, cwd=FOLDER)
     return {host: run["records"][0] for host, run in runs.items()}
 
 
