@@ -222,6 +222,21 @@ def test_two_faults_in_one_list_stay_two_findings(findings):
     assert "description" not in found["tools.input-schema-object"]["detail"]
 
 
+@pytest.mark.parametrize(
+    ("reply", "hurts"),
+    [
+        *((text(words), True) for words in ("[1, 2]", "5", "null", '"five"')),
+        *((text(words), False) for words in ('{"sum": 5}', "five", "NaN", "[" * 100_000)),
+        (text("5", structuredContent={"sum": 5}), False),
+    ],
+    ids=range(9),
+)
+def test_a_text_that_gemini_takes_for_the_structure(findings, reply, hurts):
+    with Answers(replies={"tools/call": reply}) as server:
+        found = findings(*AT, *CALL, "--only", "interop.json-text-is-object", server.url).findings
+    assert [each["client"] for f in found for each in f["affects"]] == ["gemini-cli"] * hurts
+
+
 def test_a_value_that_fails_its_format(findings):
     value = {"hits": [{"at": "2026-01-31 09:00"}]}
     hits = {"type": "array", "items": schema(at={"type": "string", "format": "date-time"})}

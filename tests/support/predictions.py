@@ -17,6 +17,7 @@ LIMITS = {
     "interop.root-combinators": {"claude-code", "copilot-cli"},
     "interop.schema-size": {"codex"},
     "interop.open-parameters": {"opencode"},
+    "interop.json-text-is-object": {"gemini-cli"},
     "interop.output-formats": {"gemini-cli", "opencode"},
     "interop.text-in-structure": {"claude-code", "codex", "gemini-cli", "opencode"},
     "interop.result-length": {"claude-code", "codex", "copilot-cli", "gemini-cli", "opencode"},

@@ -56,8 +56,11 @@ def in_hosts(name):
     """The record of each host whose impacts are measured."""
     require(name)
     hosts.require()
-    in_turn = ["--jobs=1"] * (name == "zeromcp")  # which serves one connection at a time
-    runs = hosts.run_pinned(*in_turn, name, only=hosts.FOUR, cwd=FOLDER)
+    only, in_turn = hosts.FOUR, []
+    if name == "zeromcp":
+        # It serves one connection at a time. Claude Code opens several, and gets no verdict.
+        only, in_turn = [host for host in only if host != "claude-code"], ["--jobs=1"]
+    runs = hosts.run_pinned(*in_turn, name, only=only, cwd=FOLDER)
     return {host: run["records"][0] for host, run in runs.items()}
 
 

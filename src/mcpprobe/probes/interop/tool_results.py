@@ -14,7 +14,7 @@ from mcpprobe.probes.steps.calls import CALLED, Called, capable_calls, plain_cal
 from mcpprobe.probes.steps.listing import listed_tools, walk
 from mcpprobe.spec.schemas.tool_schemas import format_problems
 from mcpprobe.wire.quoting import located, quoted
-from mcpprobe.wire.values import Object, as_list, as_object, dig, same
+from mcpprobe.wire.values import Object, as_list, as_object, dig, kind_of, same
 
 _LONGEST_RESULT = 10_000
 
@@ -91,6 +91,27 @@ def result_length(_tool: Object, result: Object) -> Iterator[str]:
     texts = [*_texts(result), *(text for text in embedded if isinstance(text, str))]
     if (length := sum(map(len, texts))) > _LONGEST_RESULT:
         yield f"the result has {length:,} characters"
+
+
+@result_probe(
+    "interop.json-text-is-object",
+    "its text is JSON, and no object",
+    predicts="invalid-result",
+    until="2025-11-25",
+    fix=Fix(
+        'Wrap the value in an object, as in {"items": [...]}, or add structuredContent.',
+        why="Where structuredContent is missing, a host may put the first text there if that is "
+        "JSON, and then refuse it for being no object.",
+    ),
+)
+def json_text_is_object(_tool: Object, result: Object) -> Iterator[str]:
+    """Without structuredContent, a result's first text is not a JSON array, number or the like."""
+    text = dig(next(iter(_blocks(result)), {}), "text")
+    if isinstance(text, str) and result.get("structuredContent") is None:
+        with suppress(ValueError, RecursionError):
+            # NaN is no JSON, and `int` refuses it.
+            if not isinstance(value := json.loads(text, parse_constant=int), dict):
+                yield f"the text is {kind_of(value)} in JSON: {text}"
 
 
 def _without_text(result: Object, kind: str) -> Iterator[str]:

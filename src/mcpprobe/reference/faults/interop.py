@@ -116,6 +116,7 @@ def _edit_echo(probe: str, since: str, edit: Edit) -> None:
 
 _edit_echo("interop.media-with-text", "2025-03-26", lambda r: r.update(content=[SOUND]))
 _edit_echo("interop.image-with-text", "2024-11-05", lambda r: r.update(content=[PICTURE]))
+_edit_echo("interop.json-text-is-object", "2024-11-05", lambda r: r.update(text("[1, 2]")))
 _edit_echo("interop.links-in-text", "2025-06-18", lambda r: r["content"].append(_LINK))
 
 

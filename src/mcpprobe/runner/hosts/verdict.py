@@ -23,6 +23,7 @@ from mcpprobe.wire.replies import describe
 from mcpprobe.wire.values import Object, version_in
 
 _OPENINGS = ("initialize", "server/discover")
+_LISTS = ("tools/list", "prompts/list", "resources/list")  # a host may wait for them all
 _LIST_CHANGED = "notifications/tools/list_changed"
 _FAILED_IN_THE_HOST = ("not-sent", "misrouted", "not-shown", "invalid-result")
 
@@ -257,10 +258,12 @@ class HostVerdict:
             return False
         if exchange.method == "tools/call":
             return _is_open(exchange) and not _asks_the_client(exchange)
-        if self.trial.model.offered or exchange.method not in (*_OPENINGS, "tools/list"):
+        if self.trial.model.offered or exchange.method not in (*_OPENINGS, *_LISTS):
             return False
         if exchange.method == "server/discover" and exchange is not self._requests[-1]:
             return False
+        if exchange.method in _LISTS[1:]:
+            return _is_open(exchange)
         turn, asked = self.trial.model.first_turn, (exchange.method, exchange.params.get("cursor"))
         tries = (e for e in self._requests if (e.method, e.params.get("cursor")) == asked)
         return all(_is_open(e) or (turn is not None and e.replied > turn) for e in tries)
