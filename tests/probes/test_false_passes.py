@@ -632,7 +632,9 @@ def test_a_secret_in_a_header(properties, violation):
     )
 
 
-@pytest.mark.parametrize("required", [{"elicitation": None}, [], {"elicitation": False}])
+@pytest.mark.parametrize(
+    "required", [{"elicitation": None}, [], {"elicitation": False}, {"elicitation": {"form": [{}]}}]
+)
 def test_a_missing_capability_that_means_nothing(required):
     server = Answering(outcomes={"tools/call": failing(-32021, {"requiredCapabilities": required})})
     assert record_of(server, MODERN, "meta.missing-capability-error", **CALL).violation == "MUST"

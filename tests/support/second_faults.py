@@ -48,6 +48,7 @@ from mcpprobe.reference.tasks import TERMINAL
 from mcpprobe.reference.tools import Tools
 from mcpprobe.reference.upstream import Upstream
 from mcpprobe.reference.web import Web
+from mcpprobe.spec.names import LIST_KINDS
 
 from support.edits import DROP, put, rename, where
 
@@ -64,6 +65,7 @@ REVISIONS = {
 }
 # Only one stream gives messages an order, or is sure to be the connection that was used before.
 TRANSPORTS = {"progress.stops-after-completion": "sse", "stateless.no-prior-context": "stdio"}
+TRANSPORTS |= {f"{kind}.list-connection-independent": "stdio" for kind in LIST_KINDS}
 # Where a fault breaks two MUSTs, and the wire shows only the other.
 REPORTED_BY = {
     "errors.reserved-range": "meta.missing-capability-error",

@@ -32,6 +32,12 @@ _META = "basic/index#meta"
 # Where protocol objects nest. Schemas and structured content are the user's data, not ours.
 _NESTED = (*MEMBERS.values(), "content", "contents", "messages", "resource", "result", "params")
 
+_OBJECT_SETTINGS = (
+    *("roots", "extensions", "experimental"),
+    *("elicitation", "elicitation.form", "elicitation.url"),
+    *("sampling", "sampling.context", "sampling.tools"),
+)
+
 _OFFICIAL = "io.modelcontextprotocol"
 # How the keys begin that the specification, its extensions and its registry define.
 _DEFINED = (
@@ -340,6 +346,8 @@ def missing_capability_error(traffic: Traffic) -> Iterator[Check]:
                 _with_modes(required), _with_modes(exchange.declared)
             ):
                 problem = "requiredCapabilities names nothing that the request lacked"
+            if not problem and _has_misshapen_setting(required):
+                problem = "requiredCapabilities has a capability or a mode that is not an object"
             enough = [e.declared for e in served if e.request.params == exchange.request.params]
             if not problem and any(required.keys().isdisjoint(each) for each in enough):
                 problem = "requiredCapabilities names only what the call is served without"
@@ -349,6 +357,11 @@ def missing_capability_error(traffic: Traffic) -> Iterator[Check]:
             )
         elif exchange.is_error and exchange.request.params in asking and _is_plain(exchange):
             yield Check(exchange, f"a call that needs input got {describe(exchange)}")
+
+
+def _has_misshapen_setting(capabilities: Object) -> bool:
+    settings = (dig(capabilities, *path.split(".")) for path in _OBJECT_SETTINGS)
+    return any(not isinstance(setting, dict | None) for setting in settings)
 
 
 def _with_modes(capabilities: Object) -> Object:
