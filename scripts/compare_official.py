@@ -1,7 +1,8 @@
 """Runs the official conformance suite and mcpprobe against the fixtures and their faults.
 
 A fault's row gives the suite's checks that fail with it and not without it, beside the level of
-mcpprobe's gravest violation. It exits 1 if the suite fails a fault in which mcpprobe finds nothing.
+mcpprobe's gravest violation. It exits 1 if the suite fails a fault in which mcpprobe finds nothing,
+unless docs/official-suite.md has settled it.
 Everything runs on Linux in a network namespace that has only loopback.
 """
 
@@ -29,6 +30,8 @@ MCPPROBE = [sys.executable, "-m", "mcpprobe"]
 
 _PAGE = Path(__file__).parents[1] / "docs/official-suite.md"
 _ISOLATED = "MCPPROBE_ISOLATED"
+# Faults that the suite fails though they break no rule. The page says why.
+_SETTLED = ("interop.tool-name*", "tasks.ext.advertised")
 _LEVELS = ("MUST", "SHOULD")
 
 
@@ -141,7 +144,7 @@ def main() -> int:
             suite_failures(given.node, suite, f"{base}+{fault}", revision).keys() - usual
         )
         ours = our_verdict(f"{base}+{fault}", revision) if failed else "not run"
-        missed += ours == "none"
+        missed += ours == "none" and not any(fnmatchcase(fault, glob) for glob in _SETTLED)
         print(f"{base}+{fault}\t{revision}\t{ours}\t{' '.join(failed) or 'passes'}", flush=True)
     return bool(missed)
 

@@ -153,6 +153,8 @@ class Trial:
         """None for a mutant that breaks the specification."""
         if self.revision in HANDSHAKE and mutant.kind in _ERRORS and mutant.path[1:2] == ("data",):
             return "the revision does not define the error's data"
+        if self.revision not in HANDSHAKE and mutant.path[-1] == "mcp-session-id":
+            return "the header came in a reply of an earlier revision"
         for pattern, reason in EXCUSED.items():
             if re.fullmatch(pattern, str(mutant)):
                 return reason
