@@ -286,7 +286,8 @@ def _series(row: Row) -> _Series:
 
 
 def _status(row: Row, probe: str) -> Status | None:
-    return row.core.get(probe) or row.extension.get(probe) or row.host.get(probe)
+    scopes = (row.core, row.extension, row.interop, row.host)
+    return next((statuses[probe] for statuses in scopes if probe in statuses), None)
 
 
 def _rank(citation: Citation) -> tuple[Any, ...]:
