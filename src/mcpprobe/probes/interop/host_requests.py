@@ -80,6 +80,8 @@ async def _replayed(server: Connection, host: Object) -> list[tuple[Exchange, Ex
     pairs = []
     async with server.declaring(host["capabilities"]).fresh(opening=opening) as session:
         pairs.append((session.opening, server.opening))
+        if session.opening.is_result:
+            await session.listener()  # a server may ask for the roots there, or ping
         for request in later if session.opening.is_result else ():
             method = str(request.method)
             if not declares(server.capabilities, method.partition("/")[0]):
