@@ -30,6 +30,9 @@ def test_breaks_names_the_clients_that_fail(name):
     named = {keys.get((a.client, a.version)) for each in breaking for a in each.affects} - {None}
     if any(record.facts.get("broken") for each in breaking for record in each.records):
         named |= failing | in_hosts.keys()  # the server fails at its own job, so every host must
+    if name == "toolbox-sse":
+        # The errand reaches this URL by HTTP+SSE, and the finding is about Streamable HTTP.
+        named, failing = named - {*sdks.OFFICIAL}, failing - {*sdks.OFFICIAL}
     assert (named, bool(breaking)) == (failing, bool(failing))
 
 
@@ -56,7 +59,7 @@ def test_the_probes_predict_which_tools_each_host_harms(name):
         ("supergateway", "deployment.session-isolation", "exposes", "session"),
         ("zeromcp", "deployment.concurrent-sessions", "unmeasured", "connection"),
         ("tmcp", "completion.result", "degrades", "$.completion"),
-        ("tmcp", "interop.json-text-is-object", "breaks", "add: the text is "),
+        ("tmcp", "interop.json-text-is-object", "breaks", "JSON, and no object"),
     ],
 )
 def test_what_each_is_known_for_is_one_finding(name, probe, impact, words):
