@@ -45,6 +45,8 @@ async def session_affinity(server: Connection) -> Finding:
         return _broken(observed, *found.lost[:2], *found.noops)
     if server.opening.header(names.SESSION_HEADER) is None:
         return supported("the server keeps no session, so any replica will do", server.opening)
+    if found.stalled:
+        raise Untestable("the server serves one connection at a time")
     if odd := [noop for noop in found.noops if noop.http_error or not noop.response][2:]:
         return unknown(f"a request of the session got {describe(odd[0])}", *odd)
     return supported("requests sent at once, each on its own connection, found it", *found.noops)

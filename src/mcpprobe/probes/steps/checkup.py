@@ -54,6 +54,8 @@ async def _side_by_side(server: Connection) -> Checkup:
     if server.transport is not Transport.HTTP:
         return Checkup([], [], [])
     first = await server.noops(_AT_ONCE)
+    if all(map(_is_stalled, first)):  # the connection that is served may have been busy just then
+        first += await server.noops(1)
     has_session = server.opening.header(names.SESSION_HEADER) is not None
     is_odd = any(_is_stalled(e) or (has_session and _is_lost(e)) for e in first)
     if not is_odd or all(e.failure for e in first):
