@@ -130,7 +130,7 @@ class RetryPolicy:
             if exchange.is_stream and exchange.header("content-encoding") and not exchange.frames:
                 self.conditions.held_stream = exchange
             excused = opens or exchange.request.runs_tool or exchange.request.patience is not None
-            self._timeouts += not excused
+            self._timeouts += not (excused or exchange.request.off_revision)
 
     def note_handshake(self, protocol: ProtocolContext, opening: Exchange) -> None:
         """A server that is not there, or hangs, is not waited for again at each revision."""
