@@ -62,9 +62,10 @@ test-package:
 		mcpprobe report --output report.html && \
 		mcpprobe cite ping.empty-result --revision 2025-11-25 --root dist
 
+# TARGETS names some of those in mcpprobe.toml; by default all are checked.
 check: .venv/.installed-dev fixtures
 	$(BIN)/mcpprobe verify
-	$(BIN)/mcpprobe check --jobs 2 --config mcpprobe.toml --root build/check
+	$(BIN)/mcpprobe check --jobs 2 --config mcpprobe.toml --root build/check $(TARGETS)
 
 fixtures: $(PYTHON_FIXTURES) $(NODE_FIXTURES)
 
