@@ -169,7 +169,7 @@ class Stalls(Scripted):
         super().__init__(reached=threading.Event(), released=threading.Event())
 
     def post(self, http, message):
-        if message.get("params", {}).get("protocolVersion") == "2025-11-25":
+        if message.get("params", {}).get("protocolVersion") == "2025-03-26":
             self.reached.set()
             self.released.wait(60)
         return super().post(http, message)
@@ -178,7 +178,7 @@ class Stalls(Scripted):
 @contextmanager
 def stalled_run(root):
     options = ["--quick", "--timeout", "60", "--slow", "60", "--format", "json"]
-    options += ["--revision", "2025-06-18", "--revision", "2025-11-25"]
+    options += ["--revision", "2025-06-18", "--revision", "2025-03-26", "--single-instance"]
     with Stalls() as server:
         command = [*MCPPROBE, "run", *options, server.url]
         with subprocess.Popen(command, cwd=root.path, stdout=subprocess.PIPE) as process:
@@ -222,7 +222,7 @@ def test_an_interrupted_run_is_sealed_with_what_was_observed(root, recorded, nam
     run = Run.read(root.path / output["path"])
     assert run.seal.state == "interrupted"
     assert {r.status for r in run.records if r.revision == "2025-06-18"} == {"SUPPORTED"}
-    assert not any(r.status.is_verdict for r in run.records if r.revision == "2025-11-25")
+    assert not any(r.status.is_verdict for r in run.records if r.revision == "2025-03-26")
     assert_whole(root, recorded)
 
 

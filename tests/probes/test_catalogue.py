@@ -21,6 +21,7 @@ PROBES = [p for p in server_probes().values() if p.scope is not Scope.HOST and n
 
 # Other probes that a fault rightly trips as well, because the one change breaks both rules.
 ALSO_BROKEN = {
+    "auth.protected": {"mrtr.state-user-binding"},
     "auth.default-endpoints": {"auth.as-metadata-at-origin"},
     "interop.client-registration": {"auth.client-id-metadata-documents"},
     "auth.resource-metadata-discovery": {"auth.insufficient-scope-challenge"},

@@ -124,10 +124,11 @@ ELICITS = [
     passes("jsonrpc.server-request-id").at(HANDSHAKE[2:]),
     passes("jsonrpc.notification-no-id"),
 ]
+LATIN_1 = breaks("MUST", "headers.param-invalid-characters", "PARTIALLY_SUPPORTED").on("http")
 
 # For each server, the revisions it speaks and its rows.
 EXPECTED = {
-    "python-sdk-2": (DUAL, [*PYTHON_2, *ELICITS, UNDECLARED_LOGS]),
+    "python-sdk-2": (DUAL, [*PYTHON_2, *ELICITS, UNDECLARED_LOGS, LATIN_1]),
     "fastmcp-4": (DUAL, PYTHON_2),
     "python-sdk-1": (
         HANDSHAKE,
@@ -161,7 +162,7 @@ EXPECTED = {
     "typescript-sdk-2": (
         DUAL,
         # Over HTTP it keeps no session, so in the handshake era it cannot ask the client.
-        [*TYPESCRIPT_2, *ELICITS, untested("jsonrpc.server-request-id").on("http")],
+        [*TYPESCRIPT_2, LATIN_1, *ELICITS, untested("jsonrpc.server-request-id").on("http")],
     ),
     "typescript-sdk-2-tasks": (
         DUAL,

@@ -85,7 +85,7 @@ class RunRecorder:
             server=named[-1] if named else None,
             interrupted=interrupted,
             trouble=diagnosis,
-            records=self._records,
+            records=sorted(self._records, key=lambda record: record.revision),
         )
 
     def close(self) -> None:

@@ -133,6 +133,7 @@ class Run:
             raise DamagedRun(path, [Break("invalid", entry["index"])]) from None
         if seal.entries != len(links):
             raise DamagedRun(path, [Break("edited", entry["index"])])
+        records.sort(key=lambda record: record.revision)  # they are written as they become known
         return cls(path, header, records, seal, entry["hash"])
 
     @classmethod

@@ -91,7 +91,11 @@ def host_calls(run: RunEvidence, record: Record) -> Iterator[HostCall]:
         told = excerpt(next(quotes, ""))
         detail = call_words(call) + f'; the model was told "{told}"' * bool(told)
         yield HostCall(
-            call["tool"], record.revision, call["outcome"], detail, host=record.facts["host"]
+            call["tool"],
+            record.revision,
+            call["outcome"],
+            detail,
+            host=record.probe.removeprefix("host."),
         )
 
 

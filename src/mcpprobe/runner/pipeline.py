@@ -104,13 +104,11 @@ async def run_source(
         cited = _Cited(source.codec, plan.redactor, cite_all)
         began, deadline = time.monotonic(), Deadline(stop, plan.options.deadline)
         with closing(RunRecorder(plan.name, source.header, source.codec, root)) as recorder:
-            observations: list[Observation] = []
             async with aclosing(source.gather(deadline, notify)) as batches:
                 async for gathered in batches:
-                    observations += _observe(source, gathered, recorder, cited)
+                    for observation in _observe(source, gathered, recorder, cited):
+                        recorder.add_record(observation)
                     del gathered  # or it would outlast the next revision
-            for observation in sorted(observations, key=lambda each: each.revision):
-                recorder.add_record(observation)
             diagnosis = None if deadline.interrupted else source.diagnosis()
             output = recorder.finish(deadline.interrupted, diagnosis)
     unrecorded = plan.redactor.text(str(recorder.failure), home="~") if recorder.failure else None

@@ -232,9 +232,9 @@ class RevisionRun:
             if probe.stage is Stage.OPENING:
                 await self.connector.open(self._main, probe.id)
             finding = await probe.asks(server)
+            return _completed(finding, server.used, self._plan.options.slow, self._conditions)
         except Exception as error:
             return _unfinished(probe, error, tuple(server.used), self._plan.traits, self.revision)
-        return _completed(finding, server.used, self._plan.options.slow, self._conditions)
 
     def _context(self, probe: Probe) -> ProbeContext:
         fresh = ProbeContext(self._state, self.connector, self._main, probe.id)

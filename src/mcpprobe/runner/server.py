@@ -89,7 +89,7 @@ class ServerSource(Source):
                     self._diagnosis = diagnose(
                         plan, connector, spoken, exchanges, hint, tokens.failure
                     )
-                yield Gathered(exchanges, list(self._findings))
+                yield Gathered(exchanges, sorted(self._findings))
                 is_heavy = sum(f.weight for e in exchanges for f in e.frames) > HEAVY_BYTES
                 schedule.wave, exchanges = [], []
                 del first, run, spoken
