@@ -241,7 +241,7 @@ def test_an_id_of_zero_that_goes_unanswered_does_not_pass():
         assert probe(server.url, LEGACY, only=only).violations() == set(only)
     with OnStdio(TakesZeroForNoId) as server:
         probed = probe(server.target, LEGACY, only=only, timeout=2)
-    assert (probed[only[0]].status, probed.exit) == ("UNKNOWN", 3)
+    assert probed.violations() == set(only)
 
 
 @pytest.mark.slow

@@ -331,7 +331,7 @@ def test_a_hosts_record_says_what_became_of_each_tool(visit, root):
     add_run(root, "notes", 1, {"host.codex": "PARTIALLY_SUPPORTED"}, OLD, record={"facts": facts})
     add_run(root, "notes", 2, SPOKEN | {"host.codex": "NOT_TESTED"})
     page = visit(written(root), bypass_csp=True)
-    assert texts(page, ".cards h3") == ["BREAKS host.codex"]
+    assert texts(page, ".cards h3") == ["BREAKS host.codex", "DEGRADES host.codex"]
     group(page, "Hosts")
     opened(page, page.locator("#grid td a"))
     for place in ("#hosts", "#panel"):

@@ -89,7 +89,7 @@ def rows_of(header: RunEntry, records: list[Record], seal: str) -> list[Row]:
             revision=revision,
             **{s.value: {r.probe: r.status for r in group if r.scope is s} for s in Scope},
         )
-        for revision, group in by_revision.items()
+        for revision, group in sorted(by_revision.items())
     ]
 
 

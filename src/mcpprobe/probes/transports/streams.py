@@ -115,9 +115,9 @@ def closes_after_response(traffic: Traffic) -> Iterator[Check]:
     """The stream that a request opens ends after the response."""
     streams = [e for e in _request_streams(traffic) if e.response and (e.ended or e.left_open)]
     closed = {e.method for e in streams if e.ended}
-    is_lone = sum(not e.ended for e in streams) == 1
+    is_lone = sum(not e.ended for e in streams) == 1 and len(streams) >= 20
     for exchange in streams:
-        # One late ending, of a method whose other streams ended, may be the network's doing.
+        # One late ending among many, where the same method had others, may be the network's doing.
         if exchange.ended or not (is_lone and exchange.method in closed):
             yield check(exchange, exchange.ended, "it was still open a second after the response")
 
