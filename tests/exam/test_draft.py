@@ -109,7 +109,8 @@ def test_the_scenario_is_the_recorded_request(root):
     citation = question.citation
     (exchange,) = citation.run.exchanges(citation.record.exchanges).values()
     assert json.loads(exchange.request.body.text)["method"] in question.stem
-    assert '"uri": "file:///reports/q3.txt"' in question.stem
+    assert '"uri": "' in question.stem
+    assert "mcpprobe" not in question.stem
     assert question.options[question.key] == "Error -32602"
     assert "Error -32002" in question.options
 

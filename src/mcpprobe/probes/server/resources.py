@@ -287,7 +287,7 @@ async def _not_found(server: Connection, code: int) -> Finding:
     for read in await server.once(missing_neighbours):
         has_it = as_list(read.result.get("contents")) or (read.is_result and not read.is_complete)
         as_usual = read.code == code or (read.is_error and expect.alike(read, invented))
-        if as_usual or not (has_it or await _may_exist(server, read)):
+        if as_usual or expect.inconclusive(read) or not (has_it or await _may_exist(server, read)):
             parts["a scheme of its own"] = expect.error(read, code)
             if read.code != code:
                 break
