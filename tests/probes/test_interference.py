@@ -106,7 +106,7 @@ class KnowsItsSchemes(Web):
         usual = self.server.resources.content
 
         async def content(call, uri):
-            if not uri.startswith("fixture:"):
+            if not uri.startswith(("fixture:", "file:")):
                 raise RpcError(-32602, "Unknown scheme")
             return await usual(call, uri)
 
