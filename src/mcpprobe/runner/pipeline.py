@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, aclosing, closing, nullcontext
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -106,8 +106,7 @@ async def run_source(
         with closing(RunRecorder(plan.name, source.header, source.codec, root)) as recorder:
             async with aclosing(source.gather(deadline, notify)) as batches:
                 async for gathered in batches:
-                    for observation in _observe(source, gathered, recorder, cited):
-                        recorder.add_record(observation)
+                    _record(source, gathered, recorder, cited)
                     del gathered  # or it would outlast the next revision
             diagnosis = None if deadline.interrupted else source.diagnosis()
             output = recorder.finish(deadline.interrupted, diagnosis)
@@ -149,9 +148,7 @@ class _Cited:
         ]
 
 
-def _observe(
-    source: Source, gathered: Gathered, recorder: RunRecorder, cited: _Cited
-) -> Iterator[Observation]:
+def _record(source: Source, gathered: Gathered, recorder: RunRecorder, cited: _Cited) -> None:
     recorder.add_exchanges(gathered.exchanges)
     processes = {e.connection: e for e in gathered.exchanges if e.process}
     for revision in gathered.revisions:
@@ -161,7 +158,9 @@ def _observe(
             context = [processes[number] for number in failed if number in processes]
             finding = replace(finding, exchanges=(*finding.exchanges, *context))
             cited.add(revision, probe, finding)
-            yield _observation(probe, finding, revision, source.plan.redactor, recorder)
+            recorder.add_record(
+                _observation(probe, finding, revision, source.plan.redactor, recorder)
+            )
 
 
 def _observation(

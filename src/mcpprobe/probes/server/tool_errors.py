@@ -73,8 +73,7 @@ async def unknown_tool(server: Connection) -> Finding:
 )
 async def malformed_call(server: Connection) -> Finding:
     """A `tools/call` that names no tool gets a JSON-RPC error, not a result with isError."""
-    earlier = await server.once(unknown_tool_called)
-    if earlier.is_result and not earlier.is_tool_error:
+    if await ignores_tool_names(server):
         raise Untestable("a made-up name succeeded, so the server may run a tool whatever is named")
     return expect.error(
         await server.request("tools/call", {"arguments": {}}, provokes=True), bare=True
