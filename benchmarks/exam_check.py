@@ -16,7 +16,7 @@ from pathlib import Path
 
 from mcpprobe.evidence.root import Root
 from mcpprobe.exam.banks import Bank, Question
-from mcpprobe.exam.check import Verdict, check_banks
+from mcpprobe.exam.check import ExamVerdict, check_banks
 from mcpprobe.exam.citations import Sources
 from mcpprobe.exam.stems import revisions_named
 from mcpprobe.exam.suggest import suggest
@@ -42,7 +42,7 @@ def trials(row, sources):
     if row["label"] in ("outdated", "current"):
         item = checked(0, row["rationale"])
         if row["label"] == "outdated":
-            yield "outdated keys caught", item.verdict is Verdict.CONTRADICTED, True, item
+            yield "outdated keys caught", item.verdict is ExamVerdict.CONTRADICTED, True, item
         else:
             yield "current questions with any finding", bool(item.findings), False, item
         return
@@ -52,21 +52,26 @@ def trials(row, sources):
         if other := sources.observed(found.probe, found.revision):
             sources.adopt(other)
             item = checked(0, f"{row['rationale']} {other.sentence}")
-            failed = item.verdict is Verdict.CONTRADICTED
+            failed = item.verdict is ExamVerdict.CONTRADICTED
             yield "right keys failed, citing a suggestion", failed, False, item
     for key in range(1, len(options)):
         item = checked(key, f"{options[key]}. {cited.sentence}")
-        caught = item.verdict is Verdict.CONTRADICTED
+        caught = item.verdict is ExamVerdict.CONTRADICTED
         yield "moved keys caught, rationale moved too", caught, None, item
     for how, rationale in (("", row["rationale"]), (", no rationale", "")):
         rationale = f"{rationale} {cited.sentence}"
         item = checked(0, rationale)
-        yield f"right keys failed{how}", item.verdict is Verdict.CONTRADICTED, False, item
-        yield f"right keys corroborated{how}", item.verdict is Verdict.CORROBORATED, None, item
+        yield f"right keys failed{how}", item.verdict is ExamVerdict.CONTRADICTED, False, item
+        yield f"right keys corroborated{how}", item.verdict is ExamVerdict.CORROBORATED, None, item
         for key in range(1, len(options)):
             item = checked(key, rationale)
-            yield f"moved keys caught{how}", item.verdict is Verdict.CONTRADICTED, True, item
-            yield f"moved keys corroborated{how}", item.verdict is Verdict.CORROBORATED, False, item
+            yield f"moved keys caught{how}", item.verdict is ExamVerdict.CONTRADICTED, True, item
+            yield (
+                f"moved keys corroborated{how}",
+                item.verdict is ExamVerdict.CORROBORATED,
+                False,
+                item,
+            )
 
 
 def report(path, sources, misses):

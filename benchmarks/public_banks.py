@@ -17,7 +17,7 @@ from exam_check import REVISION
 
 from mcpprobe.evidence.root import Root
 from mcpprobe.exam.banks import read_bank
-from mcpprobe.exam.check import Verdict, check_banks
+from mcpprobe.exam.check import ExamVerdict, check_banks
 from mcpprobe.exam.citations import Sources
 from mcpprobe.exam.suggest.advice import advise
 
@@ -35,7 +35,7 @@ def events(bank, advice, sources):
     question, lead = advice.question, next(iter(advice.leads), None)
     if lead:
         yield "with a suggestion", lead.suggestion.probe
-    if (item := checked()).verdict is Verdict.CONTRADICTED:
+    if (item := checked()).verdict is ExamVerdict.CONTRADICTED:
         yield "failed, with no citation", reasons(item)
     elif lead and lead.evidence:
         sources.adopt(lead.evidence)

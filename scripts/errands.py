@@ -16,7 +16,7 @@ from mcpprobe.runner.hosts.batch import run_hosts  # noqa: E402
 from mcpprobe.runner.hosts.known import choose_hosts  # noqa: E402
 from mcpprobe.runner.hosts.source import HostPool  # noqa: E402
 from mcpprobe.runner.jobs import prepare  # noqa: E402
-from mcpprobe.targets.entries import Entry  # noqa: E402
+from mcpprobe.targets.entries import TargetEntry  # noqa: E402
 
 from support import hosts  # noqa: E402
 
@@ -175,7 +175,7 @@ class HostClient:
             "start_timeout": 6 * seconds,
             "deadline": 20 * seconds,
         }
-        job = prepare(Entry(target if isinstance(target, str) else tuple(target)), options)
+        job = prepare(TargetEntry(target if isinstance(target, str) else tuple(target)), options)
         (ran,) = await run_hosts(job, self._host, None, pool=self._pool)
         facts = ran.record.facts
         if not ran.record.status.is_verdict:

@@ -23,7 +23,7 @@ from os import PathLike
 from typing import Any, Literal, TypedDict
 
 
-class Options(TypedDict, total=False):
+class Keywords(TypedDict, total=False):
     """Each means what the same key does in mcpprobe.toml."""
 
 '''

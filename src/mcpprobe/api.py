@@ -18,7 +18,7 @@ from mcpprobe.errors import Exit, UsageError
 from mcpprobe.evidence.root import Root
 from mcpprobe.findings.derive import of_result
 from mcpprobe.findings.exit_code import exit_code
-from mcpprobe.keywords import Options
+from mcpprobe.keywords import Keywords
 from mcpprobe.report.check_view import check_view
 from mcpprobe.report.findings_view import findings_document
 from mcpprobe.report.run_view import run_view
@@ -29,7 +29,7 @@ from mcpprobe.runner.jobs import Job, prepare, prepare_named, prepare_typed, run
 from mcpprobe.runner.result import Result
 from mcpprobe.spec.terms import FAIL_ON
 from mcpprobe.targets.config import CONFIG_NAME, find_config, read_config, settings_of
-from mcpprobe.targets.entries import Entry
+from mcpprobe.targets.entries import TargetEntry
 
 T = TypeVar("T")
 
@@ -137,7 +137,7 @@ class Report:
         return f"<Report of {self._result.output.target.name}: {counts}>"
 
 
-def probe(target: Target, *, root: StrPath | None = None, **options: Unpack[Options]) -> Report:
+def probe(target: Target, *, root: StrPath | None = None, **options: Unpack[Keywords]) -> Report:
     """Probe a URL, `fixture:NAME`, a name in mcpprobe.toml, or a stdio command given as a list.
 
     The run is kept as evidence only when `root` names a folder. A bad argument raises UsageError.
@@ -147,13 +147,13 @@ def probe(target: Target, *, root: StrPath | None = None, **options: Unpack[Opti
 
 
 async def probe_async(
-    target: Target, *, root: StrPath | None = None, **options: Unpack[Options]
+    target: Target, *, root: StrPath | None = None, **options: Unpack[Keywords]
 ) -> Report:
     """`probe` on the running event loop, which may be serving the target too."""
     return await probe_async_from(Path.cwd(), target, root, options)
 
 
-def probe_from(folder: Path, target: Target, root: StrPath | None, options: Options) -> Report:
+def probe_from(folder: Path, target: Target, root: StrPath | None, options: Keywords) -> Report:
     return _blocking("probe", lambda: probe_async_from(folder, target, root, options))
 
 
@@ -197,7 +197,7 @@ async def _before_dying(work: Awaitable[Report]) -> Report:
 
 
 async def probe_async_from(
-    folder: Path, target: Target, root: StrPath | None, options: Options
+    folder: Path, target: Target, root: StrPath | None, options: Keywords
 ) -> Report:
     """mcpprobe.toml is looked for from `folder` upward."""
     evidence = None if root is None else Root.find(Path(root))
@@ -242,7 +242,7 @@ def _job(folder: Path, target: Target, settings: dict[str, Any]) -> Job:
         isinstance(w, str | os.PathLike) for w in target
     ):
         raise UsageError('The target is a URL, or a command as a list: ["node", "server.js"].')
-    return prepare(Entry(tuple(os.fspath(word) for word in target)), settings)
+    return prepare(TargetEntry(tuple(os.fspath(word) for word in target)), settings)
 
 
 def _plain(value: Any) -> Any:

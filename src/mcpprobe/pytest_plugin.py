@@ -8,7 +8,7 @@ import pytest
 
 if TYPE_CHECKING:
     from mcpprobe.api import Report, StrPath, Target
-    from mcpprobe.keywords import Options
+    from mcpprobe.keywords import Keywords
 
 
 class Prober:
@@ -22,14 +22,14 @@ class Prober:
         self._item = item
 
     def probe(
-        self, target: Target, *, root: StrPath | None = None, **options: Unpack[Options]
+        self, target: Target, *, root: StrPath | None = None, **options: Unpack[Keywords]
     ) -> Report:
         from mcpprobe.api import probe_from
 
         return self._shown(probe_from(self._item.path.parent, target, root, options))
 
     async def probe_async(
-        self, target: Target, *, root: StrPath | None = None, **options: Unpack[Options]
+        self, target: Target, *, root: StrPath | None = None, **options: Unpack[Keywords]
     ) -> Report:
         from mcpprobe.api import probe_async_from
 

@@ -15,7 +15,7 @@ import typer
 import yaml
 
 from mcpprobe.cli.main import app
-from mcpprobe.evidence.baseline import Kind
+from mcpprobe.evidence.baseline import DifferenceKind
 from mcpprobe.probes.catalogue import catalogue
 from mcpprobe.targets.config import read_config
 
@@ -191,4 +191,4 @@ def test_the_index_lists_every_page():
 
 
 def test_every_kind_of_difference_is_described():
-    assert [kind for kind in Kind if f"`{kind}`" not in text_of("docs/ci.md")] == []
+    assert [kind for kind in DifferenceKind if f"`{kind}`" not in text_of("docs/ci.md")] == []

@@ -7,7 +7,7 @@ import pytest
 
 from mcpprobe.exam.phrases import passage
 from mcpprobe.probes.catalogue import catalogue
-from mcpprobe.spec.features import FEATURES, Kind
+from mcpprobe.spec.features import FEATURES, FeatureKind
 from mcpprobe.spec.revisions import MODERN, PROTOCOL
 
 from support.running import SHARED, needs_shared
@@ -51,7 +51,11 @@ def test_the_methods_are_those_of_the_official_schema(revision):
     if revision in MODERN:  # extensions have schemas of their own
         official |= {"skills/list", "skills/get", "resources/directory/read"}
         official |= {"tasks/get", "tasks/update", "tasks/cancel", "notifications/tasks"}
-    ours = {t.name for t in FEATURES.values() if t.kind is Kind.METHOD and revision in t.revisions}
+    ours = {
+        t.name
+        for t in FEATURES.values()
+        if t.kind is FeatureKind.METHOD and revision in t.revisions
+    }
     assert ours == official - {None}
 
 
@@ -61,7 +65,9 @@ def test_each_code_that_the_official_schema_fixes_is_in_its_revision(revision):
     schema = (SHARED / f"spec/schema/{revision}.json").read_text("utf-8")
     fixed = set(re.findall(r'"const":\s*(-32\d{3})', schema))
     ours = {
-        t.name for t in FEATURES.values() if t.kind is Kind.ERROR_CODE and revision in t.revisions
+        t.name
+        for t in FEATURES.values()
+        if t.kind is FeatureKind.ERROR_CODE and revision in t.revisions
     }
     # JSON-RPC's own codes hold in every revision, and -32002 is only in the prose.
     assert ours - {"-32700", "-32600", "-32601", "-32602", "-32603", "-32002"} <= fixed <= ours

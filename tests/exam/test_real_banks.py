@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from mcpprobe.evidence.root import Root
-from mcpprobe.exam.check.model import Verdict
+from mcpprobe.exam.check.model import ExamVerdict
 from mcpprobe.exam.citations import Sources
 from mcpprobe.probes.catalogue import catalogue
 
@@ -65,7 +65,7 @@ def test_the_question_can_cite_it(tmp_path, bank, question, probe, revision):
     citation = cite(path, question, probe, revision, sources)
     (item,) = [item for item in check(path, sources).questions if item.records]
     assert item.records == [citation.id]
-    assert item.verdict not in (Verdict.BROKEN, Verdict.CONTRADICTED)
+    assert item.verdict not in (ExamVerdict.BROKEN, ExamVerdict.CONTRADICTED)
 
 
 @needs_shared

@@ -8,7 +8,7 @@ import pytest
 from mcpprobe.errors import UsageError
 from mcpprobe.runner.jobs import prepare, prepare_named, repeater
 from mcpprobe.targets.config import read_config
-from mcpprobe.targets.entries import Entry
+from mcpprobe.targets.entries import TargetEntry
 from mcpprobe.targets.lists import read_listing
 
 from support.running import probe
@@ -40,7 +40,7 @@ def test_a_variable_in_a_command_reaches_the_process_and_nothing_else(project, t
 
 def test_a_nul_in_a_command_is_bad_usage():
     with pytest.raises(UsageError, match="NUL"):
-        prepare(Entry(("a\0b",)), {})
+        prepare(TargetEntry(("a\0b",)), {})
 
 
 def test_a_whole_command_line_is_split_unless_it_is_a_path(project):

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from mcpprobe.errors import UsageError
-from mcpprobe.keywords import Options as Keywords
+from mcpprobe.keywords import Keywords
 from mcpprobe.runner.jobs import prepare_named
 from mcpprobe.targets import config as config_module
 from mcpprobe.targets.config import read_config

@@ -22,7 +22,7 @@ from mcpprobe.errors import Exit, UnwritableEvidence
 from mcpprobe.runner.batch import run_all
 from mcpprobe.runner.jobs import prepare
 from mcpprobe.runner.launch import free_port
-from mcpprobe.targets.entries import Entry
+from mcpprobe.targets.entries import TargetEntry
 
 from support.running import MCPPROBE, cli
 from support.scripted import Scripted
@@ -201,7 +201,7 @@ def test_no_more_than_four_requests_await_one_host(project):
 
 
 def jobs_on(*hosts, quick=True):
-    return [prepare(Entry(f"https://{h}/{n}"), {"quick": quick}) for n, h in enumerate(hosts)]
+    return [prepare(TargetEntry(f"https://{h}/{n}"), {"quick": quick}) for n, h in enumerate(hosts)]
 
 
 async def pooled(jobs, most, work=None):

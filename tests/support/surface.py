@@ -11,8 +11,8 @@ import typer
 import mcpprobe
 from mcpprobe.cli.main import app
 from mcpprobe.errors import Exit
-from mcpprobe.evidence.baseline import Kind
-from mcpprobe.keywords import Options
+from mcpprobe.evidence.baseline import DifferenceKind
+from mcpprobe.keywords import Keywords
 from mcpprobe.probes.catalogue import catalogue
 from mcpprobe.pytest_plugin import Prober
 from mcpprobe.reference.fixtures import PROFILES
@@ -59,7 +59,7 @@ def surface():
         *(f"fixture {name}" for name in PROFILES),
         *(f"revision {revision}" for revision in TRACKED),
         *(f"status {status}" for status in Status),
-        *(f"difference {kind}" for kind in Kind),
+        *(f"difference {kind}" for kind in DifferenceKind),
         *(f"exit {code.value} {code.name}" for code in Exit),
         *(f"config {key}" for key in _READERS),
     }
@@ -77,7 +77,7 @@ def _commands(command, path):
 
 
 def _python():
-    yield from (f"python probe({key}=)" for key in Options.__annotations__)
+    yield from (f"python probe({key}=)" for key in Keywords.__annotations__)
     for name, value in [
         *((n, getattr(mcpprobe, n)) for n in mcpprobe.__all__),
         ("fixture", Prober),

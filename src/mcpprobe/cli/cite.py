@@ -29,13 +29,13 @@ class ProseFormat(StrEnum):
     JSON = "json"
 
 
-class Style(StrEnum):
+class CitationStyle(StrEnum):
     FULL = "full"
     SHORT = "short"
 
 
 StyleOption = Annotated[
-    Style, typer.Option(help="`short` is for learners: the rule, and the link to it.")
+    CitationStyle, typer.Option(help="`short` is for learners: the rule, and the link to it.")
 ]
 ProseFormatOption = Annotated[
     ProseFormat, typer.Option("--format", help="How to print the results.")
@@ -108,7 +108,7 @@ def cite(
     what: SubjectArgument,
     revision: RevisionOption = None,
     target: TargetOption = None,
-    style: StyleOption = Style.FULL,
+    style: StyleOption = CitationStyle.FULL,
     format: ProseFormatOption = ProseFormat.TEXT,
     root: RootOption = None,
     debug: DebugOption = False,
@@ -119,7 +119,7 @@ def cite(
     copied into the root, so that it can be verified there.
     """
 
-    sources = Sources(Root.find(root), short=style is Style.SHORT)
+    sources = Sources(Root.find(root), short=style is CitationStyle.SHORT)
     citation = choose(sources, what, revision, target)
     adopt(citation)
     if format is ProseFormat.JSON:

@@ -23,7 +23,7 @@ from mcpprobe.evidence.root import Root
 from mcpprobe.report.comparison import difference_json, difference_report
 
 
-class FailOn(StrEnum):
+class DiffFailOn(StrEnum):
     BREAKS = "breaks"
     NEVER = "never"
 
@@ -33,8 +33,9 @@ def diff(
     b: Annotated[str, typer.Argument(metavar="B")],
     revision: RevisionsOption = None,
     fail_on: Annotated[
-        FailOn, typer.Option("--fail-on", help="breaks exits with 1 if B may break a caller of A.")
-    ] = FailOn.NEVER,
+        DiffFailOn,
+        typer.Option("--fail-on", help="breaks exits with 1 if B may break a caller of A."),
+    ] = DiffFailOn.NEVER,
     format: FormatOption = Format.TEXT,
     root: RootOption = None,
     debug: DebugOption = False,
@@ -52,7 +53,7 @@ def diff(
         print_json(difference_json(found))
     else:
         print_lines(difference_report(found))
-    if fail_on is FailOn.NEVER:
+    if fail_on is DiffFailOn.NEVER:
         return
     if any(comparison.breaks for comparison in found.comparisons):
         raise typer.Exit(Exit.FAILED)

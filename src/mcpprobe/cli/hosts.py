@@ -39,7 +39,7 @@ from mcpprobe.runner.hosts.source import HostPool
 from mcpprobe.runner.jobs import Job, prepare, prepare_typed
 from mcpprobe.runner.pipeline import Notify, Progress
 from mcpprobe.runner.result import gravest
-from mcpprobe.targets.entries import Entry
+from mcpprobe.targets.entries import TargetEntry
 
 
 def _complete_host(incomplete: str) -> list[str]:
@@ -92,7 +92,7 @@ def hosts(
         )
     flags = typed_options(ctx, "hosts")
     if target is None:
-        job = prepare(Entry(tuple(command or ())), flags)
+        job = prepare(TargetEntry(tuple(command or ())), flags)
     else:
         job = prepare_typed(target, flags, Path.cwd(), root)
     chosen = choose_hosts(host) if host else configured_hosts(job) or choose_hosts(())

@@ -19,10 +19,10 @@ from mcpprobe.report.progress import live_progress
 from mcpprobe.report.terminal import terminal_lines
 from mcpprobe.report.text import count, wrapped
 from mcpprobe.runner import scaffold
-from mcpprobe.runner.check import Checked, Checker
+from mcpprobe.runner.check import Checker, CheckResult
 from mcpprobe.runner.jobs import Job, plan_of, prepare, prepare_named
 from mcpprobe.targets.config import CONFIG_NAME, is_name, read_config
-from mcpprobe.targets.entries import Entry, shown_path
+from mcpprobe.targets.entries import TargetEntry, shown_path
 
 _SHORTEST_SECRET = 8
 
@@ -92,7 +92,7 @@ def _name_of(folder: Path) -> str:
 
 def _table(name: str, what: str | Sequence[str], flags: Mapping[str, Any]) -> str:
     """The file is to be committed, so a credential may be in it only as a variable."""
-    plan = plan_of(prepare(Entry(what if isinstance(what, str) else tuple(what)), flags))
+    plan = plan_of(prepare(TargetEntry(what if isinstance(what, str) else tuple(what)), flags))
     table = scaffold.target_table(name, what, flags)
     secrets = (*plan.target.secrets, *plan.credentials.secrets, *plan.traits.keys)
     if any(secret in table for secret in secrets if len(secret) >= _SHORTEST_SECRET):
@@ -103,7 +103,7 @@ def _table(name: str, what: str | Sequence[str], flags: Mapping[str, Any]) -> st
     return table
 
 
-async def _checked(checker: Checker, job: Job) -> Checked:
+async def _checked(checker: Checker, job: Job) -> CheckResult:
     with stop_on_signal() as stop, live_progress() as notify:
         return await checker.check(job, stop, notify)
 

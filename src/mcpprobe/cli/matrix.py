@@ -21,13 +21,13 @@ from mcpprobe.report.stored import matrix_report
 from mcpprobe.report.text import count
 
 
-class Action(StrEnum):
+class MatrixAction(StrEnum):
     SHOW = "show"
     REBUILD = "rebuild"
 
 
 def matrix(
-    action: Annotated[Action, typer.Argument(metavar="[show | rebuild]")] = Action.SHOW,
+    action: Annotated[MatrixAction, typer.Argument(metavar="[show | rebuild]")] = MatrixAction.SHOW,
     format: FormatOption = Format.TEXT,
     root: RootOption = None,
     debug: DebugOption = False,
@@ -38,7 +38,7 @@ def matrix(
     """
 
     evidence = Root.find(root).require_evidence()
-    if action is Action.REBUILD:
+    if action is MatrixAction.REBUILD:
         evidence.prepare()
         with evidence.lock():
             recover_pending(evidence)

@@ -21,7 +21,7 @@ from mcpprobe.cli.output import OutputFile
 from mcpprobe.cli.timeline import timeline_of
 from mcpprobe.evidence.root import Root
 from mcpprobe.report.overview import badge, cells, markdown
-from mcpprobe.report.overview.source import Source
+from mcpprobe.report.overview.source import ReportSource
 from mcpprobe.report.text import reader_may_leave
 
 
@@ -59,7 +59,7 @@ def report(
     if output is not None:
         OutputFile.of(output, force)
         format = format or _BY_SUFFIX.get(output.suffix.lower())
-    source = Source(timeline_of(evidence), targets or [], revisions)
+    source = ReportSource(timeline_of(evidence), targets or [], revisions)
     # A damaged run may come to light at the very end, and must not leave half a report.
     with tempfile.SpooledTemporaryFile(2**22) as whole:
         for text in _writer(format or ReportFormat.MARKDOWN)(source):
@@ -73,7 +73,7 @@ def report(
                 shutil.copyfileobj(whole, file)
 
 
-def _writer(format: ReportFormat) -> Callable[[Source], Iterator[str]]:
+def _writer(format: ReportFormat) -> Callable[[ReportSource], Iterator[str]]:
 
     if format is ReportFormat.HTML:
         from mcpprobe.report.overview.page import html  # which loads Jinja

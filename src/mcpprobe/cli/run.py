@@ -31,7 +31,7 @@ from mcpprobe.findings.exit_code import exit_code
 from mcpprobe.report.progress import live_progress
 from mcpprobe.runner.jobs import Job, prepare, prepare_typed, run_job
 from mcpprobe.spec.terms import Failing
-from mcpprobe.targets.entries import Entry
+from mcpprobe.targets.entries import TargetEntry
 
 
 @with_options("run")
@@ -100,7 +100,7 @@ def run(
         raise typer.Exit(sweep.run(flags))
 
     chosen = [prepare_typed(text, flags, Path.cwd(), root, encoding) for text in targets or ()]
-    chosen = chosen or [prepare(Entry(tuple(command or ())), flags)]
+    chosen = chosen or [prepare(TargetEntry(tuple(command or ())), flags)]
     shown.check_inputs(chosen)
     raise typer.Exit(run_jobs(chosen, kept, shown, fail_on.levels))
 

@@ -23,7 +23,7 @@ from mcpprobe.runner.journal import Journal
 from mcpprobe.runner.result import Result
 from mcpprobe.runner.sweep import Shard, Tally, jobs_of
 from mcpprobe.spec.terms import Failing
-from mcpprobe.targets.entries import Entry
+from mcpprobe.targets.entries import TargetEntry
 from mcpprobe.targets.lists import read_listing, variables_sent
 
 _PARTIAL = (
@@ -53,7 +53,9 @@ class Sweep:
         tell([*skipped_report(skipped), *variables_sent(job.entry for job in jobs)])
         tell([*listing.notes, *(partial := [_PARTIAL] * listing.is_partial)])
         # A shard may be empty, so long as the others have something.
-        elsewhere = (i for i in listing.items if isinstance(i, Entry) and not self.shard.holds(i))
+        elsewhere = (
+            i for i in listing.items if isinstance(i, TargetEntry) and not self.shard.holds(i)
+        )
         if not jobs and not any(elsewhere):
             raise UsageError(f"{self.path} has no target that can be probed.")
         tally, batch = Tally(len(jobs), len(skipped)), Batch(self.shown)

@@ -20,7 +20,7 @@ class Verdict(NamedTuple):
 Baseline = dict[tuple[str, str], Verdict]  # by revision and probe
 
 
-class Kind(StrEnum):
+class DifferenceKind(StrEnum):
     LOST_REVISION = "lost-revision"
     BREAKING_TOOL_CHANGE = "breaking-tool-change"
     CHANGED_OUTCOME = "changed-outcome"
@@ -36,7 +36,12 @@ class Kind(StrEnum):
 
     @property
     def fails(self) -> bool:
-        return self not in (Kind.NEW_REVISION, Kind.NEW_VERDICT, Kind.TOOL_CHANGE, Kind.NEW_PROBE)
+        return self not in (
+            DifferenceKind.NEW_REVISION,
+            DifferenceKind.NEW_VERDICT,
+            DifferenceKind.TOOL_CHANGE,
+            DifferenceKind.NEW_PROBE,
+        )
 
     @property
     def label(self) -> str:
@@ -45,7 +50,7 @@ class Kind(StrEnum):
 
 @dataclass(frozen=True)
 class Difference:
-    kind: Kind
+    kind: DifferenceKind
     revision: str
     probe: str
     was: Verdict | None
@@ -79,38 +84,48 @@ def differences(
         for key in sorted(baseline.keys() | verdicts.keys())
         if (kind := _kind(key[1], baseline.get(key), verdicts.get(key)))
     ]
-    lost = {d.revision for d in found if d.kind is Kind.LOST_REVISION}
-    gained = {d.revision for d in found if d.kind is Kind.NEW_REVISION}
-    implied = {Kind.LOST_VERDICT: lost, Kind.NEW_VERDICT: gained}
-    uncovered = {d.revision for d in found if d.kind is Kind.NEW_REVISION and d.probe in new}
+    lost = {d.revision for d in found if d.kind is DifferenceKind.LOST_REVISION}
+    gained = {d.revision for d in found if d.kind is DifferenceKind.NEW_REVISION}
+    implied = {DifferenceKind.LOST_VERDICT: lost, DifferenceKind.NEW_VERDICT: gained}
+    uncovered = {
+        d.revision for d in found if d.kind is DifferenceKind.NEW_REVISION and d.probe in new
+    }
     shown = (
-        replace(d, kind=Kind.NEW_PROBE) if d.revision in uncovered or _is_upgrade(d, new) else d
+        replace(d, kind=DifferenceKind.NEW_PROBE)
+        if d.revision in uncovered or _is_upgrade(d, new)
+        else d
         for d in found
         if d.revision not in implied.get(d.kind, ())
     )
-    return sorted(shown, key=lambda difference: list(Kind).index(difference.kind))
+    return sorted(shown, key=lambda difference: list(DifferenceKind).index(difference.kind))
 
 
 def _is_upgrade(difference: Difference, new: Container[str]) -> bool:
     """An old rule may be broken in the reply to a new probe. A lost revision is never excused."""
     cause = difference.record.facts.get("provoked_by") if difference.record else None
     causes = (difference.probe, difference.revision, cause)
-    return difference.kind is not Kind.LOST_REVISION and any(each in new for each in causes)
+    return difference.kind is not DifferenceKind.LOST_REVISION and any(
+        each in new for each in causes
+    )
 
 
-def _kind(probe: str, was: Verdict | None, now: Verdict | None) -> Kind | None:
+def _kind(probe: str, was: Verdict | None, now: Verdict | None) -> DifferenceKind | None:
     if was == now:
         return None
     present = [bool(verdict and verdict.status.present) for verdict in (was, now)]
     if probe in OPENING_PROBES and present == [True, False]:
-        return Kind.LOST_REVISION
+        return DifferenceKind.LOST_REVISION
     if now is None:
-        return Kind.LOST_VERDICT
+        return DifferenceKind.LOST_VERDICT
     if now.violation:
-        return Kind.CHANGED_VIOLATION if was and was.violation else Kind.NEW_VIOLATION
+        return (
+            DifferenceKind.CHANGED_VIOLATION
+            if was and was.violation
+            else DifferenceKind.NEW_VIOLATION
+        )
     if was and was.violation:
-        return Kind.FIXED_VIOLATION
+        return DifferenceKind.FIXED_VIOLATION
     if probe in OPENING_PROBES and present == [False, True]:
-        return Kind.NEW_REVISION
+        return DifferenceKind.NEW_REVISION
     gained = was is None or now.status.passed or not was.status.present
-    return Kind.NEW_VERDICT if gained else Kind.LOST_VERDICT
+    return DifferenceKind.NEW_VERDICT if gained else DifferenceKind.LOST_VERDICT

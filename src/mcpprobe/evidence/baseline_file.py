@@ -12,7 +12,7 @@ from typing import Any
 
 from mcpprobe.errors import UsageError
 from mcpprobe.evidence.baseline import Baseline, Verdict
-from mcpprobe.evidence.comments import Key, Line, with_comments
+from mcpprobe.evidence.comments import Key, TomlLine, with_comments
 from mcpprobe.evidence.contract import JSON_MEMBERS, SECTIONS, TEXT_MEMBERS, Contract
 from mcpprobe.evidence.models import FORMAT
 from mcpprobe.evidence.redaction import storable
@@ -152,31 +152,33 @@ def _flattened(table: Object, prefix: str = "") -> Iterator[tuple[str, Any]]:
 def write_baseline(path: Path, baseline: BaselineFile) -> None:
     """The comments in its `text` stay with their keys."""
     lines = [
-        Line(("format",), f"format = {FORMAT}", _HEADING),
+        TomlLine(("format",), f"format = {FORMAT}", _HEADING),
         *_contract_lines(baseline.contract),
         *_verdict_lines(baseline.verdicts),
     ]
     later = sorted(baseline.probes.items() - _first_probes().items())
-    lines += [Line(("probes",), "[probes]", _OF_PROBES)] * bool(later)
-    lines += [Line(("probes", id_), f"{toml_text(id_)} = {version}") for id_, version in later]
+    lines += [TomlLine(("probes",), "[probes]", _OF_PROBES)] * bool(later)
+    lines += [TomlLine(("probes", id_), f"{toml_text(id_)} = {version}") for id_, version in later]
     path.parent.mkdir(parents=True, exist_ok=True)
     text = with_comments(lines, baseline.text, ours=(_HEADING, _OF_CONTRACT, _OF_PROBES))
     write_atomically(path, [text.encode()])
 
 
-def _verdict_lines(verdicts: Baseline) -> Iterator[Line]:
+def _verdict_lines(verdicts: Baseline) -> Iterator[TomlLine]:
     last = None
     for revision, probe in sorted(verdicts, key=lambda k: (k[0], k[1] not in OPENING_PROBES, k[1])):
         if revision != last:
-            yield Line((last := revision,), f"[{revision}]")
-        yield Line((revision, probe), f'{toml_text(probe)} = "{verdicts[revision, probe]}"')
+            yield TomlLine((last := revision,), f"[{revision}]")
+        yield TomlLine((revision, probe), f'{toml_text(probe)} = "{verdicts[revision, probe]}"')
 
 
-def _contract_lines(contract: Contract) -> Iterator[Line]:
+def _contract_lines(contract: Contract) -> Iterator[TomlLine]:
     sections = [section for section in SECTIONS if section in contract]
-    yield from [Line(("contract",), "[contract]", _OF_CONTRACT)] * bool(sections)
+    yield from [TomlLine(("contract",), "[contract]", _OF_CONTRACT)] * bool(sections)
     for section in sections:
-        yield Line(("contract", section), f"{section} = {json.dumps(sorted(contract[section]))}")
+        yield TomlLine(
+            ("contract", section), f"{section} = {json.dumps(sorted(contract[section]))}"
+        )
     for section in sections:
         lists = contract[section]
         for name in sorted({name for entries in lists.values() for name in entries}):
@@ -187,22 +189,22 @@ def _contract_lines(contract: Contract) -> Iterator[Line]:
                 variants.setdefault(form, []).insert(0, revision)
             for number, revisions in enumerate(variants.values()):
                 key = (section, name, revisions[-1]) if number else (section, name)
-                yield Line(key, f"[{'.'.join(map(toml_key, key))}]")
+                yield TomlLine(key, f"[{'.'.join(map(toml_key, key))}]")
                 if len(revisions) < len(lists):
-                    yield Line((*key, "revisions"), f"revisions = {json.dumps(revisions)}")
+                    yield TomlLine((*key, "revisions"), f"revisions = {json.dumps(revisions)}")
                 yield from _member_lines(key, lists[revisions[-1]][name])
 
 
-def _member_lines(key: Key, entry: Object) -> Iterator[Line]:
+def _member_lines(key: Key, entry: Object) -> Iterator[TomlLine]:
     for member in (member for member in TEXT_MEMBERS if member in entry):
         lines = [toml_text(line)[1:-1] for line in entry[member].split("\n")]
         text = '"""\n' + "\n".join(lines) + '"""' if len(lines) > 1 else f'"{lines[0]}"'
-        yield Line((*key, member), f"{member} = {text}")
+        yield TomlLine((*key, member), f"{member} = {text}")
     # TOML has no null, so these stay JSON, in strings that need no escapes.
     for member in (member for member in JSON_MEMBERS if member in entry):
         text = _json(entry[member], "", len(member) + 5).replace("'''", "\\u0027" * 3)
         text = f"'''\n{text}'''" if "\n" in text or "'" in text else f"'{text}'"
-        yield Line((*key, member), f"{member} = {text}")
+        yield TomlLine((*key, member), f"{member} = {text}")
 
 
 def _json(value: Any, indent: str, used: int) -> str:

@@ -13,7 +13,7 @@ _CONFLICT = re.compile(
 _COMMENT = re.compile(r"""(?:^|["'\]\d][ \t])[ \t]*(#[^\n]*)""", re.MULTILINE)
 
 
-class Line(NamedTuple):
+class TomlLine(NamedTuple):
     """A table's header, or a key with its value."""
 
     key: Key
@@ -27,7 +27,7 @@ class _Comments:
     beside: str = ""
 
 
-def with_comments(lines: Sequence[Line], earlier: str, ours: Collection[str]) -> str:
+def with_comments(lines: Sequence[TomlLine], earlier: str, ours: Collection[str]) -> str:
     """A comment stays with its key. When that is gone, it moves to the end and names the key."""
     found = _comments(earlier, ours)
     written = []

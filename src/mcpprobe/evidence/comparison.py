@@ -46,23 +46,23 @@ class Comparison:
 
 
 @dataclass(frozen=True)
-class Difference:
+class TargetDiff:
     comparisons: list[Comparison]
     unpaired_a: list[TargetInfo]
     unpaired_b: list[TargetInfo]
 
 
-def difference(timeline: Timeline, a: str, b: str, revisions: Collection[str]) -> Difference:
+def difference(timeline: Timeline, a: str, b: str, revisions: Collection[str]) -> TargetDiff:
     """A side of several transports or authentications is paired with the other's like for like."""
     left, right = (_by_access(_side(timeline, typed)) for typed in (a, b))
     if len(left) == len(right) == 1:
-        return Difference([_compare(*left.values(), *right.values(), revisions=revisions)], [], [])
+        return TargetDiff([_compare(*left.values(), *right.values(), revisions=revisions)], [], [])
     if not left.keys() & right.keys():
         choices = ", ".join(selector(side.target) for side in (*left.values(), *right.values()))
         raise UsageError(
             f"The two sides share no transport and authentication. Name one of each: {choices}."
         )
-    return Difference(
+    return TargetDiff(
         [_compare(left[key], right[key], revisions=revisions) for key in left if key in right],
         [side.target for key, side in left.items() if key not in right],
         [side.target for key, side in right.items() if key not in left],

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from mcpprobe.evidence.baseline import Kind
+from mcpprobe.evidence.baseline import DifferenceKind
 from mcpprobe.evidence.models import ExchangeEntry, Record
 from mcpprobe.evidence.redaction import storable
 from mcpprobe.evidence.tools import (
@@ -44,7 +44,7 @@ WORKING = ("ok", "tool-error", "skipped")
 
 @dataclass(frozen=True)
 class ContractChange:
-    kind: Kind
+    kind: DifferenceKind
     section: str
     name: str | None  # None: the baseline does not hold this section
     summary: str = ""
@@ -104,7 +104,7 @@ def contract_changes(
     for section in (section for section in SECTIONS if section in new):
         for revision, change in _of_section(section, old.get(section), new[section]):
             if section in old and _OUTCOMES.get(section, "") in new_probes:
-                change = replace(change, kind=Kind.NEW_PROBE, breaks=[])
+                change = replace(change, kind=DifferenceKind.NEW_PROBE, breaks=[])
             earlier = merged.get(repr(change), change).revisions
             merged[repr(change)] = replace(change, revisions=(*earlier, revision))
     return sorted(merged.values(), key=lambda change: not change.fails)
@@ -117,7 +117,7 @@ def failed_steps(records: Iterable[Record]) -> Iterator[ContractChange]:
             if problem := step["problem"]:
                 name, revisions = f"{number}, {step['tool']}", (record.revision,)
                 yield ContractChange(
-                    Kind.CHANGED_OUTCOME, "steps", name, problem, [problem], [], revisions
+                    DifferenceKind.CHANGED_OUTCOME, "steps", name, problem, [problem], [], revisions
                 )
 
 
@@ -131,7 +131,13 @@ def new_failures(old: Collection[Record], new: Collection[Record]) -> Iterator[C
         if revisions := tuple(sorted(r.revision for r in own if r.facts.get("broken"))):
             words = "now only gets errors"
             yield ContractChange(
-                Kind.BREAKING_TOOL_CHANGE, "lists", kind.method, words, [words], [], revisions
+                DifferenceKind.BREAKING_TOOL_CHANGE,
+                "lists",
+                kind.method,
+                words,
+                [words],
+                [],
+                revisions,
             )
 
 
@@ -139,7 +145,7 @@ def _of_section(
     section: str, old: dict[str, dict[str, Object]] | None, new: dict[str, dict[str, Object]]
 ) -> Iterator[tuple[str, ContractChange]]:
     if not old:
-        unheld = ContractChange(Kind.TOOL_CHANGE, section, None, "not compared before")
+        unheld = ContractChange(DifferenceKind.TOOL_CHANGE, section, None, "not compared before")
         yield from ((revision, unheld) for revision in sorted(new) if new[revision])
         return
     shared = [(revision, revision) for revision in sorted(old.keys() & new.keys())]
@@ -165,17 +171,19 @@ def _of_outcome(section: str, name: str, a: Object | None, b: Object | None) -> 
         summary = f"was {was}, now {now}"
         fewer = set(now.split(", ")) < set(was.split(", "))
         is_worse = was == "ok" or not (now in WORKING or fewer)
-    return ContractChange(Kind.CHANGED_OUTCOME, section, name, summary, [summary] * is_worse)
+    return ContractChange(
+        DifferenceKind.CHANGED_OUTCOME, section, name, summary, [summary] * is_worse
+    )
 
 
 def _of_entry(section: str, name: str, a: Object | None, b: Object | None) -> ContractChange | None:
     if a is None:
-        return ContractChange(Kind.TOOL_CHANGE, section, name, "was added")
+        return ContractChange(DifferenceKind.TOOL_CHANGE, section, name, "was added")
     if b is None:
         gone = "was removed or renamed"
-        return ContractChange(Kind.BREAKING_TOOL_CHANGE, section, name, gone, [gone])
+        return ContractChange(DifferenceKind.BREAKING_TOOL_CHANGE, section, name, gone, [gone])
     breaks, edits = list(_breaks(a, b)), list(edits_between([], _comparable(a), _comparable(b)))
-    kind = Kind.BREAKING_TOOL_CHANGE if breaks else Kind.TOOL_CHANGE
+    kind = DifferenceKind.BREAKING_TOOL_CHANGE if breaks else DifferenceKind.TOOL_CHANGE
     return ContractChange(kind, section, name, "", breaks, edits) if breaks or edits else None
 
 

@@ -9,12 +9,12 @@ from mcpprobe.errors import UsageError
 from mcpprobe.evidence import matrix
 from mcpprobe.evidence.models import Record, Row
 from mcpprobe.evidence.root import Root
-from mcpprobe.evidence.series import Cell, Period, Result, Series, Standing
+from mcpprobe.evidence.series import Cell, Period, RunRecord, Series, Standing
 from mcpprobe.spec.terms import Status
 
 
 @dataclass(frozen=True)
-class Change:
+class StatusChange:
     """The start of a period. `before` is the last record of the one before, if there was one."""
 
     run: str
@@ -31,7 +31,7 @@ class Change:
 @dataclass(frozen=True)
 class History:
     series: Series
-    changes: list[Change]  # in the order of the runs
+    changes: list[StatusChange]  # in the order of the runs
 
 
 def histories(target: list[Series], probe: str | None, revisions: Collection[str]) -> list[History]:
@@ -47,7 +47,7 @@ def histories(target: list[Series], probe: str | None, revisions: Collection[str
     raise UsageError(f"{target[0].target.name} has no record{of}{at}. {advice}")
 
 
-def _changes(series: Series, glob: str, revisions: Collection[str]) -> list[Change]:
+def _changes(series: Series, glob: str, revisions: Collection[str]) -> list[StatusChange]:
     """Reads only the runs on either side of a change, one at a time."""
     starts: dict[str, list[tuple[Cell, Period]]] = {}
     ends: dict[str, list[Cell]] = {}
@@ -58,14 +58,14 @@ def _changes(series: Series, glob: str, revisions: Collection[str]) -> list[Chan
             for period in periods[:-1]:
                 ends.setdefault(period.rows[-1].run, []).append(cell)
 
-    changes: list[Change] = []
+    changes: list[StatusChange] = []
     last: dict[Cell, Record] = {}
     for run_id in (rows[0].run for rows in series.runs):
         if run_id in starts or run_id in ends:
             cells = [*(cell for cell, _ in starts.get(run_id, ())), *ends.get(run_id, ())]
             records = {(r.probe, r.revision): r for r in series.archive.records(run_id, cells)}
             for cell, period in starts.get(run_id, ()):
-                changes.append(Change(run_id, last.get(cell), records[cell], period))
+                changes.append(StatusChange(run_id, last.get(cell), records[cell], period))
             last |= {cell: records[cell] for cell in ends.get(run_id, ())}
     return changes
 
@@ -80,7 +80,7 @@ def newest_rows(root: Root) -> list[Row]:
     return [newest[key] for key in sorted(newest)]
 
 
-def newest_record(target: list[Series], probe: str, revision: str | None) -> Result:
+def newest_record(target: list[Series], probe: str, revision: str | None) -> RunRecord:
     """From the newest run that tested the probe. Among its revisions, a verdict comes first."""
     began = {rows[0].run: rows[0].observed_at for series in target for rows in series.runs}
     found = [

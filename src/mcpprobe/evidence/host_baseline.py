@@ -5,7 +5,7 @@ A host picks its own revision, so these are compared whichever revision's table 
 
 from collections.abc import Iterator, Sequence
 
-from mcpprobe.evidence.baseline import Baseline, Difference, Kind, Verdict
+from mcpprobe.evidence.baseline import Baseline, Difference, DifferenceKind, Verdict
 from mcpprobe.evidence.host_facts import failed_calls, lost_tools
 from mcpprobe.evidence.models import Record
 from mcpprobe.spec.terms import Status
@@ -29,16 +29,16 @@ def host_differences(baseline: Baseline, records: Sequence[Record]) -> Iterator[
     ran = {record.probe for record in records}
     for (revision, name), was in baseline.items():
         if name.startswith("host.") and " " not in name and name not in ran:
-            yield Difference(Kind.LOST_VERDICT, revision, name, was, None)
+            yield Difference(DifferenceKind.LOST_VERDICT, revision, name, was, None)
     for record in (record for record in records if record.status.is_verdict):
         probe, before, losses = record.probe, known.get(record.probe), _losses(record)
         rise = _ORDER.index(record.status) - _ORDER.index(before.status if before else _ORDER[-1])
         new = [loss for loss in losses if loss not in known]
         earlier = [name for name in known if name.startswith(f"{probe} ")]
         if rise < 0 or (rise == 0 and new):
-            yield Difference(Kind.LOST_IN_HOST, record.revision, probe, before, record)
+            yield Difference(DifferenceKind.LOST_IN_HOST, record.revision, probe, before, record)
         elif rise > 0 or before is None or len(earlier) > len(losses):
-            yield Difference(Kind.NEW_VERDICT, record.revision, probe, before, record)
+            yield Difference(DifferenceKind.NEW_VERDICT, record.revision, probe, before, record)
 
 
 def _losses(record: Record) -> list[str]:

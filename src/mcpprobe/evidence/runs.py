@@ -22,14 +22,14 @@ from mcpprobe.evidence.models import (
 )
 from mcpprobe.evidence.repeats import restored
 from mcpprobe.evidence.root import Root
-from mcpprobe.evidence.tamper import Break, ChainLink, find_breaks, link_of
+from mcpprobe.evidence.tamper import ChainBreak, ChainLink, find_breaks, link_of
 from mcpprobe.spec.terms import Scope
 
 _RECORD_START = re.compile(rb'{"index":\d+,"kind":"record","prev":"\w+","probe":"([^"]+)"')
 
 
 class DamagedRun(DamagedEvidence):
-    def __init__(self, path: Path, breaks: list[Break]) -> None:
+    def __init__(self, path: Path, breaks: list[ChainBreak]) -> None:
         first = breaks[0]
         super().__init__(
             f"{path.name} is damaged ({first.kind} at entry {first.index}). "
@@ -114,13 +114,13 @@ class Run:
                 if line.kind != "exchange" or len(links) == 1:
                     entries.append(line.entry)
         except BadCompression:
-            raise DamagedRun(path, [Break("unreadable", len(links))]) from None
+            raise DamagedRun(path, [ChainBreak("unreadable", len(links))]) from None
         if entries:
             check_format(path, entries[0])
         if breaks := find_breaks(links, torn, listed_seal):
             raise DamagedRun(path, breaks)
         if line.kind != "seal":
-            raise DamagedRun(path, [Break("edited", len(links) - 1)])
+            raise DamagedRun(path, [ChainBreak("edited", len(links) - 1)])
         entry = entries[0]
         try:
             header, records = RunEntry.model_validate(entry), []
@@ -130,9 +130,9 @@ class Run:
             entry = entries[-1]
             seal = SealEntry.model_validate(entry)
         except ValidationError:
-            raise DamagedRun(path, [Break("invalid", entry["index"])]) from None
+            raise DamagedRun(path, [ChainBreak("invalid", entry["index"])]) from None
         if seal.entries != len(links):
-            raise DamagedRun(path, [Break("edited", entry["index"])])
+            raise DamagedRun(path, [ChainBreak("edited", entry["index"])])
         records.sort(key=lambda record: record.revision)  # they are written as they become known
         return cls(path, header, records, seal, entry["hash"])
 
@@ -177,7 +177,7 @@ class Run:
             try:
                 return ExchangeEntry.model_validate(stored.get(index))
             except ValidationError:
-                raise DamagedRun(self.path, [Break("invalid", index)]) from None
+                raise DamagedRun(self.path, [ChainBreak("invalid", index)]) from None
 
         wanted = stored if indexes is None else indexes
         return {index: restored(entry_at(index), entry_at) for index in wanted}

@@ -22,7 +22,7 @@ class Cell(NamedTuple):
         return Cell(CLIENT_REVISION_PROBE if of_client else REVISION_PROBE, self.revision)
 
 
-class Result(NamedTuple):
+class RunRecord(NamedTuple):
     run: Run
     record: Record
 
@@ -40,13 +40,13 @@ class Standing:
     """The results that stood for a target at some time."""
 
     target: TargetInfo
-    results: dict[Cell, Result]
+    results: dict[Cell, RunRecord]
     # The newest row of each revision whose verdicts stand though its last attempt reached none.
     unanswered: list[Row] = field(default_factory=list)
 
     @classmethod
     def of_run(cls, run: Run) -> "Standing":
-        results = {Cell(r.probe, r.revision): Result(run, r) for r in run.records}
+        results = {Cell(r.probe, r.revision): RunRecord(run, r) for r in run.records}
         return cls(run.header.target, results)
 
     @cached_property

@@ -15,7 +15,7 @@ class ChainLink:
 
 
 @dataclass(frozen=True)
-class Break:
+class ChainBreak:
     kind: str
     index: int
 
@@ -29,7 +29,9 @@ def link_of(line: ChainLine) -> ChainLink | None:
     return ChainLink(entry["index"], entry["prev"], entry["hash"], signs >= 2)
 
 
-def find_breaks(links: list[ChainLink | None], torn: bool, seal: str | None = None) -> list[Break]:
+def find_breaks(
+    links: list[ChainLink | None], torn: bool, seal: str | None = None
+) -> list[ChainBreak]:
     """The fewest changes that explain a file. A link is None where a line fails its own hash.
 
     `torn` says that the last line has no line end. `seal` is the hash that it should have.
@@ -44,12 +46,12 @@ def find_breaks(links: list[ChainLink | None], torn: bool, seal: str | None = No
     last = max([*placed, *edited], default=-1)
 
     present = sorted({-1, *placed, *edited})
-    breaks += [Break("removed", a + 1) for a, b in pairwise(present) if b > a + 1]
+    breaks += [ChainBreak("removed", a + 1) for a, b in pairwise(present) if b > a + 1]
 
     order = list(placed)
     moved = [index for index, due in zip(order, sorted(order), strict=True) if index != due]
     if moved:
-        breaks.append(Break("reordered", min(moved)))
+        breaks.append(ChainBreak("reordered", min(moved)))
 
     # An entry that was edited and given a new hash no longer matches the `prev` below it. If its
     # own `prev` was the thing changed, the link above breaks too, and one edit explains both.
@@ -61,10 +63,10 @@ def find_breaks(links: list[ChainLink | None], torn: bool, seal: str | None = No
     while unlinked:
         index = max(unlinked)
         unlinked -= {index, index - 1}
-        breaks.append(Break("edited", index))
+        breaks.append(ChainBreak("edited", index))
 
     if last not in edited and (last < 0 or not placed[last].is_seal):
-        breaks.append(Break("truncated", last + 1))
+        breaks.append(ChainBreak("truncated", last + 1))
     return sorted(breaks, key=lambda found: found.index)
 
 
@@ -88,7 +90,7 @@ def _without_renumbered(links: list[ChainLink | None]) -> list[ChainLink | None]
     ]
 
 
-def _place(links: list[ChainLink | None]) -> tuple[dict[int, ChainLink], list[Break]]:
+def _place(links: list[ChainLink | None]) -> tuple[dict[int, ChainLink], list[ChainBreak]]:
     """Gives each index its line, in file order. The lines left over were edited or inserted."""
     vouched = {link.prev for link in links if link}
     seals = [link.index for link in links if link and link.is_seal]
@@ -109,8 +111,8 @@ def _place(links: list[ChainLink | None]) -> tuple[dict[int, ChainLink], list[Br
         if link is not None and chosen.get(link.index) == position:
             placed[link.index], due = link, link.index + 1
         elif due in chosen or due > end:
-            misfits.append(Break("inserted", position))
+            misfits.append(ChainBreak("inserted", position))
         else:
-            misfits.append(Break("edited", due))
+            misfits.append(ChainBreak("edited", due))
             due += 1
     return placed, misfits

@@ -47,7 +47,7 @@ MEANINGS = {
 
 
 @dataclass(frozen=True)
-class Problem:
+class IntegrityProblem:
     path: str
     index: int | None
     kind: str
@@ -57,8 +57,8 @@ class Problem:
 @dataclass(frozen=True)
 class Verification:
     runs: int
-    problems: list[Problem]
-    warnings: list[Problem] = field(default_factory=list)  # the run is intact all the same
+    problems: list[IntegrityProblem]
+    warnings: list[IntegrityProblem] = field(default_factory=list)  # the run is intact all the same
     signers: dict[str, int] = field(default_factory=dict)  # how many runs each has signed
 
 
@@ -113,7 +113,7 @@ def verify(
     root: Root, against: str | None = None, allowed: AllowedSigners | None = None
 ) -> Verification:
     committed = [
-        Problem(name, None, kind, root.run_id(root.path / name))
+        IntegrityProblem(name, None, kind, root.run_id(root.path / name))
         for name, kind in (
             () if against is None else Commit(root, against, "--against").differences()
         )
@@ -124,7 +124,9 @@ def verify(
             runs = ledger.add_files(root.run_paths())
             pending = [path.name for path in root.pending.glob("*.jsonl")]
             rows = matrix.scan(root.matrix) if runs or root.matrix.exists() else ()
-        problems = [Problem(name, None, "matrix-damaged") for name in _enter(root, rows, ledger)]
+        problems = [
+            IntegrityProblem(name, None, "matrix-damaged") for name in _enter(root, rows, ledger)
+        ]
         malformed = bool(problems)
         for path in ledger.files():
             run_id = root.run_id(path)
@@ -136,14 +138,18 @@ def verify(
             if allowed and all(p.path == MATRIX_PATH or p.kind == _LEAK for p in found):
                 names, kind = signatures.check(path, allowed)
                 signers.update(names)
-                problems += [Problem(root.relative(path), None, kind, run_id)] if kind else []
+                problems += (
+                    [IntegrityProblem(root.relative(path), None, kind, run_id)] if kind else []
+                )
         for run_id in ledger.not_taken():
             unfinished = any(run_id.partition("-")[2] in name for name in pending)
             problems.append(
-                Problem(MATRIX_PATH, None, "unfinished" if unfinished else "missing-run", run_id)
+                IntegrityProblem(
+                    MATRIX_PATH, None, "unfinished" if unfinished else "missing-run", run_id
+                )
             )
     for path in signatures.without_a_run(root) if allowed else ():
-        problems.append(Problem(root.relative(path), None, "signed-run-missing"))
+        problems.append(IntegrityProblem(root.relative(path), None, "signed-run-missing"))
     warnings = [problem for problem in problems if problem.kind == _LEAK]
     problems = [problem for problem in problems if problem.kind != _LEAK] + committed
     return Verification(runs, problems, warnings, dict(signers))
@@ -161,24 +167,26 @@ def _enter(root: Root, rows: Iterable[Row | None], ledger: _Ledger) -> Iterator[
             yield root.relative(path)
 
 
-def _check_run(root: Root, path: Path, run_id: str | None, listing: _Listing) -> list[Problem]:
+def _check_run(
+    root: Root, path: Path, run_id: str | None, listing: _Listing
+) -> list[IntegrityProblem]:
     name = root.relative(path)
     seal = min(listing.seals) if len(listing.seals) == 1 else None
     try:
         run = Run.read(path, seal)
     except DamagedRun as damage:
-        return [Problem(name, found.index, found.kind, run_id) for found in damage.breaks]
+        return [IntegrityProblem(name, found.index, found.kind, run_id) for found in damage.breaks]
     except OSError:
-        return [Problem(name, None, "unreadable", run_id)]
+        return [IntegrityProblem(name, None, "unreadable", run_id)]
     if run.header.run != run_id:
-        return [Problem(name, None, "misplaced", run.header.run)]
+        return [IntegrityProblem(name, None, "misplaced", run.header.run)]
     # The file's name is made from the target's, and may hold the credential too.
     unnamed = f"{root.relative(path.parent)}/*-{path.name.rpartition('-')[2]}"
-    problems = [Problem(unnamed, 0, _LEAK, run_id)] * holds_a_secret(run.header.address)
+    problems = [IntegrityProblem(unnamed, 0, _LEAK, run_id)] * holds_a_secret(run.header.address)
     if seal not in (None, run.seal_hash):
-        problems.append(Problem(name, run.seal.entries - 1, "resealed", run_id))
+        problems.append(IntegrityProblem(name, run.seal.entries - 1, "resealed", run_id))
     if listing.rows != set(map(_digest, run.rows)) or len(listing.seals) > 1:
-        problems.append(Problem(MATRIX_PATH, None, "matrix-mismatch", run_id))
+        problems.append(IntegrityProblem(MATRIX_PATH, None, "matrix-mismatch", run_id))
     return problems
 
 

@@ -9,7 +9,7 @@ from mcpprobe.exam.banks import NOTHING_TO_CITE, Bank, Question, add_to_rational
 from mcpprobe.exam.banks.review import KeptProbe, ReviewedQuestion, read_review
 from mcpprobe.exam.check.checking import unrelated_citation
 from mcpprobe.exam.check.freshness import cites_violation
-from mcpprobe.exam.check.model import Finding
+from mcpprobe.exam.check.model import ExamFinding
 from mcpprobe.exam.citations import Citation, Sources
 from mcpprobe.exam.mentions import mentions_in
 from mcpprobe.exam.unobserved import check_subject, known_probe
@@ -112,7 +112,7 @@ def cite_one(
     return bank, replaced
 
 
-def warnings(question: Question, citation: Citation) -> list[Finding]:
+def warnings(question: Question, citation: Citation) -> list[ExamFinding]:
     """What `exam check` would say of the choice of this record."""
     return [*unrelated_citation(question, citation), *cites_violation(citation)]
 

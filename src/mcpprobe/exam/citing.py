@@ -11,7 +11,7 @@ from mcpprobe.exam.mentions import Mention, loose_mentions, mentions_in
 from mcpprobe.exam.sentence import outcome, token
 
 
-class Action(StrEnum):
+class RefreshOutcome(StrEnum):
     CURRENT = "current"
     MOVED = "moved"
     CHANGED = "changed"
@@ -19,26 +19,26 @@ class Action(StrEnum):
 
 
 @dataclass(frozen=True)
-class Step:
+class RefreshedCitation:
     """What `refresh` did about one citation. `question` is None in study notes."""
 
     question: str | None
     line: int
-    action: Action
+    action: RefreshOutcome
     record: str
     newest: Citation | None
     message: str
 
     @property
     def needs_author(self) -> bool:
-        return self.action in (Action.CHANGED, Action.BROKEN)
+        return self.action in (RefreshOutcome.CHANGED, RefreshOutcome.BROKEN)
 
 
 @dataclass(frozen=True)
 class Refreshed:
     before: Bank
     after: Bank
-    steps: list[Step]
+    steps: list[RefreshedCitation]
 
 
 def cite(bank: Bank, question_id: str, citation: Citation, sources: Sources) -> tuple[Bank, int]:
@@ -85,8 +85,8 @@ def refresh(bank: Bank, sources: Sources, accept: bool = False) -> Refreshed:
             try:
                 edited = _replaced(edited, question, mention.passage, new)
             except UsageError as error:
-                action, message = Action.BROKEN, str(error)
-        steps.append(Step(question, line, action, mention.id, newest, message))
+                action, message = RefreshOutcome.BROKEN, str(error)
+        steps.append(RefreshedCitation(question, line, action, mention.id, newest, message))
     return Refreshed(bank, edited, steps)
 
 
@@ -98,30 +98,35 @@ def _replaced(bank: Bank, question: str | None, old: str, new: str) -> Bank:
 
 def _decide(
     mention: Mention, sources: Sources, accept: bool
-) -> tuple[Action, Citation | None, str, str | None]:
+) -> tuple[RefreshOutcome, Citation | None, str, str | None]:
     """The action, the newest record, the reason, and the passage to write if any."""
     try:
         cited = sources.by_id(mention.id)
         newest = sources.newest(cited)
     except (UsageError, DamagedEvidence) as error:
-        return Action.BROKEN, None, str(error), None
+        return RefreshOutcome.BROKEN, None, str(error), None
     if message := mention.misstatement(cited.record):
-        return Action.BROKEN, None, message, None
+        return RefreshOutcome.BROKEN, None, message, None
     probe = cited.record.probe
     if accept and (renewed := _by_todays_probe(cited, sources)):
         message = f"{probe} has changed, and moves to a record of {renewed.date}."
         message = change(cited, renewed) if renewed.differs_from(cited) else message
-        return Action.MOVED, renewed, message, _reworded(mention, cited, renewed)
+        return RefreshOutcome.MOVED, renewed, message, _reworded(mention, cited, renewed)
     if newest.id == cited.id:
-        return Action.CURRENT, newest, f"{probe} has no newer record than {cited.date}.", None
+        return (
+            RefreshOutcome.CURRENT,
+            newest,
+            f"{probe} has no newer record than {cited.date}.",
+            None,
+        )
     if not newest.differs_from(cited):
         message = f"{probe} moves to a newer record, of {newest.date}."
     elif accept:
         message = change(cited, newest)
     else:
         advice = "Review the text, then take the new record with --accept."
-        return Action.CHANGED, newest, f"{change(cited, newest)} {advice}", None
-    return Action.MOVED, newest, message, _reworded(mention, cited, newest)
+        return RefreshOutcome.CHANGED, newest, f"{change(cited, newest)} {advice}", None
+    return RefreshOutcome.MOVED, newest, message, _reworded(mention, cited, newest)
 
 
 def _by_todays_probe(cited: Citation, sources: Sources) -> Citation | None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from mcpprobe.evidence.models import Record
 from mcpprobe.exam.banks import Bank
-from mcpprobe.exam.banks.source import Source
+from mcpprobe.exam.banks.source import BankText
 from mcpprobe.spec.revisions import TRACKED
 from mcpprobe.spec.terms import Status
 
@@ -127,7 +127,7 @@ def without_citations(text: str) -> str:
 def loose_mentions(bank: Bank) -> Iterator[tuple[int, Mention]]:
     """Each citation outside the rationales, with its line."""
     slots = sorted((q.slot.start, q.slot.end) for q in bank.questions if q.slot)
-    source = Source(bank.path, bank.text)
+    source = BankText(bank.path, bank.text)
     for mention in mentions_in(bank.text):
         place = bisect_right(slots, (mention.offset, len(bank.text))) - 1
         if place < 0 or mention.offset >= slots[place][1]:

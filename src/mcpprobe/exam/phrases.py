@@ -7,7 +7,7 @@ from functools import cache, cached_property, lru_cache
 
 import snowballstemmer  # type: ignore[import-untyped]
 
-from mcpprobe.spec.features import ALIASES, FEATURES, Feature, Kind
+from mcpprobe.spec.features import ALIASES, FEATURES, Feature, FeatureKind
 
 Phrase = tuple[str, ...]
 
@@ -64,7 +64,7 @@ _ENGLISH = {
     "ping": re.compile(_AS_NAME.format("ping") + r"|\b(?:[Oo]nly|periodic|sends?|sending) pings\b"),
 }
 _BY_TOKEN = {
-    **{f.name.lower(): f for f in FEATURES.values() if f.kind is not Kind.BEHAVIOUR},
+    **{f.name.lower(): f for f in FEATURES.values() if f.kind is not FeatureKind.BEHAVIOUR},
     **{alias.lower() + end: f for alias, f in ALIASES.items() for end in ("", "error")},
 }
 

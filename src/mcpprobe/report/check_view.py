@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from mcpprobe.errors import Exit
-from mcpprobe.evidence.baseline import Difference, Kind, Verdict
+from mcpprobe.evidence.baseline import Difference, DifferenceKind, Verdict
 from mcpprobe.evidence.contract import WORKING, ContractChange
 from mcpprobe.findings.derive import Assessment, of_result
 from mcpprobe.findings.model import cause_of_record
@@ -15,20 +15,20 @@ from mcpprobe.report.findings_view import finding_details
 from mcpprobe.report.run_view import details_of, receipt, run_cases
 from mcpprobe.report.text import count
 from mcpprobe.report.view import Block, Case, Command, Element, Gap, Paragraph, View, folded, some
-from mcpprobe.runner.check import Checked
+from mcpprobe.runner.check import CheckResult
 from mcpprobe.spec.terms import Level, Scope
 
 _MOST_EXPLAINED = 20
 
 
-def check_view(checked: Checked) -> View:
+def check_view(checked: CheckResult) -> View:
     assessment = of_result(checked.result)
     elements, cases = list(_elements(checked, assessment)), list(_cases(checked, assessment))
     document, path = _document(checked), checked.path
     return View(checked.key, checked.result, elements, cases, document, None, path, assessment)
 
 
-def _elements(checked: Checked, assessment: Assessment) -> Iterator[Element]:
+def _elements(checked: CheckResult, assessment: Assessment) -> Iterator[Element]:
     first, *notes = _conclusion(checked)
     passed = checked.code is Exit.OK
     yield Paragraph(first, stressed=not passed)
@@ -73,11 +73,11 @@ def _change_details(change: ContractChange, assessment: Assessment) -> tuple[tup
     return (*change_details(change), *((label, text) for label, text in more if text))
 
 
-def _upgrade_notes(checked: Checked, assessment: Assessment) -> Iterator[str]:
+def _upgrade_notes(checked: CheckResult, assessment: Assessment) -> Iterator[str]:
     """What only a newer mcpprobe sees. It fails nothing, and is not hidden either."""
     if checked.is_first:
         return
-    new = [d.record for d in checked.differences if d.kind is Kind.NEW_PROBE and d.record]
+    new = [d.record for d in checked.differences if d.kind is DifferenceKind.NEW_PROBE and d.record]
     if faults := [record.probe for record in new if assessment.finding_of(record)]:
         yield (
             f"Probes that are new or corrected since the baseline find fault at {some(faults, 8)}. "
@@ -88,7 +88,7 @@ def _upgrade_notes(checked: Checked, assessment: Assessment) -> Iterator[str]:
         yield f"The baseline does not hold these yet, so they are not guarded: {some(unheld, 8)}."
 
 
-def _document(checked: Checked) -> dict[str, Any]:
+def _document(checked: CheckResult) -> dict[str, Any]:
     def verdict(found: Verdict | None) -> dict[str, Any] | None:
         return found._asdict() if found else None
 
@@ -118,7 +118,7 @@ def _document(checked: Checked) -> dict[str, Any]:
     }
 
 
-def _cases(checked: Checked, assessment: Assessment) -> Iterator[Case]:
+def _cases(checked: CheckResult, assessment: Assessment) -> Iterator[Case]:
     failures = {(d.revision, d.probe): d for d in checked.failures}
     ran = {host.record.probe for host in checked.hosts}
     cases = run_cases(replace(checked.result, named_revisions=()), assessment, ())
@@ -140,7 +140,7 @@ def _cases(checked: Checked, assessment: Assessment) -> Iterator[Case]:
         )
 
 
-def _host_cases(checked: Checked) -> Iterator[Case]:
+def _host_cases(checked: CheckResult) -> Iterator[Case]:
     """A host's failure is a known one, unless it is among the differences."""
     for host in checked.hosts:
         from mcpprobe.report.hosts_view import host_case
@@ -149,7 +149,7 @@ def _host_cases(checked: Checked) -> Iterator[Case]:
         yield replace(case, outcome="warning") if case.outcome == "failure" else case
 
 
-def _difference_case(difference: Difference, checked: Checked, assessment: Assessment) -> Case:
+def _difference_case(difference: Difference, checked: CheckResult, assessment: Assessment) -> Case:
     record = difference.record
     said = next((c.details for c in _host_cases(checked) if c.probe == difference.probe), ())
     if record and not said:
@@ -173,7 +173,7 @@ def _difference_case(difference: Difference, checked: Checked, assessment: Asses
     )
 
 
-def _conclusion(checked: Checked) -> Iterator[str]:
+def _conclusion(checked: CheckResult) -> Iterator[str]:
     """One sentence, and then what to do."""
     key, path, records = checked.key, checked.path, checked.result.output.records
     known = len({record.probe for record in records if record.violation})
@@ -217,18 +217,18 @@ def _conclusion(checked: Checked) -> Iterator[str]:
 
 def _tally(differences: Iterable[Difference | ContractChange]) -> str:
     """A new probe counts once, at however many revisions it ran."""
-    kinds = Counter[Kind]()
+    kinds = Counter[DifferenceKind]()
     new = set()
     for each in differences:
-        if isinstance(each, Difference) and each.kind is Kind.NEW_PROBE:
+        if isinstance(each, Difference) and each.kind is DifferenceKind.NEW_PROBE:
             new.add(each.probe)
         else:
             kinds[each.kind] += 1
-    kinds += Counter({Kind.NEW_PROBE: len(new)})
+    kinds += Counter({DifferenceKind.NEW_PROBE: len(new)})
     return ", ".join(count(number, kind.label) for kind, number in kinds.items())
 
 
-def _explained(checked: Checked, assessment: Assessment) -> tuple[list[list[Case]], list[str]]:
+def _explained(checked: CheckResult, assessment: Assessment) -> tuple[list[list[Case]], list[str]]:
     """The cases worth a paragraph, and a line for the rest. Trouble explains every loss."""
     output = checked.result.output
     if checked.interrupted:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from mcpprobe.evidence.comparison import Comparison, Difference
+from mcpprobe.evidence.comparison import Comparison, TargetDiff
 from mcpprobe.evidence.host_facts import changed_fates
 from mcpprobe.evidence.models import FORMAT, Record
 from mcpprobe.evidence.series import Cell, Standing
@@ -23,7 +23,7 @@ _SHOWN = {"id", "status", "violation", "observed", "reason", "observed_at", "pro
 _Pair = tuple[Record, Record]
 
 
-def difference_report(difference: Difference) -> Iterator[Line]:
+def difference_report(difference: TargetDiff) -> Iterator[Line]:
     for number, comparison in enumerate(difference.comparisons):
         yield from ["", ""] * bool(number)
         yield from _side("A", comparison.a)
@@ -138,7 +138,7 @@ def _summary(comparison: Comparison) -> Iterator[Line]:
         yield from wrapped(f"B does not speak {', '.join(lost)}, which A does.")
 
 
-def difference_json(difference: Difference) -> dict[str, Any]:
+def difference_json(difference: TargetDiff) -> dict[str, Any]:
     return {
         "format": FORMAT,
         "comparisons": list(map(_comparison_json, difference.comparisons)),

@@ -2,22 +2,22 @@
 
 from typing import Any
 
-from mcpprobe.exam.check import Checked, Finding, Item, Verdict
+from mcpprobe.exam.check import CheckedBanks, CheckedItem, ExamFinding, ExamVerdict
 from mcpprobe.report.markdown import markdown_text
 from mcpprobe.report.text import Line, breakdown, styled, wrapped
 
 _MOST_LISTED = 100
 _STYLES = {
-    Verdict.BROKEN: "red",
-    Verdict.CONTRADICTED: "red",
-    Verdict.STALE: "yellow",
-    Verdict.CORROBORATED: "green",
-    Verdict.CITED: "cyan",
-    Verdict.UNCITED: "dim",
+    ExamVerdict.BROKEN: "red",
+    ExamVerdict.CONTRADICTED: "red",
+    ExamVerdict.STALE: "yellow",
+    ExamVerdict.CORROBORATED: "green",
+    ExamVerdict.CITED: "cyan",
+    ExamVerdict.UNCITED: "dim",
 }
 
 
-def check_json(checked: Checked, strict: bool) -> dict[str, Any]:
+def check_json(checked: CheckedBanks, strict: bool) -> dict[str, Any]:
     return {
         "ok": not checked.fails(strict),
         "questions": [
@@ -37,7 +37,7 @@ def check_json(checked: Checked, strict: bool) -> dict[str, Any]:
     }
 
 
-def _item_json(item: Item) -> dict[str, Any]:
+def _item_json(item: CheckedItem) -> dict[str, Any]:
     return {
         "bank": item.bank,
         "id": item.id,
@@ -48,7 +48,7 @@ def _item_json(item: Item) -> dict[str, Any]:
     }
 
 
-def check_text(checked: Checked) -> list[Line]:
+def check_text(checked: CheckedBanks) -> list[Line]:
     lines: list[Line] = []
     is_long = len(checked.questions) > _MOST_LISTED
     for bank, items in _by_bank(checked).items():
@@ -67,21 +67,23 @@ def check_text(checked: Checked) -> list[Line]:
     return [*lines, *(line for text in closing for line in wrapped(text))]
 
 
-def _has_news(item: Item) -> bool:
-    return item.verdict is not Verdict.UNCITED or not all(f.of_bank for f in item.findings)
+def _has_news(item: CheckedItem) -> bool:
+    return item.verdict is not ExamVerdict.UNCITED or not all(f.of_bank for f in item.findings)
 
 
-def _aside(item: Item) -> str:
-    if item.id and item.verdict is Verdict.CITED:
+def _aside(item: CheckedItem) -> str:
+    if item.id and item.verdict is ExamVerdict.CITED:
         return " (key not checked)"
-    return " (nothing to cite)" if item.nothing_to_cite and item.verdict is Verdict.UNCITED else ""
+    return (
+        " (nothing to cite)" if item.nothing_to_cite and item.verdict is ExamVerdict.UNCITED else ""
+    )
 
 
-def _finding_lines(findings: list[Finding]) -> list[str]:
+def _finding_lines(findings: list[ExamFinding]) -> list[str]:
     return [line for f in findings for line in wrapped(f"{f.code}: {f.message}", "  ", "    ")]
 
 
-def check_markdown(checked: Checked) -> str:
+def check_markdown(checked: CheckedBanks) -> str:
     lines = ["# Exam check", "", " ".join([_summary(checked), *_limits(checked)])]
     for bank, items in _by_bank(checked).items():
         lines += ["", f"## {markdown_text(bank)}", ""]
@@ -95,26 +97,26 @@ def check_markdown(checked: Checked) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _finding_markdown(finding: Finding) -> str:
+def _finding_markdown(finding: ExamFinding) -> str:
     return f"`{finding.code}`: {markdown_text(finding.message)}"
 
 
-def _by_bank(checked: Checked) -> dict[str, list[Item]]:
-    banks: dict[str, list[Item]] = {}
+def _by_bank(checked: CheckedBanks) -> dict[str, list[CheckedItem]]:
+    banks: dict[str, list[CheckedItem]] = {}
     for item in (*checked.questions, *checked.notes):
         banks.setdefault(item.bank, []).append(item)
     return {bank: sorted(items, key=lambda item: item.line) for bank, items in banks.items()}
 
 
-def _of_bank(items: list[Item]) -> list[Finding]:
+def _of_bank(items: list[CheckedItem]) -> list[ExamFinding]:
     return list(dict.fromkeys(f for item in items for f in item.findings if f.of_bank))
 
 
-def _limits(checked: Checked) -> list[str]:
+def _limits(checked: CheckedBanks) -> list[str]:
     """What the verdicts do not say."""
     limits = []
     verdicts = {item.verdict for item in checked.questions}
-    if verdicts & {Verdict.CITED, Verdict.UNCITED}:
+    if verdicts & {ExamVerdict.CITED, ExamVerdict.UNCITED}:
         limits.append("CITED and UNCITED mean that the key was not checked, not that it is right.")
     codes = {f.code for item in checked.questions for f in item.findings}
     if "revision-unstated" in codes:
@@ -122,7 +124,7 @@ def _limits(checked: Checked) -> list[str]:
     return limits
 
 
-def _summary(checked: Checked) -> str:
-    questions = breakdown([item.verdict for item in checked.questions], "question", Verdict)
-    notes = breakdown([item.verdict for item in checked.notes], "note", Verdict)
+def _summary(checked: CheckedBanks) -> str:
+    questions = breakdown([item.verdict for item in checked.questions], "question", ExamVerdict)
+    notes = breakdown([item.verdict for item in checked.notes], "note", ExamVerdict)
     return f"{questions} {notes}" if checked.notes else questions

@@ -6,11 +6,15 @@ from typing import Any
 from mcpprobe.exam.banks import Bank, Question
 from mcpprobe.exam.bulk_citing import Applied, warnings
 from mcpprobe.exam.citations import Citation
-from mcpprobe.exam.citing import Action, Refreshed
+from mcpprobe.exam.citing import Refreshed, RefreshOutcome
 from mcpprobe.exam.sentence import server_of, token
 from mcpprobe.report.text import Line, breakdown, count, styled, wrapped
 
-_STYLES = {Action.MOVED: "green", Action.CHANGED: "yellow", Action.BROKEN: "red"}
+_STYLES = {
+    RefreshOutcome.MOVED: "green",
+    RefreshOutcome.CHANGED: "yellow",
+    RefreshOutcome.BROKEN: "red",
+}
 
 
 def citation_json(citation: Citation) -> dict[str, Any]:
@@ -113,9 +117,11 @@ def refresh_report(results: list[Refreshed], dry_run: bool) -> list[Line]:
     lines: list[Line] = []
     for result in results:
         for step in result.steps:
-            if step.action is not Action.CURRENT:
+            if step.action is not RefreshOutcome.CURRENT:
                 heading = f"{result.before.path}:{step.line}  {step.question or 'note'}"
                 lines.append(styled(f"{heading}  {step.action}", _STYLES[step.action]))
                 lines += wrapped(step.message, "  ")
-    summary = breakdown([step.action for r in results for step in r.steps], "citation", Action)
+    summary = breakdown(
+        [step.action for r in results for step in r.steps], "citation", RefreshOutcome
+    )
     return [*lines, summary + (" Nothing was written." if dry_run else "")]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
-from mcpprobe.evidence.history import Change, History
+from mcpprobe.evidence.history import History, StatusChange
 from mcpprobe.evidence.host_facts import is_from_hosts
 from mcpprobe.evidence.models import FORMAT, Row, ServerInfo
 from mcpprobe.evidence.series import Cell
@@ -63,7 +63,7 @@ def _by_run(history: History) -> Iterator[Line]:
             yield from _in_one_run(by_run[rows[0].run])
 
 
-def _in_one_run(changes: list[Change]) -> Iterator[Line]:
+def _in_one_run(changes: list[StatusChange]) -> Iterator[Line]:
     if first := Counter(Group.of(c.after.probe, c.after.scope) for c in changes if not c.before):
         tally = ", ".join(f"{first[group]:,} {group}" for group in Group if first[group])
         yield f"  first results: {tally}"
@@ -77,7 +77,7 @@ def _in_one_run(changes: list[Change]) -> Iterator[Line]:
         if c.before and _cell(c) == _cell(c).opening
         if c.before.status.present != c.after.status.present
     }
-    alike: dict[tuple[str, str], list[Change]] = {}
+    alike: dict[tuple[str, str], list[StatusChange]] = {}
     followed: Counter[str] = Counter()
     for change in changes:
         cell, before, after = _cell(change), change.before, change.after
@@ -97,13 +97,13 @@ def _in_one_run(changes: list[Change]) -> Iterator[Line]:
         yield f"  {count(number, 'other result')} at {revision} changed with it"
 
 
-def _why(change: Change) -> str:
+def _why(change: StatusChange) -> str:
     record = change.after
     said = (record.reason or record.observed, change.probe_changed and PROBE_CHANGED)
     return "; ".join(part for part in said if isinstance(part, str))
 
 
-def _cell(change: Change) -> Cell:
+def _cell(change: StatusChange) -> Cell:
     return Cell(change.after.probe, change.after.revision)
 
 
@@ -134,7 +134,7 @@ def _run_json(rows: list[Row]) -> dict[str, Any]:
     }
 
 
-def _change_json(change: Change) -> dict[str, Any]:
+def _change_json(change: StatusChange) -> dict[str, Any]:
     record = change.after
     return {
         **record.model_dump(include={"probe", "revision", "scope", "observed_at"}),

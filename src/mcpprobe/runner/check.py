@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mcpprobe.errors import Exit, ProbeError, UsageError
-from mcpprobe.evidence.baseline import Difference, Kind, baseline_of, differences
+from mcpprobe.evidence.baseline import Difference, DifferenceKind, baseline_of, differences
 from mcpprobe.evidence.baseline_file import (
     BaselineFile,
     is_another_file,
@@ -45,7 +45,7 @@ if TYPE_CHECKING:  # loaded only for a target that has hosts
 
 
 @dataclass(frozen=True)
-class Checked:
+class CheckResult:
     key: str
     result: Result
     path: str  # the baseline's, as it is shown
@@ -103,7 +103,7 @@ class Checker:
         if update:
             _check_writable(config.baselines)
 
-    async def check(self, job: Job, stop: asyncio.Event, notify: Notify) -> Checked:
+    async def check(self, job: Job, stop: asyncio.Event, notify: Notify) -> CheckResult:
         if self._record:
             return await self._run(job, self._root, stop, notify)
         # Whether the runs are kept is known only at their end.
@@ -123,7 +123,7 @@ class Checker:
         found = self._differences(job, result, hosts)
         return replace(checked, result=result, hosts=hosts, differences=found)
 
-    async def _run(self, job: Job, root: Root, stop: asyncio.Event, notify: Notify) -> Checked:
+    async def _run(self, job: Job, root: Root, stop: asyncio.Event, notify: Notify) -> CheckResult:
         result, hosts = await run_job(job, root, stop, notify), []
         if job.entry.hosts and not result.output.interrupted:
             from mcpprobe.runner.hosts.batch import run_hosts
@@ -134,7 +134,7 @@ class Checker:
         new = set() if self._update else self._new_probes(job)
         judged = [host.record for host in hosts if host.record.status.is_verdict]
         complete = _is_complete(job, result, new) and len(judged) == len(set(job.entry.hosts))
-        checked = Checked(
+        checked = CheckResult(
             key=key,
             result=result,
             path=shown_path(path),
@@ -162,7 +162,10 @@ class Checker:
         of_hosts = host_differences(verdicts, [host.record for host in hosts])
         return [
             *differences(without_hosts(verdicts), _of_verdicts(result), new),
-            *(replace(d, kind=Kind.NEW_PROBE) if d.was and d.probe in new else d for d in of_hosts),
+            *(
+                replace(d, kind=DifferenceKind.NEW_PROBE) if d.was and d.probe in new else d
+                for d in of_hosts
+            ),
         ]
 
     def _new_probes(self, job: Job) -> set[str]:

@@ -26,7 +26,7 @@ T = TypeVar("T")
 
 
 @dataclass
-class StepOutcome:
+class CachedStep:
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     used: list[Exchange] = field(default_factory=list)
     done: bool = False
@@ -44,7 +44,7 @@ class RevisionState:
     main: Session
     consent: Consent
     capabilities: Object = field(default_factory=dict)  # the server's, once it has answered
-    steps: dict[Step[Any], StepOutcome] = field(default_factory=dict)
+    steps: dict[Step[Any], CachedStep] = field(default_factory=dict)
     sessions: dict[bytes, Session] = field(default_factory=dict)  # by the capabilities declared
     shut_out: Exchange | None = None
 
@@ -219,7 +219,7 @@ class ProbeContext:
             await session.disconnect()
 
     async def once(self, step: Step[T]) -> T:
-        outcome = self.state.steps.setdefault(step, StepOutcome())
+        outcome = self.state.steps.setdefault(step, CachedStep())
         async with outcome.lock:
             if not outcome.done:
                 try:

@@ -29,7 +29,7 @@ from mcpprobe.targets.config import (
     nearest_config,
     read_config,
 )
-from mcpprobe.targets.entries import Command, Entry, merged, shown_path
+from mcpprobe.targets.entries import Command, TargetEntry, merged, shown_path
 from mcpprobe.targets.options import Options, Role, names_for, names_with_role
 from mcpprobe.targets.target import command_target, is_loopback
 from mcpprobe.targets.variables import parse_env, variable
@@ -39,7 +39,7 @@ _ANY_PORT = 1  # stands in while a job is only being checked
 
 @dataclass(frozen=True, slots=True)
 class Job:
-    entry: Entry
+    entry: TargetEntry
     options: Options
     name: str  # as the matrix will have it
     url: str | None  # None when the job needs no address that another could be using
@@ -53,7 +53,7 @@ class Job:
         return [*words, entry.file, options.ca_cert, options.client_cert, options.client_key]
 
 
-def prepare(entry: Entry, flags: Mapping[str, Any]) -> Job:
+def prepare(entry: TargetEntry, flags: Mapping[str, Any]) -> Job:
     """Raises UsageError for whatever would stop the job. `flags` are fields of `Options`."""
     options = Options(**merged(entry.settings, flags))
     if entry.is_client and (stray := sorted({*entry.settings, *flags} - names_for("client"))):
@@ -83,7 +83,7 @@ def prepare_typed(
         # An unknown word with a dot is more likely a host or a script, which has advice of its own.
         if text in config.entries or not ("." in text or is_loopback(text)):
             return prepare_named(config, text, flags)
-    return prepare(Entry(text), flags)
+    return prepare(TargetEntry(text), flags)
 
 
 def plan_of(job: Job) -> Plan:
@@ -121,7 +121,7 @@ def _source(job: Job, port: int) -> Source:
     return ClientSource(plan)
 
 
-def _planned(entry: Entry, options: Options, port: int) -> tuple[Plan, Launch | None]:
+def _planned(entry: TargetEntry, options: Options, port: int) -> tuple[Plan, Launch | None]:
     if not isinstance(entry.what, str):
         return _of_command(entry, options), None
     if not entry.start:
@@ -138,7 +138,7 @@ def _planned(entry: Entry, options: Options, port: int) -> tuple[Plan, Launch | 
     return plan, Launch(command, env, plan)
 
 
-def _of_command(entry: Entry, options: Options) -> Plan:
+def _of_command(entry: TargetEntry, options: Options) -> Plan:
     """The command runs with its variables filled in, and is shown and stored as it was written."""
     command, secrets = _expanded(tuple(entry.what), entry.variables)
     plan = (plan_client if entry.is_client else plan_run)(command, options)
@@ -166,7 +166,7 @@ def _repeat_by_name(job: Job, record: Record) -> str:
     return repeat_command(plan, record, given, shlex.join(naming(job.entry)))
 
 
-def naming(entry: Entry) -> list[str]:
+def naming(entry: TargetEntry) -> list[str]:
     """The arguments that lead `run` from the current folder to a configured target."""
     assert entry.file is not None
     assert entry.key is not None

@@ -15,7 +15,7 @@ from mcpprobe.runner.jobs import Job, prepare
 from mcpprobe.runner.result import Result
 from mcpprobe.spec.terms import REVISION_PROBE, Level, Status
 from mcpprobe.targets.calls import parse_call, parse_object
-from mcpprobe.targets.entries import Entry, Listing, Skipped, applicable
+from mcpprobe.targets.entries import Skipped, TargetEntry, TargetList, applicable
 from mcpprobe.targets.options import Options, Role, names_with_role
 from mcpprobe.targets.target import parse_target
 from mcpprobe.targets.variables import parse_env
@@ -33,7 +33,7 @@ class Shard:
             raise UsageError("--shard takes I/N with I from 1 to N, as in --shard 2/8.")
         return cls(int(match[1]), int(match[2]))
 
-    def holds(self, item: Entry | Skipped) -> bool:
+    def holds(self, item: TargetEntry | Skipped) -> bool:
         """By the name or address as written, so neither the machine nor other entries matter."""
         key = item.label if isinstance(item, Skipped) else item.settings.get("name") or item.what
         digest = hashlib.sha256(str(key).encode(errors="replace")).digest()
@@ -41,7 +41,7 @@ class Shard:
 
 
 def jobs_of(
-    listing: Listing, flags: Mapping[str, Any], shard: Shard
+    listing: TargetList, flags: Mapping[str, Any], shard: Shard
 ) -> tuple[list[Job], list[Skipped]]:
     if listing.untrusted:
         flags = _for_untrusted(flags)

@@ -9,7 +9,7 @@ from mcpprobe.spec.revisions import PROTOCOL, spec_url
 _FIRST, _MAR_2025, _JUN_2025, _NOV_2025, _JUL_2026 = PROTOCOL[:5]
 
 
-class Kind(StrEnum):
+class FeatureKind(StrEnum):
     METHOD = "method"
     HEADER = "header"
     FIELD = "field"
@@ -18,7 +18,7 @@ class Kind(StrEnum):
 
 
 @dataclass(frozen=True)
-class Change:
+class Replacement:
     """What holds from the revision that dropped a feature."""
 
     revision: str
@@ -33,37 +33,39 @@ class Change:
 
 @dataclass(frozen=True)
 class Feature:
-    kind: Kind
+    kind: FeatureKind
     name: str  # as the specification spells it; an error code as its number
     revisions: tuple[str, ...]  # none, for what only a release candidate had
-    change: Change | None = None
+    change: Replacement | None = None
     # A behaviour has no one name. These phrases, with `|` between them, describe it...
     words: str = ""
     context: str = ""  # ...in a text that has one of these too
     unless: str = ""
 
     def __str__(self) -> str:
-        return self.name if self.kind is Kind.BEHAVIOUR else f"the {self.kind} {self.name}"
+        return self.name if self.kind is FeatureKind.BEHAVIOUR else f"the {self.kind} {self.name}"
 
 
-def _span(since: str, change: Change | None) -> tuple[str, ...]:
+def _span(since: str, change: Replacement | None) -> tuple[str, ...]:
     return tuple(r for r in PROTOCOL if since <= r and not (change and r >= change.revision))
 
 
 def _named(
-    kind: Kind, *spelt: object, since: str = _FIRST, change: Change | None = None
+    kind: FeatureKind, *spelt: object, since: str = _FIRST, change: Replacement | None = None
 ) -> list[Feature]:
     return [Feature(kind, str(name), _span(since, change), change) for name in spelt]
 
 
 def _behaviour(
-    name: str, since: str, change: Change, words: str, context: str = "", unless: str = ""
+    name: str, since: str, change: Replacement, words: str, context: str = "", unless: str = ""
 ) -> Feature:
-    return Feature(Kind.BEHAVIOUR, name, _span(since, change), change, words, context, unless)
+    return Feature(
+        FeatureKind.BEHAVIOUR, name, _span(since, change), change, words, context, unless
+    )
 
 
-def _modern(now: str, section: str, *successors: object) -> Change:
-    return Change(_JUL_2026, now, section, tuple(map(str, successors)))
+def _modern(now: str, section: str, *successors: object) -> Replacement:
+    return Replacement(_JUL_2026, now, section, tuple(map(str, successors)))
 
 
 _HTTP = "basic/transports/streamable-http"
@@ -126,20 +128,20 @@ _NOT_FOUND = _modern(
 )
 _CANCELS = _modern("closing a request's stream cancels the request", _HTTP)
 _ANY_VALUE = _modern("structured output may be any JSON value", "server/tools#structured-content")
-_CLIENT_METADATA = Change(
+_CLIENT_METADATA = Replacement(
     _NOV_2025,
     "Client ID Metadata Documents come first, and dynamic registration is optional",
     "basic/authorization#client-id-metadata-documents",
     ("client_id_metadata_document_supported", "CIMD"),
 )
-_NO_BATCHES = Change(_JUN_2025, "each message is sent by itself", "changelog")
-_STREAMABLE = Change(
+_NO_BATCHES = Replacement(_JUN_2025, "each message is sent by itself", "changelog")
+_STREAMABLE = Replacement(
     _MAR_2025,
     "Streamable HTTP has one endpoint, and HTTP+SSE is deprecated",
     "basic/transports#streamable-http",
     ("Streamable",),
 )
-_RESOURCE_METADATA = Change(
+_RESOURCE_METADATA = Replacement(
     _JUN_2025,
     "the server's protected resource metadata names its authorization servers",
     "basic/authorization#authorization-server-discovery",
@@ -156,12 +158,12 @@ def _renumbered(old: int, new: int, context: str) -> Feature:
     """Servers may still use the old number for purposes of their own."""
     change = _modern(f"that error is {new}", "basic/index#error-codes", new)
     name = f"the release candidate's error code {old}"
-    return Feature(Kind.BEHAVIOUR, name, (), change, str(old), context)
+    return Feature(FeatureKind.BEHAVIOUR, name, (), change, str(old), context)
 
 
 _ALL = [
     *_named(
-        Kind.METHOD,
+        FeatureKind.METHOD,
         "completion/complete",
         "notifications/cancelled",
         "notifications/message",
@@ -180,20 +182,23 @@ _ALL = [
         "tools/call",
         "tools/list",
     ),
-    *_named(Kind.METHOD, "initialize", "notifications/initialized", change=_NO_HANDSHAKE),
-    *_named(Kind.METHOD, "logging/setLevel", change=_LOG_LEVEL),
-    *_named(Kind.METHOD, "notifications/roots/list_changed", change=_ASKED_IN_RESULT),
-    *_named(Kind.METHOD, "ping", change=_NO_PING),
-    *_named(Kind.METHOD, "resources/subscribe", "resources/unsubscribe", change=_LISTEN),
-    *_named(Kind.METHOD, "elicitation/create", since=_JUN_2025),
-    *_named(Kind.METHOD, "tasks/cancel", "tasks/get", since=_NOV_2025),
-    *_named(Kind.METHOD, "tasks/list", "tasks/result", since=_NOV_2025, change=_POLLED),
-    *_named(Kind.METHOD, "notifications/tasks/status", since=_NOV_2025, change=_TASK_PUSH),
+    *_named(FeatureKind.METHOD, "initialize", "notifications/initialized", change=_NO_HANDSHAKE),
+    *_named(FeatureKind.METHOD, "logging/setLevel", change=_LOG_LEVEL),
+    *_named(FeatureKind.METHOD, "notifications/roots/list_changed", change=_ASKED_IN_RESULT),
+    *_named(FeatureKind.METHOD, "ping", change=_NO_PING),
+    *_named(FeatureKind.METHOD, "resources/subscribe", "resources/unsubscribe", change=_LISTEN),
+    *_named(FeatureKind.METHOD, "elicitation/create", since=_JUN_2025),
+    *_named(FeatureKind.METHOD, "tasks/cancel", "tasks/get", since=_NOV_2025),
+    *_named(FeatureKind.METHOD, "tasks/list", "tasks/result", since=_NOV_2025, change=_POLLED),
+    *_named(FeatureKind.METHOD, "notifications/tasks/status", since=_NOV_2025, change=_TASK_PUSH),
     *_named(
-        Kind.METHOD, "notifications/elicitation/complete", since=_NOV_2025, change=_ASKED_IN_RESULT
+        FeatureKind.METHOD,
+        "notifications/elicitation/complete",
+        since=_NOV_2025,
+        change=_ASKED_IN_RESULT,
     ),
     *_named(
-        Kind.METHOD,
+        FeatureKind.METHOD,
         "notifications/subscriptions/acknowledged",
         "notifications/tasks",
         "resources/directory/read",
@@ -204,12 +209,12 @@ _ALL = [
         "tasks/update",
         since=_JUL_2026,
     ),
-    *_named(Kind.HEADER, names.SESSION_HEADER, since=_MAR_2025, change=_NO_SESSIONS),
-    *_named(Kind.HEADER, names.LAST_EVENT_HEADER, since=_MAR_2025, change=_NO_RESUMING),
+    *_named(FeatureKind.HEADER, names.SESSION_HEADER, since=_MAR_2025, change=_NO_SESSIONS),
+    *_named(FeatureKind.HEADER, names.LAST_EVENT_HEADER, since=_MAR_2025, change=_NO_RESUMING),
     # 2025-03-26 has both, though the first only for metadata discovery and the second by OAuth.
-    *_named(Kind.HEADER, names.VERSION_HEADER, "WWW-Authenticate", since=_MAR_2025),
+    *_named(FeatureKind.HEADER, names.VERSION_HEADER, "WWW-Authenticate", since=_MAR_2025),
     *_named(
-        Kind.HEADER,
+        FeatureKind.HEADER,
         names.METHOD_HEADER,
         names.NAME_HEADER,
         names.PARAM_HEADER.rstrip("-"),
@@ -217,33 +222,38 @@ _ALL = [
         since=_JUL_2026,
     ),
     *_named(
-        Kind.ERROR_CODE,
+        FeatureKind.ERROR_CODE,
         names.PARSE_ERROR,
         names.INVALID_REQUEST,
         names.METHOD_NOT_FOUND,
         names.INVALID_PARAMS,
         names.INTERNAL_ERROR,
     ),
-    *_named(Kind.ERROR_CODE, names.RESOURCE_NOT_FOUND, change=_NOT_FOUND),
+    *_named(FeatureKind.ERROR_CODE, names.RESOURCE_NOT_FOUND, change=_NOT_FOUND),
     *_named(
-        Kind.ERROR_CODE, names.URL_ELICITATION_REQUIRED, since=_NOV_2025, change=_ASKED_IN_RESULT
+        FeatureKind.ERROR_CODE,
+        names.URL_ELICITATION_REQUIRED,
+        since=_NOV_2025,
+        change=_ASKED_IN_RESULT,
     ),
-    *_named(Kind.ERROR_CODE, *names.MODERN_CODES, since=_JUL_2026),
+    *_named(FeatureKind.ERROR_CODE, *names.MODERN_CODES, since=_JUL_2026),
     *_named(
-        Kind.FIELD,
+        FeatureKind.FIELD,
         "destructiveHint",
         "idempotentHint",
         "openWorldHint",
         "readOnlyHint",
         since=_MAR_2025,
     ),
-    *_named(Kind.FIELD, "outputSchema", "requestedSchema", "structuredContent", since=_JUN_2025),
-    *_named(Kind.FIELD, "taskId", "toolChoice", "websiteUrl", since=_NOV_2025),
-    *_named(Kind.FIELD, "elicitationId", since=_NOV_2025, change=_ASKED_IN_RESULT),
-    *_named(Kind.FIELD, "taskSupport", since=_NOV_2025, change=_TASK_EXTENSION),
-    *_named(Kind.FIELD, "pollInterval", since=_NOV_2025, change=_IN_MS),
     *_named(
-        Kind.FIELD,
+        FeatureKind.FIELD, "outputSchema", "requestedSchema", "structuredContent", since=_JUN_2025
+    ),
+    *_named(FeatureKind.FIELD, "taskId", "toolChoice", "websiteUrl", since=_NOV_2025),
+    *_named(FeatureKind.FIELD, "elicitationId", since=_NOV_2025, change=_ASKED_IN_RESULT),
+    *_named(FeatureKind.FIELD, "taskSupport", since=_NOV_2025, change=_TASK_EXTENSION),
+    *_named(FeatureKind.FIELD, "pollInterval", since=_NOV_2025, change=_IN_MS),
+    *_named(
+        FeatureKind.FIELD,
         "cacheScope",
         "inputRequests",
         "inputResponses",

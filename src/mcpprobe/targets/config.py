@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from mcpprobe import system
 from mcpprobe.errors import UsageError
 from mcpprobe.files import read_text
-from mcpprobe.targets.entries import Command, Entry, applicable, merged, plain_path
+from mcpprobe.targets.entries import Command, TargetEntry, applicable, merged, plain_path
 from mcpprobe.targets.options import OPTIONS
 from mcpprobe.targets.target import FIXTURE_PREFIX
 from mcpprobe.targets.values import read_path, read_text_value, read_texts
@@ -40,10 +40,10 @@ _MEANT = {
 
 class Config(NamedTuple):
     path: Path
-    entries: dict[str, Entry]
+    entries: dict[str, TargetEntry]
     baselines: Path  # the folder
 
-    def entry(self, name: str) -> Entry:
+    def entry(self, name: str) -> TargetEntry:
         if name not in self.entries:
             close = get_close_matches(name, self.entries, n=1)
             advice = f"Did you mean {close[0]!r}?" if close else f"It has {_listed(self.entries)}."
@@ -119,7 +119,7 @@ def _config(path: Path, document: dict[str, Any]) -> Config:
     targets = document.get("targets")
     if not targets or not isinstance(targets, dict):
         raise UsageError(f"give each target a table of its own, such as {_EXAMPLE}.")
-    entries: dict[str, Entry] = {}
+    entries: dict[str, TargetEntry] = {}
     for name, table in targets.items():
         _check_name(name, table, entries)
         own = _table(table, f"[targets.{name}]", folder)
@@ -166,7 +166,7 @@ def _read(key: str, reader: Callable[[Any], Any], given: Any, where: str) -> Any
         raise UsageError(f"{key} {where} takes {error}.") from None
 
 
-def _entry(name: str, own: dict[str, Any], defaults: dict[str, Any], file: Path) -> Entry:
+def _entry(name: str, own: dict[str, Any], defaults: dict[str, Any], file: Path) -> TargetEntry:
     where, kinds = f"[targets.{name}]", [kind for kind in _KINDS if kind in own]
     if kinds == ["url", "command"]:
         raise UsageError(
@@ -184,7 +184,7 @@ def _entry(name: str, own: dict[str, Any], defaults: dict[str, Any], file: Path)
         raise UsageError(f"{where} is a client, and hosts are run against a server.")
     defaults = dict(defaults)
     hosts = own.pop("hosts", defaults.pop("hosts", ()))
-    entry = Entry(what, own, where, name, start, kinds == ["client"], variables, file)
+    entry = TargetEntry(what, own, where, name, start, kinds == ["client"], variables, file)
     entry = replace(entry, hosts=() if entry.is_client else hosts)
     settings = merged(applicable(_as_fields(defaults), entry), _as_fields(own))
     return replace(entry, settings={"name": name, "cwd": file.parent, **settings})

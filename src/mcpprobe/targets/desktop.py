@@ -10,11 +10,11 @@ from mcpprobe import system
 from mcpprobe.errors import UsageError
 from mcpprobe.files import read_text
 from mcpprobe.spec.terms import Transport
-from mcpprobe.targets.entries import Entry, Skipped, name_of, plain_path
+from mcpprobe.targets.entries import Skipped, TargetEntry, name_of, plain_path
 from mcpprobe.targets.options import Options
 from mcpprobe.targets.placeholders import Placeholders, Syntax, reference, value
 from mcpprobe.targets.values import RESERVED_HEADER, pairs_of
-from mcpprobe.targets.variables import Verbatim
+from mcpprobe.targets.variables import LiteralPair
 from mcpprobe.wire.values import Object, as_list, as_object, dig
 
 _PLACES = (
@@ -30,7 +30,7 @@ _GEMINI_KEYS = {"httpUrl", "trust", "includeTools", "excludeTools"}
 _NOT_GEMINI = ("mcp.json", "claude_desktop_config.json", ".claude.json", "plugin.json")
 
 
-def entries(document: Any, path: Path) -> list[Entry | Skipped] | None:
+def entries(document: Any, path: Path) -> list[TargetEntry | Skipped] | None:
     """None when the document is no such configuration."""
     path = plain_path(path)
     tables = list(_tables(as_object(document), path))
@@ -43,7 +43,7 @@ def entries(document: Any, path: Path) -> list[Entry | Skipped] | None:
     return items if tables or items else None
 
 
-def codex_entries(document: Object, path: Path) -> list[Entry | Skipped]:
+def codex_entries(document: Object, path: Path) -> list[TargetEntry | Skipped]:
     placeholders = Placeholders(Syntax.CODEX, plain_path(path).parent)
     return [_item(*server, placeholders) for server in as_object(document["mcp_servers"]).items()]
 
@@ -98,7 +98,7 @@ def _of_other_projects(document: Any) -> Iterator[Skipped]:
             yield Skipped(name, "it belongs to one of the file's projects")
 
 
-def _item(name: str, server: Any, placeholders: Placeholders) -> Entry | Skipped:
+def _item(name: str, server: Any, placeholders: Placeholders) -> TargetEntry | Skipped:
     if not isinstance(server, dict):
         return Skipped(name, "it is not an object", faulty=True)
     if server.get("disabled") is True or server.get("enabled") is False:
@@ -126,7 +126,7 @@ class _Server:
         if isinstance(patience, int | float) and patience > Options.start_timeout:
             self._settings["start_timeout"] = patience
 
-    def entry(self) -> Entry:
+    def entry(self) -> TargetEntry:
         url = next((self._fields[key] for key in _URL_KEYS if self._fields.get(key)), None)
         kind = self._fields.get("type") or self._fields.get("transport")
         if self._fields.get("command") and (url is None or kind in ("stdio", "local")):
@@ -135,12 +135,12 @@ class _Server:
             raise UsageError("it has neither a command nor a URL")
         settings = {**self._settings, "headers": tuple(self._headers())}
         if any(
-            isinstance(h, Verbatim) for h in settings["headers"]
+            isinstance(h, LiteralPair) for h in settings["headers"]
         ) or self._placeholders.is_verbatim(url):
             raise UsageError("its host does not fill in ${…}, and would send that as it is written")
         if kind == "sse":
             settings["transport"] = Transport.SSE
-        return Entry(self._placeholders.filled(url), settings, self._name)
+        return TargetEntry(self._placeholders.filled(url), settings, self._name)
 
     def _headers(self) -> Iterator[str]:
         """Codex names variables apart, and leaves out a header whose variable is not set."""
@@ -160,7 +160,7 @@ class _Server:
         last = {name_of(header).lower(): header for header in headers}
         return (header for name, header in last.items() if not RESERVED_HEADER.fullmatch(name))
 
-    def _on_stdio(self) -> Entry:
+    def _on_stdio(self) -> TargetEntry:
         program, arguments = self._fields["command"], self._fields.get("args") or []
         is_split = isinstance(program, list)
         if isinstance(program, list) and isinstance(arguments, list):
@@ -189,7 +189,7 @@ class _Server:
 
         words = tuple(filled(str(word), of_command) for word in (program, *arguments))
         settings = {**self._settings, "cwd": cwd, "env": env}
-        return Entry(words, settings, self._name, variables=frozenset(variables))
+        return TargetEntry(words, settings, self._name, variables=frozenset(variables))
 
     def _from_env_file(self) -> tuple[str, ...]:
         path = self._path("envFile")
@@ -222,6 +222,6 @@ class _Server:
         for pair in pairs:
             name, _, text = pair.partition(separator)
             if self._placeholders.is_verbatim(text):
-                yield Verbatim(pair)
+                yield LiteralPair(pair)
             else:
                 yield name + separator + self._placeholders.setting(text)

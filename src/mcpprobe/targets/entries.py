@@ -14,7 +14,7 @@ Command = tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class TargetEntry:
     what: str | Command = field(repr=False)  # a URL, a fixture or a stdio server's command
     settings: Mapping[str, Any] = field(default_factory=dict, repr=False)  # fields of `Options`
     label: str = ""  # how a message points to it in its file
@@ -32,14 +32,14 @@ class Skipped(NamedTuple):
     faulty: bool = False  # it was meant to be probed, so the sweep has no full verdict
 
 
-class Listing(NamedTuple):
-    items: list[Entry | Skipped]
+class TargetList(NamedTuple):
+    items: list[TargetEntry | Skipped]
     untrusted: bool = False  # the servers are not the user's own
     notes: tuple[str, ...] = ()  # for the user, before the sweep
     is_partial: bool = False  # the registry had more pages
 
 
-def applicable(shared: Mapping[str, Any], entry: Entry) -> dict[str, Any]:
+def applicable(shared: Mapping[str, Any], entry: TargetEntry) -> dict[str, Any]:
     """Of the settings that many targets share, those that this kind of target can take."""
     unfit: set[str] = set()
     if not isinstance(entry.what, str):

@@ -14,7 +14,7 @@ from mcpprobe.evidence.secrets import url_parts
 from mcpprobe.files import read_text
 from mcpprobe.targets import desktop, registry
 from mcpprobe.targets.config import parsed_toml, read_config
-from mcpprobe.targets.entries import Entry, Listing, Skipped
+from mcpprobe.targets.entries import Skipped, TargetEntry, TargetList
 from mcpprobe.targets.variables import REFERENCE
 
 _LENIENT_CHARACTERS = 2 * 2**20  # the reader that allows comments is slow
@@ -25,21 +25,23 @@ _ADDRESS = re.compile(r"\s*([\w+.-]+://|fixture:|\$\{|(localhost|[\w-]+(\.[\w-]+
 _SPACE = re.compile(r"\s*")
 
 
-def read_listing(path: Path, allow_loopback: bool = False, encoding: str | None = None) -> Listing:
+def read_listing(
+    path: Path, allow_loopback: bool = False, encoding: str | None = None
+) -> TargetList:
     text = re.sub(r"(?m)^```\w*$", "", read_text(path, encoding))  # as copied from a README
     suffix = path.suffix.lower()
     if suffix == ".toml" or (not suffix.startswith(".json") and _TOML_TABLE.search(text)):
         document = parsed_toml(path, text)
         if "mcp_servers" in document and "targets" not in document:
-            return Listing(desktop.codex_entries(document, path))
-        return Listing(list(read_config(path, text).entries.values()))
+            return TargetList(desktop.codex_entries(document, path))
+        return TargetList(list(read_config(path, text).entries.values()))
     if not re.match(r"\s*([\[{]|/[/*])", text):
-        return Listing(_lines(text, path))
+        return TargetList(_lines(text, path))
     documents = _documents(text, path)
     if len(documents) == 1 and isinstance(documents[0], list):
         documents = documents[0]
     if all(isinstance(document, str) for document in documents):
-        return Listing(_urls(documents, "item"))
+        return TargetList(_urls(documents, "item"))
     if len(documents) == 1 and (servers := desktop.entries(documents[0], path)) is not None:
         if registry.is_from_registry(documents[0]):
             raise UsageError(
@@ -47,13 +49,13 @@ def read_listing(path: Path, allow_loopback: bool = False, encoding: str | None 
                 "client's configuration does. A registry entry never runs a command. If you mean "
                 "to run those servers, copy their member into a file of its own."
             )
-        return Listing(servers)
+        return TargetList(servers)
     if (listing := registry.listing(documents, allow_loopback)) is not None:
         return listing
     raise UsageError(f"{path} is JSON, but not a kind that names targets. It can be {_KINDS}.")
 
 
-def variables_sent(entries: Iterable[Entry]) -> Iterator[str]:
+def variables_sent(entries: Iterable[TargetEntry]) -> Iterator[str]:
     """A list may have come from someone else, so its reader is told what it draws on."""
     told = set()
     for entry in (e for e in entries if isinstance(e.what, str) and e.file is None):
@@ -67,7 +69,7 @@ def variables_sent(entries: Iterable[Entry]) -> Iterator[str]:
                 yield f"{entry.label}: the value of the variable {name} is sent to {host}."
 
 
-def _urls(lines: list[str], unit: str, first: int = 1) -> list[Entry | Skipped]:
+def _urls(lines: list[str], unit: str, first: int = 1) -> list[TargetEntry | Skipped]:
     numbered = enumerate(map(_bare, lines), first)
     return [_entry(text, {}, f"{unit} {number}") for number, text in numbered if text]
 
@@ -78,14 +80,14 @@ def _bare(line: str) -> str:
     return re.sub(r"^[-*]\s+", "", text).strip("\"'<>")
 
 
-def _entry(text: str, settings: dict[str, Any], label: str) -> Entry | Skipped:
+def _entry(text: str, settings: dict[str, Any], label: str) -> TargetEntry | Skipped:
     """Other text is never quoted: it may be a secret, from a file that was named by mistake."""
     if _ADDRESS.match(text):
-        return Entry(text, settings, label)
+        return TargetEntry(text, settings, label)
     return Skipped(label, "it does not begin with http://, https:// or fixture:", faulty=True)
 
 
-def _table(lines: list[str]) -> list[Entry | Skipped] | None:
+def _table(lines: list[str]) -> list[TargetEntry | Skipped] | None:
     """The rows below a header that has a column of URLs, or None. A title may stand above it."""
     for above, line in enumerate(takewhile(lambda line: "://" not in line, lines[:20]), 1):
         for delimiter in ",;\t":
@@ -101,7 +103,7 @@ def _table(lines: list[str]) -> list[Entry | Skipped] | None:
 
 def _rows(
     rows: Iterable[tuple[str, list[str]]], header: list[str], column: str
-) -> Iterator[Entry | Skipped]:
+) -> Iterator[TargetEntry | Skipped]:
     for label, row in rows:
         cells = dict(zip(header, map(str.strip, row), strict=False))
         url, name = cells.get(column, ""), cells.get("name")
@@ -114,7 +116,7 @@ def _rows(
             yield Skipped(label, "it has no URL", faulty=True)
 
 
-def _lines(text: str, path: Path) -> list[Entry | Skipped]:
+def _lines(text: str, path: Path) -> list[TargetEntry | Skipped]:
     lines = text.split("\n")
     try:
         if (rows := _table(lines)) is not None:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
 
-from mcpprobe.targets.entries import Entry, Listing, Skipped
+from mcpprobe.targets.entries import Skipped, TargetEntry, TargetList
 from mcpprobe.targets.target import is_loopback
 from mcpprobe.targets.values import RESERVED_HEADER
 from mcpprobe.wire.values import Object, as_list, as_object, dig
@@ -52,7 +52,7 @@ def next_cursor(page: Any) -> str | None:
     return str(cursor) if cursor else None
 
 
-def listing(documents: list[Any], allow_loopback: bool) -> Listing | None:
+def listing(documents: list[Any], allow_loopback: bool) -> TargetList | None:
     """From pages, a page's items or server.json files. None when the documents are none of them."""
     items: list[Any] = []
     for document in documents:
@@ -66,18 +66,20 @@ def listing(documents: list[Any], allow_loopback: bool) -> Listing | None:
             return None
     notes: list[str] = []
     found = [each for n, item in enumerate(items, 1) for each in _of_server(item, n, notes)]
-    if not (allow_loopback or all(_is_on_loopback(e) for e in found if isinstance(e, Entry))):
-        found = [_kept_off_loopback(each) if isinstance(each, Entry) else each for each in found]
+    if not (allow_loopback or all(_is_on_loopback(e) for e in found if isinstance(e, TargetEntry))):
+        found = [
+            _kept_off_loopback(each) if isinstance(each, TargetEntry) else each for each in found
+        ]
     # Pages may have been joined in any order, and only the last has no cursor.
     is_partial = all(map(next_cursor, documents))
-    return Listing(found, untrusted=True, notes=tuple(notes), is_partial=is_partial)
+    return TargetList(found, untrusted=True, notes=tuple(notes), is_partial=is_partial)
 
 
-def _is_on_loopback(entry: Entry) -> bool:
+def _is_on_loopback(entry: TargetEntry) -> bool:
     return is_loopback(_host(str(entry.what)))
 
 
-def _kept_off_loopback(entry: Entry) -> Entry | Skipped:
+def _kept_off_loopback(entry: TargetEntry) -> TargetEntry | Skipped:
     """A host name may lead there too, which shows only when it is looked up."""
     if _is_on_loopback(entry):
         reason = (
@@ -87,7 +89,7 @@ def _kept_off_loopback(entry: Entry) -> Entry | Skipped:
     return replace(entry, settings={**entry.settings, "off_loopback": True})
 
 
-def _of_server(item: Any, number: int, notes: list[str]) -> Iterator[Entry | Skipped]:
+def _of_server(item: Any, number: int, notes: list[str]) -> Iterator[TargetEntry | Skipped]:
     server = as_object(dig(item, "server")) or as_object(item)
     name = server.get("name")
     if not isinstance(name, str) or not name.strip():
@@ -105,11 +107,11 @@ def _of_server(item: Any, number: int, notes: list[str]) -> Iterator[Entry | Ski
     else:
         for remote in map(as_object, remotes):
             yield (found := _of_remote(name, remote, len(remotes) > 1))
-            if isinstance(found, Entry) and (lacking := _lacking_headers(remote)):
+            if isinstance(found, TargetEntry) and (lacking := _lacking_headers(remote)):
                 notes.append(f"{found.label} is probed without its required {', '.join(lacking)}.")
 
 
-def _of_remote(name: str, remote: Object, has_siblings: bool) -> Entry | Skipped:
+def _of_remote(name: str, remote: Object, has_siblings: bool) -> TargetEntry | Skipped:
     url = remote.get("url")
     if not isinstance(url, str) or not re.match(r"(?i)https?://|\{", url):
         return Skipped(name, "its remote has no http or https URL")
@@ -126,7 +128,7 @@ def _of_remote(name: str, remote: Object, has_siblings: bool) -> Entry | Skipped
     settings: dict[str, Any] = {"name": name, "literal": True, "anonymous": True}
     if fixed := [f"{header}: {text}" for header, text in _headers(remote).items() if text]:
         settings["headers"] = tuple(fixed)
-    return Entry(url, settings, name)
+    return TargetEntry(url, settings, name)
 
 
 def _given(described: Any) -> str | None:

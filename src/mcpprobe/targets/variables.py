@@ -10,7 +10,7 @@ from mcpprobe.evidence.addresses import secrets_within
 REFERENCE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 
 
-class Verbatim(str):
+class LiteralPair(str):
     """A `NAME=VALUE` in which `${VAR}` is no reference."""
 
 
@@ -35,7 +35,7 @@ def parse_env(pairs: Iterable[str]) -> tuple[dict[str, str], list[str]]:
         name, equals, template = pair.partition("=")
         if not equals or not re.fullmatch(r"[A-Za-z_][\w.-]*", name):
             raise UsageError("--env takes NAME=VALUE, as in --env 'API_KEY=${API_KEY}'.")
-        is_verbatim = isinstance(pair, Verbatim)
+        is_verbatim = isinstance(pair, LiteralPair)
         env[name], brought = (template, []) if is_verbatim else expand(template, f"--env {name}")
         secrets += [part for value in (env[name], *brought) for part in secrets_within(value)]
     return env, secrets

@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 
 from mcpprobe.exam.banks import read_bank
-from mcpprobe.exam.check import Checked, Finding, Item, check_banks
+from mcpprobe.exam.check import CheckedBanks, CheckedItem, ExamFinding, check_banks
 from mcpprobe.exam.citations import Sources
 from mcpprobe.report.exam_check import check_markdown
 
@@ -106,6 +106,8 @@ def test_the_loop(run, root, bank, conforming, violating):
 
 def test_foreign_text_stays_text_in_markdown():
     text = "<b>|[a](https://x) *y* _z_\n\x1b"
-    report = check_markdown(Checked([Item("b", text, 1, findings=[Finding("c", text)])], []))
+    report = check_markdown(
+        CheckedBanks([CheckedItem("b", text, 1, findings=[ExamFinding("c", text)])], [])
+    )
     escaped = r"&lt;b&gt;\|\[a\](https\://x) \*y\* \_z\_\\n\\x1b"
     assert report.endswith(f"| 1 | {escaped} | UNCITED | `c`: {escaped} |\n")

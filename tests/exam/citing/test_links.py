@@ -5,7 +5,7 @@ import json
 import pytest
 
 from mcpprobe.errors import UsageError
-from mcpprobe.exam.check.links import Checkout
+from mcpprobe.exam.check.links import SpecCheckout
 from mcpprobe.probes.catalogue import catalogue
 from mcpprobe.spec.features import FEATURES
 
@@ -33,7 +33,7 @@ def checkout(tmp_path):
         page = tmp_path / f"spec/docs/specification/{revision}/basic/index.mdx"
         page.parent.mkdir(parents=True)
         page.write_text(text)
-    return Checkout(tmp_path / "spec")
+    return SpecCheckout(tmp_path / "spec")
 
 
 @pytest.mark.parametrize(
@@ -85,4 +85,4 @@ def test_quotations_are_checked_only_against_a_checkout(checked, checkout, ratio
 
 def test_a_folder_that_is_no_checkout_is_refused(tmp_path):
     with pytest.raises(UsageError, match="holds no revision of the specification"):
-        Checkout(tmp_path / "absent")
+        SpecCheckout(tmp_path / "absent")

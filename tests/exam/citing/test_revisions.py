@@ -9,7 +9,7 @@ from mcpprobe.errors import UsageError
 from mcpprobe.exam.banks import Question
 from mcpprobe.exam.check.outdated import dating_findings
 from mcpprobe.exam.citations import Sources
-from mcpprobe.spec.features import FEATURES, Kind
+from mcpprobe.spec.features import FEATURES, FeatureKind
 from mcpprobe.spec.revisions import PROTOCOL
 
 from support.citing import LEGACY, MODERN, check, codes, write_bank
@@ -127,7 +127,7 @@ def test_the_fields_are_those_of_the_official_schema(revision):
     schema = (SHARED / f"spec/schema/{revision}.json").read_text("utf-8")
     of_extension = {"taskId", "pollIntervalMs"} if revision == MODERN else set()
     for field in FEATURES.values():
-        if field.kind is Kind.FIELD and field.name not in of_extension:
+        if field.kind is FeatureKind.FIELD and field.name not in of_extension:
             is_there = bool(re.search(rf'["/]{field.name}":', schema))
             assert is_there is (revision in field.revisions), field.name
 

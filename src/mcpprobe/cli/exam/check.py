@@ -18,7 +18,7 @@ from mcpprobe.cli.common import DebugOption, RootOption, print_json, print_lines
 from mcpprobe.errors import Exit, UsageError
 from mcpprobe.evidence.root import Root
 from mcpprobe.exam.check import check_banks
-from mcpprobe.exam.check.links import Checkout
+from mcpprobe.exam.check.links import SpecCheckout
 from mcpprobe.exam.citations import Sources
 from mcpprobe.report.exam_check import check_json, check_markdown, check_text
 
@@ -65,7 +65,9 @@ def check(
                 "line, so there is nothing to check."
             )
     sources = Sources(Root.find(root))
-    checked = check_banks(banks, sources, max_age, None, revision, Checkout(spec) if spec else None)
+    checked = check_banks(
+        banks, sources, max_age, None, revision, SpecCheckout(spec) if spec else None
+    )
     if format is ProseFormat.JSON:
         print_json(check_json(checked, strict) | {"unread": unread_json(banks)})
     elif format is ProseFormat.MARKDOWN:

@@ -8,9 +8,9 @@ import typer
 
 from mcpprobe.cli.banks import EncodingOption, FieldOption, KeysFromOption, open_banks, read_options
 from mcpprobe.cli.cite import (
+    CitationStyle,
     DryRunOption,
     RevisionOption,
-    Style,
     StyleOption,
     TargetOption,
     adopt,
@@ -65,7 +65,7 @@ def cite(
     nothing: Annotated[
         bool, typer.Option("--nothing", help="Mark QUESTION as having nothing to cite.")
     ] = False,
-    style: StyleOption = Style.FULL,
+    style: StyleOption = CitationStyle.FULL,
     dry_run: DryRunOption = False,
     format: FormatOption = Format.TEXT,
     encoding: EncodingOption = None,
@@ -86,7 +86,7 @@ def cite(
     if not review and (question is None or nothing == (what is not None)):
         raise UsageError("Give QUESTION and PROBE, or QUESTION and --nothing, or --from FILE.")
     (before,) = open_banks([bank], read_options(encoding, field, keys_from), allow_empty=False)
-    sources = Sources(Root.find(root), short=style is Style.SHORT)
+    sources = Sources(Root.find(root), short=style is CitationStyle.SHORT)
     if review:
         _finish(before, apply_review(before, review, sources), dry_run, format)
     elif question and what:

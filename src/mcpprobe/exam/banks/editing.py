@@ -8,15 +8,23 @@ from dataclasses import replace
 
 from mcpprobe.errors import UsageError
 from mcpprobe.exam.banks.files import encoded
-from mcpprobe.exam.banks.model import Bank, Question, Slot, Style, one_line, visible_length
+from mcpprobe.exam.banks.model import Bank, Question, Slot, StringStyle, one_line, visible_length
 from mcpprobe.exam.banks.reading import parse
-from mcpprobe.exam.banks.source import Source
+from mcpprobe.exam.banks.source import BankText
 from mcpprobe.exam.banks.spelling import spelled, visible_spans
 from mcpprobe.exam.banks.wrapping import prose_width, wrap_width, wrapped
 
-_QUOTED = {Style.YAML_PLAIN: Style.YAML_DOUBLE, Style.CELL_BARE: Style.CELL_QUOTED}
-_NEEDS_QUOTES = {Style.YAML_PLAIN: r": | #", Style.CELL_BARE: '[,;"|]'}
-_FOLDING = (Style.YAML_DOUBLE, Style.YAML_SINGLE, Style.YAML_PLAIN, Style.YAML_BLOCK)
+_QUOTED = {
+    StringStyle.YAML_PLAIN: StringStyle.YAML_DOUBLE,
+    StringStyle.CELL_BARE: StringStyle.CELL_QUOTED,
+}
+_NEEDS_QUOTES = {StringStyle.YAML_PLAIN: r": | #", StringStyle.CELL_BARE: '[,;"|]'}
+_FOLDING = (
+    StringStyle.YAML_DOUBLE,
+    StringStyle.YAML_SINGLE,
+    StringStyle.YAML_PLAIN,
+    StringStyle.YAML_BLOCK,
+)
 _MARGIN = re.compile(r"[ \t]*(?:>[ \t]*)*")
 _BULLET = re.compile(r"(?:[-*+•]|\d+[.)])[ \t]+")
 _BLANK_LINE = re.compile(r"\n[ \t\r]*\n|\r[ \t]*\r")
@@ -28,7 +36,7 @@ _Edits = list[tuple[int, int, str]]
 def edit_rationale(bank: Bank, question_id: str, new: str, replacing: str | None = None) -> Bank:
     """Adds the sentence `new` to a rationale, or puts it in place of `replacing`."""
     question, new = bank.question(question_id), one_line(new)
-    expected, attempts = _plan(bank, Source(bank.path, bank.text), question, new, replacing)
+    expected, attempts = _plan(bank, BankText(bank.path, bank.text), question, new, replacing)
     if expected == question.rationale:
         return bank
     for edits in attempts:
@@ -44,7 +52,7 @@ def add_to_rationales(bank: Bank, additions: dict[str, str]) -> Bank:
     """By question id. The bank is read back once, unless some edit needs another attempt."""
     if len(additions) < 2:
         return edit_rationale(bank, *next(iter(additions.items()))) if additions else bank
-    source, edits, expected = Source(bank.path, bank.text), list[tuple[int, int, str]](), {}
+    source, edits, expected = BankText(bank.path, bank.text), list[tuple[int, int, str]](), {}
     for id_, new in additions.items():
         question = bank.question(id_)
         expected[question.id], attempts = _plan(bank, source, question, one_line(new), None)
@@ -64,7 +72,7 @@ def _where(bank: Bank, question: Question) -> str:
 
 
 def _plan(
-    bank: Bank, source: Source, question: Question, new: str, replacing: str | None
+    bank: Bank, source: BankText, question: Question, new: str, replacing: str | None
 ) -> tuple[str, Iterator[_Edits]]:
     """The rationale as it is to read, and the ways to make it so."""
     if bank.format == "aiken":
@@ -103,10 +111,13 @@ def _verified(bank: Bank, edits: _Edits, rationales: dict[str, str]) -> Bank | N
 
 def replace_text(bank: Bank, old: str, new: str) -> Bank:
     """Replaces the first `old` outside every question, however it is wrapped."""
-    source, new = Source(bank.path, bank.text), one_line(new)
-    styles = {"json": [Style.JSON], "yaml": [Style.PROSE, Style.YAML_DOUBLE, Style.YAML_SINGLE]}
+    source, new = BankText(bank.path, bank.text), one_line(new)
+    styles = {
+        "json": [StringStyle.JSON],
+        "yaml": [StringStyle.PROSE, StringStyle.YAML_DOUBLE, StringStyle.YAML_SINGLE],
+    }
     slots = [q.slot for q in bank.questions if q.slot]
-    for style in styles.get(bank.format, [Style.PROSE]) if old.strip() else []:
+    for style in styles.get(bank.format, [StringStyle.PROSE]) if old.strip() else []:
         words = spelled(style, one_line(old), ascii_only=False).split()
         pattern = r"(?:\s*[\r\n][\s>#]*|\s+)".join(map(re.escape, words))
         for match in re.finditer(pattern, bank.text):
@@ -141,7 +152,7 @@ def _content(questions: list[Question] | tuple[Question, ...]) -> list[object]:
 
 
 def _attempts(
-    bank: Bank, source: Source, old: str, slot: Slot, first: int, last: int, new: str
+    bank: Bank, source: BankText, old: str, slot: Slot, first: int, last: int, new: str
 ) -> Iterator[_Edits]:
     """The gentlest first: an unquoted string gets quotes only if it needs them."""
     text = bank.text
@@ -174,10 +185,10 @@ def _attempts(
         yield [(slot.start, slot.end, f'"{head}{body}{tail}"')]
 
 
-def _spans(source: Source, slot: Slot) -> list[tuple[int, int]]:
+def _spans(source: BankText, slot: Slot) -> list[tuple[int, int]]:
     spans = visible_spans(slot, source.text)
     line = source.text[source.line_start(slot.start) : slot.start]
-    if slot.style is Style.PROSE and line.lstrip().startswith(">"):
+    if slot.style is StringStyle.PROSE and line.lstrip().startswith(">"):
         margins = (source.text[source.line_start(start) : end].strip() for start, end in spans)
         return [span for span, margin in zip(spans, margins, strict=True) if margin != ">"]
     return spans
@@ -191,8 +202,8 @@ def _applied(text: str, edits: _Edits) -> str:
     return "".join([*parts, text[at:]])
 
 
-def _fitted(source: Source, slot: Slot, start: int, end: int, words: str) -> str:
-    if slot.style is Style.PROSE:
+def _fitted(source: BankText, slot: Slot, start: int, end: int, words: str) -> str:
+    if slot.style is StringStyle.PROSE:
         return _fitted_to_prose(source, start, end, words, slot.before)
     if slot.style not in _FOLDING or source.line(slot.start) == source.line(slot.end):
         return words
@@ -203,7 +214,7 @@ def _fitted(source: Source, slot: Slot, start: int, end: int, words: str) -> str
     return _wrapped_at(source, start, end, words, width, margin)
 
 
-def _fitted_to_prose(source: Source, start: int, end: int, words: str, label: str = "") -> str:
+def _fitted_to_prose(source: BankText, start: int, end: int, words: str, label: str = "") -> str:
     text = source.text
     if label.strip():  # a new paragraph
         label = label.lstrip("\r\n")
@@ -230,7 +241,7 @@ def _margin_under(line: str) -> str:
 
 
 def _wrapped_at(
-    source: Source, start: int, end: int, words: str, width: int | None, margin: str
+    source: BankText, start: int, end: int, words: str, width: int | None, margin: str
 ) -> str:
     if not width:
         return words

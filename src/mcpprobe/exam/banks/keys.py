@@ -11,7 +11,7 @@ from mcpprobe.exam.banks.model import (
     one_line,
     visible_length,
 )
-from mcpprobe.exam.banks.source import Source, Unreadable
+from mcpprobe.exam.banks.source import BankText, Unreadable
 
 _NUMBER = re.compile(r"(\d{1,3})(?:\.0+)?")
 _LETTER = re.compile(r"(?:(?:option|choice)[ _]?)?\(?([a-z])[.):]?", re.I)
@@ -32,7 +32,7 @@ class Key:
 
 
 @dataclass(frozen=True)
-class Entry:
+class RawQuestion:
     """A question whose keys are still as written."""
 
     id: str
@@ -68,7 +68,7 @@ def keys_feedback(feedback: list[Part], keys: tuple[int, ...]) -> Part | None:
     return joined(parts, len(parts) - 1) if parts else None
 
 
-def questions_of(source: Source, entries: list[Entry]) -> tuple[Question, ...]:
+def questions_of(source: BankText, entries: list[RawQuestion]) -> tuple[Question, ...]:
     """An entry that cannot be read is noted in the source."""
     entries = [_completed(entry) for entry in entries]
     if source.options.keys_from is not None:
@@ -99,7 +99,7 @@ def questions_of(source: Source, entries: list[Entry]) -> tuple[Question, ...]:
     return tuple(questions)
 
 
-def _completed(entry: Entry) -> Entry:
+def _completed(entry: RawQuestion) -> RawQuestion:
     """With the options that a true-or-false item leaves out, and each key by itself."""
     entry = _unlettered(entry)
     truth = len(entry.keys) == 1 and _TRUTH.get(entry.keys[0].text.casefold().rstrip("."))
@@ -108,7 +108,7 @@ def _completed(entry: Entry) -> Entry:
     return replace(entry, keys=[part for key in entry.keys for part in _parts(key, entry.options)])
 
 
-def _unlettered(entry: Entry) -> Entry:
+def _unlettered(entry: RawQuestion) -> RawQuestion:
     """Options that begin `A. `, `B. ` and so on lose those letters, which are no part of them."""
     found = [_LETTER_AND_TEXT.fullmatch(option) for option in entry.options]
     texts = [m[2] for n, m in enumerate(found) if m and m[1].lower() == chr(ord("a") + n)]
@@ -118,7 +118,7 @@ def _unlettered(entry: Entry) -> Entry:
     return replace(entry, options=texts, keys=keys)
 
 
-def keys_of(source: Source, entry: Entry, base: int | None = None) -> tuple[int, ...]:
+def keys_of(source: BankText, entry: RawQuestion, base: int | None = None) -> tuple[int, ...]:
     _check(source, entry)
     base = base if entry.base is None else entry.base
     found = {_position(source, entry, key, base) for key in entry.keys}
@@ -129,7 +129,7 @@ def keys_of(source: Source, entry: Entry, base: int | None = None) -> tuple[int,
     return tuple(sorted(found or entry.marked))
 
 
-def _check(source: Source, entry: Entry) -> None:
+def _check(source: BankText, entry: RawQuestion) -> None:
     if entry.problem:
         raise entry.problem
     if not entry.stem.strip():
@@ -167,7 +167,7 @@ def _parts(key: Key, options: list[str]) -> list[Key]:
     return [key]
 
 
-def _shown_base(source: Source, entries: list[Entry]) -> int | None:
+def _shown_base(source: BankText, entries: list[RawQuestion]) -> int | None:
     """A key of 0 shows that a bank counts from 0, and the last option's number, from 1."""
     shown: dict[int, Key] = {}
     from_zero: dict[int, Key] = {}
@@ -193,7 +193,7 @@ def _shown_base(source: Source, entries: list[Entry]) -> int | None:
     return next(iter(shown), None)
 
 
-def _position(source: Source, entry: Entry, key: Key, base: int | None) -> int:
+def _position(source: BankText, entry: RawQuestion, key: Key, base: int | None) -> int:
     count, named = len(entry.options), by_text(key.text, entry.options)
     counted: list[int] = []
     if number := _NUMBER.fullmatch(key.text):

@@ -6,15 +6,15 @@ from enum import Enum, auto
 from functools import cache
 from typing import TYPE_CHECKING
 
-from mcpprobe.exam.banks.model import Style
-from mcpprobe.exam.banks.source import Source
-from mcpprobe.exam.banks.tables import Cell, Row
+from mcpprobe.exam.banks.model import StringStyle
+from mcpprobe.exam.banks.source import BankText
+from mcpprobe.exam.banks.tables import Row, TableCell
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
 
 
-class Kind(Enum):
+class LineKind(Enum):
     BLANK = auto()
     TEXT = auto()
     CODE = auto()
@@ -30,7 +30,7 @@ class Kind(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Line:
-    kind: Kind
+    kind: LineKind
     start: int
     end: int  # before trailing spaces
     text: str
@@ -53,19 +53,22 @@ _TITLE = rf"\s*+(?:#{{1,6}}\s++)?{_EM}"
 _BULLET = r"\s*+(?:[-*+•◦▪]\s*+)?"
 _ANSWER = "(?:correct |right )?answers?|ans|correct(?: options?| choices?)?|answer key"
 _PATTERNS = (
-    (Kind.RATIONALE, rf"(?i){_LEAD}(?:rationale|explanation|feedback)(){_COLON}"),
-    (Kind.RATIONALE, rf"(?i){_TITLE}(?:rationale|explanation)(){_EM}$"),
-    (Kind.ANSWER, rf"(?i){_LEAD}(?:{_ANSWER})(){_COLON}"),
-    (Kind.ANSWER, rf"(?i){_TITLE}(?:correct )?answer(){_EM}$"),
-    (Kind.OPTION, rf"{_BULLET}{_EM}(?:Option )?([A-J]){_EM}:{_EM}\s+"),
-    (Kind.OPTION, rf"{_BULLET}(?:[✅✓✔❌✗✘]\ufe0f?\s*)?{_EM}\(?([A-Ja-j])[.)]{_EM}(?:\s+|$)"),
-    (Kind.OPTION, r"\s*+(?:[-*+]|\d\.)\s+(\[[ xX]\])\s+"),
-    (Kind.OPTION, rf"{_BULLET}([✅✓✔❌✗✘])\ufe0f?\s*"),
-    (Kind.COMPONENT, r"\s*+<(?:Question|Quiz|MultipleChoice)\w*()(?=\s|$)"),
-    (Kind.HEADING, rf"(?i){_TITLE}question\s*#?(\d[\w-]*(?:\.\d+)*|(?=:)){_HEADING_END}"),
-    (Kind.HEADING, rf"{_TITLE}([Qq]\d+(?:\.\d+)*){_HEADING_END}"),
-    (Kind.NUMBERED, rf"{_TITLE}(\d{{1,5}}|[A-Za-z][\w.-]{{0,60}}\d|[Qq]-[\w.-]*\w){_HEADING_END}"),
-    (Kind.BREAK, r"\s{0,3}(?:#{1,6}\s+|(?:[-*_=]\s*){3,}$)()"),
+    (LineKind.RATIONALE, rf"(?i){_LEAD}(?:rationale|explanation|feedback)(){_COLON}"),
+    (LineKind.RATIONALE, rf"(?i){_TITLE}(?:rationale|explanation)(){_EM}$"),
+    (LineKind.ANSWER, rf"(?i){_LEAD}(?:{_ANSWER})(){_COLON}"),
+    (LineKind.ANSWER, rf"(?i){_TITLE}(?:correct )?answer(){_EM}$"),
+    (LineKind.OPTION, rf"{_BULLET}{_EM}(?:Option )?([A-J]){_EM}:{_EM}\s+"),
+    (LineKind.OPTION, rf"{_BULLET}(?:[✅✓✔❌✗✘]\ufe0f?\s*)?{_EM}\(?([A-Ja-j])[.)]{_EM}(?:\s+|$)"),
+    (LineKind.OPTION, r"\s*+(?:[-*+]|\d\.)\s+(\[[ xX]\])\s+"),
+    (LineKind.OPTION, rf"{_BULLET}([✅✓✔❌✗✘])\ufe0f?\s*"),
+    (LineKind.COMPONENT, r"\s*+<(?:Question|Quiz|MultipleChoice)\w*()(?=\s|$)"),
+    (LineKind.HEADING, rf"(?i){_TITLE}question\s*#?(\d[\w-]*(?:\.\d+)*|(?=:)){_HEADING_END}"),
+    (LineKind.HEADING, rf"{_TITLE}([Qq]\d+(?:\.\d+)*){_HEADING_END}"),
+    (
+        LineKind.NUMBERED,
+        rf"{_TITLE}(\d{{1,5}}|[A-Za-z][\w.-]{{0,60}}\d|[Qq]-[\w.-]*\w){_HEADING_END}",
+    ),
+    (LineKind.BREAK, r"\s{0,3}(?:#{1,6}\s+|(?:[-*_=]\s*){3,}$)()"),
 )
 _COMPILED = [(kind, re.compile(pattern)) for kind, pattern in _PATTERNS]
 # Wrappers at a line's start and end. A summary is passed over, unless it gives the answer.
@@ -96,20 +99,20 @@ def _markdown() -> "MarkdownIt":
     return parser
 
 
-def classify(source: Source) -> list[Line]:
+def classify(source: BankText) -> list[Line]:
     """Indentation is set aside, because pasted text and admonitions do not follow CommonMark."""
     texts = [source.text[start : source.line_end(start)].rstrip() for start in source.starts]
-    hidden: dict[int, Kind] = {}
+    hidden: dict[int, LineKind] = {}
     tables: dict[int, list[Row]] = {}
     rows: list[Row] = []
     at = 0
     for token in _markdown().parse("\n".join(text.lstrip() for text in texts)):
         first, stop = token.map or (0, 0)
         if token.type == "fence" and _is_options(token.content):
-            hidden |= dict.fromkeys((first, stop - 1), Kind.BLANK)
+            hidden |= dict.fromkeys((first, stop - 1), LineKind.BLANK)
         elif token.type in ("fence", "html_block"):
             closer, last = token.markup or "-->", texts[stop - 1].lstrip()
-            kind = Kind.CODE if token.markup else Kind.BREAK
+            kind = LineKind.CODE if token.markup else LineKind.BREAK
             hidden |= dict.fromkeys(range(first, stop), kind)
             if not (
                 last.startswith(closer) and stop > first + 1 if token.markup else closer in last
@@ -125,13 +128,21 @@ def classify(source: Source) -> list[Line]:
             written = token.content.replace("|", "\\|")
             at += source.text.startswith("|", at)
             start = max(at, source.text.find(written, at, source.line_end(at)))
-            rows[-1].append(Cell(token.content, start, start + len(written), Style.CELL_MARKDOWN))
+            rows[-1].append(
+                TableCell(token.content, start, start + len(written), StringStyle.CELL_MARKDOWN)
+            )
             at = source.text.find("|", rows[-1][-1].end, source.line_end(at))
             at = source.line_end(start) if at < 0 else at
     return [
-        Line(hidden[n], start, start + len(text), text, body=len(text) * (hidden[n] is Kind.BREAK))
+        Line(
+            hidden[n],
+            start,
+            start + len(text),
+            text,
+            body=len(text) * (hidden[n] is LineKind.BREAK),
+        )
         if n in hidden
-        else Line(Kind.TEXT, start, start + len(text), text, table=tuple(tables[n]))
+        else Line(LineKind.TEXT, start, start + len(text), text, table=tuple(tables[n]))
         if n in tables
         else _line(start, text)
         for n, (start, text) in enumerate(zip(source.starts, texts, strict=True))
@@ -141,14 +152,14 @@ def classify(source: Source) -> list[Line]:
 def _is_options(code: str) -> bool:
     """Some authors fence the options, to keep each on its line."""
     lines = [_line(0, text) for text in code.splitlines() if text.strip()]
-    labels = "".join(line.label if line.kind is Kind.OPTION else "-" for line in lines)
+    labels = "".join(line.label if line.kind is LineKind.OPTION else "-" for line in lines)
     return len(lines) > 1 and "abcdefghij".startswith(labels.lower())
 
 
 def _line(start: int, text: str) -> Line:
     body = opening.end() if (opening := _OPENING.match(text)) else 0
     if text and body == len(text):
-        return Line(Kind.WRAPPER, start, start + len(text), text, body=body)
+        return Line(LineKind.WRAPPER, start, start + len(text), text, body=body)
     if opening and text.lstrip()[0] in "?!":
         text = text.removesuffix('"')
     elif text.endswith(">"):
@@ -156,4 +167,6 @@ def _line(start: int, text: str) -> Line:
     for kind, pattern in _COMPILED if text else ():
         if match := pattern.match(text, body):
             return Line(kind, start, start + len(text), text, match[1], match.end(), body)
-    return Line(Kind.TEXT if text else Kind.BLANK, start, start + len(text), text, "", body, body)
+    return Line(
+        LineKind.TEXT if text else LineKind.BLANK, start, start + len(text), text, "", body, body
+    )

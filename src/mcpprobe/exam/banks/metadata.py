@@ -2,8 +2,8 @@
 
 import re
 
-from mcpprobe.exam.banks.keys import Entry
-from mcpprobe.exam.banks.source import Source
+from mcpprobe.exam.banks.keys import RawQuestion
+from mcpprobe.exam.banks.source import BankText
 from mcpprobe.spec.revisions import TRACKED
 
 _DATE = r"\d{4}-\d\d-\d\d(?!\d)"
@@ -17,7 +17,7 @@ _FIELD = re.compile(
 _TITLE = re.compile(r"""^(?:# |[ \t{]*+["']?title["']?:)([^\r\n]*)""", re.M)
 
 
-def stated_revision(source: Source, entries: list[Entry]) -> str | None:
+def stated_revision(source: BankText, entries: list[RawQuestion]) -> str | None:
     """From a field outside every question, else the title. Several revisions are none."""
     edges = [0, *(at for entry in entries for at in (entry.start, entry.end)), len(source.text)]
     outside = "\n".join(source.text[a:b] for a, b in zip(edges[::2], edges[1::2], strict=True))

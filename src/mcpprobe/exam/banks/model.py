@@ -16,7 +16,7 @@ PARTS = ("id", "stem", "options", "key", "rationale", "labels")
 _LABEL = re.compile(r"\[([A-Z]{2,16})\](?!\()")
 
 
-class Style(Enum):
+class StringStyle(Enum):
     """How a string is spelled in its file."""
 
     JSON = auto()
@@ -44,7 +44,7 @@ class Slot:
     Neither counts white space.
     """
 
-    style: Style
+    style: StringStyle
     start: int
     end: int
     before: str = ""

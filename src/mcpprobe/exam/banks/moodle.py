@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass, field, replace
 from xml.parsers import expat
 
-from mcpprobe.exam.banks.keys import Entry, Part, joined, keys_feedback
-from mcpprobe.exam.banks.model import Slot, Style, one_line
-from mcpprobe.exam.banks.source import Source
+from mcpprobe.exam.banks.keys import Part, RawQuestion, joined, keys_feedback
+from mcpprobe.exam.banks.model import Slot, StringStyle, one_line
+from mcpprobe.exam.banks.source import BankText
 from mcpprobe.exam.banks.spelling import decoded
 
 _OTHER_KIND = "Only multiple-choice and true-or-false questions can be read."
@@ -24,10 +24,10 @@ _START_TAG = re.compile(r"""<(?:[^<>"']++|"[^"]*+"|'[^']*+')*+>""")
 _CDATA = re.compile(r"<!\[CDATA\[(.*?)\]\]>", re.S)
 
 
-def gift_entries(source: Source) -> list[Entry]:
+def gift_entries(source: BankText) -> list[RawQuestion]:
     # Comments and escapes are masked, so that each mark that is left has its meaning.
     masked = _NO_QUESTION.sub(lambda match: "\0" * len(match[0]), source.text)
-    source = Source(source.path, masked.replace("\0", " "), source.options)
+    source = BankText(source.path, masked.replace("\0", " "), source.options)
     masked = re.sub(r"\\[~=#{}:\\]", "__", masked)
     entries = []
     for block in _BLOCK.finditer(masked):
@@ -39,26 +39,28 @@ def gift_entries(source: Source) -> list[Entry]:
                 "this question needs one pair of braces with no blank line inside. "
                 "Write any other brace as \\{ or \\}."
             )
-            entries.append(Entry("", start, end, problem=source.error(start, problem)))
+            entries.append(RawQuestion("", start, end, problem=source.error(start, problem)))
     return entries
 
 
-def _gift_entry(source: Source, masked: str, match: re.Match[str]) -> Entry:
+def _gift_entry(source: BankText, masked: str, match: re.Match[str]) -> RawQuestion:
     named = _FORMAT.match(masked, match.start("stem"))
 
     def part(start: int, end: int) -> Part:
         own = _FORMAT.match(masked, max(start, 0), max(end, 0))
         is_html = bool((format := own or named) and format[1] == "html")
         start = own.end() if own else start
-        text = decoded(Style.GIFT, source.text[start:end], is_html)
-        return one_line(text), Slot(Style.GIFT, start, end if text.strip() else start, html=is_html)
+        text = decoded(StringStyle.GIFT, source.text[start:end], is_html)
+        return one_line(text), Slot(
+            StringStyle.GIFT, start, end if text.strip() else start, html=is_html
+        )
 
     start, end = match.span("body")
     general = masked.find("####", start, end)
     stop = end if general < 0 else general
     rest = part(*match.span("rest"))[0]
-    entry = Entry(
-        id=one_line(decoded(Style.GIFT, source.text[slice(*match.span("id"))])),
+    entry = RawQuestion(
+        id=one_line(decoded(StringStyle.GIFT, source.text[slice(*match.span("id"))])),
         start=match.start(),
         end=match.end(),
         stem=part(*match.span("stem"))[0] + (f" _____ {rest}" if rest else ""),
@@ -83,7 +85,7 @@ def _gift_entry(source: Source, masked: str, match: re.Match[str]) -> Entry:
         return _explained(entry, [part(general + 4, end)], feedback)
     at = start + len(masked[start:end].rstrip())
     gap = source.newline(at) if source.line(at) < source.line(end) else " "
-    slot = Slot(Style.GIFT, at, at, f"{gap}####", html=bool(named and named[1] == "html"))
+    slot = Slot(StringStyle.GIFT, at, at, f"{gap}####", html=bool(named and named[1] == "html"))
     return _explained(entry, [("", slot)], feedback)
 
 
@@ -94,7 +96,7 @@ def _credited(weights: list[str]) -> tuple[int, ...]:
     return tuple(index for index, number in enumerate(numbers) if number >= least)
 
 
-def _explained(entry: Entry, general: list[Part], feedback: list[Part]) -> Entry:
+def _explained(entry: RawQuestion, general: list[Part], feedback: list[Part]) -> RawQuestion:
     rationale, slot = joined(general)
     if not rationale:
         rationale, slot = keys_feedback(feedback, entry.marked) or ("", slot)
@@ -114,7 +116,7 @@ class _Element:
         return [child for child in self.children if child.name == name]
 
 
-def _elements(source: Source) -> _Element:
+def _elements(source: BankText) -> _Element:
     """With their places in the text, which ElementTree does not keep."""
     blank = len(source.text) - len(source.text.lstrip())
     data, parser = source.text[blank:].encode(), expat.ParserCreate("utf-8")
@@ -147,7 +149,7 @@ def _elements(source: Source) -> _Element:
     return stack[0].children[0]
 
 
-def xml_entries(source: Source) -> list[Entry]:
+def xml_entries(source: BankText) -> list[RawQuestion]:
     return [
         _xml_entry(source, question)
         for question in _elements(source).all("question")
@@ -155,7 +157,7 @@ def xml_entries(source: Source) -> list[Entry]:
     ]
 
 
-def _text(source: Source, holders: list[_Element], usual: str = "html") -> Part:
+def _text(source: BankText, holders: list[_Element], usual: str = "html") -> Part:
     """The content of the `<text>` in the first of these."""
     if not holders:
         return "", None
@@ -164,8 +166,8 @@ def _text(source: Source, holders: list[_Element], usual: str = "html") -> Part:
     start, end = element.inside, element.end
     written = source.text[start:end]
     pieces = _CDATA.split(written)
-    text = "".join(p if n % 2 else decoded(Style.XML, p) for n, p in enumerate(pieces))
-    text = one_line(decoded(Style.CDATA, text, is_html))
+    text = "".join(p if n % 2 else decoded(StringStyle.XML, p) for n, p in enumerate(pieces))
+    text = one_line(decoded(StringStyle.CDATA, text, is_html))
     if not text:  # written afresh, since it may be `<text/>`
         holder = holders[0]
         stop = (
@@ -175,19 +177,27 @@ def _text(source: Source, holders: list[_Element], usual: str = "html") -> Part:
         )
         tag = source.text[holder.start : holder.inside].rstrip("/>")
         return "", Slot(
-            Style.XML, holder.start, stop, f"{tag}><text>", f"</text></{holder.name}>", html=is_html
+            StringStyle.XML,
+            holder.start,
+            stop,
+            f"{tag}><text>",
+            f"</text></{holder.name}>",
+            html=is_html,
         )
     if len(pieces) == 1:
-        return text, Slot(Style.XML, start, end, html=is_html)
+        return text, Slot(StringStyle.XML, start, end, html=is_html)
     whole = _CDATA.search(source.text, start, end)
-    return text, whole and Slot(Style.CDATA, *whole.span(1), html=is_html)
+    return text, whole and Slot(StringStyle.CDATA, *whole.span(1), html=is_html)
 
 
-def _xml_entry(source: Source, question: _Element) -> Entry:
+def _xml_entry(source: BankText, question: _Element) -> RawQuestion:
     id_ = (
         _text(source, question.all("idnumber"), "")[0] or _text(source, question.all("name"), "")[0]
     )
-    entry, kind = Entry(id_, question.start, question.end), question.attributes.get("type", "")
+    entry, kind = (
+        RawQuestion(id_, question.start, question.end),
+        question.attributes.get("type", ""),
+    )
     stems, answers = question.all("questiontext"), question.all("answer")
     if not kind.startswith(("multichoice", "truefalse", "oumultiresponse")) or not stems:
         return replace(
@@ -210,6 +220,6 @@ def _xml_entry(source: Source, question: _Element) -> Entry:
         before = (
             "" if lead.strip() else source.newline(at) + lead
         ) + '<generalfeedback format="html"><text>'
-        general = "", Slot(Style.XML, at, at, before, "</text></generalfeedback>", html=True)
+        general = "", Slot(StringStyle.XML, at, at, before, "</text></generalfeedback>", html=True)
     feedback = [_text(source, answer.all("feedback"), usual) for answer in answers]
     return _explained(entry, [general], feedback)

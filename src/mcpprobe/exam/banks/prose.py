@@ -10,10 +10,10 @@ from itertools import takewhile
 
 from mcpprobe.exam.banks import names
 from mcpprobe.exam.banks.answers import reason_start, split_answer
-from mcpprobe.exam.banks.keys import Entry, Key, Part, joined, keys_feedback
-from mcpprobe.exam.banks.lines import Kind, Line, classify
-from mcpprobe.exam.banks.model import Slot, Style, one_line, visible_length
-from mcpprobe.exam.banks.source import Source, Unreadable
+from mcpprobe.exam.banks.keys import Key, Part, RawQuestion, joined, keys_feedback
+from mcpprobe.exam.banks.lines import Line, LineKind, classify
+from mcpprobe.exam.banks.model import Slot, StringStyle, one_line, visible_length
+from mcpprobe.exam.banks.source import BankText, Unreadable
 from mcpprobe.exam.banks.structured import tree_entries, with_options
 from mcpprobe.exam.banks.tables import Header, Row, table_entries
 from mcpprobe.exam.banks.trees import literal_at
@@ -59,11 +59,11 @@ class _Below:
     settled: bool = False  # an option is marked, and the question has a title, so prose explains it
 
 
-def prose_entries(source: Source) -> list[Entry]:
+def prose_entries(source: BankText) -> list[RawQuestion]:
     return _Reader(source).entries()
 
 
-def is_aiken(source: Source, entries: list[Entry]) -> bool:
+def is_aiken(source: BankText, entries: list[RawQuestion]) -> bool:
     """Moodle's plainest format. It reads as any text does, but nothing may be added to it."""
     return (
         source.path.suffix.lower() not in (".md", ".mdx", ".markdown")
@@ -73,21 +73,21 @@ def is_aiken(source: Source, entries: list[Entry]) -> bool:
 
 
 class _Reader:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: BankText) -> None:
         self.source, self.lines = source, classify(source)
-        self.lines.append(Line(Kind.BREAK, len(source.text), len(source.text), ""))
+        self.lines.append(Line(LineKind.BREAK, len(source.text), len(source.text), ""))
         self._promote_lists()
         self.rationale_label = next(
             (
                 x.text[: x.body].strip()
                 for x in self.lines
-                if x.kind is Kind.RATIONALE and "<" not in x.text[: x.body]
+                if x.kind is LineKind.RATIONALE and "<" not in x.text[: x.body]
             ),
             "Rationale:",
         )
         self.looks: set[str] = set()
         self.passed_over: set[str] = set()
-        self.found: list[Entry] = []
+        self.found: list[RawQuestion] = []
         self.keyless: dict[str, list[int]] = {}  # positions in `found`, by id
         self.stressed: dict[int, tuple[int, ...]] = {}  # options, by their question's offset
         self.scenario = ""  # of the section being read
@@ -96,34 +96,34 @@ class _Reader:
         """A plain list that ends a numbered question is its options, if it has a key."""
         lines = self.lines
         for at, line in enumerate(lines):
-            if line.kind is not Kind.HEADING and not (
-                line.kind is Kind.NUMBERED and "?" in line.text
+            if line.kind is not LineKind.HEADING and not (
+                line.kind is LineKind.NUMBERED and "?" in line.text
             ):
                 continue
             first = self._skip_blank(at + 1)
-            while lines[first].kind is Kind.TEXT and not _BULLET.match(lines[first].text):
+            while lines[first].kind is LineKind.TEXT and not _BULLET.match(lines[first].text):
                 first = self._skip_blank(first + 1)
             stop, numbered = first, lines[first].label == "1"
             while (
                 lines[stop].label == str(stop - first + 1) and "?" not in lines[stop].text
                 if numbered
                 else _BULLET.match(lines[stop].text)
-                and (lines[stop].kind is Kind.TEXT or lines[stop].label in _TICKS)
+                and (lines[stop].kind is LineKind.TEXT or lines[stop].label in _TICKS)
             ):
                 stop += 1
             marks = {bool(_MARK.search(x.text)) for x in lines[first:stop]}
             following = lines[self._skip_blank(stop)].kind
             if (
                 stop - first > 1
-                and following is not Kind.OPTION
-                and (len(marks) == 2 or following is Kind.ANSWER)
+                and following is not LineKind.OPTION
+                and (len(marks) == 2 or following is LineKind.ANSWER)
             ):
                 for n in range(first, stop):
                     own = lines[n]
                     body = own.body if numbered else len(own.text) - len(_BULLET.sub("", own.text))
-                    lines[n] = replace(own, kind=Kind.OPTION, label="[ ]", body=body)
+                    lines[n] = replace(own, kind=LineKind.OPTION, label="[ ]", body=body)
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[RawQuestion]:
         loose = self._read()
         if self.passed_over & self.looks:  # a list above the question that it looks like
             loose = self._read()
@@ -152,7 +152,7 @@ class _Reader:
             options = self._options(at)
             if len(options) > 1 or (options and len(self._on_one_line(options[0])) > 1):
                 span = self._question(floor, options)
-            elif self.lines[at].kind is Kind.COMPONENT:
+            elif self.lines[at].kind is LineKind.COMPONENT:
                 span = self._component(floor, at)
             else:
                 span = self._table(at) or self._listed_answer(at) or self._true_or_false(floor, at)
@@ -166,13 +166,13 @@ class _Reader:
                 at = options[-1].stop if options else at + 1
         return loose + self.lines[done:]
 
-    def _tell_of_leftovers(self, loose: list[Line], entries: list[Entry]) -> None:
+    def _tell_of_leftovers(self, loose: list[Line], entries: list[RawQuestion]) -> None:
         """Whatever looks like part of a question, and was not read as one, is an unread item."""
         heading, told, is_bank = None, None, bool(entries)
         shapes = {_shape(entry.heading) for entry in entries}
         for line in loose:
-            if line.kind is Kind.HEADING or (
-                line.kind is Kind.NUMBERED
+            if line.kind is LineKind.HEADING or (
+                line.kind is LineKind.NUMBERED
                 and _shape(line.text[: line.body]) in shapes
                 and (
                     not line.text.strip()[0].isdigit()
@@ -182,19 +182,19 @@ class _Reader:
                 and not line.text.lstrip().startswith("#")
             ):
                 heading = line
-            marked = line.kind is not Kind.CODE and (
+            marked = line.kind is not LineKind.CODE and (
                 _MARK.search(line.text)
-                if heading or (line.kind is Kind.OPTION and line.label.isalpha())
-                else line.kind is not Kind.BREAK and _LISTED_MARK.search(line.text)
+                if heading or (line.kind is LineKind.OPTION and line.label.isalpha())
+                else line.kind is not LineKind.BREAK and _LISTED_MARK.search(line.text)
             )
             if heading and (is_bank or marked):
                 if heading is not told:
                     told, problem = heading, f"this question has no options to read. {_HOW_TO_LIST}"
                     self.source.pass_over(self.source.error(heading.start, problem), heading.label)
-                if line.kind is Kind.BREAK:
+                if line.kind is LineKind.BREAK:
                     heading = None
             elif marked or (
-                is_bank and line.kind in (Kind.RATIONALE, Kind.ANSWER) and line.content
+                is_bank and line.kind in (LineKind.RATIONALE, LineKind.ANSWER) and line.content
             ):
                 problem = (
                     "this key or rationale belongs to no question's options. "
@@ -203,7 +203,7 @@ class _Reader:
                 self.source.pass_over(self.source.error(line.start, problem))
 
     def _skip_blank(self, at: int) -> int:
-        while self.lines[at].kind is Kind.BLANK:
+        while self.lines[at].kind is LineKind.BLANK:
             at += 1
         return at
 
@@ -216,13 +216,13 @@ class _Reader:
                 return at
             if (
                 (
-                    line.kind is Kind.NUMBERED
+                    line.kind is LineKind.NUMBERED
                     and not self._leads_to_options(at)
                     and _id(line.label) not in self.keyless
                 )
-                or (line.kind is Kind.TEXT and not reason_start(line.text))
+                or (line.kind is LineKind.TEXT and not reason_start(line.text))
                 or line.label in _TICKS | _CROSSES
-                or (line.kind is Kind.OPTION and len(self._options(at)) < 2)
+                or (line.kind is LineKind.OPTION and len(self._options(at)) < 2)
             ):
                 at += 1
             else:
@@ -230,13 +230,13 @@ class _Reader:
 
     def _leads_to_options(self, at: int) -> bool:
         at += 1
-        while self.lines[at].kind is Kind.TEXT:
+        while self.lines[at].kind is LineKind.TEXT:
             at += 1
         at = self._skip_blank(at)
-        while self.lines[at].kind is Kind.CODE:
+        while self.lines[at].kind is LineKind.CODE:
             at += 1
         line = self.lines[self._skip_blank(at)]
-        return line.kind is Kind.COMPONENT or line.label in (
+        return line.kind is LineKind.COMPONENT or line.label in (
             "A",
             "a",
             "[ ]",
@@ -250,14 +250,14 @@ class _Reader:
         """The run of options that starts at this line."""
         options: list[_Span] = []
         family = _family(self.lines[at].label)
-        while (line := self.lines[at]).kind is Kind.OPTION and _family(line.label) == family:
+        while (line := self.lines[at]).kind is LineKind.OPTION and _family(line.label) == family:
             if options and line.text.lstrip().startswith("<"):  # the answer, in its wrapper
                 break
             in_order = line.label.lower() == chr(ord("a") + len(options))
             if family == "a" and not in_order and (len(options) < 2 or line.label.lower() == "a"):
                 break
             stop = at + 1
-            if not line.content and self.lines[self._skip_blank(stop)].kind is Kind.CODE:
+            if not line.content and self.lines[self._skip_blank(stop)].kind is LineKind.CODE:
                 stop = self._skip_blank(stop)
             while self._continues_option(stop):
                 stop += 1
@@ -273,39 +273,43 @@ class _Reader:
 
     def _continues_option(self, at: int) -> bool:
         line = self.lines[at]
-        if line.kind is Kind.NUMBERED:
+        if line.kind is LineKind.NUMBERED:
             return not self._leads_to_options(at)
-        return line.kind in (Kind.TEXT, Kind.CODE) and not line.body
+        return line.kind in (LineKind.TEXT, LineKind.CODE) and not line.body
 
     def _stem(self, floor: int, options: int) -> _Span:
         """From the question's heading, or else the paragraph above the options."""
         lines, stop = self.lines, options
-        while stop > floor and lines[stop - 1].kind is Kind.BLANK:
+        while stop > floor and lines[stop - 1].kind is LineKind.BLANK:
             stop -= 1
         numbered = unlabelled = None
         top = stop
         for at in range(stop - 1, floor - 1, -1):
             line = lines[at]
-            if line.kind is Kind.HEADING:
+            if line.kind is LineKind.HEADING:
                 if line.label:
                     return _Span(at, stop)
                 unlabelled = at if unlabelled is None else unlabelled  # `Question:`, under a title
-            opens = at == floor or lines[at - 1].kind in (Kind.BLANK, Kind.BREAK, Kind.WRAPPER)
+            opens = at == floor or lines[at - 1].kind in (
+                LineKind.BLANK,
+                LineKind.BREAK,
+                LineKind.WRAPPER,
+            )
             # A list of steps in the stem is not the question's own number.
             if (
-                line.kind is Kind.NUMBERED
+                line.kind is LineKind.NUMBERED
                 and opens
                 and (numbered is None or self._opens_steps(numbered))
             ):
                 numbered = at
-            if line.kind in (Kind.BREAK, Kind.RATIONALE, Kind.ANSWER):
+            if line.kind in (LineKind.BREAK, LineKind.RATIONALE, LineKind.ANSWER):
                 break
             top = at
         if numbered is not None and (unlabelled is None or numbered < unlabelled):
             return _Span(numbered, stop)
         if unlabelled is not None:  # the code that it asks about may stand above it
             above = range(unlabelled - 1, top - 1, -1)
-            shown = takewhile(lambda n: lines[n].kind in (Kind.CODE, Kind.BLANK), above)
+            shown = takewhile(lambda n: lines[n].kind in (LineKind.CODE, LineKind.BLANK), above)
             return _Span(self._skip_blank(min(shown, default=unlabelled)), stop)
         if floor < top and _is_a_question(lines[top - 1]):
             return _Span(top - 1, stop)
@@ -313,9 +317,9 @@ class _Reader:
             return _Span(self._skip_blank(top), stop)
         first = max(floor, stop - 1)
         while first > floor and (
-            lines[first].kind is Kind.CODE
-            or lines[first].kind is Kind.BLANK
-            or lines[first - 1].kind not in (Kind.BLANK, Kind.BREAK, Kind.WRAPPER)
+            lines[first].kind is LineKind.CODE
+            or lines[first].kind is LineKind.BLANK
+            or lines[first - 1].kind not in (LineKind.BLANK, LineKind.BREAK, LineKind.WRAPPER)
         ):
             first -= 1
         return _Span(first, stop)
@@ -328,16 +332,16 @@ class _Reader:
         own = ""
         for at in range(floor, stem):
             line = self.lines[at]
-            if line.kind is Kind.BREAK and line.text.startswith("#"):
+            if line.kind is LineKind.BREAK and line.text.startswith("#"):
                 self.scenario = own = ""
             if (
-                line.kind is not Kind.CODE
+                line.kind is not LineKind.CODE
                 and _SCENARIO.match(line.text)
-                and not (own and line.kind is Kind.TEXT)
+                and not (own and line.kind is LineKind.TEXT)
             ):
-                below = (x.text for x in self.lines[at + 1 : stem] if x.kind is not Kind.BREAK)
+                below = (x.text for x in self.lines[at + 1 : stem] if x.kind is not LineKind.BREAK)
                 own = one_line(" ".join([line.content, *below]))
-                shared = line.kind is Kind.BREAK or re.search(
+                shared = line.kind is LineKind.BREAK or re.search(
                     r"(?i)\b(?:questions|Q\d+ ?[-\u2013])", line.text
                 )
                 self.scenario = own if shared else ""
@@ -347,7 +351,9 @@ class _Reader:
         first, *rest = self.lines[span.first : span.stop] or [self.lines[-1]]
         quoted = _QUOTE.match(first.text)
         others = (
-            _QUOTE.sub("", x.text) if quoted else x.text for x in rest if x.kind is not Kind.WRAPPER
+            _QUOTE.sub("", x.text) if quoted else x.text
+            for x in rest
+            if x.kind is not LineKind.WRAPPER
         )
         # A backslash at the end of a line is Markdown's line break.
         return one_line(" ".join(text.removesuffix("\\") for text in [first.content, *others]))
@@ -359,13 +365,13 @@ class _Reader:
         if opening.startswith(("<details", ":::")):
             closer = "</details" if opening[0] == "<" else ":::"
             for n in range(at + (closer == ":::"), len(lines) - 1):
-                if lines[n].kind is Kind.HEADING:
+                if lines[n].kind is LineKind.HEADING:
                     return 0
                 if closer in self.source.text[lines[n].start : lines[n + 1].start]:
                     return n + 1
-        elif lines[at].kind is Kind.WRAPPER and opening[0] == ">":
+        elif lines[at].kind is LineKind.WRAPPER and opening[0] == ">":
             return next(n for n in rest if not lines[n].text.lstrip().startswith(">"))
-        elif lines[at].kind is Kind.WRAPPER and opening[0] in "?!":
+        elif lines[at].kind is LineKind.WRAPPER and opening[0] in "?!":
             depth = len(_margin(lines[at]))
             return next(
                 (n for n in rest if lines[n].text and len(_margin(lines[n])) <= depth),
@@ -383,17 +389,17 @@ class _Reader:
                 if self._answers_earlier_questions(at, end):
                     return below
                 inside = end
-            if line.kind is Kind.WRAPPER or (at < inside and line.kind is Kind.BREAK):
+            if line.kind is LineKind.WRAPPER or (at < inside and line.kind is LineKind.BREAK):
                 if at >= inside and not line.text.lstrip().startswith("<"):
                     return below
                 at, adjoins = at + 1, False
                 below.stop = at if at <= inside else below.stop
                 continue
             last = at
-            if line.kind in (Kind.ANSWER, Kind.RATIONALE) and not line.content:
+            if line.kind in (LineKind.ANSWER, LineKind.RATIONALE) and not line.content:
                 following = self._skip_blank(at + 1)
                 if following < inside - 1 or (
-                    lines[following].kind is Kind.TEXT and not self._leads_to_options(following)
+                    lines[following].kind is LineKind.TEXT and not self._leads_to_options(following)
                 ):
                     last = following
             elif at == len(lines) - 1:
@@ -401,15 +407,15 @@ class _Reader:
             stop = self._paragraph_end(last)
             stop = min(stop, inside) if at < inside else stop
             start, end = line.start + line.body, lines[stop - 1].end
-            if line.kind not in (Kind.ANSWER, Kind.RATIONALE):
+            if line.kind not in (LineKind.ANSWER, LineKind.RATIONALE):
                 start = line.start + (line.lead or len(_margin(line)))
             text = self.source.text[start:end]
             answer = None
-            if not below.keys and line.kind is Kind.ANSWER:
+            if not below.keys and line.kind is LineKind.ANSWER:
                 answer = split_answer(text, options) or (one_line(text).strip("*_ "), len(text))
             elif (
                 not below.keys
-                and line.kind in (Kind.TEXT, Kind.OPTION)
+                and line.kind in (LineKind.TEXT, LineKind.OPTION)
                 and (at < inside or _GIVES_ANSWER.match(text))
             ):
                 answer = split_answer(text, options, bare=True)
@@ -420,12 +426,12 @@ class _Reader:
                 )
                 if adjoins := answer[1] < len(text):
                     below.passages.append((start + answer[1], end))
-            elif line.kind is Kind.RATIONALE and below.labelled is None:
+            elif line.kind is LineKind.RATIONALE and below.labelled is None:
                 below.labelled, adjoins = len(below.passages), True
                 below.passages.append((start, end))
             elif (
                 at < inside
-                or line.kind is Kind.RATIONALE
+                or line.kind is LineKind.RATIONALE
                 or self._goes_on(at, stop, numbered, below)
             ):
                 start = below.passages.pop()[0] if adjoins else start + reason_start(text)
@@ -438,13 +444,15 @@ class _Reader:
     def _answers_earlier_questions(self, first: int, stop: int) -> bool:
         """Whether this block is the key to the whole page, folded away below its last question."""
         line = next((x for x in self.lines[first:stop] if x.content.strip()), self.lines[first])
-        is_listed = line.kind in (Kind.HEADING, Kind.NUMBERED) and _id(line.label) in self.keyless
+        is_listed = (
+            line.kind in (LineKind.HEADING, LineKind.NUMBERED) and _id(line.label) in self.keyless
+        )
         return bool(self.keyless) and (is_listed or bool(line.table))
 
     def _goes_on(self, at: int, stop: int, numbered: bool, below: _Below) -> bool:
         """Whether this paragraph is more of the rationale, and not the start of something else."""
         line = self.lines[at]
-        if line.kind is Kind.TEXT and reason_start(line.text):
+        if line.kind is LineKind.TEXT and reason_start(line.text):
             return True
         if (
             not (below.keys or below.passages or below.settled)
@@ -452,10 +460,10 @@ class _Reader:
             or _SCENARIO.match(line.text)
         ):
             return False
-        if line.kind is Kind.OPTION and (below.keys or below.passages):  # on each option
+        if line.kind is LineKind.OPTION and (below.keys or below.passages):  # on each option
             return True
-        if line.kind is not Kind.CODE and (
-            line.kind is not Kind.TEXT
+        if line.kind is not LineKind.CODE and (
+            line.kind is not LineKind.TEXT
             or (
                 self._leads_to_options(at)
                 and not (numbered and self.lines[stop - 1].text.rstrip("*_").endswith(":"))
@@ -466,11 +474,11 @@ class _Reader:
         is_last = self._skip_blank(stop) == len(self.lines) - 1
         if (
             not (numbered or below.settled)
-            and line.kind is Kind.TEXT
-            and (is_last or self.lines[self._skip_blank(stop)].kind is Kind.ANSWER)
+            and line.kind is LineKind.TEXT
+            and (is_last or self.lines[self._skip_blank(stop)].kind is LineKind.ANSWER)
         ):
             return False
-        return line.kind is Kind.CODE or not is_title
+        return line.kind is LineKind.CODE or not is_title
 
     def _is_marked_list(self, options: list[_Span]) -> bool:
         return _family(self.lines[options[0].first].label) == "✅"
@@ -480,7 +488,7 @@ class _Reader:
         heading, labels = lines[stem.first], [lines[span.first].label for span in options]
         written = list(map(self._text, options)) if options[1:] else self._on_one_line(options[0])
         texts = [_without_open_bold(one_line(_MARK.sub("", x)).rstrip("❌✗✘ ")) for x in written]
-        numbered = heading.kind in (Kind.HEADING, Kind.NUMBERED)
+        numbered = heading.kind in (LineKind.HEADING, LineKind.NUMBERED)
         marked = tuple(
             index
             for index, span in enumerate(options)
@@ -489,7 +497,7 @@ class _Reader:
         )
         if len(options) == 1:
             marked = tuple(index for index, text in enumerate(written) if _MARK.search(text))
-        is_titled = heading.kind is Kind.HEADING or _is_a_question(heading)
+        is_titled = heading.kind is LineKind.HEADING or _is_a_question(heading)
         below = _Below(options[-1].stop, settled=bool(marked) and is_titled)
         below = self._below(options[-1].stop, texts, numbered, below)
         if len(options) == 1 and not (marked or below.keys or numbered):
@@ -503,7 +511,7 @@ class _Reader:
         family = _family(labels[0])
         if family == "✅" and not (
             (marked and set(labels) & _CROSSES)
-            or (heading.kind is Kind.HEADING and len(marked) < len(labels))
+            or (heading.kind is LineKind.HEADING and len(marked) < len(labels))
         ):
             return None
         # An unnumbered question is known only by how its options are labelled.
@@ -516,7 +524,7 @@ class _Reader:
             index for index, span in enumerate(options) if _STRESSED.match(lines[span.first].text)
         )
         base = 1 if lines[options[0].first].text.lstrip().startswith("1") else None
-        entry = Entry("", 0, 0, options=texts, marked=marked, base=base)
+        entry = RawQuestion("", 0, 0, options=texts, marked=marked, base=base)
         for index, label in enumerate(labels if family == "a" else ()):
             if label.upper() != (expected := chr(ord("A") + index)) and not entry.problem:
                 problem = (
@@ -529,12 +537,16 @@ class _Reader:
 
     def _true_or_false(self, floor: int, at: int) -> _Span | None:
         line = self.lines[at]
-        if line.kind is not Kind.ANSWER or not re.match(r"(?i)\W*(?:true|false)\b", line.content):
+        if line.kind is not LineKind.ANSWER or not re.match(
+            r"(?i)\W*(?:true|false)\b", line.content
+        ):
             return None
         stem = self._stem(floor, at)
-        if self.lines[stem.first].kind not in (Kind.HEADING, Kind.NUMBERED):
+        if self.lines[stem.first].kind not in (LineKind.HEADING, LineKind.NUMBERED):
             return None
-        return self._add(floor, stem, Entry("", 0, 0), self._below(at, [], True, _Below(at + 1)))
+        return self._add(
+            floor, stem, RawQuestion("", 0, 0), self._below(at, [], True, _Below(at + 1))
+        )
 
     def _component(self, floor: int, at: int) -> _Span | None:
         """`<Question choices={[{text: "…", explain: "…", correct: true}]} />`."""
@@ -558,23 +570,23 @@ class _Reader:
             keys = [key for node in parts["key"] for key in node.children or [node]]
             entry, feedback = with_options(source, parts["options"][0], keys)
         except Unreadable as problem:
-            return self._add(floor, stem, Entry("", 0, 0, problem=problem), _Below(at + 1))
+            return self._add(floor, stem, RawQuestion("", 0, 0, problem=problem), _Below(at + 1))
         own = [(n.text, Slot(n.style, n.start + 1, n.end - 1)) for n in parts["rationale"]]
         text, slot = next(iter(own), None) or keys_feedback(feedback, entry.marked) or ("", None)
         entry = replace(
             entry, stem=" ".join(n.text for n in parts["stem"]), rationale=text, slot=slot
         )
-        if entry.stem and self.lines[stem.first].kind not in (Kind.HEADING, Kind.NUMBERED):
+        if entry.stem and self.lines[stem.first].kind not in (LineKind.HEADING, LineKind.NUMBERED):
             stem = _Span(at, at)
         closing = source.text.find(">", end)
         return self._add(floor, stem, entry, _Below(source.line(max(end, closing))))
 
-    def _add(self, floor: int, stem: _Span, entry: Entry, below: _Below) -> _Span:
+    def _add(self, floor: int, stem: _Span, entry: RawQuestion, below: _Below) -> _Span:
         heading = self.lines[stem.first]
         own = _without_open_bold(self._text(stem)) if stem.first < stem.stop else ""
         entry = replace(
             entry if entry.slot else self._explained(entry, below),
-            id=heading.label if heading.kind in (Kind.HEADING, Kind.NUMBERED) else "",
+            id=heading.label if heading.kind in (LineKind.HEADING, LineKind.NUMBERED) else "",
             start=heading.start,
             end=self.lines[below.stop - 1].end,
             stem=f"{self._scenario(floor, stem.first)} {own} {entry.stem}",
@@ -587,17 +599,17 @@ class _Reader:
         self.found.append(entry)
         return _Span(stem.first, below.stop)
 
-    def _explained(self, entry: Entry, below: _Below) -> Entry:
+    def _explained(self, entry: RawQuestion, below: _Below) -> RawQuestion:
         parts = [self._passage(start, end) for start, end in below.passages]
         if not parts:
             last = below.stop - 1
-            while self.lines[last].kind in (Kind.WRAPPER, Kind.BLANK):
+            while self.lines[last].kind in (LineKind.WRAPPER, LineKind.BLANK):
                 last -= 1
             at = self.source.line_end(self.lines[last].end)
             newline = self.source.newline(at)
             after = newline if self.lines[last + 1].text else ""
             before = f"{newline * 2}{below.margin}{self.rationale_label} "
-            parts = [("", Slot(Style.PROSE, at, at, before, after))]
+            parts = [("", Slot(StringStyle.PROSE, at, at, before, after))]
         main = below.labelled or 0
         if entry.rationale:
             parts, main = [(entry.rationale, entry.slot), *parts], 0
@@ -619,15 +631,19 @@ class _Reader:
             for line, following in zip(
                 self.lines[first:last], self.lines[first + 1 :], strict=False
             )
-            if following.kind is Kind.BLANK
-            and line.kind is not Kind.CODE
+            if following.kind is LineKind.BLANK
+            and line.kind is not LineKind.CODE
             and line.end > start
             and line.text
             and not line.text.rstrip("*_").endswith(":")
         )
-        prose = [x.end for x in self.lines[first : last + 1] if x.text and x.kind is not Kind.CODE]
+        prose = [
+            x.end for x in self.lines[first : last + 1] if x.text and x.kind is not LineKind.CODE
+        ]
         trailing = visible_length(words(next(ends, prose[-1] if prose else end)))
-        return words(start), Slot(Style.PROSE, start, end, " " * (start == end), trailing=trailing)
+        return words(start), Slot(
+            StringStyle.PROSE, start, end, " " * (start == end), trailing=trailing
+        )
 
     def _answer(self, id: str) -> int | None:
         """The position of the first question with this id that is waiting for its key."""
@@ -640,19 +656,22 @@ class _Reader:
     def _listed_answer(self, at: int) -> _Span | None:
         """`3. B, because`, `Q3` above `Answer: B`, or `1-B 2-C`, anywhere below the question."""
         line = self.lines[at]
-        if not self.keyless or line.kind is Kind.CODE:
+        if not self.keyless or line.kind is LineKind.CODE:
             return None
         pairs = _KEY_PAIR.findall(line.text)
         if (
             pairs
             and not re.search(r"\w", re.sub(r"(?i)answers?|key", "", _KEY_PAIR.sub("", line.text)))
-            and (len(pairs) > 1 or line.kind is Kind.TEXT)
+            and (len(pairs) > 1 or line.kind is LineKind.TEXT)
         ):
             for id_, letter in pairs:
                 if (n := self._answer(id_)) is not None:
                     self.found[n] = replace(self.found[n], keys=[Key(letter, line.start)])
             return _Span(at, at + 1)
-        if line.kind not in (Kind.HEADING, Kind.NUMBERED) or _id(line.label) not in self.keyless:
+        if (
+            line.kind not in (LineKind.HEADING, LineKind.NUMBERED)
+            or _id(line.label) not in self.keyless
+        ):
             return None
         position = self.keyless[_id(line.label)][0]
         entry, stop = self.found[position], self._paragraph_end(at)
@@ -667,7 +686,7 @@ class _Reader:
         explained = self._explained(entry, below)
         if not explained.rationale:  # a new one goes on the key's own line
             end = self.lines[below.stop - 1].end
-            explained = replace(explained, slot=Slot(Style.PROSE, end, end, " - "))
+            explained = replace(explained, slot=Slot(StringStyle.PROSE, end, end, " - "))
         self.found[position] = explained
         return _Span(at, below.stop)
 
@@ -722,7 +741,7 @@ def _id(label: str) -> str:
 
 def _is_a_question(line: Line) -> bool:
     """A section heading that asks something."""
-    return line.kind is Kind.BREAK and line.text.startswith("##") and line.content.endswith("?")
+    return line.kind is LineKind.BREAK and line.text.startswith("##") and line.content.endswith("?")
 
 
 def _family(label: str) -> str:

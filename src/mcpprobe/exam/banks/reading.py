@@ -5,12 +5,12 @@ from pathlib import Path
 
 from mcpprobe.errors import UsageError
 from mcpprobe.exam.banks.files import load
-from mcpprobe.exam.banks.keys import Entry, questions_of
+from mcpprobe.exam.banks.keys import RawQuestion, questions_of
 from mcpprobe.exam.banks.metadata import stated_revision
 from mcpprobe.exam.banks.model import Bank, ReadOptions, Stored
 from mcpprobe.exam.banks.moodle import gift_entries, xml_entries
 from mcpprobe.exam.banks.prose import is_aiken, prose_entries
-from mcpprobe.exam.banks.source import Source, Unreadable
+from mcpprobe.exam.banks.source import BankText, Unreadable
 from mcpprobe.exam.banks.structured import tree_entries
 from mcpprobe.exam.banks.tables import csv_entries, find_header
 from mcpprobe.exam.banks.trees import json_documents, script_literals, yaml_documents
@@ -57,7 +57,7 @@ def parse(path: Path, text: str, stored: Stored, options: ReadOptions) -> Bank:
     unfenced, complaint = _unfenced(text), None
     formats = _formats(path, unfenced)
     for format in formats:
-        source = Source(path, unfenced, options)
+        source = BankText(path, unfenced, options)
         try:
             format, entries = _entries(source, format)
             questions = questions_of(source, entries)
@@ -74,7 +74,7 @@ def parse(path: Path, text: str, stored: Stored, options: ReadOptions) -> Bank:
             complaint = complaint or Unreadable(path, unread[0].line, unread[0].cause)
     if complaint:
         raise complaint
-    revision = stated_revision(Source(path, unfenced), [])
+    revision = stated_revision(BankText(path, unfenced), [])
     named = _BY_SUFFIX.get(path.suffix.lower(), "json" if formats[0] == "json" else "markdown")
     return Bank(path, named, text, (), stored, revision, options=options)
 
@@ -107,7 +107,7 @@ def _formats(path: Path, text: str) -> list[str]:
     ]
 
 
-def _entries(source: Source, format: str) -> tuple[str, list[Entry]]:
+def _entries(source: BankText, format: str) -> tuple[str, list[RawQuestion]]:
     if format in _TREES:
         return format, tree_entries(source, _TREES[format](source))
     if format in ("gift", "moodle"):

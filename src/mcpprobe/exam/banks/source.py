@@ -19,7 +19,7 @@ class Unreadable(UsageError):
         self.line, self.cause = line, cause
 
 
-class Source:
+class BankText:
     def __init__(self, path: Path, text: str, options: ReadOptions | None = None) -> None:
         self.path, self.text, self.options = path, text, options or ReadOptions()
         self.unread: list[UnreadItem] = []

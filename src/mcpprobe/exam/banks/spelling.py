@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Callable
 
-from mcpprobe.exam.banks.model import Slot, Style
+from mcpprobe.exam.banks.model import Slot, StringStyle
 
 _Layer = tuple[re.Pattern[str], Callable[[re.Match[str]], str]]
 
@@ -40,15 +40,15 @@ _BACKSLASH: _Layer = (
     re.compile(rf"{_SURROGATES}|\\(?:x\w{{2}}|u\w{{4}}|U\w{{8}}|.)", re.S),
     _escaped,
 )
-_LAYERS: dict[Style, _Layer] = {
-    Style.JSON: _BACKSLASH,
-    Style.SCRIPT_SINGLE: _BACKSLASH,
-    Style.YAML_DOUBLE: _BACKSLASH,
-    Style.YAML_SINGLE: (re.compile("''"), lambda _: "'"),
-    Style.CELL_QUOTED: (re.compile('""'), lambda _: '"'),
-    Style.CELL_MARKDOWN: (re.compile(r"\\\|"), lambda _: "|"),
-    Style.GIFT: (re.compile(r"\\([~=#{}:\\n])"), lambda match: match[1].replace("n", "\n")),
-    Style.XML: (re.compile(_ENTITY), lambda match: html.unescape(match[0])),
+_LAYERS: dict[StringStyle, _Layer] = {
+    StringStyle.JSON: _BACKSLASH,
+    StringStyle.SCRIPT_SINGLE: _BACKSLASH,
+    StringStyle.YAML_DOUBLE: _BACKSLASH,
+    StringStyle.YAML_SINGLE: (re.compile("''"), lambda _: "'"),
+    StringStyle.CELL_QUOTED: (re.compile('""'), lambda _: '"'),
+    StringStyle.CELL_MARKDOWN: (re.compile(r"\\\|"), lambda _: "|"),
+    StringStyle.GIFT: (re.compile(r"\\([~=#{}:\\n])"), lambda match: match[1].replace("n", "\n")),
+    StringStyle.XML: (re.compile(_ENTITY), lambda match: html.unescape(match[0])),
 }
 _HTML: _Layer = (
     re.compile(
@@ -59,11 +59,11 @@ _HTML: _Layer = (
 )
 
 
-def _layers(style: Style, is_html: bool) -> list[_Layer]:
+def _layers(style: StringStyle, is_html: bool) -> list[_Layer]:
     return ([_LAYERS[style]] if style in _LAYERS else []) + [_HTML] * is_html
 
 
-def decoded(style: Style, text: str, is_html: bool = False) -> str:
+def decoded(style: StringStyle, text: str, is_html: bool = False) -> str:
     for pattern, meaning in _layers(style, is_html):
         text = pattern.sub(meaning, text)
     return text
@@ -84,20 +84,20 @@ def visible_spans(slot: Slot, whole: str) -> list[tuple[int, int]]:
     return [span for span, character in zip(spans, text, strict=True) if not character.isspace()]
 
 
-def spelled(style: Style, words: str, ascii_only: bool = False) -> str:
-    if style is Style.JSON:
+def spelled(style: StringStyle, words: str, ascii_only: bool = False) -> str:
+    if style is StringStyle.JSON:
         return json.dumps(words, ensure_ascii=ascii_only)[1:-1]
-    if style is Style.SCRIPT_SINGLE:
-        return spelled(Style.JSON, words, ascii_only).replace("'", "\\'")
-    if style is Style.YAML_DOUBLE:
+    if style is StringStyle.SCRIPT_SINGLE:
+        return spelled(StringStyle.JSON, words, ascii_only).replace("'", "\\'")
+    if style is StringStyle.YAML_DOUBLE:
         escaped = json.dumps(words, ensure_ascii=False)[1:-1]
         return escaped.encode("ascii", "backslashreplace").decode() if ascii_only else escaped
-    if style is Style.YAML_SINGLE:
+    if style is StringStyle.YAML_SINGLE:
         return words.replace("'", "''")
-    if style is Style.CELL_QUOTED:
+    if style is StringStyle.CELL_QUOTED:
         return words.replace('"', '""')
-    if style is Style.CELL_MARKDOWN:
+    if style is StringStyle.CELL_MARKDOWN:
         return words.replace("|", "\\|")
-    if style is Style.GIFT:
+    if style is StringStyle.GIFT:
         return re.sub(r"[~=#{}:\\]", r"\\\g<0>", words)
-    return html.escape(words, quote=False) if style is Style.XML else words
+    return html.escape(words, quote=False) if style is StringStyle.XML else words

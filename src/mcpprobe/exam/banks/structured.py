@@ -7,9 +7,9 @@ from dataclasses import replace
 
 from mcpprobe.errors import UsageError
 from mcpprobe.exam.banks import names
-from mcpprobe.exam.banks.keys import Entry, Key, Part, joined, keys_feedback, keys_of
-from mcpprobe.exam.banks.model import NOTHING_TO_CITE, Slot, Style, one_line
-from mcpprobe.exam.banks.source import Source, Unreadable
+from mcpprobe.exam.banks.keys import Key, Part, RawQuestion, joined, keys_feedback, keys_of
+from mcpprobe.exam.banks.model import NOTHING_TO_CITE, Slot, StringStyle, one_line
+from mcpprobe.exam.banks.source import BankText, Unreadable
 from mcpprobe.exam.banks.trees import Node
 
 _OPTION_TEXT = (
@@ -36,7 +36,7 @@ _IN_ENGLISH = re.compile(r"(.+?)(?:[_-](?:en|EN)|En)")
 Fields = dict[str, Node]
 
 
-def tree_entries(source: Source, documents: list[Node]) -> list[Entry]:
+def tree_entries(source: BankText, documents: list[Node]) -> list[RawQuestion]:
     found = [each for document in documents for each in _questions(source, document)]
     for part, paths in source.options.fields.items():
         for path in paths:
@@ -46,7 +46,7 @@ def tree_entries(source: Source, documents: list[Node]) -> list[Entry]:
                     "name, and name the stem, the options and the key if they are unusual too."
                 )
     used = {name for node, _ in found for name in _fields(node)}
-    usual = "explanation" if found and found[0][0].style is Style.JSON else "rationale"
+    usual = "explanation" if found and found[0][0].style is StringStyle.JSON else "rationale"
     named = source.options.fields.get("rationale", ())
     name = next(iter(named or [n for n in (*names.RATIONALE, "x") if n in used]), usual)
     entries = []
@@ -55,7 +55,7 @@ def tree_entries(source: Source, documents: list[Node]) -> list[Entry]:
             entries.append(_entry(source, node, scenario, name))
         except Unreadable as problem:
             id_ = _text(next(iter(_part(source, node, "id")), None))
-            entries.append(Entry(id_, node.start, node.end, problem=problem))
+            entries.append(RawQuestion(id_, node.start, node.end, problem=problem))
     return entries
 
 
@@ -106,7 +106,7 @@ def _at(node: Node, path: str) -> Node | None:
     return field and _at(field, rest)
 
 
-def _part(source: Source, node: Node, part: str, fields: Fields | None = None) -> list[Node]:
+def _part(source: BankText, node: Node, part: str, fields: Fields | None = None) -> list[Node]:
     """The fields that the user names for a part, or else the usual one."""
     if paths := source.options.fields.get(part):
         return [found for path in paths if (found := _at(node, path))]
@@ -135,7 +135,7 @@ def _leaves(node: Node) -> list[Node]:
     return [leaf for value in values for leaf in _leaves(value)]
 
 
-def _is_question(source: Source, node: Node) -> bool:
+def _is_question(source: BankText, node: Node) -> bool:
     fields = _fields(node)
     if not fields or "questions" in fields or not (stem := _part(source, node, "stem", fields)):
         return False
@@ -147,7 +147,7 @@ def _is_question(source: Source, node: Node) -> bool:
 
 
 def _questions(
-    source: Source, node: Node, listed: bool = False, scenario: str = ""
+    source: BankText, node: Node, listed: bool = False, scenario: str = ""
 ) -> Iterator[tuple[Node, str]]:
     """At any depth, each with the scenario above it. Whatever is in their list has to be one."""
     if _is_question(source, node):
@@ -165,7 +165,7 @@ def _questions(
             yield from inner if inner or not listed or child.is_null else [(child, scenario)]
 
 
-def _check(source: Source, node: Node) -> None:
+def _check(source: BankText, node: Node) -> None:
     if node.kind != "map" or not node.children:
         raise source.error(node.start, "this entry is not a question with its options and key.")
     seen = set()
@@ -177,7 +177,7 @@ def _check(source: Source, node: Node) -> None:
         seen.add(name)
 
 
-def _entry(source: Source, node: Node, scenario: str, rationale_name: str) -> Entry:
+def _entry(source: BankText, node: Node, scenario: str, rationale_name: str) -> RawQuestion:
     _check(source, node)
     fields = _fields(node)
     parts = {part: _part(source, node, part, fields) for part in names.BY_PART}
@@ -243,7 +243,7 @@ def _entry(source: Source, node: Node, scenario: str, rationale_name: str) -> En
     return replace(entry, rationale=rationale, slot=slot)
 
 
-def _passage(source: Source, node: Node) -> Part:
+def _passage(source: BankText, node: Node) -> Part:
     """A list of paragraphs takes new text at its end, and a map in its first member."""
     node = _in_one_language(node)
     parts = [(_text(leaf), _slot(source, leaf)) for leaf in _leaves(node)]
@@ -255,13 +255,13 @@ def _passage(source: Source, node: Node) -> Part:
 def _base(key_name: str, question: Node) -> int | None:
     """`correct` counts from 0 in the lesson and assessment formats, which are JSON."""
     if key_name in names.ZERO_BASED or (
-        key_name in ("correct", "c") and question.style is Style.JSON
+        key_name in ("correct", "c") and question.style is StringStyle.JSON
     ):
         return 0
     return 1 if key_name in names.ONE_BASED else None
 
 
-def _scalars(source: Source, nodes: list[Node]) -> list[Node]:
+def _scalars(source: BankText, nodes: list[Node]) -> list[Node]:
     nodes = [_in_one_language(node) for node in nodes]
     found = [each for node in nodes for each in (node.children if node.kind == "list" else [node])]
     if any(item.kind != "scalar" for item in found):
@@ -269,7 +269,9 @@ def _scalars(source: Source, nodes: list[Node]) -> list[Node]:
     return found
 
 
-def with_options(source: Source, node: Node, given_keys: list[Node]) -> tuple[Entry, list[Part]]:
+def with_options(
+    source: BankText, node: Node, given_keys: list[Node]
+) -> tuple[RawQuestion, list[Part]]:
     """An entry that has only its options and keys, and the feedback on each option."""
     if node.kind == "map":
         given = [(key.text, value) for key, value in node.pairs()]
@@ -308,7 +310,7 @@ def with_options(source: Source, node: Node, given_keys: list[Node]) -> tuple[En
             text = f"{chr(ord('A') + index)}) {options[index]}"
         if text or (not key.is_null and key.text):
             keys.append(Key(text, key.start, quoted=not key.bare))
-    entry = Entry(
+    entry = RawQuestion(
         "",
         node.start,
         node.end,
@@ -320,27 +322,29 @@ def with_options(source: Source, node: Node, given_keys: list[Node]) -> tuple[En
     return entry, feedback
 
 
-def _slot(source: Source, node: Node) -> Slot | None:
+def _slot(source: BankText, node: Node) -> Slot | None:
     if node.kind != "scalar" or node.alias:
         return None
     if node.is_null:
-        style = Style.JSON if node.style is Style.JSON else Style.YAML_DOUBLE
+        style = StringStyle.JSON if node.style is StringStyle.JSON else StringStyle.YAML_DOUBLE
         gap = " " if node.start == node.end and source.text[node.start - 1] != " " else ""
         return Slot(style, node.start, node.end, f'{gap}"', '"')
-    if node.style is Style.YAML_BLOCK:
+    if node.style is StringStyle.YAML_BLOCK:
         header_end = source.line_end(node.start)
         if node.text.strip():
             return Slot(node.style, header_end, node.end)
         indent = " " * (node.start - source.line_start(node.start))
         return Slot(node.style, header_end, header_end, source.newline(header_end) + indent)
     if node.bare:
-        return Slot(node.style, node.start, node.end) if node.style is not Style.JSON else None
+        return (
+            Slot(node.style, node.start, node.end) if node.style is not StringStyle.JSON else None
+        )
     if source.text[node.start] == "`":
         return None
     return Slot(node.style, node.start + 1, node.end - 1)
 
 
-def _new_field(source: Source, node: Node, name: str) -> Slot | None:
+def _new_field(source: BankText, node: Node, name: str) -> Slot | None:
     """After the question's last field, and laid out like it."""
     if node.alias or "." in name:
         return None
@@ -348,8 +352,8 @@ def _new_field(source: Source, node: Node, name: str) -> Slot | None:
     lead, newline = source.text[source.line_start(key.start) : key.start], source.newline(value.end)
     if node.bare:
         at = source.line_end(value.end)
-        return Slot(Style.YAML_DOUBLE, at, at, f'{newline}{" " * len(lead)}{name}: "', '"')
+        return Slot(StringStyle.YAML_DOUBLE, at, at, f'{newline}{" " * len(lead)}{name}: "', '"')
     gap = " " if lead.strip() else newline + lead
-    if node.style is Style.JSON:
-        return Slot(Style.JSON, value.end, value.end, f',{gap}"{name}": "', '"')
-    return Slot(Style.YAML_DOUBLE, value.end, value.end, f',{gap}{name}: "', '"')
+    if node.style is StringStyle.JSON:
+        return Slot(StringStyle.JSON, value.end, value.end, f',{gap}"{name}": "', '"')
+    return Slot(StringStyle.YAML_DOUBLE, value.end, value.end, f',{gap}{name}: "', '"')

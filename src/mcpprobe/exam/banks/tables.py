@@ -9,30 +9,30 @@ from itertools import islice
 from mcpprobe.errors import UsageError
 from mcpprobe.exam.banks import names
 from mcpprobe.exam.banks.files import BANK_MIB
-from mcpprobe.exam.banks.keys import Entry, Key, joined
-from mcpprobe.exam.banks.model import Slot, Style, one_line
-from mcpprobe.exam.banks.source import Source, Unreadable
+from mcpprobe.exam.banks.keys import Key, RawQuestion, joined
+from mcpprobe.exam.banks.model import Slot, StringStyle, one_line
+from mcpprobe.exam.banks.source import BankText, Unreadable
 
 _TITLE_ROWS = 30
 
 
 @dataclass(frozen=True, slots=True)
-class Cell:
+class TableCell:
     text: str
     start: int
     end: int
-    style: Style
+    style: StringStyle
 
     @property
     def slot(self) -> Slot:
         return Slot(self.style, self.start, self.end)
 
 
-Row = list[Cell]
+Row = list[TableCell]
 
 
 class Header:
-    def __init__(self, source: Source, delimiter: str, cells: Row) -> None:
+    def __init__(self, source: BankText, delimiter: str, cells: Row) -> None:
         self.delimiter, self.cells = delimiter, cells
         self.names = [names.plain(cell.text) for cell in cells]
         self._named = source.options.fields
@@ -59,7 +59,7 @@ class Header:
         return {label: found[label] for label in labels}
 
 
-def find_header(source: Source) -> Header | None:
+def find_header(source: BankText) -> Header | None:
     """The row that names the columns, under any title rows."""
     csv.field_size_limit(max(csv.field_size_limit(), BANK_MIB * 2**20))
     for start in source.starts[:_TITLE_ROWS]:
@@ -67,14 +67,14 @@ def find_header(source: Source) -> Header | None:
         if line.startswith("|") or len(line) > 5000:  # a Markdown table, or prose
             continue
         for delimiter in ",;\t|":
-            row = next(_rows(Source(source.path, line), delimiter, 0), None)
+            row = next(_rows(BankText(source.path, line), delimiter, 0), None)
             if isinstance(row, list) and Header(source, delimiter, row).is_of_questions:
-                cells = [Cell(c.text, c.start + start, c.end + start, c.style) for c in row]
+                cells = [TableCell(c.text, c.start + start, c.end + start, c.style) for c in row]
                 return Header(source, delimiter, cells)
     return None
 
 
-def _rows(source: Source, delimiter: str, line: int) -> Iterator[Row | Unreadable]:
+def _rows(source: BankText, delimiter: str, line: int) -> Iterator[Row | Unreadable]:
     """From this line, counted from 0. After a row with stray quotes, it goes on one line down."""
     text, starts = source.text, [*source.starts, len(source.text)]
     while starts[line] < len(text):
@@ -95,7 +95,7 @@ def _placed(text: str, at: int, values: list[str]) -> Row | None:
         while text.startswith(" ", at):
             at += 1
         if not text.startswith('"', at):
-            row.append(Cell(value, at, at + len(value), Style.CELL_BARE))
+            row.append(TableCell(value, at, at + len(value), StringStyle.CELL_BARE))
             at += len(value) + 1
             continue
         written = value.replace('"', '""')
@@ -103,17 +103,19 @@ def _placed(text: str, at: int, values: list[str]) -> Row | None:
         closing = text.find('"', end)
         if closing < 0 or text[at + 1 : closing].rstrip(" ") != written.rstrip(" "):
             return None
-        row.append(Cell(value, at + 1, closing, Style.CELL_QUOTED))
+        row.append(TableCell(value, at + 1, closing, StringStyle.CELL_QUOTED))
         at += len(written) + 3
     return row
 
 
-def csv_entries(source: Source, header: Header) -> list[Entry]:
+def csv_entries(source: BankText, header: Header) -> list[RawQuestion]:
     rows = _rows(source, header.delimiter, source.line(header.cells[0].start) - 1)
     return table_entries(source, header, list(islice(rows, 1, None)))
 
 
-def table_entries(source: Source, header: Header, rows: list[Row | Unreadable]) -> list[Entry]:
+def table_entries(
+    source: BankText, header: Header, rows: list[Row | Unreadable]
+) -> list[RawQuestion]:
     _check(source, header)
     rows = [
         row
@@ -132,13 +134,13 @@ def table_entries(source: Source, header: Header, rows: list[Row | Unreadable]) 
     for row in rows:
         if isinstance(row, Unreadable):
             at = source.starts[row.line - 1]
-            entries.append(Entry("", at, source.line_end(at), problem=row))
+            entries.append(RawQuestion("", at, source.line_end(at), problem=row))
         else:
             entries.append(_entry(source, header, row, room))
     return entries
 
 
-def _check(source: Source, header: Header) -> None:
+def _check(source: BankText, header: Header) -> None:
     at = header.cells[0].start
     for part, wanted in source.options.fields.items():
         for name in wanted:
@@ -156,11 +158,13 @@ def _check(source: Source, header: Header) -> None:
         )
 
 
-def _end(source: Source, row: Row) -> int:
+def _end(source: BankText, row: Row) -> int:
     return source.line_end(row[-1].end)
 
 
-def _entry(source: Source, header: Header, row: Row, room: tuple[tuple[int, str], ...]) -> Entry:
+def _entry(
+    source: BankText, header: Header, row: Row, room: tuple[tuple[int, str], ...]
+) -> RawQuestion:
     rest = {n: cell.text for n, cell in enumerate(row[: len(header.cells)])}
 
     def take(columns: list[int]) -> str:
@@ -196,9 +200,9 @@ def _entry(source: Source, header: Header, row: Row, room: tuple[tuple[int, str]
     slot: Slot | None = None
     if column is not None and column < len(row):
         slot = row[column].slot
-    elif row[0].style is not Style.CELL_MARKDOWN:
+    elif row[0].style is not StringStyle.CELL_MARKDOWN:
         gap = "" if column is None else header.delimiter * (column + 1 - len(row))
-        slot = Slot(Style.CELL_QUOTED, end, end, f'{gap}"', '"', room)
+        slot = Slot(StringStyle.CELL_QUOTED, end, end, f'{gap}"', '"', room)
     id_, key = one_line(take(header.columns("id"))), one_line(take(key_columns))
     stem, explained = take(header.columns("stem")), header.columns("rationale")
     main, labels = take(explained[:1]), re.findall(r"[\w-]+", take(header.columns("labels")))
@@ -212,7 +216,7 @@ def _entry(source: Source, header: Header, row: Row, room: tuple[tuple[int, str]
     for n, text in rest.items():
         if not problem and names.may_be_missed(header.names[n], text):
             source.unread_fields[header.cells[n].text] = None
-    return Entry(
+    return RawQuestion(
         id=id_,
         start=start,
         end=end,

@@ -8,8 +8,8 @@ from typing import Any
 
 import yaml
 
-from mcpprobe.exam.banks.model import Style
-from mcpprobe.exam.banks.source import Source
+from mcpprobe.exam.banks.model import StringStyle
+from mcpprobe.exam.banks.source import BankText
 from mcpprobe.wire.limits import JSON_DEPTH
 
 ALIASED_SIZE = 5_000_000
@@ -24,10 +24,10 @@ _ESCAPE = re.compile(r"(?:\\u[\da-fA-F]{4})+|\\.", re.S)
 _VISIBLE = re.compile(r"\S")
 _YAML_PROPERTIES = re.compile(r"(?:[&!]\S*\s*)*")
 _YAML_STYLES = {
-    '"': Style.YAML_DOUBLE,
-    "'": Style.YAML_SINGLE,
-    "|": Style.YAML_BLOCK,
-    ">": Style.YAML_BLOCK,
+    '"': StringStyle.YAML_DOUBLE,
+    "'": StringStyle.YAML_SINGLE,
+    "|": StringStyle.YAML_BLOCK,
+    ">": StringStyle.YAML_BLOCK,
 }
 
 
@@ -39,7 +39,7 @@ class Node:
     start: int
     end: int
     text: str = ""
-    style: Style = Style.JSON
+    style: StringStyle = StringStyle.JSON
     bare: bool = False  # a scalar without quotes, or a collection without brackets
     alias: bool = False
     children: list["Node"] = field(default_factory=list)  # of a map: key, value, key, value
@@ -53,7 +53,7 @@ class Node:
         return zip(self.children[::2], self.children[1::2], strict=True)
 
 
-def json_documents(source: Source) -> list[Node]:
+def json_documents(source: BankText) -> list[Node]:
     """One, or one to a line. Comments and trailing commas are taken as JSON5 takes them."""
     decoder, text = json.JSONDecoder(parse_int=str, strict=False), source.text
     starts, at = [], 0
@@ -72,7 +72,7 @@ def json_documents(source: Source) -> list[Node]:
     return [literal_at(source, start) for start in starts]
 
 
-def script_literals(source: Source) -> list[Node]:
+def script_literals(source: BankText) -> list[Node]:
     """Each list or object that a JavaScript module assigns or exports at its top level."""
     return [literal_at(source, match.end()) for match in _ASSIGNMENT.finditer(source.text)]
 
@@ -87,7 +87,7 @@ def _is_json5(text: str) -> bool:
     return True
 
 
-def literal_at(source: Source, at: int) -> Node:
+def literal_at(source: BankText, at: int) -> Node:
     """The JSON value, or the JavaScript literal, that begins here."""
     stack = [Node("list", 0, 0)]
     for match in _TOKEN.finditer(source.text, at):
@@ -100,7 +100,7 @@ def literal_at(source: Source, at: int) -> Node:
             _open(source, stack, Node("list" if token == "[" else "map", start, end))
         elif token[0] != "/":
             bare = token[0] not in "\"'`"
-            style = Style.SCRIPT_SINGLE if token[0] == "'" else Style.JSON
+            style = StringStyle.SCRIPT_SINGLE if token[0] == "'" else StringStyle.JSON
             text = token if bare else _ESCAPE.sub(_unescaped, token[1:-1])
             stack[-1].children.append(Node("scalar", start, end, text, style, bare))
         if len(stack) == 1 and stack[0].children:
@@ -114,14 +114,14 @@ def _unescaped(match: re.Match[str]) -> str:
     return str(json.loads(f'"{match[0]}"'))
 
 
-def _open(source: Source, stack: list[Node], node: Node) -> None:
+def _open(source: BankText, stack: list[Node], node: Node) -> None:
     if len(stack) > JSON_DEPTH:
         raise source.error(node.start, _TOO_DEEP)
     stack[-1].children.append(node)
     stack.append(node)
 
 
-def yaml_documents(source: Source) -> list[Node]:
+def yaml_documents(source: BankText) -> list[Node]:
     try:
         return _compose(source)
     except yaml.MarkedYAMLError as error:
@@ -132,7 +132,7 @@ def yaml_documents(source: Source) -> list[Node]:
         raise source.error(at, "YAML allows no control character. Remove it.") from None
 
 
-def _compose(source: Source) -> list[Node]:
+def _compose(source: BankText) -> list[Node]:
     """From events, so that an alias is weighed but never expanded."""
     stack, aliased = [Node("list", 0, 0)], 0
     anchors: dict[str, Node] = {}
@@ -143,7 +143,7 @@ def _compose(source: Source) -> list[Node]:
         if isinstance(event, yaml.CollectionStartEvent):
             kind = "map" if isinstance(event, yaml.MappingStartEvent) else "list"
             block = not event.flow_style
-            _open(source, stack, Node(kind, start, end, style=Style.YAML_PLAIN, bare=block))
+            _open(source, stack, Node(kind, start, end, style=StringStyle.YAML_PLAIN, bare=block))
             pending.append(event.anchor)
             continue
         if isinstance(event, yaml.CollectionEndEvent):
@@ -172,11 +172,11 @@ def _compose(source: Source) -> list[Node]:
     return stack[0].children
 
 
-def _scalar(source: Source, event: yaml.ScalarEvent, start: int, end: int) -> Node:
+def _scalar(source: BankText, event: yaml.ScalarEvent, start: int, end: int) -> Node:
     if (event.anchor or event.tag) and (skip := _YAML_PROPERTIES.match(source.text, start, end)):
         start = skip.end()
-    style = _YAML_STYLES.get(event.style or "", Style.YAML_PLAIN)
-    if style is Style.YAML_BLOCK:
+    style = _YAML_STYLES.get(event.style or "", StringStyle.YAML_PLAIN)
+    if style is StringStyle.YAML_BLOCK:
         end = start + len(source.text[start:end].rstrip())
-    bare = style is Style.YAML_PLAIN
+    bare = style is StringStyle.YAML_PLAIN
     return Node("scalar", start, end, event.value, style, bare, size=len(event.value) + 1)

@@ -1,6 +1,6 @@
 """Checking banks against the evidence that they cite."""
 
 from mcpprobe.exam.check.checking import check_banks
-from mcpprobe.exam.check.model import Checked, Finding, Item, Verdict
+from mcpprobe.exam.check.model import CheckedBanks, CheckedItem, ExamFinding, ExamVerdict
 
-__all__ = ["Checked", "Finding", "Item", "Verdict", "check_banks"]
+__all__ = ["CheckedBanks", "CheckedItem", "ExamFinding", "ExamVerdict", "check_banks"]

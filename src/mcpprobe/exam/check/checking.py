@@ -10,8 +10,8 @@ from mcpprobe.exam.bearing import bears_on
 from mcpprobe.exam.check import lint, revisions
 from mcpprobe.exam.check.freshness import Inspector
 from mcpprobe.exam.check.keys import KeyCheck
-from mcpprobe.exam.check.links import Checkout, source_findings
-from mcpprobe.exam.check.model import Checked, Finding, Item, Verdict
+from mcpprobe.exam.check.links import SpecCheckout, source_findings
+from mcpprobe.exam.check.model import CheckedBanks, CheckedItem, ExamFinding, ExamVerdict
 from mcpprobe.exam.check.notes import check_notes
 from mcpprobe.exam.check.outdated import dating_findings
 from mcpprobe.exam.citations import Citation, Sources
@@ -37,10 +37,10 @@ def check_banks(
     max_age: int = 180,
     now: datetime | None = None,
     revision: str | None = None,
-    checkout: Checkout | None = None,
-) -> Checked:
+    checkout: SpecCheckout | None = None,
+) -> CheckedBanks:
     inspector = Inspector(sources, max_age, now or datetime.now(UTC))
-    items: list[Item] = []
+    items: list[CheckedItem] = []
     for bank in banks:
         taught = taught_by(bank, revision)
         own = [_check_question(bank, q, inspector, taught, checkout) for q in bank.questions]
@@ -52,12 +52,12 @@ def check_banks(
         items[later].note([_duplicate_of(items[earlier], items[later])])
         if not any(finding.code == "near-duplicate" for finding in items[earlier].findings):
             items[earlier].note([_duplicate_of(items[later], items[earlier])])
-    return Checked(items, [note for bank in banks for note in check_notes(bank, inspector)])
+    return CheckedBanks(items, [note for bank in banks for note in check_notes(bank, inspector)])
 
 
-def _duplicate_of(twin: Item, item: Item) -> Finding:
+def _duplicate_of(twin: CheckedItem, item: CheckedItem) -> ExamFinding:
     where = f"line {twin.line}" if twin.bank == item.bank else f"{twin.bank}:{twin.line}"
-    return Finding("near-duplicate", f"It is nearly the same as question {twin.id} ({where}).")
+    return ExamFinding("near-duplicate", f"It is nearly the same as question {twin.id} ({where}).")
 
 
 def _check_question(
@@ -65,9 +65,9 @@ def _check_question(
     question: Question,
     inspector: Inspector,
     taught: str | None,
-    checkout: Checkout | None,
-) -> Item:
-    item, verified = Item(str(bank.path), question.id, question.line), []
+    checkout: SpecCheckout | None,
+) -> CheckedItem:
+    item, verified = CheckedItem(str(bank.path), question.id, question.line), []
     item.revision, item.nothing_to_cite = taught, question.nothing_to_cite
     for mention in mentions_in(question.rationale):
         citation, findings = inspector.inspect(mention)
@@ -97,19 +97,19 @@ def _check_question(
     return item
 
 
-def unrelated_citation(question: Question, citation: Citation) -> Iterator[Finding]:
+def unrelated_citation(question: Question, citation: Citation) -> Iterator[ExamFinding]:
     probe = citation.record.probe
     if not bears_on(probe, question.stem, question.options, question.rationale):
-        yield Finding("unrelated-citation", f"{probe} seems unrelated to this question.")
+        yield ExamFinding("unrelated-citation", f"{probe} seems unrelated to this question.")
 
 
-def _other_revisions(meant: list[str], citations: list[Citation]) -> Iterator[Finding]:
+def _other_revisions(meant: list[str], citations: list[Citation]) -> Iterator[ExamFinding]:
     """Beside a citation of the right revision, another one is taken as a contrast."""
     others = [c.record for c in citations if meant and c.record.revision not in meant]
     for record in others:
-        yield Finding(
+        yield ExamFinding(
             "other-revision",
             f"The question is about {revisions.span(meant)}, and the record of {record.probe} "
             f"is of {record.revision}.",
-            Verdict.STALE if len(others) == len(citations) else None,
+            ExamVerdict.STALE if len(others) == len(citations) else None,
         )

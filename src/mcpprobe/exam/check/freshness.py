@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from mcpprobe.errors import DamagedEvidence
 from mcpprobe.evidence.runs import MissingRecord
 from mcpprobe.exam.bundled_runs import bundled_runs
-from mcpprobe.exam.check.model import Finding, Verdict
+from mcpprobe.exam.check.model import ExamFinding, ExamVerdict
 from mcpprobe.exam.citations import Citation, Sources
 from mcpprobe.exam.citing import change
 from mcpprobe.exam.mentions import Mention, mentions_in
@@ -24,36 +24,38 @@ class Inspector:
     max_age: int  # days
     now: datetime
 
-    def inspect(self, mention: Mention) -> tuple[Citation | None, list[Finding]]:
+    def inspect(self, mention: Mention) -> tuple[Citation | None, list[ExamFinding]]:
         """The citation is None when it is broken."""
         try:
             cited = self.sources.find(mention.id, carried=False)
             newest = self.sources.newest(cited)
         except MissingRecord as error:
-            return None, [Finding("record-missing", str(error), Verdict.BROKEN)]
+            return None, [ExamFinding("record-missing", str(error), ExamVerdict.BROKEN)]
         except DamagedEvidence as error:
-            return None, [Finding("record-damaged", str(error), Verdict.BROKEN)]
+            return None, [ExamFinding("record-damaged", str(error), ExamVerdict.BROKEN)]
         if message := mention.misstatement(cited.record):
-            return None, [Finding("citation-misstated", message, Verdict.BROKEN)]
+            return None, [ExamFinding("citation-misstated", message, ExamVerdict.BROKEN)]
         if not cited.record.status.is_verdict:
             message = f"{cited.id} is {cited.record.status}, so it observed nothing to cite."
-            return None, [Finding("record-without-verdict", message, Verdict.BROKEN)]
+            return None, [ExamFinding("record-without-verdict", message, ExamVerdict.BROKEN)]
         return cited, [*self._currency(cited, newest), *_remarks(mention, cited)]
 
-    def _currency(self, cited: Citation, newest: Citation) -> Iterator[Finding]:
+    def _currency(self, cited: Citation, newest: Citation) -> Iterator[ExamFinding]:
         changed = newest.differs_from(cited)
         if changed:
-            yield Finding("observation-changed", change(cited, newest), Verdict.CONTRADICTED)
+            yield ExamFinding(
+                "observation-changed", change(cited, newest), ExamVerdict.CONTRADICTED
+            )
         age = self.now - datetime.fromisoformat(cited.record.observed_at)
         if age / timedelta(days=1) > self.max_age:
             advice = "`mcpprobe exam refresh` moves it to a newer one."
             if changed or newest.id == cited.id:
                 advice = f"{_renewal(cited)}, then run `mcpprobe exam refresh`."
-            yield Finding(
+            yield ExamFinding(
                 "too-old",
                 f"The record of {cited.record.probe} is from {cited.date}, "
                 f"more than {self.max_age:,} days ago. {advice}",
-                Verdict.STALE,
+                ExamVerdict.STALE,
             )
 
 
@@ -65,21 +67,21 @@ def _renewal(cited: Citation) -> str:
     return f"Probe {cited.target.name} again"
 
 
-def cites_violation(cited: Citation) -> Iterator[Finding]:
+def cites_violation(cited: Citation) -> Iterator[ExamFinding]:
     if cited.record.violation:
-        yield Finding(
+        yield ExamFinding(
             "cites-violation",
             f"{cited.id} shows {cited.subject.name} violating {cited.record.probe}, "
             "which says nothing for or against the key.",
         )
 
 
-def _remarks(mention: Mention, cited: Citation) -> Iterator[Finding]:
+def _remarks(mention: Mention, cited: Citation) -> Iterator[ExamFinding]:
     record, probe = cited.record, lookup(cited.record.probe)
     compose = compose_short if mention.short else compose_full
     yield from cites_violation(cited)
     if probe is None or probe.version != record.probe_version:
-        yield Finding(
+        yield ExamFinding(
             "probe-changed",
             f"{record.probe} is not now the probe that made {cited.id}. Cite a new record, or "
             "run `mcpprobe exam refresh --accept`.",
@@ -95,4 +97,4 @@ def _remarks(mention: Mention, cited: Citation) -> Iterator[Finding]:
             added.insert(0, mention.target)
         if added:
             message = f"The sentence names {' and '.join(added)}, and {cited.id} does not."
-            yield Finding("citation-edited", f"{message} Cite it again.")
+            yield ExamFinding("citation-edited", f"{message} Cite it again.")

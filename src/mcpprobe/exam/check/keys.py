@@ -8,7 +8,7 @@ from functools import cached_property
 
 from mcpprobe.exam import situations, stems
 from mcpprobe.exam.banks import Question
-from mcpprobe.exam.check.model import Finding, Verdict
+from mcpprobe.exam.check.model import ExamFinding, ExamVerdict
 from mcpprobe.exam.citations import Citation
 from mcpprobe.exam.mentions import without_citations
 from mcpprobe.exam.phrases import Passage, passage
@@ -25,7 +25,7 @@ from mcpprobe.exam.rules import (
 )
 from mcpprobe.exam.values import ERROR, Aspect, code, read_values, status
 from mcpprobe.probes.catalogue import catalogue
-from mcpprobe.spec.features import Kind
+from mcpprobe.spec.features import FeatureKind
 from mcpprobe.spec.names import METHOD_NOT_FOUND, MODERN_CODES
 
 _OWN_CODES = frozenset(map(code, MODERN_CODES))
@@ -100,7 +100,7 @@ class KeyCheck:
                 return False
         return True
 
-    def findings(self) -> Iterator[Finding]:
+    def findings(self) -> Iterator[ExamFinding]:
         """At most one, for the first key that no rule of the stem's case bears out."""
         described = [rule for rules in described_by(self._stem.raw) for rule in self._meant(rules)]
         shown = [rule for _, rule in self._cited]
@@ -110,7 +110,7 @@ class KeyCheck:
             return
         if not (shown or pointed) or not self._can_be_judged:
             return
-        found: list[Finding] = []
+        found: list[ExamFinding] = []
         for key in self._question.keys:
             for citation, rule in self._cited:
                 found += self._against_cited(key, citation, rule, [*described, *shown])
@@ -118,7 +118,7 @@ class KeyCheck:
                 found += self._against_catalogue(key, rule, [*described, *shown])
         yield from sorted(found, key=lambda finding: finding.verdict is None)[:1]
 
-    def _misdiagnoses(self) -> Iterator[Finding]:
+    def _misdiagnoses(self) -> Iterator[ExamFinding]:
         """A right key may name the breach, so only one that is foreign to the rule can be wrong."""
         for key in self._question.keys if len(self._question.keys) == 1 else ():
             fits = [self._fit(rule, key) for _, rule in self._cited]
@@ -137,7 +137,7 @@ class KeyCheck:
 
     def _against_cited(
         self, key: int, citation: Citation, rule: Rule, others: list[Rule]
-    ) -> Iterator[Finding]:
+    ) -> Iterator[ExamFinding]:
         fit, rival = self._fit(rule, key), self._rival(key, rule)
         if not (fit.wrong_values or rival is not None) or self._is_borne_out(key, rule, others):
             return
@@ -145,7 +145,7 @@ class KeyCheck:
         if certain or fit.conflicts:
             yield self._finding(key, rule, rival, certain, citation)
 
-    def _against_catalogue(self, key: int, rule: Rule, others: list[Rule]) -> Iterator[Finding]:
+    def _against_catalogue(self, key: int, rule: Rule, others: list[Rule]) -> Iterator[ExamFinding]:
         """With nothing cited, it takes a wrong value in the key and the right one beside it."""
         if not self._fit(rule, key).wrong_values or (rival := self._rival(key, rule)) is None:
             return
@@ -207,7 +207,7 @@ class KeyCheck:
         ):
             return False
         stated = read_values(self._question.options[key]).asserted
-        methods = [feature for feature in self._stem.features if feature.kind is Kind.METHOD]
+        methods = [feature for feature in self._stem.features if feature.kind is FeatureKind.METHOD]
         if code(METHOD_NOT_FOUND) in stated and any(
             rule.revision not in m.revisions for m in methods
         ):
@@ -323,7 +323,7 @@ class KeyCheck:
 
     def _finding(
         self, key: int, rule: Rule, rival: int | None, certain: bool, cited: Citation | None = None
-    ) -> Finding:
+    ) -> ExamFinding:
         wrong = self._fit(rule, key).wrong_values
         wrong = wrong - {ERROR} or wrong
         probe = catalogue()[cited.record.probe] if cited else rule.probes[0]
@@ -334,5 +334,5 @@ class KeyCheck:
             f"The rule, a {probe.level}: {probe.claim}{f' Seen in {cited.id}.' if cited else ''}"
         )
         if certain:
-            return Finding("key-contradicted", message, Verdict.CONTRADICTED)
-        return Finding("key-differs", f"{message} The question may be about another case.")
+            return ExamFinding("key-contradicted", message, ExamVerdict.CONTRADICTED)
+        return ExamFinding("key-differs", f"{message} The question may be about another case.")

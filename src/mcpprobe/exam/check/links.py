@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mcpprobe.errors import UsageError
 from mcpprobe.exam.banks import Question
-from mcpprobe.exam.check.model import Finding
+from mcpprobe.exam.check.model import ExamFinding
 from mcpprobe.exam.check.revisions import span
 from mcpprobe.files import read_text
 from mcpprobe.spec.pages import MOVED, anchor_key, files_in, page_key, pages
@@ -26,7 +26,7 @@ _ELISION = re.compile(r"\.\.\.|\u2026|\[[^\]]*\]")
 _FEWEST_WORDS = 5  # fewer are a term in quotes
 
 
-class Checkout:
+class SpecCheckout:
     """The user's own copy of the specification."""
 
     def __init__(self, folder: Path) -> None:
@@ -54,13 +54,13 @@ def _letters(text: str) -> str:
 
 
 def source_findings(
-    question: Question, meant: Sequence[str], checkout: Checkout | None
-) -> Iterator[Finding]:
+    question: Question, meant: Sequence[str], checkout: SpecCheckout | None
+) -> Iterator[ExamFinding]:
     text = " ".join([question.rationale, *question.feedback])
     links = list(_LINK.finditer(text))
     for link in links:
         if problem := _problem(link):
-            yield Finding("dead-spec-link", f"{link[0].rstrip('.')} leads nowhere: {problem}")
+            yield ExamFinding("dead-spec-link", f"{link[0].rstrip('.')} leads nowhere: {problem}")
     if checkout:
         linked = [_revision(link) for link in links if _revision(link) in PROTOCOL]
         yield from _misquotations(text, question, linked, linked or meant or PROTOCOL, checkout)
@@ -87,8 +87,8 @@ def _problem(link: re.Match[str]) -> str | None:
 
 
 def _misquotations(
-    text: str, question: Question, linked: list[str], meant: Sequence[str], checkout: Checkout
-) -> Iterator[Finding]:
+    text: str, question: Question, linked: list[str], meant: Sequence[str], checkout: SpecCheckout
+) -> Iterator[ExamFinding]:
     own = _letters(" ".join([question.stem, *question.options]))
     for match in _QUOTATION.finditer(text):
         quotation = " ".join((match[1] or match[2]).split())
@@ -98,8 +98,12 @@ def _misquotations(
         if len(quotation.split()) < _FEWEST_WORDS or not is_the_specs:
             continue
         if not (held := sorted(set(meant) & set(checkout.revisions))):
-            yield Finding("quotation-unchecked", f"The checkout lacks {span(sorted(set(meant)))}.")
+            yield ExamFinding(
+                "quotation-unchecked", f"The checkout lacks {span(sorted(set(meant)))}."
+            )
         elif not any(checkout.has(quotation, revision) for revision in held):
             others = [r for r in checkout.revisions if checkout.has(quotation, r)]
             message = f'"{quotation}" is not in the specification of {span(held)}.'
-            yield Finding("misquoted", message + (f" It is in {span(others)}." if others else ""))
+            yield ExamFinding(
+                "misquoted", message + (f" It is in {span(others)}." if others else "")
+            )

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from mcpprobe.exam import stems
 from mcpprobe.exam.banks import Question
 from mcpprobe.exam.check.keys import letter
-from mcpprobe.exam.check.model import Finding
+from mcpprobe.exam.check.model import ExamFinding
 
 _ALIKE_STEMS, _SAME_STEMS, _ALIKE_ANSWERS = 0.7, 0.9, 0.5
 _MOST_COMPARED = 50  # for each word, so that a bank made from one template stays quick
@@ -67,7 +67,7 @@ def _alike(one: _Words, other: _Words) -> bool:
     return same_options or _overlap(one.keys, other.keys) >= _ALIKE_ANSWERS
 
 
-def guessable_keys(questions: Sequence[Question]) -> Iterator[tuple[list[int], Finding]]:
+def guessable_keys(questions: Sequence[Question]) -> Iterator[tuple[list[int], ExamFinding]]:
     """For one bank: each finding, and the positions of the questions that it is about."""
     single = {i: q for i, q in enumerate(questions) if len(q.keys) == 1 and len(q.options) > 1}
     total = len(single)
@@ -78,11 +78,11 @@ def guessable_keys(questions: Sequence[Question]) -> Iterator[tuple[list[int], F
     bunched = [i for i, question in single.items() if question.keys[0] == place]
     if _unlikely(len(bunched), total, chance, tries=1 / chance):
         message = f"The key is in position {letter(place)} in {len(bunched)} of {total} questions."
-        yield bunched, Finding("keys-bunched", message, of_bank=True)
+        yield bunched, ExamFinding("keys-bunched", message, of_bank=True)
     longest = [i for i, question in single.items() if _key_is_longest(question)]
     if _unlikely(len(longest), total, chance, tries=1):
         message = f"The key is the longest option in {len(longest)} of {total} questions."
-        yield longest, Finding("keys-longest", message, of_bank=True)
+        yield longest, ExamFinding("keys-longest", message, of_bank=True)
 
 
 def _key_is_longest(question: Question) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from mcpprobe.exam.banks import Bank
 from mcpprobe.exam.banks.source import LINE_END
 from mcpprobe.exam.check.freshness import Inspector
-from mcpprobe.exam.check.model import Finding, Item
+from mcpprobe.exam.check.model import CheckedItem, ExamFinding
 from mcpprobe.exam.check.revisions import candidate_findings, candidate_revision
 from mcpprobe.exam.citations import Citation
 from mcpprobe.exam.mentions import loose_mentions, without_citations
@@ -17,12 +17,12 @@ _NEW_PASSAGE = re.compile(r"[\s>]*(?:$|(?:[-*+•]|\d+[.)])\s|\||#{2,})")
 _URL = re.compile(r"https?://\S+")
 
 
-def check_notes(bank: Bank, inspector: Inspector) -> list[Item]:
-    items: dict[int, Item] = {}
+def check_notes(bank: Bank, inspector: Inspector) -> list[CheckedItem]:
+    items: dict[int, CheckedItem] = {}
     verified: dict[int, list[Citation]] = {}
 
-    def item_at(line: int) -> Item:
-        return items.setdefault(line, Item(str(bank.path), None, line))
+    def item_at(line: int) -> CheckedItem:
+        return items.setdefault(line, CheckedItem(str(bank.path), None, line))
 
     for line, mention in loose_mentions(bank):
         citation, findings = inspector.inspect(mention)
@@ -47,7 +47,9 @@ def check_notes(bank: Bank, inspector: Inspector) -> list[Item]:
         advice = f"Probes that may bear on it: {probes}." if probes else "No probe bears on it."
         for line in labelled:
             item_at(line).suggestions = suggestions
-            item_at(line).note([Finding("rc-uncited", f"This [RC] line cites nothing. {advice}")])
+            item_at(line).note(
+                [ExamFinding("rc-uncited", f"This [RC] line cites nothing. {advice}")]
+            )
     return [items[line] for line in sorted(items)]
 
 

@@ -7,14 +7,14 @@ from functools import cache
 
 from mcpprobe.exam import stems
 from mcpprobe.exam.banks import Question
-from mcpprobe.exam.check.model import Finding, Verdict
+from mcpprobe.exam.check.model import ExamFinding, ExamVerdict
 from mcpprobe.exam.check.revisions import span
 from mcpprobe.exam.citations import Sources
 from mcpprobe.exam.mentions import without_citations
 from mcpprobe.exam.phrases import Passage, passage, phrases_of, stems_of
 from mcpprobe.exam.rules import NEUTRAL, Rule, described_by, rules_at, rules_of
 from mcpprobe.exam.values import code
-from mcpprobe.spec.features import FEATURES, Change, Feature, Kind
+from mcpprobe.spec.features import FEATURES, Feature, FeatureKind, Replacement
 from mcpprobe.spec.revisions import PROTOCOL, spec_url
 
 # A key may rightly name what a revision lacks, in order to say so.
@@ -42,7 +42,7 @@ _ASKS_NEWEST = re.compile(
     r"(?:latest|newest|most recent|current)\b"
 )
 _DISSENTS = re.compile(r"(?i)\A(?:no|never|neither)\b|\A(?:nothing|none)\b(?!:)|-32601|\b405\b")
-_BEHAVIOURS = [feature for feature in FEATURES.values() if feature.kind is Kind.BEHAVIOUR]
+_BEHAVIOURS = [feature for feature in FEATURES.values() if feature.kind is FeatureKind.BEHAVIOUR]
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,9 @@ class _Past:
     rules: Sequence[Rule]  # that show what holds now
 
 
-def dating_findings(question: Question, taught: str | None, sources: Sources) -> Iterator[Finding]:
+def dating_findings(
+    question: Question, taught: str | None, sources: Sources
+) -> Iterator[ExamFinding]:
     """`taught` is the bank's revision. A stem that names its own overrules it."""
     named = stems.revisions_meant(question.stem)
     meant = sorted({*named, *filter(None, [taught])})
@@ -70,22 +72,22 @@ def dating_findings(question: Question, taught: str | None, sources: Sources) ->
     elif not (past or stems.looks_back(question.stem)):
         past = _retired(question, now) or _changed(question, now)
     if past and not meant:
-        yield Finding(
+        yield ExamFinding(
             "revision-unstated",
             f"The answer rests on {past.subject}, which holds only in {_held(past)}, and neither "
             f"the stem nor the bank names a revision. In {PROTOCOL[-1]}, {past.now}.",
         )
     elif past:
-        yield Finding(
+        yield ExamFinding(
             "outdated",
             f"The answer rests on {past.subject}, which holds only in {_held(past)}. "
             f"In {meant[-1]}, {past.now}. {_evidence(past, sources)}",
-            Verdict.CONTRADICTED,
+            ExamVerdict.CONTRADICTED,
         )
     for feature in _in_keys(question) if meant and not negated else ():
         is_later = bool(feature.revisions) and feature.revisions[0] > meant[-1]
         if not set(meant) & set(feature.revisions) and (is_later or (named and past)):
-            yield Finding(
+            yield ExamFinding(
                 "not-in-revision",
                 f"The key names {feature}, which is not in {span(meant)}. "
                 f"It belongs to {span(feature.revisions)}.",
@@ -189,7 +191,7 @@ def _is_modern(stem: Passage, keys: list[Passage], meant: Sequence[str]) -> bool
     return any(feature.revisions[0] >= meant[0] for feature in features)
 
 
-def _knows_of(feature: Feature, change: Change, question: Question) -> bool:
+def _knows_of(feature: Feature, change: Replacement, question: Question) -> bool:
     """An author who tells of the change named the old thing on purpose."""
     rationale = without_citations(question.rationale)
     texts = [rationale, *(question.options[index] for index in question.keys)]

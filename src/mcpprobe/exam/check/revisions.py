@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from mcpprobe.exam.banks import Question
-from mcpprobe.exam.check.model import Finding
+from mcpprobe.exam.check.model import ExamFinding
 from mcpprobe.exam.citations import Citation
 from mcpprobe.exam.phrases import plain
 from mcpprobe.spec.revisions import PROTOCOL
@@ -31,10 +31,10 @@ def candidate_revision(text: str) -> str:
     return named[1] if named else PROTOCOL[-1]
 
 
-def candidate_findings(text: str, citations: list[Citation]) -> Iterator[Finding]:
+def candidate_findings(text: str, citations: list[Citation]) -> Iterator[ExamFinding]:
     revision = candidate_revision(text)  # which is also the day of its release
     if not any(c.record.revision == revision and c.date >= revision for c in citations):
-        yield Finding(
+        yield ExamFinding(
             "rc-unverified",
             f"This is marked [RC], and cites no evidence of {revision} from after its release.",
         )

@@ -13,9 +13,9 @@ from xml.etree import ElementTree
 
 from mcpprobe.errors import UsageError
 from mcpprobe.exam.banks import Bank
-from mcpprobe.exam.banks.model import Style
+from mcpprobe.exam.banks.model import StringStyle
 from mcpprobe.exam.banks.spelling import spelled
-from mcpprobe.exam.export.items import Choice, Item, item_of, own_feedback, rationale, tags
+from mcpprobe.exam.export.items import Choice, ExportItem, item_of, own_feedback, rationale, tags
 
 SUFFIXES = {
     "gift": (".gift", ".txt"),
@@ -43,11 +43,11 @@ def exported(bank: Bank, format: str, suffix: str = "") -> bytes:
     return writers[format](bank)
 
 
-def _items(bank: Bank) -> list[Item]:
+def _items(bank: Bank) -> list[ExportItem]:
     return [item_of(question) for question in bank.questions]
 
 
-def _percent(item: Item, choice: Choice) -> str:
+def _percent(item: ExportItem, choice: Choice) -> str:
     """With several keys the wrong options cost marks, so that ticking everything earns none."""
     if item.has_one_key:
         return "100" if choice.is_key else "0"
@@ -57,7 +57,7 @@ def _percent(item: Item, choice: Choice) -> str:
 
 def _gift(bank: Bank) -> bytes:
     def written(text: str) -> str:
-        return spelled(Style.GIFT, re.sub(r"^%", "&#37;", text))  # that would open a weight
+        return spelled(StringStyle.GIFT, re.sub(r"^%", "&#37;", text))  # that would open a weight
 
     blocks = [f"// MCP revision: {bank.revision}"] if bank.revision else []
     for item in _items(bank):
@@ -149,7 +149,7 @@ def _qti(bank: Bank) -> bytes:
         ) from None
 
 
-def _card(item: Item) -> tuple[str, str]:
+def _card(item: ExportItem) -> tuple[str, str]:
     lettered = list(zip(ascii_uppercase, item.choices, strict=False))
     front = [item.stem, "", *(f"{letter}. {choice.html}" for letter, choice in lettered)]
     back = [f"<b>{letter}. {choice.html}</b>" for letter, choice in lettered if choice.is_key]

@@ -20,7 +20,7 @@ class Choice:
 
 
 @dataclass(frozen=True)
-class Item:
+class ExportItem:
     id: str
     stem: str
     choices: list[Choice]
@@ -32,13 +32,13 @@ class Item:
         return sum(choice.is_key for choice in self.choices) == 1
 
 
-def item_of(question: Question) -> Item:
+def item_of(question: Question) -> ExportItem:
     feedback = own_feedback(question)
     choices = [
         Choice(_html(option), index in question.keys, _html(feedback[index]))
         for index, option in enumerate(question.options)
     ]
-    return Item(
+    return ExportItem(
         question.id, _html(question.stem), choices, _html(rationale(question)), tags(question)
     )
 

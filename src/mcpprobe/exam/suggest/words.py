@@ -9,7 +9,7 @@ import snowballstemmer  # type: ignore[import-untyped]
 
 from mcpprobe.exam.phrases import passage, plain_dashes
 from mcpprobe.exam.suggest import vocabulary
-from mcpprobe.spec.features import FEATURES, Kind
+from mcpprobe.spec.features import FEATURES, FeatureKind
 from mcpprobe.spec.names import INVALID_PARAMS, METHOD_NOT_FOUND
 
 _STEMMER = snowballstemmer.stemmer("english")
@@ -94,9 +94,9 @@ def features(text: str) -> Features:
     stems = [_stem(word) for word in split]
     phrases = {tuple(stems[at : at + size]) for size in (1, 2, 3, 4) for at in range(len(stems))}
     words = [stem for word, stem in zip(split, stems, strict=True) if word not in _STOP_WORDS]
-    terms = [term for term in passage(text).features if term.kind is not Kind.FIELD]
-    codes = {term.name.lstrip("-") for term in terms if term.kind is Kind.ERROR_CODE}
-    names = {term.name for term in terms if term.kind is not Kind.ERROR_CODE}
+    terms = [term for term in passage(text).features if term.kind is not FeatureKind.FIELD]
+    codes = {term.name.lstrip("-") for term in terms if term.kind is FeatureKind.ERROR_CODE}
+    names = {term.name for term in terms if term.kind is not FeatureKind.ERROR_CODE}
     meanings: set[str] = set()
     if undefined := set(_ERROR_CODE.findall(text)) - set(FEATURES):
         codes |= {code.lstrip("-") for code in undefined}

@@ -21,7 +21,7 @@ from mcpprobe.wire.values import declares
 _WARM_UP_SECONDS = 1.5
 
 
-class Comparison(NamedTuple):
+class ListComparison(NamedTuple):
     first: Exchange  # the very first request of a new connection
     stripped: Exchange  # the same again, without the client's capabilities
     # For each kind: on the used connection, on the new one, and on the used one again.
@@ -29,7 +29,7 @@ class Comparison(NamedTuple):
 
 
 @step(Stage.SOLO)
-async def second_connection(server: Connection) -> Comparison:
+async def second_connection(server: Connection) -> ListComparison:
     if server.conditions.one_at_a_time and server.transport is Transport.STDIO:
         raise Untestable("the run starts no second process beside the first")
     kinds = [kind for kind in LIST_KINDS if declares(server.capabilities, kind)]
@@ -52,7 +52,9 @@ async def second_connection(server: Connection) -> Comparison:
             await server.pause(_WARM_UP_SECONDS)
             listings |= {kind: await alternately(kind) for kind in differing}
         meta = {names.CLIENT_CAPABILITIES: OMIT}
-        return Comparison(first, await other.request(method, meta=meta, provokes=True), listings)
+        return ListComparison(
+            first, await other.request(method, meta=meta, provokes=True), listings
+        )
 
 
 @probe(

@@ -9,7 +9,7 @@ from html import escape
 from mcpprobe.errors import UsageError
 from mcpprobe.evidence.series import Standing
 from mcpprobe.evidence.timeline import selector
-from mcpprobe.report.overview.source import Source
+from mcpprobe.report.overview.source import ReportSource
 from mcpprobe.report.text import printable
 
 _MOST_TARGETS = 8
@@ -18,7 +18,7 @@ _HEIGHT, _GAP, _PADDING, _LETTER = 20, 2, 7, 6.4  # pixels
 _COLOURS = ("#3d4450", "#0b5cc4", "#596370")
 
 
-def badge(source: Source) -> Iterator[str]:
+def badge(source: ReportSource) -> Iterator[str]:
     """A line for each target, since no result carries over to another transport."""
     standings = []
     for series, standing in source:

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from mcpprobe.evidence.models import FORMAT, Record
 from mcpprobe.evidence.runs import Run
 from mcpprobe.evidence.series import Standing
-from mcpprobe.report.overview.source import Source
+from mcpprobe.report.overview.source import ReportSource
 from mcpprobe.report.text import printable
 
 _OF_TARGET = ("target", "kind", "transport", "auth", "server", "server_version")
@@ -29,7 +29,7 @@ _OF_RECORD = (
 )
 
 
-def as_csv(source: Source) -> Iterator[str]:
+def as_csv(source: ReportSource) -> Iterator[str]:
     yield _lines([(*_OF_TARGET, *_OF_RECORD, "record")])
     for _, standing in source:
         target, server = standing.target, standing.server
@@ -41,7 +41,7 @@ def as_csv(source: Source) -> Iterator[str]:
         )
 
 
-def as_json(source: Source) -> Iterator[str]:
+def as_json(source: ReportSource) -> Iterator[str]:
     """One document, with a line for each target. The heading needs them all, and so comes last."""
     yield f'{{"format": {FORMAT}, "targets": ['
     for number, (_, standing) in enumerate(source):

@@ -4,11 +4,18 @@ from collections.abc import Iterator, Sequence
 
 from mcpprobe.report.markdown import markdown_table, markdown_text
 from mcpprobe.report.overview.findings import Findings
-from mcpprobe.report.overview.source import Source
-from mcpprobe.report.overview.survey import CHECKING, LIMITATIONS, METHOD, TITLE, Survey, Table
+from mcpprobe.report.overview.source import ReportSource
+from mcpprobe.report.overview.survey import (
+    CHECKING,
+    LIMITATIONS,
+    METHOD,
+    TITLE,
+    Survey,
+    TitledTable,
+)
 
 
-def markdown(source: Source) -> Iterator[str]:
+def markdown(source: ReportSource) -> Iterator[str]:
     findings, survey = Findings(), source.survey
     for _, standing in source:
         if not survey.is_summary:
@@ -48,14 +55,14 @@ def _findings(findings: Findings) -> Iterator[str]:
 def _violations(survey: Survey) -> list[str]:
     rows = [[r.level, r.probe, ", ".join(r.revisions), f"{r.targets:,}"] for r in survey.violations]
     header = ["level", "probe", "at", "targets"]
-    return _table(Table("Findings", survey.violations_headline, header, rows))
+    return _table(TitledTable("Findings", survey.violations_headline, header, rows))
 
 
 def _list(title: str, items: Sequence[str]) -> list[str]:
     return ["", f"## {title}", "", *(f"- {markdown_text(item)}" for item in items)]
 
 
-def _table(table: Table) -> list[str]:
+def _table(table: TitledTable) -> list[str]:
     lines = ["", f"## {table.title}"]
     if table.note:
         lines += ["", markdown_text(table.note)]

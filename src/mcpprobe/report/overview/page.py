@@ -25,7 +25,7 @@ from mcpprobe.report.overview.findings import Findings
 from mcpprobe.report.overview.headings import headings
 from mcpprobe.report.overview.hosts import host_facts
 from mcpprobe.report.overview.sections import section_of
-from mcpprobe.report.overview.source import Source
+from mcpprobe.report.overview.source import ReportSource
 from mcpprobe.report.overview.survey import CHECKING, LIMITATIONS, METHOD, TITLE, Violated
 from mcpprobe.report.stored import server_title, target_title, time_span
 from mcpprobe.report.text import count, printable
@@ -110,7 +110,7 @@ class _Grid:
         }
 
 
-def html(source: Source) -> Iterator[str]:
+def html(source: ReportSource) -> Iterator[str]:
     survey, sources = source.survey, SharedSources(source.root)
     grid, findings, details = _Grid(survey.is_summary), Findings(), []
     for series, standing in source:

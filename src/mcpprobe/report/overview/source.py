@@ -9,7 +9,7 @@ from mcpprobe.report.overview.survey import Survey
 from mcpprobe.report.progress_bar import tracked
 
 
-class Source:
+class ReportSource:
     """Go through it once: it holds one target at a time. After that `survey` is complete."""
 
     def __init__(

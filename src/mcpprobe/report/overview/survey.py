@@ -50,7 +50,7 @@ CHECKING = (
 
 
 @dataclass(frozen=True)
-class Table:
+class TitledTable:
     """All of it is plain text."""
 
     title: str
@@ -196,7 +196,7 @@ class Survey:
             }
 
     @property
-    def revision_table(self) -> Table:
+    def revision_table(self) -> TitledTable:
         rows, notes = [], ["Live means that a remote server spoke it."]
         for entry in self.revisions():
             unverified = "no, none spoke it" if entry["probed"] else "no, not probed"
@@ -206,7 +206,7 @@ class Survey:
             rows.append([entry["revision"], word, *(f"{number:,}" for number in numbers)])
             notes += [f"{entry['note']}."] * bool(entry["note"])
         header = ["revision", "verified", "remote", "local", "fixture", "not spoken", "no verdict"]
-        return Table("Tracked revisions", " ".join(notes), header, rows)
+        return TitledTable("Tracked revisions", " ".join(notes), header, rows)
 
     @property
     def violations(self) -> list[Violated]:
@@ -226,7 +226,7 @@ class Survey:
             "revisions. For impacts and fixes, name fewer targets to the report command."
         )
 
-    def tables(self) -> Iterator[Table]:
+    def tables(self) -> Iterator[TitledTable]:
         if self._seen and not self.introduced:
             header = ["target", "calls itself", "release", "observed", "seen to speak", "hosts"]
             rows = [
@@ -240,7 +240,7 @@ class Survey:
                 ]
                 for s in self._seen
             ]
-            yield Table("Targets", "", header, rows)
+            yield TitledTable("Targets", "", header, rows)
         for group in Group:
             if self._records[group]:
                 yield self._count_table(group)
@@ -248,7 +248,7 @@ class Survey:
         if self._receipts:
             note = "A seal is the hash of a run's last line, and vouches for all the lines above."
             header = ["run", "target", "release", "commit", "signed by", "seal"]
-            yield Table("Runs", note, header, self._receipts)
+            yield TitledTable("Runs", note, header, self._receipts)
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -265,7 +265,7 @@ class Survey:
             "revisions": list(self.revisions()),
         }
 
-    def _count_table(self, group: Group) -> Table:
+    def _count_table(self, group: Group) -> TitledTable:
         rows = [
             [whose, revision, *(f"{counts[column]:,}" for column in _COUNTED)]
             for (of, whose, revision), counts in self._counts.items()
@@ -275,17 +275,21 @@ class Survey:
         note = note if rows else "No result has a verdict."
         if self.is_summary:
             by_revision = sorted(row[1:] for row in rows)
-            return Table(f"{group.heading}: results", note, ["revision", *_COUNTED], by_revision)
-        return Table(f"{group.heading}: results", note, ["target", "revision", *_COUNTED], rows)
+            return TitledTable(
+                f"{group.heading}: results", note, ["revision", *_COUNTED], by_revision
+            )
+        return TitledTable(
+            f"{group.heading}: results", note, ["target", "revision", *_COUNTED], rows
+        )
 
-    def _violation_table(self, group: Group) -> Iterator[Table]:
+    def _violation_table(self, group: Group) -> Iterator[TitledTable]:
         rows = [
             [rule.level, rule.probe, ", ".join(rule.revisions), f"{rule.targets:,}"]
             for rule in self.violations
             if rule.group is group
         ]
         if rows:
-            yield Table(
+            yield TitledTable(
                 f"{group.heading}: violations", "", ["level", "probe", "at", "targets"], rows
             )
 

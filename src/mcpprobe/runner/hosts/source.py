@@ -23,7 +23,7 @@ from mcpprobe.runner.hosts.host import InstalledHost
 from mcpprobe.runner.hosts.known import as_named, install_command
 from mcpprobe.runner.hosts.taps import HostTap, HttpHostTap, StdioHostTap
 from mcpprobe.runner.hosts.tool_lists import tool_lists, visit
-from mcpprobe.runner.hosts.trial import Trial, version_of
+from mcpprobe.runner.hosts.trial import HostTrial, version_of
 from mcpprobe.runner.hosts.verdict import HostVerdict
 from mcpprobe.runner.pipeline import Findings, Gathered, Notify, Progress, Source
 from mcpprobe.runner.plan import Plan
@@ -187,11 +187,11 @@ class HostSource(Source):
     async def _trial(
         self, tap: Callable[[], HostTap], calls: Sequence[Call], deadline: Deadline
     ) -> HostVerdict:
-        trial = Trial(self._installed, tap(), calls, self.plan.options)
+        trial = HostTrial(self._installed, tap(), calls, self.plan.options)
         await trial.run(deadline)
         return HostVerdict(trial)
 
-    async def _failed_control(self, deadline: Deadline) -> Trial | None:
+    async def _failed_control(self, deadline: Deadline) -> HostTrial | None:
         """HTTP+SSE is checked on Streamable HTTP, since a host may lack it and still be driven."""
         on_stdio = self._transport is Transport.STDIO
         if (self._installed, on_stdio) in self._pool.proven:
@@ -212,7 +212,11 @@ class HostSource(Source):
         return None
 
     def _explain(
-        self, finding: Finding, control: Trial | None, connector: Connector, tokens: TokenProvider
+        self,
+        finding: Finding,
+        control: HostTrial | None,
+        connector: Connector,
+        tokens: TokenProvider,
     ) -> Diagnosis:
         redactor, lost = self.plan.redactor, finding.facts.get("lost")
         trial, cause = control or self.verdict.trial, redactor.text(finding.reason or "")

@@ -32,7 +32,7 @@ _MOST_REQUESTS = 3 * limits.LIST_PAGES
 _WINDOWS_NEEDS = ("SYSTEMROOT", "COMSPEC", "PATHEXT")
 
 
-class Trial:
+class HostTrial:
     def __init__(
         self, installed: InstalledHost, tap: HostTap, calls: Sequence[Call], options: Options
     ) -> None:

@@ -13,7 +13,7 @@ from mcpprobe.runner.hosts.call_results import call_facts
 from mcpprobe.runner.hosts.model_apis import MODEL
 from mcpprobe.runner.hosts.tool_changes import tool_facts
 from mcpprobe.runner.hosts.tool_lists import OwnVisit, ToolList, tool_lists
-from mcpprobe.runner.hosts.trial import Trial
+from mcpprobe.runner.hosts.trial import HostTrial
 from mcpprobe.runner.judging import client_named
 from mcpprobe.spec.revisions import MODERN, PROTOCOL
 from mcpprobe.spec.terms import Status
@@ -31,7 +31,7 @@ _FAILED_IN_THE_HOST = ("not-sent", "misrouted", "not-shown", "invalid-result")
 class HostVerdict:
     """`own` is mcpprobe's visit to the server, where the host's traffic lacks the whole list."""
 
-    def __init__(self, trial: Trial, own: OwnVisit | None = None) -> None:
+    def __init__(self, trial: HostTrial, own: OwnVisit | None = None) -> None:
         self.trial, self.own = trial, own
         self.exchanges = trial.tap.exchanges
         self._requests = [e for e in self.exchanges if e.ids and e.method]

@@ -53,15 +53,15 @@ _MOST_BREAKS = 20
 _DEEPEST = 40
 
 
-class Break(NamedTuple):
+class BreakingChange(NamedTuple):
     path: str  # within the value, as in `.filter.tags[]`
     what: str
 
-    def under(self, step: str) -> "Break":
-        return Break(step + self.path, self.what)
+    def under(self, step: str) -> "BreakingChange":
+        return BreakingChange(step + self.path, self.what)
 
 
-def input_breaks(old: Any, new: Any) -> list[Break]:
+def input_breaks(old: Any, new: Any) -> list[BreakingChange]:
     """How arguments that were valid may now be refused or ignored."""
     is_object = {"type": "object"}
     return _Comparison(old, new, is_output=False).between(
@@ -69,7 +69,7 @@ def input_breaks(old: Any, new: Any) -> list[Break]:
     )
 
 
-def output_breaks(old: Any, new: Any) -> list[Break]:
+def output_breaks(old: Any, new: Any) -> list[BreakingChange]:
     """How a result may now lack what was promised. A further member breaks nothing."""
     return _Comparison(new, old, is_output=True).between(new, old)
 
@@ -77,10 +77,10 @@ def output_breaks(old: Any, new: Any) -> list[Break]:
 class _Comparison:
     def __init__(self, sent: Any, taken: Any, is_output: bool) -> None:
         self._sent_root, self._taken_root, self._is_output = sent, taken, is_output
-        self._known: dict[str, list[Break]] = {}
+        self._known: dict[str, list[BreakingChange]] = {}
         self._depth = 0
 
-    def between(self, sent: Any, taken: Any) -> list[Break]:
+    def between(self, sent: Any, taken: Any) -> list[BreakingChange]:
         key = json.dumps([sent, taken], sort_keys=True)
         if key not in self._known and self._depth < _DEEPEST:
             self._known[key] = []  # a recursive schema meets itself, and adds nothing new
@@ -89,7 +89,7 @@ class _Comparison:
             self._depth -= 1
         return self._known.get(key, [])
 
-    def _breaks(self, sent: Any, taken: Any) -> Iterator[Break]:
+    def _breaks(self, sent: Any, taken: Any) -> Iterator[BreakingChange]:
         takers, refused = alternatives(taken, self._taken_root), []
         choices = alternatives(sent, self._sent_root)
         is_union = sum(choice["type"] == "object" for choice in choices) > 1
@@ -106,9 +106,13 @@ class _Comparison:
                 refused.append(f"{'an' if kind[0] in 'aio' else 'a'} {kind}")
         if refused := list(dict.fromkeys(refused)):
             named = either([*refused[:6], *[f"{len(refused) - 6} more"] * (len(refused) > 6)])
-            yield Break("", f"{'may now be' if self._is_output else 'no longer takes'} {named}")
+            yield BreakingChange(
+                "", f"{'may now be' if self._is_output else 'no longer takes'} {named}"
+            )
 
-    def _of_nearest(self, sent: Schema, takers: list[Schema], is_union: bool) -> list[Break]:
+    def _of_nearest(
+        self, sent: Schema, takers: list[Schema], is_union: bool
+    ) -> list[BreakingChange]:
         """A union's variant is compared with the one of its tag. Without one, that is the break."""
         tags = [self._other_tag(sent, taker) for taker in takers]
         alike = [taker for taker, tag in zip(takers, tags, strict=True) if not tag]
@@ -116,7 +120,7 @@ class _Comparison:
             return tags[0]
         return min((list(self._of_type(sent, taker)) for taker in alike or takers), key=len)
 
-    def _other_tag(self, sent: Schema, taken: Schema) -> list[Break]:
+    def _other_tag(self, sent: Schema, taken: Schema) -> list[BreakingChange]:
         """The refusal of a member that has only one value."""
         ours, theirs = properties_of(sent), properties_of(taken)
         for name in sorted(ours.keys() & theirs.keys()):
@@ -126,18 +130,20 @@ class _Comparison:
                 return [each.under(f".{name}") for each in found]
         return []
 
-    def _of_type(self, sent: Schema, taken: Schema) -> Iterator[Break]:
+    def _of_type(self, sent: Schema, taken: Schema) -> Iterator[BreakingChange]:
         kind = sent["type"]
         for keyword in self._stricter(sent, taken):
             was, now = (taken, sent) if self._is_output else (sent, taken)
             if keyword == "pattern":
                 was, now = _with_patterns(was), _with_patterns(now)
             if keyword not in was:
-                yield Break("", f"now has {keyword} {_shown(now[keyword])}")
+                yield BreakingChange("", f"now has {keyword} {_shown(now[keyword])}")
             elif keyword not in now:
-                yield Break("", f"no longer has {keyword} {_shown(was[keyword])}")
+                yield BreakingChange("", f"no longer has {keyword} {_shown(was[keyword])}")
             else:
-                yield Break("", f"{keyword} was {_shown(was[keyword])}, now {_shown(now[keyword])}")
+                yield BreakingChange(
+                    "", f"{keyword} was {_shown(was[keyword])}, now {_shown(now[keyword])}"
+                )
         if kind == "object":
             yield from self._of_objects(sent, taken)
         elif kind == "array":
@@ -176,7 +182,7 @@ class _Comparison:
             if theirs and theirs != _meaning(sent, keyword, self._sent_root):
                 yield keyword
 
-    def _of_objects(self, sent: Schema, taken: Schema) -> Iterator[Break]:
+    def _of_objects(self, sent: Schema, taken: Schema) -> Iterator[BreakingChange]:
         ours, theirs = properties_of(sent), properties_of(taken)
         old, new = (theirs, ours) if self._is_output else (ours, theirs)
         others, taken_others = others_of(sent), others_of(taken)
@@ -188,9 +194,11 @@ class _Comparison:
             for node, each in ((sent, others), (taken, taken_others))
         )
         removed = set() if takes_map and not self._is_output else old.keys() - new.keys()
-        yield from (Break(f".{name}", "was removed") for name in sorted(removed))
+        yield from (BreakingChange(f".{name}", "was removed") for name in sorted(removed))
         for name in sorted(required_of(taken) - required_of(sent) - removed):
-            yield Break(f".{name}", "may now be absent" if self._is_output else "is now required")
+            yield BreakingChange(
+                f".{name}", "may now be absent" if self._is_output else "is now required"
+            )
         for name in sorted((ours.keys() | theirs.keys()) - removed):
             if (name in ours or is_map) and (name in theirs or takes_map):
                 found = self.between(ours.get(name, others), theirs.get(name, taken_others))
@@ -198,7 +206,7 @@ class _Comparison:
         if taken_others is not False:
             yield from (each.under(".*") for each in self.between(others, taken_others))
         elif others is not False and not self._is_output:
-            yield Break("", "no longer takes other members")
+            yield BreakingChange("", "no longer takes other members")
 
 
 def _with_patterns(choice: Schema) -> Schema:

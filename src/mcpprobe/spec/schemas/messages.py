@@ -24,7 +24,7 @@ from mcpprobe.spec.schemas.parts import (
 from mcpprobe.spec.schemas.problem import MISSING, Problem
 from mcpprobe.spec.schemas.shapes import (
     Members,
-    Rule,
+    RevisionSchema,
     Shape,
     anything,
     array,
@@ -222,7 +222,7 @@ def _problems(shape: Shape | None, base: Shape, revision: str, value: Any) -> li
 
 
 @cache
-def _rule(shape: Shape | None, revision: str) -> Rule | None:
+def _rule(shape: Shape | None, revision: str) -> RevisionSchema | None:
     if revision not in PROTOCOL:
         raise ValueError(f"{revision} is no protocol revision")
     return shape(revision) if shape else None

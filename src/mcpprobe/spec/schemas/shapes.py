@@ -12,8 +12,8 @@ from mcpprobe.spec.schemas.problem import MAX_PROBLEMS, MISSING, Problem, either
 from mcpprobe.spec.schemas.standins import portable
 
 
-class Rule:
-    """One revision's schema for one value. Subschemas are `Rule`s too."""
+class RevisionSchema:
+    """One revision's schema for one value. Subschemas are `RevisionSchema`s too."""
 
     def __init__(self, **keywords: Any) -> None:
         self.keywords = keywords
@@ -66,7 +66,7 @@ class Rule:
 
 
 # A revision's rule, or None in a revision that lacks the member or the message.
-Shape = Callable[[str], Rule | None]
+Shape = Callable[[str], RevisionSchema | None]
 # A name that ends in "?" is optional.
 Members = Mapping[str, Shape]
 
@@ -82,32 +82,32 @@ def gone(first: str, shape: Shape) -> Shape:
 
 
 def plain(*types: str, **limits: int) -> Shape:
-    rule = Rule(type=types, **limits)
+    rule = RevisionSchema(type=types, **limits)
     return lambda _: rule
 
 
 def one_of(*values: str) -> Shape:
-    rule = Rule(enum=values)
+    rule = RevisionSchema(enum=values)
     return lambda _: rule
 
 
-def anything(_: str) -> Rule:
-    return Rule()
+def anything(_: str) -> RevisionSchema:
+    return RevisionSchema()
 
 
 def array(item: Shape, **limits: int) -> Shape:
-    return lambda revision: Rule(type=["array"], items=item(revision), **limits)
+    return lambda revision: RevisionSchema(type=["array"], items=item(revision), **limits)
 
 
 def mapping(item: Shape) -> Shape:
     """An object whose keys the server chooses."""
-    return lambda revision: Rule(type=["object"], additionalProperties=item(revision))
+    return lambda revision: RevisionSchema(type=["object"], additionalProperties=item(revision))
 
 
 def obj(members: Members) -> Shape:
-    def build(revision: str) -> Rule:
+    def build(revision: str) -> RevisionSchema:
         rules = _present(members, revision)
-        return Rule(
+        return RevisionSchema(
             type=["object"],
             properties={name.removesuffix("?"): rule for name, rule in rules.items()},
             required=[name for name in rules if not name.endswith("?")],
@@ -118,21 +118,25 @@ def obj(members: Members) -> Shape:
 
 def any_of(*shapes: Shape) -> Shape:
     """Choices with no tag. The one with the fewest members missing explains a misfit."""
-    return lambda revision: Rule(anyOf=[rule for shape in shapes if (rule := shape(revision))])
+    return lambda revision: RevisionSchema(
+        anyOf=[rule for shape in shapes if (rule := shape(revision))]
+    )
 
 
 def one_or_many(item: Shape) -> Shape:
-    return lambda revision: _when(Rule(type=["array"]), array(item)(revision), item(revision))
+    return lambda revision: _when(
+        RevisionSchema(type=["array"]), array(item)(revision), item(revision)
+    )
 
 
 def both(first: Shape, second: Shape) -> Shape:
-    return lambda revision: Rule(allOf=[first(revision), second(revision)])
+    return lambda revision: RevisionSchema(allOf=[first(revision), second(revision)])
 
 
 def tagged(tag: str, choices: Members, *, default: str | None = None) -> Shape:
     """An object whose member `tag` says which shape it has; `default` stands for an absent tag."""
 
-    def build(revision: str) -> Rule | None:
+    def build(revision: str) -> RevisionSchema | None:
         rules = _present(choices, revision)
         rule = obj({tag: one_of(*rules)})(revision)
         for name, choice in rules.items():
@@ -143,9 +147,11 @@ def tagged(tag: str, choices: Members, *, default: str | None = None) -> Shape:
     return build
 
 
-def _when(test: Rule | None, then: Rule | None, otherwise: Rule | None) -> Rule:
-    return Rule(**{"if": test, "then": then, "else": otherwise})
+def _when(
+    test: RevisionSchema | None, then: RevisionSchema | None, otherwise: RevisionSchema | None
+) -> RevisionSchema:
+    return RevisionSchema(**{"if": test, "then": then, "else": otherwise})
 
 
-def _present(shapes: Members, revision: str) -> dict[str, Rule]:
+def _present(shapes: Members, revision: str) -> dict[str, RevisionSchema]:
     return {name: rule for name, shape in shapes.items() if (rule := shape(revision))}

@@ -28,7 +28,7 @@ def task_problem(task: Any, ttl: str) -> str | None:
     return None
 
 
-class History(NamedTuple):
+class TaskHistory(NamedTuple):
     """A task that mcpprobe created, and all that was said about it afterwards."""
 
     id: str
@@ -57,7 +57,7 @@ def created_task(exchange: Exchange, modern: bool) -> Object | None:
     return as_object(exchange.result["task"]) if "task" in exchange.result else None
 
 
-def histories(traffic: Traffic) -> Iterator[History]:
+def histories(traffic: Traffic) -> Iterator[TaskHistory]:
     creations = list(traffic.results("tools/call"))
     for creation in creations:
         task = created_task(creation, traffic.modern)
@@ -73,7 +73,7 @@ def histories(traffic: Traffic) -> Iterator[History]:
                 and creation.order < exchange.order < end
                 if not exchange.request.headers and (exchange.declared or not traffic.modern)
             ]
-            yield History(id_, creation, task, later)
+            yield TaskHistory(id_, creation, task, later)
 
 
 def unguessable_ids(traffic: Traffic) -> Finding:
