@@ -20,8 +20,8 @@ from measuring import MCPPROBE, Targets, measured, median
 
 from mcpprobe.evidence.models import Observation
 from mcpprobe.evidence.root import Root
-from mcpprobe.evidence.runs import Run
-from mcpprobe.evidence.writer import RunWriter
+from mcpprobe.evidence.store.runs import Run
+from mcpprobe.evidence.store.writer import RunWriter
 
 PROBE = "jsonrpc.unknown-method"
 AT_ONCE = 64

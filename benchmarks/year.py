@@ -23,10 +23,10 @@ from pathlib import Path
 from large_root import PROBE, command, compare, shown
 from measuring import Targets
 
-from mcpprobe.evidence import matrix
-from mcpprobe.evidence.chain import compacted_path
 from mcpprobe.evidence.root import Root
-from mcpprobe.evidence.runs import Run
+from mcpprobe.evidence.store import matrix
+from mcpprobe.evidence.store.chain import compacted_path
+from mcpprobe.evidence.store.runs import Run
 
 YEAR, MONTH, UNCOMPACTED = 365, 30, 14
 TODAY = datetime.now(UTC).date()

@@ -14,10 +14,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from mcpprobe.errors import ProbeError
-from mcpprobe.evidence.archive import Archive
-from mcpprobe.evidence.chain import content_of, uncompressed_name
 from mcpprobe.evidence.root import Root
-from mcpprobe.evidence.runs import Run
+from mcpprobe.evidence.store.archive import Archive
+from mcpprobe.evidence.store.chain import content_of, uncompressed_name
+from mcpprobe.evidence.store.runs import Run
 from mcpprobe.exam.bundled_runs import CLIENTS, FOLDER, GENERAL_SERVERS, TASK_SERVERS
 from mcpprobe.exam.unobserved import fixture_for, fixture_transport
 from mcpprobe.probes.catalogue import catalogue

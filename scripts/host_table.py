@@ -8,7 +8,7 @@ from pathlib import Path
 from record_sdks import PROJECT
 
 from mcpprobe.evidence.models import Record
-from mcpprobe.evidence.runs import Run
+from mcpprobe.evidence.store.runs import Run
 from mcpprobe.findings.detail import method_of
 from mcpprobe.findings.host_words import call_words, edit_words, shared_edits, tool_words
 from mcpprobe.report.markdown import markdown_table, markdown_text

@@ -8,10 +8,10 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-from mcpprobe.evidence.history import newest_rows
+from mcpprobe.evidence.history.changes import newest_rows
 from mcpprobe.evidence.models import Record
 from mcpprobe.evidence.root import Root
-from mcpprobe.evidence.runs import Run
+from mcpprobe.evidence.store.runs import Run
 from mcpprobe.report.markdown import markdown_table
 
 PROJECT = Path(__file__).resolve().parents[1]

@@ -20,8 +20,8 @@ from mcpprobe.auth.grant import Client
 from mcpprobe.auth.oauth import TokenClient
 from mcpprobe.auth.store import Store
 from mcpprobe.errors import UsageError
-from mcpprobe.evidence.matrix import read_rows
 from mcpprobe.evidence.root import Root
+from mcpprobe.evidence.store.matrix import read_rows
 from mcpprobe.reference.authority import CLIENT_ID, CLIENT_SECRET
 from mcpprobe.reference.faults import all_faults
 from mcpprobe.runner.login import log_out, plan_login

@@ -15,7 +15,7 @@ import typer
 import yaml
 
 from mcpprobe.cli.main import app
-from mcpprobe.evidence.baseline import DifferenceKind
+from mcpprobe.evidence.baseline.verdicts import DifferenceKind
 from mcpprobe.probes.catalogue import catalogue
 from mcpprobe.targets.config import read_config
 

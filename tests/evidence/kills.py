@@ -7,9 +7,9 @@ import signal
 import sys
 import warnings
 
-from mcpprobe.evidence import matrix, writer
 from mcpprobe.evidence import root as root_module
 from mcpprobe.evidence.root import Root
+from mcpprobe.evidence.store import matrix, writer
 
 
 def killed_at(point, work, modules):

@@ -23,14 +23,14 @@ from filelock import FileLock
 from report.made_up import NEW, OLD, SPOKEN, UNKNOWN_METHOD, add_run
 
 from mcpprobe import files
-from mcpprobe.evidence import compacted_rows, compaction, matrix
 from mcpprobe.evidence import root as root_module
-from mcpprobe.evidence.archive import Archive
-from mcpprobe.evidence.chain import compacted_path, content_of
-from mcpprobe.evidence.compaction import compact
 from mcpprobe.evidence.root import Root
-from mcpprobe.evidence.runs import Run
-from mcpprobe.evidence.writer import adopt
+from mcpprobe.evidence.store import compacted_rows, compaction, matrix
+from mcpprobe.evidence.store.archive import Archive
+from mcpprobe.evidence.store.chain import compacted_path, content_of
+from mcpprobe.evidence.store.compaction import compact
+from mcpprobe.evidence.store.runs import Run
+from mcpprobe.evidence.store.writer import adopt
 
 from support.running import PROJECT, in_process
 

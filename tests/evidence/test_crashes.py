@@ -15,11 +15,11 @@ from evidence.kills import after_each_kill
 from evidence.stored import edited, lines_of, problems, record_run, rows, snapshot
 
 from mcpprobe.errors import UnwritableEvidence
-from mcpprobe.evidence import matrix, writer
 from mcpprobe.evidence.models import Observation
 from mcpprobe.evidence.root import Root
-from mcpprobe.evidence.runs import Run
-from mcpprobe.evidence.writer import RunWriter
+from mcpprobe.evidence.store import matrix, writer
+from mcpprobe.evidence.store.runs import Run
+from mcpprobe.evidence.store.writer import RunWriter
 
 from support.running import MCPPROBE, cli, entries, probe
 from support.scripted import Scripted

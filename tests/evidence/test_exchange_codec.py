@@ -3,8 +3,8 @@ import json
 
 import pytest
 
-from mcpprobe.evidence.exchanges import ExchangeCodec
-from mcpprobe.evidence.redaction import Redactor
+from mcpprobe.evidence.redaction.exchanges import ExchangeCodec
+from mcpprobe.evidence.redaction.redactor import Redactor
 from mcpprobe.wire import limits
 from mcpprobe.wire.exchange import Exchange, Process
 from mcpprobe.wire.frames import decode, oversized

@@ -12,8 +12,8 @@ from evidence.stored import snapshot
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mcpprobe.evidence.addresses import holds_a_secret
-from mcpprobe.evidence.redaction import Redactor
+from mcpprobe.evidence.redaction.addresses import holds_a_secret
+from mcpprobe.evidence.redaction.redactor import Redactor
 from mcpprobe.targets.target import command_target, parse_target
 
 from support.running import PROJECT, cli
@@ -157,7 +157,7 @@ def test_what_a_server_prints_from_its_own_files_is_redacted(tmp_path):
 def test_verify_warns_of_an_address_that_an_earlier_release_stored(tmp_path, words):
     program = (
         "import shlex, mcpprobe.targets.target as t; t.shown_arguments = lambda words, _: words\n"
-        "from mcpprobe.evidence import redaction; redaction.credentials_in = lambda _: ()\n"
+        "import mcpprobe.evidence.redaction.redactor as r; r.credentials_in = lambda _: ()\n"
         "import mcpprobe; mcpprobe.probe(['false', *%r], root='.', quick=True)"
     )
     leaked = [word.replace("<PW>", "opensesame") for word in words]

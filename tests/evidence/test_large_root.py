@@ -6,10 +6,10 @@ import pytest
 from evidence.stored import problems, record_run
 
 from mcpprobe.errors import DamagedEvidence
-from mcpprobe.evidence import matrix, writer
-from mcpprobe.evidence.archive import Archive
-from mcpprobe.evidence.runs import Run
-from mcpprobe.evidence.writer import RunWriter
+from mcpprobe.evidence.store import matrix, writer
+from mcpprobe.evidence.store.archive import Archive
+from mcpprobe.evidence.store.runs import Run
+from mcpprobe.evidence.store.writer import RunWriter
 
 
 def calls_of(monkeypatch, module, name):

@@ -4,9 +4,9 @@ import shutil
 import pytest
 from evidence.stored import commit, git, lines_of, problems, record_run, rows, snapshot
 
-from mcpprobe.evidence.history import newest_record
+from mcpprobe.evidence.history.changes import newest_record
+from mcpprobe.evidence.history.timeline import Timeline
 from mcpprobe.evidence.root import Root
-from mcpprobe.evidence.timeline import Timeline
 from mcpprobe.spec.revisions import TRACKED
 
 from support.running import cli, entries, probe

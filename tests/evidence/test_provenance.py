@@ -5,10 +5,10 @@ import sys
 import pytest
 from evidence.stored import commit, git
 
-from mcpprobe.evidence import provenance
-from mcpprobe.evidence.provenance import checkout_of, ci_run
+from mcpprobe.evidence import recorder
+from mcpprobe.evidence.recorder import checkout_of, ci_run
 from mcpprobe.evidence.root import Root
-from mcpprobe.evidence.runs import Run
+from mcpprobe.evidence.store.runs import Run
 from mcpprobe.runner.plan import plan_run
 from mcpprobe.targets.options import Options
 
@@ -118,5 +118,5 @@ def test_without_a_commit_or_git_there_is_none(repository, tmp_path, monkeypatch
     ],
 )
 def test_the_ci_run(monkeypatch, env, url):
-    monkeypatch.setattr(provenance.os, "environ", env)
+    monkeypatch.setattr(recorder.os, "environ", env)
     assert ci_run() == url

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mcpprobe.evidence.redaction import Redactor, without_any_secret
+from mcpprobe.evidence.redaction.redactor import Redactor, without_any_secret
 
 ESCAPINGS = [
     lambda text: text,

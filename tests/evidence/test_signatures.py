@@ -10,9 +10,9 @@ import pytest
 from evidence.stored import commit, edited, lines_of, rechained, snapshot
 from report.made_up import SPOKEN, UNKNOWN_METHOD, add_run
 
-from mcpprobe.evidence import matrix
-from mcpprobe.evidence.compaction import compact
 from mcpprobe.evidence.root import Root
+from mcpprobe.evidence.store import matrix
+from mcpprobe.evidence.store.compaction import compact
 
 from support.keys import needs_ssh_keygen, new_key, signers_line
 from support.running import in_process

@@ -8,7 +8,7 @@ import shlex
 import pytest
 
 from mcpprobe.errors import UsageError
-from mcpprobe.evidence.secrets import looks_like_a_token
+from mcpprobe.evidence.redaction.secrets import looks_like_a_token
 from mcpprobe.runner.plan import plan_run
 from mcpprobe.targets.options import Options
 

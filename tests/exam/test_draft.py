@@ -9,7 +9,7 @@ import pytest
 
 from mcpprobe.errors import UsageError
 from mcpprobe.evidence.models import ExchangeEntry, Part, Reply, Sent
-from mcpprobe.evidence.redaction import without_ratings
+from mcpprobe.evidence.redaction.redactor import without_ratings
 from mcpprobe.evidence.root import Root
 from mcpprobe.exam import bundled_runs as bundled
 from mcpprobe.exam.banks import read_bank

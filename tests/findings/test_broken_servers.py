@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import pytest
 
 import mcpprobe
-from mcpprobe.evidence.runs import Run
+from mcpprobe.evidence.store.runs import Run
 from mcpprobe.findings.derive import of_run
 
 from support.running import cli

@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from mcpprobe.errors import UsageError
-from mcpprobe.evidence.baseline import baseline_of, differences
-from mcpprobe.evidence.baseline_file import BaselineFile, parse_baseline, write_baseline
+from mcpprobe.evidence.baseline.toml_file import BaselineFile, parse_baseline, write_baseline
+from mcpprobe.evidence.baseline.verdicts import baseline_of, differences
 from mcpprobe.evidence.models import Record
 from mcpprobe.spec.terms import Level, Status
 

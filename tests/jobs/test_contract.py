@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mcpprobe.errors import UsageError
-from mcpprobe.evidence.baseline_file import BaselineFile, parse_baseline, write_baseline
-from mcpprobe.evidence.contract import contract_changes
+from mcpprobe.evidence.baseline.contract import contract_changes
+from mcpprobe.evidence.baseline.toml_file import BaselineFile, parse_baseline, write_baseline
 from mcpprobe.probes.catalogue import server_probes
 
 from support.scripted import error

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from mcpprobe.evidence.root import Root
-from mcpprobe.evidence.runs import Run
+from mcpprobe.evidence.store.runs import Run
 from mcpprobe.spec.terms import Status
 
 from support.clients import CLIENTS, interrupt, judge, waiting

@@ -20,7 +20,7 @@ import pytest
 
 from mcpprobe.errors import UsageError
 from mcpprobe.evidence.root import Root
-from mcpprobe.evidence.runs import Run
+from mcpprobe.evidence.store.runs import Run
 from mcpprobe.evidence.verify import verify
 from mcpprobe.runner.plan import plan_tap
 from mcpprobe.runner.relay import local_path

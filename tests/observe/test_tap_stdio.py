@@ -12,7 +12,7 @@ from contextlib import contextmanager
 import pytest
 
 from mcpprobe.evidence.root import Root
-from mcpprobe.evidence.runs import Run
+from mcpprobe.evidence.store.runs import Run
 from mcpprobe.evidence.verify import verify
 from mcpprobe.spec.terms import Status
 

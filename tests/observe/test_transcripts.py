@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mcpprobe.evidence.observed import ObservedCodec
-from mcpprobe.evidence.redaction import Redactor
+from mcpprobe.evidence.redaction.redactor import Redactor
+from mcpprobe.evidence.redaction.tapped import ObservedCodec
 from mcpprobe.runner.plan import plan_tap
 from mcpprobe.runner.tap_verdicts import TapVerdicts
 from mcpprobe.spec import names

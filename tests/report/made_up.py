@@ -6,10 +6,10 @@ import secrets
 from typer.testing import CliRunner
 
 from mcpprobe.cli.main import app
-from mcpprobe.evidence import matrix
-from mcpprobe.evidence.chain import chained
 from mcpprobe.evidence.models import Observation, RunEntry, SealEntry
-from mcpprobe.evidence.runs import Run
+from mcpprobe.evidence.store import matrix
+from mcpprobe.evidence.store.chain import chained
+from mcpprobe.evidence.store.runs import Run
 
 OLD, NEW = "2025-11-25", "2026-07-28"
 OPENING, UNKNOWN_METHOD, TOOLS = "revision.supported", "jsonrpc.unknown-method", "tools.list-result"

@@ -4,10 +4,10 @@ import re
 
 import pytest
 
-from mcpprobe.evidence.history import newest_rows
+from mcpprobe.evidence.history.changes import newest_rows
 from mcpprobe.evidence.models import RECORD_ID_PATTERN
 from mcpprobe.evidence.root import Root
-from mcpprobe.evidence.runs import Run, find_record
+from mcpprobe.evidence.store.runs import Run, find_record
 from mcpprobe.evidence.verify import verify
 from mcpprobe.reference.fixtures import PROFILES
 from mcpprobe.targets.config import read_config

@@ -5,10 +5,10 @@ import secrets
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from mcpprobe.evidence import matrix
-from mcpprobe.evidence.chain import chained
 from mcpprobe.evidence.models import ENTRY_MODELS, timestamp
 from mcpprobe.evidence.root import Root
+from mcpprobe.evidence.store import matrix
+from mcpprobe.evidence.store.chain import chained
 from mcpprobe.exam import citing
 from mcpprobe.exam.banks import read_bank, save
 from mcpprobe.exam.check import check_banks

@@ -8,9 +8,9 @@ from functools import cache
 
 import pytest
 
-from mcpprobe.evidence.matrix import read_rows
 from mcpprobe.evidence.root import Root
-from mcpprobe.evidence.runs import Run
+from mcpprobe.evidence.store.matrix import read_rows
+from mcpprobe.evidence.store.runs import Run
 from mcpprobe.runner.hosts.known import known_hosts
 
 from support.running import MCPPROBE, PROJECT

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from mcpprobe.evidence.runs import Run
+from mcpprobe.evidence.store.runs import Run
 from mcpprobe.findings.derive import of_run
 
 from support import hosts

@@ -11,7 +11,7 @@ import typer
 import mcpprobe
 from mcpprobe.cli.main import app
 from mcpprobe.errors import Exit
-from mcpprobe.evidence.baseline import DifferenceKind
+from mcpprobe.evidence.baseline.verdicts import DifferenceKind
 from mcpprobe.keywords import Keywords
 from mcpprobe.probes.catalogue import catalogue
 from mcpprobe.pytest_plugin import Prober

@@ -17,7 +17,7 @@ from mcpprobe.auth.grant import Client, Grant
 from mcpprobe.auth.oauth import Authorization, TokenClient, blank_grant, known_client
 from mcpprobe.auth.store import DamagedStore, Store
 from mcpprobe.errors import UsageError
-from mcpprobe.evidence.redaction import Redactor
+from mcpprobe.evidence.redaction.redactor import Redactor
 from mcpprobe.loopback import listening
 from mcpprobe.targets.options import check_seconds
 from mcpprobe.wire.exchange import Exchange

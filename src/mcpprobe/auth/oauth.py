@@ -15,8 +15,8 @@ from authlib.oauth2.rfc7636 import create_s256_code_challenge
 
 from mcpprobe.auth.discovery import Authority, NoToken
 from mcpprobe.auth.grant import AuthMethod, Client, Grant, is_bearer_token
-from mcpprobe.evidence.redaction import Redactor
-from mcpprobe.evidence.secrets import ISSUED_SECRETS
+from mcpprobe.evidence.redaction.redactor import Redactor
+from mcpprobe.evidence.redaction.secrets import ISSUED_SECRETS
 from mcpprobe.version import __version__
 from mcpprobe.wire.exchange import Exchange
 from mcpprobe.wire.values import Object, as_object, encode

@@ -10,7 +10,7 @@ from mcpprobe.auth.discovery import Authority, NoToken, document_in
 from mcpprobe.auth.grant import Client, Grant
 from mcpprobe.auth.store import DamagedStore, Store
 from mcpprobe.auth.urls import origin_of
-from mcpprobe.evidence.redaction import Redactor
+from mcpprobe.evidence.redaction.redactor import Redactor
 from mcpprobe.targets.options import ExtraToken
 from mcpprobe.wire.challenge import authorization_in
 from mcpprobe.wire.exchange import Exchange

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from mcpprobe import system
 from mcpprobe.cli.results import Results, tell
 from mcpprobe.errors import Exit, ProbeError
-from mcpprobe.evidence.redaction import without_any_secret
+from mcpprobe.evidence.redaction.redactor import without_any_secret
 from mcpprobe.report.run_view import consent_notice
 from mcpprobe.report.text import count
 from mcpprobe.report.tool_tests import tool_test_notices

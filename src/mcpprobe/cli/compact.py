@@ -16,8 +16,8 @@ from mcpprobe.cli.common import (
     print_lines,
 )
 from mcpprobe.errors import Exit, UsageError
-from mcpprobe.evidence import compaction
 from mcpprobe.evidence.root import COMPACTED_ROWS_PATH, Root
+from mcpprobe.evidence.store import compaction
 from mcpprobe.report.progress_bar import tracked
 from mcpprobe.report.stored import skipped_runs
 from mcpprobe.report.text import Line, count

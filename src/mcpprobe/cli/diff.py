@@ -18,7 +18,7 @@ from mcpprobe.cli.common import (
 )
 from mcpprobe.cli.timeline import timeline_of
 from mcpprobe.errors import Exit
-from mcpprobe.evidence.comparison import difference
+from mcpprobe.evidence.history.diff import difference
 from mcpprobe.evidence.root import Root
 from mcpprobe.report.comparison import difference_json, difference_report
 

@@ -16,7 +16,7 @@ from mcpprobe.cli.common import (
     print_lines,
 )
 from mcpprobe.cli.timeline import timeline_of
-from mcpprobe.evidence.history import histories
+from mcpprobe.evidence.history.changes import histories
 from mcpprobe.evidence.root import Root
 from mcpprobe.report.history import history_json, history_report
 

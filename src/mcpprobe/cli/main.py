@@ -121,7 +121,7 @@ def _run_command() -> None:
 
 
 def _leave(message: str, code: Exit) -> NoReturn:
-    from mcpprobe.evidence.redaction import without_any_secret
+    from mcpprobe.evidence.redaction.redactor import without_any_secret
 
     print(f"mcpprobe: {printable(without_any_secret(message))}", file=sys.stderr)
     sys.exit(code)
@@ -147,7 +147,7 @@ def debug_log(debug: bool) -> Iterator[None]:
         yield
     finally:
         if held.messages:
-            from mcpprobe.evidence.redaction import without_any_secret
+            from mcpprobe.evidence.redaction.redactor import without_any_secret
             from mcpprobe.report.text import write
 
             write(without_any_secret("\n".join(held.messages)).split("\n"), sys.stderr)

@@ -13,10 +13,10 @@ from mcpprobe.cli.common import (
     print_json,
     print_lines,
 )
-from mcpprobe.evidence.history import newest_rows
-from mcpprobe.evidence.matrix import document, rebuild
+from mcpprobe.evidence.history.changes import newest_rows
 from mcpprobe.evidence.root import MATRIX_PATH, Root
-from mcpprobe.evidence.writer import recover_pending
+from mcpprobe.evidence.store.matrix import document, rebuild
+from mcpprobe.evidence.store.writer import recover_pending
 from mcpprobe.report.stored import matrix_report
 from mcpprobe.report.text import count
 

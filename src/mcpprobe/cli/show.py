@@ -17,9 +17,9 @@ from mcpprobe.cli.common import (
 )
 from mcpprobe.cli.timeline import timeline_of
 from mcpprobe.errors import UsageError
-from mcpprobe.evidence.history import newest_record
+from mcpprobe.evidence.history.changes import newest_record
 from mcpprobe.evidence.root import Root
-from mcpprobe.evidence.runs import find_record
+from mcpprobe.evidence.store.runs import find_record
 from mcpprobe.exam.bundled_runs import not_copied
 from mcpprobe.report.stored import record_report
 from mcpprobe.targets.options import check_revision

@@ -18,11 +18,11 @@ from mcpprobe.cli.common import (
 )
 from mcpprobe.errors import Exit, UsageError
 from mcpprobe.evidence import signatures
-from mcpprobe.evidence.commits import Commit
+from mcpprobe.evidence.git_commit import Commit
 from mcpprobe.evidence.models import RUN_ID_PATTERN
-from mcpprobe.evidence.openssh import SigningKey
 from mcpprobe.evidence.root import Root
-from mcpprobe.evidence.runs import NoSuchRun
+from mcpprobe.evidence.signatures import SigningKey
+from mcpprobe.evidence.store.runs import NoSuchRun
 from mcpprobe.report.stored import skipped_runs
 from mcpprobe.report.text import Line, count
 

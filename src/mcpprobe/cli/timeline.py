@@ -2,8 +2,8 @@
 
 import re
 
+from mcpprobe.evidence.history.timeline import Timeline
 from mcpprobe.evidence.root import Root
-from mcpprobe.evidence.timeline import Timeline
 from mcpprobe.targets.target import parse_target
 
 

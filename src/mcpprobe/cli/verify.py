@@ -15,8 +15,8 @@ from mcpprobe.cli.common import (
     print_lines,
 )
 from mcpprobe.errors import Exit
-from mcpprobe.evidence.openssh import AllowedSigners
 from mcpprobe.evidence.root import Root
+from mcpprobe.evidence.signatures import AllowedSigners
 from mcpprobe.evidence.verify import verify as check
 from mcpprobe.report.stored import verification_report
 

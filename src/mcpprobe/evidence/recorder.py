@@ -1,14 +1,18 @@
 """Turns traffic and observations into a run, and writes it when there is a root."""
 
+import os
 import platform
-from collections.abc import Callable, Iterable
+import re
+import subprocess
+import time
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
+from pathlib import Path
 from typing import Any, Literal, TypeVar
 from weakref import WeakKeyDictionary
 
 from mcpprobe.errors import UnwritableEvidence
-from mcpprobe.evidence.exchanges import ExchangeCodec
 from mcpprobe.evidence.models import (
     FORMAT,
     Checkout,
@@ -19,13 +23,27 @@ from mcpprobe.evidence.models import (
     RunOutput,
     TargetInfo,
 )
-from mcpprobe.evidence.provenance import ci_run
+from mcpprobe.evidence.redaction.exchanges import ExchangeCodec
+from mcpprobe.evidence.redaction.redactor import Redactor, storable
+from mcpprobe.evidence.redaction.secrets import url_secrets
 from mcpprobe.evidence.root import Root
-from mcpprobe.evidence.writer import RunWriter
+from mcpprobe.evidence.store.writer import RunWriter
 from mcpprobe.version import __version__
 from mcpprobe.wire.exchange import Exchange
 
 T = TypeVar("T")
+
+_CI_URLS = (
+    "{GITHUB_SERVER_URL}/{GITHUB_REPOSITORY}/actions/runs/{GITHUB_RUN_ID}",
+    "{CI_JOB_URL}",  # GitLab
+    "{CIRCLE_BUILD_URL}",
+    "{BUILDKITE_BUILD_URL}",
+    "{SYSTEM_COLLECTIONURI}{SYSTEM_TEAMPROJECTID}/_build/results?buildId={BUILD_BUILDID}",  # Azure
+    "{BUILD_URL}",  # Jenkins
+)
+_INSTALLED = {"node_modules", "site-packages", ".venv", "venv"}  # other people's code
+_OUR_OWN = ("**/evidence/**", "**/matrix/conformance-matrix.json", "**/matrix/compacted/**")
+_GIT_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -125,3 +143,67 @@ class RunRecorder:
     def _add_exchange(self, exchange: Exchange, writer: RunWriter) -> None:
         self._indexes[exchange] = writer.next_index
         writer.add_exchange(self._codec.entry(exchange, writer.next_index))
+
+
+def ci_run() -> str | None:
+    """Its address."""
+    variables = {name: value for name, value in os.environ.items() if value}
+    for template in _CI_URLS:
+        try:
+            url = template.format_map(variables)
+        except KeyError:
+            continue
+        if re.match(r"https?://", url):
+            return storable(Redactor(url_secrets(url)).url(url))
+    return None
+
+
+def checkout_of(command: Sequence[str], cwd: Path | None) -> Checkout | None:
+    """The one that holds the command's script, or else the one in which it starts."""
+    folder = (cwd or Path()).absolute()
+    if not command:  # a sweep asks this for each of its targets
+        return _of_folder(folder, int(time.monotonic()))
+    program, *arguments = command
+    for word in (*arguments, *[program] * (Path(program).name != program)):
+        path = folder / word
+        if os.path.isfile(path) and not _INSTALLED & {*path.parts}:  # noqa: PTH113 - long names
+            return _checkout(path.parent, path.name)
+    return _checkout(folder)
+
+
+@lru_cache(maxsize=1)
+def _of_folder(folder: Path, _second: int) -> Checkout | None:
+    return _checkout(folder)
+
+
+def _checkout(folder: Path, script: str | None = None) -> Checkout | None:
+    ours = (f":(top,glob,exclude){pattern}" for pattern in _OUR_OWN)
+    status = _git_status(folder, "--branch", "--untracked-files=no", "--", ":/", *ours)
+    if not (commit := re.search(r"(?m)^# branch\.oid ([0-9a-f]{40,64})$", status)):
+        return None
+    if script:
+        status += _git_status(folder, "--untracked-files=all", "--", f":(literal){script}")
+    return Checkout(
+        commit=commit[1],
+        modified=any(not line.startswith("#") for line in status.splitlines()),
+        found_by="script" if script else "working-directory",
+    )
+
+
+def _git_status(folder: Path, *arguments: str) -> str:
+    """Empty outside a repository, and where there is no git."""
+    git = ["git", "--no-optional-locks", "-c", "core.fsmonitor=false"]
+    # In a git hook, these would lead to the hook's repository from any folder.
+    hook = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+    try:
+        done = subprocess.run(
+            [*git, "status", "--porcelain=v2", *arguments],
+            cwd=folder,
+            env={name: value for name, value in os.environ.items() if name not in hook},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_GIT_SECONDS,
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+    return done.stdout.decode(errors="replace")

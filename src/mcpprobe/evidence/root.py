@@ -11,11 +11,11 @@ from filelock import BaseFileLock, FileLock
 
 from mcpprobe import system
 from mcpprobe.errors import UsageError
-from mcpprobe.evidence.chain import COMPACTED
 
 MATRIX_PATH = "matrix/conformance-matrix.json"
 COMPACTED_ROWS_PATH = "matrix/compacted"
 RUNS_PATH = "evidence/runs"
+COMPACTED = ".xz"  # the suffix of a compacted run file
 
 _IGNORED = (b"/.pending/", b"/.lock")
 _RUN_FILE = re.compile(r"(\d{4})-(\d\d)-(\d\d)/.*-([0-9a-f]{10})\.jsonl(?:\.xz)?")

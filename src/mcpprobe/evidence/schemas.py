@@ -5,8 +5,8 @@ from typing import Any
 
 from pydantic.json_schema import models_json_schema
 
-from mcpprobe.evidence.compacted_rows import CompactedMonth
 from mcpprobe.evidence.models import ENTRY_MODELS, Matrix, RunOutput
+from mcpprobe.evidence.store.compacted_rows import CompactedMonth
 
 _DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
 _DIGEST = {"type": "string", "pattern": "^[0-9a-f]{64}$"}

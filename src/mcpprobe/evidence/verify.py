@@ -10,15 +10,14 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from mcpprobe.evidence import matrix
-from mcpprobe.evidence.addresses import holds_a_secret
-from mcpprobe.evidence.commits import Commit
-from mcpprobe.evidence.compacted_rows import DamagedMonth, Month, month_files
+from mcpprobe.evidence.git_commit import Commit
 from mcpprobe.evidence.models import Row
-from mcpprobe.evidence.openssh import AllowedSigners
+from mcpprobe.evidence.redaction.addresses import holds_a_secret
 from mcpprobe.evidence.root import MATRIX_PATH, Root
-from mcpprobe.evidence.runs import DamagedRun, Run
-from mcpprobe.evidence.signatures import Signatures
+from mcpprobe.evidence.signatures import AllowedSigners, Signatures
+from mcpprobe.evidence.store import matrix
+from mcpprobe.evidence.store.compacted_rows import DamagedMonth, Month, month_files
+from mcpprobe.evidence.store.runs import DamagedRun, Run
 
 _LEAK = "secret-in-address"
 MEANINGS = {

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mcpprobe.errors import DamagedEvidence
 from mcpprobe.evidence.root import Root
-from mcpprobe.evidence.runs import Run
+from mcpprobe.evidence.store.runs import Run
 
 # Laid out as evidence/runs is, with each file compressed. scripts/bundle_runs.py fills it.
 FOLDER = Path(__file__).with_name("runs")

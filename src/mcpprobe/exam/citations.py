@@ -8,11 +8,11 @@ from functools import cached_property
 from typing import Any
 
 from mcpprobe.errors import DamagedEvidence
-from mcpprobe.evidence import writer
-from mcpprobe.evidence.archive import Archive
 from mcpprobe.evidence.models import Record, Row, TargetInfo
 from mcpprobe.evidence.root import Root
-from mcpprobe.evidence.runs import MissingRecord, Run, run_id_of
+from mcpprobe.evidence.store import writer
+from mcpprobe.evidence.store.archive import Archive
+from mcpprobe.evidence.store.runs import MissingRecord, Run, run_id_of
 from mcpprobe.exam import sentence
 from mcpprobe.exam.bundled_runs import GENERAL_SERVERS, bundled_runs, carried_run, not_copied
 from mcpprobe.exam.unobserved import again, check_subject, excuse, known_probe, refusal

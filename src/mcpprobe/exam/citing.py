@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from mcpprobe.errors import DamagedEvidence, UsageError
-from mcpprobe.evidence.runs import MissingRecord
+from mcpprobe.evidence.store.runs import MissingRecord
 from mcpprobe.exam.banks import Bank, edit_rationale, replace_text
 from mcpprobe.exam.citations import Citation, Sources, series_of
 from mcpprobe.exam.mentions import Mention, loose_mentions, mentions_in

@@ -10,8 +10,8 @@ import unicodedata
 from collections.abc import Sequence
 
 from mcpprobe.evidence.models import Record, ServerInfo, TargetInfo
-from mcpprobe.evidence.redaction import without_ratings
-from mcpprobe.evidence.runs import Run
+from mcpprobe.evidence.redaction.redactor import without_ratings
+from mcpprobe.evidence.store.runs import Run
 from mcpprobe.probes.catalogue import lookup
 from mcpprobe.spec.terms import OF_CLIENTS, Level
 from mcpprobe.wire.values import as_object

@@ -6,8 +6,8 @@ from functools import cached_property
 
 from mcpprobe.evidence.host_facts import is_from_hosts
 from mcpprobe.evidence.models import ExchangeEntry, Record
-from mcpprobe.evidence.redaction import without_ratings
-from mcpprobe.evidence.runs import Run
+from mcpprobe.evidence.redaction.redactor import without_ratings
+from mcpprobe.evidence.store.runs import Run
 from mcpprobe.findings.attribution import Sdk, newer_without, recognise
 from mcpprobe.findings.detail import (
     Misshapen,

@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from mcpprobe.errors import Exit
-from mcpprobe.evidence.baseline import Difference, DifferenceKind, Verdict
-from mcpprobe.evidence.contract import WORKING, ContractChange
+from mcpprobe.evidence.baseline.contract import WORKING, ContractChange
+from mcpprobe.evidence.baseline.verdicts import Difference, DifferenceKind, Verdict
 from mcpprobe.findings.derive import Assessment, of_result
 from mcpprobe.findings.model import cause_of_record
 from mcpprobe.report.contract_view import change_block, change_details, change_json

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from mcpprobe.evidence.comparison import Comparison, TargetDiff
+from mcpprobe.evidence.baseline.contract import ToolChanges
+from mcpprobe.evidence.history.diff import Comparison, TargetDiff
+from mcpprobe.evidence.history.series import Cell, Standing
 from mcpprobe.evidence.host_facts import changed_fates
 from mcpprobe.evidence.models import FORMAT, Record
-from mcpprobe.evidence.series import Cell, Standing
-from mcpprobe.evidence.tools import ToolChanges
 from mcpprobe.report.contract_view import change_block, change_json, edit_words
 from mcpprobe.report.history import PROBE_CHANGED
 from mcpprobe.report.stored import server_title, target_title, time_span, verdict

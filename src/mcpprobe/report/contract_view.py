@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from mcpprobe.evidence.contract import ContractChange
-from mcpprobe.evidence.tools import Edit
+from mcpprobe.evidence.baseline.contract import ContractChange, Edit
 from mcpprobe.report.view import Block
 from mcpprobe.spec.terms import Level
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
-from mcpprobe.evidence.history import History, StatusChange
+from mcpprobe.evidence.history.changes import History, StatusChange
+from mcpprobe.evidence.history.series import Cell
 from mcpprobe.evidence.host_facts import is_from_hosts
 from mcpprobe.evidence.models import FORMAT, Row, ServerInfo
-from mcpprobe.evidence.series import Cell
 from mcpprobe.report.stored import minute, server_title, target_title, time_span, verdict
 from mcpprobe.report.text import Line, count, styled, wrapped
 from mcpprobe.spec.terms import Group

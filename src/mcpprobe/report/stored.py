@@ -15,7 +15,7 @@ from mcpprobe.evidence.models import (
     TargetInfo,
 )
 from mcpprobe.evidence.root import MATRIX_PATH
-from mcpprobe.evidence.runs import Run
+from mcpprobe.evidence.store.runs import Run
 from mcpprobe.evidence.verify import MEANINGS, Verification
 from mcpprobe.report.text import Line, count, field, styled, table, wrapped
 from mcpprobe.spec.terms import CLIENT_REVISION_PROBE, REVISION_PROBE, Group, Scope, Status

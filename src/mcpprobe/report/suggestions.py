@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from mcpprobe.evidence.redaction import without_ratings
+from mcpprobe.evidence.redaction.redactor import without_ratings
 from mcpprobe.exam.citations import Citation
 from mcpprobe.exam.suggest.advice import Advice, Lead
 from mcpprobe.probes.catalogue import catalogue

@@ -11,8 +11,8 @@ from dataclasses import replace
 from urllib.parse import urlsplit
 
 from mcpprobe.errors import DamagedEvidence, UnwritableEvidence, cause_of
-from mcpprobe.evidence.redaction import without_any_secret
-from mcpprobe.evidence.runs import NewerFormat
+from mcpprobe.evidence.redaction.redactor import without_any_secret
+from mcpprobe.evidence.store.runs import NewerFormat
 from mcpprobe.runner.jobs import Job
 from mcpprobe.targets.target import is_loopback
 from mcpprobe.wire.limits import HOST_SLOTS

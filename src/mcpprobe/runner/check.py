@@ -10,26 +10,33 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mcpprobe.errors import Exit, ProbeError, UsageError
-from mcpprobe.evidence.baseline import Difference, DifferenceKind, baseline_of, differences
-from mcpprobe.evidence.baseline_file import (
-    BaselineFile,
-    is_another_file,
-    parse_baseline,
-    write_baseline,
-)
-from mcpprobe.evidence.contract import (
+from mcpprobe.evidence.baseline.contract import (
     Contract,
     ContractChange,
     contract_changes,
     contract_of,
     failed_steps,
 )
-from mcpprobe.evidence.host_baseline import host_baseline, host_differences, without_hosts
+from mcpprobe.evidence.baseline.toml_file import (
+    BaselineFile,
+    is_another_file,
+    parse_baseline,
+    write_baseline,
+)
+from mcpprobe.evidence.baseline.verdicts import (
+    Difference,
+    DifferenceKind,
+    baseline_of,
+    differences,
+    host_baseline,
+    host_differences,
+    without_hosts,
+)
 from mcpprobe.evidence.models import Record
-from mcpprobe.evidence.redaction import without_any_secret
+from mcpprobe.evidence.redaction.redactor import without_any_secret
 from mcpprobe.evidence.root import Root
-from mcpprobe.evidence.runs import NewerFormat, Run
-from mcpprobe.evidence.writer import adopt
+from mcpprobe.evidence.store.runs import NewerFormat, Run
+from mcpprobe.evidence.store.writer import adopt
 from mcpprobe.files import read_text
 from mcpprobe.probes.catalogue import client_probes, server_probes
 from mcpprobe.runner.jobs import Job, run_job

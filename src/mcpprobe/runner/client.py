@@ -6,10 +6,10 @@ from contextlib import AbstractAsyncContextManager
 from functools import partial
 
 from mcpprobe.errors import UsageError
-from mcpprobe.evidence.exchanges import stderr_end
 from mcpprobe.evidence.models import Diagnosis, Record
-from mcpprobe.evidence.observed import ObservedCodec
 from mcpprobe.evidence.recorder import RunHeader
+from mcpprobe.evidence.redaction.exchanges import stderr_end
+from mcpprobe.evidence.redaction.tapped import ObservedCodec
 from mcpprobe.probes.catalogue import client_probes
 from mcpprobe.probes.kit.client_traffic import ClientTraffic, ScenarioRun
 from mcpprobe.probes.kit.finding import Finding, untested

@@ -4,8 +4,8 @@ import shlex
 from urllib.parse import urlsplit
 
 from mcpprobe.auth.discovery import NoToken
-from mcpprobe.evidence.exchanges import stderr_end
 from mcpprobe.evidence.models import Diagnosis
+from mcpprobe.evidence.redaction.exchanges import stderr_end
 from mcpprobe.probes.kit.finding import Finding
 from mcpprobe.runner.plan import Plan
 from mcpprobe.session.connector import Connector

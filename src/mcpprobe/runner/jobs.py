@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from mcpprobe.errors import UsageError
-from mcpprobe.evidence.addresses import secrets_of_variable
 from mcpprobe.evidence.models import Record
+from mcpprobe.evidence.redaction.addresses import secrets_of_variable
 from mcpprobe.evidence.root import Root
 from mcpprobe.files import read_text
 from mcpprobe.runner.launch import Launch, free_port

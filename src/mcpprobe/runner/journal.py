@@ -14,8 +14,8 @@ from pydantic import ValidationError
 from mcpprobe.errors import DamagedEvidence, UsageError
 from mcpprobe.evidence.models import FORMAT, Diagnosis, Model, RunOutput
 from mcpprobe.evidence.root import Root
-from mcpprobe.evidence.runs import Run
-from mcpprobe.evidence.writer import writing
+from mcpprobe.evidence.store.runs import Run
+from mcpprobe.evidence.store.writer import writing
 from mcpprobe.runner.jobs import Job, repeater
 from mcpprobe.runner.result import Result
 from mcpprobe.runner.sweep import Shard

@@ -10,8 +10,8 @@ from contextlib import asynccontextmanager, suppress
 import httpx
 
 from mcpprobe.errors import ProbeError
-from mcpprobe.evidence.exchanges import stderr_end
 from mcpprobe.evidence.models import Diagnosis
+from mcpprobe.evidence.redaction.exchanges import stderr_end
 from mcpprobe.runner.plan import Plan
 from mcpprobe.transports.child_process import PIPE, CannotStart, ChildProcess
 from mcpprobe.transports.network import tls_context

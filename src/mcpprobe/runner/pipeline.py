@@ -10,7 +10,6 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-from mcpprobe.evidence.exchanges import ExchangeCodec
 from mcpprobe.evidence.models import (
     Diagnosis,
     ExchangeEntry,
@@ -20,7 +19,8 @@ from mcpprobe.evidence.models import (
     timestamp,
 )
 from mcpprobe.evidence.recorder import RunHeader, RunRecorder
-from mcpprobe.evidence.redaction import Redactor, storable
+from mcpprobe.evidence.redaction.exchanges import ExchangeCodec
+from mcpprobe.evidence.redaction.redactor import Redactor, storable
 from mcpprobe.evidence.root import Root
 from mcpprobe.probes.kit.finding import Finding
 from mcpprobe.probes.kit.registry import Probe

@@ -7,12 +7,11 @@ from typing import Any
 
 from mcpprobe.auth.credentials import Credentials, Tls, identify
 from mcpprobe.errors import UsageError
-from mcpprobe.evidence.addresses import secrets_of_variable
 from mcpprobe.evidence.models import Checkout, TargetInfo
-from mcpprobe.evidence.provenance import checkout_of
-from mcpprobe.evidence.recorder import RunHeader
-from mcpprobe.evidence.redaction import Redactor
-from mcpprobe.evidence.secrets import looks_like_a_token, names_a_secret
+from mcpprobe.evidence.recorder import RunHeader, checkout_of
+from mcpprobe.evidence.redaction.addresses import secrets_of_variable
+from mcpprobe.evidence.redaction.redactor import Redactor
+from mcpprobe.evidence.redaction.secrets import looks_like_a_token, names_a_secret
 from mcpprobe.probes.catalogue import client_probes, select
 from mcpprobe.probes.hosts import KNOWN_HOSTS, host_probe, is_host_name
 from mcpprobe.probes.kit.connection import TargetTraits

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 import tomlkit
 
-from mcpprobe.evidence.baseline_file import toml_key, toml_text
+from mcpprobe.evidence.baseline.toml_file import toml_key, toml_text
 from mcpprobe.probes.tool_tests.arguments import Arguments
 from mcpprobe.spec.schemas.problem import Unjudgeable
 from mcpprobe.targets.options import OPTIONS

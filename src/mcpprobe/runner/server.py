@@ -9,9 +9,9 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 
 from mcpprobe.auth.token_provider import TokenProvider
-from mcpprobe.evidence.exchanges import ExchangeCodec
 from mcpprobe.evidence.models import Diagnosis, Record
 from mcpprobe.evidence.recorder import RunHeader
+from mcpprobe.evidence.redaction.exchanges import ExchangeCodec
 from mcpprobe.runner.deadline import Deadline
 from mcpprobe.runner.diagnosis import diagnose, usual_endpoint
 from mcpprobe.runner.launch import Launch

@@ -9,7 +9,7 @@ from typing import Any
 
 from mcpprobe.auth.credentials import credentials_for
 from mcpprobe.errors import UsageError
-from mcpprobe.evidence.redaction import without_any_secret
+from mcpprobe.evidence.redaction.redactor import without_any_secret
 from mcpprobe.probes.catalogue import select
 from mcpprobe.runner.jobs import Job, prepare
 from mcpprobe.runner.result import Result

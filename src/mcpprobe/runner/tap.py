@@ -21,9 +21,9 @@ from typing import Any
 from mcpprobe import system
 from mcpprobe.errors import ProbeError, cause_of
 from mcpprobe.evidence.models import Diagnosis, Record
-from mcpprobe.evidence.observed import ObservedCodec
 from mcpprobe.evidence.recorder import RunHeader
-from mcpprobe.evidence.redaction import without_any_secret
+from mcpprobe.evidence.redaction.redactor import without_any_secret
+from mcpprobe.evidence.redaction.tapped import ObservedCodec
 from mcpprobe.runner.deadline import Deadline
 from mcpprobe.runner.pipeline import Findings, Gathered, Notify, Source, run_source
 from mcpprobe.runner.plan import Plan, plan_tap

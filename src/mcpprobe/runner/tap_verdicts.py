@@ -6,8 +6,8 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain
 
-from mcpprobe.evidence.exchanges import stderr_end
 from mcpprobe.evidence.models import Diagnosis
+from mcpprobe.evidence.redaction.exchanges import stderr_end
 from mcpprobe.probes.catalogue import client_probes, server_probes
 from mcpprobe.probes.kit.client_traffic import ClientTraffic, ScenarioRun
 from mcpprobe.probes.kit.expect import inconclusive

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from mcpprobe.errors import UsageError
-from mcpprobe.evidence.secrets import url_parts
+from mcpprobe.evidence.redaction.secrets import url_parts
 from mcpprobe.files import read_text
 from mcpprobe.targets import desktop, registry
 from mcpprobe.targets.config import parsed_toml, read_config

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from urllib.parse import unquote, urlsplit, urlunsplit
 
 from mcpprobe.errors import UsageError
-from mcpprobe.evidence.addresses import inherited_secrets, shown_arguments
 from mcpprobe.evidence.models import TargetKind
-from mcpprobe.evidence.redaction import REDACTED, Redactor, short_digest, storable
-from mcpprobe.evidence.secrets import looks_like_a_token, url_parts, url_secrets
+from mcpprobe.evidence.redaction.addresses import inherited_secrets, shown_arguments
+from mcpprobe.evidence.redaction.redactor import REDACTED, Redactor, short_digest, storable
+from mcpprobe.evidence.redaction.secrets import looks_like_a_token, url_parts, url_secrets
 from mcpprobe.targets.variables import expand
 
 FIXTURE_PREFIX = "fixture:"

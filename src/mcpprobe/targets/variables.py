@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 
 from mcpprobe.errors import UsageError
-from mcpprobe.evidence.addresses import secrets_within
+from mcpprobe.evidence.redaction.addresses import secrets_within
 
 REFERENCE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from mcpprobe.errors import DamagedEvidence, UnwritableEvidence
-from mcpprobe.evidence import matrix
 from mcpprobe.evidence.root import Root
+from mcpprobe.evidence.store import matrix
 from mcpprobe.evidence.verify import Verification, verify
 from mcpprobe.exam import bundled_runs as bundled
 from mcpprobe.exam.citations import Sources

@@ -8,9 +8,9 @@ from dataclasses import replace
 import pytest
 
 from mcpprobe.errors import ProbeError, UsageError
-from mcpprobe.evidence.chain import content_of, uncompressed_name
 from mcpprobe.evidence.root import Root
-from mcpprobe.evidence.runs import Run
+from mcpprobe.evidence.store.chain import content_of, uncompressed_name
+from mcpprobe.evidence.store.runs import Run
 from mcpprobe.exam import bundled_runs as bundled
 from mcpprobe.exam.banks import read_bank
 from mcpprobe.exam.citations import Sources

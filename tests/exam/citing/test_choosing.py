@@ -5,7 +5,7 @@ import shlex
 import pytest
 
 from mcpprobe.errors import DamagedEvidence, UsageError
-from mcpprobe.evidence.runs import Run
+from mcpprobe.evidence.store.runs import Run
 from mcpprobe.exam.citations import Sources
 from mcpprobe.exam.unobserved import NotObserved
 

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mcpprobe.evidence.models import ServerInfo
-from mcpprobe.evidence.runs import Run
+from mcpprobe.evidence.store.runs import Run
 from mcpprobe.exam.citations import Sources
 from mcpprobe.exam.mentions import mentions_in, without_citations
 from mcpprobe.exam.sentence import compose, outcome

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from mcpprobe.errors import DamagedEvidence
-from mcpprobe.evidence.runs import MissingRecord
+from mcpprobe.evidence.store.runs import MissingRecord
 from mcpprobe.exam.bundled_runs import bundled_runs
 from mcpprobe.exam.check.model import ExamFinding, ExamVerdict
 from mcpprobe.exam.citations import Citation, Sources

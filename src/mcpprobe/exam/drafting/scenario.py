@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from mcpprobe.evidence.models import ExchangeEntry
-from mcpprobe.evidence.redaction import without_ratings
+from mcpprobe.evidence.redaction.redactor import without_ratings
 from mcpprobe.exam.drafting.outline import Outline
 
 _CUT = "..."

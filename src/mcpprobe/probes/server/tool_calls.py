@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from mcpprobe.evidence.redaction import ChosenName
+from mcpprobe.evidence.redaction.redactor import ChosenName
 from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage
 from mcpprobe.probes.kit.finding import Check, Finding, check, tally, unknown

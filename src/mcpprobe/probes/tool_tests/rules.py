@@ -8,7 +8,7 @@ from dataclasses import replace
 from difflib import get_close_matches
 from typing import Any
 
-from mcpprobe.evidence.redaction import ChosenName, Verbatim
+from mcpprobe.evidence.redaction.redactor import ChosenName, Verbatim
 from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.finding import Finding, Untestable, absent, supported, unknown, untested
 from mcpprobe.probes.kit.registry import MUST, Fix, rule

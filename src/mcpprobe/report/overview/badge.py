@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from html import escape
 
 from mcpprobe.errors import UsageError
-from mcpprobe.evidence.series import Standing
-from mcpprobe.evidence.timeline import selector
+from mcpprobe.evidence.history.series import Standing
+from mcpprobe.evidence.history.timeline import selector
 from mcpprobe.report.overview.source import ReportSource
 from mcpprobe.report.text import printable
 

@@ -6,9 +6,9 @@ import json
 import unicodedata
 from collections.abc import Iterable, Iterator
 
+from mcpprobe.evidence.history.series import Standing
 from mcpprobe.evidence.models import FORMAT, Record
-from mcpprobe.evidence.runs import Run
-from mcpprobe.evidence.series import Standing
+from mcpprobe.evidence.store.runs import Run
 from mcpprobe.report.overview.source import ReportSource
 from mcpprobe.report.text import printable
 

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
-from mcpprobe.evidence.archive import Archive
+from mcpprobe.evidence.history.series import Cell, Period, Series, Standing
 from mcpprobe.evidence.models import ExchangeEntry, Record
 from mcpprobe.evidence.root import Root
-from mcpprobe.evidence.series import Cell, Period, Series, Standing
+from mcpprobe.evidence.store.archive import Archive
 from mcpprobe.exam.citations import Citation, Sources
 from mcpprobe.findings.derive import Assessment
 from mcpprobe.findings.model import RunFinding

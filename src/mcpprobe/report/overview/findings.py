@@ -3,8 +3,8 @@
 from functools import cache
 from typing import NamedTuple
 
+from mcpprobe.evidence.history.series import Cell, Standing
 from mcpprobe.evidence.models import ExchangeEntry, Record, TargetInfo
-from mcpprobe.evidence.series import Cell, Standing
 from mcpprobe.findings.derive import Assessment, assess
 from mcpprobe.findings.model import RunEvidence, RunFinding
 from mcpprobe.report.findings_view import finding_details, headline

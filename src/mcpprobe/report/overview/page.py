@@ -16,9 +16,9 @@ from urllib.parse import urlencode
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
+from mcpprobe.evidence.history.series import Cell, Standing
+from mcpprobe.evidence.history.timeline import selector
 from mcpprobe.evidence.models import Record, TargetInfo
-from mcpprobe.evidence.series import Cell, Standing
-from mcpprobe.evidence.timeline import selector
 from mcpprobe.probes.catalogue import lookup
 from mcpprobe.report.overview.details import SharedSources, packed_details
 from mcpprobe.report.overview.findings import Findings

@@ -2,7 +2,7 @@
 
 import re
 
-from mcpprobe.evidence.redaction import without_ratings
+from mcpprobe.evidence.redaction.redactor import without_ratings
 
 # In reading order. Any other page comes after these, under a title made from its name.
 _TITLES = {

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
+from mcpprobe.evidence.history.series import Standing
 from mcpprobe.evidence.host_facts import failed_calls, is_from_hosts, lost_tools
 from mcpprobe.evidence.models import Record
-from mcpprobe.evidence.runs import Run
-from mcpprobe.evidence.series import Standing
+from mcpprobe.evidence.store.runs import Run
 from mcpprobe.report.stored import checkout_title, server_title, target_title, time_span
 from mcpprobe.report.text import count
 from mcpprobe.spec.terms import Scope, Status

@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterator, Sequence
 
 from mcpprobe.errors import UsageError
-from mcpprobe.evidence.series import Series, Standing
-from mcpprobe.evidence.timeline import Timeline
+from mcpprobe.evidence.history.series import Series, Standing
+from mcpprobe.evidence.history.timeline import Timeline
 from mcpprobe.report.overview.survey import Survey
 from mcpprobe.report.progress_bar import tracked
 

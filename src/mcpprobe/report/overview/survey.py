@@ -5,11 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from mcpprobe.evidence.history.series import Cell, Standing
 from mcpprobe.evidence.models import Record
-from mcpprobe.evidence.openssh import NoOpenSsh
-from mcpprobe.evidence.runs import Run
-from mcpprobe.evidence.series import Cell, Standing
-from mcpprobe.evidence.signatures import Signatures
+from mcpprobe.evidence.signatures import NoOpenSsh, Signatures
+from mcpprobe.evidence.store.runs import Run
 from mcpprobe.report.overview.seen import Seen
 from mcpprobe.report.stored import checkout_title, target_title, time_span
 from mcpprobe.report.text import count

@@ -7,8 +7,8 @@ from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 from mcpprobe.errors import Exit, UsageError
-from mcpprobe.evidence.exchanges import stderr_end
 from mcpprobe.evidence.models import Record
+from mcpprobe.evidence.redaction.exchanges import stderr_end
 from mcpprobe.evidence.root import Root
 from mcpprobe.runner.hosts.host import Host, InstalledHost
 from mcpprobe.runner.hosts.known import as_named, choose_hosts

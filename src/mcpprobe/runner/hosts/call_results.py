@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
-from mcpprobe.evidence.redaction import ChosenName
+from mcpprobe.evidence.redaction.redactor import ChosenName
 from mcpprobe.runner.hosts.model_apis import ToolReply
 from mcpprobe.runner.hosts.stand_in import Attempt
 from mcpprobe.wire.client_exchange import ClientExchange

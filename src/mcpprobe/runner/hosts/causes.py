@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from mcpprobe.evidence.host_facts import lost_tools
-from mcpprobe.evidence.redaction import ChosenName
+from mcpprobe.evidence.redaction.redactor import ChosenName
 from mcpprobe.probes.interop.limits import RESULT_LIMITS, TOOL_LIMITS
 from mcpprobe.runner.hosts.tool_lists import ToolList
 from mcpprobe.spec.schemas.problem import Unjudgeable

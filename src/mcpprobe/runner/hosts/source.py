@@ -11,9 +11,9 @@ from functools import partial
 
 from mcpprobe.auth.credentials import Credentials
 from mcpprobe.auth.token_provider import TokenProvider
-from mcpprobe.evidence.exchanges import ExchangeCodec, stderr_end
 from mcpprobe.evidence.models import Diagnosis, Record
 from mcpprobe.evidence.recorder import RunHeader
+from mcpprobe.evidence.redaction.exchanges import ExchangeCodec, stderr_end
 from mcpprobe.probes.hosts import host_probe
 from mcpprobe.probes.kit.finding import Finding, unknown
 from mcpprobe.reference.hosting import serving

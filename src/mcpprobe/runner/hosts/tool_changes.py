@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from mcpprobe.evidence.redaction import ChosenName
+from mcpprobe.evidence.redaction.redactor import ChosenName
 from mcpprobe.runner.hosts.model_apis import OfferedTool
 from mcpprobe.runner.hosts.tool_names import comes_out_as, common_start, pair_tools
 from mcpprobe.wire.values import Object, as_object, dig, same

@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import chain
 
 from mcpprobe.evidence.host_facts import failed_calls, lost_tools
-from mcpprobe.evidence.redaction import ChosenName
+from mcpprobe.evidence.redaction.redactor import ChosenName
 from mcpprobe.probes.kit.finding import Finding, absent, partly, supported, unknown
 from mcpprobe.runner.hosts import causes
 from mcpprobe.runner.hosts.call_results import call_facts

@@ -6,10 +6,10 @@ from difflib import get_close_matches
 from fnmatch import fnmatchcase
 
 from mcpprobe.errors import UsageError
-from mcpprobe.evidence import matrix
+from mcpprobe.evidence.history.series import Cell, Period, RunRecord, Series, Standing
 from mcpprobe.evidence.models import Record, Row
 from mcpprobe.evidence.root import Root
-from mcpprobe.evidence.series import Cell, Period, RunRecord, Series, Standing
+from mcpprobe.evidence.store import matrix
 from mcpprobe.spec.terms import Status
 
 

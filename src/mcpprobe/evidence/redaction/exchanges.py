@@ -5,11 +5,10 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from mcpprobe.evidence.content import CONTENT_METHODS, content_mark, without_content
 from mcpprobe.evidence.models import ExchangeEntry, Part, ProcessInfo, Reply, Sent, timestamp
-from mcpprobe.evidence.redaction import REDACTED, Redactor, session_mark, storable
-from mcpprobe.evidence.repeats import ResultStore
-from mcpprobe.evidence.secrets import (
+from mcpprobe.evidence.redaction.content import CONTENT_METHODS, content_mark, without_content
+from mcpprobe.evidence.redaction.redactor import REDACTED, Redactor, session_mark, storable
+from mcpprobe.evidence.redaction.secrets import (
     ISSUED_SECRETS,
     credentials_in,
     is_ordinary,
@@ -19,6 +18,7 @@ from mcpprobe.evidence.secrets import (
     secrets_in_log,
     url_parts,
 )
+from mcpprobe.evidence.store.runs import ResultStore
 from mcpprobe.spec.names import SESSION_HEADER
 from mcpprobe.wire import limits
 from mcpprobe.wire.exchange import Exchange, Process

@@ -8,10 +8,10 @@ from difflib import get_close_matches
 from fnmatch import fnmatchcase
 
 from mcpprobe.errors import UsageError
-from mcpprobe.evidence.archive import Archive
+from mcpprobe.evidence.history.series import Series, tapped_host
 from mcpprobe.evidence.models import Row, TargetInfo
 from mcpprobe.evidence.root import Root
-from mcpprobe.evidence.series import Series, tapped_host
+from mcpprobe.evidence.store.archive import Archive
 from mcpprobe.spec.terms import Transport
 
 _Key = tuple[str, str, str]  # name, transport, authentication

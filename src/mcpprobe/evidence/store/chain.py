@@ -13,8 +13,7 @@ from typing import Any, NamedTuple
 
 from mcpprobe.errors import DamagedEvidence
 from mcpprobe.evidence.models import Model
-
-COMPACTED = ".xz"  # is added to the name of a run file
+from mcpprobe.evidence.root import COMPACTED
 
 _HASH_MEMBER = b',"hash":'
 _START = re.compile(rb'{"index":(\d+),"kind":"\w+","prev":([^,]+),')

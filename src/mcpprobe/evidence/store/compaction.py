@@ -17,11 +17,11 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from mcpprobe.errors import DamagedEvidence, UsageError
-from mcpprobe.evidence import matrix
-from mcpprobe.evidence.archive import Archive
-from mcpprobe.evidence.chain import compacted_path, is_compacted
 from mcpprobe.evidence.root import Root, keep_binary_in_git
-from mcpprobe.evidence.writer import repair, writing
+from mcpprobe.evidence.store import matrix
+from mcpprobe.evidence.store.archive import Archive
+from mcpprobe.evidence.store.chain import compacted_path, is_compacted
+from mcpprobe.evidence.store.writer import repair, writing
 from mcpprobe.files import sync_folder, write_atomically
 
 # Text has no alignment (pb), and a run repeats long passages (nice_len).

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from mcpprobe.evidence.archive import Archive
 from mcpprobe.evidence.models import Record, Row, ServerInfo, TargetInfo
-from mcpprobe.evidence.runs import Run
+from mcpprobe.evidence.store.archive import Archive
+from mcpprobe.evidence.store.runs import Run
 from mcpprobe.spec.terms import CLIENT_REVISION_PROBE, OF_CLIENTS, REVISION_PROBE, Scope, Status
 
 

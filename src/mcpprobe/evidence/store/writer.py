@@ -17,14 +17,6 @@ from weakref import WeakValueDictionary
 from filelock import FileLock, Timeout
 
 from mcpprobe.errors import UnwritableEvidence
-from mcpprobe.evidence import matrix
-from mcpprobe.evidence.chain import (
-    chained,
-    compacted_path,
-    raw_lines,
-    read_lines,
-    uncompressed_name,
-)
 from mcpprobe.evidence.models import (
     ExchangeEntry,
     Model,
@@ -36,7 +28,22 @@ from mcpprobe.evidence.models import (
     timestamp,
 )
 from mcpprobe.evidence.root import Root, names_in
-from mcpprobe.evidence.runs import DamagedRun, NewerFormat, Run, check_format, record_id, rows_of
+from mcpprobe.evidence.store import matrix
+from mcpprobe.evidence.store.chain import (
+    chained,
+    compacted_path,
+    raw_lines,
+    read_lines,
+    uncompressed_name,
+)
+from mcpprobe.evidence.store.runs import (
+    DamagedRun,
+    NewerFormat,
+    Run,
+    check_format,
+    record_id,
+    rows_of,
+)
 from mcpprobe.files import draft_of, write_atomically
 
 _PENDING = re.compile(r"\d{4}-\d\d-\d\d_")

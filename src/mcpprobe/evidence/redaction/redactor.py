@@ -13,7 +13,7 @@ from typing import Any
 from urllib.parse import quote
 from weakref import WeakSet
 
-from mcpprobe.evidence.secrets import credentials_in, url_parts
+from mcpprobe.evidence.redaction.secrets import credentials_in, url_parts
 
 logger = logging.getLogger(__name__)
 

@@ -7,14 +7,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from mcpprobe.errors import UsageError
-from mcpprobe.evidence.chain import (
+from mcpprobe.evidence.root import RUNS_PATH, Root
+from mcpprobe.evidence.store.chain import (
     BadCompression,
     compacted_path,
     content_of,
     is_compacted,
     uncompressed_name,
 )
-from mcpprobe.evidence.root import RUNS_PATH, Root
 
 
 class Commit:

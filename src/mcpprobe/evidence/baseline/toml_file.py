@@ -1,25 +1,31 @@
-"""A baseline as a TOML file: its verdicts, its contract, and the probes that it was made with."""
+"""A baseline as a TOML file. When it is rewritten, the user's comments stay with their keys."""
 
 import json
 import re
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mcpprobe.errors import UsageError
-from mcpprobe.evidence.baseline import Baseline, Verdict
-from mcpprobe.evidence.comments import Key, TomlLine, with_comments
-from mcpprobe.evidence.contract import JSON_MEMBERS, SECTIONS, TEXT_MEMBERS, Contract
+from mcpprobe.evidence.baseline.contract import JSON_MEMBERS, SECTIONS, TEXT_MEMBERS, Contract
+from mcpprobe.evidence.baseline.verdicts import Baseline, Verdict
 from mcpprobe.evidence.models import FORMAT
-from mcpprobe.evidence.redaction import storable
-from mcpprobe.evidence.runs import check_format
+from mcpprobe.evidence.redaction.redactor import storable
+from mcpprobe.evidence.store.runs import check_format
 from mcpprobe.files import write_atomically
 from mcpprobe.spec.terms import OPENING_PROBES, Level, Status
 from mcpprobe.wire.values import Object, is_strings
+
+Key = tuple[str, ...]
+
+_CONFLICT = re.compile(
+    r"^<{7}[^\n]*\n(.*?)(?:^\|{7}.*?)?^={7}[^\n]*\n(.*?)^>{7}[^\n]*\n?", re.MULTILINE | re.DOTALL
+)
+_COMMENT = re.compile(r"""(?:^|["'\]\d][ \t])[ \t]*(#[^\n]*)""", re.MULTILINE)
 
 _VERDICT = re.compile(r"\s*([A-Z_]+)(?:, violates (MUST|SHOULD))?\s*")
 _REVISION = re.compile(r"\d{4}-\d\d-\d\d")
@@ -30,6 +36,81 @@ _WIDTH = 100
 _HEADING = "# Known verdicts. `mcpprobe check --update` rewrites this file."
 _OF_CONTRACT = "# The revisions at which each part of the contract was read."
 _OF_PROBES = "# Made with the probes of mcpprobe 0.1.0, each at version 1, and with these."
+
+
+class TomlLine(NamedTuple):
+    """A table's header, or a key with its value."""
+
+    key: Key
+    text: str
+    note: str = ""  # our own comment above it
+
+
+@dataclass
+class _Comments:
+    above: list[str] = field(default_factory=list)
+    beside: str = ""
+
+
+def with_comments(lines: Sequence[TomlLine], earlier: str, ours: Collection[str]) -> str:
+    """A comment stays with its key. When that is gone, it moves to the end and names the key."""
+    found = _comments(earlier, ours)
+    written = []
+    for line in lines:
+        own = found.pop(".".join(line.key), _Comments())
+        written += [""] * line.text.startswith("[")
+        written += [*own.above, *filter(None, [line.note]), f"{line.text}  {own.beside}".rstrip()]
+    last = found.pop("", _Comments()).above
+    for key, left in found.items():
+        if said := [*left.above, *filter(None, [left.beside])]:
+            name = "".join(c if c.isprintable() else "?" for c in key)
+            last += [f"# On {name}, which is gone:", *said]
+    return "\n".join([*written, *[""] * bool(last), *last, ""])
+
+
+def _comments(text: str, ours: Collection[str]) -> dict[str, _Comments]:
+    """By dotted key. Those after the last key are under the empty one."""
+    if not any("#" in line and line not in ours for line in text.split("\n")):
+        return {}
+    import tomlkit  # it is slow to load and to parse
+    from tomlkit.exceptions import TOMLKitError
+
+    try:
+        document = tomlkit.parse(_CONFLICT.sub(r"\1", text))
+    except (TOMLKitError, RecursionError):
+        return {"": _Comments(_loose(text, ours))}
+    found, pending = {}, list[str]()
+    for key, comment in _walk(document, ()):
+        if key is None:
+            pending += [comment] * (comment not in ours)
+        else:
+            found[".".join(key)], pending = _Comments(pending, comment), []
+    own = {line for each in found.values() for line in (*each.above, each.beside)}
+    theirs = "".join(side for _, side in _CONFLICT.findall(text))
+    return found | {"": _Comments([*pending, *_loose(theirs, {*ours, *own, *pending})])}
+
+
+def _loose(text: str, known: Collection[str]) -> list[str]:
+    """What looks like a comment in a damaged file, or on the other side of a merge conflict."""
+    found = ("".join(filter(str.isprintable, each)).rstrip() for each in _COMMENT.findall(text))
+    return [comment for comment in dict.fromkeys(found) if comment not in known]
+
+
+def _walk(container: Any, path: Key) -> Iterator[tuple[Key | None, str]]:
+    """In the file's order: each key with the comment beside it, and each comment on its own."""
+    from tomlkit.items import Array, Comment, Table
+
+    for key, item in container.body:
+        if isinstance(item, Comment):
+            yield None, item.trivia.comment.rstrip()
+        elif key is not None:
+            if isinstance(item, Array):  # of revisions, so a # in it begins a comment
+                inner = (line.partition("#")[2] for line in item.as_string().split("\n"))
+                yield from ((None, f"#{words.rstrip()}") for words in inner if words)
+            if not (isinstance(item, Table) and item.is_super_table()):
+                yield (*path, key.key), item.trivia.comment.rstrip()
+            if isinstance(item, Table):
+                yield from _walk(item.value, (*path, key.key))
 
 
 @dataclass(frozen=True)

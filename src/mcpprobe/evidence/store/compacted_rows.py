@@ -25,7 +25,7 @@ from mcpprobe.evidence.models import (
     Timestamp,
 )
 from mcpprobe.evidence.root import COMPACTED_ROWS_PATH, Root, keep_binary_in_git
-from mcpprobe.evidence.runs import check_format
+from mcpprobe.evidence.store.runs import check_format
 from mcpprobe.files import sync_folder, write_atomically
 from mcpprobe.spec.terms import Scope, Status
 

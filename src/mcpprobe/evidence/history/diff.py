@@ -6,13 +6,22 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from mcpprobe.errors import UsageError
-from mcpprobe.evidence.contract import ContractChange, contract_changes, contract_of, new_failures
+from mcpprobe.evidence.baseline.contract import (
+    TOOLS,
+    ContractChange,
+    NoList,
+    ToolChanges,
+    contract_changes,
+    contract_of,
+    listed,
+    new_failures,
+    tool_changes,
+)
+from mcpprobe.evidence.history.series import Cell, Standing
+from mcpprobe.evidence.history.timeline import Timeline, selector
 from mcpprobe.evidence.host_facts import changed_fates
 from mcpprobe.evidence.models import RUN_ID_PATTERN, ExchangeEntry, Record, TargetInfo
-from mcpprobe.evidence.runs import NoSuchRun
-from mcpprobe.evidence.series import Cell, Standing
-from mcpprobe.evidence.timeline import Timeline, selector
-from mcpprobe.evidence.tools import TOOLS, NoList, ToolChanges, listed, tool_changes
+from mcpprobe.evidence.store.runs import NoSuchRun
 from mcpprobe.spec.terms import REVISION_PROBE, Group, Status
 from mcpprobe.wire.values import Object
 

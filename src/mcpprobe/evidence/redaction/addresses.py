@@ -12,8 +12,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from urllib.parse import unquote
 
-from mcpprobe.evidence.redaction import REDACTED, Redactor
-from mcpprobe.evidence.secrets import (
+from mcpprobe.evidence.redaction.redactor import REDACTED, Redactor
+from mcpprobe.evidence.redaction.secrets import (
     is_file_name,
     looks_like_a_token,
     names_a_secret,

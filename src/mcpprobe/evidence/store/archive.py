@@ -8,11 +8,11 @@ from itertools import chain
 from pathlib import Path
 
 from mcpprobe.errors import DamagedEvidence
-from mcpprobe.evidence import matrix
-from mcpprobe.evidence.compacted_rows import Month, ShortRow, month_files, month_name
 from mcpprobe.evidence.models import Record, Row
 from mcpprobe.evidence.root import Root, run_names_in
-from mcpprobe.evidence.runs import Run, records_of_probes
+from mcpprobe.evidence.store import matrix
+from mcpprobe.evidence.store.compacted_rows import Month, ShortRow, month_files, month_name
+from mcpprobe.evidence.store.runs import Run, records_of_probes
 
 _ROW_START = b'{"run":"'
 _RUN_ID = slice(len(_ROW_START), len(_ROW_START) + len("20261225-7c1e9a40d2"))

@@ -1,8 +1,9 @@
-"""Reading run files."""
+"""Reading run files. A large result is stored once a run, and restored when it is read."""
 
+import hashlib
 import json
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,22 +11,25 @@ from typing import Any
 from pydantic import ValidationError
 
 from mcpprobe.errors import DamagedEvidence, UsageError
-from mcpprobe.evidence.chain import BadCompression, lines_sealed_by, read_lines
 from mcpprobe.evidence.models import (
     FORMAT,
     RECORD_ID_PATTERN,
     ExchangeEntry,
+    Part,
     Record,
     Row,
     RunEntry,
     SealEntry,
 )
-from mcpprobe.evidence.repeats import restored
 from mcpprobe.evidence.root import Root
-from mcpprobe.evidence.tamper import ChainBreak, ChainLink, find_breaks, link_of
+from mcpprobe.evidence.store.chain import BadCompression, lines_sealed_by, read_lines
+from mcpprobe.evidence.store.tamper import ChainBreak, ChainLink, find_breaks, link_of
 from mcpprobe.spec.terms import Scope
+from mcpprobe.wire.values import member_span
 
 _RECORD_START = re.compile(rb'{"index":\d+,"kind":"record","prev":"\w+","probe":"([^"]+)"')
+
+_LARGE_RESULT = 512
 
 
 class DamagedRun(DamagedEvidence):
@@ -201,3 +205,39 @@ def records_of_probes(path: Path, row: Row, probes: Collection[str]) -> list[Rec
 def find_record(root: Root, wanted: str) -> tuple[Run, Record]:
     run = Run.find(root, run_id_of(wanted, "After a target's name, give a probe."))
     return run, run.record(wanted)
+
+
+class ResultStore:
+    def __init__(self) -> None:
+        self._places: dict[bytes, tuple[int, int]] = {}
+
+    def stored_once(self, part: Part, place: tuple[int, int]) -> Part:
+        """`place` is the index of the exchange, and the part's number in its reply."""
+        text = part.text or ""
+        span = member_span(text, "result") if len(text) > _LARGE_RESULT else None
+        if span is None or span[1] - span[0] < _LARGE_RESULT:
+            return part
+        digest = hashlib.sha256(text[span[0] : span[1]].encode()).digest()
+        first = self._places.setdefault(digest, place)
+        if first == place:
+            return part
+        hollow = text[: span[0]] + "null" + text[span[1] :]
+        return part.model_copy(update={"text": hollow, "result_from": first})
+
+
+def restored(entry: ExchangeEntry, entry_at: Callable[[int], ExchangeEntry]) -> ExchangeEntry:
+    """The entry with each result that was stored elsewhere put back in its place."""
+
+    def whole(part: Part) -> Part:
+        if part.result_from is None or part.text is None:
+            return part
+        index, number = part.result_from
+        source = entry_at(index).reply.parts[number].text or ""
+        here, there = member_span(part.text, "result"), member_span(source, "result")
+        if here is None or there is None:
+            return part
+        text = part.text[: here[0]] + source[there[0] : there[1]] + part.text[here[1] :]
+        return part.model_copy(update={"text": text, "result_from": None})
+
+    reply = entry.reply.model_copy(update={"parts": [whole(part) for part in entry.reply.parts]})
+    return entry.model_copy(update={"reply": reply})

@@ -1,12 +1,15 @@
-"""Baselines: the verdicts that a target is known to get, and how a run differs from them."""
+"""The verdicts that a target and its hosts are known to get, and how a run differs from them."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import NamedTuple
 
+from mcpprobe.evidence.host_facts import failed_calls, lost_tools
 from mcpprobe.evidence.models import Record
 from mcpprobe.spec.terms import OPENING_PROBES, Level, Status
+
+_HOST_STATUSES = (Status.NOT_SUPPORTED, Status.PARTIALLY_SUPPORTED, Status.SUPPORTED)
 
 
 class Verdict(NamedTuple):
@@ -129,3 +132,46 @@ def _kind(probe: str, was: Verdict | None, now: Verdict | None) -> DifferenceKin
         return DifferenceKind.NEW_REVISION
     gained = was is None or now.status.passed or not was.status.present
     return DifferenceKind.NEW_VERDICT if gained else DifferenceKind.LOST_VERDICT
+
+
+_LOST = Verdict(Status.NOT_SUPPORTED)
+
+
+def without_hosts(baseline: Baseline) -> Baseline:
+    return {key: verdict for key, verdict in baseline.items() if not key[1].startswith("host.")}
+
+
+def host_baseline(records: Sequence[Record]) -> Baseline:
+    found = {(record.revision, record.probe): Verdict(record.status) for record in records}
+    return found | {(r.revision, loss): _LOST for r in records for loss in _losses(r)}
+
+
+def host_differences(baseline: Baseline, records: Sequence[Record]) -> Iterator[Difference]:
+    """Compared across revisions, because a host picks its own.
+
+    A host that reached no verdict is not a difference: that is no fault of the server's.
+    """
+    known = {name: verdict for (_, name), verdict in baseline.items()}
+    ran = {record.probe for record in records}
+    for (revision, name), was in baseline.items():
+        if name.startswith("host.") and " " not in name and name not in ran:
+            yield Difference(DifferenceKind.LOST_VERDICT, revision, name, was, None)
+    for record in (record for record in records if record.status.is_verdict):
+        probe, before, losses = record.probe, known.get(record.probe), _losses(record)
+        rise = _HOST_STATUSES.index(record.status) - _HOST_STATUSES.index(
+            before.status if before else _HOST_STATUSES[-1]
+        )
+        new = [loss for loss in losses if loss not in known]
+        earlier = [name for name in known if name.startswith(f"{probe} ")]
+        if rise < 0 or (rise == 0 and new):
+            yield Difference(DifferenceKind.LOST_IN_HOST, record.revision, probe, before, record)
+        elif rise > 0 or before is None or len(earlier) > len(losses):
+            yield Difference(DifferenceKind.NEW_VERDICT, record.revision, probe, before, record)
+
+
+def _losses(record: Record) -> list[str]:
+    if record.status is not Status.PARTIALLY_SUPPORTED:
+        return []
+    tools = (f"{record.probe} tool {name}" for name in lost_tools(record.facts))
+    calls = (f"{record.probe} call {name}" for name in failed_calls(record.facts))
+    return list(dict.fromkeys([*tools, *calls]))

@@ -1,4 +1,4 @@
-"""Redaction of traffic whose credentials and arguments nobody has told mcpprobe about."""
+"""Redacts traffic from a client or the tap, whose credentials and arguments are not known."""
 
 import json
 import re
@@ -8,11 +8,11 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import parse_qsl
 
-from mcpprobe.evidence.content import content_mark, without_arguments, without_content
-from mcpprobe.evidence.exchanges import ExchangeCodec
 from mcpprobe.evidence.models import ExchangeEntry, Part
-from mcpprobe.evidence.redaction import REDACTED, Redactor, session_mark
-from mcpprobe.evidence.secrets import (
+from mcpprobe.evidence.redaction.content import content_mark, without_arguments, without_content
+from mcpprobe.evidence.redaction.exchanges import ExchangeCodec
+from mcpprobe.evidence.redaction.redactor import REDACTED, Redactor, session_mark
+from mcpprobe.evidence.redaction.secrets import (
     echoes_of,
     looks_like_a_token,
     names_a_secret,

@@ -17,17 +17,17 @@ from typing import BinaryIO
 from pydantic import ValidationError
 
 from mcpprobe.errors import DamagedEvidence
-from mcpprobe.evidence.chain import is_compacted
-from mcpprobe.evidence.compacted_rows import (
+from mcpprobe.evidence.models import FORMAT, Matrix, Row
+from mcpprobe.evidence.root import COMPACTED_ROWS_PATH, MATRIX_PATH, Root
+from mcpprobe.evidence.store.chain import is_compacted
+from mcpprobe.evidence.store.compacted_rows import (
     Month,
     MonthWriter,
     month_files,
     month_name,
     readable_rows,
 )
-from mcpprobe.evidence.models import FORMAT, Matrix, Row
-from mcpprobe.evidence.root import COMPACTED_ROWS_PATH, MATRIX_PATH, Root
-from mcpprobe.evidence.runs import DamagedRun, Run, check_format
+from mcpprobe.evidence.store.runs import DamagedRun, Run, check_format
 from mcpprobe.files import write_atomically
 from mcpprobe.spec.revisions import TRACKED
 from mcpprobe.spec.terms import Status

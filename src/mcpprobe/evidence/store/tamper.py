@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from itertools import pairwise
 
-from mcpprobe.evidence.chain import ChainLine
+from mcpprobe.evidence.store.chain import ChainLine
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Baselines for `check`: known verdicts, the tool contract, and the file that holds them."""

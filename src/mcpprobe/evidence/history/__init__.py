@@ -1,0 +1,1 @@
+"""Results over time: what is latest, what changed, and how two targets or runs differ."""

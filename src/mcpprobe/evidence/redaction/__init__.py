@@ -1,0 +1,1 @@
+"""Removes credentials, session ids and user content from all that is shown or stored."""

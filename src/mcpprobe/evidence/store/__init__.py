@@ -1,0 +1,1 @@
+"""Run files and the matrix on disk: writing, reading and compacting them."""
