@@ -106,3 +106,22 @@ def test_a_command_that_is_not_utf8_can_be_recorded(tmp_path):
     done = cli(*QUICK, "--", sys.executable, "-c", "", os.fsdecode(b"caf\xe9"), cwd=tmp_path)
     assert "caf\\udce9" in done.stdout
     assert cli("verify", cwd=tmp_path).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("fault", "fail_on", "code", "note"),
+    [
+        ("batch.receive", "must", 1, "this fails. --fail-on breaks would pass it."),
+        ("batch.receive", "breaks", 0, None),
+        ("interop.parameter-names", "must", 0, "this passes. --fail-on breaks would fail it."),
+        ("interop.parameter-names", "breaks", 1, None),
+        ("tools.input-schema-object", "must", 1, None),
+    ],
+)
+def test_an_exit_code_that_the_findings_do_not_suggest_is_explained(
+    tmp_path, fault, fail_on, code, note
+):
+    target = f"fixture:dual+{fault}"
+    done = cli("run", "--only", fault, "--fail-on", fail_on, "--no-record", target, cwd=tmp_path)
+    assert done.returncode == code
+    assert note in done.stdout if note else "--fail-on" not in done.stdout

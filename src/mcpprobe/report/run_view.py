@@ -38,6 +38,7 @@ from mcpprobe.runner.jobs import Job
 from mcpprobe.runner.result import Result, exit_code, record_exit_code
 from mcpprobe.spec.revisions import REVISIONS
 from mcpprobe.spec.terms import (
+    FAIL_ON,
     OF_CLIENTS,
     OPENING_PROBES,
     REVISION_PROBE,
@@ -52,7 +53,7 @@ from mcpprobe.targets.calls import parse_call
 
 def run_view(result: Result, fail_on: Failing = (Level.MUST,), verbose: bool = False) -> View:
     assessment = of_result(result)
-    elements = list(_elements(result, assessment, verbose))
+    elements = list(_elements(result, assessment, fail_on, verbose))
     cases = list(run_cases(result, assessment, fail_on))
     return View(result.output.target.name, result, elements, cases, assessment=assessment)
 
@@ -173,7 +174,9 @@ def _sides(records: Iterable[Record]) -> Iterator[tuple[Record | None, list[Reco
         yield next((record for record in side if record.probe in OPENING_PROBES), None), side
 
 
-def _elements(result: Result, assessment: Assessment, verbose: bool) -> Iterator[Element]:
+def _elements(
+    result: Result, assessment: Assessment, fail_on: Failing, verbose: bool
+) -> Iterator[Element]:
     records, diagnosis, findings = result.output.records, result.output.trouble, assessment.findings
     sdk = f" · behaves like {assessment.sdk}" if assessment.sdk else ""
     yield from (Heading(title(result.output), sdk), Gap())
@@ -194,6 +197,7 @@ def _elements(result: Result, assessment: Assessment, verbose: bool) -> Iterator
     yield Gap()
     yield from () if verbose else folded_note(findings)
     yield from _notes(result.output)
+    yield from _exit_code_note(result, findings, fail_on)
     yield receipt(result)
 
 
@@ -278,6 +282,20 @@ def _notes(output: RunOutput) -> Iterator[Paragraph]:
         yield Paragraph(
             f"{count(len(locked), 'probe')} {verb} a tool to call: add --call 'TOOL={{…}}'"
         )
+
+
+def _exit_code_note(
+    result: Result, findings: Sequence[RunFinding], fail_on: Failing
+) -> Iterator[Paragraph]:
+    """The findings go by impact and the default exit code by level, so the two can disagree."""
+    if fail_on != FAIL_ON["must"]:
+        return
+    code = exit_code([result], fail_on)
+    hurts = any(finding.impact in FAIL_ON["breaks"] for finding in findings)
+    if hurts and code is Exit.OK:
+        yield Paragraph("No MUST is violated, so this passes. --fail-on breaks would fail it.")
+    elif not hurts and code is Exit.FAILED and exit_code([result], ()) is Exit.OK:
+        yield Paragraph("A MUST is violated, so this fails. --fail-on breaks would pass it.")
 
 
 def _details(**details: str | None) -> list[tuple[str, str]]:
