@@ -36,6 +36,7 @@ class RetryPolicy:
         self._elsewhere = defaultdict[str, Pace](lambda: Pace(None, deadline, 0, Conditions()))
         self._first_sent: float | None = None
         self._is_warm = False  # something other than a gateway has replied, or never will
+        self._starts_streams = False  # it has sent a GET stream's headers
         self._served_noops: set[str | None] = set()
         self._slowest = 0.0
         self._timeouts = self._losses = 0
@@ -64,6 +65,10 @@ class RetryPolicy:
             return options.start_timeout
         crowding = math.ceil(options.in_flight / (os.cpu_count() or 1))
         return min(options.start_timeout, options.timeout + 3 * crowding * (self.startup or 0))
+
+    def stream_patience(self) -> float:
+        """For the headers of a GET stream, which a server with nothing to say may hold back."""
+        return self._options.timeout if self._starts_streams else 0.5 + 4 * self._slowest
 
     def delay_before_retry(self, exchange: Exchange, retries: int) -> float | None:
         """In seconds. None when the request, which has had so many `retries`, gets no more."""
@@ -101,6 +106,8 @@ class RetryPolicy:
         if exchange.busy:
             self.pace.honour_retry_after(exchange)
         self._is_warm |= exchange.url is None or not exchange.busy
+        is_listener = exchange.request.verb == "GET" and exchange.request.patience is not None
+        self._starts_streams |= is_listener and exchange.is_stream
 
     def can_control(self, noop: Request) -> bool:
         return noop.method in self._served_noops

@@ -221,9 +221,7 @@ class Session:
         """The connection's GET stream. It is opened once, because a server may allow only one."""
         transport = await self._ready(probe)
         if transport not in self._listeners:
-            # A server that has nothing to say may hold back its headers too.
-            patience = 0.5 + 4 * (self.opening.elapsed or 0)
-            request = Request(verb="GET", provokes=True, patience=patience)
+            request = Request(verb="GET", provokes=True, patience=self._policy.stream_patience())
             get = partial(self._perform, transport, request, probe)
             self._listeners[transport] = await self._with_retries(get)
         return self._listeners[transport]
