@@ -57,8 +57,6 @@ def check(
     root: RootOption = None,
     debug: DebugOption = False,
 ) -> None:
-    """Compare the targets in mcpprobe.toml with their baselines."""
-
     evidence = Root.find(root or (config.parent if config else None))
     path = config or find_config(Path.cwd(), root)
     if path is None:

@@ -113,11 +113,8 @@ def cite(
     root: RootOption = None,
     debug: DebugOption = False,
 ) -> None:
-    """Print one sentence that cites a record.
-
-    Give its id, or a probe and --revision for the newest record. A run that the package carries is
-    copied into the root, so that it can be verified there.
-    """
+    """Give its id, or a probe and --revision for the newest record. A run that the package carries
+    is copied into the root, so that it can be verified there."""
 
     sources = Sources(Root.find(root), short=style is CitationStyle.SHORT)
     citation = choose(sources, what, revision, target)

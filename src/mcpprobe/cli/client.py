@@ -57,12 +57,9 @@ def client(
     debug: DebugOption = False,
     **_options: Any,
 ) -> None:
-    """Judge what a client sends.
-
-    The command after -- has to connect to {url}, list the tools and call the first. For
-    stdio, write {command} in its place: the client is to start that program as its server. With no
-    command, print a URL and wait for a host to use it.
-    """
+    """The command after -- has to connect to {url}, list the tools and call the first. For stdio,
+    write {command} in its place: the client is to start that program as its server. With no
+    command, print a URL and wait for a host to use it."""
 
     command: list[str] | None = ctx.meta.get("command")
     if misplaced:

@@ -32,10 +32,7 @@ def compact(
     root: RootOption = None,
     debug: DebugOption = False,
 ) -> None:
-    """Compress older runs, and move their rows out of the main matrix.
-
-    Nothing is lost, and every command reads them as before.
-    """
+    """Nothing is lost, and every command reads them as before."""
 
     try:
         day = date.fromisoformat(before)

@@ -40,12 +40,9 @@ def diff(
     root: RootOption = None,
     debug: DebugOption = False,
 ) -> None:
-    """Compare the statuses and tools of two dates or two servers.
-
-    Each side is a run id, NAME for a target's latest results, NAME~1 for those before its last run,
-    or NAME@2026-12-25 for those of that day. NAME@stdio and NAME@bearer choose one transport or
-    authentication.
-    """
+    """Each side is a run id, NAME for a target's latest results, NAME~1 for those before its last
+    run, or NAME@2026-12-25 for those of that day. NAME@stdio and NAME@bearer choose one transport
+    or authentication."""
 
     revisions = checked_revisions(revision)
     found = difference(timeline_of(Root.find(root).require_evidence()), a, b, revisions)

@@ -33,8 +33,6 @@ def explain(
     format: FormatOption = Format.TEXT,
     debug: DebugOption = False,
 ) -> None:
-    """Explain a probe: why it matters, and what to do."""
-
     if (found := lookup(probe)) is None:
         first, *others = matching(probe)
         if others:

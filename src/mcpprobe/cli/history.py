@@ -31,11 +31,8 @@ def history(
     root: RootOption = None,
     debug: DebugOption = False,
 ) -> None:
-    """Show when a target's statuses changed.
-
-    With PROBE, an id or a glob, show every status that it has had. Each transport and
-    authentication has its own history: choose one as NAME@stdio or NAME@bearer.
-    """
+    """With PROBE, an id or a glob, show every status that it has had. Each transport and
+    authentication has its own history: choose one as NAME@stdio or NAME@bearer."""
 
     revisions = checked_revisions(revision)
     timeline = timeline_of(Root.find(root).require_evidence())

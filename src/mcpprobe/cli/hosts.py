@@ -76,10 +76,7 @@ def hosts(
     debug: DebugOption = False,
     **_options: Any,
 ) -> None:
-    """Run real hosts against a server, and see what they make of it.
-
-    Each host runs in a temporary home and talks to a stand-in model, so it needs no account.
-    """
+    """Each host runs in a temporary home and talks to a stand-in model, so it needs no account."""
 
     command: list[str] | None = ctx.meta.get("command")
     if list_hosts:

@@ -41,8 +41,6 @@ def init(
     debug: DebugOption = False,
     **_options: Any,
 ) -> None:
-    """Write mcpprobe.toml and a first baseline for a server."""
-
     command, flags = ctx.meta.get("command"), typed_options(ctx, "init")
     if (target is None) == (command is None):
         raise UsageError("Name one server: a URL, or a command after --, as in -- node server.js")

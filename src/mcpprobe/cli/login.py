@@ -61,8 +61,6 @@ def login(
     debug: DebugOption = False,
     **_options: Any,
 ) -> None:
-    """Sign in with OAuth, and keep the token for later runs."""
-
     options = LoginOptions(
         client_id, client_secret_env, client_metadata_url, issuer, scope, port, wait
     )

@@ -25,8 +25,6 @@ def logout(
     debug: DebugOption = False,
     **_options: Any,
 ) -> None:
-    """Delete and revoke the tokens that `login` stored."""
-
     plan = plan_login(url, Options(**typed_options(ctx, "login")))
     removals, server = asyncio.run(log_out(plan, issuer)), plan.target.address
     if format is Format.JSON:

@@ -1,6 +1,7 @@
 """The `mcpprobe` command. Each command imports what it needs only when it runs."""
 
 import importlib
+import inspect
 import io
 import logging
 import os
@@ -18,31 +19,32 @@ from mcpprobe.errors import Exit, ProbeError, cause_of
 from mcpprobe.report.text import printable
 from mcpprobe.version import __version__
 
-# Each is a module of this package, with a function or a group of the same name.
-_COMMANDS = (
-    "run",
-    "hosts",
-    "init",
-    "check",
-    "explain",
-    "probes",
-    "registry",
-    "show",
-    "verify",
-    "sign",
-    "compact",
-    "matrix",
-    "history",
-    "diff",
-    "report",
-    "cite",
-    "exam",
-    "client",
-    "tap",
-    "login",
-    "logout",
-    "serve",
-)
+# Each is a module of this package, with a function or a group of the same name. The summaries are
+# here so that `--help` imports none of them; a function's docstring adds to its summary.
+_COMMANDS = {
+    "run": "Probe a server: a URL, a fixture, or a stdio command after --.",
+    "hosts": "Run real hosts against a server, and see what they make of it.",
+    "init": "Write mcpprobe.toml and a first baseline for a server.",
+    "check": "Compare the targets in mcpprobe.toml with their baselines.",
+    "explain": "Explain a probe: why it matters, and what to do.",
+    "probes": "List the catalogue of probes.",
+    "registry": "Fetch the MCP registry's list of servers, for `run --targets`.",
+    "show": "Show one record with its exchanges.",
+    "verify": "Check that the runs are intact and the matrix agrees with them.",
+    "sign": "Sign runs with an OpenSSH key.",
+    "compact": "Compress older runs, and move their rows out of the main matrix.",
+    "matrix": "Show the matrix, or rebuild it from the runs.",
+    "history": "Show when a target's statuses changed.",
+    "diff": "Compare the statuses and tools of two dates or two servers.",
+    "report": "Publish the latest results as a page, a table or a badge.",
+    "cite": "Print one sentence that cites a record.",
+    "exam": "Cite evidence in a question bank, and check it.",
+    "client": "Judge what a client sends.",
+    "tap": "Record a real host's traffic with a server.",
+    "login": "Sign in with OAuth, and keep the token for later runs.",
+    "logout": "Delete and revoke the tokens that `login` stored.",
+    "serve": "Run the reference server, on loopback or stdio.",
+}
 _TAKE_A_COMMAND = ("run", "init", "hosts", "client", "tap")
 
 
@@ -58,14 +60,19 @@ class _Commands(TyperGroup):
             self.commands[name] = _built(name)
         return self.commands.get(cmd_name)
 
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(_COMMANDS.items()))
+
 
 def _built(name: str) -> Any:
     found = getattr(importlib.import_module(f"mcpprobe.cli.{name}"), name)
     holder = typer.Typer(rich_markup_mode=None)
     if isinstance(found, typer.Typer):
-        holder.add_typer(found, name=name)
+        holder.add_typer(found, name=name, help=_COMMANDS[name])
     else:
-        holder.command(cls=TakesCommand if name in _TAKE_A_COMMAND else None)(found)
+        help = f"{_COMMANDS[name]}\n\n{inspect.getdoc(found) or ''}".strip()
+        holder.command(cls=TakesCommand if name in _TAKE_A_COMMAND else None, help=help)(found)
     return typer.main.get_group(holder).commands[name]
 
 

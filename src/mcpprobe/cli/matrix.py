@@ -32,10 +32,8 @@ def matrix(
     root: RootOption = None,
     debug: DebugOption = False,
 ) -> None:
-    """Show the matrix, or rebuild it from the runs.
-
-    `show` has the newest row for each target and revision. `rebuild` also settles a git conflict.
-    """
+    """`show` has the newest row for each target and revision. `rebuild` also settles a git
+    conflict."""
 
     evidence = Root.find(root).require_evidence()
     if action is MatrixAction.REBUILD:

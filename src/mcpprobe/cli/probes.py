@@ -21,8 +21,6 @@ def probes(
     format: FormatOption = Format.TEXT,
     debug: DebugOption = False,
 ) -> None:
-    """List the catalogue of probes."""
-
     chosen = [catalogue()[id_] for id_ in matching(glob)]
     if format is Format.JSON:
         print_json([as_json(probe) for probe in chosen])

@@ -24,8 +24,6 @@ def registry(
     force: ForceOption = False,
     debug: DebugOption = False,
 ) -> None:
-    """Fetch the MCP registry's list of servers, for `run --targets`."""
-
     OutputFile.of(output, force)
     servers = fetch_listing(url, search)
     listing = {"format": FORMAT, "fetched_at": timestamp(), "servers": servers}

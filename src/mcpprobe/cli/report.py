@@ -49,10 +49,7 @@ def report(
     root: RootOption = None,
     debug: DebugOption = False,
 ) -> None:
-    """Publish the latest results as a page, a table or a badge.
-
-    By default it covers every target. In a TARGET, * stands for anything.
-    """
+    """By default it covers every target. In a TARGET, * stands for anything."""
 
     revisions = checked_revisions(revision)
     evidence = Root.find(root).require_evidence()

@@ -72,8 +72,6 @@ def run(
     debug: DebugOption = False,
     **_options: Any,
 ) -> None:
-    """Probe a server: a URL, a fixture, or a stdio command after --."""
-
     given = {key for key in ctx.params if was_typed(ctx, key)}
     command: list[str] | None = ctx.meta.get("command")
     _check_usage(given, len(targets or ()), command is not None)

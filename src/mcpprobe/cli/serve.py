@@ -25,7 +25,6 @@ def serve(
     ] = Transport.HTTP,
     debug: DebugOption = False,
 ) -> None:
-    """Run the reference server, on loopback or stdio."""
     import asyncio
 
     from mcpprobe.reference.fixtures import load

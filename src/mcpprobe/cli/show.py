@@ -42,10 +42,7 @@ def show(
     root: RootOption = None,
     debug: DebugOption = False,
 ) -> None:
-    """Show one record with its exchanges.
-
-    Give its id, or a target and a probe for their newest record.
-    """
+    """Give its id, or a target and a probe for their newest record."""
 
     if revision is not None:
         check_revision(revision)

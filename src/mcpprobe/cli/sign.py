@@ -43,10 +43,8 @@ def sign(
     root: RootOption = None,
     debug: DebugOption = False,
 ) -> None:
-    """Sign runs with an OpenSSH key.
-
-    By default, every run that the key has not signed. `verify --signers` checks the signatures.
-    """
+    """By default, every run that the key has not signed. `verify --signers` checks the
+    signatures."""
 
     signing_key, evidence = SigningKey(key), Root.find(root).require_evidence()
     chosen = [_file(evidence, id_) for id_ in dict.fromkeys(runs)] if runs else evidence.run_files()

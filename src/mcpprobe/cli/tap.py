@@ -63,10 +63,7 @@ def tap(
     debug: DebugOption = False,
     **_options: Any,
 ) -> None:
-    """Record a real host's traffic with a server.
-
-    Everything is passed on unchanged, and both sides are judged.
-    """
+    """Everything is passed on unchanged, and both sides are judged."""
 
     command: list[str] | None = ctx.meta.get("command")
     if command is not None and url:

@@ -37,8 +37,6 @@ def verify(
     root: RootOption = None,
     debug: DebugOption = False,
 ) -> None:
-    """Check that the runs are intact and the matrix agrees with them."""
-
     evidence = Root.find(root)
     allowed = None if signers is None else AllowedSigners(signers)
     found = check(evidence if against else evidence.require_evidence(), against, allowed)

@@ -26,23 +26,23 @@ def most_calls(revision: str) -> int:
 
 class Consent:
     def __init__(self, traits: TargetTraits, revision: str) -> None:
-        self._setting, self._most = traits, most_calls(revision)
+        self._traits, self._most = traits, most_calls(revision)
         self._made: Counter[Call] = Counter()
         self._unanswered: dict[str, Exchange] = {}  # by tool
-        self._always_limited: set[str] = set()
+        self._limited: Counter[str] = Counter()  # by tool, its refusals in a row
 
     def admit(self, request: Request) -> None:
         tool, arguments = dig(request.params, "name"), dig(request.params, "arguments")
-        if request.runs_tool and (tests := self._setting.tool_tests) and tests.phase != "waiting":
+        if request.runs_tool and (tests := self._traits.tool_tests) and tests.phase != "waiting":
             return _admit_test(tests, tool)
-        if not request.runs_tool or self._setting.fixture:
+        if not request.runs_tool or self._traits.fixture:
             return None
         if earlier := self._unanswered.get(tool):
             cause = f"a call is never repeated, and an earlier one got {describe(earlier)}"
             raise NoResponse(earlier.failure or "refused", cause, earlier)
-        named = [call for call in self._setting.calls if call.tool == tool]
+        named = [call for call in self._traits.calls if call.tool == tool]
         exact = [call for call in named if same(call.arguments, arguments)]
-        allowed = exact or (named if self._setting.vary_arguments else [])
+        allowed = exact or (named if self._traits.vary_arguments else [])
         if not allowed:
             raise PermissionError("a probe asked for a tool call that the user did not allow")
         call = min(allowed, key=self._made.__getitem__)
@@ -51,22 +51,24 @@ class Consent:
         self._made[call] += 1
         return None
 
-    def note(self, exchange: Exchange, retries: int) -> float | None:
+    def note(self, exchange: Exchange) -> float | None:
         """The seconds after which to make a call again, if its answer spoke of a limit.
 
         A call that went unanswered may still be running, or may have done its work.
         """
         if not exchange.request.runs_tool:
             return None
-        tool, tests = dig(exchange.request.params, "name"), self._setting.tool_tests
+        tool, tests = dig(exchange.request.params, "name"), self._traits.tool_tests
         if exchange.failure or (exchange.busy and not exchange.overloaded):
             self._unanswered[tool] = exchange
         elif exchange.overloaded:
+            self._limited[tool] += 1
             is_test = tests and tests.phase != "waiting"
-            if retries < len(_PAUSES) and not (is_test or tool in self._always_limited):
-                return _PAUSES[retries]
-            self._always_limited.add(tool)
+            if self._limited[tool] <= len(_PAUSES) and not is_test:
+                return _PAUSES[self._limited[tool] - 1]
             exchange.mark(overloaded=not exchange.is_tool_error)  # it is what the tool says
+        elif self._limited[tool] <= len(_PAUSES):
+            del self._limited[tool]
         return None
 
 

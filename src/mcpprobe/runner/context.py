@@ -1,8 +1,7 @@
 """The `Connection` that each probe is given."""
 
 import asyncio
-import itertools
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping, MutableMapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar, Unpack
@@ -44,7 +43,7 @@ class RevisionState:
     main: Session
     consent: Consent
     capabilities: Object = field(default_factory=dict)  # the server's, once it has answered
-    steps: dict[Step[Any], CachedStep] = field(default_factory=dict)
+    steps: MutableMapping[Step[Any], CachedStep] = field(default_factory=dict)
     sessions: dict[bytes, Session] = field(default_factory=dict)  # by the capabilities declared
     shut_out: Exchange | None = None
 
@@ -190,13 +189,10 @@ class ProbeContext:
         session = self.connector.session(
             protocol, self.revision, handshake if initialize else Handshake.NONE, alongside
         )
-        try:
-            opened = await session.open(self.probe)
+        async with self._opened(session) as other:
             if initialize or not session.is_connected:
-                self._use(self._usable(opened))
-            yield replace(self, session=session)
-        finally:
-            await session.disconnect()
+                self._use(self._usable(other.opening))
+            yield other
 
     @asynccontextmanager
     async def before_initialized(self) -> AsyncIterator["ProbeContext"]:
@@ -212,11 +208,21 @@ class ProbeContext:
     async def beside(self, send_initialized: bool = True) -> AsyncIterator["ProbeContext"]:
         handshake = Handshake.FULL if send_initialized else Handshake.INITIALIZE
         session = self.connector.session(self.session.protocol, None, handshake, alongside=True)
+        async with self._opened(session) as other:
+            self._use(other.opening)
+            yield other
+
+    @asynccontextmanager
+    async def _opened(self, session: Session) -> AsyncIterator["ProbeContext"]:
+        """On HTTP the probe does not wait for its DELETE; the revision does, when it ends."""
         try:
-            self._use(await session.open(self.probe))
+            await session.open(self.probe)
             yield replace(self, session=session)
         finally:
-            await session.disconnect()
+            if self.transport is Transport.HTTP and self.conditions.takes_many_sessions:
+                session.leave()
+            else:
+                await session.disconnect()
 
     async def once(self, step: Step[T]) -> T:
         outcome = self.state.steps.setdefault(step, CachedStep())
@@ -242,16 +248,9 @@ class ProbeContext:
         return exchange
 
     async def _send(self, request: Request, wait: bool) -> Exchange:
-        consent = self.state.consent
-        await self.session.ready(self.probe)
         request = replace(request, meta={**self.meta, **request.meta})
-        for retries in itertools.count():
-            consent.admit(request)
-            exchange = await self.session.send(request, self.probe, self.used.append, wait)
-            if not wait or (pause := consent.note(exchange, retries)) is None:
-                break
-            await asyncio.sleep(pause)
-        return exchange
+        gate = self.state.consent
+        return await self.session.send(request, self.probe, self.used.append, wait, gate)
 
     def _usable(self, exchange: Exchange) -> Exchange:
         request = exchange.request

@@ -1,6 +1,7 @@
 """Runs the probes of one revision: gating, order, and a finding for each whatever happens."""
 
 import asyncio
+from collections import ChainMap
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -19,7 +20,7 @@ from mcpprobe.probes.steps.listing import listed_tools
 from mcpprobe.probes.steps.opening import offered_capabilities
 from mcpprobe.runner.confirmation import confirmed, is_in_doubt
 from mcpprobe.runner.consent import Consent
-from mcpprobe.runner.context import ProbeContext, RevisionState
+from mcpprobe.runner.context import CachedStep, ProbeContext, RevisionState
 from mcpprobe.runner.pipeline import Findings, Notify, Progress, own_failure
 from mcpprobe.runner.plan import Plan
 from mcpprobe.session.conditions import Conditions
@@ -56,7 +57,7 @@ class RevisionRun:
         self.lead = revision  # the newest spoken revision of its era
         self.only_disrupts = self.is_done = False  # how far it has come
         self._conditions = connector.policy.conditions
-        self._repeats = replace(self._state, steps={})
+        self._repeated: dict[Step[Any], CachedStep] = {}
         self._halted: NoResponse | None = None
         self._total = len(self.probes)
         self._findings: dict[str, Finding] = {}
@@ -221,7 +222,16 @@ class RevisionRun:
         if first.violates and accusation in seen:
             return first
         seen.add(accusation)
-        again = await self._ask(probe, replace(server, state=self._repeats, used=[]))
+        # A step that was served, and is not what the finding is about, is not sent again.
+        served = {
+            step: outcome
+            for step, outcome in self._state.steps.items()
+            if outcome.done
+            and not outcome.error
+            and all(e.is_result and e not in first.exchanges for e in outcome.used)
+        }
+        state = replace(self._state, steps=ChainMap(self._repeated, served))
+        again = await self._ask(probe, replace(server, state=state, used=[]))
         if not again.violates:
             seen.discard(accusation)
         return confirmed(first, again)

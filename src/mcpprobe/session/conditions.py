@@ -21,6 +21,7 @@ class Conditions:
     cold_refusals: int = 0  # by a gateway, before that answer
 
     one_at_a_time: bool = False  # no session or process may be open beside another
+    takes_many_sessions: bool = False  # it has served one beside another
     second_refusal: Exchange | None = None  # how it turned down a second session
     displaces_sessions: bool = False  # a new session ends the one before it
     one_connection: bool = False  # it serves one TCP connection until that is closed

@@ -70,11 +70,13 @@ class RetryPolicy:
         """For the headers of a GET stream, which a server with nothing to say may hold back."""
         return self._options.timeout if self._starts_streams else 0.5 + 4 * self._slowest
 
+    def never_ran(self, call: Exchange) -> bool:
+        """What a no-op is refused with too was refused before any tool could run."""
+        return call.is_error and self.overload.is_learnt(call)
+
     def delay_before_retry(self, exchange: Exchange, retries: int) -> float | None:
         """In seconds. None when the request, which has had so many `retries`, gets no more."""
-        # What a no-op is refused with too was refused before any tool could run.
-        never_ran = exchange.is_error and self.overload.is_learnt(exchange)
-        if (exchange.request.runs_tool and not never_ran) or self.pace.is_hopeless:
+        if (exchange.request.runs_tool and not self.never_ran(exchange)) or self.pace.is_hopeless:
             return None
         if exchange.busy and retries < len(_BACKOFF_SECONDS):
             return _BACKOFF_SECONDS[retries]

@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import partial
+from typing import Protocol
 from weakref import WeakSet
 
 from mcpprobe.auth.token_provider import TokenProvider
@@ -77,6 +78,14 @@ class Handshake(Enum):
     NONE = auto()
     INITIALIZE = auto()  # or `server/discover`
     FULL = auto()  # and `notifications/initialized`
+
+
+class CallGate(Protocol):
+    """It has the last word on each attempt that may run a tool."""
+
+    def admit(self, request: Request) -> None: ...
+
+    def note(self, exchange: Exchange) -> float | None: ...
 
 
 @dataclass(frozen=True)
@@ -151,23 +160,29 @@ class Session:
         probe: str | None,
         on_start: Callable[[Exchange], None] = lambda _exchange: None,
         wait: bool = True,
+        gate: CallGate | None = None,
     ) -> Exchange:
         """The last attempt's exchange. Raises NoResponse when no attempt can be made.
 
         Without `wait` it returns once the request is sent, and the reply fills the exchange later.
         """
+        last: Exchange | None = None
 
         async def attempt() -> Exchange:
+            nonlocal last
             transport = await self._ready(probe)
+            if gate and not (last and self._policy.never_ran(last)):
+                gate.admit(request)
             await self._tokens.renew()
-            on_start(exchange := await self._start(transport, request, probe))
+            last = exchange = await self._start(transport, request, probe)
+            on_start(exchange)
             if wait:
                 await self._finish(transport, exchange)
                 await self._rule_out_overload(transport, exchange)
                 self._note(transport, exchange)
             return exchange
 
-        return await self._with_retries(attempt)
+        return await self._with_retries(attempt, gate if wait else None)
 
     async def send_once(
         self, request: Request, probe: str | None, within: float | None = None
@@ -192,9 +207,6 @@ class Session:
                 await self._send_initialized(self._transports[-1], probe)
             else:
                 await self.disconnect()
-
-    async def ready(self, probe: str | None) -> None:
-        await self._ready(probe)
 
     async def settle(self, probe: str) -> Exchange | None:
         """Return once the server has reacted to all that was sent, with any request that took."""
@@ -245,6 +257,12 @@ class Session:
         self._fire(Trigger.DISCONNECT)
         return transport.stream, await transport.close_input(within)
 
+    def leave(self) -> None:
+        """Begin to disconnect. `disconnect` waits for the end of it."""
+        self._fire(Trigger.DISCONNECT)
+        for transport in self._transports:
+            self._closing_of(transport)
+
     async def disconnect(self) -> None:
         """All connections end, even if one raises or the caller is cancelled. It can reconnect."""
         self._fire(Trigger.DISCONNECT)
@@ -294,13 +312,18 @@ class Session:
             else:
                 overload.clear(exchange)
 
-    async def _with_retries(self, attempt: Callable[[], Awaitable[Exchange]]) -> Exchange:
+    async def _with_retries(
+        self, attempt: Callable[[], Awaitable[Exchange]], gate: CallGate | None = None
+    ) -> Exchange:
         for retries in itertools.count():
             exchange = await attempt()
             if await self._tokens.recover(exchange) and not exchange.request.runs_tool:
                 exchange = await attempt()  # the server did nothing wrong, so this is no retry
             exchange.mark(retried=retries > 0)
-            if (delay := self._policy.delay_before_retry(exchange, retries)) is None:
+            delay = self._policy.delay_before_retry(exchange, retries)
+            if delay is None and gate:
+                delay = gate.note(exchange)
+            if delay is None:
                 break
             await asyncio.sleep(delay)
         return exchange
@@ -578,9 +601,12 @@ class Session:
     # Closing
 
     async def _close(self, transport: BaseTransport) -> None:
+        await asyncio.shield(self._closing_of(transport))
+
+    def _closing_of(self, transport: BaseTransport) -> asyncio.Task[None]:
         if transport not in self._closing:
             self._closing[transport] = asyncio.create_task(self._clean_up(transport))
-        await asyncio.shield(self._closing[transport])
+        return self._closing[transport]
 
     async def _clean_up(self, transport: BaseTransport) -> None:
         async def send(request: Request) -> None:

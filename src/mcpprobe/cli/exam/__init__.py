@@ -5,7 +5,7 @@ import pkgutil
 
 import typer
 
-exam = typer.Typer(help="Cite evidence in a question bank, and check it.", no_args_is_help=True)
+exam = typer.Typer(no_args_is_help=True)
 
 for _module in pkgutil.iter_modules(__path__):
     exam.command()(getattr(importlib.import_module(f"{__name__}.{_module.name}"), _module.name))

@@ -21,13 +21,15 @@ from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.steps.calls import CALLS
 from mcpprobe.probes.steps.fixture import Hold
 from mcpprobe.probes.steps.listening import LISTEN
+from mcpprobe.probes.steps.opening import plain_noop
 from mcpprobe.spec.terms import Transport
 from mcpprobe.wire.exchange import Exchange
 from mcpprobe.wire.replies import describe
-from mcpprobe.wire.request import AUTO, OMIT, notification
+from mcpprobe.wire.request import AUTO, OMIT, Request, notification
 from mcpprobe.wire.values import same
 
 CANCELLED = "notifications/cancelled"
+_INVALID = {"unknown": "mcpprobe-never-sent", "finished": AUTO, "malformed": OMIT}
 
 
 @probe(
@@ -50,18 +52,31 @@ async def invalid_ignored(server: Connection) -> Finding:
     """A cancellation that is malformed, or names an unknown or finished request, has no effect."""
     if server.modern and server.transport is Transport.HTTP:
         raise Untestable("on Streamable HTTP this revision cancels by closing the stream")
+    if server.transport is Transport.HTTP and (after := await _withstood_all(server)):
+        return supported(f"after all three, the next request got {describe(after)}", after)
     parts: dict[str, Finding] = {}
     latest = None
-    for label, named in (
-        ("unknown", "mcpprobe-never-sent"),
-        ("finished", AUTO),
-        ("malformed", OMIT),
-    ):
+    for label, named in _INVALID.items():
         parts[label] = await _effect(server, named, latest)
         latest = parts[label].exchanges[0] if parts[label].status.passed else None
         if parts[label].violates:
             break  # it may cost a restart, and one is enough
     return combine(parts)
+
+
+async def _withstood_all(server: Connection) -> Exchange | None:
+    """One no-op after all three spares round trips, where none of them has an effect."""
+    before = await plain_noop(server)
+    for named in _INVALID.values():
+        await server.send(_cancellation(named, before))
+    after = await server.send(server.noop_request)
+    is_same = after.connection == before.connection and before.is_result and after.is_result
+    return after if is_same else None
+
+
+def _cancellation(named: object, finished: Exchange) -> Request:
+    params = {} if named is OMIT else {"requestId": finished.ids[0] if named is AUTO else named}
+    return notification(CANCELLED, params)
 
 
 async def _effect(server: Connection, named: object, latest: Exchange | None) -> Finding:
@@ -70,8 +85,7 @@ async def _effect(server: Connection, named: object, latest: Exchange | None) ->
         before, latest = latest or await server.send(server.noop_request), None
         if doubt := outage(before):
             return doubt
-        params = {} if named is OMIT else {"requestId": before.ids[0] if named is AUTO else named}
-        await server.send(notification(CANCELLED, params))
+        await server.send(_cancellation(named, before))
         after = await server.send(server.noop_request)
         if after.connection == before.connection and after.response and not outage(after):
             unchanged = (after.is_result, after.code) == (before.is_result, before.code)

@@ -30,7 +30,7 @@ _CODES = "basic/index#error-codes"
 @step()
 async def varied_ids(server: Connection) -> None:
     """Ids that a careless server turns into something else."""
-    for id_ in ("1", 7, 0):
+    for id_ in ("1", 0):
         varied = replace(server.noop_request, id=id_)
         if not await _is_served(server, varied):  # once more, between two with the usual ids
             control = await server.send(server.noop_request)

@@ -9,6 +9,7 @@ from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.finding import Finding, Untestable, supported, unknown, violated
 from mcpprobe.probes.kit.registry import MUST, SHOULD, Fix, probe
 from mcpprobe.probes.steps.listing import LISTED, Listing, walk
+from mcpprobe.probes.steps.opening import plain_noop
 from mcpprobe.spec import names
 from mcpprobe.spec.names import LIST_KINDS
 from mcpprobe.spec.terms import Transport
@@ -35,7 +36,7 @@ async def second_connection(server: Connection) -> ListComparison:
     kinds = [kind for kind in LIST_KINDS if declares(server.capabilities, kind)]
     served = [kind for kind in kinds if not (await server.once(LISTED[kind])).refusal]
     method = f"{served[0]}/list" if served else "server/discover"
-    await server.send(server.noop_request)  # so that the connection is used, whatever else has run
+    await plain_noop(server)  # so that the connection is used, whatever else has run
     async with server.fresh(initialize=False, alongside=True) as other:
 
         async def alternately(kind: str) -> list[Listing]:
@@ -46,8 +47,15 @@ async def second_connection(server: Connection) -> ListComparison:
         first = await other.request(method, provokes=True)
         if first.failure:
             raise Untestable("a second process cannot run beside the first")
-        listings = {kind: await alternately(kind) for kind in served}
-        differing = [k for k, (old, new, _) in listings.items() if {*old.names()} != {*new.names()}]
+        listings = {
+            kind: [
+                await server.once(LISTED[kind]),
+                await walk(other, f"{kind}/list", first=first if kind == served[0] else None),
+                await walk(server, f"{kind}/list"),
+            ]
+            for kind in served
+        }
+        differing = [k for k in served if len({frozenset(x.names()) for x in listings[k]}) > 1]
         if differing:
             await server.pause(_WARM_UP_SECONDS)
             listings |= {kind: await alternately(kind) for kind in differing}

@@ -6,7 +6,7 @@ the call is for a tool that no server has.
 
 import json
 from contextlib import suppress
-from functools import cache
+from functools import cache, reduce
 from importlib.resources import files
 
 from mcpprobe.probes.basic.lifecycle import MADE_UP_VERSION
@@ -22,7 +22,7 @@ from mcpprobe.spec.terms import Transport
 from mcpprobe.wire.exchange import Exchange
 from mcpprobe.wire.quoting import error_words, quoted
 from mcpprobe.wire.replies import NoResponse, describe
-from mcpprobe.wire.request import OMIT, Request, made_up
+from mcpprobe.wire.request import AUTO, OMIT, Request, made_up
 from mcpprobe.wire.values import Object, declares
 
 _EFFECTS = {"tools/list": "gets none of the tools", "tools/call": "fails every tool call"}
@@ -46,10 +46,15 @@ def recordings() -> list[Object]:
 )
 async def host_requests(server: Connection) -> Finding:
     """A request that is served as mcpprobe words it is also served as each host words it."""
+    hosts = [host for host in recordings() if await _would_negotiate(server, host)]
+    if len(hosts) > 1:  # a session for each is opened only to learn which of them is refused
+        pairs = await _replayed(server, _as_one(hosts))
+        if all(_is_served(*pair) for pair in pairs):
+            return hurts("request", [Check(reply, None) for reply, _ in pairs])
     checks, refused = [], []
-    for host in [host for host in recordings() if await _would_negotiate(server, host)]:
+    for host in hosts:
         for reply, plain in await _replayed(server, host):
-            is_served = reply.is_result or expect.alike(reply, plain)
+            is_served = _is_served(reply, plain)
             if not is_served and (doubt := expect.inconclusive(reply) or expect.outage(plain)):
                 return doubt
             problem = f"{reply.method} as {host['client']} sends it got {describe(reply)}"
@@ -63,6 +68,31 @@ async def host_requests(server: Connection) -> Finding:
     if not checks:
         raise Untestable("no recorded host would use this revision with the server")
     return hurts("request", checks).noting(hosts_refused=refused or None)
+
+
+def _is_served(reply: Exchange, plain: Exchange) -> bool:
+    return reply.is_result or expect.alike(reply, plain)
+
+
+def _as_one(hosts: list[Object]) -> Object:
+    """A host that opens with all that any of these sends, and then makes the requests of each."""
+    openings = [host["requests"][0] for host in hosts]
+    opening = reduce(_merged, openings) | {
+        "id": min((each["id"] for each in openings), key=lambda id_: id_ != 0),
+        "accept": max(each["accept"] for each in openings),  # the unusual order sorts last
+    }
+    requests = [opening]
+    for request in (request for host in hosts for request in host["requests"][1:]):
+        if request not in requests:
+            is_taken = any(request["id"] == earlier["id"] for earlier in requests)
+            requests.append(request | {"id": AUTO} if is_taken else request)
+    capabilities = reduce(_merged, (host["capabilities"] for host in hosts))
+    return {"capabilities": capabilities, "requests": requests}
+
+
+def _merged(first: Object, second: Object) -> Object:
+    both = (key for key in first if isinstance(first[key], dict) and key in second)
+    return first | second | {key: _merged(first[key], second[key]) for key in both}
 
 
 async def _would_negotiate(server: Connection, host: Object) -> bool:

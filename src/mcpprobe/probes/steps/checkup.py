@@ -79,7 +79,9 @@ async def _second_session(server: Connection, found: Checkup, listens: bool) -> 
         async with server.beside(send_initialized=listens) as other:
             found = found._replace(second=other.opening)
             if _is_served(other.opening) and (other.opening.is_result or server.modern):
-                return await _watch(server, other, found, listens)
+                found = await _watch(server, other, found, listens)
+                server.conditions.takes_many_sessions = not (found.displaced or found.leak)
+                return found
     is_alive = any(map(_is_served, await server.noops(1)))
     return found._replace(
         refused=is_alive and not (other.opening.gated or other.opening.is_limited)

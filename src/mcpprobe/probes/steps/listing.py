@@ -44,8 +44,11 @@ class Listing(NamedTuple):
         return [str(dig(entry, key)) for entry, _ in self.entries()]
 
 
-async def walk(server: Connection, method: str, params: Object | None = None) -> Listing:
-    pages = [await server.request(method, params, provokes="templates" in method)]
+async def walk(
+    server: Connection, method: str, params: Object | None = None, first: Exchange | None = None
+) -> Listing:
+    """`first` is the first page, if it has been asked for already."""
+    pages = [first or await server.request(method, params, provokes="templates" in method)]
     seen = set()
     while isinstance(cursor := pages[-1].result.get("nextCursor"), str):
         if cursor == "" and cursor in seen:

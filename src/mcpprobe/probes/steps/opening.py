@@ -36,6 +36,19 @@ def require_discovery(server: Connection) -> None:
         raise Untestable("server/discover gave no result; see discover.implemented")
 
 
+@step()
+async def first_noop(server: Connection) -> Exchange:
+    return await server.send(server.noop_request)
+
+
+async def plain_noop(server: Connection) -> Exchange:
+    """One to compare with. Probes share it, unless it was not served."""
+    with suppress(NoResponse):
+        if (shared := await server.once(first_noop)).is_result:
+            return shared
+    return await server.send(server.noop_request)
+
+
 @step(Stage.SEPARATE)
 async def old_handshake(server: Connection) -> Exchange:
     """An `initialize` that succeeds if any does, or else the refusal of the newest."""

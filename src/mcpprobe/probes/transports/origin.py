@@ -10,6 +10,7 @@ from mcpprobe.probes.kit.connection import Connection, Stage
 from mcpprobe.probes.kit.expect import alike
 from mcpprobe.probes.kit.finding import Finding, Untestable, partly, supported, unknown, violated
 from mcpprobe.probes.kit.registry import HTTP, MUST, SSE, Fix, probe
+from mcpprobe.probes.steps.opening import plain_noop
 from mcpprobe.probes.transports.streamable_http import stream_despite
 from mcpprobe.spec.names import SESSION_HEADER
 from mcpprobe.spec.terms import Transport
@@ -53,7 +54,7 @@ def _is_local(server: Connection) -> bool:
 
 
 async def _judge(server: Connection, status: int | None = None) -> Finding:
-    control = await server.send(server.noop_request)
+    control = await plain_noop(server)
     if control.http_error:
         raise Untestable(f"the server refuses {server.noop_request.method} from any origin")
 

@@ -17,6 +17,7 @@ from mcpprobe.probes.kit.finding import (
 from mcpprobe.probes.kit.registry import MAY, MUST, Fix, probe, rule
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.steps.content import SURVEY
+from mcpprobe.probes.steps.opening import plain_noop
 from mcpprobe.probes.transports.streamable_http import SESSION_ERA
 from mcpprobe.spec.names import LAST_EVENT_HEADER
 from mcpprobe.wire.exchange import Exchange
@@ -63,7 +64,7 @@ class Replay(NamedTuple):
 @step(Stage.SEPARATE)
 async def replayed(server: Connection) -> Replay:
     """On a session of its own, because a server may allow a session only one GET."""
-    sample = await server.send(server.noop_request)
+    sample = await plain_noop(server)
     if not any(frame.event_id for frame in sample.frames):
         return Replay(sample, sample, None)
     async with server.fresh() as session:

@@ -260,10 +260,9 @@ def accel_buffering(traffic: Traffic) -> Finding:
 
 
 @step(Stage.SOLO)
-async def pings_while_listening(server: Connection) -> None:
+async def ping_while_listening(server: Connection) -> None:
     await server.listener()
-    for _ in range(2):
-        await server.send(server.noop_request)
+    await server.send(server.noop_request)
 
 
 @rule(
@@ -277,7 +276,7 @@ async def pings_while_listening(server: Connection) -> None:
         "Send each response on the POST that carried its request, never on the GET stream.",
         why="The client looks for a response where it sent the request.",
     ),
-    **SESSION_ERA | {"after": [pings_while_listening]},
+    **SESSION_ERA | {"after": [ping_while_listening]},
 )
 def get_no_responses(traffic: Traffic) -> Iterator[Check]:
     """A GET stream carries no response, unless it resumes the stream of a request."""
