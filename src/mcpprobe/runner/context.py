@@ -1,7 +1,7 @@
 """The `Connection` that each probe is given."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Mapping, MutableMapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, MutableMapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar, Unpack
@@ -112,6 +112,13 @@ class ProbeContext:
 
     async def send(self, request: Request) -> Exchange:
         return self._usable(await self._send(request, wait=True))
+
+    async def send_all(self, requests: Iterable[Request]) -> list[Exchange]:
+        if self.transport is not Transport.HTTP or self.conditions.one_at_a_time:
+            return [await self.send(request) for request in requests]
+        sending = [asyncio.create_task(self.send(request)) for request in requests]
+        await asyncio.gather(*sending, return_exceptions=True)
+        return [task.result() for task in sending]
 
     async def request(
         self, method: str, params: Object | None = None, **changes: Unpack[Changes]

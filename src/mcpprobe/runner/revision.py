@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from mcpprobe.auth.token_provider import TokenProvider
+from mcpprobe.probes.basic.jsonrpc import unknown_method
 from mcpprobe.probes.hosts import UNOBSERVED
 from mcpprobe.probes.kit.connection import Stage, Step, TargetTraits
 from mcpprobe.probes.kit.expect import inconclusive
@@ -180,19 +181,29 @@ class RevisionRun:
             in_turn = of(Stage.SOLO, Stage.HANDSHAKE, Stage.CAPABLE) + [
                 t for t in separate if t[0].needs
             ]
-            pool = [t for t in separate if not t[0].needs] + ordinary
-            pool.sort(key=lambda task: _weight(task[0]))
+            pool = sorted([t for t in separate if not t[0].needs] + ordinary, key=_weight)
             # A worker that waits for a shared step sends nothing, so there are more than slots.
-            yield [iter(in_turn), *[iter(pool)] * 3 * width]
+            yield [iter(in_turn), *[iter(pool)] * 2 * width]
+            self.only_disrupts = True
+            yield [iter(task for task in tasks if task[1] is unknown_method)]
+            yield [iter(of(Stage.UNUSUAL))] * (3 * width if self._takes_the_unusual else 1)
         else:
             yield [iter(ordinary)] * (width if is_http else 1)
             yield [iter(of(Stage.SOLO, Stage.HANDSHAKE, Stage.CAPABLE, Stage.SEPARATE))]
-        self.only_disrupts = True
+            self.only_disrupts = True
+            yield [iter(of(Stage.UNUSUAL))]
         yield [iter(of(Stage.DISRUPTIVE))]
+
+    @property
+    def _takes_the_unusual(self) -> bool:
+        """It refused an unknown method at the first try, so such requests can go side by side."""
+        sent = self._state.steps.get(unknown_method)
+        is_refused = sent and sent.value and sent.value.is_error and not sent.value.retried
+        return bool(is_refused) and self.is_connected
 
     async def _work(self, queue: Iterator[_Task], take_turn: TakeTurn) -> None:
         for task in queue:
-            await take_turn(disrupts := _stage(task) is Stage.DISRUPTIVE)
+            await take_turn(disrupts := _stage(task) in (Stage.UNUSUAL, Stage.DISRUPTIVE))
             sent = len(self.connector.exchanges)
             await self._run(task)
             if disrupts and len(self.connector.exchanges) > sent:
@@ -301,9 +312,10 @@ def _stage(task: _Task) -> Stage:
     return (task[1] or task[0]).stage
 
 
-def _weight(probe: Probe) -> tuple[bool, bool, int]:
-    """The weightiest sorts first."""
-    return not probe.quick, not probe.exposes, list(Level).index(probe.level)
+def _weight(task: _Task) -> tuple[bool, bool, bool, int]:
+    """The weightiest sorts first, and then what takes the most round trips."""
+    probe, is_long = task[0], _stage(task) is Stage.SEPARATE
+    return not probe.quick, not probe.exposes, not is_long, list(Level).index(probe.level)
 
 
 def _skip_reason(

@@ -14,7 +14,7 @@ from mcpprobe.wire.request import ProtocolContext, missing_uri
 from mcpprobe.wire.values import Object
 
 
-@step(Stage.DISRUPTIVE)
+@step(Stage.UNUSUAL)
 async def removed_methods(server: Connection) -> dict[str, Exchange]:
     uri = {"uri": missing_uri()}
     requests: dict[str, Object] = {
@@ -68,7 +68,7 @@ async def removed_core_methods(server: Connection) -> Finding:
     SHOULD,
     spec="schema#methodnotfounderror",
     since="2026-07-28",
-    stage=Stage.DISRUPTIVE,
+    stage=Stage.UNUSUAL,
     fixture="apps",
     answers=Answers(
         "tools/list|prompts/list|resources/list",

@@ -52,7 +52,7 @@ async def non_ascii_id(server: Connection) -> None:
     await server.send(replace(server.noop_request, id="probe-é-世界"))
 
 
-@step(Stage.DISRUPTIVE)
+@step(Stage.UNUSUAL)
 async def unknown_method(server: Connection) -> Exchange:
     return await server.request("mcpprobe/unknown-method", provokes=True)
 
@@ -303,7 +303,7 @@ def notification_no_id(traffic: Traffic) -> Iterator[Check]:
     "jsonrpc.unknown-method",
     SHOULD,
     spec=_MESSAGES,
-    stage=Stage.DISRUPTIVE,
+    stage=Stage.UNUSUAL,
     quick=True,
     answers=Answers(unknown="method", codes=(-32601,)),
     fix=Fix(

@@ -183,7 +183,7 @@ async def _without(
     }
 
 
-@step(Stage.DISRUPTIVE)
+@step(Stage.UNUSUAL)
 async def without_version(server: Connection) -> dict[str, Exchange]:
     every_key = (names.PROTOCOL_VERSION, names.CLIENT_CAPABILITIES, names.CLIENT_INFO)
     replies = {}
@@ -388,7 +388,7 @@ _OWN_KEY = {"invalid.mcpprobe/note": "any key is allowed"}
 _NAMES_META = re.compile(r"_meta|progress_?token", re.IGNORECASE)
 
 
-@step(Stage.DISRUPTIVE)
+@step(Stage.UNUSUAL)
 async def _sent_with_meta(server: Connection) -> tuple[list[Check], list[Exchange]]:
     """How a list fared, and a call of a tool that does not exist unless the run has real ones."""
     token = {"progressToken": "meta"}

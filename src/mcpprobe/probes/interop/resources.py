@@ -52,7 +52,7 @@ async def resources_readable(server: Connection) -> Finding:
 
 @interop_probe(
     "interop.templates-readable",
-    Stage.DISRUPTIVE,
+    Stage.UNUSUAL,
     capability="resources",
     fix=Fix(
         "Read the template with a real value. If that fails too, mend its handler. If it works, "

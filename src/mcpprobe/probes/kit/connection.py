@@ -1,6 +1,6 @@
 """The server as a probe sees it. The runner implements this."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from enum import IntEnum, auto
@@ -28,7 +28,8 @@ class Stage(IntEnum):
     CHECKUP = auto()  # finds out whether anything may run side by side
     ORDINARY = auto()
     SOLO = auto()  # watches or changes the state of the connection
-    DISRUPTIVE = auto()  # sends what is known to break old servers
+    UNUSUAL = auto()  # asks for what a server may lack, which breaks some old ones
+    DISRUPTIVE = auto()  # sends what is malformed or unasked for, which may break any
     HANDSHAKE = auto()  # watches the opening of the session that the next stage uses
     CAPABLE = auto()  # acts as a client with every capability, which takes a second session
     SEPARATE = auto()  # needs connections of its own
@@ -136,6 +137,9 @@ class Connection(Protocol):
 
     async def send(self, request: Request) -> Exchange:
         """Raises NoResponse unless a response came, or the request `provokes` and was refused."""
+
+    async def send_all(self, requests: Iterable[Request]) -> list[Exchange]:
+        """As `send`, and side by side where each has a reply of its own."""
 
     async def request(
         self, method: str, params: Object | None = None, **changes: Unpack[Changes]

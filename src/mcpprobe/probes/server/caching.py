@@ -107,7 +107,7 @@ def scope_values(traffic: Traffic) -> Iterator[Check]:
     MUST,
     spec=f"{_PAGE}#interaction-with-pagination",
     since="2026-07-28",
-    stage=Stage.DISRUPTIVE,
+    stage=Stage.UNUSUAL,
     answers=Answers(
         ("cacheScope", "page"), says="same|every page|all pages", never="differ|independent"
     ),

@@ -54,7 +54,7 @@ async def _real_params(server: Connection) -> list[Object]:
     return of_prompts[:1] + of_templates[:1]
 
 
-@step(Stage.DISRUPTIVE)
+@step(Stage.UNUSUAL)
 async def completed(server: Connection) -> tuple[list[Exchange], bool]:
     """The replies, and whether the arguments were real ones."""
     real, replies = await _real_params(server), []
@@ -75,7 +75,7 @@ def _offering(replies: list[Exchange]) -> Exchange | None:
     version=2,
     spec=f"{_PAGE}#capabilities",
     since="2025-03-26",
-    stage=Stage.DISRUPTIVE,
+    stage=Stage.UNUSUAL,
     answers=Answers(("completion|autocomplete", "capability"), names="completions"),
     fix=Fix(
         'Add "completions": {} to the server\'s capabilities.',
@@ -101,7 +101,7 @@ async def capability_declared(server: Connection) -> Finding:
     version=2,
     spec=f"{_PAGE}#completeresult",
     capability=_COMPLETIONS,
-    stage=Stage.DISRUPTIVE,
+    stage=Stage.UNUSUAL,
     answers=Answers(
         ("completion|autocomplete", "how many|maximum|at most|values|result"),
         unless="sampling",
@@ -144,7 +144,7 @@ def _well_formed(server: Connection, reply: Exchange) -> Finding:
     SHOULD,
     spec=f"{_PAGE}#error-handling",
     since="2025-03-26",
-    stage=Stage.DISRUPTIVE,
+    stage=Stage.UNUSUAL,
     fixture="apps",
     answers=Answers(
         "completion", undeclared="completions|capability", missing="completions", codes=(-32601,)
@@ -172,7 +172,7 @@ async def unsupported(server: Connection) -> Finding:
     spec=f"{_PAGE}#error-handling",
     since="2025-03-26",
     capability=_COMPLETIONS,
-    stage=Stage.DISRUPTIVE,
+    stage=Stage.UNUSUAL,
     answers=Answers("completion|completing", unknown="prompt", codes=(-32602,)),
     fix=Fix(
         "Answer completion/complete with error -32602 when the prompt is unknown or argument "

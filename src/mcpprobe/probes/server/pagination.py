@@ -12,7 +12,7 @@ from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.steps.listing import ALL_LISTS, MEMBERS, Listing, declared_listings
 from mcpprobe.spec.names import INVALID_PARAMS
 from mcpprobe.wire.replies import describe
-from mcpprobe.wire.request import made_up
+from mcpprobe.wire.request import Request, made_up
 
 _PAGE = "server/utilities/pagination"
 
@@ -49,7 +49,7 @@ def next_cursor(traffic: Traffic) -> Iterator[Check]:
     "pagination.stable-cursor",
     SHOULD,
     spec=f"{_PAGE}#implementation-guidelines",
-    stage=Stage.DISRUPTIVE,
+    stage=Stage.UNUSUAL,
     fix=Fix(
         "Encode the position in the cursor so that it can be used twice, and leave nextCursor "
         'out of the last page in place of sending "".',
@@ -84,7 +84,7 @@ async def _followed_twice(server: Connection, method: str) -> list[Check]:
     "pagination.invalid-cursor",
     SHOULD,
     spec=f"{_PAGE}#error-handling",
-    stage=Stage.DISRUPTIVE,
+    stage=Stage.UNUSUAL,
     answers=Answers(
         unknown="cursor",
         invalid="cursor",
@@ -100,10 +100,9 @@ async def _followed_twice(server: Connection, method: str) -> list[Check]:
 )
 async def invalid_cursor(server: Connection) -> Finding:
     """A list request with a cursor that was never issued gets error -32602."""
-    parts = {}
-    for listing in await declared_listings(server):
-        reply = await server.request(listing.method, {"cursor": made_up("cursor")}, provokes=True)
-        parts[listing.method] = expect.error(reply, INVALID_PARAMS)
-    if not parts:
+    listings = await declared_listings(server)
+    if not listings:
         raise Untestable("the server has no list")
-    return combine(parts)
+    cursor = {"cursor": made_up("cursor")}
+    replies = await server.send_all(Request(x.method, cursor, provokes=True) for x in listings)
+    return combine({str(reply.method): expect.error(reply, INVALID_PARAMS) for reply in replies})

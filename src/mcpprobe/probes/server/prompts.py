@@ -31,7 +31,7 @@ _PROMPTS = "prompts"
     "prompts.capability-declared",
     MUST,
     spec=f"{_PAGE}#capabilities",
-    stage=Stage.DISRUPTIVE,
+    stage=Stage.UNUSUAL,
     answers=Answers(("prompts", "capability", "declare"), names="prompts"),
     fix=Fix(
         'Add "prompts": {} to the server\'s capabilities.',

@@ -65,7 +65,7 @@ _SEARCHES = re.compile("search|query|find|filter", re.IGNORECASE)
     MUST,
     version=2,
     spec=f"{_PAGE}#capabilities",
-    stage=Stage.DISRUPTIVE,
+    stage=Stage.UNUSUAL,
     answers=Answers(("resources", "capability", "declare"), names="resources"),
     fix=Fix(
         'Add "resources": {} to the server\'s capabilities.',
@@ -150,7 +150,7 @@ async def uri_valid(server: Connection) -> Finding:
     MUST,
     spec=f"{_PAGE}#resource-templates",
     capability=_RESOURCES,
-    stage=Stage.DISRUPTIVE,
+    stage=Stage.UNUSUAL,
     answers=Answers(
         ("template|parameterized", "resource|URI"),
         unless="completion",
@@ -185,7 +185,7 @@ async def templates_list_result(server: Connection) -> Finding:
     version=2,
     spec=f"{_PAGE}#resource-contents",
     capability=_RESOURCES,
-    stage=Stage.DISRUPTIVE,
+    stage=Stage.UNUSUAL,
     after=[resources_read],
     answers=Answers(
         ("resources/read|read resource", "return|result|contain"),
@@ -379,7 +379,7 @@ async def no_empty_contents(server: Connection) -> Finding:
     version=2,
     spec=_SECURITY,
     capability=_RESOURCES,
-    stage=Stage.DISRUPTIVE,
+    stage=Stage.UNUSUAL,
     answers=Answers("resource|read", invalid="URI", outcome="error"),
     fix=Fix(
         "Parse uri before using it, and answer with an error when it is not a URI that you serve.",

@@ -58,7 +58,7 @@ async def unknown_tool(server: Connection) -> Finding:
     spec=_ERRORS,
     since="2025-11-25",
     capability="tools",
-    stage=Stage.DISRUPTIVE,
+    stage=Stage.UNUSUAL,
     answers=Answers(
         "tools/call",
         missing="name|tool name",

@@ -44,7 +44,7 @@ async def _rooted_in_object(server: Connection, member: str) -> list[Check]:
     "tools.capability-declared",
     MUST,
     spec=_CAPABILITIES,
-    stage=Stage.DISRUPTIVE,
+    stage=Stage.UNUSUAL,
     answers=Answers(
         ("tools", "capability", "declare"), unless="sampling|elicitation|task", names="tools"
     ),

@@ -84,7 +84,7 @@ async def readable_templates(server: Connection) -> list[str]:
     ][:_MOST_TEMPLATES]
 
 
-@step(Stage.DISRUPTIVE)
+@step(Stage.UNUSUAL)
 async def templates_read(server: Connection) -> dict[str, Exchange]:
     """By template, the read of each with 1 for its variables, which suits a number and a name."""
     return {

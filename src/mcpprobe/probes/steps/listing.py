@@ -81,7 +81,7 @@ def _listed(method: str, stage: Stage = Stage.ORDINARY) -> Step[Listing]:
 listed_tools = _listed("tools/list")
 listed_prompts = _listed("prompts/list")
 listed_resources = _listed("resources/list")
-listed_templates = _listed("resources/templates/list", Stage.DISRUPTIVE)  # it need not exist
+listed_templates = _listed("resources/templates/list", Stage.UNUSUAL)  # it need not exist
 
 LISTED = {"tools": listed_tools, "prompts": listed_prompts, "resources": listed_resources}
 ALL_LISTS = (*LISTED.values(), listed_templates)
@@ -118,7 +118,7 @@ async def declared_listings(server: Connection) -> list[Listing]:
     return [listing for listing in listings if listing.pages[0].is_result]
 
 
-@step(Stage.DISRUPTIVE)
+@step(Stage.UNUSUAL)
 async def undeclared_lists(server: Connection) -> dict[str, Exchange]:
     """The reply to the list request of each capability that the server does not declare."""
     return {

@@ -265,7 +265,7 @@ async def version_absent(server: Connection) -> Finding:
     "http.method-not-found-404",
     MUST,
     spec=f"{_PAGE}#protocol-version-header",
-    stage=Stage.DISRUPTIVE,
+    stage=Stage.UNUSUAL,
     answers=Answers(unknown="method", codes=(-32601,), statuses=(404,)),
     fix=Fix(
         "Send error -32601 with HTTP status 404.",

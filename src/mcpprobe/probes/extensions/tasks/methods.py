@@ -20,7 +20,7 @@ AS_TASK = {"ttl": 60_000}  # the task parameter of 2025-11-25
     MAY,
     spec="ext-tasks:specification/2026-07-28/tasks#protocol-errors",
     since="2025-11-25",
-    stage=Stage.DISRUPTIVE,
+    stage=Stage.UNUSUAL,
     answers=Answers(unknown="task|taskId", codes=(-32602,)),
 )
 async def get_method(server: Connection) -> Finding:
