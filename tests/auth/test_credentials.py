@@ -22,6 +22,8 @@ from support.protected import TOKEN, Protected, Watched, oauth_fixture
 from support.running import probe
 from support.scripted import event
 
+pytestmark = pytest.mark.slow
+
 NOVEMBER, MODERN = "2025-11-25", "2026-07-28"
 AS_CLIENT = {"client_id": CLIENT_ID, "client_secret_env": "SECRET"}
 SPARES = {f"{kind}_env": kind.upper() for kind in ("other_audience", "low_scope", "other_user")}

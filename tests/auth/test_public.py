@@ -12,6 +12,8 @@ from support.protected import OPENID, RESOURCE, RFC_8414, TOKEN, Protected
 from support.running import probe
 from support.scripted import AnyVersion, error
 
+pytestmark = pytest.mark.slow
+
 MARCH, JUNE, NOVEMBER = "2025-03-26", "2025-06-18", "2025-11-25"
 LET_IN = [f"Authorization: Bearer {TOKEN}"]
 NOTHING = {"resource_at": None, "authority_at": None}

@@ -9,6 +9,8 @@ from mcpprobe.probes.catalogue import catalogue
 from support.running import MCPPROBE, cli, probe
 from support.scripted import Scripted
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def recorded(tmp_path_factory):
@@ -64,7 +66,6 @@ def test_show_says_what_it_did_not_find(recorded, arguments, cause):
     assert cause in done.stderr
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("transport", ["http", "sse"])
 def test_serve_prints_a_url_that_answers_until_ctrl_c(transport):
     command = [*MCPPROBE, "serve", "fixture:dual", "--transport", transport]

@@ -15,6 +15,8 @@ from support.running import cli, probe
 from support.scripted import AnyVersion, Scripted, WithSessions, error, event
 from support.scripted_stdio import OnStdio, note
 
+pytestmark = pytest.mark.slow
+
 REVISION = "2025-06-18"
 
 
@@ -50,7 +52,6 @@ class Limited(Scripted):
         return http.reply(self.status, body or b"")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("status", "body"),
     [
@@ -142,7 +143,6 @@ def test_an_accusation_that_does_not_repeat_is_intermittent():
     assert "jsonrpc.unknown-method" in findings(run)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("refuses", [True, False])
 def test_a_cold_start_is_waited_for(refuses):
     class Cold(AnyVersion):
@@ -195,7 +195,6 @@ def test_a_server_for_one_client_is_probed_one_session_at_a_time(displaces):
     assert verdicts(run) == verdicts(plain)
 
 
-@pytest.mark.slow
 def test_a_server_for_one_connection_is_probed_on_one():
     with Scripted() as free, Scripted() as single:
         single.httpd.process_request = single.httpd.finish_request
@@ -228,7 +227,6 @@ def test_replies_that_reach_another_session_are_one_finding():
     assert findings(run) == {**findings(plain), "deployment.session-isolation": "exposes"}
 
 
-@pytest.mark.slow
 def test_a_process_that_takes_a_lock_is_run_one_at_a_time():
     class Locks(AnyVersion):
         def starting(self):
@@ -243,7 +241,6 @@ def test_a_process_that_takes_a_lock_is_run_one_at_a_time():
     assert findings(run).keys() - findings(plain).keys() == {"deployment.concurrent-sessions"}
 
 
-@pytest.mark.slow
 def test_a_process_that_quits_when_idle():
     class Impatient(Scripted):
         def handle(self, http):
@@ -258,7 +255,6 @@ def test_a_process_that_quits_when_idle():
     assert findings(run) == {"deployment.start-up": "breaks"}
 
 
-@pytest.mark.slow
 def test_a_process_is_given_time_to_exit_by_itself():
     class Tidies(Scripted):
         def finishing(self):
@@ -270,7 +266,6 @@ def test_a_process_is_given_time_to_exit_by_itself():
         assert server.noted("tidied") == server.noted("pid") != []
 
 
-@pytest.mark.slow
 def test_five_thousand_tools_are_no_trouble():
     def tool(number):
         text = {"type": "string", "description": f"Argument of tool {number}. " * 3}

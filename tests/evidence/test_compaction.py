@@ -34,6 +34,8 @@ from mcpprobe.evidence.store.writer import adopt
 
 from support.running import PROJECT, in_process
 
+pytestmark = pytest.mark.slow
+
 EVER = date(2999, 1, 1)
 THE_FOURTH = date(2026, 12, 4)
 

@@ -47,6 +47,7 @@ def test_a_name_that_held_no_secret_stays_as_it_was_released(case, monkeypatch):
     assert not holds_a_secret(target.address)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES["secret"], ids=range(len(CASES["secret"])))
 @given(password=PASSWORDS | st.just("opensesame"))
 @settings(max_examples=12)

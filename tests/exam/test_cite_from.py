@@ -9,6 +9,8 @@ from mcpprobe.exam.banks import read_bank
 from support.citing import MODERN, UNKNOWN_METHOD, write_bank
 from support.running import cli
 
+pytestmark = pytest.mark.slow
+
 STEM = f"In {MODERN}, a client calls a method that the server lacks. Which error comes back?"
 KEPT = [{"probe": UNKNOWN_METHOD, "revision": MODERN}]
 

@@ -24,6 +24,8 @@ from mcpprobe.spec.revisions import MODERN, PROTOCOL
 
 from support.running import cli, probe
 
+pytestmark = pytest.mark.slow
+
 NEW = "2026-07-28"
 OF_SERVERS = [id_ for id_ in outlines() if not id_.startswith(("auth.", "client."))]
 
@@ -65,7 +67,6 @@ def test_the_probe_says_what_is_a_key_and_what_is_no_distractor():
     assert not conforms("Error -32602", answers)
 
 
-@pytest.mark.slow
 def test_every_outline_is_borne_out_by_the_fixtures(root, own_evidence_only):
     drafted = {d.citation.record.probe for r in PROTOCOL for d in drafts(root, revision=r)}
     assert drafted == set(OF_SERVERS)
@@ -89,7 +90,6 @@ def test_a_suffix_that_a_draft_cannot_have_is_refused(tmp_path, name):
     assert "exam export" in " ".join(refused.stderr.split())
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("revision", PROTOCOL)
 def test_a_draft_names_its_revision_and_spreads_its_keys(root, own_evidence_only, revision):
     questions = drafts(root, revision=revision)
@@ -103,7 +103,6 @@ def test_a_draft_names_its_revision_and_spreads_its_keys(root, own_evidence_only
     assert 0.1 <= sum(question.key_is_longest for question in questions) / len(questions) <= 1 / 3
 
 
-@pytest.mark.slow
 def test_the_scenario_is_the_recorded_request(root):
     (question,) = drafts(root, "resources.not-found-32602")
     citation = question.citation
@@ -178,7 +177,6 @@ def test_the_command_replaces_a_file_only_when_told_to(root, tmp_path):
     assert read_bank(tmp_path / "bank.yaml").format == "yaml"
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("revision", ["2025-11-25", NEW])
 def test_drafts_pass_the_check_with_no_finding(root, tmp_path, revision):
     shutil.copytree(root, tmp_path, dirs_exist_ok=True)
@@ -190,7 +188,6 @@ def test_drafts_pass_the_check_with_no_finding(root, tmp_path, revision):
     assert [q for q in questions if q["findings"]] == []
 
 
-@pytest.mark.slow
 def test_an_author_with_no_server_drafts_from_the_carried_runs(tmp_path):
     drafted = cli("exam", "draft", "--revision", NEW, "--output", "bank.json", cwd=tmp_path)
     assert "cited run" in drafted.stderr

@@ -14,6 +14,8 @@ from mcpprobe.probes.catalogue import catalogue
 from support.citing import LEGACY, MODERN, check, cite
 from support.running import SHARED, needs_shared
 
+pytestmark = pytest.mark.slow
+
 EXAM, YAML, CAPSTONE = (
     "markdown/practice-exam.md",
     "yaml/questions.yaml",

@@ -14,6 +14,8 @@ from mcpprobe.findings.derive import of_run
 from support.running import cli
 from support.scripted import Scripted, error, event
 
+pytestmark = pytest.mark.slow
+
 AT = ("--revision", "2025-06-18")
 OBJECT = {"type": "object"}
 CALL = ("--call", "echo={}")

@@ -4,6 +4,8 @@ import pytest
 
 from support.running import cli
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_probe_is_explained_with_a_right_and_a_wrong_exchange(tmp_path):
     done = cli("explain", "ping.empty-result", cwd=tmp_path)

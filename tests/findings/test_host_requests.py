@@ -4,6 +4,8 @@ import pytest
 
 from support.scripted import AnyVersion, Scripted, error
 
+pytestmark = pytest.mark.slow
+
 ONLY = ("--only", "interop.host-requests", "--fail-on", "breaks")
 
 

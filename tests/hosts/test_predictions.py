@@ -8,6 +8,8 @@ from support import hosts
 from support.predictions import LIMITS, expected_of, harmed, predicted
 from support.running import probe
 
+pytestmark = pytest.mark.slow
+
 # Harm that other probes than those in LIMITS predict, or that only some tools of a kind come to.
 OTHERWISE = {
     "claude-code": {"twin_name", "audio", "no_meta"},

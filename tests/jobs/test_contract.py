@@ -16,6 +16,8 @@ from mcpprobe.probes.catalogue import server_probes
 from support.scripted import error
 from support.tool_server import ToolServer, refusal, text, tool
 
+pytestmark = pytest.mark.slow
+
 STRING = {"type": "string"}
 TOOLS = (
     tool("search", ["query"], query=STRING, description="Finds notes."),

@@ -12,6 +12,8 @@ from mcpprobe.pytest_plugin import Prober
 
 from support.tool_server import ToolServer, refusal, structured, text, tool
 
+pytestmark = pytest.mark.slow
+
 CREATE = {"call": "create", "arguments": {"title": "a"}, "save": {"id": "note.id"}}
 READ = {"call": "read", "arguments": {"id": "${id}"}}
 DELETE = {"call": "delete", "arguments": {"id": "${id}"}, "cleanup": True}

@@ -15,6 +15,8 @@ from mcpprobe.spec.terms import Level, Scope, Status
 
 from support.clients import judge, sample
 
+pytestmark = pytest.mark.slow
+
 OLD, LEGACY, MODERN = "2025-03-26", "2025-11-25", "2026-07-28"
 RULES = list(client_probes().values())
 
@@ -53,7 +55,6 @@ def conforming(revision, transport):
     return judge(sample(transport=transport), revision)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("transport", ["http", "stdio"])
 @pytest.mark.parametrize("revision", PROTOCOL)
 def test_a_conforming_client_is_accused_of_nothing(revision, transport):
@@ -64,7 +65,6 @@ def test_a_conforming_client_is_accused_of_nothing(revision, transport):
     assert (judged.exit, judged.output.target.transport) == (0, transport)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("rule", "revision", "transport"), CASES)
 def test_a_rule_passes_a_conforming_client_and_catches_its_fault(
     rule, revision, transport, monkeypatch
@@ -90,7 +90,6 @@ def test_a_rule_passes_a_conforming_client_and_catches_its_fault(
     assert faulty.exit == (rule.level is Level.MUST or rule.id == "client.revision-supported")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "rule", "scenario", "observed"),
     [

@@ -18,6 +18,8 @@ from support.running import MCPPROBE, cli, entries, probe
 from support.scripted import AnyVersion, Scripted, error
 from support.sdks import listening
 
+pytestmark = pytest.mark.slow
+
 LEGACY, MODERN = "2025-06-18", "2026-07-28"
 NUMBER = {"type": "integer"}
 SQUARE = {
@@ -121,7 +123,6 @@ def test_a_list_can_pass_while_one_call_fails_its_output_schema(kind, revision):
     assert "not yet" not in record.observed
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("trouble", ["busy", "hang-up", "silence"])
 def test_a_call_is_never_retried(trouble):
     class Troubled(Squares):
@@ -309,7 +310,6 @@ class NeverFinishes(Scripted):
         return {"result": {"task": state} if method == "tools/call" else state}
 
 
-@pytest.mark.slow
 def test_a_task_that_outlasts_the_timeout_is_cancelled_and_costs_no_verdict():
     with NeverFinishes(live=set()) as server:
         probed = probe(

@@ -19,6 +19,8 @@ from support.scripted_stdio import OnStdio
 from support.sdks import require
 from support.tool_server import ToolServer, refusal, structured, text, tool
 
+pytestmark = pytest.mark.slow
+
 STRING, INTEGER = {"type": "string"}, {"type": "integer"}
 ID = {**INTEGER, "minimum": 1, "maximum": 3}
 TITLED = {"type": "object", "properties": {"title": STRING}, "required": ["title"]}
@@ -302,7 +304,6 @@ def test_invalid_arguments_that_are_accepted():
     assert report.exit_code() == 1
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("hangs", "findings"), [(1, []), (9, [({"x": 3}, None)])])
 def test_a_hang_counts_only_if_it_recurs(hangs, findings):
     def work(x):

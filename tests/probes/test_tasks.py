@@ -8,6 +8,8 @@ from mcpprobe.probes.catalogue import catalogue, matching
 from support.running import MCPPROBE, probe
 from support.sdks import listening
 
+pytestmark = pytest.mark.slow
+
 MODERN = "2026-07-28"
 META = "io.modelcontextprotocol/"
 FORMS = {"elicitation": {}}
@@ -30,14 +32,12 @@ def confirm(url, capabilities, **params):
     return httpx.post(url, json=body, headers=headers)
 
 
-@pytest.mark.slow
 def test_the_tool_is_refused_to_a_request_that_does_not_declare_elicitation(url):
     reply = confirm(url, TASKS)
     assert (reply.status_code, reply.json()["error"]["code"]) == (400, -32021)
     assert reply.json()["error"]["data"] == {"requiredCapabilities": FORMS}
 
 
-@pytest.mark.slow
 def test_it_asks_for_input_with_a_state_that_no_change_survives(url):
     asked = confirm(url, FORMS).json()["result"]
     assert asked["resultType"] == "input_required"
@@ -72,7 +72,6 @@ def test_a_call_unlocks_the_rows_that_its_tool_leads_to(url):
     assert probed["resources.file-path-confined"].status == "NOT_TESTED"
 
 
-@pytest.mark.slow
 def test_a_call_unlocks_the_rows_of_the_older_design():
     with listening([*MCPPROBE, "serve", "fixture:legacy-tasks"]) as url:
         probed = probe(url, "2025-11-25", calls=['add={"a": 1, "b": 2}', "confirm={}", "report={}"])

@@ -12,6 +12,8 @@ from mcpprobe.probes.catalogue import server_probes
 from support.running import cli, probe
 from support.scripted import OldSse, Scripted, error
 
+pytestmark = pytest.mark.slow
+
 TOOLS = [{"name": f"tool_{n}", "inputSchema": {"type": "object"}} for n in range(103)]
 HOSTS = {"host.claude-desktop", "host.claude-code", "host.chatgpt-connector", "host.codex"}
 

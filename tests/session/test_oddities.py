@@ -9,6 +9,8 @@ from support.running import entries, probe
 from support.scripted import OldSse, Scripted, WithSessions, error, event
 from support.scripted_stdio import OnStdio
 
+pytestmark = pytest.mark.slow
+
 REVISION = "2025-06-18"
 
 
@@ -95,7 +97,6 @@ class Surprised(Scripted):
         return super().handle(http)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("exits", [True, False])
 def test_a_legacy_process_exits_or_is_silent_on_discovery(exits):
     with OnStdio(Surprised, exits=exits) as server:
@@ -104,7 +105,6 @@ def test_a_legacy_process_exits_or_is_silent_on_discovery(exits):
     assert_only_speaks(run)
 
 
-@pytest.mark.slow
 def test_silence_on_discovery_does_not_cost_the_start_timeout():
     with OnStdio(Surprised, exits=False) as server:
         run = probe(server.target, "2026-07-28", timeout=0.5, start_timeout=600, deadline=30)
@@ -161,7 +161,6 @@ def test_404_for_unknown_methods_does_not_cost_the_session():
     assert len(server.issued) == 1
 
 
-@pytest.mark.slow
 def test_a_late_answer_to_a_notification_is_not_taken_for_the_next_response():
     class Talkative(Scripted):
         def post(self, http, message):

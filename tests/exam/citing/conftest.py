@@ -7,6 +7,11 @@ from mcpprobe.exam.citations import Sources
 from support.citing import LEGACY, MODERN, UNKNOWN_METHOD, filed, recorded, write_bank
 
 
+def pytest_itemcollected(item):
+    if "whole_runs" in item.fixturenames:
+        item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(autouse=True)
 def nothing_carried(request, monkeypatch, tmp_path):
     if "with_carried" not in request.fixturenames:

@@ -15,6 +15,8 @@ from mcpprobe.exam.sentence import tapped_host
 from support.citing import LEGACY, MODERN, check, cite, codes, recorded, write_bank
 from support.clients import SAMPLE, interrupt, judge, sample, waiting
 
+pytestmark = pytest.mark.slow
+
 NEW_ID = "client.mrtr-new-id"
 
 
@@ -35,7 +37,6 @@ def observed(tmp_path_factory):
 TAPPED = "its own reference fixture fixture:dual (mcpprobe-dual 1.0.0)"
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("probe", "revision", "words"),
     [

@@ -18,6 +18,8 @@ from mcpprobe.probes.catalogue import catalogue
 
 from support.citing import MODERN, UNKNOWN_METHOD, day, filed
 
+pytestmark = pytest.mark.slow
+
 AWKWARD = [
     'a "b" \\ c: d #e',
     "<script>*x*</script> `y` | _z_",
