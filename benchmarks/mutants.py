@@ -25,6 +25,7 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--sample", type=int, help="mutants to run for each server and revision")
     parser.add_argument("--match", default="", help="only the mutants that this pattern finds")
+    parser.add_argument("--whole", action="store_true", help="a whole run for every mutant")
     parser.add_argument("--verbose", action="store_true", help="list caught and legal ones too")
     asked = parser.parse_args()
 
@@ -56,7 +57,7 @@ def outcomes(trial, asked):
         elif run == asked.sample:
             yield mutant, "not run", ""
         else:
-            run, probes = run + 1, trial.caught_by(mutant)
+            run, probes = run + 1, trial.caught_by(mutant, asked.whole)
             yield mutant, "caught" if probes else "SURVIVED", " ".join(sorted(probes))
 
 

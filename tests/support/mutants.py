@@ -18,6 +18,7 @@ from support.running import probe
 
 # A mutant of the opening reply may leave no revision to judge. That run fails too.
 NOT_SPOKEN = "revision.supported"
+_NO_CHANGE = Mutant("", (), "")
 
 _RESULTS = {
     "initialize": "InitializeResult",
@@ -69,13 +70,34 @@ _OTHERWISE = {
     "empty": "the schema admits an empty value",
     "retype": "the specification leaves its type open",
 }
-# These catch most mutants, with a small part of a whole run's requests.
-_QUICK = [
+# These rules catch most mutants, with a small part of a whole run's requests.
+_RULES = (
     "schema.*",
     "jsonrpc.version-field",
     "jsonrpc.response-id-echo",
     "jsonrpc.result-xor-error",
-]
+    "jsonrpc.error-shape",
+    "result.type-*",
+    "tools.schemas-valid",
+    "http.sse-contains-response",
+    "http.request-content-type",
+)
+# The probes that bring about the other kinds of message.
+_WITHOUT_CALLS = {
+    "error": ("jsonrpc.unknown-method",),
+    "error -32020": ("headers.method-mismatch",),
+    "error -32022": ("version.unsupported-error*",),
+    "logging/setLevel result": ("logging.set-level",),
+    "notifications/subscriptions/acknowledged": ("subscriptions.ack-*", "subscriptions.id-tag"),
+}
+_WITH_CALLS = {
+    "elicitation/create": ("elicitation.form-schema-flat",),
+    "error -32021": ("meta.missing-capability-error",),
+    "input_required result": ("mrtr.result-shape", "mrtr.input-request-types"),
+    "notifications/message": ("logging.message-shape",),
+    "notifications/progress": ("progress.token-matches",),
+    "tools/call result": ("tools.call-result", "tools.structured-content-conforms"),
+}
 
 
 @cache
@@ -117,17 +139,14 @@ class Trial:
 
     def __init__(self, proxy, revision, calls, schemas):
         self.proxy, self.revision, self.calls, self.schemas = proxy, revision, calls, schemas
-        self._run(None, quick=True)
-        self._quick_kinds = {kind for kind, _ in proxy.samples}
-        self._known = self._run(None, quick=False)
+        self._known = {(): self._run(None, ())}
 
-    def _run(self, mutant, quick):
-        """The probes that find a violation."""
+    def _run(self, mutant, only, calls=True):
+        """The probes that find a violation. With no `only`, it is a whole run."""
         self.proxy.mutant = mutant
-        options = (
-            {"only": _QUICK} if quick else {"calls": self.calls, "vary_arguments": bool(self.calls)}
-        )
-        run = probe(self.proxy.url, self.revision, transport="http", slow=60, **options)
+        calls = self.calls if calls else []
+        options = {"only": only, "calls": calls, "vary_arguments": bool(calls)}
+        run = probe(self.proxy.url, self.revision, transport="http", timeout=3, **options)
         unspoken = {NOT_SPOKEN} if run[NOT_SPOKEN].status == "NOT_SUPPORTED" else set()
         return {record.probe for record in run.records if record.violation} | unspoken
 
@@ -179,8 +198,16 @@ class Trial:
             return (mutant.kind, ("result", "requestState")) not in samples
         return name == "empty error: error.code" and self.revision not in HANDSHAKE
 
-    def caught_by(self, mutant):
-        """The probes that find a violation which the server itself does not have."""
-        if mutant.kind in self._quick_kinds and (found := self._run(mutant, True) - self._known):
-            return found
-        return self._run(mutant, quick=False) - self._known
+    def caught_by(self, mutant, whole=False):
+        """The probes that find a violation which the server itself does not have.
+
+        A few probes run first, unless `whole`. No mutant survives without a whole run.
+        """
+        if not whole:
+            kind, calls = mutant.kind, mutant.kind in _WITH_CALLS
+            only = (*_RULES, *_WITH_CALLS.get(kind, ()), *_WITHOUT_CALLS.get(kind, ()))
+            if only not in self._known:
+                self._known[only] = self._run(_NO_CHANGE, only, calls) | self._known[()]
+            if found := self._run(mutant, only, calls) - self._known[only]:
+                return found
+        return self._run(mutant, ()) - self._known[()]
