@@ -50,6 +50,8 @@ async def hosting(app: ASGIApp, transport: str, port: int = 0) -> AsyncIterator[
         log_config=None,
         log_level="critical",
         server_header=False,
+        # A client that is busy when an idle connection closes loses its next request on it.
+        timeout_keep_alive=3600,
     )
     server = _Guest(config)
     # asyncio turns off Nagle's delay only for a socket that names its protocol.
