@@ -3,10 +3,12 @@
 import base64
 import json
 import os
+from dataclasses import replace
 
 import pytest
 
 from mcpprobe.findings.derive import of_result
+from mcpprobe.reference.legacy_tasks import LegacyTasks
 
 from support.modern import META, Modern
 from support.protected import RESOURCE, RFC_8414, TOKEN, Protected
@@ -227,6 +229,7 @@ def test_a_server_that_checks_every_name_passes(options):
     [
         ("headers.protocol-version-mismatch", overlooking("MCP-Protocol-Version")),
         ("headers.protocol-version-mismatch", overlooking("MCP-Protocol-Version", "tools/list")),
+        ("headers.protocol-version-mismatch", overlooking("MCP-Protocol-Version", "tools/call")),
         ("headers.method-missing", overlooking("Mcp-Method", "tools/list")),
         ("headers.method-mismatch", overlooking("Mcp-Method", "tools/list")),
         ("headers.method-mismatch", overlooking("Mcp-Method", "tools/call")),
@@ -339,6 +342,7 @@ def test_a_missing_resource_of_the_servers_own_scheme(missing, offer, violations
     [
         ({"text": "A note."}, "SUPPORTED", set()),
         ({"body": "A note."}, "NOT_SUPPORTED", {"resources.read-result"}),
+        ({"uri": "", "text": "A note."}, "NOT_SUPPORTED", {"resources.read-result"}),
         ({"blob": "raw bytes!"}, "SUPPORTED", {"resources.blob-base64"}),
     ],
 )
@@ -400,6 +404,15 @@ def form(message="Go on?", **fields):
         (form(reset_password={"type": "boolean"}, secret={"enum": ["a", "b"]}), set()),
         (form("Sign in at https://example.com/login."), {"elicitation.no-links-in-form"}),
         (form(a={"description": "[Terms](https://a.invalid/t)"}), {"elicitation.no-links-in-form"}),
+        (
+            form(a={"enum": ["y"], "enumNames": ["See https://a.invalid/t"]}),
+            {"elicitation.no-links-in-form"},
+        ),
+        (
+            form(a={"oneOf": [{"const": "y", "title": "See https://a.invalid/t"}]}),
+            {"elicitation.no-links-in-form"},
+        ),
+        (form(a={"oneOf": [{"const": "a", "title": "https://a.invalid"}]}), set()),
         (form(site={"description": "Your site, e.g. https://example.com"}), set()),
         (form("Fetch https://given.invalid/page?"), set()),
     ],
@@ -448,6 +461,7 @@ def test_a_sampling_request_is_held_to_the_schema():
         ("https://example.com/a.png", None),
         ("data:image/svg+xml,%3Csvg/%3E", None),
         ("data:image/png;base64,not Base64!", "SHOULD"),
+        ("https://", "SHOULD"),
         ("/static/a.png", "SHOULD"),
         ("javascript:alert(1)", "SHOULD"),
     ],
@@ -462,6 +476,7 @@ def test_where_an_icon_comes_from(source, violation):
     ("key", "revisions"),
     [
         ("io.modelcontextprotocol/mine", {NOVEMBER}),
+        ("io.modelcontextprotocol/uid", {NOVEMBER}),
         ("mcp.dev/mine", {JUNE}),
         ("com.mcp.tools/mine", {JUNE, NOVEMBER}),
         ("com.example.mcp/mine", set()),
@@ -514,6 +529,7 @@ AUTHORITY = "auth.as-metadata-rfc8414-or-oidc"
         ({"authority": ISSUER_ALONE}, {AUTHORITY}),
         ({"authority": {"token_endpoint": ""}}, {AUTHORITY}),
         ({"authority": {"response_types_supported": []}}, {AUTHORITY}),
+        ({"authority": {"response_types_supported": [""]}}, {AUTHORITY}),
         ({"as_html": RFC_8414}, {AUTHORITY}),
         ({"as_html": f"{RESOURCE}/mcp"}, {"auth.resource-metadata"}),
         ({"authority": FOR_MACHINES}, set()),
@@ -622,6 +638,7 @@ def test_what_a_sampling_request_may_hold(messages, more, violations):
         ({"apiKey": {"type": "string", "x-mcp-header": "A"}}, "SHOULD"),
         ({"db": {"properties": {"password": {"type": "string", "x-mcp-header": "A"}}}}, "SHOULD"),
         ({"value": {"type": "string", "x-mcp-header": "Api-Key"}}, "SHOULD"),
+        ({"authorization": {"type": "string", "x-mcp-header": "A"}}, "SHOULD"),
         ({"page_token": {"type": "string", "x-mcp-header": "Page"}}, None),
     ],
 )
@@ -633,8 +650,142 @@ def test_a_secret_in_a_header(properties, violation):
 
 
 @pytest.mark.parametrize(
-    "required", [{"elicitation": None}, [], {"elicitation": False}, {"elicitation": {"form": [{}]}}]
+    "required",
+    [
+        {"elicitation": None},
+        [],
+        {"experimental": {}},
+        {"elicitation": False},
+        {"elicitation": {"form": [{}]}},
+    ],
 )
 def test_a_missing_capability_that_means_nothing(required):
     server = Answering(outcomes={"tools/call": failing(-32021, {"requiredCapabilities": required})})
     assert record_of(server, MODERN, "meta.missing-capability-error", **CALL).violation == "MUST"
+
+
+class ParsesIds(Scripted):
+    """It keeps its requests in a table by number, and drops one whose id is no number."""
+
+    def post(self, http, message):
+        is_lost = not str(message.get("id", 0)).isdigit()
+        return http.reply(202) if is_lost else super().post(http, message)
+
+
+def test_ignoring_ids_that_are_no_numbers():
+    run = judged(ParsesIds(), JUNE, "jsonrpc.response-id-echo", "jsonrpc.utf8")
+    assert run.violations() == {"jsonrpc.response-id-echo"}
+
+
+class AsksWithoutAnId(Scripted):
+    def respond(self, http, request, response):
+        asked = [{"jsonrpc": "2.0", "method": "roots/list"}] * (request["method"] == "tools/call")
+        return http.stream(map(event, [*asked, response]))
+
+
+def test_a_request_without_an_id_does_not_pass_as_a_notification():
+    record = record_of(AsksWithoutAnId(), JUNE, "jsonrpc.server-request-id", **CALL)
+    assert record.violation == "MUST"
+
+
+class RenamesItsSession(WithSessions):
+    def post(self, http, message):
+        if "id" not in message:
+            return http.reply(202, b"", {"Mcp-Session-Id": "a session"})
+        return super().post(http, message)
+
+
+@pytest.mark.parametrize(
+    ("script", "violation"), [(WithSessions, None), (RenamesItsSession, "MUST")]
+)
+def test_a_session_id_is_judged_in_any_reply(script, violation):
+    record = record_of(script(), JUNE, "session.id-visible-ascii")
+    assert (record.violation, record.status == "SUPPORTED") == (violation, not violation)
+
+
+class ListensInPlainText(Modern):
+    capabilities = {"tools": {"listChanged": True}}  # noqa: RUF012
+
+    def respond(self, http, request, response):
+        def comments():
+            yield b": open\n\n"
+            self.stopping.wait()
+
+        if request["method"] == "subscriptions/listen":
+            return http.stream(comments(), media_type="text/plain")
+        return super().respond(http, request, response)
+
+
+def test_the_media_type_of_a_stream_that_never_ends():
+    only = ["http.request-content-type", "subscriptions.ack-first"]
+    assert only[0] in judged(ListensInPlainText(), MODERN, *only, timeout=2).violations()
+
+
+def test_serving_a_call_without_any_meta():
+    def repair(_headers, message):
+        if message["method"] == "tools/call":
+            usual = {META + "protocolVersion": MODERN, META + "clientCapabilities": {}}
+            message["params"].setdefault("_meta", usual)
+
+    only = "meta.missing-protocol-version"
+    assert record_of(Overlooks(repair=repair), MODERN, only, **CALL).violation == "MUST"
+    assert record_of(Overlooks(repair=lambda *_: None), MODERN, only, **CALL).status == "SUPPORTED"
+
+
+def offering(block):
+    """A tool and a prompt that both return `block`."""
+    outcomes = {
+        "tools/call": lambda _: {"result": {"content": [block]}},
+        "prompts/list": lambda _: {"result": {"prompts": [{"name": "greet"}]}},
+        "prompts/get": lambda _: {"result": {"messages": [{"role": "user", "content": block}]}},
+    }
+    return Answering(capabilities={"tools": {}, "prompts": {}}, outcomes=outcomes)
+
+
+LINK = {"type": "resource_link", "uri": "notes://1", "name": "a"}
+
+
+@pytest.mark.parametrize(
+    ("block", "violations"),
+    [
+        (LINK, set()),
+        (LINK | {"uri": "notes/1"}, {"tools.call-result", "prompts.get-result"}),
+        ({"type": "resource", "resource": {"uri": "", "text": "A"}}, {"tools.call-result"}),
+        (TEXT | {"uri": ""}, set()),
+    ],
+)
+def test_a_uri_in_content_has_a_scheme(block, violations):
+    run = judged(offering(block), MODERN, "tools.call-result", "prompts.get-result", **CALL)
+    assert run.violations() == violations
+
+
+def test_the_icon_of_a_link_in_a_prompt():
+    server = offering(LINK | {"icons": [{"src": "file:///a.png"}]})
+    run = judged(server, MODERN, "icons.source-scheme", "prompts.get-result")
+    assert run.violations() == {"icons.source-scheme"}
+
+
+def test_the_meta_keys_of_a_request_for_input():
+    server = asking("elicitation/create", form() | {"_meta": {META + "mine": 1, "a key": 1}})
+    only = {"meta.reserved-prefix", "meta.key-format"}
+    assert judged(server, MODERN, *only, **CALL).violations() == only
+
+
+def test_progress_for_a_task_that_was_cancelled(monkeypatch):
+    calls, create, get = {}, LegacyTasks.create, LegacyTasks.get
+
+    def remembering(self, call):
+        task = create(self, call)
+        calls[task.id] = call
+        return task
+
+    def reporting(self, call):
+        if (task := self.find(call)).status == "cancelled":
+            replace(calls[task.id], send=call.send).progress(999, 1000)
+        return get(self, call)
+
+    monkeypatch.setattr(LegacyTasks, "create", remembering)
+    monkeypatch.setattr(LegacyTasks, "get", reporting)
+    only = ["tasks.legacy.cancel", "tasks.legacy.progress-stops"]
+    run = probe("fixture:legacy-tasks", NOVEMBER, transport="http", only=only)
+    assert run.violations() == {"tasks.legacy.progress-stops"}

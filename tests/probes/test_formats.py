@@ -2,6 +2,7 @@ import pytest
 
 from mcpprobe.probes.kit.finding import Check, tally
 from mcpprobe.probes.kit.formats import (
+    asks_for_a_secret,
     from_base64,
     is_meta_key,
     is_mime_type,
@@ -22,6 +23,27 @@ def test_valid_meta_keys(key):
 )
 def test_invalid_meta_keys(key):
     assert not is_meta_key(key)
+
+
+@pytest.mark.parametrize(
+    ("name", "schema", "is_secret"),
+    [
+        *((name, {}, True) for name in ("APIKey", "DBPassword", "db_pwd", "botToken", "otp")),
+        *((name, {}, True) for name in ("password2", "password_confirmation", "seed_phrase")),
+        *((name, {}, False) for name in ("pwd", "pin", "token", "name_of_secret", "ring_bearer")),
+        *((name, {}, False) for name in ("erlang_otp", "delete_secret_confirmation")),
+        ("cvv", {"type": "integer"}, True),
+        ("secret", {"type": "integer"}, False),
+        ("value", {"title": "API key (required)"}, True),
+        ("value", {"title": "Name of the API key"}, False),
+        ("value", {"description": "Paste your Stripe API key."}, True),
+        ("value", {"description": "Why you need an API key"}, False),
+        ("value", {"description": "Your email, never your password"}, False),
+        ("value", {"description": "Your hint for the password"}, False),
+    ],
+)
+def test_what_counts_as_a_secret(name, schema, is_secret):
+    assert asks_for_a_secret(name, schema) == is_secret
 
 
 @pytest.mark.parametrize(

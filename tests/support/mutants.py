@@ -62,6 +62,7 @@ FORBIDDEN = (
 EXCUSED = {
     r"empty \w+/(message|progress|create): method": "an unknown method may be sent",
     r"(drop|rename) error -3202\d: id": "an HTTP refusal may have no id",
+    r"empty .*requiredCapabilities\.elicitation": "an empty elicitation capability means forms",
     r"empty .*: result\.structuredContent\.\w+": "the value still fits the tool's outputSchema",
 }
 _OTHERWISE = {

@@ -66,7 +66,7 @@ def _document_problem(lookup: Lookup) -> str | None:
         f"its metadata has no URL for {' or '.join(lacking)}" if lacking else None,
         member_problem(document, "response_types_supported", list, optional=not for_users),
         "response_types_supported is empty"
-        if for_users and not document.get("response_types_supported")
+        if for_users and not any(as_list(document.get("response_types_supported")))
         else None,
         media_problem(lookup.tried[-1]),
     )

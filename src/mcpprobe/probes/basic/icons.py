@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote
 
+from mcpprobe.auth.urls import origin_of
 from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.finding import Check
 from mcpprobe.probes.kit.formats import from_base64
@@ -18,11 +19,12 @@ def _owners(result: Object) -> Iterator[Any]:
     yield from (result.get("serverInfo"), dig(result, "_meta", SERVER_INFO))
     for member in (*MEMBERS.values(), "content"):
         yield from as_list(result.get(member))
+    yield from (dig(message, "content") for message in as_list(result.get("messages")))
 
 
 def _source_problem(source: str) -> str | None:
     if source.lower().startswith(("https://", "http://")):
-        return None
+        return None if origin_of(source) else "src is a URL without a host"
     if not source.lower().startswith("data:"):
         return "src is neither an http(s) URL nor a data: URI"
     head, _, data = source.partition(",")

@@ -13,6 +13,7 @@ from mcpprobe.probes.kit.finding import Check, Finding, check, combine, partly, 
 from mcpprobe.probes.kit.registry import MUST, SHOULD, Fix, probe, rule
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.steps.calls import CALLS
+from mcpprobe.session.answers import CAPABILITY
 from mcpprobe.spec import names
 from mcpprobe.spec.terms import Transport
 from mcpprobe.wire.exchange import Exchange, Failure
@@ -25,6 +26,11 @@ _RESPONSES = "basic/index#responses"
 _NOTIFICATIONS = "basic/index#notifications"
 _ERRORS = "basic/index#error-responses"
 _CODES = "basic/index#error-codes"
+_ASKED_OF_CLIENTS = (
+    *CAPABILITY,
+    "ping",
+    *(f"tasks/{verb}" for verb in ("get", "result", "list", "cancel")),
+)
 
 
 @step()
@@ -475,6 +481,7 @@ def utf8(traffic: Traffic) -> Iterator[Check]:
 @rule(
     "jsonrpc.server-request-id",
     MUST,
+    version=2,
     spec="basic/index#requests",
     until="2025-11-25",
     needs="fixture",
@@ -495,6 +502,8 @@ def utf8(traffic: Traffic) -> Iterator[Check]:
 )
 def server_request_id(traffic: Traffic) -> Iterator[Check]:
     """A request from the server has a string or integer id that is new to the session."""
+    for message, exchange in traffic.notifications(*_ASKED_OF_CLIENTS):
+        yield Check(exchange, f"{message.method} has no id")
     used: Counter[tuple[int, str]] = Counter()
     for message, exchange in traffic.requests():
         if not isinstance(message.id, str) and not is_integer(message.id):

@@ -15,7 +15,14 @@ from mcpprobe.probes.kit.formats import is_meta_key
 from mcpprobe.probes.kit.registry import MUST, SHOULD, Fix, probe, rule
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.server.tool_errors import ignores_tool_names
-from mcpprobe.probes.steps.calls import CALLS, capable_calls, every_call, needs_input, plain_calls
+from mcpprobe.probes.steps.calls import (
+    CALLS,
+    call_to_spoil,
+    capable_calls,
+    every_call,
+    needs_input,
+    plain_calls,
+)
 from mcpprobe.probes.steps.content import SURVEY
 from mcpprobe.probes.steps.listing import MEMBERS, listed_tools, plain_requests
 from mcpprobe.probes.steps.opening import old_handshake
@@ -39,7 +46,7 @@ _OBJECT_SETTINGS = (
 )
 
 _OFFICIAL = "io.modelcontextprotocol"
-# How the keys begin that the specification, its extensions and its registry define.
+# The keys that the specification, its extensions and its registry define, and their namespaces.
 _DEFINED = (
     names.PROTOCOL_VERSION,
     names.CLIENT_CAPABILITIES,
@@ -52,7 +59,7 @@ _DEFINED = (
     names.TASKS_EXTENSION,
     *(
         _OFFICIAL + rest
-        for rest in ("/model-immediate-response", "/skills", ".skills/", ".registry/")
+        for rest in ("/model-immediate-response", "/skills", ".skills", ".registry")
     ),
 )
 
@@ -71,6 +78,8 @@ def _metas(value: Any) -> Iterator[Object]:
         yield value["_meta"]
     for member in as_object(value).keys() & _NESTED:
         yield from _metas(value[member])
+    for request in as_object(dig(value, "inputRequests")).values():
+        yield from _metas(request)
 
 
 def _entries(traffic: Traffic) -> Iterator[tuple[str, Any, Exchange]]:
@@ -82,6 +91,7 @@ def _entries(traffic: Traffic) -> Iterator[tuple[str, Any, Exchange]]:
 @rule(
     "meta.key-format",
     MUST,
+    version=2,
     spec=_META,
     since="2025-06-18",
     of="_meta key",
@@ -131,7 +141,8 @@ def reserved_prefix(traffic: Traffic) -> Iterator[Check]:
     advertised = as_object(traffic.capabilities.get("extensions")).keys()
     may_define_more = any(name.startswith(_OFFICIAL) for name in advertised - set(_DEFINED))
     for key, exchange in {key: exchange for key, _, exchange in _entries(traffic)}.items():
-        defined = key.startswith(_DEFINED) or (may_define_more and key.startswith(_OFFICIAL))
+        defined = any(re.match(rf"{re.escape(known)}($|[./])", key) for known in _DEFINED)
+        defined |= may_define_more and key.startswith(_OFFICIAL)
         invented = _is_reserved(key, traffic.revision) and not defined
         yield check(exchange, not invented, "MCP defines no such key under its prefix", key)
 
@@ -190,6 +201,10 @@ async def without_version(server: Connection) -> dict[str, Exchange]:
     for lacking, keys in (("the version", every_key[:1]), ("_meta", every_key)):
         for method, reply in (await _without(server, *keys, off_revision=True)).items():
             replies[f"{method} without {lacking}"] = reply
+    if call := await call_to_spoil(server):
+        with suppress(Untestable):  # the tool has had its calls
+            bare = replace(call, meta=dict.fromkeys(every_key, OMIT), off_revision=True)
+            replies["tools/call without _meta"] = await server.send(bare)
     return replies
 
 
@@ -365,9 +380,10 @@ def _has_misshapen_setting(capabilities: Object) -> bool:
 
 
 def _with_modes(capabilities: Object) -> Object:
-    """An empty elicitation capability stands for forms."""
-    is_bare = capabilities.get("elicitation") == {}
-    return capabilities | {"elicitation": {"form": {}}} if is_bare else capabilities
+    """An empty elicitation capability stands for forms, and an empty group for nothing."""
+    groups = ("experimental", "extensions")
+    named = {name: value for name, value in capabilities.items() if value or name not in groups}
+    return named | {"elicitation": {"form": {}}} if named.get("elicitation") == {} else named
 
 
 def _goes_beyond(required: Object, declared: Object) -> bool:

@@ -17,24 +17,33 @@ _TOKEN = r"[!#$%&'*+.^_`|~0-9A-Za-z-]+"
 # A name says what it holds in its last words: password_hint and token_limit are no secrets. Nor
 # need a bare key or token be one.
 _SECRET = re.compile(
-    r"(^| )(pass ?(word|phrase|code)|passwd|secret|credentials?|cvv|cvc|(credit )?card number|"
-    r"credit card|(api|access|secret|private) ?key|"
-    r"(api|access|auth|bearer|refresh|oauth|github|gitlab|slack) ?token)$"
+    r"(^| )(pass ?(word|phrase|code)( ?\d| again| confirm| confirmation)?|passwd|secret|"
+    r"credentials?|cvv|cvc|(credit )?card number|credit card|(seed|recovery) phrase|"
+    r"(api|access|secret|private) ?key|authorization header|"
+    r"(api|access|auth|bearer|bot|refresh|oauth|github|gitlab|slack) ?token)$"
+    r"|^(bearer|t?otp( code)?|(db|user|admin) pwd)$"
 )
+_DIGITS = ("cvv", "cvc", "otp", "totp", "passcode", "card number")
+_ABOUT = re.compile(r"\b(name|id|label|type|kind|path) (of|for|to) ")
+_YOUR = re.compile(r"(please )?(enter |paste |type )?your( (?!for |not |never )\w+){1,3}")
+_WORD_BREAK = re.compile(r"\(.*?\)|(?<=[a-z])(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})|[^\w(]+|_")
 
 
 def asks_for_a_secret(name: str, schema: Any) -> bool:
-    """Whether a property's name, title or format says that its value grants access."""
+    """Whether a property's name, labels or format say that its value grants access."""
     schema = as_object(schema)
     types = as_list(schema.get("type")) or [schema.get("type", "string")]
-    if "string" not in types or schema.keys() & {"enum", "oneOf", "const"}:
+    if schema.keys() & {"enum", "oneOf", "const"}:
         return False
-    words = (
-        re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", str(text))
-        for text in (name, schema.get("title", ""))
+    name, title, description = (
+        " ".join(_WORD_BREAK.sub(" ", str(text)).lower().split())
+        for text in (name, schema.get("title", ""), schema.get("description", ""))
     )
+    if "string" not in types:
+        return ("integer" in types or "number" in types) and name in _DIGITS
+    labels = [name, title, *[description] * bool(_YOUR.fullmatch(description))]
     return schema.get("format") == "password" or any(
-        _SECRET.search(w.strip().lower()) for w in words
+        _SECRET.search(label) and not _ABOUT.search(label) for label in labels
     )
 
 

@@ -1,5 +1,6 @@
 """Judging content, which tools, prompts and resources all return."""
 
+import re
 from typing import Any
 
 from mcpprobe.probes.kit.expect import member_problem
@@ -17,6 +18,13 @@ def binary_problem(block: Any) -> str | None:
         if isinstance(encoded, str) and from_base64(encoded) is None
         else None
     )
+
+
+def uri_problem(block: Any) -> str | None:
+    """Of a link, an embedded resource, or a resource's contents."""
+    uri = dig(block, "resource", "uri") if dig(block, "type") == "resource" else dig(block, "uri")
+    names_one = dig(block, "type") in (None, "resource", "resource_link") and isinstance(uri, str)
+    return "uri has no scheme" if names_one and not re.match(r"[A-Za-z][\w+.-]*:", uri) else None
 
 
 def contents_problem(item: Any) -> str | None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from mcpprobe.probes.kit.connection import Connection
 from mcpprobe.probes.kit.expect import first_problem
-from mcpprobe.probes.server.blocks import binary_problem
+from mcpprobe.probes.server.blocks import binary_problem, uri_problem
 from mcpprobe.probes.steps.calls import Called, Tool, allowed_tools, every_call
 from mcpprobe.probes.steps.listing import entries_of, listed_tools
 from mcpprobe.spec import names
@@ -41,7 +41,8 @@ def _shape_problems(revision: str, called: Called) -> list[Problem]:
 
 def shape_problem(revision: str, called: Called) -> str | None:
     blocks = as_list(dig(called.result, "content"))
-    return first_problem(*map(str, _shape_problems(revision, called)), *map(binary_problem, blocks))
+    in_values = (*map(binary_problem, blocks), *map(uri_problem, blocks))
+    return first_problem(*map(str, _shape_problems(revision, called)), *in_values)
 
 
 async def outcomes(server: Connection) -> list[NamedCall]:

@@ -19,7 +19,7 @@ from mcpprobe.spec.names import URL_ELICITATION_REQUIRED
 from mcpprobe.spec.schemas.messages import message_problems
 from mcpprobe.spec.schemas.tool_schemas import is_uri
 from mcpprobe.wire.exchange import Exchange
-from mcpprobe.wire.values import Object, as_object, dig, encode
+from mcpprobe.wire.values import Object, as_list, as_object, dig, encode
 
 _PAGE = "client/elicitation"
 # A URL, and any words before it that make it a sample of what to type.
@@ -112,6 +112,14 @@ def form_schema_flat(traffic: Traffic) -> Iterator[Check]:
             yield Check(exchange, _shape_problem(traffic.revision, params))
 
 
+def _labels(field: Any) -> Iterator[Any]:
+    """What the user reads of a field and of its choices."""
+    yield from (dig(field, "title"), dig(field, "description"))
+    choices = (*as_list(dig(field, "oneOf")), *as_list(dig(field, "items", "anyOf")))
+    titles = [dig(choice, "title") for choice in choices] + as_list(dig(field, "enumNames"))
+    yield from (title for title in titles if not is_uri(title))  # a choice among URLs is no link
+
+
 def _forms(traffic: Traffic) -> Iterator[tuple[Any, Object, Exchange]]:
     """The params of each form, and its fields."""
     for _, params, exchange in traffic.asked(ELICIT):
@@ -171,7 +179,7 @@ def no_links_in_form(traffic: Traffic) -> Iterator[Check]:
     given = b"".join(call.body for call in traffic.exchanges if call.method == "tools/call")
     for params, fields, exchange in _forms(traffic):
         labelled = (field for field in fields.values() if dig(field, "format") != "uri")
-        texts = [dig(field, label) for field in labelled for label in ("title", "description")]
+        texts = [text for field in labelled for text in _labels(field)]
         links = [
             found["url"]
             for text in (dig(params, "message"), *texts)

@@ -12,7 +12,7 @@ from mcpprobe.probes.kit.finding import Check, Finding, Untestable, tally, unkno
 from mcpprobe.probes.kit.formats import is_mime_type
 from mcpprobe.probes.kit.registry import MUST, SHOULD, Fix, probe, rule
 from mcpprobe.probes.kit.traffic import Traffic
-from mcpprobe.probes.server.blocks import binary_problem, contents_problem
+from mcpprobe.probes.server.blocks import binary_problem, contents_problem, uri_problem
 from mcpprobe.probes.server.lists import capability_is_declared, list_result
 from mcpprobe.probes.steps.content import prompts_got, required_arguments
 from mcpprobe.probes.steps.listing import entries_of, listed_prompts
@@ -108,7 +108,9 @@ async def get_result(server: Connection) -> Finding:
     replies = await server.once(prompts_got)
     checks = []
     for reply in (r for r in replies if r.is_complete and r.result.get("messages") != []):
-        problems = map(_message_problem, as_list(reply.result.get("messages")))
+        messages = as_list(reply.result.get("messages"))
+        links = (m["content"] for m in messages if dig(m, "content", "type") == "resource_link")
+        problems = (*map(_message_problem, messages), *map(uri_problem, links))
         problem = member_problem(reply.result, "messages", list) or first_problem(*problems)
         checks.append(Check(reply, problem, dig(reply.request.params, "name")))
     return (

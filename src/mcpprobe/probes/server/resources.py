@@ -24,7 +24,7 @@ from mcpprobe.probes.kit.finding import (
 from mcpprobe.probes.kit.formats import from_base64
 from mcpprobe.probes.kit.registry import MUST, SHOULD, Fix, probe, rule
 from mcpprobe.probes.kit.traffic import Traffic
-from mcpprobe.probes.server.blocks import contents_problem
+from mcpprobe.probes.server.blocks import contents_problem, uri_problem
 from mcpprobe.probes.server.lists import capability_is_declared, list_result
 from mcpprobe.probes.steps.content import (
     fill,
@@ -211,9 +211,10 @@ async def read_result(server: Connection) -> Finding:
     checks = []
     for read in reads:
         if read.is_complete and read.result.get("contents") != []:
-            problems = map(contents_problem, as_list(read.result.get("contents")))
+            uri, items = dig(read.request.params, "uri"), as_list(read.result.get("contents"))
+            others = (item for item in items if dig(item, "uri") != uri)  # see resources.uri-valid
+            problems = (*map(contents_problem, items), *map(uri_problem, others))
             problem = member_problem(read.result, "contents", list)
-            uri = dig(read.request.params, "uri")
             checks.append(Check(read, problem or expect.first_problem(*problems), uri))
     if not checks:
         return unknown(f"no read gave any contents: {describe(reads[0])}", reads[0])

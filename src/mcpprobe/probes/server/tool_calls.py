@@ -29,6 +29,7 @@ async def _finished(server: Connection) -> list[Called]:
 @probe(
     "tools.call-result",
     MUST,
+    version=2,
     spec="schema#calltoolresult",
     stage=Stage.CAPABLE,
     answers=Answers(

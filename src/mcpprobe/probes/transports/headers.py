@@ -69,16 +69,18 @@ async def version_mismatch(server: Connection) -> Finding:
     """A request whose MCP-Protocol-Version differs from its `_meta` gets HTTP 400 with error
     -32020, or -32022 if the server lacks one of the two."""
     # A real older version in the header would let a server of both eras answer as the older.
-    lacks = names.UNSUPPORTED_VERSION
-    in_header = await _refused_with(server, {names.VERSION_HEADER: MADE_UP[Era.MODERN]}, lacks)
+    made_up, lacks = {names.VERSION_HEADER: MADE_UP[Era.MODERN]}, names.UNSUPPORTED_VERSION
+    in_header = await _refused_with(server, made_up, lacks)
     plain = next(iter((await plain_requests(server)).values()))
     in_body = replace(plain, meta={names.PROTOCOL_VERSION: HANDSHAKE[-1]}, off_revision=True)
-    return combine(
-        {
-            "another in the header": in_header,
-            "another in the body": refused(await server.send(in_body), lacks),
-        }
-    )
+    parts = {
+        "another in the header": in_header,
+        "another in the body": refused(await server.send(in_body), lacks),
+    }
+    if call := await call_to_spoil(server):
+        spoiled = replace(call, headers=made_up, off_revision=True)
+        parts["on a call"] = refused(await server.send(spoiled), lacks)
+    return combine(parts)
 
 
 @probe(

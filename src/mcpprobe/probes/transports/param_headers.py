@@ -133,6 +133,7 @@ async def annotation_not_secret(server: Connection) -> Finding:
         for header, path in tool.mirrored():
             schema = dig(definition, "inputSchema", *(k for p in path for k in ("properties", p)))
             is_secret = any(asks_for_a_secret(name, schema) for name in (path[-1], header))
+            is_secret |= path[-1].lower() == "authorization"
             problem = "it is on a secret" if is_secret else None
             checks.append(Check(page, problem, tool.name, f"{tool.name}: {'.'.join(path)}"))
     return tally("x-mcp-header annotation", checks)

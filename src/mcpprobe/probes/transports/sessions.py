@@ -1,6 +1,7 @@
 """Streamable HTTP sessions."""
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -8,9 +9,19 @@ from typing import NamedTuple
 from mcpprobe.probes.kit import expect
 from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection, Stage, step
-from mcpprobe.probes.kit.finding import Finding, Untestable, absent, partly, supported, verdict
+from mcpprobe.probes.kit.finding import (
+    Check,
+    Finding,
+    Untestable,
+    absent,
+    check,
+    partly,
+    supported,
+    verdict,
+)
 from mcpprobe.probes.kit.formats import weakness
-from mcpprobe.probes.kit.registry import MAY, MUST, SHOULD, Fix, probe
+from mcpprobe.probes.kit.registry import MAY, MUST, SHOULD, Fix, probe, rule
+from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.transports.streamable_http import (
     SESSION_ERA,
     also_on_get,
@@ -25,7 +36,7 @@ from mcpprobe.wire.request import OMIT, Request
 _SECTION = "basic/transports#session-management"
 
 
-def _session_id(server: Connection) -> str:
+def _session_id(server: Connection | Traffic) -> str:
     if not (session_id := server.opening.header(SESSION_HEADER)):
         raise Untestable("the server issues no session id")
     return session_id
@@ -52,9 +63,11 @@ async def id_assigned(server: Connection) -> Finding:
     return supported("the reply has an Mcp-Session-Id", server.opening)
 
 
-@probe(
+@rule(
     "session.id-visible-ascii",
     MUST,
+    version=2,
+    of="session id",
     spec=_SECTION,
     answers=Answers(("session id", "characters"), says="visible ASCII|0x21", never="Unicode|UTF-8"),
     fix=Fix(
@@ -66,17 +79,15 @@ async def id_assigned(server: Connection) -> Finding:
     ),
     **SESSION_ERA,
 )
-async def id_visible_ascii(server: Connection) -> Finding:
+def id_visible_ascii(traffic: Traffic) -> Iterator[Check]:
     """A session id has only visible ASCII characters, 0x21 to 0x7E."""
-    # A header that was sent twice reads as a list, which is no fault of the id's.
-    _session_id(server)
-    ids = [
-        value for name, value in server.opening.headers if name.lower() == SESSION_HEADER.lower()
-    ]
-    visible = all(re.fullmatch(r"[!-~]*", id_) for id_ in ids)
-    return verdict(
-        visible, f"it has {'only those' if visible else 'another character'}", server.opening
-    )
+    _session_id(traffic)
+    for exchange in dict.fromkeys((traffic.opening, *traffic.exchanges)):
+        # A header that was sent twice reads as a list, which is no fault of the id's.
+        ids = {value for name, value in exchange.headers if name.lower() == SESSION_HEADER.lower()}
+        if new := ids - {exchange.sent_headers.get(SESSION_HEADER)}:
+            visible = all(re.fullmatch(r"[!-~]*", id_) for id_ in new)
+            yield check(exchange, visible, "it has another character")
 
 
 class Ending(NamedTuple):

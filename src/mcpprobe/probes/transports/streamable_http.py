@@ -72,6 +72,7 @@ async def also_on_get(server: Connection, finding: Finding, headers: Object) -> 
 @rule(
     "http.request-content-type",
     MUST,
+    version=2,
     spec=_SENDING,
     since="2025-03-26",
     on=HTTP,
@@ -95,9 +96,13 @@ def request_content_type(traffic: Traffic) -> Iterator[Check]:
     """A request is answered with one JSON object as application/json, or with an event stream."""
     for exchange in traffic.exchanges:
         valid = exchange.ids and not exchange.request.malformed
-        if not valid or exchange.failure or exchange.http_error or exchange.abandoned:
+        is_json = exchange.media_type == "application/json"
+        # A subscription never ends, so its media type is judged by the head of the reply alone.
+        is_mislabelled = exchange.status == 200 and not (is_json or exchange.is_stream)
+        is_cut = exchange.failure or exchange.abandoned
+        if not valid or exchange.http_error or (is_cut and not is_mislabelled):
             continue
-        if exchange.media_type == "application/json":
+        if is_json:
             one_object = [isinstance(f.value, dict) and not f.event for f in exchange.frames] == [
                 True
             ]

@@ -322,7 +322,8 @@ def progress_stops(traffic: Traffic) -> Iterator[Check]:
     """No progress is reported for a task once it has been seen to end."""
     for task in histories(traffic):
         token = dig(task.creation.sent, "params", "_meta", "progressToken")
-        ends = [poll.response for poll in task.polls if has_ended(poll) and poll.response]
+        looks = (*task.polls, *task.replies("tasks/cancel"))
+        ends = [look.response for look in looks if has_ended(look) and look.response]
         for message, exchange in traffic.notifications(PROGRESS):
             if token is None or not same(message.params.get("progressToken"), token):
                 continue
