@@ -36,7 +36,9 @@ def catalogue() -> dict[str, Probe]:
 def lookup(id_: str) -> Probe | None:
     """A probe of the catalogue, or that of a host which a user named to `tap`."""
     family, _, name = id_.partition(".")
-    return host_probe(name) if family == "host" and is_host_name(name) else catalogue().get(id_)
+    if family == "host" and is_host_name(name):
+        return host_probe(name)
+    return server_probes().get(id_) or client_probes().get(id_)
 
 
 def _import_all(package: str) -> None:
