@@ -15,7 +15,7 @@ from mcpprobe.findings.derive import evidence_of  # noqa: E402
 from mcpprobe.runner.pipeline import run_source  # noqa: E402
 from mcpprobe.runner.plan import plan_run  # noqa: E402
 from mcpprobe.runner.result import Result  # noqa: E402
-from mcpprobe.runner.server import ServerSource  # noqa: E402
+from mcpprobe.runner.server.source import ServerSource  # noqa: E402
 from mcpprobe.targets.options import Options  # noqa: E402
 
 from support.sdks import SDKS, listening  # noqa: E402

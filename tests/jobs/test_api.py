@@ -9,7 +9,7 @@ import pytest
 
 import mcpprobe
 from mcpprobe.reference.hosting import serving
-from mcpprobe.runner.launch import free_port
+from mcpprobe.runner.server.launch import free_port
 from mcpprobe.spec.terms import Transport
 
 from support.scripted import Scripted

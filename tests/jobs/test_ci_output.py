@@ -16,7 +16,7 @@ from mcpprobe.report.run_view import run_view
 from mcpprobe.report.terminal import terminal_lines
 from mcpprobe.report.text import write_plain
 from mcpprobe.report.view import folded
-from mcpprobe.runner.launch import free_port
+from mcpprobe.runner.server.launch import free_port
 
 from support.running import probe
 from support.scripted import Scripted

@@ -21,7 +21,7 @@ from mcpprobe.cli.results import Results
 from mcpprobe.errors import Exit, UnwritableEvidence
 from mcpprobe.runner.batch import run_all
 from mcpprobe.runner.jobs import prepare
-from mcpprobe.runner.launch import free_port
+from mcpprobe.runner.server.launch import free_port
 from mcpprobe.targets.entries import TargetEntry
 
 from support.running import MCPPROBE, cli

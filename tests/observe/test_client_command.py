@@ -13,7 +13,7 @@ import pytest
 from mcpprobe.errors import UsageError
 from mcpprobe.evidence.root import Root
 from mcpprobe.evidence.verify import verify
-from mcpprobe.runner.client import ClientSource, WaitingClientSource
+from mcpprobe.runner.client.source import ClientSource, WaitingClientSource
 from mcpprobe.runner.pipeline import run_source
 from mcpprobe.runner.plan import plan_client
 from mcpprobe.spec.terms import Status

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from mcpprobe.probes.catalogue import client_probes
-from mcpprobe.runner.scenarios import SCENARIOS, to_play
-from mcpprobe.runner.scenarios.messages import DroppedStream
-from mcpprobe.runner.scenarios.results import ShortLived, Tasks
+from mcpprobe.runner.client.scenarios import SCENARIOS, to_play
+from mcpprobe.runner.client.scenarios.messages import DroppedStream
+from mcpprobe.runner.client.scenarios.results import ShortLived, Tasks
 from mcpprobe.spec.revisions import PROTOCOL
 from mcpprobe.spec.terms import Level, Scope, Status
 

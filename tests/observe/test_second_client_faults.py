@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from mcpprobe.probes.catalogue import client_probes
-from mcpprobe.runner.scenarios.messages import DroppedStream
-from mcpprobe.runner.scenarios.results import Tasks
+from mcpprobe.runner.client.scenarios.messages import DroppedStream
+from mcpprobe.runner.client.scenarios.results import Tasks
 from mcpprobe.spec.terms import Level
 
 from support.clients import SAMPLE, judge

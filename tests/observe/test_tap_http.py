@@ -23,7 +23,7 @@ from mcpprobe.evidence.root import Root
 from mcpprobe.evidence.store.runs import Run
 from mcpprobe.evidence.verify import verify
 from mcpprobe.runner.plan import plan_tap
-from mcpprobe.runner.relay import local_path
+from mcpprobe.runner.tap.relay import local_path
 from mcpprobe.targets.options import Options
 
 from support.clients import SAMPLE, interrupt, waiting

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from mcpprobe.evidence.redaction.redactor import Redactor
 from mcpprobe.evidence.redaction.tapped import ObservedCodec
 from mcpprobe.runner.plan import plan_tap
-from mcpprobe.runner.tap_verdicts import TapVerdicts
+from mcpprobe.runner.tap.verdicts import TapVerdicts
 from mcpprobe.spec import names
 from mcpprobe.spec.terms import Status
 from mcpprobe.targets.options import Options

@@ -9,8 +9,8 @@ import pytest
 from mcpprobe.probes.catalogue import server_probes
 from mcpprobe.probes.kit.finding import Untestable
 from mcpprobe.probes.steps.calls import NEEDS_CALL, NEEDS_VARYING, Tool
-from mcpprobe.runner.consent import Consent, most_calls
 from mcpprobe.runner.plan import plan_run
+from mcpprobe.runner.server.consent import Consent, most_calls
 from mcpprobe.targets.options import Options
 
 from support.modern import Modern

@@ -11,7 +11,7 @@ import pytest
 
 import mcpprobe
 from mcpprobe.probes.tool_tests.arguments import Arguments
-from mcpprobe.runner import drawing, plan
+from mcpprobe.runner import plan, random_values
 
 from support.running import PROJECT, in_process
 from support.scripted import error
@@ -376,7 +376,7 @@ async def test_random_values_follow_the_seed_and_leave_no_files(tmp_path, monkey
     stamp = INTEGER | {"minimum": 1_700_000_000}
     numbers = {"type": "object", "properties": {"n": stamp}, "required": ["n"]}
     schemas = [numbers, {"type": "nonsense"}, Arguments(TREE).schema]
-    first, again, other = [await drawing.draw(seed, 8, schemas) for seed in (1, 1, 2)]
+    first, again, other = [await random_values.draw(seed, 8, schemas) for seed in (1, 1, 2)]
     assert first == again != other
     assert [bool(values) for values in first] == [True, False, True]
     assert all(map(jsonschema.Draft202012Validator(TREE).is_valid, first[2]))

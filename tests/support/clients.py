@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mcpprobe.evidence.root import Root
-from mcpprobe.runner.client import ClientSource
+from mcpprobe.runner.client.source import ClientSource
 from mcpprobe.runner.pipeline import run_source
 from mcpprobe.runner.plan import plan_client
 from mcpprobe.targets.options import Options

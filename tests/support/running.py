@@ -17,7 +17,7 @@ from mcpprobe.evidence.root import Root
 from mcpprobe.runner.pipeline import run_source
 from mcpprobe.runner.plan import plan_run
 from mcpprobe.runner.result import exit_code
-from mcpprobe.runner.server import ServerSource
+from mcpprobe.runner.server.source import ServerSource
 from mcpprobe.spec.terms import Level, Transport
 from mcpprobe.targets.options import Options
 

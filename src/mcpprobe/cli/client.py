@@ -30,7 +30,7 @@ from mcpprobe.errors import UsageError
 from mcpprobe.evidence.root import Root
 from mcpprobe.findings.exit_code import exit_code
 from mcpprobe.report.progress import live_progress
-from mcpprobe.runner.client import ClientSource, WaitingClientSource
+from mcpprobe.runner.client.source import ClientSource, WaitingClientSource
 from mcpprobe.runner.pipeline import Source, run_source
 from mcpprobe.runner.plan import plan_client
 from mcpprobe.runner.result import Result

@@ -22,7 +22,7 @@ from mcpprobe.report.explanation import Example, explanation_document, explanati
 from mcpprobe.runner.demonstration import stages
 from mcpprobe.runner.pipeline import run_source
 from mcpprobe.runner.plan import plan_run
-from mcpprobe.runner.server import ServerSource
+from mcpprobe.runner.server.source import ServerSource
 from mcpprobe.spec.revisions import HANDSHAKE
 from mcpprobe.spec.terms import Transport
 from mcpprobe.targets.options import Options

@@ -19,9 +19,9 @@ from mcpprobe.report.sweep_view import skipped_report, sweep_summary, target_rep
 from mcpprobe.report.text import count
 from mcpprobe.report.view import Paragraph
 from mcpprobe.runner.jobs import Job, run_job
-from mcpprobe.runner.journal import Journal
 from mcpprobe.runner.result import Result
 from mcpprobe.runner.sweep import Shard, Tally, jobs_of
+from mcpprobe.runner.sweep_journal import Journal
 from mcpprobe.spec.terms import Failing
 from mcpprobe.targets.entries import TargetEntry
 from mcpprobe.targets.lists import read_listing, variables_sent

@@ -33,9 +33,9 @@ from mcpprobe.report.view import (
     grouped,
     some,
 )
-from mcpprobe.runner.consent import most_calls
 from mcpprobe.runner.jobs import Job
 from mcpprobe.runner.result import Result, exit_code, record_exit_code
+from mcpprobe.runner.server.consent import most_calls
 from mcpprobe.spec.revisions import REVISIONS
 from mcpprobe.spec.terms import (
     FAIL_ON,

@@ -14,12 +14,12 @@ from mcpprobe.evidence.models import Record
 from mcpprobe.evidence.redaction.addresses import secrets_of_variable
 from mcpprobe.evidence.root import Root
 from mcpprobe.files import read_text
-from mcpprobe.runner.launch import Launch, free_port
 from mcpprobe.runner.pipeline import Notify, Source, run_source
 from mcpprobe.runner.plan import Plan, plan_client, plan_run
 from mcpprobe.runner.repeat import repeat_command
 from mcpprobe.runner.result import Result
-from mcpprobe.runner.server import ServerSource
+from mcpprobe.runner.server.launch import Launch, free_port
+from mcpprobe.runner.server.source import ServerSource
 from mcpprobe.targets.config import (
     CONFIG_NAME,
     PORT,
@@ -116,7 +116,7 @@ def _source(job: Job, port: int) -> Source:
     plan, launch = _planned(job.entry, job.options, port)
     if not job.entry.is_client:
         return ServerSource(plan, launch)
-    from mcpprobe.runner.client import ClientSource  # which loads the reference server
+    from mcpprobe.runner.client.source import ClientSource  # which loads the reference server
 
     return ClientSource(plan)
 

@@ -11,7 +11,7 @@ from mcpprobe.auth.login import Browser, LoginOptions, Network, Removal, sign_in
 from mcpprobe.auth.store import Store
 from mcpprobe.errors import UsageError
 from mcpprobe.runner.plan import Plan, plan_run
-from mcpprobe.runner.server import connected
+from mcpprobe.runner.server.source import connected
 from mcpprobe.session.connector import Connector
 from mcpprobe.session.discovery import discover_authority
 from mcpprobe.targets.options import Options

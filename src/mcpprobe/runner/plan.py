@@ -17,7 +17,7 @@ from mcpprobe.probes.hosts import KNOWN_HOSTS, host_probe, is_host_name
 from mcpprobe.probes.kit.connection import TargetTraits
 from mcpprobe.probes.kit.registry import Probe
 from mcpprobe.probes.kit.tool_tests import ToolTests
-from mcpprobe.runner.drawing import draw
+from mcpprobe.runner.random_values import draw
 from mcpprobe.spec.revisions import REVISIONS
 from mcpprobe.spec.terms import Transport
 from mcpprobe.targets.calls import parse_call, parse_object

@@ -18,7 +18,6 @@ from mcpprobe.probes.hosts import host_probe
 from mcpprobe.probes.kit.finding import Finding, unknown
 from mcpprobe.reference.hosting import serving
 from mcpprobe.runner.deadline import Deadline
-from mcpprobe.runner.diagnosis import diagnose
 from mcpprobe.runner.hosts.host import InstalledHost
 from mcpprobe.runner.hosts.known import as_named, install_command
 from mcpprobe.runner.hosts.taps import HostTap, HttpHostTap, StdioHostTap
@@ -27,10 +26,11 @@ from mcpprobe.runner.hosts.trial import HostTrial, version_of
 from mcpprobe.runner.hosts.verdict import HostVerdict
 from mcpprobe.runner.pipeline import Findings, Gathered, Notify, Progress, Source
 from mcpprobe.runner.plan import Plan
-from mcpprobe.runner.relay import local_path
 from mcpprobe.runner.repeat import repeat_hosts
-from mcpprobe.runner.server import connected
-from mcpprobe.runner.tap_verdicts import TapVerdicts
+from mcpprobe.runner.server.diagnosis import diagnose
+from mcpprobe.runner.server.source import connected
+from mcpprobe.runner.tap.relay import local_path
+from mcpprobe.runner.tap.verdicts import TapVerdicts
 from mcpprobe.session.connector import Connector
 from mcpprobe.session.discovery import discover_authority
 from mcpprobe.spec.terms import REVISION_PROBE, Status, Transport

@@ -14,7 +14,7 @@ from mcpprobe.runner.hosts.model_apis import MODEL
 from mcpprobe.runner.hosts.tool_changes import tool_facts
 from mcpprobe.runner.hosts.tool_lists import OwnVisit, ToolList, tool_lists
 from mcpprobe.runner.hosts.trial import HostTrial
-from mcpprobe.runner.judging import client_named
+from mcpprobe.runner.passive_rules import client_named
 from mcpprobe.spec.revisions import MODERN, PROTOCOL
 from mcpprobe.spec.terms import Status
 from mcpprobe.wire.client_exchange import ClientExchange

@@ -19,11 +19,11 @@ from mcpprobe.probes.steps.calls import NEEDS_CALL
 from mcpprobe.probes.steps.checkup import checkup, short_checkup
 from mcpprobe.probes.steps.listing import listed_tools
 from mcpprobe.probes.steps.opening import offered_capabilities
-from mcpprobe.runner.confirmation import confirmed, is_in_doubt
-from mcpprobe.runner.consent import Consent
-from mcpprobe.runner.context import CachedStep, ProbeContext, RevisionState
 from mcpprobe.runner.pipeline import Findings, Notify, Progress, own_failure
 from mcpprobe.runner.plan import Plan
+from mcpprobe.runner.server.confirmation import confirmed, is_in_doubt
+from mcpprobe.runner.server.consent import Consent
+from mcpprobe.runner.server.context import CachedStep, ProbeContext, RevisionState
 from mcpprobe.session.conditions import Conditions
 from mcpprobe.session.connector import Connector
 from mcpprobe.spec.revisions import REVISIONS, Era

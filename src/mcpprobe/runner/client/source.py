@@ -15,13 +15,13 @@ from mcpprobe.probes.kit.client_traffic import ClientTraffic, ScenarioRun
 from mcpprobe.probes.kit.finding import Finding, untested
 from mcpprobe.probes.kit.registry import Probe
 from mcpprobe.reference.guard import MCP_PATH
-from mcpprobe.runner.client_endpoints import Endpoint, on_http, on_stdio
+from mcpprobe.runner.client.endpoints import Endpoint, on_http, on_stdio
+from mcpprobe.runner.client.scenarios import PLAIN, SCENARIOS, Scenario, check_scenario, to_play
 from mcpprobe.runner.deadline import Deadline
-from mcpprobe.runner.judging import judge_client
+from mcpprobe.runner.passive_rules import judge_client
 from mcpprobe.runner.pipeline import Findings, Gathered, Notify, Progress, Source
 from mcpprobe.runner.plan import MARKS, Plan, marked_transports
 from mcpprobe.runner.repeat import repeat_command
-from mcpprobe.runner.scenarios import PLAIN, SCENARIOS, Scenario, check_scenario, to_play
 from mcpprobe.spec.revisions import PROTOCOL
 from mcpprobe.spec.terms import CLIENT_REVISION_PROBE, Status, Transport
 from mcpprobe.transports.child_process import DEVNULL, PIPE, CannotStart, ChildProcess

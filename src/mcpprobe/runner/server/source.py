@@ -13,14 +13,14 @@ from mcpprobe.evidence.models import Diagnosis, Record
 from mcpprobe.evidence.recorder import RunHeader
 from mcpprobe.evidence.redaction.exchanges import ExchangeCodec
 from mcpprobe.runner.deadline import Deadline
-from mcpprobe.runner.diagnosis import diagnose, usual_endpoint
-from mcpprobe.runner.launch import Launch
-from mcpprobe.runner.once import run_once
 from mcpprobe.runner.pipeline import Findings, Gathered, Notify, Progress, Source
 from mcpprobe.runner.plan import Plan
 from mcpprobe.runner.repeat import repeat_command
-from mcpprobe.runner.revision import RevisionRun
-from mcpprobe.runner.schedule import HEAVY_BYTES, Schedule, tell_of_delays
+from mcpprobe.runner.server.diagnosis import diagnose, usual_endpoint
+from mcpprobe.runner.server.launch import Launch
+from mcpprobe.runner.server.revision import RevisionRun
+from mcpprobe.runner.server.schedule import HEAVY_BYTES, Schedule, tell_of_delays
+from mcpprobe.runner.server.tool_tests import run_once
 from mcpprobe.session.connector import Connector, HttpEndpoint
 from mcpprobe.session.discovery import discover_authority
 from mcpprobe.session.policy import RetryPolicy

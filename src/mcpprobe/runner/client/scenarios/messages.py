@@ -23,7 +23,7 @@ from mcpprobe.reference.protocol import (
 )
 from mcpprobe.reference.sessions import Sessions
 from mcpprobe.reference.streams import Event, Stream, StreamResponse
-from mcpprobe.runner.scenarios.staged import (
+from mcpprobe.runner.client.scenarios.staged import (
     StagedServer,
     StagedStateless,
     StagedTools,

@@ -11,8 +11,8 @@ from mcpprobe.probes.client.results import SCHEMA_PATH
 from mcpprobe.reference.authority import origin_of
 from mcpprobe.reference.protocol import INVALID_PARAMS, TASKS, Call, Object, RpcError, member
 from mcpprobe.reference.toolbox import text
-from mcpprobe.runner.scenarios.messages import questions
-from mcpprobe.runner.scenarios.staged import StagedServer, StagedTools, StagedWeb, tool
+from mcpprobe.runner.client.scenarios.messages import questions
+from mcpprobe.runner.client.scenarios.staged import StagedServer, StagedTools, StagedWeb, tool
 
 
 class NoResultType(StagedServer):

@@ -14,7 +14,7 @@ from mcpprobe.probes.kit.expect import inconclusive
 from mcpprobe.probes.kit.finding import Finding, absent, partly, supported, unknown, untested
 from mcpprobe.probes.kit.registry import Probe
 from mcpprobe.probes.kit.traffic import Traffic
-from mcpprobe.runner.judging import client_named, concluded, judge_client
+from mcpprobe.runner.passive_rules import client_named, concluded, judge_client
 from mcpprobe.runner.plan import Plan
 from mcpprobe.spec import names
 from mcpprobe.spec.revisions import MODERN, PROTOCOL

@@ -30,7 +30,7 @@ async def draw(seed: int, count: int, schemas: Sequence[Any]) -> list[list[Any]]
     drawn: list[list[Any]] = []
     while len(drawn) < len(schemas):
         process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", "mcpprobe.runner.strategies", cache),
+            *(sys.executable, "-P", "-m", "mcpprobe.runner.random_values_process", cache),
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.DEVNULL,

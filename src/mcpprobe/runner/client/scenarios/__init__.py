@@ -14,8 +14,8 @@ from mcpprobe.probes.kit.client_traffic import ClientTraffic
 from mcpprobe.probes.kit.registry import HTTP, STDIO
 from mcpprobe.reference.protocol import Profile
 from mcpprobe.reference.web import Web
-from mcpprobe.runner.scenarios import messages, oauth, results
-from mcpprobe.runner.scenarios.staged import ScenarioParts
+from mcpprobe.runner.client.scenarios import messages, oauth, results
+from mcpprobe.runner.client.scenarios.staged import ScenarioParts
 from mcpprobe.spec.revisions import HANDSHAKE, MODERN, PROTOCOL
 from mcpprobe.spec.terms import Transport
 

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 
 from mcpprobe.runner.plan import Plan
-from mcpprobe.runner.revision import RevisionRun
+from mcpprobe.runner.server.revision import RevisionRun
 from mcpprobe.session.connector import Connector
 from mcpprobe.session.policy import RetryPolicy
 from mcpprobe.spec.revisions import HANDSHAKE, MODERN, PROTOCOL, Era

@@ -27,8 +27,8 @@ from mcpprobe.evidence.redaction.tapped import ObservedCodec
 from mcpprobe.runner.deadline import Deadline
 from mcpprobe.runner.pipeline import Findings, Gathered, Notify, Source, run_source
 from mcpprobe.runner.plan import Plan, plan_tap
-from mcpprobe.runner.relay import DONE, READY, UNDER_WAY, server_path, show_command
-from mcpprobe.runner.tap_verdicts import TapVerdicts, host_of
+from mcpprobe.runner.tap.relay import DONE, READY, UNDER_WAY, server_path, show_command
+from mcpprobe.runner.tap.verdicts import TapVerdicts, host_of
 from mcpprobe.wire.client_sessions import SessionTracker
 from mcpprobe.wire.events import Event, ProcessExit, ProcessStart
 from mcpprobe.wire.transcript import HttpTranscript, StdioTranscript, Transcript

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar, Unpack
 
 from mcpprobe.probes.kit.connection import Changes, Step, TargetTraits
-from mcpprobe.runner.consent import Consent
+from mcpprobe.runner.server.consent import Consent
 from mcpprobe.session.conditions import Conditions
 from mcpprobe.session.connector import Connector
 from mcpprobe.session.session import Handshake, Session

@@ -1,4 +1,4 @@
-"""The process that `drawing` starts. It answers each line, a schema, with a line of values."""
+"""The process behind `random_values`. It answers each line, a schema, with a line of values."""
 
 import json
 import sys

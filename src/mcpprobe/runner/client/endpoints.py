@@ -22,7 +22,7 @@ from mcpprobe.wire.client_sessions import SessionTracker
 from mcpprobe.wire.events import Event, PipeData
 from mcpprobe.wire.transcript import HttpTranscript, StdioTranscript, Transcript
 
-_BRIDGE = Path(__file__).with_name("hosts") / "bridge.py"
+_BRIDGE = Path(__file__).parents[1] / "hosts" / "bridge.py"
 _CHUNK_BYTES = 2**16
 _DRAIN_SECONDS = 1  # for the last that a client wrote to come through the bridge
 

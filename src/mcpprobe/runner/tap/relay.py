@@ -25,7 +25,7 @@ from mcpprobe.wire.events import Event
 # What the two processes say to each other, besides events and results.
 READY, UNDER_WAY, DONE = "ready", "under way", "done"
 
-_RECORDER = "mcpprobe.runner.tap"
+_RECORDER = "mcpprobe.runner.tap.source"
 _USUAL_PATH = "/mcp"
 
 

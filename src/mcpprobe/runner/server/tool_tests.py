@@ -7,7 +7,7 @@ from mcpprobe.probes.kit.finding import unknown
 from mcpprobe.runner.deadline import Deadline
 from mcpprobe.runner.pipeline import Findings, Notify
 from mcpprobe.runner.plan import Plan
-from mcpprobe.runner.revision import RevisionRun
+from mcpprobe.runner.server.revision import RevisionRun
 from mcpprobe.session.connector import Connector
 from mcpprobe.wire.exchange import Exchange
 

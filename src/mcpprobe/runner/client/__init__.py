@@ -1,0 +1,1 @@
+"""A client as the source of a run."""

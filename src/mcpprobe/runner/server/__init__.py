@@ -1,0 +1,1 @@
+"""A server as the source of a run."""

@@ -1,0 +1,1 @@
+"""The tap as the source of a run."""
