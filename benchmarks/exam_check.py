@@ -6,6 +6,9 @@ Each row is a question for 2026-07-28. Its label is the probe that it cites, or 
 `current`. A cited question is checked with its key, and with the key moved to each distractor: with
 its rationale, with none, and with one that repeats the wrong key. It is also checked citing each
 probe that is suggested for it. The questions and their labels were written by a model.
+
+Tune on tuning.tsv. Once a held-out question has led to a change, move its set there and write a new
+one.
 """
 
 import argparse

@@ -29,8 +29,8 @@ _INTRODUCTION = """\
 [`mcpprobe hosts`](hosts.md) ran each host against the [fixtures for hosts](fixtures.md#for-hosts),
 over Streamable HTTP unless a row says otherwise. The model was a stand-in, so a vendor's model
 service may refuse more, and a host may pass on more to a model that it knows to take images or
-sound. [`make hosts-evidence`](hosts.md#renewing-the-table) writes this page from the runs in
-`evidence/`.
+sound. After the first table the server speaks only the handshake era, and a host may be stricter at
+2026-07-28. `make hosts-evidence` writes this page from the runs in `evidence/`.
 
 ✓ comes through as it is · ~ is changed · ✗ is lost"""
 

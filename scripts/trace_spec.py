@@ -32,7 +32,7 @@ probes or says why it has none. `make generated` writes it.
 - **Not on the wire:** its requirements are about storage, logs, a user interface or judgement, or
   they only point to other headings.
 - **No requirement:** its own text has no MUST, SHOULD, REQUIRED, SHALL or RECOMMENDED. What a
-  server sends is still [held against the schema](message-schemas.md).
+  server sends is still [held against the schema](verdicts.md#schemas).
 """
 _METHOD = """
 A probe is listed under the heading that it cites, and wherever `scripts/spec_notes.toml` adds it.

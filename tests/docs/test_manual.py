@@ -100,7 +100,16 @@ def test_running(tmp_path, url):
     (tmp_path / "mcpprobe.toml").write_text('[targets.notes]\nfixture = "modern"')
     commands = "".join(blocks("docs/running.md")).replace("OTHER-URL", "fixture:modern")
     said = follow(commands.replace(LOCAL, url).replace(" URL ", f" {url} "), tmp_path)
-    assert said.count("Recorded in") == 7
+    assert said.count("Recorded in") == 6
+
+
+def test_tools(tmp_path):
+    calling, exploring = blocks("docs/tools.md")
+    assert re.search(r"add +ok", follow(calling.replace(" -- ", " --quick -- "), tmp_path))
+    assert re.search(
+        r"echo +\d+ calls",
+        follow(exploring.replace("search", "echo").replace("'get_*'", "'ech*'"), tmp_path),
+    )
 
 
 def test_the_sample_configuration(tmp_path):
@@ -136,9 +145,7 @@ def test_python(tmp_path):
 
 
 def test_drafting_and_suggesting(tmp_path):
-    drafting, suggesting = blocks("docs/exam-reference.md")[:2]
-    assert "questions:" in follow(drafting, tmp_path)
-    assert "bank.md:" in follow(suggesting, tmp_path)
+    assert "1. headers." in follow(blocks("docs/exam-reference.md")[0], tmp_path)
 
 
 def test_fixtures(tmp_path):

@@ -209,4 +209,4 @@ def test_a_run_of_a_newer_format_is_refused_and_not_called_damaged(root, lines):
 
 def test_every_kind_of_problem_is_documented():
     page = (PROJECT / "docs" / "formats.md").read_text("utf-8")
-    assert [kind for kind in MEANINGS if f"| `{kind}` |" not in page] == []
+    assert [kind for kind in MEANINGS if f"`{kind}`" not in page] == []

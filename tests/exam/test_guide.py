@@ -1,11 +1,13 @@
 """The author's guide, followed command by command."""
 
+import json
 import os
 import re
 import shutil
 import subprocess
 
 import pytest
+import yaml
 
 from mcpprobe.exam.banks import read_bank
 from mcpprobe.exam.mentions import mentions_in
@@ -37,10 +39,7 @@ def blocks(step, language):
 
 
 def follow(step, folder):
-    """Step 1 needs a package index, so a script stands for the installed command.
-
-    The carried runs grow old, and the guide has to work then too: age is taken out of the check.
-    """
+    """The carried runs grow old, and the guide has to work then too, so age is left out."""
     commands = "".join(blocks(step, "sh"))
     assert commands
     commands = commands.replace("exam check", "exam check --max-age 36500")
@@ -54,10 +53,11 @@ def cited(bank):
 
 def test_the_guide_leads_from_nothing_to_a_checked_citation(tmp_path):
     assert list(STEPS) == list("123456")
-    clone, exam, checkout = (tmp_path / name for name in ("clone", "my-exam", "checkout"))
+    exam, checkout = tmp_path / "my-exam", tmp_path / "checkout"
     bank = exam / "questions.yaml"
-    clone.mkdir()
-    follow("2", clone)
+    follow("2", tmp_path)
+    (tmp_path / "questions.json").write_text(json.dumps(yaml.safe_load(bank.read_bytes())))
+    assert "1 UNCITED" in follow("1", tmp_path)
 
     assert "1. http.method-not-found-404 at 2026-07-28" in follow("3", exam)
     assert "fixture" not in cited(bank).passage

@@ -149,7 +149,7 @@ def test_the_committed_evidence_is_what_the_hosts_do(measurement):
     was = as_committed(measurement)
     for host, record in measured_now(measurement).items():
         assert lasting(record) == lasting(was[host]), (
-            f"{host}: see docs/hosts.md#renewing-the-table"
+            f"{host}: renew the table with scripts/record_hosts.py"
         )
 
 

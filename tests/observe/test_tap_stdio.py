@@ -6,7 +6,6 @@ import re
 import signal
 import subprocess
 import sys
-import tomllib
 from contextlib import contextmanager
 
 import pytest
@@ -159,12 +158,10 @@ def test_nothing_is_started_when_the_evidence_cannot_be_written(tmp_path):
     assert "Cannot write evidence" in done.stderr
 
 
-def test_the_manuals_configurations_work(tmp_path):
+def test_the_manuals_configuration_works(tmp_path):
     page = (PROJECT / "docs/tap.md").read_text(encoding="utf-8")
-    blocks = dict(reversed(re.findall(r"(?ms)^```(json|toml)\n(.*?)^```", page)))
-    words = json.loads(blocks["json"])["mcpServers"]["notes"]["args"]
-    same = tomllib.loads(blocks["toml"])["mcp_servers"]["notes"]["args"]
-    assert same == ["codex" if word == "claude-desktop" else word for word in words]
+    (configuration,) = re.findall(r"(?ms)^```json\n(.*?)^```", page)
+    words = json.loads(configuration)["mcpServers"]["notes"]["args"]
     words = [word.replace("/home/me/notes", str(tmp_path / "notes")) for word in words[:-2]]
     with tapping(tmp_path, *FIXTURE, "dual", words=words) as process:
         converse(process)

@@ -23,7 +23,7 @@ def first_column(text):
 
 def test_the_examples_of_a_probe_are_the_real_ones():
     source = "".join(path.read_text("utf-8") for path in SOURCE.rglob("*.py"))
-    examples = re.findall(r"(?ms)^```python\n(.*?)^```$", page("adding-a-probe.md"))
+    examples = re.findall(r"(?ms)^```python\n(.*?)^```$", page("extending.md"))
     assert examples
     for example in examples:  # it may leave out lines, such as a probe's longer declarations
         lines = iter(source.splitlines())

@@ -214,8 +214,7 @@ def test_the_commands_in_the_manual(root, monkeypatch, tmp_path):
             add_run(root, "notes", day, SPOKEN | {UNKNOWN_METHOD: "SUPPORTED"}, **options)
         add_run(root, "notes-next", day, SPOKEN)
     monkeypatch.chdir(tmp_path)
-    pages = "".join((PROJECT / f"docs/{n}.md").read_text("utf-8") for n in ("history", "report"))
-    commands = re.findall(r"(?m)^mcpprobe (.*)", pages)
+    commands = re.findall(r"(?m)^mcpprobe (.*)", (PROJECT / "docs/report.md").read_text("utf-8"))
     assert len(commands) > 8
     for words in (shlex.split(command, comments=True) for command in commands):
         assert printed(root, *words) or (tmp_path / words[-1]).stat().st_size

@@ -66,10 +66,12 @@ def named(node):
 
 
 def json_value_is_any_value(definitions):
+    """schema.ts admits null and fractions there."""
     definitions["JSONValue"] = {}
 
 
 def counts_are_any_number(definitions):
+    """They are `number` in schema.ts. Ids and `ttlMs` stay integers, as the prose demands."""
     counts = {"size", "total", "maxTokens", "ttl", "pollInterval"}
     counts |= {"minLength", "maxLength", "minItems", "maxItems"}
     for path, node in places(definitions):
@@ -78,6 +80,7 @@ def counts_are_any_number(definitions):
 
 
 def old_params_keep_the_envelopes_meta(definitions):
+    """schema.json demands an object for the envelope, but omits that from most methods."""
     if "NotificationParams" in definitions:
         return
     for union, envelope in ("ServerNotification", "Notification"), ("ServerRequest", "Request"):

@@ -1,4 +1,7 @@
-"""The catalogue as documents, scored against a question by BM25 over weighted fields."""
+"""The catalogue as documents, scored against a question by BM25 over weighted fields.
+
+BM25 is written out here, because rank-bm25 and bm25s need NumPy.
+"""
 
 import math
 from collections import Counter, defaultdict

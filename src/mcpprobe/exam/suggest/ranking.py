@@ -1,4 +1,9 @@
-"""Choosing the probes that bear on a question, or none."""
+"""Choosing the probes that bear on a question, or none.
+
+The distractors are left out, because they name the wrong things on purpose. A probe ranks higher
+when the stem describes its situation or the key says what it declares, and lower when it lacks the
+stem's revision or judges the other side. A weak match gives nothing.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -1,4 +1,8 @@
-"""Whether a result, a notification or a server's request fits its type in a revision."""
+"""Whether a result, a notification or a server's request fits its type in a revision.
+
+One definition is picked by method and `resultType`. The official schemas' unions are not used,
+because nearly any object fits one of their branches. `format` is left to the probes about it.
+"""
 
 from functools import cache
 from typing import Any

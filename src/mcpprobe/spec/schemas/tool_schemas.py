@@ -1,4 +1,7 @@
-"""Checks of a server's own JSON Schemas, and of values against them. Nothing is ever fetched."""
+"""Checks of a server's own JSON Schemas, and of values against them. Nothing is ever fetched.
+
+They use jsonschema-rs for its speed: a server may list a thousand tools at each revision.
+"""
 
 import math
 import re
