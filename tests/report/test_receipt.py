@@ -57,6 +57,16 @@ def test_it_opens_with_the_release_the_date_the_revisions_and_the_hosts(root):
     assert header.items() < as_json(root, "report")["targets"][0]["runs"][-1].items()
 
 
+def test_it_opens_with_the_server_however_many_hosts_were_run(root):
+    add_run(root, "notes", 1, SPOKEN)
+    for name in "abcde":
+        add_run(root, "notes", 2, {f"host.{name}": "SUPPORTED", "client.x": "SUPPORTED"})
+    text = printed(root, "report", "notes")
+    assert re.findall(r"(?m)^## (\S+)", text)[:2] == ["notes", "Findings"]
+    assert opening(root, "notes")["hosts"].count("SUPPORTED") == 5
+    assert "a calling notes" in printed(root, "report", "a calling notes")
+
+
 @pytest.mark.parametrize("options", [{"quick": True}, {"only": ["x.*"]}, {"skip": ["auth.*"]}])
 def test_it_says_when_probes_were_left_out(root, options):
     add_run(root, "notes", 1, SPOKEN, header={"options": options})

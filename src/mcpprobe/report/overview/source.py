@@ -25,7 +25,7 @@ class ReportSource:
             standing = series.standing(self._revisions, verdicts_stand=True)
             if standing.results:
                 found = True
-                self.survey.add(standing)
+                self.survey.add(standing, series.of_host)
                 yield series, standing
         if not found:
             at = f" at {' or '.join(sorted(self._revisions))}" if self._revisions else ""

@@ -87,11 +87,12 @@ class Survey:
         self._violators: Counter[tuple[Group, str, str]] = Counter()
         self._violated_at: defaultdict[tuple[Group, str, str], set[str]] = defaultdict(set)
         self._seen: list[Seen] = []
+        self._subjects: list[Seen] = []  # without the hosts, which their server's opening lists
         self._spoken: set[str] = set()
         self._signatures = Signatures()
         self._receipts: list[list[str]] = []
 
-    def add(self, standing: Standing) -> None:
+    def add(self, standing: Standing, of_host: bool) -> None:
         title = target_title(standing.target)
         self._kinds[standing.target.kind] += 1
         self._times = [min(times := self._times + standing.times), max(times)]
@@ -118,7 +119,8 @@ class Survey:
         self._violators.update(violations)
         if not self.is_summary:
             signers = {run.header.run: self._keys_of(run) for run in standing.runs}
-            self._seen.append(Seen.of(standing, signers))
+            self._seen.append(seen := Seen.of(standing, signers))
+            self._subjects += [seen] * (not of_host)
             self._receipts += [_receipt(r, title, signers[r.header.run]) for r in standing.runs]
 
     def _keys_of(self, run: Run) -> list[str]:
@@ -130,7 +132,7 @@ class Survey:
     @property
     def introduced(self) -> list[Seen]:
         """The targets that the report opens with: all of a few, and none of many."""
-        return self._seen if len(self._seen) <= _MOST_INTRODUCED else []
+        return self._subjects if len(self._subjects) <= _MOST_INTRODUCED else []
 
     @property
     def opening(self) -> str:
