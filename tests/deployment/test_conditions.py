@@ -33,19 +33,23 @@ def verdicts(run):
 
 
 class Limited(Scripted):
-    """A bucket of 8 requests, which fills at 25 a second."""
+    """After each 15 requests it refuses all for 0.3 s, and at least three, so that even a slow
+    client meets the limit."""
 
     def __init__(self, **attributes):
-        self.tokens, self.filled, self.lock = 8, time.monotonic(), threading.Lock()
+        self.served = self.refused = self.until = 0
+        self.lock = threading.Lock()
         super().__init__(**attributes)
 
     def handle(self, http):
         if not (isinstance(http.message, dict) and "id" in http.message):
             return super().handle(http)
         with self.lock:
-            now = time.monotonic()
-            self.tokens, self.filled = min(self.tokens + 25 * (now - self.filled), 8), now
-            self.tokens -= (served := self.tokens >= 1)
+            if self.served == 15 and self.refused >= 3 and time.monotonic() > self.until:
+                self.served = self.refused = 0
+            served = self.served < 15
+            self.served, self.refused = self.served + served, self.refused + (not served)
+            self.until = time.monotonic() + 0.3 if served else self.until
         if served:
             return super().handle(http)
         body = self.body and {"jsonrpc": "2.0", "id": http.message["id"], **self.body}

@@ -238,8 +238,11 @@ class Session:
             self._listeners[transport] = await self._with_retries(get)
         return self._listeners[transport]
 
-    def heard(self) -> list[Message]:
-        return self._transports[-1].heard() if self._transports else []
+    def heard(self, since: Exchange | None = None) -> list[Message]:
+        """On the connection in use. With `since`, on its connection too, and only after it."""
+        asked = (t for t in self._transports[:-1] if since and t.number == since.connection)
+        heard = (message for t in (*asked, *self._transports[-1:]) for message in t.heard())
+        return [message for message in heard if not since or message.frame.order > since.order]
 
     async def cancel(self, exchange: Exchange, tell: bool = True) -> None:
         """Give a request up. With `tell`, in the way that the era and the transport prescribe."""

@@ -153,7 +153,7 @@ class ProbeContext:
         return await self.session.listener(self.probe)
 
     def heard(self, since: Exchange | None = None) -> list[Message]:
-        return [m for m in self.session.heard() if not since or m.frame.order > since.order]
+        return self.session.heard(since)
 
     async def peek(self, request: Request) -> Exchange:
         return self._use(
