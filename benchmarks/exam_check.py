@@ -20,8 +20,8 @@ from pathlib import Path
 from mcpprobe.evidence.root import Root
 from mcpprobe.exam.banks import Bank, Question
 from mcpprobe.exam.check import ExamVerdict, check_banks
-from mcpprobe.exam.citations import Sources
-from mcpprobe.exam.stems import revisions_named
+from mcpprobe.exam.citations.sources import Sources
+from mcpprobe.exam.matching.stems import revisions_named
 from mcpprobe.exam.suggest import suggest
 
 SETS = Path(__file__).with_name("exam_questions")

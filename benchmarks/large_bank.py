@@ -9,7 +9,7 @@ from exam_check import REVISION, SETS, rows_of
 from measuring import MCPPROBE, Targets, measured
 
 from mcpprobe.evidence.root import Root
-from mcpprobe.exam.citations import Sources
+from mcpprobe.exam.citations.sources import Sources
 from mcpprobe.probes.catalogue import catalogue
 
 QUESTIONS = 5000

@@ -18,7 +18,7 @@ from exam_check import REVISION
 from mcpprobe.evidence.root import Root
 from mcpprobe.exam.banks import read_bank
 from mcpprobe.exam.check import ExamVerdict, check_banks
-from mcpprobe.exam.citations import Sources
+from mcpprobe.exam.citations.sources import Sources
 from mcpprobe.exam.suggest.advice import advise
 
 

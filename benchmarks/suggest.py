@@ -11,7 +11,7 @@ import csv
 from dataclasses import dataclass
 from pathlib import Path
 
-from mcpprobe.exam.bearing import bears_on
+from mcpprobe.exam.matching.rules import bears_on
 from mcpprobe.exam.suggest import suggest
 from mcpprobe.probes.catalogue import catalogue
 

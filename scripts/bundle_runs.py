@@ -19,7 +19,7 @@ from mcpprobe.evidence.store.archive import Archive
 from mcpprobe.evidence.store.chain import content_of, uncompressed_name
 from mcpprobe.evidence.store.runs import Run
 from mcpprobe.exam.bundled_runs import CLIENTS, FOLDER, GENERAL_SERVERS, TASK_SERVERS
-from mcpprobe.exam.unobserved import fixture_for, fixture_transport
+from mcpprobe.exam.citations.refusals import fixture_for, fixture_transport
 from mcpprobe.probes.catalogue import catalogue
 from mcpprobe.probes.kit.registry import Probe
 from mcpprobe.spec.terms import Scope, Transport

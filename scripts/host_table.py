@@ -10,7 +10,7 @@ from record_sdks import PROJECT
 from mcpprobe.evidence.models import Record
 from mcpprobe.evidence.store.runs import Run
 from mcpprobe.findings.detail import method_of
-from mcpprobe.findings.host_words import call_words, edit_words, shared_edits, tool_words
+from mcpprobe.findings.hosts import call_words, edit_words, shared_edits, tool_words
 from mcpprobe.report.markdown import markdown_table, markdown_text
 from mcpprobe.runner.hosts.known import known_hosts
 from mcpprobe.spec import names

@@ -16,8 +16,7 @@ from typing import Any, Literal, TypeVar, Unpack
 from mcpprobe import system
 from mcpprobe.errors import Exit, UsageError
 from mcpprobe.evidence.root import Root
-from mcpprobe.findings.derive import of_result
-from mcpprobe.findings.exit_code import exit_code
+from mcpprobe.findings.derive import exit_code, of_result
 from mcpprobe.keywords import Keywords
 from mcpprobe.report.check_view import check_view
 from mcpprobe.report.findings_view import findings_document

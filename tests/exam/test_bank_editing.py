@@ -174,6 +174,16 @@ def test_saving_follows_a_link_and_keeps_the_mode(bank_of, tmp_path):
     assert sorted(tmp_path.iterdir()) == [path, link]
 
 
+def test_saving_many_banks_leaves_at_most_one_lock_file(tmp_path, monkeypatch):
+    temporary = tmp_path / "temporary"
+    temporary.mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(temporary))
+    for name in ("a.yaml", "b.yaml", "c.yaml"):
+        (tmp_path / name).write_text(YAML, "utf-8")
+        save(edit_rationale(read_bank(tmp_path / name), "1", "New."))
+    assert len(list(temporary.iterdir())) <= 1
+
+
 def test_saving_loses_nothing(bank_of, tmp_path, monkeypatch):
     edited = edit_rationale(bank_of(YAML), "1", "New.")
 

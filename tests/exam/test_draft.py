@@ -13,11 +13,10 @@ from mcpprobe.evidence.redaction.redactor import without_ratings
 from mcpprobe.evidence.root import Root
 from mcpprobe.exam import bundled_runs as bundled
 from mcpprobe.exam.banks import read_bank
-from mcpprobe.exam.citations import Sources
+from mcpprobe.exam.citations.sources import Sources
 from mcpprobe.exam.drafting.formats import WRITERS
 from mcpprobe.exam.drafting.outline import conforms, outlines
-from mcpprobe.exam.drafting.request import draft_bank
-from mcpprobe.exam.drafting.scenario import codes_in, request_shown
+from mcpprobe.exam.drafting.questions import codes_in, draft_bank, request_shown
 from mcpprobe.probes.catalogue import catalogue
 from mcpprobe.spec.names import MODERN_CODES
 from mcpprobe.spec.revisions import MODERN, PROTOCOL

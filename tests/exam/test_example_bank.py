@@ -5,7 +5,7 @@ import re
 import shutil
 
 from mcpprobe.exam.banks import read_bank
-from mcpprobe.exam.mentions import mentions_in
+from mcpprobe.exam.citations.mentions import mentions_in
 from mcpprobe.spec.revisions import PROTOCOL
 
 from support.running import PROJECT, cli

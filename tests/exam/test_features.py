@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from mcpprobe.exam.phrases import passage
+from mcpprobe.exam.matching.phrases import passage
 from mcpprobe.probes.catalogue import catalogue
 from mcpprobe.spec.features import FEATURES, FeatureKind
 from mcpprobe.spec.revisions import MODERN, PROTOCOL

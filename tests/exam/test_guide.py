@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from mcpprobe.exam.banks import read_bank
-from mcpprobe.exam.mentions import mentions_in
+from mcpprobe.exam.citations.mentions import mentions_in
 
 from support import manual
 from support.running import PROJECT, cli

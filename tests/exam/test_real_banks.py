@@ -8,7 +8,7 @@ import pytest
 
 from mcpprobe.evidence.root import Root
 from mcpprobe.exam.check.model import ExamVerdict
-from mcpprobe.exam.citations import Sources
+from mcpprobe.exam.citations.sources import Sources
 from mcpprobe.probes.catalogue import catalogue
 
 from support.citing import LEGACY, MODERN, check, cite

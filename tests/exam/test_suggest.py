@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mcpprobe.exam.banks import read_bank
-from mcpprobe.exam.bearing import bears_on
+from mcpprobe.exam.matching.rules import bears_on
 from mcpprobe.exam.suggest import ranking, suggest
 from mcpprobe.exam.suggest.index import Index
 from mcpprobe.probes.catalogue import catalogue

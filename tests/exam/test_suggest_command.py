@@ -9,7 +9,7 @@ import pytest
 from mcpprobe.evidence.root import Root
 from mcpprobe.exam import bundled_runs
 from mcpprobe.exam.banks import read_bank
-from mcpprobe.exam.citations import Sources
+from mcpprobe.exam.citations.sources import Sources
 from mcpprobe.exam.suggest.advice import advise
 
 from support.running import cli

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mcpprobe.evidence.redaction.redactor import Redactor
-from mcpprobe.evidence.redaction.tapped import ObservedCodec
+from mcpprobe.evidence.redaction.tapped import TappedCodec
 from mcpprobe.runner.plan import plan_tap
 from mcpprobe.runner.tap.verdicts import TapVerdicts
 from mcpprobe.spec import names
@@ -230,7 +230,7 @@ def test_arguments_that_the_server_repeats_are_kept_only_on_request(keep_content
     )
     transcript.feed(PipeData("stderr", 1, note.encode() + encoded(call)))
     codec, exchanges = (
-        ObservedCodec(Redactor(), keep_content, keep_forms=False),
+        TappedCodec(Redactor(), keep_content, keep_forms=False),
         transcript.finish(),
     )
     for exchange in exchanges:
@@ -380,7 +380,7 @@ def test_any_messages_are_judged_and_stored_without_a_failure_of_ours(pairs):
     posts = [(sent, None, 200, reply) for sent, reply in pairs]
     for transcript in (on_stdio(*steps), on_http(OPENING, *posts)):
         assert judged(transcript)
-        codec = ObservedCodec(Redactor(), keep_content=False, keep_forms=False)
+        codec = TappedCodec(Redactor(), keep_content=False, keep_forms=False)
         for index, exchange in enumerate(transcript.exchanges):
             codec.learn(exchange)
             assert codec.entry(exchange, index).model_dump_json()

@@ -14,7 +14,7 @@ from report.made_up import NEW, OLD, OPENING, SPOKEN, UNKNOWN_METHOD, add_run, a
 from mcpprobe.errors import DamagedEvidence, UsageError
 from mcpprobe.evidence.root import Root
 from mcpprobe.report.overview import survey
-from mcpprobe.report.overview.headings import headings
+from mcpprobe.report.overview.labels import short_headings
 
 from support.running import MCPPROBE, PROJECT, cli
 
@@ -111,7 +111,7 @@ def test_a_target_that_spoke_no_revision_does_not_look_clean(root):
     ],
 )
 def test_long_names_get_short_headings_of_their_own(names):
-    shown = headings(names)
+    shown = short_headings(names)
     assert len(set(shown.values())) == len(names)
     assert all(len(heading) <= len(name) for name, heading in shown.items())
 

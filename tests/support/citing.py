@@ -9,10 +9,10 @@ from mcpprobe.evidence.models import ENTRY_MODELS, timestamp
 from mcpprobe.evidence.root import Root
 from mcpprobe.evidence.store import matrix
 from mcpprobe.evidence.store.chain import chained
-from mcpprobe.exam import citing
 from mcpprobe.exam.banks import read_bank, save
 from mcpprobe.exam.check import check_banks
-from mcpprobe.exam.citations import Sources
+from mcpprobe.exam.citations import editing
+from mcpprobe.exam.citations.sources import Sources
 
 from support.running import entries, probe
 
@@ -71,12 +71,12 @@ def cite(path, question, probe, revision, root, target=None):
     sources = Sources(root) if isinstance(root, Root) else root
     citation = sources.best(probe, revision, target)
     sources.adopt(citation)
-    save(citing.cite(read_bank(path), question, citation, sources)[0])
+    save(editing.cite(read_bank(path), question, citation, sources)[0])
     return citation
 
 
 def refresh(path, root, accept=False):
-    result = citing.refresh(read_bank(path, allow_empty=True), Sources(root), accept)
+    result = editing.refresh(read_bank(path, allow_empty=True), Sources(root), accept)
     save(result.after)
     return [step.action for step in result.steps]
 

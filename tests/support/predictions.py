@@ -1,7 +1,7 @@
 """Comparing what the interop probes predict of a server's tools with what hosts did to them."""
 
 from mcpprobe.evidence.host_facts import lost_tools
-from mcpprobe.findings.host_words import is_in_part, shared_edits
+from mcpprobe.findings.hosts import is_in_part, shared_edits
 
 # For each probe, the hosts that have its limit. It is written out, and not read from the `causes`
 # of their records, since those come from the same tests as the probes.

@@ -16,9 +16,9 @@ from mcpprobe.auth.store import Store
 from mcpprobe.auth.urls import origin_of
 from mcpprobe.errors import UsageError
 from mcpprobe.evidence.redaction.secrets import echoes_of, looks_like_a_token, names_a_secret
+from mcpprobe.targets.option_values import RESERVED_HEADER
 from mcpprobe.targets.options import PATH, TEXT, ExtraToken, Options, Role, with_role
 from mcpprobe.targets.target import Target, is_loopback
-from mcpprobe.targets.values import RESERVED_HEADER
 from mcpprobe.targets.variables import expand, variable
 from mcpprobe.wire.challenge import authorization_in
 from mcpprobe.wire.values import dig, is_number

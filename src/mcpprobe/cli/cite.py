@@ -16,9 +16,9 @@ from mcpprobe.cli.common import (
 )
 from mcpprobe.errors import UsageError
 from mcpprobe.evidence.root import Root
-from mcpprobe.exam.citations import Citation, Sources
-from mcpprobe.exam.unobserved import known_probe
-from mcpprobe.report.exam_citing import citation_json, citation_markdown
+from mcpprobe.exam.citations.refusals import known_probe
+from mcpprobe.exam.citations.sources import Citation, Sources
+from mcpprobe.report.exam_cite import citation_json, citation_markdown
 from mcpprobe.report.text import emit, printable, write
 from mcpprobe.targets.target import parse_target
 

@@ -28,7 +28,7 @@ from mcpprobe.cli.output import OutputFile
 from mcpprobe.cli.results import Results
 from mcpprobe.errors import UsageError
 from mcpprobe.evidence.root import Root
-from mcpprobe.findings.exit_code import exit_code
+from mcpprobe.findings.derive import exit_code
 from mcpprobe.report.progress import live_progress
 from mcpprobe.runner.client.source import ClientSource, WaitingClientSource
 from mcpprobe.runner.pipeline import Source, run_source

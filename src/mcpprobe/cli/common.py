@@ -130,7 +130,7 @@ RevisionsOption = Annotated[
 
 
 def checked_revisions(revisions: Sequence[str] | None) -> frozenset[str]:
-    from mcpprobe.targets.options import check_revision
+    from mcpprobe.spec.revisions import check_revision
 
     for revision in revisions or ():
         check_revision(revision)

@@ -18,9 +18,9 @@ from mcpprobe.cli.common import (
 from mcpprobe.errors import Exit, UsageError
 from mcpprobe.evidence.root import COMPACTED_ROWS_PATH, Root
 from mcpprobe.evidence.store import compaction
-from mcpprobe.report.progress_bar import tracked
-from mcpprobe.report.stored import skipped_runs
+from mcpprobe.report.progress import tracked
 from mcpprobe.report.text import Line, count
+from mcpprobe.report.verify import skipped_runs
 
 
 def compact(

@@ -20,7 +20,7 @@ from mcpprobe.cli.timeline import timeline_of
 from mcpprobe.errors import Exit
 from mcpprobe.evidence.history.diff import difference
 from mcpprobe.evidence.root import Root
-from mcpprobe.report.comparison import difference_json, difference_report
+from mcpprobe.report.diff import difference_json, difference_report
 
 
 class DiffFailOn(StrEnum):

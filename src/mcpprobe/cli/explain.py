@@ -18,7 +18,7 @@ from mcpprobe.errors import UsageError
 from mcpprobe.findings.derive import of_result
 from mcpprobe.probes.catalogue import catalogue, lookup, matching
 from mcpprobe.probes.kit.registry import Probe
-from mcpprobe.report.explanation import Example, explanation_document, explanation_lines
+from mcpprobe.report.explain import Example, explanation_document, explanation_lines
 from mcpprobe.runner.demonstration import stages
 from mcpprobe.runner.pipeline import run_source
 from mcpprobe.runner.plan import plan_run

@@ -17,7 +17,7 @@ from mcpprobe.evidence.history.changes import newest_rows
 from mcpprobe.evidence.root import MATRIX_PATH, Root
 from mcpprobe.evidence.store.matrix import document, rebuild
 from mcpprobe.evidence.store.writer import recover_pending
-from mcpprobe.report.stored import matrix_report
+from mcpprobe.report.records import matrix_report
 from mcpprobe.report.text import count
 
 

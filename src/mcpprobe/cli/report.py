@@ -20,8 +20,8 @@ from mcpprobe.cli.common import (
 from mcpprobe.cli.output import OutputFile
 from mcpprobe.cli.timeline import timeline_of
 from mcpprobe.evidence.root import Root
-from mcpprobe.report.overview import badge, cells, markdown
-from mcpprobe.report.overview.source import ReportSource
+from mcpprobe.report.overview import badge, csv_json, markdown
+from mcpprobe.report.overview.survey import ReportSource
 from mcpprobe.report.text import reader_may_leave
 
 
@@ -80,4 +80,4 @@ def _writer(format: ReportFormat) -> Callable[[ReportSource], Iterator[str]]:
         return markdown.markdown
     if format is ReportFormat.BADGE:
         return badge.badge
-    return cells.as_csv if format is ReportFormat.CSV else cells.as_json
+    return csv_json.as_csv if format is ReportFormat.CSV else csv_json.as_json

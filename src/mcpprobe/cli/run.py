@@ -27,7 +27,7 @@ from mcpprobe.cli.output import OutputFile
 from mcpprobe.cli.results import Results
 from mcpprobe.errors import Exit, UsageError
 from mcpprobe.evidence.root import Root
-from mcpprobe.findings.exit_code import exit_code
+from mcpprobe.findings.derive import exit_code
 from mcpprobe.report.progress import live_progress
 from mcpprobe.runner.jobs import Job, prepare, prepare_typed, run_job
 from mcpprobe.spec.terms import Failing

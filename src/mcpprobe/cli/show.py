@@ -21,8 +21,8 @@ from mcpprobe.evidence.history.changes import newest_record
 from mcpprobe.evidence.root import Root
 from mcpprobe.evidence.store.runs import find_record
 from mcpprobe.exam.bundled_runs import not_copied
-from mcpprobe.report.stored import record_report
-from mcpprobe.targets.options import check_revision
+from mcpprobe.report.records import record_report
+from mcpprobe.spec.revisions import check_revision
 
 
 def show(

@@ -23,8 +23,8 @@ from mcpprobe.evidence.models import RUN_ID_PATTERN
 from mcpprobe.evidence.root import Root
 from mcpprobe.evidence.signatures import SigningKey
 from mcpprobe.evidence.store.runs import NoSuchRun
-from mcpprobe.report.stored import skipped_runs
 from mcpprobe.report.text import Line, count
+from mcpprobe.report.verify import skipped_runs
 
 
 def sign(

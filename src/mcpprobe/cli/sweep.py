@@ -12,7 +12,7 @@ from mcpprobe.cli.batch import Batch
 from mcpprobe.cli.results import Results, tell
 from mcpprobe.errors import Exit, UnwritableEvidence, UsageError
 from mcpprobe.evidence.root import Root
-from mcpprobe.findings.exit_code import exit_code
+from mcpprobe.findings.derive import exit_code
 from mcpprobe.report.progress import sweep_progress
 from mcpprobe.report.run_view import run_view
 from mcpprobe.report.sweep_view import skipped_report, sweep_summary, target_report

@@ -30,7 +30,7 @@ from mcpprobe.cli.output import OutputFile
 from mcpprobe.cli.results import Results
 from mcpprobe.errors import Exit, UsageError
 from mcpprobe.evidence.root import Root
-from mcpprobe.findings.exit_code import exit_code
+from mcpprobe.findings.derive import exit_code
 from mcpprobe.runner.result import Result, gravest
 from mcpprobe.runner.tap.relay import HttpListener, run_tap
 from mcpprobe.targets.options import Options

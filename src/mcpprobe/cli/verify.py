@@ -18,7 +18,7 @@ from mcpprobe.errors import Exit
 from mcpprobe.evidence.root import Root
 from mcpprobe.evidence.signatures import AllowedSigners
 from mcpprobe.evidence.verify import verify as check
-from mcpprobe.report.stored import verification_report
+from mcpprobe.report.verify import verification_report
 
 
 def verify(

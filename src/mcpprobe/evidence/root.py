@@ -1,4 +1,4 @@
-"""Where things lie under an evidence root."""
+"""The folders and files under an evidence root, and its lock."""
 
 import os
 import re
@@ -73,7 +73,7 @@ class Root:
 
     @contextmanager
     def held_still(self) -> Iterator[None]:
-        """For readers: no run lands meanwhile. Where none is being written, nothing is locked."""
+        """Keeps writers from adding a run meanwhile. A root with no writer is not locked."""
         with ExitStack() as stack:
             if self.pending.exists():
                 with suppress(OSError):  # a read-only copy

@@ -69,7 +69,7 @@ class _Listing:
     seals: set[str]
 
 
-class _Ledger:
+class _Inventory:
     """The rows and the files still to be matched, kept on disk so that memory stays flat."""
 
     def __init__(self) -> None:
@@ -118,18 +118,18 @@ def verify(
         )
     ]
     signatures, signers = Signatures(), Counter[str]()
-    with closing(_Ledger()) as ledger:
+    with closing(_Inventory()) as inventory:
         with root.held_still():
-            runs = ledger.add_files(root.run_paths())
+            runs = inventory.add_files(root.run_paths())
             pending = [path.name for path in root.pending.glob("*.jsonl")]
             rows = matrix.scan(root.matrix) if runs or root.matrix.exists() else ()
         problems = [
-            IntegrityProblem(name, None, "matrix-damaged") for name in _enter(root, rows, ledger)
+            IntegrityProblem(name, None, "matrix-damaged") for name in _enter(root, rows, inventory)
         ]
         malformed = bool(problems)
-        for path in ledger.files():
+        for path in inventory.files():
             run_id = root.run_id(path)
-            taken = ledger.take(run_id) if run_id else None
+            taken = inventory.take(run_id) if run_id else None
             listing = taken or _Listing(set(), set())
             found = _check_run(root, path, run_id if taken else None, listing)
             # Rows that a damaged matrix has lost are no further problem.
@@ -140,7 +140,7 @@ def verify(
                 problems += (
                     [IntegrityProblem(root.relative(path), None, kind, run_id)] if kind else []
                 )
-        for run_id in ledger.not_taken():
+        for run_id in inventory.not_taken():
             unfinished = any(run_id.partition("-")[2] in name for name in pending)
             problems.append(
                 IntegrityProblem(
@@ -154,14 +154,14 @@ def verify(
     return Verification(runs, problems, warnings, dict(signers))
 
 
-def _enter(root: Root, rows: Iterable[Row | None], ledger: _Ledger) -> Iterator[str]:
+def _enter(root: Root, rows: Iterable[Row | None], inventory: _Inventory) -> Iterator[str]:
     """Adds the main file's rows and the compacted ones. Yields the files that are damaged."""
-    if sum(row is None or not ledger.add_row(row) for row in rows):
+    if sum(row is None or not inventory.add_row(row) for row in rows):
         yield MATRIX_PATH
     for path in month_files(root):
         try:
             for row in Month(path).rows():
-                ledger.add_row(row)  # a killed compaction leaves it in the main file too
+                inventory.add_row(row)  # a killed compaction leaves it in the main file too
         except DamagedMonth:
             yield root.relative(path)
 

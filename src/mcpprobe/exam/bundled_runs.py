@@ -23,7 +23,7 @@ def bundled_runs() -> dict[str, Run]:
     return _runs_in(FOLDER)
 
 
-def carried_run(run_id: str) -> Run | None:
+def bundled_run(run_id: str) -> Run | None:
     """A run of this release, or of an earlier one."""
     if run := bundled_runs().get(run_id):
         return run
@@ -35,7 +35,7 @@ def carried_run(run_id: str) -> Run | None:
 def not_copied(root: Root, record_id: str) -> str | None:
     """What to say of a record that the root lacks, if the package carries its run."""
     run_id = record_id.rpartition("-")[0]
-    if root.run_file(run_id) or not carried_run(run_id):
+    if root.run_file(run_id) or not bundled_run(run_id):
         return None
     return (
         f"Run {run_id} is not in {root.runs}. If the evidence lies elsewhere, name its folder with "

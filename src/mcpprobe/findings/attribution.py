@@ -88,7 +88,7 @@ def recognise(run: RunEvidence) -> Sdk | None:
 
 
 def _agreement(replies: dict[str, str], bare: dict[str, str]) -> float:
-    """Over what marks the SDK: its errors and its violations."""
+    """The share of the bare server's errors and violations that the target has too."""
     compared = [probe for probe, reply in bare.items() if reply and probe in replies]
     alike = [probe for probe in compared if replies[probe] == bare[probe]]
     has_its_words = any(bare[probe].endswith("!") for probe in alike)

@@ -1,9 +1,10 @@
 """From a run's records to its findings, the gravest first."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from mcpprobe.errors import Exit
 from mcpprobe.evidence.host_facts import is_from_hosts
 from mcpprobe.evidence.models import ExchangeEntry, Record
 from mcpprobe.evidence.redaction.redactor import without_ratings
@@ -19,15 +20,22 @@ from mcpprobe.findings.detail import (
 )
 from mcpprobe.findings.hosts import host_calls, host_findings
 from mcpprobe.findings.impact import impact_of, read_limits
-from mcpprobe.findings.model import Affected, CallOutcome, ExploredTool, RunEvidence, RunFinding
+from mcpprobe.findings.model import (
+    MOST_SUBJECTS,
+    Affected,
+    CallOutcome,
+    ExploredTool,
+    RunEvidence,
+    RunFinding,
+)
 from mcpprobe.findings.tool_tests import by_tool, explored_tools, step_calls
 from mcpprobe.probes.catalogue import lookup
 from mcpprobe.probes.kit.registry import Probe
-from mcpprobe.runner.result import Result
-from mcpprobe.spec.terms import REVISION_PROBE, Impact, Level, Scope, Status, Transport
+from mcpprobe.runner import result as by_level
+from mcpprobe.runner.result import Result, gravest
+from mcpprobe.spec.terms import REVISION_PROBE, Failing, Impact, Level, Scope, Status, Transport
 from mcpprobe.wire.quoting import excerpt
 
-_MOST_SUBJECTS = 20
 _LEAST_ALIKE = 3  # methods that get the same error
 
 
@@ -86,7 +94,7 @@ def assess(run: RunEvidence) -> Assessment:
         causes.setdefault((part.owner or part).cause(parts), []).append(part)
     findings = [_finding(run, group, sdk) for group in causes.values()]
     findings += [f for r in run.records if is_from_hosts(r) for f in host_findings(run, r)]
-    findings.sort(key=_order)
+    findings.sort(key=lambda f: (f.severity, f.is_folded, f.level_rank, f.probe))
     return Assessment(
         [each for finding in findings for each in by_tool(run, finding)],
         list(_calls(run)),
@@ -134,7 +142,7 @@ class _Part:
         return bool(self.probe and "*" in self.probe.members)
 
     def give_shapes_to(self, parts: list["_Part"]) -> None:
-        """The rule over all shapes keeps only the faults that no other probe has reported."""
+        """The general schema probe keeps only the faults that no specific probe has reported."""
         if not (self.is_general and self.shapes):
             return
         others = [p for p in parts if p is not self and p.record.revision == self.record.revision]
@@ -159,7 +167,7 @@ class _Part:
 
 
 def _blame_the_list(parts: list[_Part]) -> None:
-    """An error that a list gets, and other requests too whatever they ask, is one cause."""
+    """If a list and several other methods all get the same error, that is one finding."""
     alike: dict[tuple[str, str], list[_Part]] = {}
     for part in parts:
         words = error_message(part.exchanges[0]) if part.exchanges else None
@@ -175,7 +183,7 @@ def _blame_the_list(parts: list[_Part]) -> None:
 
 
 def _finding(run: RunEvidence, group: list[_Part], sdk: Sdk | None) -> RunFinding:
-    # It is told by the most specific record, at the newest revision where it does most harm.
+    # The most specific record leads. Among those, the gravest, and then the newest revision.
     newest_first = group[::-1]
     parts = sorted(newest_first, key=lambda part: (part.owner is not None, part.impact.rank))
     lead, records = parts[0], tuple(part.record for part in parts)
@@ -194,7 +202,7 @@ def _finding(run: RunEvidence, group: list[_Part], sdk: Sdk | None) -> RunFindin
         violation=next((level for level in Level if level in levels), None),
         impact=lead.impact,
         affects=(*(affects[key] for key in sorted(affects, key=str)), *read_limits(probes[0])),
-        subjects=tuple(subjects)[:_MOST_SUBJECTS],
+        subjects=tuple(subjects)[:MOST_SUBJECTS],
         observed=observed or "",
         detail=few_lines(_details(run, lead)) or observed or "",
         inherited_from=inherited_from and str(inherited_from),
@@ -237,12 +245,6 @@ def _fix(part: _Part, probes: set[str], sdk: Sdk | None, inherited_from: Sdk | N
     return f"{fix.change} {setting}" if setting else fix.change
 
 
-def _order(finding: RunFinding) -> tuple[object, ...]:
-    fails_at_its_job = any(record.facts.get("broken") for record in finding.records)
-    level = [Level.MUST, Level.SHOULD, None].index(finding.violation)
-    return (finding.impact.rank, not fails_at_its_job, finding.is_folded, level, finding.probe)
-
-
 def _calls(run: RunEvidence) -> Iterator[CallOutcome]:
     for record in run.records:
         yield from (host_calls if is_from_hosts(record) else _calls_of)(run, record)
@@ -265,3 +267,13 @@ def _startup_seconds(run: RunEvidence, openings: list[Record]) -> float | None:
     first = (run.exchanges(record)[:1] for record in openings if record.status.present)
     times = (e.elapsed_ms for exchanges in first for e in exchanges if e.elapsed_ms is not None)
     return next((round(time / 1000, 2) for time in times), None)
+
+
+def exit_code(results: Iterable[Result], fail_on: Failing) -> Exit:
+    codes = set()
+    for result in results:
+        codes.add(by_level.exit_code([result], fail_on))
+        if any(isinstance(kind, Impact) for kind in fail_on):
+            impacts = {finding.impact for finding in of_result(result).findings}
+            codes |= {Exit.FAILED} if impacts & set(fail_on) else set()
+    return gravest(codes)

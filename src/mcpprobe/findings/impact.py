@@ -82,7 +82,7 @@ def impact_of(
     if refusers := table("cannot_connect").get(record.probe):
         return Impact.BREAKS, [Affected(**row, effect="cannot connect") for row in refusers]
     if record.status is Status.DEGRADED and not record.facts.get("broken"):
-        return Impact.UNMEASURED, []  # clients were measured against faults that never let up
+        return Impact.UNMEASURED, []  # clients were measured only against constant faults
     if refused := record.facts.get("hosts_refused"):  # their recorded requests were sent again
         return Impact.BREAKS, [Affected(**row) for row in refused]
     met: list[Measured] = []
@@ -122,7 +122,7 @@ def _variants(probe: str) -> list[str]:
 
 
 def _is_everyday(exchange: ExchangeEntry) -> bool:
-    """A rule may be broken only in replies to requests that no measured client ever sent."""
+    """Whether some measured client sends such a request. If none does, none meets the fault."""
     if (exchange.reply.status or 0) >= 400:
         return False
     sent = {method for client in table("impact").values() for method in client["methods"]}

@@ -7,6 +7,8 @@ from typing import Any
 from mcpprobe.evidence.models import ExchangeEntry, Record, TargetInfo
 from mcpprobe.spec.terms import Impact, Level
 
+MOST_SUBJECTS = 20  # in one finding
+
 
 @dataclass(frozen=True)
 class RunEvidence:
@@ -58,6 +60,15 @@ class RunFinding:
         """The author cannot change it, and it stops no measured client."""
         return self.inherited_from is not None and not self.impact.is_grave
 
+    @property
+    def severity(self) -> tuple[int, bool]:
+        """A sort key: by impact, and then a server that fails at its own job comes first."""
+        return self.impact.rank, not any(record.facts.get("broken") for record in self.records)
+
+    @property
+    def level_rank(self) -> int:
+        return [Level.MUST, Level.SHOULD, None].index(self.violation)
+
     def as_json(self) -> dict[str, Any]:
         shown = {name: value for name, value in vars(self).items() if name != "records"}
         return shown | {"affects": [asdict(affected) for affected in self.affects]}
@@ -82,11 +93,10 @@ class ExploredTool:
     outcomes: dict[str, int]
     seconds: float
     note: str | None  # why it was skipped, or got fewer calls
-    errors: tuple[
-        str, ...
-    ]  # valid arguments that failed and showed no bug, with the server's words
+    # Valid arguments that failed and showed no bug, with the server's words.
+    errors: tuple[str, ...]
 
 
 def cause_of_record(record: Record) -> Hashable:
-    """Counts differ between revisions without making it another finding."""
+    """A key that is equal for records of one fault, even if their counts differ by revision."""
     return tuple(record.facts.get("problems", ())) or record.observed or record.reason

@@ -74,7 +74,7 @@ def _change_details(change: ContractChange, assessment: Assessment) -> tuple[tup
 
 
 def _upgrade_notes(checked: CheckResult, assessment: Assessment) -> Iterator[str]:
-    """What only a newer mcpprobe sees. It fails nothing, and is not hidden either."""
+    """Notes on what new probes found since the baseline. These never fail the check."""
     if checked.is_first:
         return
     new = [d.record for d in checked.differences if d.kind is DifferenceKind.NEW_PROBE and d.record]
@@ -229,7 +229,7 @@ def _tally(differences: Iterable[Difference | ContractChange]) -> str:
 
 
 def _explained(checked: CheckResult, assessment: Assessment) -> tuple[list[list[Case]], list[str]]:
-    """The cases worth a paragraph, and a line for the rest. Trouble explains every loss."""
+    """The cases worth a paragraph, and a line for the rest. A diagnosis covers lost verdicts."""
     output = checked.result.output
     if checked.interrupted:
         return [], []

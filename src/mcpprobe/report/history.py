@@ -9,8 +9,8 @@ from mcpprobe.evidence.history.changes import History, StatusChange
 from mcpprobe.evidence.history.series import Cell
 from mcpprobe.evidence.host_facts import is_from_hosts
 from mcpprobe.evidence.models import FORMAT, Row, ServerInfo
-from mcpprobe.report.stored import minute, server_title, target_title, time_span, verdict
-from mcpprobe.report.text import Line, count, styled, wrapped
+from mcpprobe.report.records import minute, target_title, time_span, verdict
+from mcpprobe.report.text import Line, count, server_title, styled, wrapped
 from mcpprobe.spec.terms import Group
 
 PROBE_CHANGED = "the probe's own version changed too"

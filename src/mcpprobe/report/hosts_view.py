@@ -7,8 +7,9 @@ from mcpprobe.errors import Exit
 from mcpprobe.evidence.host_facts import is_from_hosts, lost_tools
 from mcpprobe.evidence.models import Record
 from mcpprobe.findings.derive import Assessment, evidence_of, of_result
-from mcpprobe.findings.host_words import (
+from mcpprobe.findings.hosts import (
     call_words,
+    causes_of,
     edit_words,
     instruction_words,
     is_in_part,
@@ -16,9 +17,8 @@ from mcpprobe.findings.host_words import (
     shared_edits,
     tool_words,
 )
-from mcpprobe.findings.hosts import causes_of
 from mcpprobe.probes.catalogue import lookup
-from mcpprobe.report.text import count
+from mcpprobe.report.text import count, listed, server_title
 from mcpprobe.report.view import (
     Block,
     Case,
@@ -82,7 +82,7 @@ def host_case(each: HostResult) -> Case:
 def _elements(results: Sequence[HostResult]) -> Iterator[Element]:
     outputs = [each.result.output for each in results]
     target, server = outputs[0].target, next((o.server for o in outputs if o.server), None)
-    named = " ".join(filter(None, (server.name, server.version))) if server else ""
+    named = server_title(server)
     yield Heading(" · ".join(filter(None, (named, target.name, target.transport.label))))
     yield from (Gap(), Paragraph(_answer(results)))
     connected = (each for each in results if each.record.facts.get("connected"))
@@ -265,7 +265,7 @@ def _listed(names: Iterable[str], most: int = 10) -> str:
     every = list(names)
     if len(every) > most + 1:
         every[most:] = [f"{len(every) - most:,} more"]
-    return " and ".join(filter(None, [", ".join(every[:-1]), every[-1]]))
+    return listed(every)
 
 
 def _shortened(name: str, most: int = 40) -> str:

@@ -38,7 +38,7 @@ _BY_CAPABILITY = {
 }
 
 
-def migration(result: Result, assessment: Assessment) -> Iterator[Steps]:
+def migration_steps(result: Result, assessment: Assessment) -> Iterator[Steps]:
     """When the user named a modern revision, and the server answered `initialize` only."""
     for record in result.output.records:
         asked_for = record.revision in MODERN and record.revision in result.named_revisions

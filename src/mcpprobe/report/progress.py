@@ -1,14 +1,18 @@
 """Live progress on stderr, when that is a terminal."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING, TypeVar
 
-from mcpprobe.runner.pipeline import Notify, Progress
+if TYPE_CHECKING:
+    from mcpprobe.runner.pipeline import Notify, Progress
+
+T = TypeVar("T")
 
 
 @contextmanager
-def live_progress() -> Iterator[Notify]:
+def live_progress() -> Iterator["Notify"]:
     if not sys.stderr.isatty():
         yield lambda now: None if now.probe or not now.news else print(now.news, file=sys.stderr)
         return
@@ -28,7 +32,7 @@ def live_progress() -> Iterator[Notify]:
     task = display.add_task("connecting", revision="", total=None)
     shown: set[str] = set()
 
-    def notify(now: Progress) -> None:
+    def notify(now: "Progress") -> None:
         if now.news and (now.probe or now.news) not in shown:
             shown.add(now.probe or now.news)
             display.console.print(now.news, markup=False, highlight=False, style="dim")
@@ -66,3 +70,12 @@ def sweep_progress(total: int) -> Iterator[Callable[[], None]]:
     task = display.add_task("", total=total)
     with display:
         yield lambda: display.advance(task)
+
+
+def tracked(items: Iterable[T], label: str, total: int) -> Iterable[T]:
+    if not sys.stderr.isatty():
+        return items
+    from rich.console import Console
+    from rich.progress import track
+
+    return track(items, label, total, console=Console(stderr=True), transient=True)

@@ -15,8 +15,8 @@ from mcpprobe.report.findings_view import (
     folded_note,
     headline,
 )
-from mcpprobe.report.migration import migration
-from mcpprobe.report.text import count, listed
+from mcpprobe.report.migration import migration_steps
+from mcpprobe.report.text import count, listed, server_title
 from mcpprobe.report.tool_tests import tool_test_tables
 from mcpprobe.report.view import (
     Block,
@@ -133,10 +133,9 @@ def details_of(
 
 
 def title(output: RunOutput) -> str:
-    target, server = output.target, output.server
-    named = " ".join(filter(None, (server.name, server.version))) if server else ""
+    target = output.target
     auth = "" if target.auth == "none" else f"auth: {target.auth}"
-    who = named or _client_of(output.records)
+    who = server_title(output.server) or _client_of(output.records)
     return " · ".join(filter(None, (who, target.name, target.transport.label, auth)))
 
 
@@ -192,7 +191,7 @@ def _elements(
         yield from (Gap(), Revisions(list(_revision_rows(records))))
         yield from _hosts([record for record in records if not assessment.finding_of(record)])
         yield from _without_verdict(records)
-        yield from migration(result, assessment)
+        yield from migration_steps(result, assessment)
         yield from (Gap(), diagnosis) if diagnosis else ()
     yield Gap()
     yield from () if verbose else folded_note(findings)

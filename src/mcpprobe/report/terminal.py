@@ -20,7 +20,7 @@ from mcpprobe.report.view import (
     Table,
     last_words,
 )
-from mcpprobe.spec.revisions import PROTOCOL
+from mcpprobe.spec.revisions import span
 from mcpprobe.spec.terms import Group, Level
 
 _COPIED = ("spec", "repeat", "more", "record")  # details that are never wrapped
@@ -54,7 +54,7 @@ def _lines(element: Element) -> Iterator[Line]:
         case Revisions(revisions):
             yield from _revisions(revisions)
         case Block(label, subject, revisions, details, level):
-            where = " · ".join(filter(None, (subject, _span(revisions))))
+            where = " · ".join(filter(None, (subject, span(revisions, ", "))))
             yield from ("", styled(label, _COLOURS[level] if level else "bold", f"  {where}"))
             for (before, _), (name, value) in pairwise([("", ""), *details]):
                 yield from field(name * (name != before), value, wrap=name not in _COPIED)
@@ -85,11 +85,3 @@ def _revisions(revisions: Sequence[RevisionRow]) -> list[Line]:
         section = [[r.revision, r.spoken, *r.counts] for r in revisions if r.group is group]
         rows += [[""], [name], *section] if rows and section else section
     return table(["revision   ", "spoken", "supported", "violations       ", "not tested"], rows)
-
-
-def _span(revisions: Sequence[str]) -> str:
-    if len(revisions) > 2 and list(revisions) == [
-        revision for revision in PROTOCOL if revisions[0] <= revision <= revisions[-1]
-    ]:
-        return f"{revisions[0]} to {revisions[-1]}"
-    return ", ".join(revisions)

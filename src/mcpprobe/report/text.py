@@ -5,9 +5,13 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple, TextIO
+from typing import TYPE_CHECKING, NamedTuple, TextIO
 
 from rich.cells import cell_len
+
+if TYPE_CHECKING:
+    from mcpprobe.evidence.models import ServerInfo
+
 
 WIDTH = 80
 
@@ -123,3 +127,7 @@ def breakdown(values: Sequence[str], noun: str, order: Iterable[str]) -> str:
     tally = Counter(values)
     parts = ", ".join(f"{tally[value]} {value}" for value in order if tally[value])
     return count(len(values), noun) + (f": {parts}." if parts else ".")
+
+
+def server_title(server: "ServerInfo | None") -> str:
+    return " ".join(filter(None, (server.name, server.version))) if server else ""

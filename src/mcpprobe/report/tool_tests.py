@@ -10,7 +10,7 @@ from mcpprobe.report.view import Calls
 from mcpprobe.runner.jobs import Job, plan_of
 from mcpprobe.spec.terms import CALLS_PROBE
 
-_OUTCOMES = {
+_EXPLORED_OUTCOMES = {
     "ok": "ok",
     "tool-error": "tool error",
     "protocol-error": "protocol error",
@@ -67,7 +67,7 @@ def _step_words(call: CallOutcome) -> str:
 def _explored_words(tool: ExploredTool) -> str:
     if not tool.calls:
         return f"not called: {tool.note}"
-    counts = ((tool.outcomes.get(outcome), words) for outcome, words in _OUTCOMES.items())
+    counts = ((tool.outcomes.get(outcome), words) for outcome, words in _EXPLORED_OUTCOMES.items())
     tally = ", ".join(f"{number} {words}" for number, words in counts if number)
     sentences = (
         f"{count(tool.calls, 'call')} ({duration(tool.seconds)}): {tally}",

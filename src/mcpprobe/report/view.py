@@ -1,4 +1,4 @@
-"""What there is to say of a result, in no particular format. Every writer starts from this."""
+"""The view model: a result in no particular format. Every writer starts from this."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field

@@ -20,9 +20,8 @@ from mcpprobe.probes.kit.tool_tests import ToolTests
 from mcpprobe.runner.random_values import draw
 from mcpprobe.spec.revisions import REVISIONS
 from mcpprobe.spec.terms import Transport
-from mcpprobe.targets.calls import parse_call, parse_object
+from mcpprobe.targets.calls import parse_call, parse_object, variables_of
 from mcpprobe.targets.options import CommandName, Options
-from mcpprobe.targets.steps import variables_of
 from mcpprobe.targets.target import Target, command_target, parse_target
 from mcpprobe.targets.variables import parse_env, variable
 from mcpprobe.transports.network import check_route, tls_context

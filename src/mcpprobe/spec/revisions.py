@@ -1,8 +1,20 @@
 """The tracked revisions, and where each keeps its pages."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+
+from mcpprobe.errors import UsageError
+
+_SENDING = "basic/transports#sending-messages-to-the-server"
+
+_GITHUB = "https://github.com/modelcontextprotocol"
+_OTHER_SOURCES = {
+    "ext-tasks": _GITHUB + "/ext-tasks/blob/main/{}.md",
+    "ext-apps": _GITHUB + "/ext-apps/blob/main/{}.mdx",
+    "ext-skills": _GITHUB + "/ext-skills/blob/main/{}.mdx",
+    "seps": _GITHUB + "/ext-tasks/blob/main/seps/{}.md",
+}
 
 
 class Era(StrEnum):
@@ -19,8 +31,6 @@ class Revision:
     formerly: Mapping[str, str] = field(default_factory=dict)
     note: str | None = None
 
-
-_SENDING = "basic/transports#sending-messages-to-the-server"
 
 _TRACKED = (
     Revision("2024-11-05", Era.HANDSHAKE),
@@ -101,14 +111,6 @@ MODERN = tuple(revision.id for revision in _TRACKED if revision.era is Era.MODER
 # A version that no server implements, for each era.
 MADE_UP = {Era.HANDSHAKE: "1900-01-01", Era.MODERN: "2099-01-01"}
 
-_GITHUB = "https://github.com/modelcontextprotocol"
-_OTHER_SOURCES = {
-    "ext-tasks": _GITHUB + "/ext-tasks/blob/main/{}.md",
-    "ext-apps": _GITHUB + "/ext-apps/blob/main/{}.mdx",
-    "ext-skills": _GITHUB + "/ext-skills/blob/main/{}.mdx",
-    "seps": _GITHUB + "/ext-tasks/blob/main/seps/{}.md",
-}
-
 
 def spec_url(section: str, written_for: str, revision: str) -> str:
     """The address in `revision` of a section named as revision `written_for` names it."""
@@ -124,3 +126,19 @@ def spec_url(section: str, written_for: str, revision: str) -> str:
         return _OTHER_SOURCES[source].format(path) + mark + anchor
     path = path.removesuffix("/index")
     return f"https://modelcontextprotocol.io/specification/{revision}/{path}{mark}{anchor}"
+
+
+def span(revisions: Sequence[str], separator: str = " and ") -> str:
+    """As "A to C" where three or more are consecutive, and else as a list."""
+    if len(revisions) > 2 and list(revisions) == [
+        revision for revision in PROTOCOL if revisions[0] <= revision <= revisions[-1]
+    ]:
+        return f"{revisions[0]} to {revisions[-1]}"
+    return separator.join(revisions)
+
+
+def check_revision(revision: str) -> None:
+    if revision not in TRACKED:
+        raise UsageError(
+            f"{revision!r} is not a tracked revision. Choose from {', '.join(TRACKED)}."
+        )

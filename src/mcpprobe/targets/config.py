@@ -12,9 +12,9 @@ from mcpprobe import system
 from mcpprobe.errors import UsageError
 from mcpprobe.files import read_text
 from mcpprobe.targets.entries import Command, TargetEntry, applicable, merged, plain_path
+from mcpprobe.targets.option_values import read_path, read_text_value, read_texts
 from mcpprobe.targets.options import OPTIONS
 from mcpprobe.targets.target import FIXTURE_PREFIX
-from mcpprobe.targets.values import read_path, read_text_value, read_texts
 from mcpprobe.targets.variables import REFERENCE
 
 CONFIG_NAME = "mcpprobe.toml"
@@ -46,7 +46,9 @@ class Config(NamedTuple):
     def entry(self, name: str) -> TargetEntry:
         if name not in self.entries:
             close = get_close_matches(name, self.entries, n=1)
-            advice = f"Did you mean {close[0]!r}?" if close else f"It has {_listed(self.entries)}."
+            advice = (
+                f"Did you mean {close[0]!r}?" if close else f"It has {', '.join(self.entries)}."
+            )
             raise UsageError(f"{self.path} has no target of that name. {advice}")
         return self.entries[name]
 
@@ -155,7 +157,7 @@ def _known(key: str, keys: Collection[str], where: str) -> None:
     if key not in keys:
         meant = [_MEANT[key]] if _MEANT.get(key) in keys else []
         close = meant or get_close_matches(key.lower(), keys, n=1)
-        advice = f"Did you mean {close[0]!r}?" if close else f"The keys are {_listed(keys)}."
+        advice = f"Did you mean {close[0]!r}?" if close else f"The keys are {', '.join(keys)}."
         raise UsageError(f"unknown key {key!r} {where}. {advice}")
 
 
@@ -202,10 +204,6 @@ def _command(value: Any) -> Command:
 
 def _fixture(value: Any) -> str:
     return FIXTURE_PREFIX + read_text_value(value).removeprefix(FIXTURE_PREFIX)
-
-
-def _listed(names: Collection[str]) -> str:
-    return ", ".join(names)
 
 
 _READERS: dict[str, Callable[[Any], Any]] = {

@@ -12,7 +12,7 @@ from typing import Any
 from mcpprobe.errors import UsageError
 from mcpprobe.evidence.redaction.secrets import url_parts
 from mcpprobe.files import read_text
-from mcpprobe.targets import desktop, registry
+from mcpprobe.targets import host_configs, registry
 from mcpprobe.targets.config import parsed_toml, read_config
 from mcpprobe.targets.entries import Skipped, TargetEntry, TargetList
 from mcpprobe.targets.variables import REFERENCE
@@ -22,7 +22,7 @@ _KINDS = "a list of URLs, mcpprobe.toml, a host's configuration, or a registry l
 _TOML_TABLE = re.compile(r"^\s*\[+\s*(targets|defaults|mcp_servers)\b", re.MULTILINE)
 _URL_COLUMNS = ("url", "urls", "endpoint", "endpoints", "address", "target", "targets")
 _ADDRESS = re.compile(r"\s*([\w+.-]+://|fixture:|\$\{|(localhost|[\w-]+(\.[\w-]+)+)(:\d|/))")
-_SPACE = re.compile(r"\s*")
+_VISIBLE = re.compile(r"\S")
 
 
 def read_listing(
@@ -33,7 +33,7 @@ def read_listing(
     if suffix == ".toml" or (not suffix.startswith(".json") and _TOML_TABLE.search(text)):
         document = parsed_toml(path, text)
         if "mcp_servers" in document and "targets" not in document:
-            return TargetList(desktop.codex_entries(document, path))
+            return TargetList(host_configs.codex_entries(document, path))
         return TargetList(list(read_config(path, text).entries.values()))
     if not re.match(r"\s*([\[{]|/[/*])", text):
         return TargetList(_lines(text, path))
@@ -42,7 +42,7 @@ def read_listing(
         documents = documents[0]
     if all(isinstance(document, str) for document in documents):
         return TargetList(_urls(documents, "item"))
-    if len(documents) == 1 and (servers := desktop.entries(documents[0], path)) is not None:
+    if len(documents) == 1 and (servers := host_configs.entries(documents[0], path)) is not None:
         if registry.is_from_registry(documents[0]):
             raise UsageError(
                 f"{path} is ambiguous: it is a registry entry, and it also lists servers as a "
@@ -56,7 +56,7 @@ def read_listing(
 
 
 def variables_sent(entries: Iterable[TargetEntry]) -> Iterator[str]:
-    """A list may have come from someone else, so its reader is told what it draws on."""
+    """Notices of the variables that a list sends, since someone else may have written it."""
     told = set()
     for entry in (e for e in entries if isinstance(e.what, str) and e.file is None):
         if entry.settings.get("literal"):
@@ -135,19 +135,14 @@ def _documents(text: str, path: Path) -> list[Any]:
     """One JSON value, or several in a row, as saving a listing's pages leaves them."""
     decoder, documents, position = json.JSONDecoder(object_hook=registry.slimmed), [], 0
     try:
-        while (position := _skip_space(text, position)) < len(text):
-            document, position = decoder.raw_decode(text, position)
+        while start := _VISIBLE.search(text, position):
+            document, position = decoder.raw_decode(text, start.start())
             documents.append(document)
     except json.JSONDecodeError as error:
         return [_leniently(text, path, error)]
     except (ValueError, RecursionError):
         raise UsageError(f"{path} has JSON that is too large or too deeply nested.") from None
     return documents
-
-
-def _skip_space(text: str, position: int) -> int:
-    space = _SPACE.match(text, position)
-    return space.end() if space else position
 
 
 def _leniently(text: str, path: Path, strict: json.JSONDecodeError) -> Any:

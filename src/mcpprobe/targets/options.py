@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from mcpprobe.errors import UsageError
-from mcpprobe.spec.revisions import TRACKED
+from mcpprobe.spec.revisions import TRACKED, check_revision
 from mcpprobe.spec.terms import Transport
-from mcpprobe.targets import values
-from mcpprobe.targets.steps import ToolStep, read_steps
+from mcpprobe.targets import option_values
+from mcpprobe.targets.calls import ToolStep, read_steps
 from mcpprobe.wire.limits import HOST_SLOTS
 
 CommandName = Literal["run", "client", "tap", "login", "hosts", "init"]
@@ -35,24 +35,24 @@ class ValueKind(NamedTuple):
     separator: str = ""  # between the name and the value of a pair
 
 
-TEXT = ValueKind(values.read_text_value, str | None, "str")
-TEXTS = ValueKind(values.read_texts, list[str] | None, "str | Sequence[str]")
-SWITCH = ValueKind(values.read_flag, bool, "bool")
-SECONDS = ValueKind(values.read_seconds, float, "float")
-INTEGER = ValueKind(values.read_integer, int, "int")
-PATH = ValueKind(values.read_path, Path | None, "str | PathLike[str]")
-_RATE = ValueKind(values.read_rate, float | None, "float")
-_REVISIONS = TEXTS._replace(read=values.read_revisions)
+TEXT = ValueKind(option_values.read_text_value, str | None, "str")
+TEXTS = ValueKind(option_values.read_texts, list[str] | None, "str | Sequence[str]")
+SWITCH = ValueKind(option_values.read_flag, bool, "bool")
+SECONDS = ValueKind(option_values.read_seconds, float, "float")
+INTEGER = ValueKind(option_values.read_integer, int, "int")
+PATH = ValueKind(option_values.read_path, Path | None, "str | PathLike[str]")
+_RATE = ValueKind(option_values.read_rate, float | None, "float")
+_REVISIONS = TEXTS._replace(read=option_values.read_revisions)
 _TRANSPORT = ValueKind(
-    values.read_transport, TransportChoice, 'Literal["auto", "http", "sse", "stdio"]'
+    option_values.read_transport, TransportChoice, 'Literal["auto", "http", "sse", "stdio"]'
 )
 _CALLS = ValueKind(
-    values.read_calls, TEXTS.flag_type, "Mapping[str, Mapping[str, Any]] | Sequence[str]"
+    option_values.read_calls, TEXTS.flag_type, "Mapping[str, Mapping[str, Any]] | Sequence[str]"
 )
-_JSON = ValueKind(values.read_json, TEXT.flag_type, "Mapping[str, Any]")
+_JSON = ValueKind(option_values.read_json, TEXT.flag_type, "Mapping[str, Any]")
 _STEPS = ValueKind(read_steps, None, "Sequence[Mapping[str, Any]]")
-_HEADERS = ValueKind(values.read_pairs(": "), TEXTS.flag_type, "Mapping[str, str]", ":")
-_VARIABLES = ValueKind(values.read_pairs("="), TEXTS.flag_type, "Mapping[str, str]", "=")
+_HEADERS = ValueKind(option_values.read_pairs(": "), TEXTS.flag_type, "Mapping[str, str]", ":")
+_VARIABLES = ValueKind(option_values.read_pairs("="), TEXTS.flag_type, "Mapping[str, str]", "=")
 
 
 class Role(Enum):
@@ -360,13 +360,6 @@ def names_for(command: CommandName) -> set[str]:
 def check_seconds(flag: str, seconds: float) -> None:
     if not 0 < seconds < 1e7:
         raise UsageError(f"{flag} takes a number of seconds above 0, not {seconds:g}.")
-
-
-def check_revision(revision: str) -> None:
-    if revision not in TRACKED:
-        raise UsageError(
-            f"{revision!r} is not a tracked revision. Choose from {', '.join(TRACKED)}."
-        )
 
 
 class ExtraToken(StrEnum):

@@ -10,8 +10,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from mcpprobe.targets.entries import Skipped, TargetEntry, TargetList
+from mcpprobe.targets.option_values import RESERVED_HEADER
 from mcpprobe.targets.target import is_loopback
-from mcpprobe.targets.values import RESERVED_HEADER
 from mcpprobe.wire.values import Object, as_list, as_object, dig
 
 _OFFICIAL = "io.modelcontextprotocol.registry/official"

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterator
 from typing import Any, TypeGuard
 
 Object = dict[str, Any]
@@ -90,3 +91,11 @@ def declares(capabilities: Object, name: str) -> bool:
     """`name` is a dotted path, or an extension's identifier."""
     value = dig(capabilities, *(("extensions", name) if "/" in name else name.split(".")))
     return value is not None and value is not False
+
+
+def strings_in(value: Any) -> Iterator[str]:
+    """Every string value, at any depth. Keys are left out."""
+    if isinstance(value, str):
+        yield value
+    for member in (*as_object(value).values(), *as_list(value)):
+        yield from strings_in(member)

@@ -2,7 +2,7 @@ import pytest
 
 from mcpprobe.evidence.root import Root
 from mcpprobe.exam import bundled_runs as bundled
-from mcpprobe.exam.citations import Sources
+from mcpprobe.exam.citations.sources import Sources
 
 from support.citing import LEGACY, MODERN, UNKNOWN_METHOD, filed, recorded, write_bank
 

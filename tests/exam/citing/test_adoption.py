@@ -11,7 +11,7 @@ from mcpprobe.evidence.root import Root
 from mcpprobe.evidence.store import matrix
 from mcpprobe.evidence.verify import Verification, verify
 from mcpprobe.exam import bundled_runs as bundled
-from mcpprobe.exam.citations import Sources
+from mcpprobe.exam.citations.sources import Sources
 
 from support.citing import MODERN, UNKNOWN_METHOD, check, cite, codes, filed, refresh
 

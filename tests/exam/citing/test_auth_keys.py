@@ -3,7 +3,7 @@
 import pytest
 
 from mcpprobe.evidence.root import Root
-from mcpprobe.exam.citations import Sources
+from mcpprobe.exam.citations.sources import Sources
 
 from support.citing import LEGACY, check, cite, write_bank
 

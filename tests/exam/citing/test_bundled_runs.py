@@ -13,8 +13,8 @@ from mcpprobe.evidence.store.chain import content_of, uncompressed_name
 from mcpprobe.evidence.store.runs import Run
 from mcpprobe.exam import bundled_runs as bundled
 from mcpprobe.exam.banks import read_bank
-from mcpprobe.exam.citations import Sources
-from mcpprobe.exam.citing import refresh
+from mcpprobe.exam.citations.editing import refresh
+from mcpprobe.exam.citations.sources import Sources
 from mcpprobe.probes.catalogue import catalogue
 
 from support.citing import LEGACY, MODERN, UNKNOWN_METHOD, check, filed

@@ -6,8 +6,8 @@ import pytest
 
 from mcpprobe.errors import DamagedEvidence, UsageError
 from mcpprobe.evidence.store.runs import Run
-from mcpprobe.exam.citations import Sources
-from mcpprobe.exam.unobserved import NotObserved
+from mcpprobe.exam.citations.refusals import NotObserved
+from mcpprobe.exam.citations.sources import Sources
 
 from support.citing import LEGACY, MODERN, UNKNOWN_METHOD, day, edit, filed
 from support.running import cli
@@ -53,7 +53,7 @@ def test_a_server_that_has_since_failed_is_cited_as_it_is_now(root, conforming, 
 
 
 def test_of_many_targets_those_that_differ_are_compared(root, conforming, violating, monkeypatch):
-    monkeypatch.setattr("mcpprobe.exam.citations._MOST_COMPARED", 5)
+    monkeypatch.setattr("mcpprobe.exam.citations.sources._MOST_COMPARED", 5)
     for name in "abcdef":
         filed(violating, root, f"wrong-{name}", days_ago=2)
         filed(conforming, root, f"right-{name}")

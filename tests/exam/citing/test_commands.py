@@ -8,7 +8,7 @@ import pytest
 
 from mcpprobe.exam.banks import read_bank
 from mcpprobe.exam.check import CheckedBanks, CheckedItem, ExamFinding, check_banks
-from mcpprobe.exam.citations import Sources
+from mcpprobe.exam.citations.sources import Sources
 from mcpprobe.report.exam_check import check_markdown
 
 from support.citing import LEGACY, MODERN, UNKNOWN_METHOD, cite, edit, filed

@@ -7,11 +7,11 @@ from dataclasses import replace
 import pytest
 
 from mcpprobe.evidence.root import Root
-from mcpprobe.exam import bearing, rules
 from mcpprobe.exam.banks import read_bank
-from mcpprobe.exam.citations import Sources
-from mcpprobe.exam.mentions import mentions_in
-from mcpprobe.exam.sentence import compose_short
+from mcpprobe.exam.citations.mentions import mentions_in
+from mcpprobe.exam.citations.sentence import compose_short
+from mcpprobe.exam.citations.sources import Sources
+from mcpprobe.exam.matching import rules
 from mcpprobe.probes.catalogue import catalogue
 
 from support.citing import MODERN, check, cite, codes, edit, write_bank
@@ -71,7 +71,7 @@ def recatalogued():
 
     def install(probes):
         catalogue().update(probes)
-        for cached in (rules._situations, rules._by_cue, rules.described_by, bearing._holders):
+        for cached in (rules._situations, rules._by_cue, rules.described_by, rules._holders):
             cached.cache_clear()
 
     yield lambda **changes: install({id_: replace(p, **changes) for id_, p in original.items()})

@@ -6,7 +6,7 @@ import pytest
 
 from mcpprobe.exam.banks import read_bank
 from mcpprobe.exam.check import check_banks
-from mcpprobe.exam.citations import Sources
+from mcpprobe.exam.citations.sources import Sources
 
 from support.citing import (
     LEGACY,

@@ -4,7 +4,7 @@ import pytest
 
 from mcpprobe.exam.banks import Question
 from mcpprobe.exam.check.keys import KeyCheck
-from mcpprobe.exam.values import read_values
+from mcpprobe.exam.matching.values import read_values
 from mcpprobe.probes.catalogue import catalogue
 
 from support.citing import LEGACY, MODERN, check, cite, codes, write_bank

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from mcpprobe.errors import UsageError
-from mcpprobe.exam.check.links import SpecCheckout
+from mcpprobe.exam.check.spec_links import SpecCheckout
 from mcpprobe.probes.catalogue import catalogue
 from mcpprobe.spec.features import FEATURES
 

@@ -6,8 +6,8 @@ import pytest
 
 from mcpprobe.evidence.root import Root
 from mcpprobe.exam.banks import read_bank
-from mcpprobe.exam.citations import Sources
-from mcpprobe.exam.mentions import mentions_in, without_citations
+from mcpprobe.exam.citations.mentions import mentions_in, without_citations
+from mcpprobe.exam.citations.sources import Sources
 
 from support.citing import (
     LEGACY,

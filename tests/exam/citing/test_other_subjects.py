@@ -8,9 +8,9 @@ import pytest
 
 from mcpprobe.errors import UsageError
 from mcpprobe.evidence.root import Root
-from mcpprobe.exam.citations import Sources
-from mcpprobe.exam.mentions import mentions_in
-from mcpprobe.exam.sentence import tapped_host
+from mcpprobe.exam.citations.mentions import mentions_in
+from mcpprobe.exam.citations.sentence import tapped_host
+from mcpprobe.exam.citations.sources import Sources
 
 from support.citing import LEGACY, MODERN, check, cite, codes, recorded, write_bank
 from support.clients import SAMPLE, interrupt, judge, sample, waiting

@@ -8,7 +8,7 @@ import pytest
 from mcpprobe.errors import UsageError
 from mcpprobe.exam.banks import Question
 from mcpprobe.exam.check.outdated import dating_findings
-from mcpprobe.exam.citations import Sources
+from mcpprobe.exam.citations.sources import Sources
 from mcpprobe.spec.features import FEATURES, FeatureKind
 from mcpprobe.spec.revisions import PROTOCOL
 

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 from mcpprobe.evidence.models import ServerInfo
 from mcpprobe.evidence.store.runs import Run
-from mcpprobe.exam.citations import Sources
-from mcpprobe.exam.mentions import mentions_in, without_citations
-from mcpprobe.exam.sentence import compose, outcome
+from mcpprobe.exam.citations.mentions import mentions_in, without_citations
+from mcpprobe.exam.citations.sentence import compose, outcome
+from mcpprobe.exam.citations.sources import Sources
 from mcpprobe.probes.catalogue import catalogue
 
 from support.citing import MODERN, UNKNOWN_METHOD, day, filed

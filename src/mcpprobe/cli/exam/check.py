@@ -18,8 +18,8 @@ from mcpprobe.cli.common import DebugOption, RootOption, print_json, print_lines
 from mcpprobe.errors import Exit, UsageError
 from mcpprobe.evidence.root import Root
 from mcpprobe.exam.check import check_banks
-from mcpprobe.exam.check.links import SpecCheckout
-from mcpprobe.exam.citations import Sources
+from mcpprobe.exam.check.spec_links import SpecCheckout
+from mcpprobe.exam.citations.sources import Sources
 from mcpprobe.report.exam_check import check_json, check_markdown, check_text
 
 TaughtOption = Annotated[

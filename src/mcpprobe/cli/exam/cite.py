@@ -32,9 +32,9 @@ from mcpprobe.errors import UsageError
 from mcpprobe.evidence.root import Root
 from mcpprobe.exam import banks
 from mcpprobe.exam.banks import Bank, Question
-from mcpprobe.exam.bulk_citing import Applied, apply_review, check_uncited, cite_one
-from mcpprobe.exam.citations import Citation, Sources
-from mcpprobe.report.exam_citing import (
+from mcpprobe.exam.citations.sources import Citation, Sources
+from mcpprobe.exam.review import Applied, apply_review, check_uncited, cite_one
+from mcpprobe.report.exam_cite import (
     applied_json,
     applied_report,
     citation_json,

@@ -11,10 +11,10 @@ from mcpprobe.cli.common import DebugOption, RootOption, complete_probe, complet
 from mcpprobe.errors import UsageError
 from mcpprobe.evidence.root import Root
 from mcpprobe.exam.banks.files import check_destination, write_new
-from mcpprobe.exam.citations import Sources
+from mcpprobe.exam.citations.sources import Sources
 from mcpprobe.exam.drafting.formats import WRITERS
-from mcpprobe.exam.drafting.request import draft_bank
-from mcpprobe.exam.export.formats import SUFFIXES
+from mcpprobe.exam.drafting.questions import draft_bank
+from mcpprobe.exam.export import SUFFIXES
 from mcpprobe.report.text import count, emit, write
 
 

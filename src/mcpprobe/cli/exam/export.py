@@ -11,7 +11,7 @@ from mcpprobe.cli.banks import EncodingOption, FieldOption, KeysFromOption, open
 from mcpprobe.cli.common import DebugOption
 from mcpprobe.errors import UsageError
 from mcpprobe.exam.banks.files import check_destination, write_new
-from mcpprobe.exam.export.formats import SUFFIXES, exported
+from mcpprobe.exam.export import SUFFIXES, exported
 from mcpprobe.report.text import count, reader_may_leave, write
 
 

@@ -17,9 +17,10 @@ from mcpprobe.cli.common import (
 )
 from mcpprobe.errors import Exit
 from mcpprobe.evidence.root import Root
-from mcpprobe.exam import banks, citing
-from mcpprobe.exam.citations import Sources
-from mcpprobe.report.exam_citing import refresh_json, refresh_report
+from mcpprobe.exam import banks
+from mcpprobe.exam.citations import editing
+from mcpprobe.exam.citations.sources import Sources
+from mcpprobe.report.exam_cite import refresh_json, refresh_report
 
 
 def refresh(
@@ -42,7 +43,7 @@ def refresh(
 
     sources = Sources(Root.find(root))
     opened = open_banks(paths, read_options(encoding, field, keys_from))
-    results = [citing.refresh(bank, sources, accept) for bank in opened]
+    results = [editing.refresh(bank, sources, accept) for bank in opened]
     for result in () if dry_run else results:
         for step in result.steps:
             if step.newest and not step.needs_author:

@@ -17,10 +17,10 @@ from mcpprobe.cli.common import (
 )
 from mcpprobe.cli.exam.check import TaughtOption
 from mcpprobe.evidence.root import Root
-from mcpprobe.exam.check.checking import taught_by
-from mcpprobe.exam.citations import Sources
+from mcpprobe.exam.check.verdicts import taught_by
+from mcpprobe.exam.citations.sources import Sources
 from mcpprobe.exam.suggest.advice import advise
-from mcpprobe.report.suggestions import suggestions_json, suggestions_text
+from mcpprobe.report.exam_suggest import suggestions_json, suggestions_text
 
 
 def suggest(

@@ -208,7 +208,7 @@ def contract_changes(
 
 
 def failed_steps(records: Iterable[Record]) -> Iterator[ContractChange]:
-    """A step says itself what is expected of it, so no baseline holds or excuses one."""
+    """Each step states its own expected outcome, so a failure is never kept in a baseline."""
     for record in (record for record in records if record.facts.get("broken")):
         for number, step in enumerate(record.facts.get("steps", ()), 1):
             if problem := step["problem"]:

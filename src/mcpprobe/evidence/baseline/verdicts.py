@@ -76,7 +76,7 @@ def baseline_of(records: Iterable[Record]) -> Baseline:
 def differences(
     baseline: Baseline, records: list[Record], new: Container[str] = ()
 ) -> list[Difference]:
-    """The gravest first. A revision that came or went stands for the passes that it holds.
+    """The gravest first. A gained or lost revision is one difference, not one for each pass.
 
     `new` are the probes and revisions that an upgrade of mcpprobe has added or corrected since.
     """
@@ -104,7 +104,7 @@ def differences(
 
 
 def _is_upgrade(difference: Difference, new: Container[str]) -> bool:
-    """An old rule may be broken in the reply to a new probe. A lost revision is never excused."""
+    """Whether a new probe caused it, perhaps under an old rule. A lost revision never counts."""
     cause = difference.record.facts.get("provoked_by") if difference.record else None
     causes = (difference.probe, difference.revision, cause)
     return difference.kind is not DifferenceKind.LOST_REVISION and any(

@@ -62,7 +62,7 @@ class TargetDiff:
 
 
 def difference(timeline: Timeline, a: str, b: str, revisions: Collection[str]) -> TargetDiff:
-    """A side of several transports or authentications is paired with the other's like for like."""
+    """Where a side has several transports or authentications, matching ones are compared."""
     left, right = (_by_access(_side(timeline, typed)) for typed in (a, b))
     if len(left) == len(right) == 1:
         return TargetDiff([_compare(*left.values(), *right.values(), revisions=revisions)], [], [])

@@ -1,4 +1,4 @@
-"""One target's results over time: what stands now, and what it was before."""
+"""One target's results over time: the latest, and the earlier ones."""
 
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -17,7 +17,7 @@ class Cell(NamedTuple):
 
     @property
     def opening(self) -> "Cell":
-        """The cell that says whether the side which this one judges speaks the revision."""
+        """The cell that says whether this revision is spoken, by the server or the client."""
         of_client = self.probe.startswith(OF_CLIENTS)
         return Cell(CLIENT_REVISION_PROBE if of_client else REVISION_PROBE, self.revision)
 
@@ -37,11 +37,11 @@ class Period:
 
 @dataclass(frozen=True)
 class Standing:
-    """The results that stood for a target at some time."""
+    """A target's latest results, as of some time."""
 
     target: TargetInfo
     results: dict[Cell, RunRecord]
-    # The newest row of each revision whose verdicts stand though its last attempt reached none.
+    # The newest row of each revision whose last run reached no verdict, so older ones are shown.
     unanswered: list[Row] = field(default_factory=list)
 
     @classmethod
@@ -82,8 +82,8 @@ class Standing:
 class Series:
     """The runs of one target on one transport with one authentication, oldest first.
 
-    A tap also judges the host's conduct. Those results are no part of the server's series, where
-    they would be laid at its door: they make one of their own, with `of_host` set.
+    A tap also judges the host's conduct. So that the server is not blamed for that, those results
+    form a separate series, with `of_host` set.
     """
 
     archive: Archive
@@ -104,7 +104,8 @@ class Series:
             for scope, probe, status in _statuses(row):
                 if is_tap and probe.startswith(OF_CLIENTS) != self.of_host:
                     continue
-                # A run cannot test a host, and a tap tests only what passes by. Neither is news.
+                # `run` cannot test a host, and a tap sees only some traffic. Their
+                # NOT_TESTED does not replace an earlier result.
                 silent = status is Status.NOT_TESTED and (is_tap or scope is Scope.HOST)
                 earlier = periods.setdefault(Cell(probe, row.revision), [])
                 if earlier and earlier[-1].status is status:
@@ -124,7 +125,7 @@ class Series:
         for cell, periods in self.periods.items():
             if revisions and cell.revision not in revisions:
                 continue
-            # What dates from before the revision was last found not to be spoken is void.
+            # When a server drops a revision, its older results are no longer the latest.
             openings = self.periods.get(cell.opening, ())
             refused = [order[p.rows[-1].run] for p in openings if p.status is Status.NOT_SUPPORTED]
             valid = [p for p in periods if order[p.rows[-1].run] >= max(refused, default=0)]

@@ -64,7 +64,7 @@ class Timeline:
         )
 
     def _parsed(self, typed: str) -> _Choice:
-        """Suffixes are taken off only until a name is left, so a name may end as they do."""
+        """Suffixes are removed only until a known name is left, since a name may hold @ or ~."""
         choice = _Choice(typed)
         if typed not in self.names and (found := re.fullmatch(r"(.+)~([0-9]{0,9})", typed)):
             choice = _Choice(found[1], back=int(found[2] or 1))

@@ -2,7 +2,7 @@
 
 An argument is taken apart as far as its syntax is known: flags, pairs, URLs, connection strings,
 JSON and shell scripts. A part is kept only when it is plainly harmless, so what cannot be taken
-apart is redacted whole. Every function adds what it took out to `secrets`, to be hunted.
+apart is redacted whole. Every function adds what it removed to `secrets`, for the redactor.
 """
 
 import os

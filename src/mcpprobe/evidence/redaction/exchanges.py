@@ -63,7 +63,9 @@ class ExchangeCodec:
         if exchange.process:
             stray = (frame.raw for frame in exchange.frames if not frame.messages)
             for raw in (exchange.process.stderr, *stray):
-                _hunt_in_log(raw[: limits.SAMPLE_BYTES].decode(errors="replace"), self._redactor)
+                _add_secrets_from_log(
+                    raw[: limits.SAMPLE_BYTES].decode(errors="replace"), self._redactor
+                )
 
     def start_run(self) -> None:
         """No entry of the next run may point into the last one."""
@@ -164,11 +166,11 @@ class ExchangeCodec:
 
 def stderr_end(process: Process, redactor: Redactor) -> str:
     text = process.stderr.decode(errors="replace")
-    _hunt_in_log(text, redactor)
+    _add_secrets_from_log(text, redactor)
     return redactor.text(text, keep=slice(-_KEPT // 2, None))
 
 
-def _hunt_in_log(text: str, redactor: Redactor) -> None:
+def _add_secrets_from_log(text: str, redactor: Redactor) -> None:
     """A server may print secrets that it read from its own files."""
     for secret in secrets_in_log(text):
         redactor.add_secret(secret)

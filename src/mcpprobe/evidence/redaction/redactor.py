@@ -21,13 +21,13 @@ REDACTED = "[redacted]"
 HOME = "[redacted:home]"
 
 # Shorter values are removed where they were given, but would match ordinary text elsewhere.
-_SHORTEST_HUNTED = 8
+_SHORTEST_SECRET = 8
 
 _RATING_WORD = re.compile(
     r"(?<![a-z])(?:safe|trusted|good|recommended|best|secure)(?![a-z])", re.IGNORECASE
 )
 
-# For text that belongs to no one target: the redactors in use, and what the latest were told.
+# `without_any_secret` uses these: every live redactor, and the secrets most recently added to any.
 _IN_USE: "WeakSet[Redactor]" = WeakSet()
 _LATEST: OrderedDict[str, str] = OrderedDict()
 _MOST_LATEST = 512
@@ -81,7 +81,7 @@ class Redactor:
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         self.secrets: dict[str, str] = {}  # as they were told, each with its mark
         self._marks: dict[str, str] = {}
-        self._hunted: list[tuple[str, str]] = []  # the fixed part of each value, and the value
+        self._searched: list[tuple[str, str]] = []  # the fixed part of each value, and the value
         self._members: list[tuple[str, re.Pattern[str]]] = []  # each name's fixed part too
         self._homes = _home_folders()
         for secret in secrets:
@@ -91,7 +91,7 @@ class Redactor:
         """Replace `secret` wherever it turns up from now on, in any common escaping."""
         if secret in self.secrets:  # it is still in use
             self.secrets[secret] = self.secrets.pop(secret)
-        if len(secret) < _SHORTEST_HUNTED or secret in self._marks:
+        if len(secret) < _SHORTEST_SECRET or secret in self._marks:
             return
         self.secrets[secret] = mark
         _IN_USE.add(self)
@@ -101,19 +101,19 @@ class Redactor:
         for form in (secret, *(encoded if mark == REDACTED else ())):
             if form not in self._marks:
                 self._marks[form] = mark
-                self._hunted.append((fixed_part(form), form))
+                self._searched.append((fixed_part(form), form))
 
     def keep_latest(self, most: int, besides: Iterable[str]) -> None:
-        """Stop hunting the older secrets, so that a long tap does not get slower and larger."""
+        """Forget the older secrets, so that a long tap does not get slower and larger."""
         kept = dict.fromkeys(besides, REDACTED) | dict(list(self.secrets.items())[-most:])
-        self.secrets, self._marks, self._hunted = {}, {}, []
+        self.secrets, self._marks, self._searched = {}, {}, []
         for secret, mark in kept.items():
             self.add_secret(secret, mark)
 
     def add_secret_member(self, name: str, secret: str) -> None:
         """The value of a JSON member. Beside its name, it is replaced however short it is."""
         self.add_secret(secret)
-        if 0 < len(secret) < _SHORTEST_HUNTED:
+        if 0 < len(secret) < _SHORTEST_SECRET:
             mark = escapings('"')
             pattern = rf"{escapings(name)}{mark}\s*:\s*{mark}({escapings(secret)}){mark}"
             self._members.append((fixed_part(name), re.compile(pattern)))
@@ -133,7 +133,7 @@ class Redactor:
         return storable(self.text(text))[:200]
 
     def statement(self, text: str) -> str:
-        """mcpprobe's own words, which never rate a server, whatever found its way into them."""
+        """Redacts mcpprobe's own words, and removes any rating word that came in with a name."""
         return without_ratings(storable(self.text(text)))
 
     def facts(self, value: Any) -> Any:
@@ -168,8 +168,8 @@ class Redactor:
         return f"{self.text(key)}={self._marks.get(value, REDACTED)}"
 
     def _finds(self, text: str, home: str) -> Iterator[tuple[int, int, str]]:
-        if len(text) >= _SHORTEST_HUNTED:
-            for secret in [secret for fixed, secret in self._hunted if fixed in text]:
+        if len(text) >= _SHORTEST_SECRET:
+            for secret in [secret for fixed, secret in self._searched if fixed in text]:
                 for match in _secret_pattern(secret).finditer(text):
                     yield *match.span(), self._marks[secret]
             yield from ((*span, REDACTED) for span in credentials_in(text))

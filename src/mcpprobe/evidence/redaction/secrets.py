@@ -132,7 +132,7 @@ def secrets_in_log(text: str) -> list[str]:
 
 
 def is_ordinary(value: str) -> bool:
-    """A word, number or path that other text may well hold too, and so is not to be hunted."""
+    """A word, number or path that other text may well hold too, and so is not redacted."""
     return bool(re.fullmatch(r"[A-Za-z][a-z_-]*\.?|[A-Z_]+|[/~\[$].*|[\d.:]{1,9}", value)) and (
         not looks_like_a_token(value)
     )

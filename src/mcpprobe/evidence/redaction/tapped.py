@@ -3,7 +3,6 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 from urllib.parse import parse_qsl
@@ -22,7 +21,7 @@ from mcpprobe.evidence.redaction.secrets import (
 from mcpprobe.spec.names import PARAM_HEADER, SESSION_HEADER
 from mcpprobe.wire.exchange import Exchange
 from mcpprobe.wire.frames import decode
-from mcpprobe.wire.values import as_list, as_object, encode
+from mcpprobe.wire.values import as_list, as_object, encode, strings_in
 
 # Any other header that a client sends may be a credential, whatever its name.
 _PUBLIC_HEADERS = re.compile(
@@ -34,21 +33,21 @@ _MOST_VALUES = 50
 _OAUTH_SECRETS = ("code", "code_verifier", "assertion", "client_assertion")
 
 
-class ObservedCodec(ExchangeCodec):
+class TappedCodec(ExchangeCodec):
     def __init__(self, redactor: Redactor, keep_content: bool, keep_forms: bool) -> None:
         """`keep_forms`: what is not JSON-RPC went to a fixture, and holds only its secrets."""
         super().__init__(redactor, (), keep_content)
-        self._hunt, self._echoes = redactor.add_secret, Echoes(redactor)
+        self._add_secret, self._echoes = redactor.add_secret, Echoes(redactor)
         self._values: defaultdict[str, set[str]] = defaultdict(set)
         self._keeps_arguments, self._keeps_forms = keep_content, keep_forms
 
     def learn(self, exchange: Exchange) -> None:
         for name, value in exchange.sent_headers.items():
             if name == SESSION_HEADER:
-                self._hunt(value, session_mark(value))
+                self._add_secret(value, session_mark(value))
             elif not _PUBLIC_HEADERS.fullmatch(name) and self._is_lasting(name, value):
                 for secret in echoes_of(value):
-                    self._hunt(secret)
+                    self._add_secret(secret)
         super().learn(exchange)
         queries = [
             url_parts(url or "")["query"] for url in (exchange.url, exchange.header("location"))
@@ -57,13 +56,13 @@ class ObservedCodec(ExchangeCodec):
             queries.append(exchange.body.decode(errors="replace"))
         for name, value in (pair for query in queries for pair in parse_qsl(query)):
             if name in _OAUTH_SECRETS or names_a_secret(name) or looks_like_a_token(value):
-                self._hunt(value)
+                self._add_secret(value)
         if not self._keeps_forms:  # a real server may take its token under any name
             for value in url_secrets(exchange.url or ""):
                 if self._is_lasting("?", value) or looks_like_a_token(value):
-                    self._hunt(value)
-        self._hunt_members(exchange.request.params)
-        self._hunt_members(dict(exchange.request.meta))
+                    self._add_secret(value)
+        self._add_secret_members(exchange.request.params)
+        self._add_secret_members(dict(exchange.request.meta))
         if not self._keeps_arguments:
             self._echoes.learn(exchange)
 
@@ -84,22 +83,22 @@ class ObservedCodec(ExchangeCodec):
         )
 
     def _is_lasting(self, name: str, value: str) -> bool:
-        """Ids of requests and traces are new each time, and hunting them all would never end."""
+        """False once a name has had many values, as request and trace ids do. They are not kept."""
         values = self._values[name]
         if len(values) < _MOST_VALUES:
             values.add(value)
         return value in values or name in ("authorization", "cookie")
 
-    def _hunt_members(self, value: Any, name: str = "") -> None:
+    def _add_secret_members(self, value: Any, name: str = "") -> None:
         if (
             isinstance(value, str)
             and names_a_secret(name)
             and name != "progressToken"
             and self._is_lasting(name, value)
         ):
-            self._hunt(value)
+            self._add_secret(value)
         for key, member in (*as_object(value).items(), *((name, item) for item in as_list(value))):
-            self._hunt_members(member, key)
+            self._add_secret_members(member, key)
 
     def _header(self, name: str, value: str) -> str:
         if name.startswith(PARAM_HEADER.lower()) and not self._keeps_arguments:
@@ -123,15 +122,18 @@ _DESCRIBING = ("/list", "initialize", "server/discover")
 
 
 class Echoes:
-    """Not the redactor's work, since an argument may also be a date or a name in a record."""
+    """Removes a user's arguments from replies that repeat them.
+
+    The redactor is not used, because it would also remove the same date or name from records.
+    """
 
     def __init__(self, redactor: Redactor) -> None:
         self._redactor = redactor
         self._spellings: dict[str, list[str]] = {}  # by mark, the latest last
 
     def learn(self, exchange: Exchange) -> None:
-        public = set(_strings(without_content(without_arguments(exchange.sent))))
-        for value in _strings(exchange.sent):
+        public = set(strings_in(without_content(without_arguments(exchange.sent))))
+        for value in strings_in(exchange.sent):
             if len(value) >= _SHORTEST and value not in public:
                 mark = content_mark(value)
                 self._spellings.pop(mark, None)
@@ -161,13 +163,6 @@ class Echoes:
         for spelling, mark in sorted(found, key=lambda pair: -len(pair[0])):
             text = text.replace(spelling, mark)
         return text
-
-
-def _strings(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    for member in (*as_object(value).values(), *as_list(value)):
-        yield from _strings(member)
 
 
 def _spellings(text: str) -> list[str]:

@@ -93,7 +93,7 @@ class Archive:
         return run
 
     def records(self, run_id: str, cells: Collection[tuple[str, str]]) -> list[Record]:
-        """At least those of the probes at the revisions. It is quicker than `read` for a few."""
+        """The records of these cells, and perhaps others. For a few, it is faster than `read`."""
         path, rows = self._file(run_id), {row.revision: row for row in self.rows_of(run_id)}
         if path and rows:
             found = records_of_probes(
@@ -151,7 +151,7 @@ class Archive:
 
 @contextmanager
 def _in_bulk() -> Iterator[None]:
-    """Rows hold no cycles, and looking for some takes half the time of reading thousands."""
+    """Pauses the garbage collector, which takes half the time of reading thousands of rows."""
     was_on = gc.isenabled()
     gc.disable()
     try:

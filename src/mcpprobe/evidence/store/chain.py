@@ -96,7 +96,7 @@ def read_lines(path: Path) -> Iterator[ChainLine]:
 
 
 def lines_sealed_by(path: Path, seal: str) -> list[bytes] | None:
-    """None unless each follows from the one above and the last has that hash. None is parsed."""
+    """The unparsed lines, or None unless their hash chain holds and ends in `seal`."""
     lines, prev = content_of(path).splitlines(), b"null"
     for index, line in enumerate(lines):
         hashed, _, stated = line.rpartition(_HASH_MEMBER)

@@ -84,7 +84,7 @@ def _intact(archive: Archive, paths: Iterable[Path], done: Compaction) -> Iterat
 
 
 def _check_earlier_copy(path: Path) -> None:
-    """A killed compaction or a merge leaves one. If it differs, either could be the true run."""
+    """Refuses a compressed copy, left by a kill or a merge, that differs from the run file."""
     copy = compacted_path(path)
     try:
         same = not copy.exists() or (

@@ -24,7 +24,7 @@ def link_of(line: ChainLine) -> ChainLink | None:
     entry = line.entry
     if not entry:
         return None
-    # Two of a seal's three signs, so that one edit neither makes a seal nor hides one.
+    # A seal needs two of its three signs, so a single edit can neither forge nor hide one.
     signs = (line.kind == "seal") + ("entries" in entry) + ("sealed_at" in entry)
     return ChainLink(entry["index"], entry["prev"], entry["hash"], signs >= 2)
 

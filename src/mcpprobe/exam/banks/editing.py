@@ -5,14 +5,23 @@ import re
 import shlex
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import lru_cache
+from itertools import pairwise
 
 from mcpprobe.errors import UsageError
+from mcpprobe.exam.banks.escaping import spelled, visible_spans
 from mcpprobe.exam.banks.files import encoded
-from mcpprobe.exam.banks.model import Bank, Question, Slot, StringStyle, one_line, visible_length
+from mcpprobe.exam.banks.model import (
+    LINE_END,
+    Bank,
+    BankText,
+    Question,
+    Slot,
+    StringStyle,
+    one_line,
+    visible_length,
+)
 from mcpprobe.exam.banks.reading import parse
-from mcpprobe.exam.banks.source import BankText
-from mcpprobe.exam.banks.spelling import spelled, visible_spans
-from mcpprobe.exam.banks.wrapping import prose_width, wrap_width, wrapped
 
 _QUOTED = {
     StringStyle.YAML_PLAIN: StringStyle.YAML_DOUBLE,
@@ -31,6 +40,14 @@ _BLANK_LINE = re.compile(r"\n[ \t\r]*\n|\r[ \t]*\r")
 
 
 _Edits = list[tuple[int, int, str]]
+
+_NARROWEST, _WIDEST = 40, 130
+# At the start of a line these would open a list, a heading, a quote, an option or a comment.
+_MARKUP = (
+    r"[-+*](?: |$)|[-=_]{2}|[>#|<]|```|~~~|\(?\w[.)] |\d+[.):] "
+    r"|(?i:question|answers?|correct|rationale|explanation|feedback)\b"
+)
+_BREAKABLE = re.compile(f" (?!{_MARKUP})")
 
 
 def edit_rationale(bank: Bank, question_id: str, new: str, replacing: str | None = None) -> Bank:
@@ -74,7 +91,7 @@ def _where(bank: Bank, question: Question) -> str:
 def _plan(
     bank: Bank, source: BankText, question: Question, new: str, replacing: str | None
 ) -> tuple[str, Iterator[_Edits]]:
-    """The rationale as it is to read, and the ways to make it so."""
+    """The expected rationale, and the alternative edits that may produce it."""
     if bank.format == "aiken":
         command = ["mcpprobe", "exam", "export", str(bank.path), "--format", "gift", "--output"]
         raise UsageError(
@@ -100,7 +117,7 @@ def _plan(
 
 
 def _verified(bank: Bank, edits: _Edits, rationales: dict[str, str]) -> Bank | None:
-    """The edited bank, if these rationales are all that reads differently."""
+    """The edited bank, or None if anything but these rationales changed."""
     wanted = [replace(q, rationale=rationales.get(q.id, q.rationale)) for q in bank.questions]
     edited = _reread(bank, _applied(bank.text, edits))
     if edited is None or _content(edited.questions) != _content(wanted):
@@ -154,7 +171,7 @@ def _content(questions: list[Question] | tuple[Question, ...]) -> list[object]:
 def _attempts(
     bank: Bank, source: BankText, old: str, slot: Slot, first: int, last: int, new: str
 ) -> Iterator[_Edits]:
-    """The gentlest first: an unquoted string gets quotes only if it needs them."""
+    """The smallest edit first: an unquoted string gets quotes only if it needs them."""
     text = bank.text
     spans = _spans(source, slot) if old and not slot.before else []
     before, through = (visible_length(old[:index]) - slot.skipped for index in (first, last))
@@ -247,3 +264,45 @@ def _wrapped_at(
         return words
     column, trailing = start - source.line_start(start), source.line_end(end) - end
     return wrapped(words, column, width, source.newline(start) + margin, trailing)
+
+
+def wrap_width(paragraph: str) -> int | None:
+    """The width at which this text is hard-wrapped, if it is."""
+    lines = LINE_END.split(paragraph)
+    widths = [
+        len(line)
+        for line, following in pairwise(lines)
+        if following.strip() and not line.endswith("  ") and len(line) >= _NARROWEST
+    ]
+    if not widths or max(widths) > _WIDEST:
+        return None
+    return max(*widths, min(len(lines[-1]), _WIDEST))
+
+
+@lru_cache(maxsize=4)
+def prose_width(text: str) -> int | None:
+    """The width of a page, from its lines that break off in mid-sentence."""
+    widths = sorted(
+        len(line)
+        for line, following in pairwise(LINE_END.split(text))
+        if line[-1:].isalpha()
+        and _NARROWEST <= len(line) <= _WIDEST
+        and re.match(r"\s*[a-z]{2,}[ ,.]", following)
+    )
+    return widths[len(widths) * 9 // 10] if widths else None
+
+
+def wrapped(words: str, column: int, width: int, line_break: str, trailing: int = 0) -> str:
+    """Breaks only at spaces. `words` starts at `column`, and `trailing` characters follow it."""
+    first, *rest = _BREAKABLE.split(words)
+    indent = len(line_break.lstrip("\r\n"))
+    parts, column = [first], column + len(first)
+    for index, word in enumerate(rest, 1):
+        needed = len(word) + (trailing if index == len(rest) else 0)
+        if word and column + 1 + needed > width:
+            parts += [line_break, word]
+            column = indent + len(word)
+        else:
+            parts += [" ", word]
+            column += 1 + len(word)
+    return "".join(parts)

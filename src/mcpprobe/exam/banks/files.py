@@ -68,7 +68,7 @@ def save(bank: Bank) -> None:
             raise UsageError(f"{bank.path} is not a regular file, so it cannot be edited in place.")
         if not (status.st_mode & 0o222 and os.access(path, os.W_OK)):
             raise UsageError(f"{bank.path} is read-only. Make it writable, or edit a copy.")
-        with _lock(path):
+        with _lock():
             present = path.read_bytes()
             if present == data:
                 return
@@ -82,10 +82,13 @@ def save(bank: Bank) -> None:
         raise UsageError(f"Cannot write {bank.path}: {error.strerror}. It is unchanged.") from None
 
 
-def _lock(path: Path) -> FileLock:
-    """Lies in the temporary folder, so that nothing is left beside the bank."""
-    name = _digest(os.fsencode(path) + os.fsencode(Path.home()))[:24]
-    return FileLock(Path(tempfile.gettempdir()) / f"mcpprobe-bank-{name}.lock")
+def _lock() -> FileLock:
+    """One for all of a user's banks, since deleting a lock file could let in two writers.
+
+    It lies in the temporary folder, so that nothing is left beside the bank.
+    """
+    user = _digest(os.fsencode(Path.home()))[:24]
+    return FileLock(Path(tempfile.gettempdir()) / f"mcpprobe-banks-{user}.lock")
 
 
 def diff(before: Bank, after: Bank) -> str:

@@ -5,13 +5,14 @@ from dataclasses import dataclass, field, replace
 
 from mcpprobe.exam.banks.model import (
     NOTHING_TO_CITE,
+    BankText,
     Question,
     Slot,
+    Unreadable,
     labels_in,
     one_line,
     visible_length,
 )
-from mcpprobe.exam.banks.source import BankText, Unreadable
 
 _NUMBER = re.compile(r"(\d{1,3})(?:\.0+)?")
 _LETTER = re.compile(r"(?:(?:option|choice)[ _]?)?\(?([a-z])[.):]?", re.I)

@@ -1,6 +1,7 @@
-"""A bank, its questions, and where each rationale lies in the text."""
+"""A bank, its questions, and the text that they are read from."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
@@ -14,6 +15,8 @@ NOTHING_TO_CITE = "[nothing-to-cite]"
 PARTS = ("id", "stem", "options", "key", "rationale", "labels")
 
 _LABEL = re.compile(r"\[([A-Z]{2,16})\](?!\()")
+
+LINE_END = re.compile(r"\r\n|\n|\r")
 
 
 class StringStyle(Enum):
@@ -72,7 +75,7 @@ class Question:
 
 @dataclass(frozen=True)
 class UnreadItem:
-    """What stands in a bank as a question, and could not be read as one."""
+    """Something that looks like a question, and could not be read as one."""
 
     id: str  # its own, else its position, or empty if it has neither
     line: int
@@ -151,3 +154,43 @@ def visible_length(text: str) -> int:
 
 def labels_in(*texts: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(label for text in texts for label in _LABEL.findall(text)))
+
+
+class Unreadable(UsageError):
+    """Skips one question if its bounds are known, and otherwise refuses the whole file."""
+
+    def __init__(self, path: Path, line: int, cause: str) -> None:
+        super().__init__(f"{path}, line {line}: {cause}")
+        self.line, self.cause = line, cause
+
+
+class BankText:
+    def __init__(self, path: Path, text: str, options: ReadOptions | None = None) -> None:
+        self.path, self.text, self.options = path, text, options or ReadOptions()
+        self.unread: list[UnreadItem] = []
+        self.unread_fields: dict[str, None] = {}
+
+    @cached_property
+    def starts(self) -> list[int]:
+        return [0, *(match.end() for match in LINE_END.finditer(self.text))]
+
+    def line(self, offset: int) -> int:
+        return bisect_right(self.starts, offset)
+
+    def line_start(self, offset: int) -> int:
+        return self.starts[self.line(offset) - 1]
+
+    def line_end(self, offset: int) -> int:
+        match = LINE_END.search(self.text, offset)
+        return match.start() if match else len(self.text)
+
+    def newline(self, offset: int) -> str:
+        """The line end in use at this place."""
+        match = LINE_END.search(self.text, offset) or LINE_END.search(self.text)
+        return match[0] if match else "\n"
+
+    def error(self, offset: int, message: str) -> Unreadable:
+        return Unreadable(self.path, self.line(offset), message)
+
+    def pass_over(self, problem: Unreadable, id: str = "") -> None:
+        self.unread.append(UnreadItem(id, problem.line, problem.cause))

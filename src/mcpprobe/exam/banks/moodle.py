@@ -4,10 +4,9 @@ import re
 from dataclasses import dataclass, field, replace
 from xml.parsers import expat
 
+from mcpprobe.exam.banks.escaping import decoded
 from mcpprobe.exam.banks.keys import Part, RawQuestion, joined, keys_feedback
-from mcpprobe.exam.banks.model import Slot, StringStyle, one_line
-from mcpprobe.exam.banks.source import BankText
-from mcpprobe.exam.banks.spelling import decoded
+from mcpprobe.exam.banks.model import BankText, Slot, StringStyle, one_line
 
 _OTHER_KIND = "Only multiple-choice and true-or-false questions can be read."
 _NO_QUESTION = re.compile(r"(?<![^\r\n])[ \t]*(?://|\$CATEGORY:)[^\r\n]*")

@@ -5,15 +5,14 @@ from pathlib import Path
 
 from mcpprobe.errors import UsageError
 from mcpprobe.exam.banks.files import load
+from mcpprobe.exam.banks.json_yaml import tree_entries
 from mcpprobe.exam.banks.keys import RawQuestion, questions_of
-from mcpprobe.exam.banks.metadata import stated_revision
-from mcpprobe.exam.banks.model import Bank, ReadOptions, Stored
+from mcpprobe.exam.banks.model import Bank, BankText, ReadOptions, Stored, Unreadable
 from mcpprobe.exam.banks.moodle import gift_entries, xml_entries
-from mcpprobe.exam.banks.prose import is_aiken, prose_entries
-from mcpprobe.exam.banks.source import BankText, Unreadable
-from mcpprobe.exam.banks.structured import tree_entries
+from mcpprobe.exam.banks.prose.questions import is_aiken, prose_entries
+from mcpprobe.exam.banks.syntax_tree import json_documents, script_literals, yaml_documents
 from mcpprobe.exam.banks.tables import csv_entries, find_header
-from mcpprobe.exam.banks.trees import json_documents, script_literals, yaml_documents
+from mcpprobe.spec.revisions import TRACKED
 
 _BY_SUFFIX = {
     **dict.fromkeys((".json", ".jsonl", ".ndjson", ".jsonc", ".json5"), "json"),
@@ -36,6 +35,16 @@ _YAML_FIELD = re.compile(
 )
 _YAML_START = re.compile(r"""(?:\s++|#[^\r\n]*+)*+(?:---|%YAML|-\s|[\[{]|["']?[\w -]+["']?:\s)""")
 
+_DATE = r"\d{4}-\d\d-\d\d(?!\d)"
+_OF_MCP = r"(?:mcp|protocol|spec(?:ification)?)"
+# `"protocolVersion": "…"`, `mcp_revision: …`, `**Spec version:** …`, `// revision: …`
+_FIELD = re.compile(
+    rf"""(?:^|[{{,])[\s>#/*_"'<!-]*+(?:(?:target|exam)[ _-]?)?(?:({_OF_MCP}[ _-]?){{0,2}})"""
+    rf"""(revision|version|baseline|)[*_"'`]*+[ \t]*+[:=][\s*_"'`\[]*+(?:MCP )?({_DATE})""",
+    re.I | re.M,
+)
+_TITLE = re.compile(r"""^(?:# |[ \t{]*+["']?title["']?:)([^\r\n]*)""", re.M)
+
 
 def read_bank(
     path: Path | str, allow_empty: bool = False, options: ReadOptions | None = None
@@ -53,7 +62,7 @@ def read_bank(
 
 
 def parse(path: Path, text: str, stored: Stored, options: ReadOptions) -> Bank:
-    """If no reader finds a question, the complaint is that of the first that had one."""
+    """Tries each likely format. If none finds a question, the first error is raised."""
     unfenced, complaint = _unfenced(text), None
     formats = _formats(path, unfenced)
     for format in formats:
@@ -118,3 +127,18 @@ def _entries(source: BankText, format: str) -> tuple[str, list[RawQuestion]]:
     if header := find_header(source):
         return "tsv" if header.delimiter == "\t" else format, csv_entries(source, header)
     return format, []
+
+
+def stated_revision(source: BankText, entries: list[RawQuestion]) -> str | None:
+    """The revision that the bank says it teaches, in a field or its title. None if several."""
+    edges = [0, *(at for entry in entries for at in (entry.start, entry.end)), len(source.text)]
+    outside = "\n".join(source.text[a:b] for a, b in zip(edges[::2], edges[1::2], strict=True))
+    outside = outside.replace("\r", "\n")
+    found = {
+        date
+        for of_mcp, name, date in _FIELD.findall(outside)
+        if of_mcp or (name and date in TRACKED)  # a bare `version` may date the bank itself
+    }
+    if not found and (title := _TITLE.search(outside)):
+        found = set(re.findall(_DATE, title[1])) & set(TRACKED)
+    return found.pop() if len(found) == 1 else None

@@ -7,11 +7,10 @@ from dataclasses import dataclass
 from itertools import islice
 
 from mcpprobe.errors import UsageError
-from mcpprobe.exam.banks import names
+from mcpprobe.exam.banks import field_names as names
 from mcpprobe.exam.banks.files import BANK_MIB
 from mcpprobe.exam.banks.keys import Key, RawQuestion, joined
-from mcpprobe.exam.banks.model import Slot, StringStyle, one_line
-from mcpprobe.exam.banks.source import BankText, Unreadable
+from mcpprobe.exam.banks.model import BankText, Slot, StringStyle, Unreadable, one_line
 
 _TITLE_ROWS = 30
 

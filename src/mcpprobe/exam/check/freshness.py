@@ -1,21 +1,28 @@
 """Whether a citation can be verified, and whether it is still current."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from mcpprobe.errors import DamagedEvidence
 from mcpprobe.evidence.store.runs import MissingRecord
+from mcpprobe.exam.banks import Question
 from mcpprobe.exam.bundled_runs import bundled_runs
 from mcpprobe.exam.check.model import ExamFinding, ExamVerdict
-from mcpprobe.exam.citations import Citation, Sources
-from mcpprobe.exam.citing import change
-from mcpprobe.exam.mentions import Mention, mentions_in
-from mcpprobe.exam.rules import rules_of
-from mcpprobe.exam.sentence import compose as compose_full
-from mcpprobe.exam.sentence import compose_short, tapped_host
-from mcpprobe.exam.values import Aspect, read_values
+from mcpprobe.exam.citations.editing import change
+from mcpprobe.exam.citations.mentions import Mention, mentions_in
+from mcpprobe.exam.citations.sentence import compose as compose_full
+from mcpprobe.exam.citations.sentence import compose_short, tapped_host
+from mcpprobe.exam.citations.sources import Citation, Sources
+from mcpprobe.exam.matching.phrases import plain
+from mcpprobe.exam.matching.rules import rules_of
+from mcpprobe.exam.matching.values import Aspect, read_values
 from mcpprobe.probes.catalogue import lookup
+from mcpprobe.spec.revisions import PROTOCOL
+
+_CANDIDATE = re.compile(r"\bRC\b|(?i:\brelease candidate\b)")
+_NAMED_CANDIDATE = re.compile(rf"({'|'.join(PROTOCOL)}) \(?(?:{_CANDIDATE.pattern})")
 
 
 @dataclass(frozen=True)
@@ -38,9 +45,9 @@ class Inspector:
         if not cited.record.status.is_verdict:
             message = f"{cited.id} is {cited.record.status}, so it observed nothing to cite."
             return None, [ExamFinding("record-without-verdict", message, ExamVerdict.BROKEN)]
-        return cited, [*self._currency(cited, newest), *_remarks(mention, cited)]
+        return cited, [*self._freshness(cited, newest), *_remarks(mention, cited)]
 
-    def _currency(self, cited: Citation, newest: Citation) -> Iterator[ExamFinding]:
+    def _freshness(self, cited: Citation, newest: Citation) -> Iterator[ExamFinding]:
         changed = newest.differs_from(cited)
         if changed:
             yield ExamFinding(
@@ -98,3 +105,22 @@ def _remarks(mention: Mention, cited: Citation) -> Iterator[ExamFinding]:
         if added:
             message = f"The sentence names {' and '.join(added)}, and {cited.id} does not."
             yield ExamFinding("citation-edited", f"{message} Cite it again.")
+
+
+def is_candidate(question: Question) -> bool:
+    return "RC" in question.labels or bool(_CANDIDATE.search(question.stem))
+
+
+def candidate_revision(text: str) -> str:
+    """The revision that the text calls a release candidate, or else the newest."""
+    named = _NAMED_CANDIDATE.search(plain(text))
+    return named[1] if named else PROTOCOL[-1]
+
+
+def candidate_findings(text: str, citations: list[Citation]) -> Iterator[ExamFinding]:
+    revision = candidate_revision(text)  # which is also the day of its release
+    if not any(c.record.revision == revision and c.date >= revision for c in citations):
+        yield ExamFinding(
+            "rc-unverified",
+            f"This is marked [RC], and cites no evidence of {revision} from after its release.",
+        )

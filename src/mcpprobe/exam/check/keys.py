@@ -1,4 +1,4 @@
-"""Holding a question's key against the rules that it cites, and those that its stem describes.
+"""Checks a question's key against the rules that it cites, and those that its stem describes.
 
 A key is contradicted only when every doubt is settled. Short of that, a difference is a finding.
 """
@@ -6,13 +6,13 @@ A key is contradicted only when every doubt is settled. Short of that, a differe
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
-from mcpprobe.exam import situations, stems
 from mcpprobe.exam.banks import Question
 from mcpprobe.exam.check.model import ExamFinding, ExamVerdict
-from mcpprobe.exam.citations import Citation
-from mcpprobe.exam.mentions import without_citations
-from mcpprobe.exam.phrases import Passage, passage
-from mcpprobe.exam.rules import (
+from mcpprobe.exam.citations.mentions import without_citations
+from mcpprobe.exam.citations.sources import Citation
+from mcpprobe.exam.matching import situations, stems
+from mcpprobe.exam.matching.phrases import Passage, passage
+from mcpprobe.exam.matching.rules import (
     EMPTY,
     NEUTRAL,
     Fit,
@@ -23,7 +23,7 @@ from mcpprobe.exam.rules import (
     vocabulary_of,
     without_level,
 )
-from mcpprobe.exam.values import ERROR, Aspect, code, read_values, status
+from mcpprobe.exam.matching.values import ERROR, Aspect, code, read_values, status
 from mcpprobe.probes.catalogue import catalogue
 from mcpprobe.spec.features import FeatureKind
 from mcpprobe.spec.names import METHOD_NOT_FOUND, MODERN_CODES
@@ -40,7 +40,7 @@ def rule_shown_by(citation: Citation) -> Rule | None:
 
 
 def _is_current(citation: Citation) -> bool:
-    """An earlier version of a probe names the same rule, but may have passed it wrongly."""
+    """Whether today's version of the probe made it. An earlier one may have passed wrongly."""
     return catalogue()[citation.record.probe].version == citation.record.probe_version
 
 
@@ -119,7 +119,7 @@ class KeyCheck:
         yield from sorted(found, key=lambda finding: finding.verdict is None)[:1]
 
     def _misdiagnoses(self) -> Iterator[ExamFinding]:
-        """A right key may name the breach, so only one that is foreign to the rule can be wrong."""
+        """For "What is wrong?", a right key may describe the fault. Only an unrelated one fails."""
         for key in self._question.keys if len(self._question.keys) == 1 else ():
             fits = [self._fit(rule, key) for _, rule in self._cited]
             if any(fit.weight or fit.conflicts or fit.mixed for fit in fits):
@@ -146,7 +146,7 @@ class KeyCheck:
             yield self._finding(key, rule, rival, certain, citation)
 
     def _against_catalogue(self, key: int, rule: Rule, others: list[Rule]) -> Iterator[ExamFinding]:
-        """With nothing cited, it takes a wrong value in the key and the right one beside it."""
+        """For an uncited rule: the key must have a wrong value, and a distractor the right one."""
         if not self._fit(rule, key).wrong_values or (rival := self._rival(key, rule)) is None:
             return
         if not self._fit(rule, rival).values or self._is_borne_out(key, rule, others):
@@ -197,7 +197,7 @@ class KeyCheck:
         return is_the_case and is_foreign and not is_bare and len(matching) == 1
 
     def _may_be_about(self, rule: Rule, key: int) -> bool:
-        """The author cited it for this question, so it is the subject unless another case is."""
+        """A cited rule is taken to be the question's subject, unless another rule fits better."""
         if situations.has_a_failure(self._stem):
             return False
         described = [r for rules in described_by(self._stem.raw) for r in self._meant(rules)]

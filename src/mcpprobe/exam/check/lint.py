@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from mcpprobe.exam import stems
 from mcpprobe.exam.banks import Question
 from mcpprobe.exam.check.keys import letter
 from mcpprobe.exam.check.model import ExamFinding
+from mcpprobe.exam.matching import stems
 
 _ALIKE_STEMS, _SAME_STEMS, _ALIKE_ANSWERS = 0.7, 0.9, 0.5
 _MOST_COMPARED = 50  # for each word, so that a bank made from one template stays quick

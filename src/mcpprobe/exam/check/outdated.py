@@ -5,17 +5,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 
-from mcpprobe.exam import stems
 from mcpprobe.exam.banks import Question
 from mcpprobe.exam.check.model import ExamFinding, ExamVerdict
-from mcpprobe.exam.check.revisions import span
-from mcpprobe.exam.citations import Sources
-from mcpprobe.exam.mentions import without_citations
-from mcpprobe.exam.phrases import Passage, passage, phrases_of, stems_of
-from mcpprobe.exam.rules import NEUTRAL, Rule, described_by, rules_at, rules_of
-from mcpprobe.exam.values import code
+from mcpprobe.exam.citations.mentions import without_citations
+from mcpprobe.exam.citations.sources import Sources
+from mcpprobe.exam.matching import stems
+from mcpprobe.exam.matching.phrases import Passage, passage, phrases_of, stems_of
+from mcpprobe.exam.matching.rules import NEUTRAL, Rule, described_by, rules_at, rules_of
+from mcpprobe.exam.matching.values import code
 from mcpprobe.spec.features import FEATURES, Feature, FeatureKind, Replacement
-from mcpprobe.spec.revisions import PROTOCOL, spec_url
+from mcpprobe.spec.revisions import PROTOCOL, span, spec_url
 
 # A key may rightly name what a revision lacks, in order to say so.
 _ABOUT_ABSENCE = re.compile(
@@ -33,7 +32,7 @@ _TELLS_OF_CHANGE = re.compile(
 )
 _IS_BARE = re.compile(r"(?:It|They|Th(?:at|is|ose|ese)|Both|There)\b")  # of what the stem named
 _IS_STATELESS = re.compile(r"(?i)\b(?:MCP|protocol) is (?:now )?(?:a )?stateless|stateless core")
-# Whoever writes so has the revisions in mind, as one who gives a date does.
+# These words show that the author has a revision in mind, as a date does.
 _NAMES_AN_ERA = re.compile(r"(?i)\bmodern\b|\b(?:current|newest|latest|new) revision")
 _ASKS_NEWEST = re.compile(
     r"(?i)\b(?:what|which)\b[^.?]{0,30}\b(?:latest|newest|most recent|current)\b"
@@ -46,8 +45,8 @@ _BEHAVIOURS = [feature for feature in FEATURES.values() if feature.kind is Featu
 
 
 @dataclass(frozen=True)
-class _Past:
-    """What an answer rests on, that a later revision changed."""
+class _Superseded:
+    """A feature or rule that an answer depends on, and that a later revision changed."""
 
     subject: str
     revisions: Sequence[str]
@@ -94,11 +93,11 @@ def dating_findings(
             )
 
 
-def _held(past: _Past) -> str:
+def _held(past: _Superseded) -> str:
     return span(past.revisions) or "drafts"
 
 
-def _evidence(past: _Past, sources: Sources) -> str:
+def _evidence(past: _Superseded, sources: Sources) -> str:
     for rule in past.rules:
         for probe in rule.probes:
             seen = sources.observed(probe.id, rule.revision)
@@ -122,8 +121,8 @@ def _in_keys(question: Question) -> list[Feature]:
     ]
 
 
-def _retired(question: Question, meant: Sequence[str]) -> _Past | None:
-    """By a name or a behaviour that a key asserts, or that the stem takes for granted."""
+def _retired(question: Question, meant: Sequence[str]) -> _Superseded | None:
+    """Finds a removed feature that a key asserts, or that the stem takes for granted."""
     stem, keys = passage(question.stem), _plain_keys(question)
 
     def is_gone(feature: Feature) -> bool:
@@ -141,7 +140,7 @@ def _retired(question: Question, meant: Sequence[str]) -> _Past | None:
     return _first_past(question, meant, certain, likely)
 
 
-def _retired_beside_the_key(question: Question, meant: Sequence[str]) -> _Past | None:
+def _retired_beside_the_key(question: Question, meant: Sequence[str]) -> _Superseded | None:
     """Where the key is the odd one out, the stem and the other options are what is held true."""
     if not stems.asks_for_the_odd_one(question.stem) or stems.looks_back(question.stem):
         return None
@@ -165,13 +164,13 @@ def _is_gone(feature: Feature, meant: Sequence[str]) -> bool:
 
 def _first_past(
     question: Question, meant: Sequence[str], certain: list[Feature], likely: list[Feature]
-) -> _Past | None:
+) -> _Superseded | None:
     for feature in (*certain, *likely):
         change = feature.change
         assert change is not None
         if feature in certain or not _knows_of(feature, change, question):
             rules = _showing(feature, meant[-1])
-            return _Past(str(feature), feature.revisions, change.now, change.url, rules)
+            return _Superseded(str(feature), feature.revisions, change.now, change.url, rules)
     return None
 
 
@@ -226,17 +225,19 @@ def _showing(feature: Feature, revision: str) -> list[Rule]:
     return sorted(filter(rank, rules_at(revision)), key=rank, reverse=True)
 
 
-def _superseded(question: Question, meant: Sequence[str]) -> _Past | None:
+def _superseded(question: Question, meant: Sequence[str]) -> _Superseded | None:
     """The key gives an earlier revision as the newest."""
     named = [r for key in question.keys for r in stems.revisions_named(question.options[key])]
     if len(named) != 1 or named[0] >= meant[0] or not _ASKS_NEWEST.search(question.stem):
         return None
     url = spec_url("changelog", meant[-1], meant[-1])
-    return _Past("which revision is the newest", named, "that revision is the newest", url, [])
+    return _Superseded(
+        "which revision is the newest", named, "that revision is the newest", url, []
+    )
 
 
-def _changed(question: Question, meant: Sequence[str]) -> _Past | None:
-    """By a rule whose earlier form bears the key out, and whose present form does not."""
+def _changed(question: Question, meant: Sequence[str]) -> _Superseded | None:
+    """Finds a rule that supported the key in an earlier revision, and no longer does."""
     stem, keys = passage(question.stem), [passage(question.options[i]) for i in question.keys]
     keys = [key for key in keys if not _ABOUT_ABSENCE.search(key.text)]
     keys = [key for key in keys if not _is_modern(key, [], meant)]
@@ -254,5 +255,5 @@ def _changed(question: Question, meant: Sequence[str]) -> _Past | None:
                 subject = f"the rule of {rules[held[-1]].probes[0].id}"
                 url = now.probes[0].spec_url(now.revision)
                 holds = f"the rule is this: {now.probes[0].claim.removesuffix('.')}"
-                return _Past(subject, held, holds, url, [now])
+                return _Superseded(subject, held, holds, url, [now])
     return None

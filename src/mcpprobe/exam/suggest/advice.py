@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from mcpprobe.exam.banks import Bank, Question
-from mcpprobe.exam.citations import Citation, Sources
-from mcpprobe.exam.citing import subject_of
-from mcpprobe.exam.mentions import mentions_in
+from mcpprobe.exam.citations.editing import subject_of
+from mcpprobe.exam.citations.mentions import mentions_in
+from mcpprobe.exam.citations.refusals import run_command
+from mcpprobe.exam.citations.sources import Citation, Sources
 from mcpprobe.exam.suggest.ranking import Suggestion, suggest
-from mcpprobe.exam.unobserved import run_command
 
 
 @dataclass(frozen=True)

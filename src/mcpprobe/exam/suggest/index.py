@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 from urllib.parse import unquote
 
-from mcpprobe.exam.suggest.words import Features, commonplace, features
+from mcpprobe.exam.suggest.features import Features, commonplace, features
 from mcpprobe.probes.catalogue import catalogue
 from mcpprobe.probes.kit.registry import Probe
 from mcpprobe.spec.terms import Scope
@@ -119,7 +119,7 @@ class Index:
         return {id_: _total(values) * self._topical(id_, query) for id_, values in matches.items()}
 
     def _topical(self, probe: str, query: Weights) -> float:
-        if self.probes[probe].of_client:  # that family is a side, which the ranking weighs
+        if self.probes[probe].of_client:  # `client` is no topic; the ranking weighs it apart
             return 1
         topic, insistence = self._topics[probe]
         return 1 - _OFF_TOPIC * insistence if topic.isdisjoint(query) else 1

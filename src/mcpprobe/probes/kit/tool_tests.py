@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Literal, NamedTuple
 
-from mcpprobe.targets.steps import ToolStep
+from mcpprobe.targets.calls import ToolStep
 from mcpprobe.wire.exchange import Exchange
 from mcpprobe.wire.values import Object
 

@@ -10,7 +10,7 @@ from mcpprobe.probes.kit.tool_tests import StepOutcome, ToolTests, Trial
 from mcpprobe.probes.server.call_outcomes import with_suggestion
 from mcpprobe.probes.steps.calls import Tool
 from mcpprobe.probes.tool_tests.trial import attempt
-from mcpprobe.targets.steps import Path, ToolStep, as_words, filled
+from mcpprobe.targets.calls import Path, ToolStep, as_words, filled
 from mcpprobe.wire.quoting import json_path, quoted, text_of
 from mcpprobe.wire.replies import NoResponse
 from mcpprobe.wire.values import Object, as_list, as_object, same

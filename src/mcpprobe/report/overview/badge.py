@@ -9,7 +9,7 @@ from html import escape
 from mcpprobe.errors import UsageError
 from mcpprobe.evidence.history.series import Standing
 from mcpprobe.evidence.history.timeline import selector
-from mcpprobe.report.overview.source import ReportSource
+from mcpprobe.report.overview.survey import ReportSource
 from mcpprobe.report.text import printable
 
 _MOST_TARGETS = 8

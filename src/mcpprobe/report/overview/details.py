@@ -11,24 +11,28 @@ from mcpprobe.evidence.history.series import Cell, Period, Series, Standing
 from mcpprobe.evidence.models import ExchangeEntry, Record
 from mcpprobe.evidence.root import Root
 from mcpprobe.evidence.store.archive import Archive
-from mcpprobe.exam.citations import Citation, Sources
+from mcpprobe.exam.citations.sources import Citation, Sources
 from mcpprobe.findings.derive import Assessment
+from mcpprobe.findings.hosts import call_words, edit_words, shared_edits, tool_words
 from mcpprobe.findings.model import RunFinding
 from mcpprobe.report.findings_view import finding_details
-from mcpprobe.report.overview.hosts import host_facts
-from mcpprobe.report.stored import exchange_lines, time_span
+from mcpprobe.report.records import exchange_lines, time_span
 from mcpprobe.report.text import printable
-from mcpprobe.spec.terms import Level, Status
+from mcpprobe.spec.terms import Level, Scope, Status
 
 _MOST_EXCHANGES = 3
 _LONGEST_EXCHANGE = 5_000
 _MOST_PERIODS = 20
 _MAY_VIOLATE = (Status.NOT_SUPPORTED, Status.PARTIALLY_SUPPORTED)
 
+_MODEL_WORDS = {"stand-in": "A scripted stand-in. No real model took part."}
+
 
 class SharedSources(Sources):
-    """In a large root, `cite` chooses which targets to compare with a record. That is too slow to
-    do for every cell, so the cells that have one result share one choice."""
+    """Caches which targets a record is compared with, by probe, revision and status.
+
+    In a large root, choosing them for every cell is too slow.
+    """
 
     def __init__(self, root: Root) -> None:
         super().__init__(root)
@@ -41,7 +45,7 @@ class SharedSources(Sources):
         return self._choices[key]
 
 
-class _Past:
+class _CellHistory:
     """Earlier results with their violations, which the matrix leaves to the run files."""
 
     def __init__(self, archive: Archive, standing: Standing) -> None:
@@ -81,7 +85,7 @@ def packed_details(
         wanted = {index for record in shown for index in record.exchanges[:_MOST_EXCHANGES]}
         for index, exchange in run.exchanges(sorted(wanted)).items():
             texts[f"{run.header.run} {index}"] = _exchange(exchange)
-    cells, past = {}, _Past(series.archive, standing)
+    cells, past = {}, _CellHistory(series.archive, standing)
     for cell, (run, record) in standing.results.items():
         periods = series.periods[cell]
         cells[" ".join(cell)] = {
@@ -127,3 +131,25 @@ def _finding(finding: RunFinding | None, record: Record) -> list[tuple[str, str]
 def _exchange(exchange: ExchangeEntry) -> str:
     text = "\n".join(map(printable, exchange_lines(exchange)))
     return text if len(text) <= _LONGEST_EXCHANGE else f"{text[:_LONGEST_EXCHANGE]} …"
+
+
+def host_facts(record: Record) -> dict[str, Any] | None:
+    """Labelled facts, and the rows of two tables. A tap's record has none of them."""
+    facts = record.facts
+    if record.scope is not Scope.HOST or "host_version" not in facts:
+        return None
+    shared = shared_edits(facts)
+    about = {
+        "Host version": facts["host_version"] or "not known",
+        "Model": _MODEL_WORDS.get(facts.get("model", ""), facts.get("model", "")),
+        "Every tool": "; ".join(edit_words(shared)),
+    }
+    tools = [(tool["name"], "; ".join(tool_words(tool, shared))) for tool in facts.get("tools", ())]
+    calls = [(call["tool"], call_words(call)) for call in facts.get("calls", ())]
+    unchanged = ", ".join(name for name, words in tools if not words)
+    rows = [*(row for row in tools if row[1]), *[(unchanged, "nothing")] * bool(unchanged)]
+    return {
+        "about": {label: printable(text) for label, text in about.items()},
+        "tools": [list(map(printable, row)) for row in rows],
+        "calls": [list(map(printable, row)) for row in calls],
+    }

@@ -8,9 +8,8 @@ from mcpprobe.evidence.models import ExchangeEntry, Record, TargetInfo
 from mcpprobe.findings.derive import Assessment, assess
 from mcpprobe.findings.model import RunEvidence, RunFinding
 from mcpprobe.report.findings_view import finding_details, headline
-from mcpprobe.report.stored import target_title
+from mcpprobe.report.records import target_title
 from mcpprobe.report.text import count, listed
-from mcpprobe.spec.terms import Level
 
 _MOST_NAMED = 5
 
@@ -67,7 +66,8 @@ class Findings:
     @property
     def unfolded(self) -> list[TargetFinding]:
         """The gravest first, whichever target has it."""
-        return sorted((found for found in self._found if not found.finding.is_folded), key=_gravity)
+        shown = (found for found in self._found if not found.finding.is_folded)
+        return sorted(shown, key=lambda found: (found.finding.severity, found.finding.level_rank))
 
     @property
     def folded(self) -> dict[str, list[TargetFinding]]:
@@ -90,10 +90,3 @@ def _assess(standing: Standing) -> Assessment:
 
     records = sorted(standing.records, key=lambda record: record.revision)
     return assess(RunEvidence(standing.target, records, exchanges))
-
-
-def _gravity(found: TargetFinding) -> tuple[int, bool, int]:
-    finding = found.finding
-    fails_at_its_job = any(record.facts.get("broken") for record in finding.records)
-    level = [Level.MUST, Level.SHOULD, None].index(finding.violation)
-    return finding.impact.rank, not fails_at_its_job, level

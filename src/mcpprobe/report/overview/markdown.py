@@ -4,14 +4,15 @@ from collections.abc import Iterator, Sequence
 
 from mcpprobe.report.markdown import markdown_table, markdown_text
 from mcpprobe.report.overview.findings import Findings
-from mcpprobe.report.overview.source import ReportSource
 from mcpprobe.report.overview.survey import (
     CHECKING,
     LIMITATIONS,
     METHOD,
     TITLE,
+    ReportSource,
     Survey,
     TitledTable,
+    violation_table,
 )
 
 
@@ -53,9 +54,7 @@ def _findings(findings: Findings) -> Iterator[str]:
 
 
 def _violations(survey: Survey) -> list[str]:
-    rows = [[r.level, r.probe, ", ".join(r.revisions), f"{r.targets:,}"] for r in survey.violations]
-    header = ["level", "probe", "at", "targets"]
-    return _table(TitledTable("Findings", survey.violations_headline, header, rows))
+    return _table(violation_table("Findings", survey.violations_headline, survey.violations))
 
 
 def _list(title: str, items: Sequence[str]) -> list[str]:

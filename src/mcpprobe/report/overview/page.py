@@ -20,15 +20,19 @@ from mcpprobe.evidence.history.series import Cell, Standing
 from mcpprobe.evidence.history.timeline import selector
 from mcpprobe.evidence.models import Record, TargetInfo
 from mcpprobe.probes.catalogue import lookup
-from mcpprobe.report.overview.details import SharedSources, packed_details
+from mcpprobe.report.overview.details import SharedSources, host_facts, packed_details
 from mcpprobe.report.overview.findings import Findings
-from mcpprobe.report.overview.headings import headings
-from mcpprobe.report.overview.hosts import host_facts
-from mcpprobe.report.overview.sections import section_of
-from mcpprobe.report.overview.source import ReportSource
-from mcpprobe.report.overview.survey import CHECKING, LIMITATIONS, METHOD, TITLE, Violated
-from mcpprobe.report.stored import server_title, target_title, time_span
-from mcpprobe.report.text import count, printable
+from mcpprobe.report.overview.labels import section_of, short_headings
+from mcpprobe.report.overview.survey import (
+    CHECKING,
+    LIMITATIONS,
+    METHOD,
+    TITLE,
+    ReportSource,
+    Violated,
+)
+from mcpprobe.report.records import target_title, time_span
+from mcpprobe.report.text import count, printable, server_title
 from mcpprobe.spec.terms import Group, Level, Status
 
 _VIOLATIONS = (None, Level.MUST, Level.SHOULD)
@@ -78,7 +82,7 @@ class _Grid:
         revisions = sorted({r for probe in self._probes.values() for r in probe.letters})
         probes = sorted(self._probes.items(), key=lambda item: (_section(item[1]), item[0]))
         present = {group for group, _ in self._probes}
-        short = headings(target["name"] for target in self._targets)
+        short = short_headings(target["name"] for target in self._targets)
         return {
             "summary": self._is_summary,
             "outcomes": {chr(letter): outcome for outcome, letter in _LETTERS.items()},

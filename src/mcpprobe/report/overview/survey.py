@@ -1,19 +1,22 @@
-"""What a report says of its results as a whole. It takes them in one target at a time."""
+"""The results that go into a report, and what it says of each target and of them all."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from mcpprobe.evidence.history.series import Cell, Standing
+from mcpprobe.errors import UsageError
+from mcpprobe.evidence.history.series import Cell, Series, Standing
+from mcpprobe.evidence.history.timeline import Timeline
+from mcpprobe.evidence.host_facts import failed_calls, is_from_hosts, lost_tools
 from mcpprobe.evidence.models import Record
 from mcpprobe.evidence.signatures import NoOpenSsh, Signatures
 from mcpprobe.evidence.store.runs import Run
-from mcpprobe.report.overview.seen import Seen
-from mcpprobe.report.stored import checkout_title, target_title, time_span
-from mcpprobe.report.text import count
+from mcpprobe.report.progress import tracked
+from mcpprobe.report.records import checkout_title, target_title, time_span
+from mcpprobe.report.text import count, server_title
 from mcpprobe.spec.revisions import REVISIONS
-from mcpprobe.spec.terms import REVISION_PROBE, Group, Status
+from mcpprobe.spec.terms import REVISION_PROBE, Group, Scope, Status
 
 MOST_TARGETS = 200  # beyond this, a report counts targets and no longer describes each
 _MOST_INTRODUCED = 4  # more would push the findings off the first screen
@@ -48,6 +51,130 @@ CHECKING = (
 )
 
 
+_COUNTED = ("supported", "partly", "not", "no verdict", "MUST violations", "SHOULD violations")
+_KINDS = {"remote": "remote", "local": "local", "reference": "reference (mcpprobe's own fixtures)"}
+
+
+@dataclass(frozen=True)
+class TargetSummary:
+    """All of it is plain text. The release is that of the newest run."""
+
+    title: str
+    server: str
+    label: str
+    observed: str
+    spoken: list[str]
+    hosts: list[str]
+    commit: str
+    ci_run: str
+    signed: str
+    no_answer: str
+    older: str
+    left_out: str
+
+    @classmethod
+    def of(cls, standing: Standing, signers: dict[str, list[str]]) -> "TargetSummary":
+        """`signers` has the keys that signed each run."""
+        newest = standing.runs[-1].header
+        return cls(
+            target_title(standing.target),
+            server_title(standing.server),
+            newest.label or "",
+            time_span(standing.times),
+            [record.revision for record in standing.spoken],
+            _hosts(standing),
+            checkout_title(newest.git),
+            newest.ci_run or "",
+            _signed([signers[run.header.run] for run in standing.runs]),
+            _unanswered(standing),
+            _older(standing),
+            _left_out(standing),
+        )
+
+    @property
+    def facts(self) -> list[tuple[str, str]]:
+        facts = [
+            ("calls itself", self.server),
+            ("release", self.label),
+            ("date", self.observed),
+            ("revisions spoken", ", ".join(self.spoken) or "none"),
+            ("hosts", "; ".join(self.hosts) or "none was run"),
+            ("left out", self.left_out),
+            ("no answer", self.no_answer),
+            ("older results", self.older),
+            ("commit", self.commit),
+            ("CI run", self.ci_run),
+            ("signed by", self.signed),
+        ]
+        return [(label, text) for label, text in facts if text]
+
+
+def _hosts(standing: Standing) -> list[str]:
+    """A host that has moved to another revision has a record at each. The newest counts."""
+    records = (r for r in standing.records if r.scope is Scope.HOST)
+    tested = (record for record in records if record.status is not Status.NOT_TESTED)
+    newest = {r.probe: r for r in sorted(tested, key=lambda record: record.observed_at)}
+    return [_host(newest[probe]) for probe in sorted(newest)]
+
+
+def _host(record: Record) -> str:
+    facts = record.facts
+    name = " ".join(filter(None, (record.probe.removeprefix("host."), facts.get("host_version"))))
+    if not is_from_hosts(record):
+        return f"{name}, watched by the tap: {record.status}"
+    if record.status.passed:
+        return f"{name} offered every tool"
+    if record.status is Status.PARTIALLY_SUPPORTED:
+        lost, failed = len(lost_tools(facts)), len(failed_calls(facts))
+        losses = [f"lost {count(lost, 'tool')}"] * bool(lost)
+        losses += [f"failed {count(failed, 'call')}"] * bool(failed)
+        return f"{name} {' and '.join(losses) or 'worked in part'}"
+    return f"{name} {'offered no tool' if record.status.is_verdict else 'gave no verdict'}"
+
+
+def _signed(keys_of_runs: list[list[str]]) -> str:
+    keys = dict.fromkeys(key for keys in keys_of_runs for key in keys)
+    if not keys:
+        return "nobody"
+    counts = {key: sum(key in keys for keys in keys_of_runs) for key in keys}
+    return "; ".join(
+        key if signed == len(keys_of_runs) else f"{key} ({signed} of {len(keys_of_runs)} runs)"
+        for key, signed in counts.items()
+    )
+
+
+def _unanswered(standing: Standing) -> str:
+    """Says so when the newest run reached no verdict, and the results shown are older."""
+    if not (rows := standing.unanswered):
+        return ""
+    at, when = ", ".join(sorted(r.revision for r in rows)), time_span([r.observed_at for r in rows])
+    return f"the newest attempt at {at} reached no verdict, on {when}; earlier results stand"
+
+
+def _left_out(standing: Standing) -> str:
+    """Says so when no run covered every probe, since few findings then mean little."""
+    runs = [run for run in standing.runs if "command" not in run.header.options]
+    if runs and all(run.is_narrowed or run.seal.state != "complete" for run in runs):
+        return "some probes; no run here went through them all"
+    return ""
+
+
+def _older(standing: Standing) -> str:
+    def origin(run: Run) -> tuple[object, ...]:
+        header = run.header
+        return header.started_at[:10], header.label, header.git and header.git.commit
+
+    newest = origin(standing.runs[-1])
+    older = [result for result in standing.results.values() if origin(result.run) != newest]
+    verdicts = [result for result in older if result.record.status.is_verdict]
+    if not verdicts:
+        return ""
+    when = time_span([result.record.observed_at for result in verdicts])
+    labels = sorted({label for result in verdicts if (label := result.run.header.label)})
+    of = f" ({', '.join(labels)})" if labels else ""
+    return f"{count(len(verdicts), 'verdict')} from {when}{of}, which no later run replaced"
+
+
 @dataclass(frozen=True)
 class TitledTable:
     """All of it is plain text."""
@@ -68,10 +195,6 @@ class Violated(NamedTuple):
     targets: int
 
 
-_COUNTED = ("supported", "partly", "not", "no verdict", "MUST violations", "SHOULD violations")
-_KINDS = {"remote": "remote", "local": "local", "reference": "reference (mcpprobe's own fixtures)"}
-
-
 class Survey:
     def __init__(self, targets: int, narrowed_to: Sequence[str] = ()) -> None:
         self.is_summary = targets > MOST_TARGETS
@@ -86,8 +209,8 @@ class Survey:
         self._counts: defaultdict[tuple[Group, str, str], Counter[str]] = defaultdict(Counter)
         self._violators: Counter[tuple[Group, str, str]] = Counter()
         self._violated_at: defaultdict[tuple[Group, str, str], set[str]] = defaultdict(set)
-        self._seen: list[Seen] = []
-        self._subjects: list[Seen] = []  # without the hosts, which their server's opening lists
+        self._seen: list[TargetSummary] = []
+        self._subjects: list[TargetSummary] = []  # without hosts: their server lists them
         self._spoken: set[str] = set()
         self._signatures = Signatures()
         self._receipts: list[list[str]] = []
@@ -119,7 +242,7 @@ class Survey:
         self._violators.update(violations)
         if not self.is_summary:
             signers = {run.header.run: self._keys_of(run) for run in standing.runs}
-            self._seen.append(seen := Seen.of(standing, signers))
+            self._seen.append(seen := TargetSummary.of(standing, signers))
             self._subjects += [seen] * (not of_host)
             self._receipts += [_receipt(r, title, signers[r.header.run]) for r in standing.runs]
 
@@ -130,7 +253,7 @@ class Survey:
             return ["a key that was not checked, for lack of ssh-keygen"]
 
     @property
-    def introduced(self) -> list[Seen]:
+    def introduced(self) -> list[TargetSummary]:
         """The targets that the report opens with: all of a few, and none of many."""
         return self._subjects if len(self._subjects) <= _MOST_INTRODUCED else []
 
@@ -284,15 +407,13 @@ class Survey:
         )
 
     def _violation_table(self, group: Group) -> Iterator[TitledTable]:
-        rows = [
-            [rule.level, rule.probe, ", ".join(rule.revisions), f"{rule.targets:,}"]
-            for rule in self.violations
-            if rule.group is group
-        ]
-        if rows:
-            yield TitledTable(
-                f"{group.heading}: violations", "", ["level", "probe", "at", "targets"], rows
-            )
+        if rules := [rule for rule in self.violations if rule.group is group]:
+            yield violation_table(f"{group.heading}: violations", "", rules)
+
+
+def violation_table(title: str, note: str, rules: Sequence[Violated]) -> TitledTable:
+    rows = [[r.level, r.probe, ", ".join(r.revisions), f"{r.targets:,}"] for r in rules]
+    return TitledTable(title, note, ["level", "probe", "at", "targets"], rows)
 
 
 def _receipt(run: Run, title: str, keys: list[str]) -> list[str]:
@@ -323,3 +444,26 @@ def _traits(run: Run) -> list[str]:
         "interrupted": run.seal.state == "interrupted",
     }
     return [trait for trait, value in holds.items() if value]
+
+
+class ReportSource:
+    """Go through it once: it holds one target at a time. After that `survey` is complete."""
+
+    def __init__(
+        self, timeline: Timeline, patterns: Sequence[str], revisions: Collection[str]
+    ) -> None:
+        self.root = timeline.archive.root
+        self._chosen, self._revisions = timeline.choose(patterns), revisions
+        self.survey = Survey(self._chosen.count, [*self._chosen.labels, *sorted(revisions)])
+
+    def __iter__(self) -> Iterator[tuple[Series, Standing]]:
+        found = False
+        for series in tracked(self._chosen.series, "Reading runs", self._chosen.count):
+            standing = series.standing(self._revisions, verdicts_stand=True)
+            if standing.results:
+                found = True
+                self.survey.add(standing, series.of_host)
+                yield series, standing
+        if not found:
+            at = f" at {' or '.join(sorted(self._revisions))}" if self._revisions else ""
+            raise UsageError(f"There are no results{at} to report. See `mcpprobe matrix`.")

@@ -9,7 +9,7 @@ from mcpprobe.errors import UsageError
 from mcpprobe.evidence.models import Diagnosis, Record
 from mcpprobe.evidence.recorder import RunHeader
 from mcpprobe.evidence.redaction.exchanges import stderr_end
-from mcpprobe.evidence.redaction.tapped import ObservedCodec
+from mcpprobe.evidence.redaction.tapped import TappedCodec
 from mcpprobe.probes.catalogue import client_probes
 from mcpprobe.probes.kit.client_traffic import ClientTraffic, ScenarioRun
 from mcpprobe.probes.kit.finding import Finding, untested
@@ -51,7 +51,7 @@ class ClientSource(Source):
 
     def __init__(self, plan: Plan, scenarios: Sequence[str] = ()) -> None:
         super().__init__(
-            plan, ObservedCodec(plan.redactor, plan.options.keep_content, keep_forms=True)
+            plan, TappedCodec(plan.redactor, plan.options.keep_content, keep_forms=True)
         )
         self._transport = (*marked_transports(plan), Transport.HTTP)[0]
         for name in scenarios:

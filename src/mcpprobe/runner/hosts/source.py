@@ -53,7 +53,7 @@ class HostPool:
 
     @asynccontextmanager
     async def alone(self) -> AsyncIterator[None]:
-        """For one who holds a place: it waits until no other host runs."""
+        """Waits until no other host is running. The caller must hold one of the `places`."""
         self.places.release()
         async with self.clearing:
             for _ in range(self.size):

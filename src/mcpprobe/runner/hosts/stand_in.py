@@ -10,7 +10,6 @@ import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from typing import Any
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
@@ -20,12 +19,12 @@ from mcpprobe.loopback import listening
 from mcpprobe.runner.hosts.host import Host
 from mcpprobe.runner.hosts.model_apis import OfferedTool, ToolReply, ToolUse
 from mcpprobe.runner.hosts.taps import HostTap
+from mcpprobe.runner.hosts.tool_changes import pair_tools
 from mcpprobe.runner.hosts.tool_lists import tool_lists
-from mcpprobe.runner.hosts.tool_names import pair_tools
 from mcpprobe.targets.calls import Call
 from mcpprobe.wire.client_exchange import ClientExchange
 from mcpprobe.wire.frames import decode, next_in_order
-from mcpprobe.wire.values import Object, as_list, as_object
+from mcpprobe.wire.values import Object, as_object, strings_in
 
 _OPENING_WORDS = 60  # characters of the instructions that show that they were passed on at all
 
@@ -105,7 +104,7 @@ class StandIn:
         return use
 
     def _take_reply(self, attempt: Attempt, request: Object) -> bool:
-        """A request without it is a repeat or a side errand. No call is asked for twice."""
+        """False for a request without the call's result: a retry, or one for something else."""
         if reply := self._host.api.reply(request):
             attempt.reply = reply._replace(text=re.sub(self._host.wrapping, "", reply.text).strip())
             attempt.ended, attempt.was_misrouted = next_in_order(), self._tap.strays > 0
@@ -128,7 +127,7 @@ class StandIn:
     def _find_instructions(self, request: Object) -> None:
         given = (e.result.get("instructions") for e in reversed(self._tap.exchanges))
         if words := next((" ".join(text.split()) for text in given if isinstance(text, str)), ""):
-            prompt = " ".join(_all_text(request).split())
+            prompt = " ".join(" ".join(strings_in(request)).split())
             partly = "cut" if words[:_OPENING_WORDS] in prompt else "dropped"
             self.instructions = "whole" if words in prompt else partly
 
@@ -137,8 +136,3 @@ def _framed(event: Object) -> str:
     name = f"event: {event['type']}\n" if "type" in event else ""
     end = "data: [DONE]\n\n" if "choices" in event and "usage" in event else ""
     return f"{name}data: {json.dumps(event)}\n\n{end}"
-
-
-def _all_text(value: Any) -> str:
-    members = (*as_object(value).values(), *as_list(value))
-    return value if isinstance(value, str) else " ".join(map(_all_text, members))

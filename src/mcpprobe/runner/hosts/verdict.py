@@ -68,7 +68,7 @@ class HostVerdict:
 
     @cached_property
     def tools(self) -> list[Object]:
-        """One that came or went while the host ran counts only if it was offered."""
+        """A tool that was added or removed while the host ran counts only if it was offered."""
         first = self.listed.tools
         names = {tool["name"] for tool in first}
         later = {t["name"]: t for each in self._lists for t in each.tools if t["name"] not in names}
@@ -153,7 +153,7 @@ class HostVerdict:
 
     @cached_property
     def obstacle(self) -> Finding | None:
-        """Why the trial says nothing of how the host and the server get on."""
+        """What kept the trial from reaching a verdict, if anything did."""
         trial = self.trial
         if gated := next((e for e in self.exchanges if e.gated and trial.tap.is_blocked), None):
             reason = "the server asks for credentials"

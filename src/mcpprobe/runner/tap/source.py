@@ -23,7 +23,7 @@ from mcpprobe.errors import ProbeError, cause_of
 from mcpprobe.evidence.models import Diagnosis, Record
 from mcpprobe.evidence.recorder import RunHeader
 from mcpprobe.evidence.redaction.redactor import without_any_secret
-from mcpprobe.evidence.redaction.tapped import ObservedCodec
+from mcpprobe.evidence.redaction.tapped import TappedCodec
 from mcpprobe.runner.deadline import Deadline
 from mcpprobe.runner.pipeline import Findings, Gathered, Notify, Source, run_source
 from mcpprobe.runner.plan import Plan, plan_tap
@@ -33,7 +33,7 @@ from mcpprobe.wire.client_sessions import SessionTracker
 from mcpprobe.wire.events import Event, ProcessExit, ProcessStart
 from mcpprobe.wire.transcript import HttpTranscript, StdioTranscript, Transcript
 
-_MOST_SECRETS = 1000  # that are still hunted in the next run
+_MOST_SECRETS = 1000  # that are still redacted in the next run
 
 
 class _NeverBegan(Exception):
@@ -45,7 +45,7 @@ class TapSource(Source):
 
     def __init__(self, plan: Plan, events: Iterator[tuple[Event, int]]) -> None:
         super().__init__(
-            plan, ObservedCodec(plan.redactor, plan.options.keep_content, keep_forms=False)
+            plan, TappedCodec(plan.redactor, plan.options.keep_content, keep_forms=False)
         )
         self.has_ended = False
         self._events, self._own_secrets = events, list(plan.redactor.secrets)

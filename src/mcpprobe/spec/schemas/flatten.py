@@ -1,4 +1,4 @@
-"""A server's schema, rewritten so that the library meets no address of the server's choosing."""
+"""Rewrites a server's schema with only local `$ref`s, so the validator never sees its URLs."""
 
 from heapq import nlargest
 from typing import Any

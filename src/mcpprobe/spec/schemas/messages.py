@@ -9,8 +9,8 @@ from typing import Any
 
 from mcpprobe.spec.names import LOG_LEVELS, SERVER_INFO, SUBSCRIPTION_ID
 from mcpprobe.spec.revisions import PROTOCOL
-from mcpprobe.spec.schemas import parts
-from mcpprobe.spec.schemas.parts import (
+from mcpprobe.spec.schemas import definitions
+from mcpprobe.spec.schemas.definitions import (
     BOOLEAN,
     COUNT,
     ID,
@@ -42,8 +42,6 @@ from mcpprobe.spec.schemas.shapes import (
     tagged,
 )
 
-__all__ = ["Problem", "message_problems", "result_problems"]
-
 
 def _nov_2025_only(shape: Shape) -> Shape:
     return since(NOV_2025, gone(JUL_2026, shape))
@@ -53,9 +51,9 @@ def _nov_2025_only(shape: Shape) -> Shape:
 
 _ASKING: Members = {"_meta?": gone(JUL_2026, obj({"progressToken?": ID}))}
 _DEFERRABLE: Members = {**_ASKING, "task?": _nov_2025_only(obj({"ttl?": COUNT}))}
-_FORM = obj({**_DEFERRABLE, **parts.FORM_ELICITATION})
-_URL = obj({**_DEFERRABLE, **parts.URL_ELICITATION})
-_SAMPLE = obj({**_DEFERRABLE, **parts.SAMPLING})
+_FORM = obj({**_DEFERRABLE, **definitions.FORM_ELICITATION})
+_URL = obj({**_DEFERRABLE, **definitions.URL_ELICITATION})
+_SAMPLE = obj({**_DEFERRABLE, **definitions.SAMPLING})
 _ELICIT = since(
     NOV_2025, tagged("mode", {"form": _FORM, "url": _URL}, default="form"), since(JUN_2025, _FORM)
 )
@@ -140,7 +138,7 @@ _ANY_PARAMS = obj({"_meta?": gone(NOV_2025, OBJECT)})
 
 # Results
 
-_SIGNED: Members = {f"{SERVER_INFO}?": since(JUL_2026, parts.IMPLEMENTATION)}
+_SIGNED: Members = {f"{SERVER_INFO}?": since(JUL_2026, definitions.IMPLEMENTATION)}
 _TYPED: Members = {"resultType": since(JUL_2026, STRING)}
 _RESULT: Members = {**_TYPED, "_meta?": obj(_SIGNED)}
 _CACHED: Members = {
@@ -149,7 +147,7 @@ _CACHED: Members = {
     "cacheScope": since(JUL_2026, one_of("public", "private")),
 }
 _PAGE: Members = {**_CACHED, "nextCursor?": STRING}
-_SERVER: Members = {"capabilities": parts.CAPABILITIES, "instructions?": STRING}
+_SERVER: Members = {"capabilities": definitions.CAPABILITIES, "instructions?": STRING}
 _COMPLETION = obj(
     {
         "values": since(JUL_2026, array(STRING, maxItems=100), before=STRINGS),
@@ -157,7 +155,7 @@ _COMPLETION = obj(
         "hasMore?": BOOLEAN,
     }
 )
-_PROMPT_MESSAGE = obj({"role": parts.ROLE, "content": parts.CONTENT})
+_PROMPT_MESSAGE = obj({"role": definitions.ROLE, "content": definitions.CONTENT})
 _EMPTY = obj(_RESULT)
 _TASK_RESULT = obj({**_RESULT, **TASK})
 
@@ -165,16 +163,25 @@ _TASK_RESULT = obj({**_RESULT, **TASK})
 _RESULTS: Members = {
     "initialize": gone(
         JUL_2026,
-        obj({**_RESULT, **_SERVER, "protocolVersion": STRING, "serverInfo": parts.IMPLEMENTATION}),
+        obj(
+            {
+                **_RESULT,
+                **_SERVER,
+                "protocolVersion": STRING,
+                "serverInfo": definitions.IMPLEMENTATION,
+            }
+        ),
     ),
     "server/discover": since(JUL_2026, obj({**_CACHED, **_SERVER, "supportedVersions": STRINGS})),
-    "tools/list": obj({**_PAGE, "tools": array(parts.TOOL)}),
-    "tools/call": obj({**_RESULT, **parts.TOOL_OUTCOME}),
-    "prompts/list": obj({**_PAGE, "prompts": array(parts.PROMPT)}),
+    "tools/list": obj({**_PAGE, "tools": array(definitions.TOOL)}),
+    "tools/call": obj({**_RESULT, **definitions.TOOL_OUTCOME}),
+    "prompts/list": obj({**_PAGE, "prompts": array(definitions.PROMPT)}),
     "prompts/get": obj({**_RESULT, "messages": array(_PROMPT_MESSAGE), "description?": STRING}),
-    "resources/list": obj({**_PAGE, "resources": array(parts.RESOURCE)}),
-    "resources/templates/list": obj({**_PAGE, "resourceTemplates": array(parts.RESOURCE_TEMPLATE)}),
-    "resources/read": obj({**_CACHED, "contents": array(parts.RESOURCE_CONTENTS)}),
+    "resources/list": obj({**_PAGE, "resources": array(definitions.RESOURCE)}),
+    "resources/templates/list": obj(
+        {**_PAGE, "resourceTemplates": array(definitions.RESOURCE_TEMPLATE)}
+    ),
+    "resources/read": obj({**_CACHED, "contents": array(definitions.RESOURCE_CONTENTS)}),
     "completion/complete": obj({**_RESULT, "completion": _COMPLETION}),
     "subscriptions/listen": since(
         JUL_2026, obj({**_TYPED, "_meta": obj({**_SIGNED, SUBSCRIPTION_ID: ID})})

@@ -1,4 +1,4 @@
-"""Builders for JSON Schemas that differ by revision, and the walk that explains a misfit."""
+"""Builders for JSON Schemas that differ by revision, and the reasons why a value fails one."""
 
 import json
 from collections.abc import Callable, Iterator, Mapping
@@ -13,7 +13,7 @@ from mcpprobe.spec.schemas.standins import portable
 
 
 class RevisionSchema:
-    """One revision's schema for one value. Subschemas are `RevisionSchema`s too."""
+    """One revision's schema for one value. Its subschemas are of this class too."""
 
     def __init__(self, **keywords: Any) -> None:
         self.keywords = keywords

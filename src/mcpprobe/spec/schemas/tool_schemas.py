@@ -35,18 +35,6 @@ from mcpprobe.spec.schemas.problem import (
 )
 from mcpprobe.spec.schemas.standins import everything_in, portable
 
-__all__ = [
-    "Problem",
-    "Unjudgeable",
-    "dangling_references",
-    "format_problems",
-    "instance_problems",
-    "is_uri",
-    "is_uri_template",
-    "metaschema_problem",
-    "schema_problem",
-]
-
 # The library builds every error, each with a copy of its value, before it yields the first.
 # Beyond these, a misfit is reported without its place.
 _MAX_EXPLAINED_SIZE = 50_000

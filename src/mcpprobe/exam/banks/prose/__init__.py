@@ -1,0 +1,1 @@
+"""Questions in Markdown or plain text, among any other prose."""

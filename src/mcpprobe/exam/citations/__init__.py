@@ -1,0 +1,1 @@
+"""Citations: choosing a record, wording it, and finding and editing citations in a bank."""
