@@ -789,3 +789,16 @@ def test_progress_for_a_task_that_was_cancelled(monkeypatch):
     only = ["tasks.legacy.cancel", "tasks.legacy.progress-stops"]
     run = probe("fixture:legacy-tasks", NOVEMBER, transport="http", only=only)
     assert run.violations() == {"tasks.legacy.progress-stops"}
+
+
+class RefusesWithoutTheId(Modern):
+    def respond(self, http, request, response):
+        is_bare = response.get("error", {}).get("code") == self.code
+        return super().respond(http, request, response | {"id": None} if is_bare else response)
+
+
+@pytest.mark.parametrize("code", [-32601, -32602, -32022])
+def test_a_refusal_of_a_request_that_was_read_has_its_id(code):
+    only = ["jsonrpc.unknown-method", "meta.missing-client-*", "version.unsupported-error"]
+    run = judged(RefusesWithoutTheId(code=code), MODERN, "jsonrpc.response-id-echo", *only)
+    assert run.violations() == {"jsonrpc.response-id-echo"}

@@ -51,6 +51,7 @@ FORBIDDEN = (
     r"empty .*: result\.(resources|contents)\.\*\.uri",
     r".*: result\.structuredContent(\.\w+)?",
     r"retype .*(in|out)putSchema\.(\w*[pP]roperties|required|type|title)",
+    r"empty .*outputSchema\.type",
     r"empty error -3202[12]: error\.data\.(requiredCapabilities|supported|requested)",
     r"empty .*: params\.progress(Token)?",
     r".*acknowledged: params\._meta(\..*)?",
@@ -61,7 +62,7 @@ FORBIDDEN = (
 # Mutants that look forbidden, and why they are legal.
 EXCUSED = {
     r"empty \w+/(message|progress|create): method": "an unknown method may be sent",
-    r"(drop|rename) error -3202\d: id": "an HTTP refusal may have no id",
+    r"retype status: (405|421)": "no MUST fixes the status of that request",
     r"empty .*requiredCapabilities\.elicitation": "an empty elicitation capability means forms",
     r"empty .*: result\.structuredContent\.\w+": "the value still fits the tool's outputSchema",
 }

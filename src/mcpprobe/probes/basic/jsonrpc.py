@@ -134,6 +134,13 @@ def _turned_away(traffic: Traffic) -> Iterator[Check]:
             yield Check(last, f"the id {id_} twice got {got}, and other ids were served")
 
 
+def _was_read(traffic: Traffic, refusal: Exchange) -> bool:
+    """By its code. A gateway may give those for headers and versions without reading the body."""
+    codes = (names.METHOD_NOT_FOUND, names.INVALID_PARAMS, names.MISSING_CAPABILITY)
+    from_the_server = traffic.traits.loopback and refusal.code in names.MODERN_CODES
+    return traffic.modern and (refusal.code in codes or from_the_server)
+
+
 @rule(
     "jsonrpc.response-id-echo",
     MUST,
@@ -175,7 +182,7 @@ def id_echo(traffic: Traffic) -> Finding:
                 checks.append(Check(exchange, f"the id {exchange.ids[0]!r} was taken for no id"))
             continue
         sent, returned = exchange.ids[0], exchange.response.id
-        if returned is None and exchange.http_error:
+        if returned is None and exchange.http_error and not _was_read(traffic, exchange):
             continue  # refused before the body was read
         if isinstance(returned, float) and same(sent, returned):
             fractional.append(exchange)
