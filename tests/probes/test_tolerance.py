@@ -206,11 +206,11 @@ def test_a_gateways_own_json_is_not_read_as_a_message(status):
 
 
 class RegistersLate(Modern):
-    """A new process has one tool less in its first listings."""
+    """A new process has one tool less in its first listing."""
 
     def serve(self, method, params):
         self.listings += method == "tools/list"
-        self.tools = Modern.tools if self.listings > 2 or self.launches == 1 else ()
+        self.tools = Modern.tools if self.listings > 1 or self.launches == 1 else ()
         return super().serve(method, params)
 
 
