@@ -13,6 +13,7 @@ from report.made_up import NEW, OLD, OPENING, SPOKEN, UNKNOWN_METHOD, add_run, a
 
 from mcpprobe.errors import DamagedEvidence, UsageError
 from mcpprobe.evidence.root import Root
+from mcpprobe.evidence.store.runs import Run
 from mcpprobe.report.overview import survey
 from mcpprobe.report.overview.labels import short_headings
 
@@ -223,3 +224,15 @@ def test_the_commands_in_the_manual(root, monkeypatch, tmp_path):
 def test_the_committed_evidence_can_be_compared():
     text = printed(Root(PROJECT), "diff", "python-sdk-1@stdio", "python-sdk-2@stdio")
     assert re.search(r"tools · .*\n  added .*confirm", text)
+
+
+def test_a_corrected_probe_does_not_make_the_page_read_every_run(root, tmp_path, monkeypatch):
+    results, earlier = SPOKEN | {UNKNOWN_METHOD: "SUPPORTED"}, {"probe_version": 0}
+    runs = [add_run(root, "notes", day, results, record=earlier) for day in range(1, 21)]
+    read, really_read = [], Run.read
+    monkeypatch.setattr(
+        Run, "read", lambda path, *more: read.append(path) or really_read(path, *more)
+    )
+    printed(root, "report", "--output", tmp_path / "page.html")
+    assert runs[-1].path in read
+    assert not {run.path for run in runs[1:10]} & set(read)

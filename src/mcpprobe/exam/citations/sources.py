@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 from mcpprobe.errors import DamagedEvidence
@@ -112,6 +113,9 @@ def _outcome(record: Record) -> tuple[Any, ...]:
 
 # A sweep leaves thousands of targets, and comparing a record with one means reading its run.
 _MOST_COMPARED = 40
+# Only a run tells its probes' versions. After an upgrade that corrects a probe no run has today's,
+# and a search without this bound would read every run there is.
+_MOST_LOOKED_BACK = 5
 
 _Series = tuple[str, ...]
 
@@ -227,11 +231,9 @@ class Sources:
         """The newest verdict of each series by today's version of the probe."""
         entry = lookup(probe)
         version = entry.version if entry else None
+        recent = (self._verdicts(rows, probe, _MOST_LOOKED_BACK) for rows in series)
         found = [
-            next(
-                (c for c in self._verdicts(rows, probe) if c.record.probe_version == version), None
-            )
-            for rows in series
+            next((c for c in each if c.record.probe_version == version), None) for each in recent
         ]
         return sorted(filter(None, found), key=_rank, reverse=True)
 
@@ -239,10 +241,10 @@ class Sources:
         carried = None if self._archive.holds(run_id) else bundled_run(run_id)
         return carried or self._archive.run(run_id)
 
-    def _verdicts(self, rows: list[Row], probe: str) -> Iterator[Citation]:
-        for row in rows:
-            status = _status(row, probe)
-            if status and status.is_verdict and (citation := self._at(row, probe)):
+    def _verdicts(self, rows: list[Row], probe: str, most: int | None = None) -> Iterator[Citation]:
+        judged = (row for row in rows if (status := _status(row, probe)) and status.is_verdict)
+        for row in islice(judged, most):
+            if citation := self._at(row, probe):
                 yield citation
 
     def _at(self, row: Row, probe: str) -> Citation | None:
