@@ -34,7 +34,7 @@ class Inspector:
     def inspect(self, mention: Mention) -> tuple[Citation | None, list[ExamFinding]]:
         """The citation is None when it is broken."""
         try:
-            cited = self.sources.find(mention.id, carried=False)
+            cited = self.sources.find(mention.id, bundled=False)
             newest = self.sources.newest(cited)
         except MissingRecord as error:
             return None, [ExamFinding("record-missing", str(error), ExamVerdict.BROKEN)]

@@ -179,7 +179,7 @@ class Sources:
                 return other if other.record.observed_at >= record.observed_at else cited
         return cited
 
-    def find(self, record_id: str, carried: bool = True) -> Citation:
+    def find(self, record_id: str, bundled: bool = True) -> Citation:
         """Any record, with a verdict or not. Raises MissingRecord or DamagedEvidence."""
         run_id = run_id_of(record_id)
         if not self._archive.holds(run_id):
@@ -188,7 +188,7 @@ class Sources:
                     f"There is no run {run_id} in {self.root.runs}. "
                     "Restore it from version control, or name its folder with --root."
                 )
-            if not carried:
+            if not bundled:
                 raise MissingRecord(not_copied(self.root, record_id))
         run = self._run(run_id)
         return Citation(run.record(record_id), run, self)
@@ -219,9 +219,9 @@ class Sources:
     def _rows_at(self, revision: str) -> dict[_Series, list[Row]]:
         """By series, newest first."""
         if revision not in self._grouped:
-            carried = bundled_runs()
-            every = [row for row in self._archive.rows_at(revision) if row.run not in carried]
-            every += [r for run in carried.values() for r in run.rows if r.revision == revision]
+            bundled = bundled_runs()
+            every = [row for row in self._archive.rows_at(revision) if row.run not in bundled]
+            every += [r for run in bundled.values() for r in run.rows if r.revision == revision]
             grouped = self._grouped[revision] = {}
             for row in reversed(sorted(every, key=lambda row: row.observed_at)):  # noqa: C413 - ties
                 grouped.setdefault(_series(row), []).append(row)
@@ -238,8 +238,8 @@ class Sources:
         return sorted(filter(None, found), key=_rank, reverse=True)
 
     def _run(self, run_id: str) -> Run:
-        carried = None if self._archive.holds(run_id) else bundled_run(run_id)
-        return carried or self._archive.run(run_id)
+        bundled = None if self._archive.holds(run_id) else bundled_run(run_id)
+        return bundled or self._archive.run(run_id)
 
     def _verdicts(self, rows: list[Row], probe: str, most: int | None = None) -> Iterator[Citation]:
         judged = (row for row in rows if (status := _status(row, probe)) and status.is_verdict)
@@ -304,16 +304,16 @@ def _status(row: Row, probe: str) -> Status | None:
 
 def _rank(citation: Citation) -> tuple[Any, ...]:
     record, target = citation.record, citation.target
-    carried = citation.run.header.run in bundled_runs()
+    bundled = citation.run.header.run in bundled_runs()
     return (
         not record.violation,
         record.status.passed,
         target.kind != "reference",
         not sentence.has_planted_fault(citation.run),
         citation.date,
-        not carried,
+        not bundled,
         not sentence.tapped_host(citation.run),  # it sees little, and takes a name on trust
-        carried and target.transport is Transport.HTTP,  # it has an HTTP status to tell
-        carried and target.name in GENERAL_SERVERS,
+        bundled and target.transport is Transport.HTTP,  # it has an HTTP status to tell
+        bundled and target.name in GENERAL_SERVERS,
         record.observed_at,
     )
