@@ -60,27 +60,31 @@ def negotiated_version(traffic: Traffic) -> Iterator[Check]:
 _EARLY = Where(until="2025-03-26", needs="call", after=CALLS)
 _LATE = Where(since="2025-06-18", until="2025-11-25", needs="call", after=CALLS)
 
+_NEGOTIATED = Answers(
+    "client|server",
+    undeclared="capability|sampling|roots|elicitation",
+    says="not send|not use|not ask|only negotiated|only declared",
+    never="anyway",
+)
+
+_CHECK_CAPABILITIES = Fix(
+    "Check the capabilities from the client's initialize before asking for sampling, "
+    "roots or elicitation, and do without them or return a tool error when they are "
+    "missing.",
+    why="A client cannot answer a request for a feature that it lacks.",
+    python="In 1.x and 2.x, ask ctx.session.check_client_capability() first.",
+    typescript="In 1.x, look at server.server.getClientCapabilities() first.",
+)
+
 rule(
     "lifecycle.negotiated-capabilities-should",
     SHOULD,
     spec=_OPERATION,
     of="exchange",
     tap="whole-session",
-    answers=Answers(
-        "client|server",
-        undeclared="capability|sampling|roots|elicitation",
-        says="not send|not use|not ask|only negotiated|only declared",
-        never="anyway",
-    ),
+    answers=_NEGOTIATED,
     cause="negotiated-capabilities",
-    fix=Fix(
-        "Check the capabilities from the client's initialize before asking for sampling, "
-        "roots or elicitation, and do without them or return a tool error when they are "
-        "missing.",
-        why="A client cannot answer a request for a feature that it lacks.",
-        python="In 1.x and 2.x, ask ctx.session.check_client_capability() first.",
-        typescript="In 1.x, look at server.server.getClientCapabilities() first.",
-    ),
+    fix=_CHECK_CAPABILITIES,
     **_EARLY,
 )(negotiated_capabilities)
 rule(
@@ -89,21 +93,9 @@ rule(
     spec=_OPERATION,
     of="exchange",
     tap="whole-session",
-    answers=Answers(
-        "client|server",
-        undeclared="capability|sampling|roots|elicitation",
-        says="not send|not use|not ask|only negotiated|only declared",
-        never="anyway",
-    ),
+    answers=_NEGOTIATED,
     cause="negotiated-capabilities",
-    fix=Fix(
-        "Check the capabilities from the client's initialize before asking for sampling, "
-        "roots or elicitation, and do without them or return a tool error when they are "
-        "missing.",
-        why="A client cannot answer a request for a feature that it lacks.",
-        python="In 1.x and 2.x, ask ctx.session.check_client_capability() first.",
-        typescript="In 1.x, look at server.server.getClientCapabilities() first.",
-    ),
+    fix=_CHECK_CAPABILITIES,
     **_LATE,
 )(negotiated_capabilities)
 rule(

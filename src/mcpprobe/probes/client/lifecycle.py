@@ -131,6 +131,19 @@ def _capabilities_used(traffic: ClientTraffic) -> Iterator[Check]:
 _CLAIM = "A client uses only the capabilities that were declared in the handshake."
 _USE = "use of a capability"
 
+_NEGOTIATED = Answers(
+    "client|server",
+    undeclared="capability|sampling|roots|elicitation",
+    says="not send|not use|not ask|only negotiated|only declared",
+    never="anyway",
+)
+
+_CHECK_CAPABILITIES = Fix(
+    "Check the capabilities in the initialize result before calling a feature's methods, "
+    "and declare each feature of your own that you use.",
+    why="The other side is not prepared for what was not declared.",
+)
+
 rule(
     "client.negotiated-capabilities-should",
     SHOULD,
@@ -138,17 +151,8 @@ rule(
     until="2025-03-26",
     of=_USE,
     claim=_CLAIM,
-    answers=Answers(
-        "client|server",
-        undeclared="capability|sampling|roots|elicitation",
-        says="not send|not use|not ask|only negotiated|only declared",
-        never="anyway",
-    ),
-    fix=Fix(
-        "Check the capabilities in the initialize result before calling a feature's methods, "
-        "and declare each feature of your own that you use.",
-        why="The other side is not prepared for what was not declared.",
-    ),
+    answers=_NEGOTIATED,
+    fix=_CHECK_CAPABILITIES,
 )(_capabilities_used)
 rule(
     "client.negotiated-capabilities-must",
@@ -158,17 +162,8 @@ rule(
     until="2025-11-25",
     of=_USE,
     claim=_CLAIM,
-    answers=Answers(
-        "client|server",
-        undeclared="capability|sampling|roots|elicitation",
-        says="not send|not use|not ask|only negotiated|only declared",
-        never="anyway",
-    ),
-    fix=Fix(
-        "Check the capabilities in the initialize result before calling a feature's methods, "
-        "and declare each feature of your own that you use.",
-        why="The other side is not prepared for what was not declared.",
-    ),
+    answers=_NEGOTIATED,
+    fix=_CHECK_CAPABILITIES,
 )(_capabilities_used)
 rule(
     "client.discovered-capabilities",
@@ -177,12 +172,7 @@ rule(
     of=_USE,
     since="2026-07-28",
     claim="A client that has called `server/discover` uses only the capabilities declared there.",
-    answers=Answers(
-        "client|server",
-        undeclared="capability|sampling|roots|elicitation",
-        says="not send|not use|not ask|only negotiated|only declared",
-        never="anyway",
-    ),
+    answers=_NEGOTIATED,
     fix=Fix(
         "Check the capabilities from server/discover before calling a feature's methods.",
         why="The server refuses methods that it did not declare.",

@@ -119,6 +119,22 @@ async def _with_guards(server: Connection, finding: Finding, origin: Object) -> 
     return finding
 
 
+_CHECK_ORIGIN = Fix(
+    "Compare the Origin header with a list of the origins that you allow, and answer HTTP "
+    "403 to any other. Compare whole origins, never with Host, and on every verb. Let "
+    "requests without the header through.",
+    why="Otherwise a web page that the user visits can call the server through DNS rebinding.",
+    python="Pass transport_security=TransportSecuritySettings(allowed_hosts=[...], "
+    "allowed_origins=[...]) to FastMCP() in 1.x, or to streamable_http_app() in "
+    "2.x. Both switch it on by themselves only when host is a loopback "
+    "address.",
+    typescript="In 1.x, pass enableDnsRebindingProtection: true and allowedOrigins: [...] "
+    "to StreamableHTTPServerTransport; createMcpExpressApp() checks only Host. "
+    "In 2.x, guard each request with localhostOriginValidation() or "
+    "originValidation([...]) from @modelcontextprotocol/node.",
+)
+
+
 @probe(
     "http.origin-validated",
     MUST,
@@ -132,20 +148,7 @@ async def _with_guards(server: Connection, finding: Finding, origin: Object) -> 
     ),
     exposes=True,
     cause="origin",
-    fix=Fix(
-        "Compare the Origin header with a list of the origins that you allow, and answer HTTP "
-        "403 to any other. Compare whole origins, never with Host, and on every verb. Let "
-        "requests without the header through.",
-        why="Otherwise a web page that the user visits can call the server through DNS rebinding.",
-        python="Pass transport_security=TransportSecuritySettings(allowed_hosts=[...], "
-        "allowed_origins=[...]) to FastMCP() in 1.x, or to streamable_http_app() in "
-        "2.x. Both switch it on by themselves only when host is a loopback "
-        "address.",
-        typescript="In 1.x, pass enableDnsRebindingProtection: true and allowedOrigins: [...] "
-        "to StreamableHTTPServerTransport; createMcpExpressApp() checks only Host. "
-        "In 2.x, guard each request with localhostOriginValidation() or "
-        "originValidation([...]) from @modelcontextprotocol/node.",
-    ),
+    fix=_CHECK_ORIGIN,
 )
 async def origin_validated(server: Connection) -> Finding:
     """A local server refuses a request from a foreign Origin, whatever its Host and verb."""
@@ -164,20 +167,7 @@ async def origin_validated(server: Connection) -> Finding:
     ),
     exposes=True,
     cause="origin",
-    fix=Fix(
-        "Compare the Origin header with a list of the origins that you allow, and answer HTTP "
-        "403 to any other. Compare whole origins, never with Host, and on every verb. Let "
-        "requests without the header through.",
-        why="Otherwise a web page that the user visits can call the server through DNS rebinding.",
-        python="Pass transport_security=TransportSecuritySettings(allowed_hosts=[...], "
-        "allowed_origins=[...]) to FastMCP() in 1.x, or to streamable_http_app() in "
-        "2.x. Both switch it on by themselves only when host is a loopback "
-        "address.",
-        typescript="In 1.x, pass enableDnsRebindingProtection: true and allowedOrigins: [...] "
-        "to StreamableHTTPServerTransport; createMcpExpressApp() checks only Host. "
-        "In 2.x, guard each request with localhostOriginValidation() or "
-        "originValidation([...]) from @modelcontextprotocol/node.",
-    ),
+    fix=_CHECK_ORIGIN,
 )
 async def origin_403(server: Connection) -> Finding:
     """A request from an Origin that the server does not accept gets HTTP 403."""
