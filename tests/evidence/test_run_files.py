@@ -13,7 +13,7 @@ from evidence.stored import edited, lines_of, problems, record_run, rows, snapsh
 from mcpprobe.evidence.root import Root
 
 from support.running import PROJECT, cli, entries, probe
-from support.scripted import Scripted
+from support.scripted import AnyVersion, Scripted
 
 RATING_WORDS = re.compile(r"\b(safe|trusted|good|recommended|best|secure)\b", re.IGNORECASE)
 
@@ -64,13 +64,8 @@ def test_any_name_makes_a_file_in_the_day_folder(tmp_path, name):
 
 
 def test_a_repeated_large_result_is_stored_once_and_shown_whole(tmp_path):
-    class Agreeable(Scripted):
-        def post(self, http, message):
-            self.revision = message.get("params", {}).get("protocolVersion", self.revision)
-            return super().post(http, message)
-
     tools = [{"name": "long", "description": "marker " + "é" * 600, "inputSchema": {}}]
-    with Agreeable(tools=tools) as server:
+    with AnyVersion(tools=tools) as server:
         run = probe(server.url, "2025-06-18", "2025-11-25", root=tmp_path, quick=True)
     assert (tmp_path / run.output.path).read_bytes().count(b"marker") == 1
     record = run["tools.list-result", "2025-11-25"]

@@ -34,9 +34,12 @@ _MADE_UP = MADE_UP[Era.MODERN]
 async def made_up_version(server: Connection) -> dict[str, Exchange]:
     """By method. The version goes in the header too, so that only one thing is wrong."""
     meta, headers = {names.PROTOCOL_VERSION: _MADE_UP}, {names.VERSION_HEADER: _MADE_UP}
+    requests = await plain_requests(server)
+    if server.transport is Transport.STDIO:  # the process may be new, and these are not to be first
+        await server.send_all(requests.values())
     return {
         method: await server.send(replace(request, meta=meta, headers=headers))
-        for method, request in (await plain_requests(server)).items()
+        for method, request in requests.items()
     }
 
 

@@ -74,6 +74,8 @@ def _refuse(probe: str, numbers: range, status: int) -> None:
         requests = 0
 
         async def handle(self, request: Request) -> Response:
+            if request.headers.get("mcp-method") == "tools/call":  # it would not be sent again
+                return await super().handle(request)
             self.requests += 1
             if self.requests in numbers:
                 return Response("Try again", status, {"Retry-After": "0"})
