@@ -31,7 +31,13 @@ MCPPROBE = [sys.executable, "-m", "mcpprobe"]
 _PAGE = Path(__file__).parents[1] / "docs/official-suite.md"
 _ISOLATED = "MCPPROBE_ISOLATED"
 # Faults that the suite fails though they break no rule. The page says why.
-_SETTLED = ("interop.tool-name*", "tasks.ext.advertised")
+_SETTLED = (
+    "interop.tool-name*",
+    "deployment.rate-limit",
+    "deployment.start-up",
+    "deployment.stream-buffering",
+    "tasks.ext.advertised",
+)
 _LEVELS = ("MUST", "SHOULD")
 
 
