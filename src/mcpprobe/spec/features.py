@@ -342,7 +342,7 @@ _ALL = [
         "|persistent session|one session per|1:1 session|optional session|session token"
         "|session persistence|session across requests|stateful HTTP|stateful mode"
         "|stateful transport|require session|maintain session|track session",
-        "MCP|HTTP|protocol|server|404|DELETE|client|unique|characters|status|header",
+        "MCP|HTTP|protocol|server|404|DELETE|client|unique|characters|contain|status|header",
         f"{_NOT_MCPS}|hijack|chat|conversation",
     ),
     _behaviour(
@@ -390,7 +390,8 @@ _ALL = [
         "|sampling/createMessage request own id|elicitation/create request own id"
         "|server-to-client requests|server to client calls|server-initiated messages"
         "|send elicitation request to client|send sampling request to client"
-        "|server sends to client as request|server sends as JSON-RPC request",
+        "|server sends to client as request|server sends as JSON-RPC request"
+        "|sends its own request to client",
     ),
     _behaviour(
         "requests from either side",

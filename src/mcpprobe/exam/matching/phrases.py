@@ -56,7 +56,8 @@ _AS_NAME = (
     r"|\b{0}(?= (?:request|method|handshake|call|result|response|message|exchange))"
     r"|\b(?i:{0} (?:utility|mechanism|feature))"
     r"|\b(?:an?|the|on|in|during|after|before|via|[Ss]ends?|[Cc]alls?|sending|calling) {0}\b"
-    r"|\A(?i:{0})(?:,| then| followed| ->| \u2192)|\b(?:its|with|answers|to the|of|first) {0}\b"
+    r"|\A(?i:{0})(?:,| then| followed| ->| \u2192)"
+    r"|\b(?:its|[Ww]ith|[Uu]sing|Via|answers|to the|of|first) {0}\b"
 )
 # These methods are English too, so they count only where they are used as names.
 _ENGLISH = {

@@ -38,6 +38,14 @@ _NEGATIVE_ANYWHERE = re.compile(
     rf"|bugs?|buggy|faulty|broken|breaks?|misconception|myth|formerly|previously|{_USED_TO}"
     r"|(?:must|should|may)(?: not|n't| never)|(?:wrong|false) (?:answer|statement|code|status))\b"
 )
+# Here such a word tells what happens to a connection or an item, or what a client wants to do.
+_EVERYDAY = re.compile(
+    r"(?i)\bbroken (?=(?:\w+ ){0,2}(?:stream|connection)s?\b)"
+    r"|\b(?:stream|connection|network) (?:breaks|(?:is|was|has been) (?:broken|dropped))\b"
+    r"|\b(?:an?|its|one) (?:tool|prompt|resource|root) (?:is|was|has been) (?:\w+ or )?removed\b"
+    r"|\badded or removed\b|\bleast (?=severe|important)|\bto avoid (?!in\b|when\b)(?=\w)"
+    r"|(?<=\bhow )(?:does|can|should) (?:an?|the) (?:client|server|host) (?:avoid|remove|replace)"
+)
 _ODD_ONE = re.compile(
     r"(?i)\bodd one\b|\ball but one\b|\b(?:one|two|three) of (?:these|the following)\b"
     r"[^.?]{0,100}\b(?:wrong|false|incorrect|not|violat\w+)\b"
@@ -85,7 +93,7 @@ def asks_for_the_fault(stem: str) -> bool:
 @lru_cache(maxsize=16)
 def is_negated(stem: str) -> bool:
     """Whether the key may be something that a conforming server does not do."""
-    asking = asking_sentence(stem)
+    asking = _EVERYDAY.sub("", asking_sentence(stem))
     if _SHOUTED.search(asking) or _NEGATIVE_ANYWHERE.search(asking) or _FAULTY_SERVER.search(stem):
         return True
     if _ODD_ONE.search(stem):
@@ -108,7 +116,8 @@ def without_negation(stem: str) -> str:
 
 def looks_back(stem: str) -> bool:
     """Whether it is about an earlier revision that it may not name, or about what changed."""
-    return bool(_OF_THE_PAST.search(plain(stem)) or _CONTRASTED.search(plain(stem)))
+    text = _EVERYDAY.sub("", plain(stem))
+    return bool(_OF_THE_PAST.search(text) or _CONTRASTED.search(text))
 
 
 def revisions_named(text: str) -> list[str]:
