@@ -37,8 +37,11 @@ published-baselines: .venv/.installed-dev $(PUBLISHED)
 hosts-evidence: .venv/.installed-dev
 	$(BIN)/python scripts/record_hosts.py --latest
 
+# Half of these tests' time is waiting, hence more workers than cores. Each worker imports every
+# test, which cached bytecode makes quick.
 test-fast: .venv/.installed-dev
-	$(BIN)/pytest -q -n auto --dist loadgroup --fast
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q --dist loadgroup --fast --maxprocesses 16 \
+		-n $$((2 * $$(getconf _NPROCESSORS_ONLN) + 1))
 
 # With the oldest version of each dependency that pyproject.toml allows. These tests use them all.
 LOWEST_TESTS := tests/compatibility/test_format_1.py tests/evidence/test_verify.py \

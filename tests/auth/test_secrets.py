@@ -101,6 +101,7 @@ def assert_clean(server, text):
         assert base64.b64encode(bytes(offset) + MARKER.encode())[4:8].decode() not in text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["bearer", "client-credentials", "login"])
 def test_no_credential_is_written_or_printed(tmp_path, way):
     flags = {"bearer": ["--bearer-env", "TOKEN"], "client-credentials": CLIENT, "login": []}[way]

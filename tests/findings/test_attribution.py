@@ -72,6 +72,7 @@ def test_a_server_of_its_own_that_breaks_the_same_rules_inherits_nothing(finding
     assert (found.of["batch.receive"]["inherited_from"], found.behaves_like) == (None, None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("transport", ["http", pytest.param("stdio", marks=pytest.mark.process)])
 def test_the_reference_server_is_taken_for_no_sdk(findings, transport):
     found = findings("--revision", "2025-11-25", "--transport", transport, "fixture:dual")

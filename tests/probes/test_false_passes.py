@@ -716,6 +716,7 @@ class ListensInPlainText(Modern):
         return super().respond(http, request, response)
 
 
+@pytest.mark.slow
 def test_the_media_type_of_a_stream_that_never_ends():
     only = ["http.request-content-type", "subscriptions.ack-first"]
     assert only[0] in judged(ListensInPlainText(), MODERN, *only, timeout=2).violations()

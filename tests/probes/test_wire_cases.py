@@ -211,6 +211,7 @@ class AgreesToNothing(Modern):
         return self.stopping.wait()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("server", "revision", "concerned", "status"),
     [

@@ -201,6 +201,7 @@ SCALARS = [-1, 0, 0.5, 1, 2, 2.5, 3, 4, "", "a", "abcd", None]
 VALUES = [*SCALARS, [], *([value] for value in SCALARS)]
 
 
+@pytest.mark.slow
 @settings(max_examples=150)
 @given(schemas, schemas)
 def test_what_another_validator_now_refuses_is_a_break(old, new):

@@ -110,6 +110,7 @@ def test_an_event_that_the_stream_ends_inside_is_dropped():
     assert parse(EventParser(), [b"data: " + MESSAGE + b"\n"]) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("parser", "before", "after"),
     [(BodyParser, b"", b""), (LineParser, b"", b"\n"), (EventParser, b"data: ", b"\n\n")],
