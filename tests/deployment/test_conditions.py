@@ -1,5 +1,6 @@
 """Limits, cold starts and servers that take one client at a time."""
 
+import itertools
 import os
 import signal
 import sys
@@ -12,7 +13,7 @@ import pytest
 from mcpprobe.findings.derive import of_result
 
 from support.running import cli, probe
-from support.scripted import AnyVersion, Scripted, WithSessions, error, event
+from support.scripted import AnyVersion, BarelyModern, Scripted, WithSessions, error, event
 from support.scripted_stdio import OnStdio, note
 
 pytestmark = pytest.mark.slow
@@ -180,6 +181,38 @@ def test_a_delete_is_not_judged_by_its_retry(status):
     with LosesReplies() as server:
         run = probe(server.url, REVISION, only=["session.delete"])
     assert run["session.delete"].status in ("DEGRADED", "UNKNOWN")
+
+
+@pytest.mark.parametrize("lost", ["DELETE", "POST"])
+def test_a_retry_in_a_new_session_is_not_taken_for_the_ended_one(lost):
+    class BehindAGateway(WithSessions):
+        losses = 2  # the probe's repeat meets one too
+
+        def handle(self, http):
+            session = http.headers.get("Mcp-Session-Id")
+            is_ending = http.command == "DELETE" or (session and session not in self.live)
+            if is_ending and http.command == lost and self.losses:
+                self.losses -= 1
+                return http.reply(502)
+            if http.command == "GET" and session in self.live:
+                return http.reply(200, b": open\n\n", media_type="text/event-stream")
+            return super().handle(http)
+
+    with BehindAGateway() as server:
+        run = probe(server.url, REVISION, only=["session.terminated-404"])
+    assert (server.losses, run["session.terminated-404"].status) == (0, "SUPPORTED")
+
+
+def test_two_dropped_requests_cost_no_verdict_on_concurrency():
+    class DropsTwo(BarelyModern):
+        seen = itertools.count(1)
+
+        def post(self, http, message):
+            return http.reply(502) if next(self.seen) in (2, 3) else super().post(http, message)
+
+    with DropsTwo() as server:
+        run = probe(server.url, "2026-07-28", only=["deployment.concurrent-sessions"])
+    assert run["deployment.concurrent-sessions"].status == "SUPPORTED"
 
 
 class OneClient(WithSessions):

@@ -44,6 +44,27 @@ def test_retries(status, failures, outcome, sent):
     assert (run[LIST].status, server.methods().count("tools/list")) == (outcome, sent)
 
 
+def test_a_first_request_that_is_cut_off_twice_is_sent_again():
+    with Flaky(method="initialize", status=None, failures=2) as server:
+        run = probe(server.url, REVISION, only=[LIST])
+    assert run[LIST].status == "SUPPORTED"
+
+
+@pytest.mark.parametrize(("earlier_losses", "outcome"), [(0, "UNKNOWN"), (2, "DEGRADED")])
+def test_a_way_that_has_dropped_requests_gets_more_retries(earlier_losses, outcome):
+    class Lossy(Flaky):
+        def post(self, http, message):
+            if message["method"] == "ping":
+                pings = self.methods().count("ping")
+                if pings % 2 and pings < 2 * earlier_losses:
+                    return http.hang_up()
+            return super().post(http, message)
+
+    with Lossy(method="mcpprobe/unknown-method", status=None, failures=5) as server:
+        run = probe(server.url, REVISION, only=["jsonrpc.response-id-echo", UNKNOWN], concurrency=1)
+    assert run[UNKNOWN].status == outcome
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("as_date", [False, True])
 def test_retry_after_is_honoured(as_date):

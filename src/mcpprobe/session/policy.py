@@ -16,6 +16,7 @@ from mcpprobe.wire.request import ProtocolContext, Request
 # After this many requests have used up the timeout, the others no longer get all of it.
 _FULL_TIMEOUTS = 2
 _BACKOFF_SECONDS = (0.2, 0.6)
+_LOSSY_RETRIES = 2  # more, once retries have helped twice: the way to the server drops requests
 _PACED_RETRIES = 8  # under a rate limit, other requests compete for each turn
 _COLD_RETRY_SECONDS = 1.0
 _MOST_LOSSES = 8  # connections lost in a row; from here on it is the server, and not the network
@@ -39,7 +40,7 @@ class RetryPolicy:
         self._starts_streams = False  # it has sent a GET stream's headers
         self._served_noops: set[str | None] = set()
         self._slowest = 0.0
-        self._timeouts = self._losses = 0
+        self._timeouts = self._losses = self._recoveries = 0
         self._gone: dict[Era, Exchange] = {}  # the failure after which an era is not tried again
 
     @property
@@ -78,17 +79,20 @@ class RetryPolicy:
         """In seconds. None when the request, which has had so many `retries`, gets no more."""
         if (exchange.request.runs_tool and not self.never_ran(exchange)) or self.pace.is_hopeless:
             return None
+        self._recoveries += bool(retries and exchange.response and not exchange.busy)
+        most = len(_BACKOFF_SECONDS) + _LOSSY_RETRIES * (self._recoveries > 1)
         if exchange.busy and retries < len(_BACKOFF_SECONDS):
             return _BACKOFF_SECONDS[retries]
         if exchange.busy and not exchange.is_limited and self.has_answered:
-            return _BACKOFF_SECONDS[-1] if retries == len(_BACKOFF_SECONDS) else None
+            return _BACKOFF_SECONDS[-1] if retries <= most else None
         if exchange.busy and self.cold_seconds:
             return min(_COLD_RETRY_SECONDS, self.cold_seconds)
         if exchange.is_limited and exchange.request.patience is None:
             is_paced = self.pace.is_known and self.conditions.rate and retries < _PACED_RETRIES
             return 0 if self.pace.is_waiting or is_paced else None
-        may_be_network = exchange.url and self.has_answered and self._losses < _MOST_LOSSES
-        if retries > (len(_BACKOFF_SECONDS) if may_be_network else 0) or exchange.busy:
+        is_there = self.has_answered or exchange.failure is Failure.CLOSED
+        may_be_network = exchange.url and is_there and self._losses < _MOST_LOSSES
+        if retries > (most if may_be_network else 0) or exchange.busy:
             return None
         if exchange.failure is Failure.UNREACHABLE:
             return _BACKOFF_SECONDS[0] if self.has_answered else None
@@ -107,7 +111,9 @@ class RetryPolicy:
     def note_headers(self, exchange: Exchange) -> None:
         if exchange.busy:
             self.pace.honour_retry_after(exchange)
-        self._is_warm |= exchange.url is None or not exchange.busy
+        self._is_warm |= exchange.url is None or not (
+            exchange.busy or exchange.failure is Failure.CLOSED
+        )
         is_listener = exchange.request.verb == "GET" and exchange.request.patience is not None
         self._starts_streams |= is_listener and exchange.is_stream
 

@@ -9,6 +9,7 @@ from mcpprobe.spec.terms import Transport
 from mcpprobe.wire.exchange import Exchange, Failure
 
 _AT_ONCE = 3
+_TRIES = 4  # these no-ops get no retry from the session, and a network may drop any of them
 _TO_CONFIRM = 8  # enough to reach the first replica again, of up to eight that take turns
 
 
@@ -53,7 +54,10 @@ async def _check(server: Connection, listens: bool) -> Checkup:
 async def _side_by_side(server: Connection) -> Checkup:
     if server.transport is not Transport.HTTP:
         return Checkup([], [], [])
-    first = await server.noops(_AT_ONCE)
+    for _ in range(_TRIES):
+        first = await server.noops(_AT_ONCE)
+        if sum(map(_is_dropped, first)) < 2 or all(e.failure for e in first):
+            break
     if all(map(_is_stalled, first)):  # the connection that is served may have been busy just then
         first += await server.noops(1)
     has_session = server.opening.header(names.SESSION_HEADER) is not None
@@ -94,7 +98,10 @@ async def _watch(server: Connection, other: Connection, found: Checkup, listens:
     stream = await other.listener() if listens else None
     (noop,) = await server.noops(1)
     if not (_is_served(noop) or noop.busy):
-        (noop,) = await server.noops(1)
+        for _ in range(_TRIES - 1):
+            (noop,) = await server.noops(1)
+            if noop.failure is not Failure.CLOSED:
+                break
     elif not listens and server.transport is Transport.HTTP:
         return found
     (own,) = await other.noops(1)
@@ -115,6 +122,10 @@ def _is_served(exchange: Exchange) -> bool:
 
 def _is_lost(exchange: Exchange) -> bool:
     return exchange.status in (400, 404) and not exchange.busy
+
+
+def _is_dropped(exchange: Exchange) -> bool:
+    return exchange.failure is Failure.CLOSED or (exchange.busy and not exchange.is_limited)
 
 
 def _is_stalled(exchange: Exchange) -> bool:

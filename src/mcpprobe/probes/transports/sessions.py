@@ -99,15 +99,17 @@ class Ending(NamedTuple):
 @step(Stage.SEPARATE)
 async def ended_session(server: Connection) -> Ending:
     _session_id(server)
-    for _ in range(3):  # a DELETE that had to be sent again is tried in a new session
+    for _ in range(4):
         async with server.fresh() as session:
             _session_id(session)
             deletion = await session.send(Request(verb="DELETE", provokes=True))
             if not deletion.http_error:
-                return Ending(session.opening, deletion, await session.send(session.noop_request))
-            if not deletion.retried:
+                afterwards = await session.send(session.noop_request)
+                if afterwards.connection == session.opening.connection:  # a retry may reconnect
+                    return Ending(session.opening, deletion, afterwards)
+            elif not deletion.retried:
                 return Ending(session.opening, deletion, None)
-    cause = "the reply to DELETE was lost, and a second DELETE shows nothing of the first"
+    cause = "a reply was lost while the session was ended, and a retry shows nothing of the first"
     raise NoResponse("closed", cause, deletion)
 
 
