@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from mcpprobe.probes.kit.answers import Answers
+from mcpprobe.probes.kit.answers import ONLY_DECLARED
 from mcpprobe.probes.kit.finding import Check
 from mcpprobe.probes.kit.registry import MUST, SHOULD, Fix, Where, rule
 from mcpprobe.probes.kit.traffic import Traffic
@@ -60,13 +60,6 @@ def negotiated_version(traffic: Traffic) -> Iterator[Check]:
 _EARLY = Where(until="2025-03-26", needs="call", after=CALLS)
 _LATE = Where(since="2025-06-18", until="2025-11-25", needs="call", after=CALLS)
 
-_NEGOTIATED = Answers(
-    "client|server",
-    undeclared="capability|sampling|roots|elicitation",
-    says="not send|not use|not ask|only negotiated|only declared",
-    never="anyway",
-)
-
 _CHECK_CAPABILITIES = Fix(
     "Check the capabilities from the client's initialize before asking for sampling, "
     "roots or elicitation, and do without them or return a tool error when they are "
@@ -82,7 +75,7 @@ rule(
     spec=_OPERATION,
     of="exchange",
     tap="whole-session",
-    answers=_NEGOTIATED,
+    answers=ONLY_DECLARED,
     cause="negotiated-capabilities",
     fix=_CHECK_CAPABILITIES,
     **_EARLY,
@@ -93,7 +86,7 @@ rule(
     spec=_OPERATION,
     of="exchange",
     tap="whole-session",
-    answers=_NEGOTIATED,
+    answers=ONLY_DECLARED,
     cause="negotiated-capabilities",
     fix=_CHECK_CAPABILITIES,
     **_LATE,

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from mcpprobe.probes.client.jsonrpc import implementation_problem
 from mcpprobe.probes.client.registry import HANDSHAKE_ERA, rule
-from mcpprobe.probes.kit.answers import Answers
+from mcpprobe.probes.kit.answers import ONLY_DECLARED, Answers
 from mcpprobe.probes.kit.client_traffic import ClientTraffic
 from mcpprobe.probes.kit.expect import first_problem, member_problem
 from mcpprobe.probes.kit.finding import Check, check
@@ -131,13 +131,6 @@ def _capabilities_used(traffic: ClientTraffic) -> Iterator[Check]:
 _CLAIM = "A client uses only the capabilities that were declared in the handshake."
 _USE = "use of a capability"
 
-_NEGOTIATED = Answers(
-    "client|server",
-    undeclared="capability|sampling|roots|elicitation",
-    says="not send|not use|not ask|only negotiated|only declared",
-    never="anyway",
-)
-
 _CHECK_CAPABILITIES = Fix(
     "Check the capabilities in the initialize result before calling a feature's methods, "
     "and declare each feature of your own that you use.",
@@ -151,7 +144,7 @@ rule(
     until="2025-03-26",
     of=_USE,
     claim=_CLAIM,
-    answers=_NEGOTIATED,
+    answers=ONLY_DECLARED,
     fix=_CHECK_CAPABILITIES,
 )(_capabilities_used)
 rule(
@@ -162,7 +155,7 @@ rule(
     until="2025-11-25",
     of=_USE,
     claim=_CLAIM,
-    answers=_NEGOTIATED,
+    answers=ONLY_DECLARED,
     fix=_CHECK_CAPABILITIES,
 )(_capabilities_used)
 rule(
@@ -172,7 +165,7 @@ rule(
     of=_USE,
     since="2026-07-28",
     claim="A client that has called `server/discover` uses only the capabilities declared there.",
-    answers=_NEGOTIATED,
+    answers=ONLY_DECLARED,
     fix=Fix(
         "Check the capabilities from server/discover before calling a feature's methods.",
         why="The server refuses methods that it did not declare.",

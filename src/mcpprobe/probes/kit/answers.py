@@ -81,3 +81,12 @@ class Answers:
     @property
     def situation(self) -> tuple[object, ...]:
         return self.topics, self.flaws
+
+
+# Servers and clients have the same duty to use only the capabilities that were declared.
+ONLY_DECLARED = Answers(
+    "client|server",
+    undeclared="capability|sampling|roots|elicitation",
+    says="not send|not use|not ask|only negotiated|only declared",
+    never="anyway",
+)
