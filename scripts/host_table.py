@@ -258,7 +258,7 @@ def generated() -> dict[Path, str]:
     return {
         PROJECT / "docs/host-table.md": "\n".join(_lines()) + "\n",
         PROJECT / "src/mcpprobe/findings/cannot_connect.json": refusals + "\n",
-        PROJECT / "src/mcpprobe/probes/interop/host_requests.json": recordings + "\n",
+        PROJECT / "src/mcpprobe/probes/steps/host_wording.json": recordings + "\n",
     }
 
 

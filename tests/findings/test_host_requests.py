@@ -68,12 +68,14 @@ def test_the_hosts_whose_wording_is_refused_are_named(findings, name):
     assert 'the server said "Eh?"' in finding["detail"]
 
 
-def test_an_old_server_gets_every_hosts_requests_once_and_no_tool_runs(findings):
+def test_an_old_server_gets_every_hosts_wording_and_no_tool_runs(findings):
     with Scripted(revision="2025-03-26") as server:
         assert findings(*ONLY, server.url).findings == []
     sent = [message for message in server.received if isinstance(message, dict)]
     calls = [m["params"] for m in sent if m["method"] == "tools/call"]
-    assert sum("_meta" in call for call in calls) == 5
+    metas = [call["_meta"] for call in calls if "_meta" in call]
+    assert {"claudecode/toolUseId", "x-codex-turn-metadata"} <= {key for m in metas for key in m}
+    assert {type(meta["progressToken"]) for meta in metas} == {int, str}
     assert all(call["name"].startswith("mcpprobe-no-such-") for call in calls)
     assert {m["params"]["clientInfo"]["name"] for m in sent if m["method"] == "initialize"} == {
         "mcpprobe"

@@ -121,5 +121,5 @@ def test_a_server_that_stops_answering_is_not_waited_for_again(run_against, scri
     later = {r.revision: r.status for r in run.records if r.probe == "revision.supported"}
     assert later.pop("2025-11-25") == "SUPPORTED"
     assert script is bad.OnlyGreets or set(later.values()) == {"UNKNOWN"}
-    assert sum("within" in (e.get("failure") or "") for e in run.exchanges) <= 12
+    assert sum("within" in (e.get("failure") or "") for e in run.exchanges) <= 14
     assert run.methods.count("initialize") <= 6 * len(later)

@@ -1,5 +1,7 @@
 """The sessions and tasks that a connection leaves on a server, and the requests that end them."""
 
+from collections.abc import Collection
+
 from mcpprobe.session.answers import TASKS_CLIENT
 from mcpprobe.spec.names import (
     CLIENT_CAPABILITIES,
@@ -25,7 +27,7 @@ def has_expired(exchange: Exchange, history: list[Exchange]) -> bool:
     return is_post and not names_the_method and session not in _deleted(history)
 
 
-def session_deletes(history: list[Exchange]) -> list[Request]:
+def session_deletes(history: list[Exchange], spared: Collection[str] = ()) -> list[Request]:
     """A DELETE for each session, even one that came with a refusal or a half-read reply."""
     versions: dict[str, str | None] = {}
     for exchange in history:
@@ -40,8 +42,14 @@ def session_deletes(history: list[Exchange]) -> list[Request]:
             off_revision=True,
         )
         for session, version in versions.items()
-        if session not in deleted
+        if session not in deleted and session not in spared
     ]
+
+
+def stray_sessions(history: list[Exchange]) -> set[str]:
+    """Those that came with the refusal of a request that named none."""
+    refusals = (e for e in history if e.http_error and SESSION_HEADER not in e.sent_headers)
+    return {session for refusal in refusals if (session := refusal.header(SESSION_HEADER))}
 
 
 def cancellations(history: list[Exchange]) -> list[Request]:

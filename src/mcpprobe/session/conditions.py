@@ -26,7 +26,9 @@ class Conditions:
     displaces_sessions: bool = False  # a new session ends the one before it
     one_connection: bool = False  # it serves one TCP connection until that is closed
     loses_sessions: bool = False  # only some of a session's requests reach the replica that has it
+    uncompressed_stream: Exchange | None = None  # a GET that offered compression, and got none
     held_stream: Exchange | None = None  # a compressed one, whose events did not arrive
+    drops_stray_sessions: bool = False  # the id that comes with a refusal names no session
     ignores_end_of_input: bool = False
     accusations: set[tuple[str, str | None]] = field(default_factory=set)  # probe, and observed
 

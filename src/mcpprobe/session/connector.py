@@ -141,6 +141,11 @@ class Connector:
                 return await session.open(probe)
         return opening
 
+    async def open_main(self, session: Session, probe: str | None) -> None:
+        """Whoever wants the same handshake meanwhile waits for this one."""
+        async with self._known.asking[session.protocol.era, session.protocol.version]:
+            await self.open(session, probe)
+
     async def handshake(
         self, era: Era, version: str, probe: str | None, alongside: bool = False
     ) -> Exchange:

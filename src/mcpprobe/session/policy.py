@@ -155,7 +155,7 @@ class RetryPolicy:
             is_gone = protocol.version in (HANDSHAKE[-1], MODERN[-1]) and not self.has_answered
         else:
             is_gone = bool(opening.failure or opening.busy) and not self.has_answered
-        if is_gone:
+        if is_gone and protocol.opening is None:  # other words may be all that it fails on
             self.give_up(protocol.era, opening)
 
     def give_up(self, era: Era, proof: Exchange) -> None:

@@ -35,7 +35,7 @@ _MOST_STALLS = 10
 # A provoking request that is still unanswered after this long is followed by a no-op. Some servers
 # that it has broken only show that when they next read their input.
 _NUDGE_SECONDS = 0.5
-_NOOP_SECONDS = 2.0  # besides a few round trips, for a no-op that only shows how the server is run
+_NOOP_SECONDS = 2.0  # besides a few round trips
 _CLEANUP_SECONDS = 2.0
 _EXIT_SECONDS = 5.0  # for a process to end by itself, and tidy up, once its input is closed
 _OPEN_ENDED = (None, "subscriptions/listen")  # the methods of streams that stay open
@@ -122,6 +122,7 @@ class Session:
         self._transports: list[BaseTransport] = []
         self._closing: dict[BaseTransport, asyncio.Task[None]] = {}
         self._listeners: dict[BaseTransport, Exchange] = {}
+        self._initialized: set[BaseTransport] = set()
         self._answered: Counter[BaseTransport] = Counter()
         self._lock = asyncio.Lock()
         self._stalls = 0
@@ -145,6 +146,10 @@ class Session:
     def _is_in_service(self) -> bool:
         can_control = self._policy.can_control(self.noop_request) and self.opening.is_result
         return self.is_connected and self._handshake is Handshake.FULL and can_control
+
+    def patience(self, requests: int) -> float:
+        """In seconds, for requests that only show how the server is run."""
+        return _NOOP_SECONDS + 2 * requests * (self.opening.elapsed or 0)
 
     async def until(self, condition: Callable[[], object], within: float) -> bool:
         return await self._log.until(condition, within)
@@ -204,7 +209,7 @@ class Session:
             self._handshake = Handshake.FULL
             sent = [e for transport in self._transports for e in transport.exchanges if e.ids]
             if self.is_connected and all(e.is_result for e in sent):
-                await self._send_initialized(self._transports[-1], probe)
+                await self.send_initialized(probe)
             else:
                 await self.disconnect()
 
@@ -229,14 +234,22 @@ class Session:
             if reply.failure:
                 self._fire(Trigger.STALL)
 
-    async def listener(self, probe: str) -> Exchange:
-        """The connection's GET stream. It is opened once, because a server may allow only one."""
+    async def listener(self, probe: str, compressed: bool = False) -> Exchange:
+        """The connection's GET stream. It is opened once, because a server may allow only one.
+
+        A refusal from before `initialized` is not the last word.
+        """
         transport = await self._ready(probe)
-        if transport not in self._listeners:
-            request = Request(verb="GET", provokes=True, patience=self._policy.stream_patience())
-            get = partial(self._perform, transport, request, probe)
-            self._listeners[transport] = await self._with_retries(get)
-        return self._listeners[transport]
+        if transport in self._listeners:
+            return self._listeners[transport]
+        is_early = transport not in self._initialized
+        headers = {"Accept-Encoding": names.CLIENTS_ENCODINGS} if compressed else {}
+        patience = self._policy.stream_patience()
+        request = Request(verb="GET", headers=headers, provokes=True, patience=patience)
+        stream = await self._with_retries(partial(self._perform, transport, request, probe))
+        if not (is_early and stream.http_error and stream.status != 405):
+            self._listeners[transport] = stream
+        return stream
 
     def heard(self, since: Exchange | None = None) -> list[Message]:
         """On the connection in use. With `since`, on its connection too, and only after it."""
@@ -298,7 +311,7 @@ class Session:
         self, transport: BaseTransport, count: int, probe: str | None
     ) -> list[Exchange]:
         noop = replace(self.noop_request, off_revision=True)
-        within = _NOOP_SECONDS + 2 * count * (self.opening.elapsed or 0)
+        within = self.patience(count)
         sending = (self._perform(transport, noop, probe, within) for _ in range(count))
         for reply in (replies := await asyncio.gather(*sending)):
             self._policy.note_control(reply)
@@ -408,12 +421,13 @@ class Session:
 
         opening = await (self._with_retries(attempt) if within is None else attempt())
         if self._handshake is not Handshake.NONE and self.protocol.bearer is AUTO:
-            self._policy.note_handshake(self.protocol, opening)
+            if within is None:
+                self._policy.note_handshake(self.protocol, opening)
             self._on_handshake(self.protocol, opening)
         agreed = self._revision in (None, opening.result.get("protocolVersion", self._revision))
         has_session = self.protocol.era is Era.HANDSHAKE and opening.is_result and agreed
         if has_session and self._handshake is Handshake.FULL:
-            await self._send_initialized(self._transports[-1], probe)
+            await self.send_initialized(probe)
         return opening
 
     async def _initialize(self, transport: BaseTransport, probe: str | None) -> Exchange:
@@ -440,13 +454,16 @@ class Session:
             )
         return opening
 
-    async def _send_initialized(self, transport: BaseTransport, probe: str | None) -> None:
+    async def send_initialized(self, probe: str | None) -> None:
+        transport = self._transports[-1]
+
         async def attempt() -> Exchange:
             sent = await self._perform(transport, notification("notifications/initialized"), probe)
             sent.mark(session_expired=False)  # only a new connection could do better
             return sent
 
         sent = await (attempt() if transport.shared else self._with_retries(attempt))
+        self._initialized.add(transport)
         if sent.busy or sent.gated:
             # The server may rightly refuse whatever follows, so nothing is to be judged by it.
             self._give_up(NoResponse.of(sent))
@@ -618,11 +635,15 @@ class Session:
             await transport.send(exchange)
             await self._await_response(transport, exchange)
             exchange.stop_clock(self._log.now())
+            if request.headers.get(names.SESSION_HEADER) in strays and exchange.status == 404:
+                self._conditions.drops_stray_sessions = True
 
+        strays = cleanup.stray_sessions(transport.exchanges)
         try:
             history = transport.exchanges
+            spared = strays if self._conditions.drops_stray_sessions else ()
             tasks = [] if transport.end else cleanup.cancellations(history)
-            sessions = [] if transport.shared else cleanup.session_deletes(history)
+            sessions = [] if transport.shared else cleanup.session_deletes(history, spared)
             for requests in (tasks, sessions):
                 await asyncio.gather(*map(send, requests))
             if isinstance(transport, StdioTransport):

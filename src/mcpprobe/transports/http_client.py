@@ -12,6 +12,7 @@ import httpx
 from mcpprobe.auth.credentials import Tls
 from mcpprobe.transports.base import TrafficLog
 from mcpprobe.transports.network import explain, tls_context
+from mcpprobe.transports.slots import Slots
 from mcpprobe.version import __version__
 from mcpprobe.wire.events import Failed, ResponseBody, ResponseEnd, ResponseStart
 from mcpprobe.wire.exchange import Exchange, Failure
@@ -52,7 +53,7 @@ class HttpClient:
         self.peers: set[str] = set()  # the addresses that have answered
         self._look_up = look_up
         self._addresses: Sequence[str] = ()
-        self._slots = asyncio.Semaphore(slots)
+        self._slots = Slots(slots)
         self._origin = _origin(httpx.URL(url))
         # Not an httpx client, whose cookies, redirects and log of URLs are all unwanted here.
         self._new_pool = partial(
@@ -71,7 +72,7 @@ class HttpClient:
 
     async def use_one_connection(self) -> None:
         """From now on one request at a time. The connections that were kept are closed."""
-        self._slots = asyncio.Semaphore(1)
+        self._slots = Slots(1)
         earlier, self._pool = self._pool, self._new_pool()
         await earlier.aclose()
 
@@ -86,7 +87,7 @@ class HttpClient:
     async def send(self, log: TrafficLog, exchange: Exchange) -> httpx.Response | None:
         """Send the request and read the reply's headers. None when the exchange failed."""
         patience = min(exchange.request.patience or exchange.timeout, exchange.timeout)
-        async with self._slots:
+        async with self._slots.taken():
             log.begin(exchange, log.now())
             try:
                 async with asyncio.timeout(patience):

@@ -67,8 +67,7 @@ async def invalid_ignored(server: Connection) -> Finding:
 async def _withstood_all(server: Connection) -> Exchange | None:
     """One no-op after all three spares round trips, where none of them has an effect."""
     before = await plain_noop(server)
-    for named in _INVALID.values():
-        await server.send(_cancellation(named, before))
+    await server.send_all(_cancellation(named, before) for named in _INVALID.values())
     after = await server.send(server.noop_request)
     is_same = after.connection == before.connection and before.is_result and after.is_result
     return after if is_same else None

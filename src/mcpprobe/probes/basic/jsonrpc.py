@@ -53,8 +53,10 @@ async def _is_served(server: Connection, request: Request) -> bool:
         return False
 
 
-@step()
+@step(Stage.SOLO)
 async def non_ascii_id(server: Connection) -> None:
+    """With the GET stream open, so that a response that goes there shows too."""
+    await server.listener()
     await server.send(replace(server.noop_request, id="probe-é-世界"))
 
 

@@ -18,6 +18,7 @@ from mcpprobe.probes.kit.finding import (
 from mcpprobe.probes.kit.registry import MUST, SHOULD, Fix, probe
 from mcpprobe.probes.steps.calls import capable
 from mcpprobe.probes.steps.opening import accepts, has_handshake
+from mcpprobe.probes.steps.second_client import like_hosts
 from mcpprobe.spec.names import INVALID_PARAMS
 from mcpprobe.spec.revisions import HANDSHAKE, MADE_UP, Era
 from mcpprobe.wire.exchange import Exchange
@@ -177,7 +178,16 @@ async def _greeted(server: Connection, version: str) -> Exchange:
 )
 async def no_early_requests(server: Connection) -> Finding:
     """Until `notifications/initialized`, the server sends no request but `ping`."""
-    async with capable(server).before_initialized() as waiting:
+    if shared := await like_hosts(server):
+        with suppress(NoResponse):
+            if (finding := await _without_initialized(shared)).status.is_verdict:
+                return finding
+        server.used.clear()  # that is for interop.host-requests to judge
+    return await _without_initialized(capable(server))
+
+
+async def _without_initialized(client: Connection) -> Finding:
+    async with client.before_initialized() as waiting:
         if not waiting.opening.is_result:
             return unknown(f"a second initialize got {describe(waiting.opening)}")
         # A server may hold back even a ping until the handshake is complete.

@@ -414,7 +414,7 @@ async def _sent_with_meta(server: Connection) -> tuple[list[Check], list[Exchang
     if plain.is_result and not outage(marked):
         refused = marked.http_error or await keeps_failing(server, marked)
         checks.append(check(marked, not refused, f"with _meta, tools/list got {describe(marked)}"))
-    if not (server.traits.calls or server.traits.fixture):
+    if not server.traits.runs_tools:
         with suppress(Untestable, NoResponse):
             params = {"name": made_up("tool"), "arguments": {}}
             if not await ignores_tool_names(server):
@@ -430,7 +430,7 @@ async def _sent_with_meta(server: Connection) -> tuple[list[Check], list[Exchang
     formerly={"2025-03-26": "basic/utilities/progress#progress-flow"},
     until="2025-11-25",
     capability="tools",
-    stage=Stage.CAPABLE,
+    stage=Stage.SEPARATE,
     after=[_sent_with_meta],
     cause="strict-requests",
     fix=Fix(

@@ -39,26 +39,30 @@ async def second_connection(server: Connection) -> ListComparison:
     await plain_noop(server)  # so that the connection is used, whatever else has run
     async with server.fresh(initialize=False, alongside=True) as other:
 
-        async def alternately(kind: str) -> list[Listing]:
-            return [
-                await walk(connection, f"{kind}/list") for connection in (server, other, server)
-            ]
+        async def on_a_new_one(method: str) -> Listing:
+            """Other probes' requests may soon change a connection, and on HTTP one costs little."""
+            if server.transport is Transport.STDIO:
+                return await walk(other, method)
+            async with server.fresh(initialize=False, alongside=True) as new:
+                return await walk(new, method)
+
+        async def compared(used: Listing, first: Exchange | None = None) -> list[Listing]:
+            new = walk(other, used.method, first=first) if first else on_a_new_one(used.method)
+            return [used, await new, await walk(server, used.method)]
 
         first = await other.request(method, provokes=True)
         if first.failure:
             raise Untestable("a second process cannot run beside the first")
         listings = {
-            kind: [
-                await server.once(LISTED[kind]),
-                await walk(other, f"{kind}/list", first=first if kind == served[0] else None),
-                await walk(server, f"{kind}/list"),
-            ]
-            for kind in served
+            kind: await compared(await server.once(LISTED[kind]), None if number else first)
+            for number, kind in enumerate(served)
         }
         differing = [k for k in served if len({frozenset(x.names()) for x in listings[k]}) > 1]
         if differing:
             await server.pause(_WARM_UP_SECONDS)
-            listings |= {kind: await alternately(kind) for kind in differing}
+            listings |= {
+                kind: await compared(await walk(server, f"{kind}/list")) for kind in differing
+            }
         meta = {names.CLIENT_CAPABILITIES: OMIT}
         return ListComparison(
             first, await other.request(method, meta=meta, provokes=True), listings

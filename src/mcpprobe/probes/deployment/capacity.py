@@ -33,7 +33,7 @@ async def rate_limit(server: Connection) -> Finding:
     """No request of the run is refused for load."""
     conditions = server.conditions
     while conditions.requests < _FEWEST_REQUESTS and not conditions.is_rate_limited:
-        await server.noops(10)
+        await server.noops(min(10, _FEWEST_REQUESTS - conditions.requests))
     if not conditions.is_rate_limited:
         return supported(f"no limit showed in {_FEWEST_REQUESTS} or more requests", server.opening)
     first = conditions.refusals[0]

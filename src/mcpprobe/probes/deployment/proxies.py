@@ -44,7 +44,8 @@ async def stream_buffering(server: Connection) -> Finding:
 
 async def _of_open_stream(server: Connection) -> Finding | None:
     """The same stream as real clients ask for it, and if that is silent, uncompressed."""
-    compressed = await _first_event(server, names.CLIENTS_ENCODINGS)
+    known = None if server.modern else server.conditions.uncompressed_stream
+    compressed = known or await _first_event(server, names.CLIENTS_ENCODINGS)
     if compressed.frames and compressed.is_stream:
         return supported("the first event of an open stream came at once", compressed)
     if compressed.status and not (compressed.is_stream and compressed.header("content-encoding")):

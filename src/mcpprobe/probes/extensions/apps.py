@@ -13,11 +13,11 @@ from mcpprobe.probes.steps.calls import (
     APP_MIME_TYPE,
     CALLS,
     Called,
-    capable,
     capable_calls,
     plain_calls,
 )
 from mcpprobe.probes.steps.listing import Listing, listed_tools, walk
+from mcpprobe.probes.steps.second_client import second_client
 from mcpprobe.spec.names import MISSING_CAPABILITY
 from mcpprobe.wire.exchange import Exchange
 from mcpprobe.wire.replies import NoResponse, describe
@@ -49,7 +49,7 @@ class Apps(NamedTuple):
 async def apps_listed(server: Connection) -> Apps:
     """A server may show its interfaces only to a client that declares the extension."""
     await server.once(listed_tools)  # only where there are tools at all
-    client = capable(server)
+    client = await second_client(server)
     try:
         listing = await walk(client, "tools/list")
     except NoResponse as lost:
@@ -205,7 +205,7 @@ async def content_mime_type(server: Connection) -> Finding:
 async def listed_mime_type(server: Connection) -> Finding:
     """A user interface is listed with the MIME type text/html;profile=mcp-app."""
     named = [dig(tool, "_meta", "ui", "resourceUri") for tool, _ in (await _apps(server)).tools]
-    listing = await walk(capable(server), "resources/list")
+    listing = await walk(await second_client(server), "resources/list")
     checks = [
         check(page, _has_app_type(entry), "it has another type", entry["uri"])
         for entry, page in listing.objects()

@@ -32,6 +32,8 @@ class Stage(IntEnum):
     DISRUPTIVE = auto()  # sends what is malformed or unasked for, which may break any
     HANDSHAKE = auto()  # watches the opening of the session that the next stage uses
     CAPABLE = auto()  # acts as a client with every capability, which takes a second session
+    AS_HOSTS = auto()  # sends what hosts send, in that session if no tool runs
+    ENDING = auto()  # ends a session, and that one if no tool runs
     SEPARATE = auto()  # needs connections of its own
     TRAFFIC = auto()  # sends nothing, and judges what the others caused
 
@@ -52,6 +54,10 @@ class TargetTraits:
     idle: float | None = None  # seconds for which to leave a process alone
     keys: tuple[str, ...] = field(default=(), repr=False)  # credentials in headers and variables
     tool_tests: ToolTests | None = None
+
+    @property
+    def runs_tools(self) -> bool:
+        return bool(self.calls) or self.fixture
 
 
 @dataclass(frozen=True)
@@ -162,8 +168,11 @@ class Connection(Protocol):
     async def hang_up(self, exchange: Exchange) -> None:
         """Stop listening for a started request's reply, and tell the server nothing."""
 
-    async def listener(self) -> Exchange | None:
-        """The session's GET, however it went. None where the era or transport has none."""
+    async def listener(self, compressed: bool = False) -> Exchange | None:
+        """The session's GET, however it went. None where the era or transport has none.
+
+        `compressed`: if it is yet to be sent, it offers compression as real clients do.
+        """
 
     def heard(self, since: Exchange | None = None) -> list[Message]:
         """The messages on any stream of this connection since a request was sent, or all."""
@@ -180,8 +189,8 @@ class Connection(Protocol):
     async def handshake(self, era: Era, version: str, alongside: bool = False) -> Exchange:
         """The opening request for `version` on a connection of its own, however it went."""
 
-    def declaring(self, capabilities: Object) -> "Connection":
-        """The same server, reached as a client with these capabilities."""
+    def declaring(self, capabilities: Object, opening: Request | None = None) -> "Connection":
+        """The same server, reached as a client with these capabilities, and this `initialize`."""
 
     def fresh(
         self,
@@ -200,7 +209,17 @@ class Connection(Protocol):
     def before_initialized(self) -> AbstractAsyncContextManager["Connection"]:
         """This session with `initialized` held back until the block ends, or else a new one."""
 
-    def beside(self, send_initialized: bool = True) -> AbstractAsyncContextManager["Connection"]:
-        """A second session or process, however its opening went. No rule judges its traffic."""
+    def last_use(self) -> AbstractAsyncContextManager["Connection"]:
+        """This open session, which is closed when the block ends."""
+
+    def beside(
+        self, version: str | None = None, briefly: bool = False
+    ) -> AbstractAsyncContextManager["Connection"]:
+        """A second session or process, however its opening went, and with `initialized` held back.
+
+        No rule judges its traffic. `briefly`: the opening gets one try, and a short wait.
+        """
+
+    async def send_initialized(self) -> None: ...
 
     async def once(self, step: Step[T]) -> T: ...

@@ -20,6 +20,7 @@ class Finding:
     quotes: tuple[str, ...] = ()  # the offending values, to show to the user; never recorded
     # The first gives the method, HTTP status and error code. By default, all that the probe sent.
     exchanges: tuple[Exchange, ...] = ()
+    repeated: bool = False  # several requests were served, each with the same fault
 
     def noting(self, **facts: Any) -> "Finding":
         return replace(self, facts={**self.facts, **facts})
@@ -114,7 +115,13 @@ def combine(parts: dict[str, Finding]) -> Finding:
         status=statuses.pop() if len(statuses) == 1 else Status.PARTIALLY_SUPPORTED,
         observed=f"{', '.join(judged)}: {outcomes.pop()}" if len(outcomes) == 1 else each,
         exchanges=tuple(exchange for part in ranked for exchange in part.exchanges),
+        repeated=sum(_is_served_alike(part, ranked[0]) for part in ranked) > 1,
     )
+
+
+def _is_served_alike(part: Finding, other: Finding) -> bool:
+    is_served = all(e.is_result and not e.is_tool_error for e in part.exchanges)
+    return part.violates and part.observed == other.observed and bool(part.exchanges) and is_served
 
 
 def _plural(noun: str) -> str:

@@ -118,13 +118,14 @@ class Called:
 
 
 def capable(server: Connection) -> Connection:
-    """As a client with every capability that the revision has.
+    return server.declaring(every_capability(server.revision))
 
-    It takes forms but no URLs, and sampling but no tools in it, so that overstepping either shows.
-    """
+
+def every_capability(revision: str) -> Object:
+    """Forms but no URLs, and sampling but no tools in it, so that overstepping either shows."""
     extensions = {names.TASKS_EXTENSION: {}, names.APPS_EXTENSION: {"mimeTypes": [APP_MIME_TYPE]}}
-    forms: Object = {"elicitation": {}} if server.revision >= "2025-06-18" else {}
-    return server.declaring({**forms, "sampling": {}, "roots": {}, "extensions": extensions})
+    forms: Object = {"elicitation": {}} if revision >= "2025-06-18" else {}
+    return {**forms, "sampling": {}, "roots": {}, "extensions": extensions}
 
 
 def as_text(value: Any) -> str:
@@ -142,7 +143,7 @@ def _properties(schema: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str,
 @step()
 async def allowed_tools(server: Connection) -> list[Tool]:
     traits = server.traits
-    if not (traits.calls or traits.fixture):
+    if not traits.runs_tools:
         raise Untestable(NEEDS_CALL)
     listed = {str(tool.get("name")): tool for tool in await entries_of(server, listed_tools)}
     calls = [(call.tool, call.arguments) for call in traits.calls]

@@ -1,12 +1,18 @@
 """Finds out, before anything else is asked, whether the server can be asked two things at once."""
 
+import asyncio
+from contextlib import suppress
 from typing import NamedTuple
 
-from mcpprobe.probes.kit.connection import Connection, Stage, step
+from mcpprobe.probes.kit.connection import Connection, Stage, Step, step
+from mcpprobe.probes.kit.finding import Untestable
+from mcpprobe.probes.steps.listing import LISTED, Listing
+from mcpprobe.probes.steps.opening import accepts
 from mcpprobe.spec import names
-from mcpprobe.spec.revisions import MADE_UP, Era
+from mcpprobe.spec.revisions import HANDSHAKE, MADE_UP, Era
 from mcpprobe.spec.terms import Transport
 from mcpprobe.wire.exchange import Exchange, Failure
+from mcpprobe.wire.replies import NoResponse
 
 _AT_ONCE = 3
 _TRIES = 4  # these no-ops get no retry from the session, and a network may drop any of them
@@ -37,10 +43,9 @@ async def short_checkup(server: Connection) -> Checkup:
 
 
 async def _check(server: Connection, listens: bool) -> Checkup:
-    found, conditions = await _side_by_side(server), server.conditions
+    conditions = server.conditions
+    found = await _at_first_try(server, listens) or await _step_by_step(server, listens)
     conditions.one_at_a_time |= bool(found.noops) and all(e.failure for e in found.noops)
-    if not (found.lost or found.stalled or conditions.one_at_a_time):
-        found = await _second_session(server, found, listens)
     conditions.loses_sessions |= bool(found.lost)
     conditions.displaces_sessions |= bool(found.displaced)
     conditions.one_connection |= bool(found.stalled)
@@ -49,6 +54,35 @@ async def _check(server: Connection, listens: bool) -> Checkup:
     if found.refused and found.second and found.second.url:
         conditions.second_refusal = found.second
     return found
+
+
+async def _at_first_try(server: Connection, listens: bool) -> Checkup | None:
+    """Most servers open a second session at once, and then one round of no-ops shows the rest."""
+    if server.transport is not Transport.HTTP or server.modern or server.conditions.one_at_a_time:
+        return None
+    # Other probes need the answer to a made-up version, and here it is all but sure to be this one.
+    version = MADE_UP[Era.HANDSHAKE] if listens and server.revision == HANDSHAKE[-1] else None
+    async with server.beside(version, briefly=True) as other:
+        if not (_is_open(other) and (version is None or accepts(other.opening, server.revision))):
+            return None
+        if listens and not _is_plain(server, await _listening(other)):
+            return None
+        return await _watch(server, other, listens)
+
+
+def _is_plain(server: Connection, stream: Exchange | None) -> bool:
+    """Offered compression, it was not held back. deployment.stream-buffering needs no other."""
+    if stream and stream.status and not (stream.is_stream and stream.header("content-encoding")):
+        server.conditions.uncompressed_stream = stream
+    return server.conditions.uncompressed_stream is not None
+
+
+async def _step_by_step(server: Connection, listens: bool) -> Checkup:
+    found = await _side_by_side(server)
+    is_silent = found.noops and all(e.failure for e in found.noops)
+    if found.lost or found.stalled or is_silent or server.conditions.one_at_a_time:
+        return found
+    return await _second_session(server, found, listens)
 
 
 async def _side_by_side(server: Connection) -> Checkup:
@@ -80,39 +114,70 @@ async def _second_session(server: Connection, found: Checkup, listens: bool) -> 
     elif server.modern:
         return found
     for _ in range(2):
-        async with server.beside(send_initialized=listens) as other:
+        async with server.beside() as other:
             found = found._replace(second=other.opening)
-            if _is_served(other.opening) and (other.opening.is_result or server.modern):
-                found = await _watch(server, other, found, listens)
-                server.conditions.takes_many_sessions = not (found.displaced or found.leak)
-                return found
+            if _is_open(other):
+                if server.transport is Transport.STDIO:
+                    return found
+                if listens:
+                    await other.send_initialized()
+                return await _watch(server, other, listens)
     is_alive = any(map(_is_served, await server.noops(1)))
     return found._replace(
         refused=is_alive and not (other.opening.gated or other.opening.is_limited)
     )
 
 
-async def _watch(server: Connection, other: Connection, found: Checkup, listens: bool) -> Checkup:
-    if server.transport is Transport.STDIO:
-        return found
+async def _watch(server: Connection, other: Connection, listens: bool) -> Checkup:
+    found = await _how_the_first_fares(server, other, listens)
+    is_harmed = found.displaced or found.leak
+    server.conditions.takes_many_sessions = bool(found.watched) and not is_harmed
+    return found
+
+
+async def _how_the_first_fares(server: Connection, other: Connection, listens: bool) -> Checkup:
     stream = await other.listener() if listens else None
-    (noop,) = await server.noops(1)
-    if not (_is_served(noop) or noop.busy):
-        for _ in range(_TRIES - 1):
-            (noop,) = await server.noops(1)
-            if noop.failure is not Failure.CLOSED:
-                break
-    elif not listens and server.transport is Transport.HTTP:
+    found = (await _side_by_side(server))._replace(second=other.opening)
+    if found.lost or found.stalled:
         return found
-    (own,) = await other.noops(1)
-    stray = any(m.is_response and noop.asked(m) for m in other.heard())
-    was_served = any(map(_is_served, found.noops or [server.opening]))
-    is_displaced = was_served and _is_served(own) and not (_is_served(noop) or noop.busy)
-    return found._replace(
-        watched=noop,
-        leak=(stream or other.opening) if stray else None,
-        displaced=noop if is_displaced and not stray else None,
-    )
+    noop = await _one_that_arrived(server, found.noops)
+    is_alive = _is_served(noop) or noop.busy
+    if is_alive and not listens and server.transport is Transport.HTTP:
+        return found._replace(watched=noop)
+    # A reply that goes astray has this round trip to arrive in, and the lists are wanted next.
+    lists = asyncio.gather(*(_fetch(server, listed) for listed in LISTED.values() if is_alive))
+    (own,), _ = await asyncio.gather(other.noops(1), lists)
+    stray = any(m.is_response and e.asked(m) for m in other.heard() for e in (noop, *found.noops))
+    if stray:
+        return found._replace(watched=noop, leak=stream or other.opening)
+    if is_alive or not _is_served(own):
+        return found._replace(watched=noop)
+    found = (await _side_by_side(other))._replace(second=other.opening, watched=noop)
+    again = await _one_that_arrived(server, [])  # a limit on requests would have passed by now
+    return found if _is_served(again) or again.busy else found._replace(displaced=noop)
+
+
+async def _listening(other: Connection) -> Exchange | None:
+    """The GET does not wait for `initialized`, unless the server refuses it for that."""
+    await asyncio.gather(other.send_initialized(), other.listener(compressed=True))
+    return await other.listener(compressed=True)
+
+
+async def _one_that_arrived(server: Connection, sent: list[Exchange]) -> Exchange:
+    """A no-op that was served, if any was, and else one that the network did not drop."""
+    noops = list(sent)
+    while all(e.failure is Failure.CLOSED for e in noops) and len(noops) < len(sent) + _TRIES:
+        noops += await server.noops(1)
+    return max(noops, key=lambda e: (_is_served(e), e.busy, e.failure is not Failure.CLOSED))
+
+
+async def _fetch(server: Connection, listed: Step[Listing]) -> None:
+    with suppress(Untestable, NoResponse):
+        await server.once(listed)
+
+
+def _is_open(other: Connection) -> bool:
+    return _is_served(other.opening) and (other.opening.is_result or other.modern)
 
 
 def _is_served(exchange: Exchange) -> bool:

@@ -22,6 +22,7 @@ from mcpprobe.probes.kit.finding import (
 from mcpprobe.probes.kit.formats import weakness
 from mcpprobe.probes.kit.registry import MAY, MUST, SHOULD, Fix, probe, rule
 from mcpprobe.probes.kit.traffic import Traffic
+from mcpprobe.probes.steps.second_client import second_client
 from mcpprobe.probes.transports.streamable_http import (
     SESSION_ERA,
     also_on_get,
@@ -96,11 +97,14 @@ class Ending(NamedTuple):
     afterwards: Exchange | None
 
 
-@step(Stage.SEPARATE)
+@step(Stage.ENDING)
 async def ended_session(server: Connection) -> Ending:
     _session_id(server)
+    used = await second_client(server)
     for _ in range(4):
-        async with server.fresh() as session:
+        # A session in which tools ran may have tasks, which have to be cancelled first.
+        is_spare = used.is_connected and not server.traits.runs_tools
+        async with used.last_use() if is_spare else server.fresh() as session:
             _session_id(session)
             deletion = await session.send(Request(verb="DELETE", provokes=True))
             if not deletion.http_error:
@@ -118,7 +122,7 @@ async def ended_session(server: Connection) -> Ending:
     SHOULD,
     version=2,
     spec=_SECTION,
-    stage=Stage.SEPARATE,
+    stage=Stage.ENDING,
     answers=Answers(
         ("session id", "generate|secure|guess|unique"),
         says="random|unique|UUID|cryptographically",
@@ -165,7 +169,7 @@ async def missing_id(server: Connection) -> Finding:
     "session.delete",
     MAY,
     spec=_SECTION,
-    stage=Stage.SEPARATE,
+    stage=Stage.ENDING,
     answers=Answers(
         ("session", "client end|client terminate|no longer needs|explicitly"),
         names="DELETE",
@@ -185,7 +189,7 @@ async def delete(server: Connection) -> Finding:
     MUST,
     version=2,
     spec=_SECTION,
-    stage=Stage.SEPARATE,
+    stage=Stage.ENDING,
     answers=Answers(
         "session ended|ended session|session expired|expired session|"
         "session terminated|terminated session|terminates session|"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from mcpprobe.probes.basic.jsonrpc import non_ascii_id
 from mcpprobe.probes.basic.progress import PROGRESS, requests_by_token, token_key
 from mcpprobe.probes.basic.subscriptions import subscriptions_opened
 from mcpprobe.probes.kit.answers import Answers
@@ -259,12 +260,6 @@ def accel_buffering(traffic: Traffic) -> Finding:
     return finding
 
 
-@step(Stage.SOLO)
-async def ping_while_listening(server: Connection) -> None:
-    await server.listener()
-    await server.send(server.noop_request)
-
-
 @rule(
     "http.get-no-responses",
     MUST,
@@ -276,7 +271,7 @@ async def ping_while_listening(server: Connection) -> None:
         "Send each response on the POST that carried its request, never on the GET stream.",
         why="The client looks for a response where it sent the request.",
     ),
-    **SESSION_ERA | {"after": [ping_while_listening]},
+    **SESSION_ERA | {"after": [non_ascii_id]},
 )
 def get_no_responses(traffic: Traffic) -> Iterator[Check]:
     """A GET stream carries no response, unless it resumes the stream of a request."""

@@ -13,7 +13,7 @@ def is_in_doubt(probe: Probe, finding: Finding, used: list[Exchange]) -> bool:
     """A tool is never run again for this, nor one that may answer to a made-up name."""
     calls = (e for e in used if e.method == "tools/call" and e.is_result and not e.is_tool_error)
     has_run = any(calls) or any(e.request.runs_tool for e in used)
-    if probe.stage is Stage.OPENING or probe.per_era or has_run:
+    if probe.stage is Stage.OPENING or probe.per_era or has_run or finding.repeated:
         return False
     is_lost = finding.status is Status.UNKNOWN and any(map(_may_pass, finding.exchanges))
     return finding.violates or is_lost

@@ -147,10 +147,10 @@ class ProbeContext:
     async def hang_up(self, exchange: Exchange) -> None:
         await self.session.cancel(exchange, tell=False)
 
-    async def listener(self) -> Exchange | None:
+    async def listener(self, compressed: bool = False) -> Exchange | None:
         if self.modern or self.transport is not Transport.HTTP or self.conditions.one_connection:
             return None
-        return await self.session.listener(self.probe)
+        return await self.session.listener(self.probe, compressed)
 
     def heard(self, since: Exchange | None = None) -> list[Message]:
         return self.session.heard(since)
@@ -172,12 +172,12 @@ class ProbeContext:
     async def handshake(self, era: Era, version: str, alongside: bool = False) -> Exchange:
         return self._use(await self.connector.handshake(era, version, self.probe, alongside))
 
-    def declaring(self, capabilities: Object) -> "ProbeContext":
+    def declaring(self, capabilities: Object, opening: Request | None = None) -> "ProbeContext":
         if self.modern:
             return replace(self, meta={CLIENT_CAPABILITIES: capabilities})
-        sessions, key = self.state.sessions, encode(capabilities)
+        sessions, key = self.state.sessions, encode([capabilities, opening and opening.params])
         if key not in sessions:
-            protocol = replace(self.session.protocol, capabilities=capabilities)
+            protocol = replace(self.session.protocol, capabilities=capabilities, opening=opening)
             sessions[key] = self.connector.session(protocol, self.revision)
         return replace(self, session=sessions[key])
 
@@ -212,18 +212,33 @@ class ProbeContext:
                 yield self
 
     @asynccontextmanager
-    async def beside(self, send_initialized: bool = True) -> AsyncIterator["ProbeContext"]:
-        handshake = Handshake.FULL if send_initialized else Handshake.INITIALIZE
-        session = self.connector.session(self.session.protocol, None, handshake, alongside=True)
-        async with self._opened(session) as other:
+    async def last_use(self) -> AsyncIterator["ProbeContext"]:
+        self._use(self.opening)
+        try:
+            yield self
+        finally:
+            await self.session.disconnect()
+
+    @asynccontextmanager
+    async def beside(
+        self, version: str | None = None, briefly: bool = False
+    ) -> AsyncIterator["ProbeContext"]:
+        protocol = replace(self.session.protocol, version=version or self.session.protocol.version)
+        session = self.connector.session(protocol, None, Handshake.INITIALIZE, alongside=True)
+        async with self._opened(session, self.session.patience(2) if briefly else None) as other:
             self._use(other.opening)
             yield other
 
+    async def send_initialized(self) -> None:
+        await self.session.send_initialized(self.probe)
+
     @asynccontextmanager
-    async def _opened(self, session: Session) -> AsyncIterator["ProbeContext"]:
+    async def _opened(
+        self, session: Session, within: float | None = None
+    ) -> AsyncIterator["ProbeContext"]:
         """On HTTP the probe does not wait for its DELETE; the revision does, when it ends."""
         try:
-            await session.open(self.probe)
+            await session.open(self.probe, within)
             yield replace(self, session=session)
         finally:
             if self.transport is Transport.HTTP and self.conditions.takes_many_sessions:

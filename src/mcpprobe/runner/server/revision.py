@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import ChainMap
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -21,21 +21,26 @@ from mcpprobe.probes.steps.listing import listed_tools
 from mcpprobe.probes.steps.opening import offered_capabilities
 from mcpprobe.runner.pipeline import Findings, Notify, Progress, own_failure
 from mcpprobe.runner.plan import Plan
+from mcpprobe.runner.server import order
 from mcpprobe.runner.server.confirmation import confirmed, is_in_doubt
 from mcpprobe.runner.server.consent import Consent
 from mcpprobe.runner.server.context import CachedStep, ProbeContext, RevisionState
+from mcpprobe.runner.server.order import Task
 from mcpprobe.session.conditions import Conditions
 from mcpprobe.session.connector import Connector
 from mcpprobe.spec.revisions import REVISIONS, Era
-from mcpprobe.spec.terms import REVISION_PROBE, Level, Scope, Status, Transport
+from mcpprobe.spec.terms import REVISION_PROBE, Scope, Status, Transport
+from mcpprobe.transports.slots import GOES_FIRST
 from mcpprobe.wire.exchange import Exchange, Failure
 from mcpprobe.wire.replies import NoResponse
 from mcpprobe.wire.request import ProtocolContext
 from mcpprobe.wire.values import Object, declares
 
-_Task = tuple[Probe, Step[Any] | None]  # a probe, or a step on a rule's behalf
 TakeTurn = Callable[[bool], Awaitable[None]]  # waits until a task, disruptive or not, may run
 
+# From this round trip on, disruptive messages go side by side. Nearer, it would save no time, and
+# one that ends a server would cost the others their verdicts.
+_FAR_SECONDS = 0.05
 _COOPERATION = "; it takes a fixture, or a --call that brings one about"
 _NEEDS_TOKEN = "it needs credentials, and the run has none"
 
@@ -81,10 +86,10 @@ class RevisionRun:
 
     async def open(self) -> None:
         """Settle whether the revision is spoken."""
-        await self._run((self._plan.probes[0], None))
+        await self._run(Task(self._plan.probes[0]))
         if (spoken := self._findings[REVISION_PROBE]).status is Status.AUTH_REQUIRED:
             self._state.shut_out = spoken.exchanges[0]
-            await self._work(((p, None) for p in self.probes if p.at_gate), _at_once)
+            await self._work((Task(p) for p in self.probes if p.at_gate), _at_once)
         if self.is_spoken:
             server = replace(self._context(self._plan.probes[0]), used=[])
             self._state.capabilities.update(await offered_capabilities(server))
@@ -93,13 +98,15 @@ class RevisionRun:
         """`needed`: for the sake of other revisions, even if no probe asks for it."""
         asking = next((p for p in self.probes if checkup in p.after), None)
         if self.lead == self.revision and (asking or needed):
-            await self._run((asking, checkup) if asking else (self._plan.probes[0], short_checkup))
+            await self._run(
+                Task(asking, checkup) if asking else Task(self._plan.probes[0], short_checkup)
+            )
             if self._conditions.displaces_sessions:
                 await self._main.disconnect()
             if self._conditions.one_connection:
                 await self.connector.use_one_connection()
             if asking and needed and declares(self._state.capabilities, "tools"):
-                await self._run((asking, listed_tools))  # its size limits what is held at once
+                await self._run(Task(asking, listed_tools))  # its size limits what is held at once
         if self._conditions.loses_sessions and self.era is Era.HANDSHAKE:
             cause = "only some requests find their session; see deployment.session-affinity"
             self._halted = NoResponse("affinity", cause, self._main.opening)
@@ -109,11 +116,13 @@ class RevisionRun:
         tasks = list(self._tasks()) if self.is_spoken else []
         self._total = len(self.probes)
         if self._halted:
-            tasks = [task for task in tasks if checkup in task[0].after and not task[1]]
-        for lanes in self._rounds(tasks):
-            async with asyncio.TaskGroup() as workers:
-                for lane in lanes:
-                    workers.create_task(self._work(lane, take_turn))
+            tasks = [task for task in tasks if checkup in task.probe.after and not task.step]
+        for chains, pool, workers in self._rounds(tasks):
+            async with asyncio.TaskGroup() as group:
+                for chain in chains:
+                    group.create_task(self._work(chain, take_turn, first=True))
+                for queue in [iter(pool)] * workers:
+                    group.create_task(self._work(queue, take_turn))
         self.only_disrupts = self.is_done = True
 
     def conclude(self, exchanges: list[Exchange], cut: NoResponse | None) -> Findings:
@@ -151,7 +160,7 @@ class RevisionRun:
         spoken = self._findings.get(REVISION_PROBE)
         return self.era is not None and spoken is not None and spoken.status.present
 
-    def _tasks(self) -> Iterator[_Task]:
+    def _tasks(self) -> Iterator[Task]:
         for probe in self.probes[1:]:
             if probe.per_era and self.lead != self.revision:
                 self._findings[probe.id] = untested(f"it is probed at {self.lead} alone")
@@ -160,57 +169,41 @@ class RevisionRun:
             ):
                 self._findings[probe.id] = untested(reason)
             elif probe.asks:
-                yield probe, None
+                yield Task(probe)
         steps = {s: p for p in reversed(self.probes) if p.id not in self._findings for s in p.after}
-        yield from ((probe, step) for step, probe in reversed(steps.items()))
+        yield from (Task(probe, step) for step, probe in reversed(steps.items()))
 
-    def _rounds(self, tasks: list[_Task]) -> Iterator[list[Iterator[_Task]]]:
-        """One after another. The lanes of a round run side by side, and may share a queue."""
-
-        def of(*stages: Stage) -> list[_Task]:
-            return [task for stage in stages for task in tasks if _stage(task) is stage]
-
-        traits, width = self._plan.traits, self._plan.options.in_flight
-        ordinary = of(Stage.CHECKUP, Stage.ORDINARY)
-        is_http = self.connector.transport is Transport.HTTP
+    def _rounds(self, tasks: list[Task]) -> Iterator[order.Round]:
+        slots = self._plan.options.in_flight if self.connector.transport is Transport.HTTP else 1
         if self.era and self.connector.replaces_sessions(self.era):
-            yield [iter(of(*Stage))]  # new connections come last, as they end the main one
-            return
-        if is_http and width > 1 and not (traits.calls or traits.fixture):
-            separate = of(Stage.SEPARATE)
-            in_turn = of(Stage.SOLO, Stage.HANDSHAKE, Stage.CAPABLE) + [
-                t for t in separate if t[0].needs
-            ]
-            pool = sorted([t for t in separate if not t[0].needs] + ordinary, key=_weight)
-            # A worker that waits for a shared step sends nothing, so there are more than slots.
-            yield [iter(in_turn), *[iter(pool)] * 2 * width]
-            self.only_disrupts = True
-            yield [iter(task for task in tasks if task[1] is unknown_method)]
-            yield [iter(of(Stage.UNUSUAL))] * (3 * width if self._takes_the_unusual else 1)
-        else:
-            yield [iter(ordinary)] * (width if is_http else 1)
-            yield [iter(of(Stage.SOLO, Stage.HANDSHAKE, Stage.CAPABLE, Stage.SEPARATE))]
-            self.only_disrupts = True
-            yield [iter(of(Stage.UNUSUAL))]
-        yield [iter(of(Stage.DISRUPTIVE))]
+            return order.on_one_connection(tasks)
+        if slots > 1 and not self._plan.traits.runs_tools:
+            return order.side_by_side(tasks, slots, self._is_sturdy, self._is_far)
+        return order.in_turn(tasks, slots)
 
-    @property
-    def _takes_the_unusual(self) -> bool:
+    def _is_sturdy(self) -> bool:
         """It refused an unknown method at the first try, so such requests can go side by side."""
         sent = self._state.steps.get(unknown_method)
         is_refused = sent and sent.value and sent.value.is_error and not sent.value.retried
         return bool(is_refused) and self.is_connected
 
-    async def _work(self, queue: Iterator[_Task], take_turn: TakeTurn) -> None:
+    def _is_far(self) -> bool:
+        return all(
+            e.elapsed > _FAR_SECONDS for e in self.connector.exchanges if e.ids and e.elapsed
+        )
+
+    async def _work(self, queue: Iterable[Task], take_turn: TakeTurn, first: bool = False) -> None:
+        GOES_FIRST.set(first)
         for task in queue:
-            await take_turn(disrupts := _stage(task) in (Stage.UNUSUAL, Stage.DISRUPTIVE))
+            self.only_disrupts |= task.disrupts
+            await take_turn(task.disrupts)
             sent = len(self.connector.exchanges)
             await self._run(task)
-            if disrupts and len(self.connector.exchanges) > sent:
+            if task.disrupts and len(self.connector.exchanges) > sent:
                 with suppress(NoResponse):
-                    await self._main.check(task[0].id)
+                    await self._main.check(task.probe.id)
 
-    async def _run(self, task: _Task) -> None:
+    async def _run(self, task: Task) -> None:
         probe, step = task
         server = self._context(probe)
         progress = Progress(self.revision, probe.id, len(self._findings), self._total)
@@ -251,7 +244,7 @@ class RevisionRun:
         assert probe.asks is not None
         try:
             if probe.stage is Stage.OPENING:
-                await self.connector.open(self._main, probe.id)
+                await self.connector.open_main(self._main, probe.id)
             finding = await probe.asks(server)
             return _completed(finding, server.used, self._plan.options.slow, self._conditions)
         except Exception as error:
@@ -308,20 +301,10 @@ class RevisionRun:
         return _unfinished(probe, error, used, self._plan.traits, self.revision)
 
 
-def _stage(task: _Task) -> Stage:
-    return (task[1] or task[0]).stage
-
-
-def _weight(task: _Task) -> tuple[bool, bool, bool, int]:
-    """The weightiest sorts first, and then what takes the most round trips."""
-    probe, is_long = task[0], _stage(task) is Stage.SEPARATE
-    return not probe.quick, not probe.exposes, not is_long, list(Level).index(probe.level)
-
-
 def _skip_reason(
     probe: Probe, traits: TargetTraits, revision: str, capabilities: Object
 ) -> str | None:
-    if probe.needs == "call" and not (traits.calls or traits.fixture):
+    if probe.needs == "call" and not traits.runs_tools:
         return NEEDS_CALL
     if probe.needs == "token" and not (traits.authenticated or traits.keys):
         return _NEEDS_TOKEN

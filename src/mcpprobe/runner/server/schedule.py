@@ -93,9 +93,8 @@ class Schedule:
     def _can_overlap(self) -> bool:
         """A tool's effects, or a fixture's, would show at the other revisions."""
         traits, conditions = self._plan.traits, self._conditions
-        has_effects = traits.calls or traits.fixture
         is_single = conditions.one_at_a_time or self._plan.options.in_flight == 1
-        return not (has_effects or is_single or conditions.loses_sessions or self._is_heavy)
+        return not (traits.runs_tools or is_single or conditions.loses_sessions or self._is_heavy)
 
     async def _take_turn(self, run: RevisionRun, disrupts: bool) -> None:
         """Scarce requests go to the newest revisions. What may break a server goes last."""

@@ -32,7 +32,7 @@ def task_support(tool: Tool) -> object:
 
 
 async def _task_tools(server: Connection) -> list[Tool]:
-    if not (server.traits.calls or server.traits.fixture):
+    if not server.traits.runs_tools:
         raise Untestable("it takes a fixture, or a --call of a tool that runs as a task")
     tools = [
         t for t in await server.once(allowed_tools) if task_support(t) in ("optional", "required")
