@@ -156,7 +156,10 @@ class Connector:
                 protocol = ProtocolContext(era, version, {})
                 session = self.session(protocol, None, Handshake.INITIALIZE, alongside)
                 opening = await self.open(session, probe)
-                await session.disconnect()
+                if alongside and opening.response:
+                    session.leave()  # the others need not wait for it to exit
+                else:
+                    await session.disconnect()
                 is_doubtful = opening.failure is Failure.CLOSED and opening.url is not None
                 if not (opening.response is None and (alongside or opening.busy or is_doubtful)):
                     self._known.handshakes[era, version] = opening

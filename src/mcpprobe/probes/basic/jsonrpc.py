@@ -1,7 +1,7 @@
 """JSON-RPC itself: envelopes, ids and the standard errors."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Awaitable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
@@ -13,6 +13,7 @@ from mcpprobe.probes.kit.finding import Check, Finding, check, combine, partly, 
 from mcpprobe.probes.kit.registry import MUST, SHOULD, Fix, probe, rule
 from mcpprobe.probes.kit.traffic import Traffic
 from mcpprobe.probes.steps.calls import CALLS
+from mcpprobe.probes.steps.opening import first_noop
 from mcpprobe.session.answers import CAPABILITY
 from mcpprobe.spec import names
 from mcpprobe.spec.terms import Transport
@@ -38,15 +39,16 @@ async def varied_ids(server: Connection) -> None:
     """Ids that a careless server turns into something else."""
     for id_ in ("1", 0):
         varied = replace(server.noop_request, id=id_)
-        if not await _is_served(server, varied):  # once more, between two with the usual ids
+        if not await _is_served(server.once(first_noop) if id_ else server.send(varied)):
+            # Once more, between two with the usual ids.
             control = await server.send(server.noop_request)
-            await _is_served(server, replace(varied, patience=1 + 4 * (control.elapsed or 0)))
+            await _is_served(server.send(replace(varied, patience=1 + 4 * (control.elapsed or 0))))
             await server.send(server.noop_request)
 
 
-async def _is_served(server: Connection, request: Request) -> bool:
+async def _is_served(sending: Awaitable[Exchange]) -> bool:
     try:
-        return (await server.send(request)).is_result
+        return (await sending).is_result
     except NoResponse as lost:
         if lost.kind is not Failure.TIMEOUT:
             raise

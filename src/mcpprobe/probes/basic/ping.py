@@ -5,7 +5,7 @@ from mcpprobe.probes.kit.answers import Answers
 from mcpprobe.probes.kit.connection import Connection
 from mcpprobe.probes.kit.finding import Finding
 from mcpprobe.probes.kit.registry import MUST, Fix, probe
-from mcpprobe.probes.steps.opening import first_noop
+from mcpprobe.probes.steps.opening import plain_noop
 
 
 @probe(
@@ -20,6 +20,6 @@ from mcpprobe.probes.steps.opening import first_noop
 )
 async def ping_is_answered(server: Connection) -> Finding:
     """A ping is answered with an empty result."""
-    reply = await server.once(first_noop)
+    reply = await plain_noop(server)
     is_ping = reply.method == "ping" and reply.response
     return expect.empty_result(reply if is_ping else await server.request("ping"))

@@ -22,6 +22,9 @@ Outcome = Literal[
 _WORDS = re.compile(r"[^|\s]+(?: [^|\s]+)*(?:\|[^|\s]+(?: [^|\s]+)*)*")
 
 
+_STATUSES = frozenset(HTTPStatus)
+
+
 @dataclass(frozen=True)
 class Answers:
     """Two probes with the same situation judge the same thing, perhaps at different revisions."""
@@ -61,7 +64,7 @@ class Answers:
             "have a code outside JSON-RPC's range": any(
                 not -32768 <= code <= -32000 for code in self.codes
             ),
-            "have an unknown HTTP status": set(self.statuses) - set(HTTPStatus),
+            "have an unknown HTTP status": set(self.statuses) - _STATUSES,
             "have an unknown outcome": self.outcome not in (None, *get_args(Outcome)),
             "have an unknown actor": self.actor not in (None, *get_args(Actor)),
         }

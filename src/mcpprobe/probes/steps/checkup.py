@@ -5,7 +5,6 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from mcpprobe.probes.kit.connection import Connection, Stage, Step, step
-from mcpprobe.probes.kit.finding import Untestable
 from mcpprobe.probes.steps.listing import LISTED, Listing
 from mcpprobe.probes.steps.opening import accepts
 from mcpprobe.spec import names
@@ -13,6 +12,7 @@ from mcpprobe.spec.revisions import HANDSHAKE, MADE_UP, Era
 from mcpprobe.spec.terms import Transport
 from mcpprobe.wire.exchange import Exchange, Failure
 from mcpprobe.wire.replies import NoResponse
+from mcpprobe.wire.values import declares
 
 _AT_ONCE = 3
 _TRIES = 4  # these no-ops get no retry from the session, and a network may drop any of them
@@ -65,16 +65,12 @@ async def _at_first_try(server: Connection, listens: bool) -> Checkup | None:
     async with server.beside(version, briefly=True) as other:
         if not (_is_open(other) and (version is None or accepts(other.opening, server.revision))):
             return None
-        if listens and not _is_plain(server, await _listening(other)):
-            return None
+        if stream := await _listening(other) if listens else None:
+            is_compressed = stream.is_stream and stream.header("content-encoding")
+            if stream.status is None or stream.busy or is_compressed:
+                return None  # it may be held back, and would not show a reply that went astray
+            server.conditions.uncompressed_stream = stream
         return await _watch(server, other, listens)
-
-
-def _is_plain(server: Connection, stream: Exchange | None) -> bool:
-    """Offered compression, it was not held back. deployment.stream-buffering needs no other."""
-    if stream and stream.status and not (stream.is_stream and stream.header("content-encoding")):
-        server.conditions.uncompressed_stream = stream
-    return server.conditions.uncompressed_stream is not None
 
 
 async def _step_by_step(server: Connection, listens: bool) -> Checkup:
@@ -144,13 +140,15 @@ async def _how_the_first_fares(server: Connection, other: Connection, listens: b
     is_alive = _is_served(noop) or noop.busy
     if is_alive and not listens and server.transport is Transport.HTTP:
         return found._replace(watched=noop)
-    # A reply that goes astray has this round trip to arrive in, and the lists are wanted next.
-    lists = asyncio.gather(*(_fetch(server, listed) for listed in LISTED.values() if is_alive))
-    (own,), _ = await asyncio.gather(other.noops(1), lists)
+    # A reply that goes astray gets a round trip to arrive in. The lists are wanted next anyway.
+    can_list = is_alive and server.transport is Transport.HTTP
+    lists = [LISTED[kind] for kind in LISTED if can_list and declares(server.capabilities, kind)]
+    await asyncio.gather(*(_fetch(server, listed) for listed in lists))
+    own = [] if lists else await other.noops(1)
     stray = any(m.is_response and e.asked(m) for m in other.heard() for e in (noop, *found.noops))
     if stray:
         return found._replace(watched=noop, leak=stream or other.opening)
-    if is_alive or not _is_served(own):
+    if is_alive or not any(map(_is_served, own)):
         return found._replace(watched=noop)
     found = (await _side_by_side(other))._replace(second=other.opening, watched=noop)
     again = await _one_that_arrived(server, [])  # a limit on requests would have passed by now
@@ -172,7 +170,7 @@ async def _one_that_arrived(server: Connection, sent: list[Exchange]) -> Exchang
 
 
 async def _fetch(server: Connection, listed: Step[Listing]) -> None:
-    with suppress(Untestable, NoResponse):
+    with suppress(NoResponse):
         await server.once(listed)
 
 

@@ -1,6 +1,7 @@
 """Reading `initialize` and `server/discover`, for the probes that build on them."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 from mcpprobe.probes.kit.connection import Connection, Stage, step
 from mcpprobe.probes.kit.finding import Untestable
@@ -38,7 +39,8 @@ def require_discovery(server: Connection) -> None:
 
 @step()
 async def first_noop(server: Connection) -> Exchange:
-    return await server.send(server.noop_request)
+    """Its id is a string of digits, which a careless server turns into a number."""
+    return await server.send(replace(server.noop_request, id="1"))
 
 
 async def plain_noop(server: Connection) -> Exchange:
