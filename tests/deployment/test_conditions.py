@@ -75,6 +75,33 @@ def test_a_limit_changes_no_verdict_however_it_is_worded(status, body):
     assert findings(run).keys() - findings(plain).keys() == {"deployment.rate-limit"}
 
 
+@pytest.mark.parametrize("words", ["Rate limit exceeded", "Bitte später noch einmal versuchen"])
+def test_a_subscription_that_meets_a_limit_is_opened_again(words):
+    class LimitsOnce(BarelyModern):
+        """From the first subscription on, for as long as it takes to know the limit for one."""
+
+        noops_to_refuse = None
+
+        def answer(self, method, params):
+            if method == "subscriptions/listen" and self.noops_to_refuse is None:
+                self.noops_to_refuse = 2
+            if not self.noops_to_refuse or method not in (
+                "subscriptions/listen",
+                "server/discover",
+            ):
+                return super().answer(method, params)
+            self.noops_to_refuse -= method == "server/discover" or "limit" in words
+            return error(-32000, words)
+
+    only = ["subscriptions.*", "errors.*", "deployment.concurrent-sessions"]
+    with BarelyModern() as free, LimitsOnce() as limited:
+        plain, run = (probe(s.url, "2026-07-28", only=only, slow=60) for s in (free, limited))
+    assert verdicts(run) == verdicts(plain)
+    assert limited.methods().count("subscriptions/listen") > free.methods().count(
+        "subscriptions/listen"
+    )
+
+
 def test_a_tool_that_reports_a_limit_is_quoted_and_not_accused():
     class Relays(Scripted):
         def answer(self, method, params):

@@ -87,7 +87,7 @@ class RetryPolicy:
             return _BACKOFF_SECONDS[-1] if retries <= most else None
         if exchange.busy and self.cold_seconds:
             return min(_COLD_RETRY_SECONDS, self.cold_seconds)
-        if exchange.is_limited and exchange.request.patience is None:
+        if exchange.is_limited and (exchange.ids or exchange.request.patience is None):
             is_paced = self.pace.is_known and self.conditions.rate and retries < _PACED_RETRIES
             return 0 if self.pace.is_waiting or is_paced else None
         is_there = self.has_answered or exchange.failure is Failure.CLOSED

@@ -164,12 +164,12 @@ class Session:
         request: Request,
         probe: str | None,
         on_start: Callable[[Exchange], None] = lambda _exchange: None,
-        wait: bool = True,
+        until: Callable[[Exchange], object] | None = None,
         gate: CallGate | None = None,
     ) -> Exchange:
         """The last attempt's exchange. Raises NoResponse when no attempt can be made.
 
-        Without `wait` it returns once the request is sent, and the reply fills the exchange later.
+        With `until` it returns once that holds, and the rest of the reply fills the exchange later.
         """
         last: Exchange | None = None
 
@@ -181,13 +181,15 @@ class Session:
             await self._tokens.renew()
             last = exchange = await self._start(transport, request, probe)
             on_start(exchange)
-            if wait:
+            if until is None:
                 await self._finish(transport, exchange)
-                await self._rule_out_overload(transport, exchange)
-                self._note(transport, exchange)
+            elif not await self._is_refused(exchange, until):
+                return exchange
+            await self._rule_out_overload(transport, exchange)
+            self._note(transport, exchange)
             return exchange
 
-        return await self._with_retries(attempt, gate if wait else None)
+        return await self._with_retries(attempt, None if until else gate)
 
     async def send_once(
         self, request: Request, probe: str | None, within: float | None = None
@@ -571,6 +573,14 @@ class Session:
         if exchange.failure is Failure.TIMEOUT and exchange.request.runs_tool:
             await self.cancel(exchange)
         return exchange
+
+    async def _is_refused(self, exchange: Exchange, until: Callable[[Exchange], object]) -> bool:
+        """A stream's first message may be a refusal for load, as any other reply may."""
+        within = exchange.request.patience or exchange.timeout
+        await self._log.until(lambda: until(exchange) or exchange.ended or exchange.failure, within)
+        if is_refused := exchange.is_error or exchange.busy:
+            self._policy.note_outcome(exchange, False, self._log.age(exchange))
+        return is_refused
 
     async def _wait(self, transport: BaseTransport, exchange: Exchange, until_age: float) -> bool:
         left = until_age - self._log.age(exchange)

@@ -36,7 +36,7 @@ _INVALID = {"unknown": "mcpprobe-never-sent", "finished": AUTO, "malformed": OMI
     "cancellation.invalid-ignored",
     SHOULD,
     spec="basic/patterns/cancellation#error-handling",
-    stage=Stage.DISRUPTIVE,
+    stage=Stage.CANCELLING,
     fixture_on=STDIO,
     answers=Answers(
         ("cancel|cancellation", "unknown|already|finished|malformed|completed|late"),

@@ -69,10 +69,13 @@ async def _first_event(server: Connection, encodings: str) -> Exchange:
         patience=patience,
         off_revision=True,
     )
+
+    def has_shown(stream: Exchange) -> object:
+        may_be_held = server.modern or (stream.is_stream and stream.header("content-encoding"))
+        return stream.frames or not may_be_held
+
     async with server.fresh(initialize=not server.modern) as own:
-        stream = await own.start(request)
-        if stream.is_stream and (server.modern or stream.header("content-encoding")):
-            await own.until(lambda: stream.frames or stream.ended, patience)
+        stream = await own.start(request, until=has_shown)
         await own.hang_up(stream)
     return stream
 

@@ -19,6 +19,7 @@ from mcpprobe.wire.values import Object
 
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
+Until = Callable[[Exchange], object]
 
 
 class Stage(IntEnum):
@@ -29,6 +30,7 @@ class Stage(IntEnum):
     ORDINARY = auto()
     SOLO = auto()  # watches or changes the state of the connection
     UNUSUAL = auto()  # asks for what a server may lack, which breaks some old ones
+    CANCELLING = auto()  # watches for harm to the next request, so that has to be its own
     DISRUPTIVE = auto()  # sends what is malformed or unasked for, which may break any
     HANDSHAKE = auto()  # watches the opening of the session that the next stage uses
     CAPABLE = auto()  # acts as a client with every capability, which takes a second session
@@ -154,8 +156,12 @@ class Connection(Protocol):
     async def noops(self, count: int) -> list[Exchange]:
         """So many no-ops at once, however they went. None is retried, and no rule judges them."""
 
-    async def start(self, request: Request) -> Exchange:
-        """Send a request once and return at once. The exchange fills as the reply arrives."""
+    async def start(self, request: Request, until: Until = bool) -> Exchange:
+        """Send a request, and return at once. The exchange fills as the reply arrives.
+
+        With `until`, first wait for that or the reply's end, for up to the request's patience.
+        A refusal for load that has come by then is retried.
+        """
 
     async def until(self, condition: Callable[[], object], within: float | None = None) -> bool:
         """Wait, by default for up to the timeout, for traffic to make `condition` true."""

@@ -245,7 +245,7 @@ async def chatty_calls(server: Connection) -> list[Called]:
     subscription = None
     if server.modern:
         with suppress(NoResponse):
-            subscription = await server.start(replace(listen, patience=1.0))
+            subscription = await server.start(replace(listen, patience=1.0), lambda s: s.frames)
     try:
         return await _use_all(server, "debug", lambda number: f"call-{number}")
     finally:

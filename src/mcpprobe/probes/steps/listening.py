@@ -30,9 +30,8 @@ class Subscription(NamedTuple):
 
 async def listen(server: Connection, wanted: Object, id_: Any = AUTO) -> Subscription:
     """Returns once the server has acknowledged or refused it. The caller cancels it."""
-    exchange = await server.start(Request(LISTEN, {"notifications": wanted}, id=id_, provokes=True))
 
-    def own() -> list[Message]:
+    def own(exchange: Exchange) -> list[Message]:
         """On a shared stream, an acknowledgment that lacks its tag lands elsewhere."""
         heard = server.heard(exchange)
         return [
@@ -41,9 +40,10 @@ async def listen(server: Connection, wanted: Object, id_: Any = AUTO) -> Subscri
             if m.frame in exchange.frames or (m.method == ACKNOWLEDGED and tag_of(m) is None)
         ]
 
-    if not await server.until(lambda: own() or exchange.ended or exchange.failure):
+    request = Request(LISTEN, {"notifications": wanted}, id=id_, provokes=True)
+    exchange = await server.start(request, until=own)
+    if not ((heard := own(exchange)) or exchange.ended):
         await server.cancel(exchange)
         raise NoResponse(Failure.TIMEOUT, f"nothing answered {LISTEN} in time", exchange)
-    NoResponse.unless_answered(exchange)
-    acknowledgment = next((message for message in own() if message.method == ACKNOWLEDGED), None)
-    return Subscription(exchange, acknowledgment, next(iter(own()), None))
+    acknowledgment = next((message for message in heard if message.method == ACKNOWLEDGED), None)
+    return Subscription(exchange, acknowledgment, next(iter(heard), None))

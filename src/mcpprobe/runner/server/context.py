@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar, Unpack
 
-from mcpprobe.probes.kit.connection import Changes, Step, TargetTraits
+from mcpprobe.probes.kit.connection import Changes, Step, TargetTraits, Until
 from mcpprobe.runner.server.consent import Consent
 from mcpprobe.session.conditions import Conditions
 from mcpprobe.session.connector import Connector
@@ -111,7 +111,7 @@ class ProbeContext:
         return self._use(await self.connector.fetch(url, self.probe, verb))
 
     async def send(self, request: Request) -> Exchange:
-        return self._usable(await self._send(request, wait=True))
+        return self._usable(await self._send(request))
 
     async def send_all(self, requests: Iterable[Request]) -> list[Exchange]:
         if self.transport is not Transport.HTTP or self.conditions.one_at_a_time:
@@ -128,8 +128,8 @@ class ProbeContext:
     async def noops(self, count: int) -> list[Exchange]:
         return list(map(self._use, await self.session.noops(count, self.probe)))
 
-    async def start(self, request: Request) -> Exchange:
-        exchange = await self._send(request, wait=False)
+    async def start(self, request: Request, until: Until = bool) -> Exchange:
+        exchange = await self._send(request, until)
         if (exchange.failure and request.patience is None) or exchange.gated or exchange.busy:
             raise NoResponse.of(exchange)
         return exchange
@@ -269,10 +269,10 @@ class ProbeContext:
         self.used.append(exchange)
         return exchange
 
-    async def _send(self, request: Request, wait: bool) -> Exchange:
+    async def _send(self, request: Request, until: Until | None = None) -> Exchange:
         request = replace(request, meta={**self.meta, **request.meta})
         gate = self.state.consent
-        return await self.session.send(request, self.probe, self.used.append, wait, gate)
+        return await self.session.send(request, self.probe, self.used.append, until, gate)
 
     def _usable(self, exchange: Exchange) -> Exchange:
         request = exchange.request

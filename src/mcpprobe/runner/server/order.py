@@ -9,6 +9,7 @@ from mcpprobe.probes.kit.registry import Probe
 from mcpprobe.spec.terms import Level
 
 _SECOND_CLIENT = (Stage.HANDSHAKE, Stage.CAPABLE, Stage.AS_HOSTS, Stage.ENDING)
+_DISRUPTING = (Stage.UNUSUAL, Stage.CANCELLING, Stage.DISRUPTIVE)
 
 
 class Task(NamedTuple):
@@ -23,7 +24,7 @@ class Task(NamedTuple):
 
     @property
     def disrupts(self) -> bool:
-        return self.stage in (Stage.UNUSUAL, Stage.DISRUPTIVE)
+        return self.stage in _DISRUPTING
 
 
 class Round(NamedTuple):
@@ -46,7 +47,7 @@ def on_one_connection(tasks: list[Task]) -> Iterator[Round]:
 def in_turn(tasks: list[Task], workers: int) -> Iterator[Round]:
     yield Round(pool=of(tasks, Stage.CHECKUP, Stage.ORDINARY), workers=workers)
     yield Round([of(tasks, Stage.SOLO, *_SECOND_CLIENT, Stage.SEPARATE)])
-    yield Round([of(tasks, Stage.UNUSUAL, Stage.DISRUPTIVE)])
+    yield Round([of(tasks, *_DISRUPTING)])
 
 
 def side_by_side(
@@ -59,6 +60,7 @@ def side_by_side(
     yield Round([of(tasks, Stage.SOLO), second_client], sorted(pool, key=_weight), 2 * slots)
     yield Round([[task for task in tasks if task.step is unknown_method]])
     yield Round(pool=of(tasks, Stage.UNUSUAL), workers=3 * slots if is_sturdy() else 1)
+    yield Round([of(tasks, Stage.CANCELLING)])
     workers = 2 * slots if is_sturdy() and is_far() else 1
     yield Round(pool=of(tasks, Stage.DISRUPTIVE), workers=workers)
 

@@ -133,12 +133,14 @@ class RevisionRun:
             finding = self._findings.get(probe.id)
             if probe.scope is Scope.HOST:
                 finding = untested(UNOBSERVED)
-            elif finding is None and self._halted:
+            elif finding:
+                finding = _with_delays(finding, self._plan.options.slow, self._conditions)
+            elif self._halted:
                 finding = self._failed(probe, self._halted)
                 finding = replace(finding, status=Status.UNKNOWN, exchanges=(self._main.opening,))
-            elif finding is None and traffic is None:
+            elif traffic is None:
                 finding = self._blocked(probe, cut)
-            elif finding is None and traffic and probe.judges:
+            elif probe.judges:
                 finding = self._judge(probe, traffic, cut)
             results.append((probe, finding or self._failed(probe, cut)))
         return results
@@ -246,7 +248,7 @@ class RevisionRun:
             if probe.stage is Stage.OPENING:
                 await self.connector.open_main(self._main, probe.id)
             finding = await probe.asks(server)
-            return _completed(finding, server.used, self._plan.options.slow, self._conditions)
+            return replace(finding, exchanges=finding.exchanges or tuple(server.used))
         except Exception as error:
             return _unfinished(probe, error, tuple(server.used), self._plan.traits, self.revision)
 
@@ -317,10 +319,8 @@ def _skip_reason(
     return None
 
 
-def _completed(
-    finding: Finding, used: list[Exchange], slow: float, conditions: Conditions
-) -> Finding:
-    finding = replace(finding, exchanges=finding.exchanges or tuple(used))
+def _with_delays(finding: Finding, slow: float, conditions: Conditions) -> Finding:
+    """Only at the end is it known whether a retry was for a rate limit."""
     if finding.status is not Status.SUPPORTED:
         return finding
     for exchange in finding.exchanges:
