@@ -75,6 +75,13 @@ def test_a_limit_changes_no_verdict_however_it_is_worded(status, body):
     assert findings(run).keys() - findings(plain).keys() == {"deployment.rate-limit"}
 
 
+def test_a_limit_that_begins_before_the_first_ping():
+    with Scripted() as free, Limited(status=200, body=error(-32000, "Nicht jetzt")) as limited:
+        limited.served = 13
+        plain, run = (probe(server.url, REVISION, slow=60) for server in (free, limited))
+    assert verdicts(run) == verdicts(plain)
+
+
 @pytest.mark.parametrize("words", ["Rate limit exceeded", "Bitte später noch einmal versuchen"])
 def test_a_subscription_that_meets_a_limit_is_opened_again(words):
     class LimitsOnce(BarelyModern):

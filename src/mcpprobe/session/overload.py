@@ -29,6 +29,12 @@ def signature(exchange: Exchange) -> Signature | None:
     return exchange.status, exchange.code, re.sub(r"[\w.-]*\d[\w.-]*", "", words)
 
 
+def is_vague(exchange: Exchange) -> bool:
+    """A refusal that names no fault in the request, and no limit."""
+    is_error = exchange.is_error and not (exchange.http_error or exchange.code in _SPECIFIC_CODES)
+    return (is_error or exchange.status == 403) and not (exchange.busy or exchange.gated)
+
+
 class Overload:
     """A refusal is one for load when it says so, or when a request that was served gets it too."""
 
@@ -51,16 +57,8 @@ class Overload:
         return signature(exchange) in self._learnt
 
     def is_suspect(self, exchange: Exchange) -> bool:
-        """An error that names no fault in the request, of a kind that has not been looked into."""
-        is_vague = exchange.is_error and not (
-            exchange.http_error or exchange.code in _SPECIFIC_CODES
-        )
-        is_new = (exchange.method, signature(exchange)) not in self._cleared
-        return (
-            (is_vague or exchange.status == 403)
-            and is_new
-            and not (exchange.busy or exchange.gated)
-        )
+        """A vague refusal of a kind that has not been looked into."""
+        return is_vague(exchange) and (exchange.method, signature(exchange)) not in self._cleared
 
     def learn(self, exchange: Exchange) -> None:
         self._learnt.update(filter(None, [signature(exchange)]))

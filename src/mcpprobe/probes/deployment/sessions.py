@@ -99,6 +99,8 @@ async def concurrent_sessions(server: Connection) -> Finding:
         return supported("requests on several connections were served at once", *served)
     if found.second:
         return unknown(f"a second one got {describe(found.second)}", found.second)
+    if any(noop.is_limited for noop in found.noops):
+        raise Untestable("a rate limit refused the requests that were sent at once")
     raise Untestable("the run opens one session or process at a time")
 
 

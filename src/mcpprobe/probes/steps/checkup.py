@@ -7,6 +7,7 @@ from typing import NamedTuple
 from mcpprobe.probes.kit.connection import Connection, Stage, Step, step
 from mcpprobe.probes.steps.listing import LISTED, Listing
 from mcpprobe.probes.steps.opening import accepts
+from mcpprobe.session.overload import is_vague
 from mcpprobe.spec import names
 from mcpprobe.spec.revisions import HANDSHAKE, MADE_UP, Era
 from mcpprobe.spec.terms import Transport
@@ -16,6 +17,7 @@ from mcpprobe.wire.values import declares
 
 _AT_ONCE = 3
 _TRIES = 4  # these no-ops get no retry from the session, and a network may drop any of them
+_LIMIT_SECONDS = 0.4
 _TO_CONFIRM = 8  # enough to reach the first replica again, of up to eight that take turns
 
 
@@ -86,7 +88,10 @@ async def _side_by_side(server: Connection) -> Checkup:
         return Checkup([], [], [])
     for _ in range(_TRIES):
         first = await server.noops(_AT_ONCE)
-        if sum(map(_is_dropped, first)) < 2 or all(e.failure for e in first):
+        # A limit in unknown words is known for one only once a no-op has been served.
+        if all(e.is_limited or is_vague(e) for e in first):
+            await server.pause(_LIMIT_SECONDS)
+        elif sum(map(_is_dropped, first)) < 2 or all(e.failure for e in first):
             break
     if all(map(_is_stalled, first)):  # the connection that is served may have been busy just then
         first += await server.noops(1)
