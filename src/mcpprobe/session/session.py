@@ -578,7 +578,7 @@ class Session:
         """A stream's first message may be a refusal for load, as any other reply may."""
         within = exchange.request.patience or exchange.timeout
         await self._log.until(lambda: until(exchange) or exchange.ended or exchange.failure, within)
-        if is_refused := exchange.is_error or exchange.busy:
+        if is_refused := bool(exchange.ids) and (exchange.is_error or exchange.busy):
             self._policy.note_outcome(exchange, False, self._log.age(exchange))
         return is_refused
 

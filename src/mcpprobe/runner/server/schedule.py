@@ -15,7 +15,7 @@ from mcpprobe.targets.options import Options
 
 # A server whose first replies take more memory than this has one revision held at a time.
 HEAVY_BYTES = 4 * 2**20
-_REQUESTS_PER_REVISION = 70  # about, for a small server
+_REQUESTS_PER_REVISION = 60  # about, for a small server
 _NOTED_SECONDS = 30
 
 
