@@ -171,7 +171,10 @@ def test_content_is_stored_only_with_keep_content(tmp_path, keep_content):
 @pytest.mark.parametrize("debug", [[], ["--debug"]])
 @pytest.mark.parametrize(
     "broken",
-    ["mcpprobe.evidence.recorder:RunRecorder.finish", "mcpprobe.runner.server.revision:_completed"],
+    [
+        "mcpprobe.evidence.recorder:RunRecorder.finish",
+        "mcpprobe.session.connector:Connector.open_main",
+    ],
 )
 def test_a_bug_of_ours_shows_a_traceback_only_with_debug_and_never_a_secret(
     tmp_path, broken, debug

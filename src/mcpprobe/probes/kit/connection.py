@@ -149,6 +149,9 @@ class Connection(Protocol):
     async def send_all(self, requests: Iterable[Request]) -> list[Exchange]:
         """As `send`, and side by side where each has a reply of its own."""
 
+    async def together(self, *work: Awaitable[object]) -> None:
+        """Side by side. All of it ends before any error is raised."""
+
     async def request(
         self, method: str, params: Object | None = None, **changes: Unpack[Changes]
     ) -> Exchange: ...

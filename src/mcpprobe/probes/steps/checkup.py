@@ -1,6 +1,5 @@
 """Finds out, before anything else is asked, whether the server can be asked two things at once."""
 
-import asyncio
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -148,7 +147,7 @@ async def _how_the_first_fares(server: Connection, other: Connection, listens: b
     # A reply that goes astray gets a round trip to arrive in. The lists are wanted next anyway.
     can_list = is_alive and server.transport is Transport.HTTP
     lists = [LISTED[kind] for kind in LISTED if can_list and declares(server.capabilities, kind)]
-    await asyncio.gather(*(_fetch(server, listed) for listed in lists))
+    await server.together(*(_fetch(server, listed) for listed in lists))
     own = [] if lists else await other.noops(1)
     stray = any(m.is_response and e.asked(m) for m in other.heard() for e in (noop, *found.noops))
     if stray:
@@ -162,7 +161,7 @@ async def _how_the_first_fares(server: Connection, other: Connection, listens: b
 
 async def _listening(other: Connection) -> Exchange | None:
     """The GET does not wait for `initialized`, unless the server refuses it for that."""
-    await asyncio.gather(other.send_initialized(), other.listener(compressed=True))
+    await other.together(other.send_initialized(), other.listener(compressed=True))
     return await other.listener(compressed=True)
 
 

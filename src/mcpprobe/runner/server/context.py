@@ -1,7 +1,7 @@
 """The `Connection` that each probe is given."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping, MutableMapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, MutableMapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar, Unpack
@@ -119,6 +119,11 @@ class ProbeContext:
         sending = [asyncio.create_task(self.send(request)) for request in requests]
         await asyncio.gather(*sending, return_exceptions=True)
         return [task.result() for task in sending]
+
+    async def together(self, *work: Awaitable[object]) -> None:
+        for outcome in await asyncio.gather(*work, return_exceptions=True):
+            if isinstance(outcome, BaseException):
+                raise outcome
 
     async def request(
         self, method: str, params: Object | None = None, **changes: Unpack[Changes]
