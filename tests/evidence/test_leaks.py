@@ -173,7 +173,7 @@ def test_content_is_stored_only_with_keep_content(tmp_path, keep_content):
     "broken",
     [
         "mcpprobe.evidence.recorder:RunRecorder.finish",
-        "mcpprobe.session.connector:Connector.open_main",
+        "mcpprobe.probes.basic.revision:_by_handshake",
     ],
 )
 def test_a_bug_of_ours_shows_a_traceback_only_with_debug_and_never_a_secret(
