@@ -11,7 +11,7 @@ from functools import partial
 from mcpprobe.auth.token_provider import TokenProvider
 from mcpprobe.auth.urls import origin_of
 from mcpprobe.session.policy import RetryPolicy
-from mcpprobe.session.session import Handshake, Services, Session, close_all
+from mcpprobe.session.session import Handshake, Services, Session, finish_all
 from mcpprobe.spec import names
 from mcpprobe.spec.revisions import HANDSHAKE, Era
 from mcpprobe.spec.terms import Transport
@@ -118,7 +118,7 @@ class Connector:
 
         async def new_transport(protocol: ProtocolContext) -> BaseTransport:
             if self.replaces_sessions(protocol.era) and not alongside:
-                await close_all(session.disconnect() for session in self._sessions)
+                await finish_all(session.disconnect() for session in self._sessions)
             return (make or self._maker(alongside))(self._log, next(self._numbers), protocol)
 
         def remember(protocol: ProtocolContext, opening: Exchange) -> None:
@@ -206,7 +206,7 @@ class Connector:
 
     async def close(self) -> None:
         try:
-            await close_all(session.disconnect() for session in self._sessions)
+            await finish_all(session.disconnect() for session in self._sessions)
         finally:
             self._sessions.clear()
             while self._extra_clients:

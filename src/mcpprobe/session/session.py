@@ -284,7 +284,7 @@ class Session:
     async def disconnect(self) -> None:
         """All connections end, even if one raises or the caller is cancelled. It can reconnect."""
         self._fire(Trigger.DISCONNECT)
-        await close_all(map(self._close, self._transports))
+        await finish_all(map(self._close, self._transports))
 
     def _fire(self, trigger: Trigger) -> None:
         self.state = TRANSITIONS[self.state].get(trigger, self.state)
@@ -671,8 +671,8 @@ def _is_unserved(exchange: Exchange) -> bool:
     return exchange.failure is not None or exchange.busy or exchange.session_expired
 
 
-async def close_all(closings: Iterable[Awaitable[None]]) -> None:
-    """All are finished, even when a bug of ours makes one raise."""
-    outcomes = await asyncio.gather(*closings, return_exceptions=True)
-    if crash := next(filter(None, outcomes), None):
-        raise crash
+async def finish_all(work: Iterable[Awaitable[object]]) -> None:
+    """Side by side. All of it ends before the first error is raised."""
+    for outcome in await asyncio.gather(*work, return_exceptions=True):
+        if isinstance(outcome, BaseException):
+            raise outcome

@@ -10,7 +10,7 @@ from mcpprobe.probes.kit.connection import Changes, Step, TargetTraits, Until
 from mcpprobe.runner.server.consent import Consent
 from mcpprobe.session.conditions import Conditions
 from mcpprobe.session.connector import Connector
-from mcpprobe.session.session import Handshake, Session
+from mcpprobe.session.session import Handshake, Session, finish_all
 from mcpprobe.spec.names import CLIENT_CAPABILITIES
 from mcpprobe.spec.revisions import MODERN, Era
 from mcpprobe.spec.terms import Transport
@@ -117,13 +117,11 @@ class ProbeContext:
         if self.transport is not Transport.HTTP or self.conditions.one_at_a_time:
             return [await self.send(request) for request in requests]
         sending = [asyncio.create_task(self.send(request)) for request in requests]
-        await asyncio.gather(*sending, return_exceptions=True)
+        await finish_all(sending)
         return [task.result() for task in sending]
 
     async def together(self, *work: Awaitable[object]) -> None:
-        for outcome in await asyncio.gather(*work, return_exceptions=True):
-            if isinstance(outcome, BaseException):
-                raise outcome
+        await finish_all(work)
 
     async def request(
         self, method: str, params: Object | None = None, **changes: Unpack[Changes]

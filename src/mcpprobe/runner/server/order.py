@@ -12,7 +12,7 @@ _SECOND_CLIENT = (Stage.HANDSHAKE, Stage.CAPABLE, Stage.AS_HOSTS, Stage.ENDING)
 _DISRUPTING = (Stage.UNUSUAL, Stage.CANCELLING, Stage.DISRUPTIVE)
 
 
-class Task(NamedTuple):
+class ProbeTask(NamedTuple):
     """A probe, or a step on a rule's behalf."""
 
     probe: Probe
@@ -30,28 +30,28 @@ class Task(NamedTuple):
 class Round(NamedTuple):
     """Each chain runs in order, beside the others and beside the workers that share the pool."""
 
-    chains: Iterable[list[Task]] = ()
-    pool: Iterable[Task] = ()
+    chains: Iterable[list[ProbeTask]] = ()
+    pool: Iterable[ProbeTask] = ()
     workers: int = 0
 
 
-def of(tasks: list[Task], *stages: Stage) -> list[Task]:
+def of(tasks: list[ProbeTask], *stages: Stage) -> list[ProbeTask]:
     return [task for stage in stages for task in tasks if task.stage is stage]
 
 
-def on_one_connection(tasks: list[Task]) -> Iterator[Round]:
+def on_one_connection(tasks: list[ProbeTask]) -> Iterator[Round]:
     """New connections come last, as they end the main one."""
     yield Round([of(tasks, *Stage)])
 
 
-def in_turn(tasks: list[Task], workers: int) -> Iterator[Round]:
+def in_turn(tasks: list[ProbeTask], workers: int) -> Iterator[Round]:
     yield Round(pool=of(tasks, Stage.CHECKUP, Stage.ORDINARY), workers=workers)
     yield Round([of(tasks, Stage.SOLO, *_SECOND_CLIENT, Stage.SEPARATE)])
     yield Round([of(tasks, *_DISRUPTING)])
 
 
 def side_by_side(
-    tasks: list[Task], slots: int, is_sturdy: Callable[[], bool], is_far: Callable[[], bool]
+    tasks: list[ProbeTask], slots: int, is_sturdy: Callable[[], bool], is_far: Callable[[], bool]
 ) -> Iterator[Round]:
     """A worker that waits for a shared step sends nothing, so there are more than `slots`."""
     separate = of(tasks, Stage.SEPARATE)
@@ -65,7 +65,7 @@ def side_by_side(
     yield Round(pool=of(tasks, Stage.DISRUPTIVE), workers=workers)
 
 
-def _weight(task: Task) -> tuple[bool, bool, bool, int]:
+def _weight(task: ProbeTask) -> tuple[bool, bool, bool, int]:
     """The weightiest sorts first, and then what takes the most round trips."""
     probe, is_long = task.probe, task.stage is Stage.SEPARATE
     return not probe.quick, not probe.exposes, not is_long, list(Level).index(probe.level)

@@ -25,7 +25,7 @@ from mcpprobe.runner.server import order
 from mcpprobe.runner.server.confirmation import confirmed, is_in_doubt
 from mcpprobe.runner.server.consent import Consent
 from mcpprobe.runner.server.context import CachedStep, ProbeContext, RevisionState
-from mcpprobe.runner.server.order import Task
+from mcpprobe.runner.server.order import ProbeTask
 from mcpprobe.session.conditions import Conditions
 from mcpprobe.session.connector import Connector
 from mcpprobe.spec.revisions import REVISIONS, Era
@@ -86,10 +86,10 @@ class RevisionRun:
 
     async def open(self) -> None:
         """Settle whether the revision is spoken."""
-        await self._run(Task(self._plan.probes[0]))
+        await self._run(ProbeTask(self._plan.probes[0]))
         if (spoken := self._findings[REVISION_PROBE]).status is Status.AUTH_REQUIRED:
             self._state.shut_out = spoken.exchanges[0]
-            await self._work((Task(p) for p in self.probes if p.at_gate), _at_once)
+            await self._work((ProbeTask(p) for p in self.probes if p.at_gate), _at_once)
         if self.is_spoken:
             server = replace(self._context(self._plan.probes[0]), used=[])
             self._state.capabilities.update(await offered_capabilities(server))
@@ -99,14 +99,18 @@ class RevisionRun:
         asking = next((p for p in self.probes if checkup in p.after), None)
         if self.lead == self.revision and (asking or needed):
             await self._run(
-                Task(asking, checkup) if asking else Task(self._plan.probes[0], short_checkup)
+                ProbeTask(asking, checkup)
+                if asking
+                else ProbeTask(self._plan.probes[0], short_checkup)
             )
             if self._conditions.displaces_sessions:
                 await self._main.disconnect()
             if self._conditions.one_connection:
                 await self.connector.use_one_connection()
             if asking and needed and declares(self._state.capabilities, "tools"):
-                await self._run(Task(asking, listed_tools))  # its size limits what is held at once
+                await self._run(
+                    ProbeTask(asking, listed_tools)
+                )  # its size limits what is held at once
         if self._conditions.loses_sessions and self.era is Era.HANDSHAKE:
             cause = "only some requests find their session; see deployment.session-affinity"
             self._halted = NoResponse("affinity", cause, self._main.opening)
@@ -162,7 +166,7 @@ class RevisionRun:
         spoken = self._findings.get(REVISION_PROBE)
         return self.era is not None and spoken is not None and spoken.status.present
 
-    def _tasks(self) -> Iterator[Task]:
+    def _tasks(self) -> Iterator[ProbeTask]:
         for probe in self.probes[1:]:
             if probe.per_era and self.lead != self.revision:
                 self._findings[probe.id] = untested(f"it is probed at {self.lead} alone")
@@ -171,11 +175,11 @@ class RevisionRun:
             ):
                 self._findings[probe.id] = untested(reason)
             elif probe.asks:
-                yield Task(probe)
+                yield ProbeTask(probe)
         steps = {s: p for p in reversed(self.probes) if p.id not in self._findings for s in p.after}
-        yield from (Task(probe, step) for step, probe in reversed(steps.items()))
+        yield from (ProbeTask(probe, step) for step, probe in reversed(steps.items()))
 
-    def _rounds(self, tasks: list[Task]) -> Iterator[order.Round]:
+    def _rounds(self, tasks: list[ProbeTask]) -> Iterator[order.Round]:
         slots = self._plan.options.in_flight if self.connector.transport is Transport.HTTP else 1
         if self.era and self.connector.replaces_sessions(self.era):
             return order.on_one_connection(tasks)
@@ -194,7 +198,9 @@ class RevisionRun:
             e.elapsed > _FAR_SECONDS for e in self.connector.exchanges if e.ids and e.elapsed
         )
 
-    async def _work(self, queue: Iterable[Task], take_turn: TakeTurn, first: bool = False) -> None:
+    async def _work(
+        self, queue: Iterable[ProbeTask], take_turn: TakeTurn, first: bool = False
+    ) -> None:
         GOES_FIRST.set(first)
         for task in queue:
             self.only_disrupts |= task.disrupts
@@ -205,7 +211,7 @@ class RevisionRun:
                 with suppress(NoResponse):
                     await self._main.check(task.probe.id)
 
-    async def _run(self, task: Task) -> None:
+    async def _run(self, task: ProbeTask) -> None:
         probe, step = task
         server = self._context(probe)
         progress = Progress(self.revision, probe.id, len(self._findings), self._total)

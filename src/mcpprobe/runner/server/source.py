@@ -24,7 +24,7 @@ from mcpprobe.runner.server.tool_tests import run_once
 from mcpprobe.session.connector import Connector, HttpEndpoint
 from mcpprobe.session.discovery import discover_authority
 from mcpprobe.session.policy import RetryPolicy
-from mcpprobe.session.session import close_all
+from mcpprobe.session.session import finish_all
 from mcpprobe.spec.revisions import PROTOCOL
 from mcpprobe.spec.terms import Status, Transport
 from mcpprobe.transports.http_client import HttpClient
@@ -79,7 +79,7 @@ class ServerSource(Source):
                     if first.found_no_server and not self._opened:
                         hint = await deadline.run(usual_endpoint(first.connector))
                 finally:
-                    await close_all(run.connector.close() for run in schedule.wave)
+                    await finish_all(run.connector.close() for run in schedule.wave)
                 for run in schedule.wave:
                     exchanges += await self._conclude(run, deadline)
                 self._transport, spoken = connector.transport, self._findings[first.revision][0][1]
