@@ -1,14 +1,23 @@
 """Each run ends by a limit or a timeout, with honest statuses and evidence that verifies."""
 
+import asyncio
+import gc
+
 import pytest
 
 from mcpprobe.evidence.root import Root
 from mcpprobe.evidence.verify import verify
+from mcpprobe.runner.pipeline import run_source
+from mcpprobe.runner.plan import plan_run
+from mcpprobe.runner.server.source import ServerSource
+from mcpprobe.targets.options import Options
 from mcpprobe.wire import limits
+from mcpprobe.wire.frames import Frame
 
 from support import misbehaving as bad
 from support.running import entries, probe
 from support.scripted import Scripted
+from support.scripted_stdio import OnStdio
 
 pytestmark = pytest.mark.process
 
@@ -98,6 +107,21 @@ def test_a_remote_reference_is_never_fetched(run_against, transport):
         )
     assert elsewhere.received == []
     assert (run[CONFORMS].status, run[CONFORMS].violation) == ("UNKNOWN", None)
+
+
+def test_a_heavy_revision_is_freed_before_the_next_is_probed():
+    def count_heavy_frames(progress):
+        if progress.probe == "revision.supported":
+            held.append(sum(type(o) is Frame and len(o.raw) > bad.MIB for o in gc.get_objects()))
+
+    held = []
+    gc.collect()
+    with OnStdio(bad.MostValues) as server:
+        plan = plan_run(
+            server.target, Options(("2025-11-25", REVISION), only=("deployment.*", LIST))
+        )
+        asyncio.run(run_source(ServerSource(plan), None, notify=count_heavy_frames))
+    assert held[0] == held[1]
 
 
 def test_a_flood_on_stderr(run_against):

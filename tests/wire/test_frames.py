@@ -18,6 +18,8 @@ from mcpprobe.wire.frames import decode
         (b"[" + b"0," * (limits.JSON_VALUES - 1) + b"0]", None),
         (b"[" + b"0," * limits.JSON_VALUES + b"0]", limits.TOO_MANY_VALUES),
         (json.dumps(['{[,"\\' * limits.JSON_VALUES]).encode(), None),
+        (b'"%s"' % (b"a" * 2**23), None),
+        (b'"%s%s"' % ("😀".encode(), b"a" * 2**23), limits.TOO_MUCH_TRAFFIC),
         (b"9" * 4_300, None),
         (b"9" * 4_301, limits.TOO_MANY_DIGITS),
     ],

@@ -72,9 +72,13 @@ class StdioTransport(SharedStreamTransport):
         if self._child.has_finished:
             self._report_end()
         elif is_end and (has_exited or self.stream.ended):
-            wait = _LAST_OUTPUT_SECONDS if has_exited else EXIT_GRACE
-            asyncio.get_running_loop().call_later(wait, self._report_end)
+            self.spawn(self._report_end_after(_LAST_OUTPUT_SECONDS if has_exited else EXIT_GRACE))
         self._log.changed()
+
+    async def _report_end_after(self, seconds: float) -> None:
+        """A task, which ends with the transport. A timer would keep its traffic in memory."""
+        await asyncio.sleep(seconds)
+        self._report_end()
 
     def _report_end(self) -> None:
         code = self._child.exit_code

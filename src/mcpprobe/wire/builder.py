@@ -3,8 +3,7 @@
 import re
 import zlib
 from collections.abc import Iterable, Iterator
-from hashlib import sha256
-from weakref import WeakKeyDictionary, WeakValueDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
 from mcpprobe.wire import limits
 from mcpprobe.wire.body import BodyParser, Inflater
@@ -81,7 +80,7 @@ class ExchangeBuilder:
         self.exchanges: list[Exchange] = []
         self.weight = 0  # about how many bytes of memory the frames take
         self._bounded = bounded
-        self._lists: WeakValueDictionary[bytes, Exchange] = WeakValueDictionary()  # by digest
+        self._lists: WeakSet[Exchange] = WeakSet()  # the long ones
         self._bodies: WeakKeyDictionary[Exchange, BodyReader] = WeakKeyDictionary()
         self._lines: WeakKeyDictionary[Exchange, LineParser] = WeakKeyDictionary()
 
@@ -138,9 +137,12 @@ class ExchangeBuilder:
         """Several probes ask for the same list, and a long one is held in memory once."""
         if (exchange.method or "").endswith("/list") and len(frame.messages) == 1:
             body = frame.messages[0].body
-            first = self._lists.setdefault(sha256(encode(body.get("result"))).digest(), exchange)
-            if first is not exchange and first.result and first.result == body.get("result"):
-                body["result"], frame.is_repeat = first.result, True
+            equal = (e.result for e in self._lists if e.result and e.result == body.get("result"))
+            # To Python, true equals 1, and the order of keys does not matter.
+            if first := next((r for r in equal if encode(r) == encode(body["result"])), None):
+                body["result"], frame.is_repeat = first, True
+            else:
+                self._lists.add(exchange)
 
     def answer(self, exchange: Exchange, response: Message, at: float) -> None:
         """Also for a response that came on another stream."""

@@ -111,6 +111,8 @@ def decode(raw: bytes) -> Frame:
     frame = Frame(raw, values=_count_values(raw))
     if frame.values > limits.JSON_VALUES:
         return oversized(raw, limits.TOO_MANY_VALUES)
+    if frame.weight > limits.REVISION_BYTES:  # parsing alone would take that much
+        return oversized(raw, limits.TOO_MUCH_TRAFFIC)
     try:
         text = raw.decode("utf-8-sig")
     except UnicodeDecodeError:
