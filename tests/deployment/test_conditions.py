@@ -37,13 +37,16 @@ class Limited(Scripted):
     """After each 15 requests it refuses all for 0.3 s, and at least three, so that even a slow
     client meets the limit."""
 
+    spares = ()
+
     def __init__(self, **attributes):
         self.served = self.refused = self.until = 0
         self.lock = threading.Lock()
         super().__init__(**attributes)
 
     def handle(self, http):
-        if not (isinstance(http.message, dict) and "id" in http.message):
+        is_request = isinstance(http.message, dict) and "id" in http.message
+        if not is_request or http.message.get("method") in self.spares:
             return super().handle(http)
         with self.lock:
             if self.served == 15 and self.refused >= 3 and time.monotonic() > self.until:
@@ -53,6 +56,7 @@ class Limited(Scripted):
             self.until = time.monotonic() + 0.3 if served else self.until
         if served:
             return super().handle(http)
+        self.ever_refused = True
         body = self.body and {"jsonrpc": "2.0", "id": http.message["id"], **self.body}
         return http.reply(self.status, body or b"")
 
@@ -75,6 +79,19 @@ def test_a_limit_changes_no_verdict_however_it_is_worded(status, body):
     assert findings(run).keys() - findings(plain).keys() == {"deployment.rate-limit"}
 
 
+@pytest.mark.parametrize("revision", [REVISION, "2026-07-28"])
+@pytest.mark.parametrize("head_start", [8, 11, 13])
+def test_a_limit_in_unknown_words_that_spares_no_ops_changes_no_verdict(revision, head_start):
+    script = Scripted if revision == REVISION else BarelyModern
+    limit = {"status": 200, "body": error(-32000, "Kontingent aufgebraucht")}
+    spares = ("initialize", "ping", "server/discover")
+    with script() as free, type("Both", (Limited, script), limit)(spares=spares) as limited:
+        limited.served = head_start
+        plain, run = (probe(server.url, revision, slow=60) for server in (free, limited))
+    assert verdicts(run) == verdicts(plain)
+    assert limited.ever_refused
+
+
 def test_a_limit_that_begins_before_the_first_ping():
     with Scripted() as free, Limited(status=200, body=error(-32000, "Nicht jetzt")) as limited:
         limited.served = 13
@@ -87,17 +104,14 @@ def test_a_subscription_that_meets_a_limit_is_opened_again(words):
     class LimitsOnce(BarelyModern):
         """From the first subscription on, for as long as it takes to know the limit for one."""
 
-        noops_to_refuse = None
+        controls_to_refuse = None
 
         def answer(self, method, params):
-            if method == "subscriptions/listen" and self.noops_to_refuse is None:
-                self.noops_to_refuse = 2
-            if not self.noops_to_refuse or method not in (
-                "subscriptions/listen",
-                "server/discover",
-            ):
+            if method == "subscriptions/listen" and self.controls_to_refuse is None:
+                self.controls_to_refuse = 2
+            if not self.controls_to_refuse:
                 return super().answer(method, params)
-            self.noops_to_refuse -= method == "server/discover" or "limit" in words
+            self.controls_to_refuse -= method != "subscriptions/listen" or "limit" in words
             return error(-32000, words)
 
     only = ["subscriptions.*", "errors.*", "deployment.concurrent-sessions"]

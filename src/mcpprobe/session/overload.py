@@ -5,6 +5,7 @@ import re
 from mcpprobe.spec import names
 from mcpprobe.wire.exchange import Exchange
 from mcpprobe.wire.quoting import error_words
+from mcpprobe.wire.request import Request
 
 _WORDS = re.compile(
     r"rate[ _-]?limit(ed\b|[ _-]?(exceeded|reached|error|hit))|too[ _-]many[ _-](requests|calls)"
@@ -17,6 +18,8 @@ _SPECIFIC_CODES = (
     *(names.RESOURCE_NOT_FOUND, *names.MODERN_CODES),
 )
 _COMPARED_CHARACTERS = 200
+_LISTS = [f"{kind}/list" for kind in names.LIST_KINDS]
+_LONG_LIST_BYTES = 2**18
 
 Signature = tuple[int | None, int | None, str]
 
@@ -33,6 +36,14 @@ def is_vague(exchange: Exchange) -> bool:
     """A refusal that names no fault in the request, and no limit."""
     is_error = exchange.is_error and not (exchange.http_error or exchange.code in _SPECIFIC_CODES)
     return (is_error or exchange.status == 403) and not (exchange.busy or exchange.gated)
+
+
+def served_list(history: list[Exchange]) -> Request | None:
+    """A request for the shortest one, unless even that is long."""
+    pages = (e for e in history if e.is_result and e.method in _LISTS and not e.request.params)
+    sizes = {e.method: sum(len(frame.raw) for frame in e.frames) for e in pages}
+    short = [method for method, size in sizes.items() if size < _LONG_LIST_BYTES]
+    return Request(min(short, key=sizes.__getitem__)) if short else None
 
 
 class Overload:

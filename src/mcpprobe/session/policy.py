@@ -20,7 +20,6 @@ _LOSSY_RETRIES = 2  # more, once retries have helped twice: the way to the serve
 _PACED_RETRIES = 8  # under a rate limit, other requests compete for each turn
 _COLD_RETRY_SECONDS = 1.0
 _MOST_LOSSES = 8  # connections lost in a row; from here on it is the server, and not the network
-_NOOPS = ("ping", "server/discover")
 
 
 class RetryPolicy:
@@ -38,7 +37,7 @@ class RetryPolicy:
         self._first_sent: float | None = None
         self._is_warm = False  # something other than a gateway has replied, or never will
         self._starts_streams = False  # it has sent a GET stream's headers
-        self._served_noops: set[str | None] = set()
+        self._served_methods: set[str | None] = set()
         self._slowest = 0.0
         self._timeouts = self._losses = self._recoveries = 0
         self._gone: dict[Era, Exchange] = {}  # the failure after which an era is not tried again
@@ -117,11 +116,11 @@ class RetryPolicy:
         is_listener = exchange.request.verb == "GET" and exchange.request.patience is not None
         self._starts_streams |= is_listener and exchange.is_stream
 
-    def can_control(self, noop: Request) -> bool:
-        return noop.method in self._served_noops
+    def can_control(self, control: Request) -> bool:
+        return control.method in self._served_methods
 
     def note_control(self, control: Exchange) -> None:
-        """A no-op. One that was served before, and now is not, was refused for load."""
+        """A no-op or a list. One that was served before, and now is not, was refused for load."""
         is_refused = (control.is_error and not control.http_error) or control.status == 403
         if is_refused and self.can_control(control.request) and not control.busy:
             self.overload.learn(control)
@@ -168,8 +167,8 @@ class RetryPolicy:
         if not self.has_answered:
             self.conditions.first_answer = exchange
             self.conditions.first_answer_seconds = time.monotonic() - (self._first_sent or 0)
-        if exchange.is_result and exchange.method in _NOOPS:
-            self._served_noops.add(exchange.method)
+        if exchange.is_result:
+            self._served_methods.add(exchange.method)
         if exchange.includes_startup:
             self.startup = max(self.startup or 0, exchange.elapsed or 0)
         else:

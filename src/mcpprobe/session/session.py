@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
@@ -14,7 +14,7 @@ from weakref import WeakSet
 from mcpprobe.auth.token_provider import TokenProvider
 from mcpprobe.session import cleanup
 from mcpprobe.session.answers import outcome_for
-from mcpprobe.session.overload import signature
+from mcpprobe.session.overload import served_list, signature
 from mcpprobe.session.policy import RetryPolicy
 from mcpprobe.session.resumption import resume
 from mcpprobe.spec import names
@@ -144,8 +144,7 @@ class Session:
 
     @property
     def _is_in_service(self) -> bool:
-        can_control = self._policy.can_control(self.noop_request) and self.opening.is_result
-        return self.is_connected and self._handshake is Handshake.FULL and can_control
+        return self.is_connected and self._handshake is Handshake.FULL and self.opening.is_result
 
     def patience(self, requests: int) -> float:
         """In seconds, for requests that only show how the server is run."""
@@ -185,7 +184,7 @@ class Session:
                 await self._finish(transport, exchange)
             elif not await self._is_refused(exchange, until):
                 return exchange
-            await self._rule_out_overload(transport, exchange)
+            await self._rule_out_overload(exchange)
             self._note(transport, exchange)
             return exchange
 
@@ -199,7 +198,7 @@ class Session:
 
     async def noops(self, count: int, probe: str | None) -> list[Exchange]:
         """Whatever comes of them, nothing is held against the server."""
-        return await self._noops(await self._ready(probe), count, probe)
+        return await self._controls(await self._ready(probe), self.noop_request, count, probe)
 
     @asynccontextmanager
     async def half_open(self, probe: str) -> AsyncIterator[Exchange]:
@@ -309,26 +308,39 @@ class Session:
         elif exchange.response:
             self._stalls = 0
 
-    async def _noops(
-        self, transport: BaseTransport, count: int, probe: str | None
+    async def _controls(
+        self, transport: BaseTransport, control: Request, count: int, probe: str | None
     ) -> list[Exchange]:
-        noop = replace(self.noop_request, off_revision=True)
-        within = self.patience(count)
-        sending = (self._perform(transport, noop, probe, within) for _ in range(count))
+        control, within = replace(control, off_revision=True), self.patience(count)
+        sending = (self._perform(transport, control, probe, within) for _ in range(count))
         for reply in (replies := await asyncio.gather(*sending)):
             self._policy.note_control(reply)
         return replies
 
-    async def _rule_out_overload(self, transport: BaseTransport, exchange: Exchange) -> None:
-        """A vague error is a refusal for load, whatever its words, if no-ops now get it too."""
-        policy, overload = self._policy, self._policy.overload
-        if overload.is_suspect(exchange) and policy.can_control(self.noop_request):
-            if self._is_open(transport):
-                await self._noops(transport, 2, exchange.probe)
+    async def _rule_out_overload(self, exchange: Exchange) -> None:
+        """A vague error is a refusal for load, in any words, if what was served now gets it too."""
+        overload, tried = self._policy.overload, False
+        for session, control in self._ways_to_control() if overload.is_suspect(exchange) else ():
+            await session._controls(session._transports[-1], control, 2, exchange.probe)
             if overload.is_learnt(exchange):
-                policy.note_outcome(exchange, False, self._log.age(exchange))
-            else:
-                overload.clear(exchange)
+                return self._policy.note_outcome(exchange, False, self._log.age(exchange))
+            tried = True
+        return overload.clear(exchange) if tried else None
+
+    def _ways_to_control(self) -> Iterator[tuple["Session", Request]]:
+        """A list shows a limit that spares no-ops, but only where it was served before."""
+        if self.is_connected and (own := served_list(self._transports[-1].exchanges)):
+            yield self, own
+            return
+        if self.is_connected and self._policy.can_control(self.noop_request):
+            yield self, self.noop_request
+        for session in [self] * self.is_connected + self._others_in_service():
+            if listed := served_list(session._transports[-1].exchanges):
+                yield session, listed
+                return
+
+    def _others_in_service(self) -> list["Session"]:
+        return [other for other in self._others if other is not self and other._is_in_service]
 
     async def _with_retries(
         self, attempt: Callable[[], Awaitable[Exchange]], gate: CallGate | None = None
@@ -440,10 +452,8 @@ class Session:
         if is_first_start and self.protocol.era is Era.MODERN:
             await self._wait_for_start(transport, opening)
         await self._finish(transport, opening, opens=True)
-        # A connection that did not open takes no no-op, so another one sends it.
-        others = (s for s in self._others if s is not self and s._is_in_service)
-        if other := next(others, None):
-            await other._rule_out_overload(other._transports[-1], opening)
+        for other in self._others_in_service()[:1]:  # one that did not open takes no request
+            await other._rule_out_overload(opening)
         refusal = self._conditions.second_refusal
         if refusal and signature(refusal) == signature(opening):
             opening.fail(Failure.LIMIT, f"the server takes no further session: {describe(opening)}")
