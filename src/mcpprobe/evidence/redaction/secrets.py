@@ -4,6 +4,7 @@ import base64
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 from itertools import accumulate, pairwise
 from string import ascii_lowercase
 from urllib.parse import unquote, unquote_plus
@@ -63,6 +64,7 @@ _IN_ANY_TEXT = (
 _ASSIGNMENT = re.compile(r"""(?<![\w.-])([\w.-]+)["']?(?:=|: ) ?["']?(?:Bearer )?([^\s"',;]+)""")
 
 
+@lru_cache(256)  # each exchange has the same few headers
 def names_a_secret(name: str) -> bool:
     return bool(_SECRET_NAME.search(name)) and not _ABOUT_A_SECRET.search(name)
 

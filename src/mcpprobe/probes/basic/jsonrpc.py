@@ -379,15 +379,14 @@ async def invalid_request(server: Connection) -> Finding:
         'jsonrpc "1.0"': {"jsonrpc": "1.0"},
         "a number as the method": {"method": 7},
     }
-    parts = {}
-    for label, members in cases.items():
+    requests = []
+    for members in cases.values():
         # The header keeps agreeing with the body, so that only one thing is wrong.
         renames = server.modern and "method" in members
         headers = {names.METHOD_HEADER: str(members["method"])} if renames else {}
-        request = replace(server.noop_request, members=members, headers=headers, malformed=True)
-        reply = await server.send(request)
-        parts[label] = _refusal(reply, names.INVALID_REQUEST)
-    return combine(parts)
+        requests += [replace(server.noop_request, members=members, headers=headers, malformed=True)]
+    replies = zip(cases, await server.send_all(requests), strict=True)
+    return combine({label: _refusal(reply, names.INVALID_REQUEST) for label, reply in replies})
 
 
 def _refusal(reply: Exchange, code: int) -> Finding:

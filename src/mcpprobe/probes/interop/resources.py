@@ -1,18 +1,20 @@
 """Resources that a server offers and cannot serve."""
 
 import re
+from contextlib import suppress
 
 from mcpprobe.probes.interop.kit import hurts, interop_probe
 from mcpprobe.probes.kit.connection import Connection, Stage
 from mcpprobe.probes.kit.expect import keeps_failing
-from mcpprobe.probes.kit.finding import Check, Finding
+from mcpprobe.probes.kit.finding import Check, Finding, Untestable
 from mcpprobe.probes.kit.registry import Fix
-from mcpprobe.probes.steps.content import is_readable, templates_read
+from mcpprobe.probes.steps.content import is_readable, resources_read, templates_read
 from mcpprobe.probes.steps.listing import listed_resources
 from mcpprobe.spec import names
 from mcpprobe.wire.exchange import Exchange
 from mcpprobe.wire.quoting import error_words
-from mcpprobe.wire.replies import describe
+from mcpprobe.wire.replies import NoResponse, describe
+from mcpprobe.wire.values import dig
 
 _MOST_READS = 10
 _NOT_FOUND = re.compile(r"not found|no such|unknown|not exist|invalid", re.IGNORECASE)
@@ -41,9 +43,12 @@ async def resources_readable(server: Connection) -> Finding:
     """Each of the first ten listed resources can be read."""
     listed = (await server.once(listed_resources)).objects()
     uris = [resource["uri"] for resource, _ in listed if is_readable(resource)]
-    checks = []
+    checks, served = [], {}
+    with suppress(Untestable, NoResponse):
+        reads = await server.once(resources_read)
+        served = {dig(read.request.params, "uri"): read for read in reads if read.is_result}
     for uri in uris[:_MOST_READS]:
-        read = await _read(server, uri)
+        read = served.get(uri) or await _read(server, uri)
         fails = read.code not in _ASKS_FOR_MORE and await keeps_failing(server, read)
         checks.append(_check(read, fails, uri))
     finding = hurts("listed resource", checks)

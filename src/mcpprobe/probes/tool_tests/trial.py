@@ -49,7 +49,7 @@ _JAVASCRIPT = (
     r"Cannot use 'in' operator|Cannot create property",
     r"The number \S+ cannot be converted to a BigInt|Assignment to constant",
 )
-_OF_RUNTIME = re.compile("|".join((*_PYTHON, *_JAVASCRIPT)))
+_OF_RUNTIME = "|".join((*_PYTHON, *_JAVASCRIPT))  # compiled on first use, which few runs need
 _ANYWHERE = re.compile(
     r"Traceback \(most recent call last\)|NullPointerException|NullReferenceException"
     r"|runtime error: (?:index|slice|invalid memory|integer divide)"
@@ -120,7 +120,7 @@ def _bug_in_error(outcome: str, words: str, tool: Tool, modern: bool) -> Bug | N
         return Bug.WITHHELD_RESULT
     if outcome != "tool-error":
         return Bug.PROTOCOL_ERROR if outcome == "protocol-error" else None
-    if match := _OF_RUNTIME.match(message):
+    if match := re.match(_OF_RUNTIME, message):
         # A tool that looks a word up may say just this of it.
         word = (match["name"] or match["word"] or "").strip("'\"")
         return (
