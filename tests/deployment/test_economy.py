@@ -9,6 +9,7 @@ import pytest
 from mcpprobe.findings.derive import of_result
 from mcpprobe.reference.hosting import serving
 from mcpprobe.runner.plan import plan_run
+from mcpprobe.spec.names import CLIENT_INFO
 from mcpprobe.targets.options import Options
 from mcpprobe.transports.slots import GOES_FIRST, Slots
 
@@ -177,7 +178,8 @@ def test_a_fault_that_several_served_requests_show_is_not_tried_again():
 
 
 @slow
-def test_each_list_is_compared_with_that_of_a_connection_that_has_served_nothing():
+@pytest.mark.parametrize("only", [["*.list-connection-independent"], []], ids=["alone", "with all"])
+def test_each_list_is_compared_with_that_of_a_connection_that_has_served_nothing(only):
     class ListsMoreOnceUsed(BarelyModern):
         capabilities = {"tools": {}, "prompts": {}}  # noqa: RUF012
 
@@ -189,8 +191,26 @@ def test_each_list_is_compared_with_that_of_a_connection_that_has_served_nothing
             super().respond(http, request, response)
 
     with ListsMoreOnceUsed() as server:
-        run = probe(server.url, MODERN, only=["*.list-connection-independent"])
-    assert run.violations() == {"prompts.list-connection-independent"}
+        run = probe(server.url, MODERN, only=only)
+    assert "prompts.list-connection-independent" in run.violations()
+    assert run["tools.list-connection-independent"].status == "SUPPORTED"
+
+
+@slow
+def test_the_order_of_the_tools_is_compared_over_the_listings_of_other_probes_too():
+    class SortsUnlessAnonymous(BarelyModern):
+        tools = tuple({"name": name, "inputSchema": {"type": "object"}} for name in "ab")
+
+        def answer(self, method, params):
+            outcome = super().answer(method, params)
+            if "tools" in outcome.get("result", {}) and CLIENT_INFO not in params["_meta"]:
+                outcome["result"]["tools"] = outcome["result"]["tools"][::-1]
+            return outcome
+
+    order = "tools.list-deterministic-order"
+    with SortsUnlessAnonymous() as server:
+        alone, with_all = (probe(server.url, MODERN, only=only) for only in ([order], []))
+    assert (alone[order].status, with_all[order].violation) == ("SUPPORTED", "SHOULD")
 
 
 @slow
@@ -224,3 +244,20 @@ def test_a_chain_of_requests_waits_behind_at_most_one_other():
     order = []
     asyncio.run(run())
     assert order == ["a", "b", "chain", "c", "d"]
+
+
+def test_a_chain_keeps_its_slot_between_two_requests_and_then_gives_it_up():
+    async def send(slots, name, count):
+        GOES_FIRST.set(name == "chain")
+        for _ in range(count):
+            async with slots.taken():
+                order.append(name)
+                await asyncio.sleep(0.01)
+
+    async def run():
+        slots = Slots(1)
+        await asyncio.wait_for(asyncio.gather(send(slots, "chain", 3), send(slots, "pool", 2)), 10)
+
+    order = []
+    asyncio.run(run())
+    assert order == ["chain"] * 3 + ["pool"] * 2

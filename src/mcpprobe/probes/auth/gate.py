@@ -94,8 +94,9 @@ def _own_refusal(server: Connection) -> Exchange | None:
     """The challenge to one of the run's own valid requests, a tool's only if there is no other."""
     ordinary = [
         reply
-        for reply in server.challenged()
-        if reply.method in (*OPENING[1:], *_REPEATABLE)
+        for reply in server.exchanges()
+        if reply.gated
+        and reply.method in (*OPENING[1:], *_REPEATABLE)
         and not (reply.request.headers or reply.request.malformed)
     ]
     return server.shut_out or min(ordinary, key=lambda reply: reply.request.runs_tool, default=None)

@@ -25,7 +25,7 @@ _WARM_UP_SECONDS = 1.5
 class ListComparison(NamedTuple):
     first: Exchange  # the very first request of a new connection
     stripped: Exchange  # the same again, without the client's capabilities
-    # For each kind: on the used connection, on the new one, and on the used one again.
+    # For each kind: on a used connection, on a new one, and on a used one again.
     listings: dict[str, list[Listing]]
 
 
@@ -36,7 +36,6 @@ async def second_connection(server: Connection) -> ListComparison:
     kinds = [kind for kind in LIST_KINDS if declares(server.capabilities, kind)]
     served = [kind for kind in kinds if not (await server.once(LISTED[kind])).refusal]
     method = f"{served[0]}/list" if served else "server/discover"
-    await plain_noop(server)  # so that the connection is used, whatever else has run
     async with server.fresh(initialize=False, alongside=True) as other:
 
         async def on_a_new_one(method: str) -> Listing:
@@ -46,23 +45,26 @@ async def second_connection(server: Connection) -> ListComparison:
             async with server.fresh(initialize=False, alongside=True) as new:
                 return await walk(new, method)
 
-        async def compared(used: Listing, first: Exchange | None = None) -> list[Listing]:
-            new = walk(other, used.method, first=first) if first else on_a_new_one(used.method)
-            return [used, await new, await walk(server, used.method)]
-
         first = await other.request(method, provokes=True)
         if first.failure:
             raise Untestable("a second process cannot run beside the first")
-        listings = {
-            kind: await compared(await server.once(LISTED[kind]), None if number else first)
-            for number, kind in enumerate(served)
-        }
+        listings = {kind: [await server.once(LISTED[kind])] for kind in served}
+        for number, kind in enumerate(served):
+            new = on_a_new_one(f"{kind}/list") if number else walk(other, method, first=first)
+            listings[kind].append(await new)
+        # Of requests that go side by side, any may happen to get a TCP connection that is new.
+        is_pooled = server.transport is Transport.HTTP and not server.traits.runs_tools
+        used = other if is_pooled else server
+        await (other.send(other.noop_request) if is_pooled else plain_noop(server))
+        for kind in served:
+            listings[kind].append(await walk(used, f"{kind}/list"))
         differing = [k for k in served if len({frozenset(x.names()) for x in listings[k]}) > 1]
         if differing:
             await server.pause(_WARM_UP_SECONDS)
-            listings |= {
-                kind: await compared(await walk(server, f"{kind}/list")) for kind in differing
-            }
+        for kind in differing:
+            again = f"{kind}/list"
+            listings[kind] = [await walk(used, again), await on_a_new_one(again)]
+            listings[kind].append(await walk(used, again))
         meta = {names.CLIENT_CAPABILITIES: OMIT}
         return ListComparison(
             first, await other.request(method, meta=meta, provokes=True), listings
@@ -168,7 +170,8 @@ _connection_independent("resources.list-connection-independent")
     spec="server/tools#capabilities",
     since="2026-07-28",
     capability="tools",
-    stage=Stage.SOLO,
+    stage=Stage.UNUSUAL,  # by then, other probes have listed the tools too
+    after=[second_connection],
     answers=Answers(
         ("tools/list|tools", "order"),
         says="deterministic|same order|stable|cache",
@@ -185,7 +188,12 @@ async def deterministic_order(server: Connection) -> Finding:
     alike = [other for other in others if sorted(other.names()) == sorted(first.names())]
     if len(first.names()) < 2 or not alike:
         raise Untestable("it takes two listings of the same two or more tools")
-    for other in alike:
-        if other.names() != first.names():
-            return violated("the same tools came in another order", first.pages[0], other.pages[0])
+    pairs = [(first, other) for other in alike]
+    first_page = Listing(first.method, first.pages[:1])
+    for exchange in server.exchanges():
+        if exchange.method == first.method and exchange.is_result and not exchange.request.params:
+            pairs.append((first_page, Listing(first.method, [exchange])))
+    for one, other in pairs:
+        if one.names() != other.names() and sorted(one.names()) == sorted(other.names()):
+            return violated("the same tools came in another order", one.pages[0], other.pages[0])
     return supported(f"{len(alike) + 1} listings agree", *(x.pages[0] for x in (first, *alike)))

@@ -130,8 +130,8 @@ class Connection(Protocol):
     @property
     def is_connected(self) -> bool: ...
 
-    def challenged(self) -> list[Exchange]:
-        """The user's requests of this revision that have been asked for credentials so far."""
+    def exchanges(self) -> list[Exchange]:
+        """Those of all probes that count for this revision, so far."""
 
     def extra_token(self, kind: ExtraToken) -> str | None:
         """A further token, from the user or a fixture."""

@@ -101,8 +101,8 @@ class ProbeContext:
     def is_connected(self) -> bool:
         return self.session.is_connected
 
-    def challenged(self) -> list[Exchange]:
-        return [e for e in self.connector.exchanges if e.gated and e.revision]
+    def exchanges(self) -> list[Exchange]:
+        return [exchange for exchange in self.connector.exchanges if exchange.revision]
 
     def extra_token(self, kind: ExtraToken) -> str | None:
         return self.state.extra_tokens.get(kind)
