@@ -92,9 +92,9 @@ def round_trips(targets):
         for what, flags, limit in (("a default run", (), 80), ("--quick", ("--quick",), 12)):
             with Distant(url).running() as near, (network := Distant(url, DELAY)).running() as far:
                 quick, slow = map(
-                    median, alternating(run(*flags, near), run(*flags, far), rounds=1)
+                    median, alternating(run(*flags, near), run(*flags, far), rounds=3)
                 )
-            detail = f"{network.requests // 2} requests, {slow:.1f} s against {quick:.1f} s"
+            detail = f"{network.requests // 4} requests, {slow:.1f} s against {quick:.1f} s"
             targets.at_most(f"round trips of {what}", (slow - quick) / DELAY, limit, detail)
 
 

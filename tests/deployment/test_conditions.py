@@ -92,6 +92,24 @@ def test_a_limit_in_unknown_words_that_spares_no_ops_changes_no_verdict(revision
     assert limited.ever_refused
 
 
+@pytest.mark.parametrize(("words", "controls"), [("Invalid Origin header", 0), ("Forbidden", 2)])
+def test_only_a_403_that_names_no_cause_is_checked_for_a_limit(words, controls):
+    class Guards(Scripted):
+        def handle(self, http):
+            if "Origin" in http.headers:
+                return http.reply(403, words.encode(), media_type="text/plain")
+            pings.append(http.message and http.message.get("method") == "ping")
+            return super().handle(http)
+
+    pings = []
+    with Guards() as server:
+        run = probe(server.url, REVISION, only=["http.origin-validated"])
+    assert (run["http.origin-validated"].status, sum(map(bool, pings))) == (
+        "SUPPORTED",
+        1 + controls,
+    )
+
+
 def test_a_limit_that_begins_before_the_first_ping():
     with Scripted() as free, Limited(status=200, body=error(-32000, "Nicht jetzt")) as limited:
         limited.served = 13

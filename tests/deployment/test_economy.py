@@ -49,7 +49,7 @@ def test_the_requests_of_a_default_run():
     command = [sys.executable, str(PROJECT / "fixtures/python/three_tools.py"), "http"]
     with listening(command) as url, (network := Distant(url, 0.01)).running() as far:
         assert probe(far, slow=60).violations("MUST") == {"batch.receive"}
-    assert network.requests <= 312
+    assert network.requests <= 304
     assert network.most_in_flight == 4
 
 

@@ -35,7 +35,13 @@ def signature(exchange: Exchange) -> Signature | None:
 def is_vague(exchange: Exchange) -> bool:
     """A refusal that names no fault in the request, and no limit."""
     is_error = exchange.is_error and not (exchange.http_error or exchange.code in _SPECIFIC_CODES)
-    return (is_error or exchange.status == 403) and not (exchange.busy or exchange.gated)
+    return (is_error or _is_plainly_forbidden(exchange)) and not (exchange.busy or exchange.gated)
+
+
+def _is_plainly_forbidden(exchange: Exchange) -> bool:
+    """HTTP 403, in words that do not blame the Origin that the request came with."""
+    has_origin = "Origin" in exchange.request.headers
+    return exchange.status == 403 and not (has_origin and "origin" in error_words(exchange).lower())
 
 
 def served_list(history: list[Exchange]) -> Request | None:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import asynccontextmanager
 from contextvars import ContextVar
 
 # Set by a task whose requests follow one another, so that they do not hold up the end of a run.
@@ -15,7 +15,8 @@ _KEPT_SECONDS = 0.05  # at most
 
 class Slots:
     def __init__(self, count: int) -> None:
-        self._free, self._line = asyncio.Semaphore(count), asyncio.Lock()
+        self._free = asyncio.Semaphore(count)
+        self._chains, self._line = asyncio.Lock(), asyncio.Lock()  # two queues, which take turns
         self._kept: list[asyncio.TimerHandle] = []
 
     @asynccontextmanager
@@ -24,21 +25,20 @@ class Slots:
         if goes_first and self._kept:
             self._kept.pop(0).cancel()
         else:
-            async with nullcontext() if goes_first else self._line:
+            async with self._chains if goes_first else self._line:
                 await self._free.acquire()
         began = loop.time()
         try:
             yield
         finally:
-            if goes_first:
-                seconds = min(_KEPT_SHARE * (loop.time() - began), _KEPT_SECONDS)
-                self._keep(seconds)
+            if goes_first and not self._chains.locked():
+                self._keep(min(_KEPT_SHARE * (loop.time() - began), _KEPT_SECONDS))
             else:
                 self._free.release()
 
     def _keep(self, seconds: float) -> None:
         def release() -> None:
-            self._kept.remove(timer)
+            self._kept = [kept for kept in self._kept if kept is not timer]
             self._free.release()
 
         self._kept.append(timer := asyncio.get_running_loop().call_later(seconds, release))

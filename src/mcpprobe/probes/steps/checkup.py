@@ -1,6 +1,5 @@
 """Finds out, before anything else is asked, whether the server can be asked two things at once."""
 
-from contextlib import suppress
 from typing import NamedTuple
 
 from mcpprobe.probes.kit.connection import Connection, Stage, Step, step
@@ -59,8 +58,10 @@ async def _check(server: Connection, listens: bool) -> Checkup:
 
 async def _at_first_try(server: Connection, listens: bool) -> Checkup | None:
     """Most servers open a second session at once, and then one round of no-ops shows the rest."""
-    if server.transport is not Transport.HTTP or server.modern or server.conditions.one_at_a_time:
+    if server.transport is not Transport.HTTP or server.conditions.one_at_a_time:
         return None
+    if server.modern:
+        return await _with_lists(server) if listens else None
     # Other probes need the answer to a made-up version, and here it is all but sure to be this one.
     version = MADE_UP[Era.HANDSHAKE] if listens and server.revision == HANDSHAKE[-1] else None
     async with server.beside(version, briefly=True) as other:
@@ -72,6 +73,13 @@ async def _at_first_try(server: Connection, listens: bool) -> Checkup | None:
                 return None  # it may be held back, and would not show a reply that went astray
             server.conditions.uncompressed_stream = stream
         return await _watch(server, other, listens)
+
+
+async def _with_lists(server: Connection) -> Checkup | None:
+    """They are wanted anyway, and can stand in for no-ops once it is known that none will stall."""
+    pages = await _fetch_lists(server) if server.conditions.takes_many_sessions else []
+    served = [page for page in pages if page and _is_served(page) and not page.retried]
+    return Checkup(served, [], []) if len(served) > 1 else None
 
 
 async def _step_by_step(server: Connection, listens: bool) -> Checkup:
@@ -145,10 +153,8 @@ async def _how_the_first_fares(server: Connection, other: Connection, listens: b
     if is_alive and not listens and server.transport is Transport.HTTP:
         return found._replace(watched=noop)
     # A reply that goes astray gets a round trip to arrive in. The lists are wanted next anyway.
-    can_list = is_alive and server.transport is Transport.HTTP
-    lists = [LISTED[kind] for kind in LISTED if can_list and declares(server.capabilities, kind)]
-    await server.together(*(_fetch(server, listed) for listed in lists))
-    own = [] if lists else await other.noops(1)
+    has_listed = is_alive and server.transport is Transport.HTTP and await _fetch_lists(server)
+    own = [] if has_listed else await other.noops(1)
     stray = any(m.is_response and e.asked(m) for m in other.heard() for e in (noop, *found.noops))
     if stray:
         return found._replace(watched=noop, leak=stream or other.opening)
@@ -173,9 +179,18 @@ async def _one_that_arrived(server: Connection, sent: list[Exchange]) -> Exchang
     return max(noops, key=lambda e: (_is_served(e), e.busy, e.failure is not Failure.CLOSED))
 
 
-async def _fetch(server: Connection, listed: Step[Listing]) -> None:
-    with suppress(NoResponse):
-        await server.once(listed)
+async def _fetch_lists(server: Connection) -> list[Exchange | None]:
+    """Those that are declared, at once. Gives the first page of each, if it came."""
+    pages: list[Exchange | None] = []
+
+    async def fetch(listed: Step[Listing]) -> None:
+        try:
+            pages.append((await server.once(listed)).pages[0])
+        except NoResponse:
+            pages.append(None)
+
+    await server.together(*(fetch(LISTED[k]) for k in LISTED if declares(server.capabilities, k)))
+    return pages
 
 
 def _is_open(other: Connection) -> bool:
