@@ -110,6 +110,20 @@ def test_only_a_403_that_names_no_cause_is_checked_for_a_limit(words, controls):
     )
 
 
+def test_a_list_that_fails_at_one_revision_is_not_taken_for_a_limit():
+    class HalfMigrated(AnyVersion):
+        def post(self, http, message):
+            is_old = http.headers.get("MCP-Protocol-Version") == REVISION
+            if is_old and isinstance(message, dict) and message.get("method") == "tools/list":
+                return http.reply(200, {"jsonrpc": "2.0", "id": message["id"], **error(-32603)})
+            return super().post(http, message)
+
+    with HalfMigrated() as server:
+        run = probe(server.url, "2025-11-25", REVISION)
+    assert findings(run)["tools.list-result"] == "breaks"
+    assert "deployment.rate-limit" not in findings(run)
+
+
 def test_a_limit_that_begins_before_the_first_ping():
     with Scripted() as free, Limited(status=200, body=error(-32000, "Nicht jetzt")) as limited:
         limited.served = 13

@@ -18,7 +18,7 @@ _SPECIFIC_CODES = (
     *(names.RESOURCE_NOT_FOUND, *names.MODERN_CODES),
 )
 _COMPARED_CHARACTERS = 200
-_LISTS = [f"{kind}/list" for kind in names.LIST_KINDS]
+_LISTS = [Request(f"{kind}/list") for kind in names.LIST_KINDS]
 _LONG_LIST_BYTES = 2**18
 
 Signature = tuple[int | None, int | None, str]
@@ -46,10 +46,13 @@ def _is_plainly_forbidden(exchange: Exchange) -> bool:
 
 def served_list(history: list[Exchange]) -> Request | None:
     """A request for the shortest one, unless even that is long."""
-    pages = (e for e in history if e.is_result and e.method in _LISTS and not e.request.params)
-    sizes = {e.method: sum(len(frame.raw) for frame in e.frames) for e in pages}
-    short = [method for method, size in sizes.items() if size < _LONG_LIST_BYTES]
-    return Request(min(short, key=sizes.__getitem__)) if short else None
+    pages = (e for e in history if e.is_result and e.request in _LISTS)
+    shortest = min(pages, key=_size, default=None)
+    return shortest.request if shortest and _size(shortest) < _LONG_LIST_BYTES else None
+
+
+def _size(exchange: Exchange) -> int:
+    return sum(len(frame.raw) for frame in exchange.frames)
 
 
 class Overload:

@@ -319,16 +319,20 @@ class Session:
 
     async def _rule_out_overload(self, exchange: Exchange) -> None:
         """A vague error is a refusal for load, in any words, if what was served now gets it too."""
-        overload, tried = self._policy.overload, False
-        for session, control in self._ways_to_control() if overload.is_suspect(exchange) else ():
+        overload, was_tried = self._policy.overload, False
+        if not overload.is_suspect(exchange):
+            return
+        for session, control in self._ways_to_control():
             await session._controls(session._transports[-1], control, 2, exchange.probe)
             if overload.is_learnt(exchange):
-                return self._policy.note_outcome(exchange, False, self._log.age(exchange))
-            tried = True
-        return overload.clear(exchange) if tried else None
+                self._policy.note_outcome(exchange, False, self._log.age(exchange))
+                return
+            was_tried = True
+        if was_tried:
+            overload.clear(exchange)
 
     def _ways_to_control(self) -> Iterator[tuple["Session", Request]]:
-        """A list shows a limit that spares no-ops, but only where it was served before."""
+        """A list also shows a limit that spares no-ops, but only in a session that served it."""
         if self.is_connected and (own := served_list(self._transports[-1].exchanges)):
             yield self, own
             return
