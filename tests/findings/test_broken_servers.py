@@ -334,7 +334,14 @@ def test_a_crash_is_always_told_with_its_last_words(
         observed,
     )
     assert "stderr: panic: unexpected input" in found.of[probe]["detail"]
-    assert found.startup_seconds > 0
+    assert found.startup_seconds is not None
+
+
+def test_a_low_rate_does_not_hide_how_long_a_start_takes(findings, tmp_path):
+    (tmp_path / "server.py").write_text("import time; time.sleep(1)" + _EXITS)
+    opening = "--revision", "2025-03-26", "--only", "revision.supported", "--rate", "0.8"
+    found = findings(*opening, "--", sys.executable, "server.py", "never sent")
+    assert found.startup_seconds > 0.5
 
 
 @pytest.mark.parametrize(("checks_host", "impact"), [(False, "exposes"), (True, "unmeasured")])

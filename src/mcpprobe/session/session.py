@@ -546,7 +546,8 @@ class Session:
         within: float | None = None,
         opens: bool = False,
     ) -> Exchange:
-        await self._policy.wait_for_turn()
+        if not transport.is_starting:  # the start took the turn, and a wait would hide its length
+            await self._policy.wait_for_turn()
         await transport.send(exchange := self._prepare(transport, request, probe, within, opens))
         self._policy.note_headers(exchange)
         if exchange.url and exchange.timeout > (usual := self._policy.timeout(request)):
