@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+import time
 from contextlib import suppress
 
 import pytest
@@ -179,7 +180,8 @@ def test_a_fault_that_several_served_requests_show_is_not_tried_again():
 
 @slow
 @pytest.mark.parametrize("only", [["*.list-connection-independent"], []], ids=["alone", "with all"])
-def test_each_list_is_compared_with_that_of_a_connection_that_has_served_nothing(only):
+@pytest.mark.parametrize("ends_late", [False, True], ids=["JSON", "a stream that ends late"])
+def test_each_list_is_compared_with_that_of_a_connection_that_has_served_nothing(only, ends_late):
     class ListsMoreOnceUsed(BarelyModern):
         capabilities = {"tools": {}, "prompts": {}}  # noqa: RUF012
 
@@ -188,7 +190,13 @@ def test_each_list_is_compared_with_that_of_a_connection_that_has_served_nothing
                 prompts = [{"name": "first"}, {"name": "extra"}][: 1 + hasattr(http, "is_used")]
                 response = {"jsonrpc": "2.0", "id": request["id"], "result": {"prompts": prompts}}
             http.is_used = True
-            super().respond(http, request, response)
+            if not ends_late:
+                return super().respond(http, request, response)
+            body = event(response)
+            http._head(200, {"Content-Type": "text/event-stream", "Content-Length": len(body) + 1})
+            http.wfile.write(body)
+            time.sleep(0.05)
+            return http.wfile.write(b"\n")
 
     with ListsMoreOnceUsed() as server:
         run = probe(server.url, MODERN, only=only)

@@ -51,6 +51,7 @@ class HttpClient:
         """
         self.url, self.proxy = url, proxy
         self.peers: set[str] = set()  # the addresses that have answered
+        self.is_apart = False
         self._look_up = look_up
         self._addresses: Sequence[str] = ()
         self._slots = Slots(slots)
@@ -67,7 +68,7 @@ class HttpClient:
     def apart(self) -> "HttpClient":
         """The same origin over TCP connections that nothing has used. Close it too."""
         other = copy.copy(self)
-        other._pool = self._new_pool()
+        other._pool, other.is_apart = self._new_pool(), True
         return other
 
     async def use_one_connection(self) -> None:

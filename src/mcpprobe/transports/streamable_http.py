@@ -45,9 +45,17 @@ class StreamableHttpTransport(BaseTransport):
             raise
 
     async def _send(self, exchange: Exchange) -> None:
+        if self._client.is_apart:
+            await self._free_connection()
         if response := await self._client.send(self._log, exchange):
             self._readers[exchange] = self.spawn(self._read(exchange, response))
             await asyncio.sleep(0)  # a task cancelled before its first step would not close it
+
+    async def _free_connection(self) -> None:
+        """Until an answered reply is read to its end, a request would get a new TCP connection."""
+        readers = [reader for exchange, reader in self._readers.items() if exchange.answered]
+        if readers and not any(exchange.left_open for exchange in self._readers):
+            await asyncio.wait(readers, timeout=LINGER_SECONDS)
 
     def is_over(self, exchange: Exchange) -> bool:
         if exchange.failure or exchange.ended or exchange.answered:
