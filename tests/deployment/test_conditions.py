@@ -155,6 +155,27 @@ def test_a_subscription_that_meets_a_limit_is_opened_again(words):
     )
 
 
+def test_a_refusal_is_not_cleared_while_the_control_of_another_is_in_flight():
+    class RefusesOneControlSlowly(BarelyModern):
+        def answer(self, method, params):
+            if method in unrefused:
+                unrefused.remove(method)
+                with suppress(threading.BrokenBarrierError):
+                    both_asked.wait()
+                return error(-32000, "Bitte später")
+            if not unrefused and first_control.acquire(blocking=False):
+                time.sleep(0.3)
+                return error(-32000, "Bitte später")
+            return super().answer(method, params)
+
+    unrefused = {"subscriptions/listen", "tools/list"}
+    both_asked, first_control = threading.Barrier(2, timeout=2), threading.Lock()
+    with RefusesOneControlSlowly() as server:
+        run = probe(server.url, "2026-07-28", only=["subscriptions.*", "errors.*"], slow=60)
+    assert first_control.locked()
+    assert run["errors.custom-code-range"].status == "SUPPORTED"
+
+
 def test_a_tool_that_reports_a_limit_is_quoted_and_not_accused():
     class Relays(Scripted):
         def answer(self, method, params):

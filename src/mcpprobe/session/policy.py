@@ -1,9 +1,12 @@
 """What a run has learnt of its server: how long to wait, when to retry, and when to stop trying."""
 
+import asyncio
 import math
 import os
 import time
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from mcpprobe.session.conditions import Conditions
 from mcpprobe.session.overload import Overload
@@ -26,6 +29,7 @@ class RetryPolicy:
     """All sessions with one target share it."""
 
     def __init__(self, options: Options) -> None:
+        self._open_controls: set[asyncio.Event] = set()
         self.startup: float | None = None  # the longest that a process took to first answer
         self.conditions = Conditions(one_at_a_time=options.single_instance)
         self.overload = Overload()
@@ -118,6 +122,22 @@ class RetryPolicy:
 
     def can_control(self, control: Request) -> bool:
         return control.method in self._served_methods
+
+    @contextmanager
+    def controls_in_flight(self) -> Iterator[None]:
+        self._open_controls.add(answered := asyncio.Event())
+        try:
+            yield
+        finally:
+            self._open_controls.remove(answered)
+            answered.set()
+
+    async def controls_show_a_limit(self, refusal: Exchange) -> bool:
+        """Those that are still in flight for other refusals count too."""
+        for answered in list(self._open_controls):
+            if not self.overload.is_learnt(refusal):
+                await answered.wait()
+        return self.overload.is_learnt(refusal)
 
     def note_control(self, control: Exchange) -> None:
         """A no-op or a list. One that was served before, and now is not, was refused for load."""

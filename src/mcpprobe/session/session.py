@@ -313,8 +313,9 @@ class Session:
     ) -> list[Exchange]:
         control, within = replace(control, off_revision=True), self.patience(count)
         sending = (self._perform(transport, control, probe, within) for _ in range(count))
-        for reply in (replies := await asyncio.gather(*sending)):
-            self._policy.note_control(reply)
+        with self._policy.controls_in_flight():
+            for reply in (replies := await asyncio.gather(*sending)):
+                self._policy.note_control(reply)
         return replies
 
     async def _rule_out_overload(self, exchange: Exchange) -> None:
@@ -324,7 +325,7 @@ class Session:
             return
         for session, control in self._ways_to_control():
             await session._controls(session._transports[-1], control, 2, exchange.probe)
-            if overload.is_learnt(exchange):
+            if await self._policy.controls_show_a_limit(exchange):
                 self._policy.note_outcome(exchange, False, self._log.age(exchange))
                 return
             was_tried = True
