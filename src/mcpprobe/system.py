@@ -14,6 +14,7 @@ from typing import Any
 
 CAN_REOPEN_STREAMS = sys.platform != "win32"  # whose console has a file type of its own
 CAN_REUSE_PORTS = sys.platform != "win32"  # where that option lets two servers share one
+LOOP_TAKES_SIGNALS = sys.platform != "win32"  # whose event loop wakes for every signal anyway
 
 # Besides Ctrl-C, the signals that ask a process to end.
 ENDINGS = [signal.SIGTERM]

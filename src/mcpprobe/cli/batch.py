@@ -76,8 +76,14 @@ def stop_on_signal() -> Iterator[asyncio.Event]:
     ignored = {n for n in system.ENDINGS if signal.getsignal(n) is signal.SIG_IGN}  # as by nohup
     heeded = {signal.SIGINT, *system.ENDINGS} - ignored
     before = {n: signal.signal(n, lambda *_: loop.call_soon_threadsafe(stop.set)) for n in heeded}
+    # Only the loop's own handler wakes it for a signal that comes just as it goes to sleep.
+    woken_by = heeded if system.LOOP_TAKES_SIGNALS else ()
+    for number in woken_by:
+        loop.add_signal_handler(number, stop.set)
     try:
         yield stop
     finally:
+        for number in woken_by:
+            loop.remove_signal_handler(number)
         for number, handler in before.items():
             signal.signal(number, handler)
