@@ -7,7 +7,7 @@ from mcpprobe.findings.derive import of_result
 
 from support.distant import Distant
 from support.nginx import nginx
-from support.running import in_process, probe
+from support.running import entries, in_process, probe
 from support.sdks import ADD, listening, require, started
 
 pytestmark = [pytest.mark.sdk, pytest.mark.xdist_group("deployments")]
@@ -75,14 +75,12 @@ def test_a_proxy_that_holds_events_is_one_finding(replicas, direct, settings):
 
 
 @pytest.mark.parametrize("calls", [[], [ADD]], ids=["overlapping", "with-a-call"])
-def test_fastmcps_rate_limiter_changes_no_verdict(calls):
+def test_fastmcps_rate_limiter_changes_no_verdict(calls, tmp_path):
     sdk = require("fastmcp-4")
     *program, _ = sdk.command("http")
     with started(sdk, "http") as free, listening([*program, "limited"]) as limited:
-        plain, run = (probe(url, LEGACY, MODERN, calls=calls, **PATIENT) for url in (free, limited))
-    if run["deployment.rate-limit", LEGACY].status != "DEGRADED" and plain.result.seconds > 8:
-        pytest.skip("this machine is too busy to send ten requests a second")
-    assert run["deployment.rate-limit", LEGACY].status == "DEGRADED"
+        plain = probe(free, LEGACY, MODERN, calls=calls, **PATIENT)
+        run = probe(limited, LEGACY, MODERN, calls=calls, root=tmp_path, **PATIENT)
     assert violations(run) == violations(plain)
     differing = {
         (ours.probe, ours.revision, ours.status)
@@ -90,6 +88,11 @@ def test_fastmcps_rate_limiter_changes_no_verdict(calls):
         if ours.status != theirs.status and not ours.probe.startswith("deployment.")
     }
     assert differing == set()
+    exchanges = [line for line in entries(tmp_path / run.output.path) if line["kind"] == "exchange"]
+    refusals = sum("Rate limit exceeded" in str(exchange["reply"]) for exchange in exchanges)
+    if refusals < 5:
+        pytest.skip("this machine is too busy to keep above ten requests a second")
+    assert run["deployment.rate-limit", LEGACY].status == "DEGRADED"
 
 
 @pytest.fixture(scope="module")
