@@ -193,8 +193,7 @@ def test_each_list_is_compared_with_that_of_a_connection_that_has_served_nothing
             if not ends_late:
                 return super().respond(http, request, response)
             body = event(response)
-            http._head(200, {"Content-Type": "text/event-stream", "Content-Length": len(body) + 1})
-            http.wfile.write(body)
+            http.reply(200, body, {"Content-Length": len(body) + 1}, "text/event-stream")
             time.sleep(0.05)
             return http.wfile.write(b"\n")
 

@@ -65,6 +65,7 @@ class Observation(Model):
     exchanges: list[int]
 
 
+# The stored form, under its name in the JSON schemas. Python users get `api.Record` instead.
 class Record(Observation):
     """An observation and its id, which is null when the run was not recorded."""
 
